@@ -43,9 +43,9 @@ def read_arff(path: str | Path, target: str | None = None) -> Samples:
         raise HclError(f'{path}: has no rows. Add them below @data.')
     reader = _Rows(path, attributes, label)
     if any(row[0] == '{' for _, row in numbered):
-        features, cells = reader.sparse(numbered)
+        features, cells = reader.read_sparse(numbered)
     else:
-        features, cells = reader.plain_numbers(numbered) or reader.dense(numbered)
+        features, cells = reader.plain_numbers(numbered) or reader.read_dense(numbered)
     return Samples(
         source=str(path),
         ids=list(map(str, range(len(cells)))),
@@ -72,7 +72,7 @@ class _Rows:
                 self.names += [f'{attribute.name}={value}' for value in attribute.values]
 
     def plain_numbers(self, rows: list[tuple[int, str]]) -> tuple[np.ndarray, list[str]] | None:
-        """The usual file, numbers and then the labels, in numpy's parser. None leaves the file to :meth:`dense`."""
+        """The usual file, numbers and then the labels, in numpy's parser. None leaves the file to :meth:`read_dense`."""
         *numeric, last = self.attributes
         if last is not self.label or not numeric or any(attribute.kind != 'numeric' for attribute in numeric):
             return None
@@ -88,11 +88,11 @@ class _Rows:
             return None
         return features, [unquote(part[2]) for part in parts]
 
-    def dense(self, rows: list[tuple[int, str]]) -> tuple[np.ndarray, list[str]]:
+    def read_dense(self, rows: list[tuple[int, str]]) -> tuple[np.ndarray, list[str]]:
         features, cells = self._collect([(number, self._dense_pairs(number, row)) for number, row in rows])
         return features.toarray(), cells
 
-    def sparse(self, rows: list[tuple[int, str]]) -> tuple[sparse.csr_array, list[str]]:
+    def read_sparse(self, rows: list[tuple[int, str]]) -> tuple[sparse.csr_array, list[str]]:
         parsed = {number: self._sparse_pairs(number, row) for number, row in rows if row[0] == '{'}
         # Clus counts from 1 and Weka from 0. A file shows which by using index 0, or by where its labels stand.
         used = {index for pairs in parsed.values() for index, _ in pairs}

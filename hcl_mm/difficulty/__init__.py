@@ -1,0 +1,1 @@
+"""Class difficulty: the factors, the weights, and predicting per-class performance."""
