@@ -1,6 +1,5 @@
 """Reading images of any usual kind as upright 8-bit BGR."""
 
-import warnings
 from pathlib import Path
 
 import cv2
@@ -24,8 +23,7 @@ def read_image(path: str | Path) -> np.ndarray:
     path = existing_file(path)
     try:
         # Pillow decodes, since OpenCV fills the rest of a cut-off JPEG with grey and reports success.
-        with warnings.catch_warnings(), open(path, 'rb') as file:
-            warnings.simplefilter('ignore')  # about metadata, which is not read
+        with open(path, 'rb') as file:
             Image.init()
             image = Image.open(file, formats=[name for name in _READERS if name in Image.OPEN])
             image.load()
