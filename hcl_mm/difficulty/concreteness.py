@@ -8,11 +8,10 @@ from statistics import fmean
 from rapidfuzz import fuzz, process
 
 from hcl_mm.difficulty.neighbours import NEUTRAL, Senses, from_neighbours, from_structure, word_senses
-from hcl_mm.formats.wordnet import base_forms, load_wordnet, synset_of_id
+from hcl_mm.formats.wordnet import base_forms, is_mostly_adjective, synset_of_id
 from hcl_mm.formats.words import IMAGENET_ID, content_words, spellings, split_compound, split_words
 
 _LEAST_LIKENESS = 80  # percent; a string less alike than this says nothing about the name
-_MOSTLY = 5  # how many times as often a word must be an adjective for its rating to be taken as one
 _SHOWN_NEIGHBOURS = 3
 
 
@@ -65,10 +64,9 @@ def _look_up(words: Sequence[str], norms: Mapping[str, float]) -> WordRating | N
     for phrase in spellings(words, ' '):
         if phrase in norms:
             return WordRating(norms[phrase], 'phrase', phrase)
-    counts = load_wordnet().word_counts
     for pos in 'nva' if len(words) == 1 else 'n':
         for ending in base_forms(words[-1].removesuffix("'s"), pos):
-            if pos == 'n' and len(words) == 1 and counts[ending, 'a'] > _MOSTLY * (counts[ending, 'n'] + 1):
+            if pos == 'n' and len(words) == 1 and is_mostly_adjective(ending):
                 continue  # the rating of "rapid" is the adjective's, and says nothing of rapids
             for phrase in spellings([*words[:-1], ending], ' '):
                 if phrase in norms:
@@ -81,6 +79,8 @@ def _by_words(words: Sequence[str], norms: Mapping[str, float]) -> WordRating | 
         if word_senses(words):  # a word of its own: a carpet is no car pet
             return None
         words = split_compound(words[0], lambda part: _look_up([part], norms))
+        if whole := _look_up(words, norms):
+            return whole
     parts = [_look_up([word], norms) for word in content_words(words)]
     if any(parts) and not all(parts):
         parts = [part or _by_neighbours([word], norms) for word, part in zip(content_words(words), parts)]

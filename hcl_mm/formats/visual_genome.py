@@ -19,7 +19,8 @@ from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats import limits
 from hcl_mm.formats.paths import existing_file, locate
 from hcl_mm.formats.samples import Samples
-from hcl_mm.formats.wordnet import base_forms
+from hcl_mm.formats.wordnet import base_forms, is_mostly_adjective
+from hcl_mm.formats.words import FUNCTION_WORDS
 
 _TENTHS = {'train': (0, 7), 'val': (7, 8), 'test': (8, 10)}
 _FOLDERS = ('', 'VG_100K', 'VG_100K_2')
@@ -72,8 +73,10 @@ def read_visual_genome(
 def normalise_attribute(text: str) -> str:
     """``' Red  Flowers'`` gives ``'red flower'``. Verb forms stay, since ``parked`` is not ``park``."""
     words = text.lower().split()
-    if words:
-        words[-1] = next(iter(base_forms(words[-1], 'n')), words[-1])
+    if words and words[-1] not in FUNCTION_WORDS:
+        lemma = next(iter(base_forms(words[-1], 'n')), words[-1])
+        if not is_mostly_adjective(lemma):
+            words[-1] = lemma
     return ' '.join(words)
 
 

@@ -81,6 +81,12 @@ def base_forms(word: str, pos: str) -> list[str]:
     return sorted(forms, key=lambda form: (-wordnet.word_counts[form, pos], len(form)))
 
 
+def is_mostly_adjective(word: str) -> bool:
+    """Whether a word is far more often an adjective than a noun, so that ``shorts`` is not just more of ``short``."""
+    counts = load_wordnet().word_counts
+    return counts[word, 'a'] > 5 * (counts[word, 'n'] + 1)
+
+
 def senses_of(lemma: str, pos: str) -> list[tuple[Synset, Any]]:
     """Each synset that holds exactly this lower-case lemma, with its ``Lemma`` there, in WordNet's order."""
     found = {}

@@ -45,7 +45,7 @@ class Sense:
         name: The class name, as given.
         synset: A name such as ``seal.n.09``; None if WordNet has nothing for the class.
         definition: WordNet's definition of it.
-        doubtful: Another sense came close, or WordNet lacks the name.
+        doubtful: Another sense came close, a proper name won over other senses, or WordNet lacks the name.
         alternatives: The other ``(synset, definition)`` pairs, likeliest first.
     """
 
@@ -73,7 +73,7 @@ def choose_senses(classes: Sequence[str], overrides: Mapping[str, str]) -> list[
             chosen.append((Sense(name, None, '', True), None, False))
             continue
         best, *others = sorted(belief, key=lambda synset: -round(belief[synset], 9))
-        doubtful = reading.is_kind or belief[best] < _SURE
+        doubtful = reading.is_kind or belief[best] < _SURE or bool(others and best.instance_hypernyms())
         alternatives = tuple((other.name(), other.definition()) for other in others)
         chosen.append((Sense(name, best.name(), best.definition(), doubtful, alternatives), best, reading.is_kind))
     return chosen
@@ -141,7 +141,7 @@ def _read(name: str, override: str | None) -> Reading:
 
 
 def _read_text(name: str) -> Reading:
-    whole = _phrase(split_words(name)) or _lemma(name.lower().replace(' ', '_'))
+    whole = _lemma(name.lower().replace(' ', '_')) or _phrase(split_words(name))
     if whole:
         return Reading(whole)
     # Without a remark in brackets, the folders of a path, and a leading number as in 001.Black_footed_Albatross.

@@ -16,7 +16,6 @@ def test_rated_phrases_need_no_wordnet(monkeypatch):
         pytest.fail('WordNet was loaded')
 
     monkeypatch.setattr('hcl_mm.formats.wordnet.load_wordnet', refuse)
-    monkeypatch.setattr('hcl_mm.difficulty.concreteness.load_wordnet', refuse)
     ratings = rate_words(['Ice_Cream', 'ice-cream', 'food/ice cream (cold)', '007', 'f-16', ''], NORMS)
     assert ratings == [WordRating(5.0, 'phrase', 'ice cream')] * 3 + [WordRating(3.0, 'neutral', '')] * 3
 

@@ -51,7 +51,15 @@ def test_the_split_follows_the_seed_and_not_the_order_or_packing(write, images, 
 
 @pytest.mark.parametrize(
     ('text', 'lemma'),
-    [(' Red  Flowers', 'red flower'), ('leaves', 'leaf'), ('glass', 'glass'), ('parked', 'parked'), (' ', '')],
+    [
+        (' Red  Flowers', 'red flower'),
+        ('leaves', 'leaf'),
+        ('glass', 'glass'),
+        ('parked', 'parked'),
+        ('shorts', 'shorts'),
+        ('has', 'has'),
+        (' ', ''),
+    ],
 )
 def test_normalise(text, lemma):
     assert normalise_attribute(text) == lemma
