@@ -18,6 +18,7 @@ _READERS = (
     'mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,gif,h264,hevc,m4v,ivf,mxf,dv,rm,yuv4mpegpipe,'
     'mp3,wav,aac,flac'  # only to say that they hold no picture
 )
+_ASF_FILE_PROPERTIES = bytes.fromhex('a1dcab8c47a9cf118ee400c00c205365')
 _MATROSKA_SEGMENT = 0x18538067
 _MATROSKA_CLUSTER = 0x1F43B675
 
@@ -64,9 +65,7 @@ def check_whole(path: Path, container: InputContainer, seconds: float) -> None:
         container: The same file, opened.
         seconds: How long the video packets that were found last.
     """
-    overruns = {'mov': _mp4_overruns, 'matroska': _matroska_overruns, 'avi': _avi_overruns, 'mpegts': _ts_overruns}.get(
-        container.format.name.partition(',')[0]
-    )
+    overruns = _OVERRUNS.get(container.format.name.partition(',')[0])
     with open(path, 'rb') as file:
         size = os.fstat(file.fileno()).st_size
         if overruns and overruns(file, size):
@@ -143,3 +142,31 @@ def _ts_overruns(file: BinaryIO, size: int) -> bool:
     file.seek(max(size - 408, 0))
     tail = file.read().rjust(408)
     return not any(tail[-last] == tail[-last - step] == 0x47 for last, step in ((188, 188), (188, 192), (204, 204)))
+
+
+def _asf_overruns(file: BinaryIO, size: int) -> bool:
+    head = file.read(1 << 16)
+    place = head.find(_ASF_FILE_PROPERTIES)
+    if place < 0 or place + 88 >= len(head) or head[place + 88] & 1:  # a broadcast does not know its size
+        return False
+    return int.from_bytes(head[place + 40 : place + 48], 'little') > size
+
+
+def _ogg_overruns(file: BinaryIO, size: int) -> bool:
+    file.seek(max(size - (1 << 16), 0))  # no page is longer
+    _, found, page = file.read().rpartition(b'OggS\0')
+    if not found or len(page) < 22:
+        return bool(found)
+    segments = page[21]
+    return 22 + segments + sum(page[22 : 22 + segments]) > len(page)
+
+
+# For each of FFmpeg's readers, whether a file's own structure reaches past its size.
+_OVERRUNS = {
+    'asf': _asf_overruns,
+    'avi': _avi_overruns,
+    'matroska': _matroska_overruns,
+    'mov': _mp4_overruns,
+    'mpegts': _ts_overruns,
+    'ogg': _ogg_overruns,
+}

@@ -76,8 +76,8 @@ def scan_packets(path: Path, container: InputContainer, stream: VideoStream) -> 
             is_short = packet.is_corrupt
     if is_short:
         raise cut_off(path)
-    times = [packet.pts for packet in packets if packet.pts is not None] or [0]
-    check_whole(path, container, float((max(times) - min(times)) * (stream.time_base or 0)))
+    times = sorted(packet.pts for packet in packets if packet.pts is not None) or [0]
+    check_whole(path, container, float((_end(times, None) - times[0]) * (stream.time_base or 0)))
     if not packets:
         raise _no_frames(path)
     return packets

@@ -214,6 +214,21 @@ def test_a_killed_run_and_two_at_once_end_like_a_clean_one(cache, clips, tmp_pat
     assert entries(cache) == entries(clean) and not partial.exists()
 
 
+@pytest.mark.skipif(not Path('/proc/self/statm').exists(), reason='measures through /proc')
+def test_a_data_loader_worker_stays_flat(cache, clips):
+    from torch.utils.data import DataLoader
+
+    def read(index):
+        clip = clips[index % 4]
+        cache.training_frame(clip, index % 7 / 7)
+        return len(os.listdir('/proc/self/fd')), int(Path('/proc/self/statm').read_text().split()[1])
+
+    fill_cache(cache, clips[:2], 2, False)  # the others are decoded
+    loader = DataLoader(range(2300), None, num_workers=1, collate_fn=read, multiprocessing_context='fork')
+    (files, pages), *_, (files_after, pages_after) = list(loader)[300:]
+    assert files_after <= files and (pages_after - pages) * os.sysconf('SC_PAGE_SIZE') < 8 << 20
+
+
 def test_the_version_1_sample_opens_anywhere(tmp_path, monkeypatch):
     sample = shutil.copytree(ROOT / 'tests/samples/keyframe-cache-v1', tmp_path / 'moved', copy_function=shutil.copy)
     forbid_decoding(monkeypatch)

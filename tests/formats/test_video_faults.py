@@ -9,14 +9,16 @@ from tests.clips import frame_numbers, numbered_frames, write_clip, write_sound
 
 FRAMES = numbered_frames(100)
 CONTAINERS = {
-    'index-last.mp4': {},
-    'index-first.mp4': {'movflags': 'faststart'},
-    'fragmented.mp4': {'movflags': 'frag_keyframe+empty_moov'},
-    'clip.mkv': {},
-    'live.mkv': {'live': '1'},
-    'clip.avi': {},
-    'clip.ts': {},
-    'clip.flv': {},
+    'index-last.mp4': dict(),
+    'index-first.mp4': dict(muxer={'movflags': 'faststart'}),
+    'fragmented.mp4': dict(muxer={'movflags': 'frag_keyframe+empty_moov'}),
+    'clip.mkv': dict(),
+    'live.mkv': dict(muxer={'live': '1'}),
+    'clip.avi': dict(),
+    'clip.ts': dict(),
+    'clip.flv': dict(),
+    'clip.wmv': dict(codec='wmv2', b_frames=0),
+    'clip.ogv': dict(codec='libvpx', b_frames=0),
 }
 
 
@@ -37,15 +39,20 @@ def test_missing_empty_and_foreign_files(tmp_path, write):
 @pytest.mark.parametrize('share', [0.02, 0.5, 0.9])
 @pytest.mark.parametrize('name', CONTAINERS)
 def test_cut_off_files(tmp_path, name, share):
-    path = write_clip(tmp_path / name, FRAMES, muxer=CONTAINERS[name])
+    path = write_clip(tmp_path / name, FRAMES, **CONTAINERS[name])
     data = path.read_bytes()
     path.write_bytes(data[: int(len(data) * share) | 1])
     assert_refused(path, 'cut off|no frame|no video')
 
 
+@pytest.mark.parametrize('name', CONTAINERS)
+def test_a_long_last_frame_is_not_a_cut(tmp_path, name):
+    assert check_clip(write_clip(tmp_path / name, FRAMES[:5], rate=1, **CONTAINERS[name])).frames == 5
+
+
 @pytest.mark.parametrize('name', ['index-first.mp4', 'clip.mkv', 'clip.avi'])
 def test_a_download_that_reserved_its_space(tmp_path, name):
-    path = write_clip(tmp_path / name, FRAMES, muxer=CONTAINERS[name])
+    path = write_clip(tmp_path / name, FRAMES, **CONTAINERS[name])
     data = path.read_bytes()
     path.write_bytes(data[: len(data) // 2].ljust(len(data), b'\0'))
     for read in (check_clip, lambda path: read_keyframes(path, 10)):
@@ -63,7 +70,7 @@ def test_a_trailer_is_not_damage(tmp_path, name):
 @pytest.mark.filterwarnings('ignore::hcl_mm.errors.HclWarning')
 @pytest.mark.parametrize('name', CONTAINERS)
 def test_random_damage_gives_frames_or_our_error(tmp_path, name):
-    path = write_clip(tmp_path / name, FRAMES[:20], muxer=CONTAINERS[name])
+    path = write_clip(tmp_path / name, FRAMES[:20], **CONTAINERS[name])
     data, random = np.frombuffer(path.read_bytes(), np.uint8), np.random.default_rng(0)
     for _ in range(25):
         damaged = data.copy()
