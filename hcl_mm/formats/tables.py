@@ -79,7 +79,7 @@ class Table:
         present = [header_key(cell) for cell in self.header]
         return next((present.index(key) for key in keys if key in present), None)
 
-    def numbers(self, columns: Sequence[int]) -> np.ndarray:
+    def numbers(self, columns: Sequence[int], cure: str = 'Write a plain one, such as 0.25.') -> np.ndarray:
         """The given columns as finite float64 values ``(rows, columns)``. A decimal comma is accepted."""
         values = np.empty((len(self.rows), len(columns)))
         for index, row in enumerate(self.rows):
@@ -91,7 +91,7 @@ class Table:
             column = columns[position]
             raise HclError(
                 f'{self.place(index)}, column {quote(self.header[column])}: {quote(self.rows[index][column])} is not '
-                'a finite number. Write a plain one, such as 0.25.'
+                f'a finite number. {cure}'
             )
         return values
 

@@ -188,6 +188,10 @@ class Hierarchy:
     def _matcher(self) -> NameMatcher:
         return NameMatcher(self.names, self.labels, self.source)
 
+    def has(self, name: str) -> bool:
+        """Whether :meth:`index` finds one node for this name."""
+        return len(self._matcher.candidates(name)) == 1
+
     def index(self, name: str, place: str = '') -> int:
         """The position of the node with this name, or with this short name if only one has it."""
         return self._matcher.match([name], place)[0]

@@ -1,9 +1,8 @@
 """How a head's outputs sit in a hierarchy."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -57,6 +56,11 @@ class LabelSpace:
         """Whether the outputs are the nodes' own scores, so that nothing has to be added up."""
         return self.activation == 'sigmoid' and len(self.classes) == len(self.hierarchy)
 
+    @property
+    def node_names(self) -> tuple[str, ...]:
+        """A name for each node; the outputs keep those that the user's data gave them."""
+        return (*self.classes, *self.hierarchy.names[len(self.classes) :])
+
     def nodes_of(self, names: Sequence[str], place: str) -> list[int]:
         """The node of each name, which may be one of :attr:`classes` or any name that the hierarchy knows."""
         known = {name: node for node, name in enumerate(self.classes)}
@@ -64,12 +68,3 @@ class LabelSpace:
         cure = 'The model was made for other classes: give it data with its own, or train one on these.'
         known.update(zip(others, self.hierarchy.indices(others, place, cure)))
         return [known[name] for name in names]
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data, as checkpoints hold it."""
-        return {'hierarchy': self.hierarchy.to_dict(), 'classes': list(self.classes), 'activation': self.activation}
-
-    @classmethod
-    def from_dict(cls, record: Mapping[str, Any], source: str = 'the stored hierarchy') -> 'LabelSpace':
-        """The reverse of :meth:`to_dict`."""
-        return cls(Hierarchy.from_dict(record['hierarchy'], source), tuple(record['classes']), record['activation'])

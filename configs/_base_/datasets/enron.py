@@ -1,0 +1,9 @@
+# Enron e-mails. A tenth of the training file is held out for validation.
+_base_ = 'features.py'
+train_dataloader = dict(
+    dataset=dict(type='hcl_mm.ArffDataset', ann_file='data/hmc/Enron_corr_trainvalid.arff', split='train')
+)
+val_dataloader = dict(
+    dataset=dict(type='hcl_mm.ArffDataset', ann_file='data/hmc/Enron_corr_trainvalid.arff', split='val')
+)
+test_dataloader = dict(dataset=dict(type='hcl_mm.ArffDataset', ann_file='data/hmc/Enron_corr_test.arff'))

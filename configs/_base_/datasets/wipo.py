@@ -1,0 +1,7 @@
+# Patents; these files have not been run. A tenth of the training file is held out for validation.
+_base_ = 'features.py'
+train_dataloader = dict(
+    dataset=dict(type='hcl_mm.ArffDataset', ann_file='data/hmc/wipotrain.sparse.arff', split='train')
+)
+val_dataloader = dict(dataset=dict(type='hcl_mm.ArffDataset', ann_file='data/hmc/wipotrain.sparse.arff', split='val'))
+test_dataloader = dict(dataset=dict(type='hcl_mm.ArffDataset', ann_file='data/hmc/wipotest.sparse.arff'))

@@ -1,0 +1,116 @@
+"""Training and testing."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hcl_mm import compat
+from hcl_mm.errors import HclError
+from hcl_mm.formats.atomic import write_csv, write_json
+
+compat.require_stack()
+
+from mmengine.config import Config  # noqa: E402
+from mmengine.hooks import Hook  # noqa: E402
+
+from hcl_mm.engine.config import LOADERS, as_list, fill_auto, is_type, load_config  # noqa: E402
+from hcl_mm.engine.runner import SafeRunner  # noqa: E402
+from hcl_mm.evaluation import RankingMetric  # noqa: E402
+
+
+def train(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> dict[str, float]:
+    """Train, and leave ``metrics.json`` in the work folder.
+
+    Args:
+        config: A config or its file.
+        options: Changes to it, such as ``{'work_dir': 'runs/a', 'resume': True}``.
+
+    Returns:
+        The metrics of the last validation; none if there is no validation.
+    """
+    return run_training(build_runner(load_config(config, options), 'train_dataloader'))
+
+
+def test(
+    config: str | Path | Config, checkpoint: str | Path, options: Mapping[str, Any] | None = None
+) -> dict[str, float]:
+    """Score a checkpoint on the test data, and leave ``metrics.json`` in the work folder. Arguments as for train."""
+    cfg = load_config(config, {**(options or {}), 'load_from': str(checkpoint), 'resume': False})
+    return run_test(build_runner(cfg, 'test_dataloader'))
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # so that pytest does not collect it where it is imported
+
+
+def build_runner(cfg: Config, loader: str) -> SafeRunner:
+    """Complete the config as MMPretrain's scripts do, add the binding hook, and build; ``loader`` must be there."""
+    if not cfg.get(loader):
+        raise HclError(f'{cfg.filename or "The config"}: has no {loader}. Add one.')
+    cfg.setdefault('default_scope', 'mmpretrain')
+    cfg.setdefault('work_dir', str(Path('work_dirs') / Path(cfg.filename or 'run').stem))
+    for name in LOADERS:
+        if cfg.get(name):
+            cfg[name].setdefault('collate_fn', dict(type='default_collate'))
+            if not cfg[name].get('num_workers'):
+                cfg[name]['persistent_workers'] = False
+    hooks = as_list(cfg.get('custom_hooks'))
+    if not any(is_type(hook, 'BindingHook', 'CurriculumHook') for hook in hooks):
+        cfg.custom_hooks = [*hooks, dict(type='hcl_mm.BindingHook')]
+    compat.start_cpu_group(cfg)
+    with our_errors():
+        fill_auto(cfg, loader)
+        return SafeRunner.from_cfg(cfg)
+
+
+def run_training(runner: SafeRunner) -> dict[str, float]:
+    """Train a built runner, and write its results."""
+    last = _LastValidation()
+    runner.register_hook(last)
+    with our_errors():
+        runner.train()
+        if last.metrics is None and runner.val_loop is not None:  # resumed after the last epoch, or never due
+            runner.val_loop.run()
+    return _write_results(runner, last.metrics or {}, runner.val_loop)
+
+
+def run_test(runner: SafeRunner) -> dict[str, float]:
+    """Test a built runner, and write its results."""
+    with our_errors():
+        return _write_results(runner, runner.test(), runner.test_loop)
+
+
+@contextmanager
+def our_errors() -> Iterator[None]:
+    """A data loader wraps a worker's error in its traceback. Give back our short message."""
+    try:
+        yield
+    except HclError as error:
+        if 'Original Traceback' not in str(error):
+            raise
+        raise HclError(str(error).rpartition('Error: ')[2].strip()) from None
+
+
+class _LastValidation(Hook):
+    metrics: dict[str, float] | None = None
+
+    def after_val_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
+        self.metrics = metrics
+
+
+def _write_results(runner: SafeRunner, metrics: Mapping[str, Any], loop: Any) -> dict[str, float]:
+    flat = {}
+    for name, value in metrics.items():
+        value = value.tolist() if hasattr(value, 'tolist') else value
+        items = {f'{name}/{i}': item for i, item in enumerate(value)} if isinstance(value, list) else {name: value}
+        flat |= {key: item for key, item in items.items() if isinstance(item, int | float) and math.isfinite(item)}
+    if runner.rank == 0:
+        write_json(Path(runner.work_dir) / 'metrics.json', flat)
+        ranked = [
+            m for m in getattr(loop and loop.evaluator, 'metrics', []) if isinstance(m, RankingMetric) and m.per_class
+        ]
+        if ranked:
+            records = ranked[0].per_class
+            write_csv(Path(runner.work_dir) / 'per_class.csv', [list(records[0]), *(list(r.values()) for r in records)])
+    return flat

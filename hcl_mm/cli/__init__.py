@@ -1,0 +1,55 @@
+"""The ``hcl-mm`` command. A subcommand imports what it needs when it runs, so ``--help`` is quick."""
+
+import argparse
+import errno
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from hcl_mm import __version__
+from hcl_mm.cli import running
+from hcl_mm.errors import HclError, HclWarning
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of all subcommands."""
+    parser = argparse.ArgumentParser(
+        prog='hcl-mm', description='Train and score classifiers on hierarchies and long tails.'
+    )
+    parser.add_argument('--version', action='version', version=f'hcl-mm {__version__}')
+    commands = parser.add_subparsers(dest='command', required=True, metavar='COMMAND')
+    for module in (running,):
+        module.add_commands(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. Bad input gives one message and the status 2; ``HCL_MM_DEBUG=1`` adds the traceback."""
+    args = build_parser().parse_args(arguments)
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
+        if issubclass(category, HclWarning):
+            print(f'warning: {message}', file=sys.stderr)
+        else:
+            usual(message, category, *rest, **more)
+
+    warnings.showwarning = show  # type: ignore[assignment]
+    try:
+        return args.run(args) or 0
+    except KeyboardInterrupt:
+        print('Stopped.', file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (HclError, OSError) as error:
+        if os.environ.get('HCL_MM_DEBUG'):
+            raise
+        cure = ' Free some space, and run again.' if getattr(error, 'errno', None) == errno.ENOSPC else ''
+        print(f'error: {error}{cure}', file=sys.stderr)
+        return 2
+    finally:
+        warnings.showwarning = usual

@@ -1,0 +1,81 @@
+"""Arguments and output that the commands share."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+from hcl_mm import compat
+from hcl_mm.errors import HclError
+
+
+def add_command(commands: Any, name: str, run: Callable[[argparse.Namespace], Any], reports: bool = True) -> Any:
+    """A subcommand whose help is the first line of ``run``'s docstring."""
+    summary = (run.__doc__ or '').splitlines()[0]
+    parser = commands.add_parser(name, help=summary, description=summary)
+    parser.set_defaults(run=run)
+    if reports:
+        parser.add_argument('--json', action='store_true', help='print the result as JSON')
+    return parser
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    """The config, and ``--cfg-options``."""
+    parser.add_argument('config', help='a config file, hcl_mm::FOLDER/FILE or mmpretrain::FOLDER/FILE')
+    parser.add_argument(
+        '--cfg-options', nargs='+', action='extend', default=[], metavar='KEY=VALUE', help='change the config'
+    )
+
+
+def read_config(args: argparse.Namespace) -> Any:
+    """The config that :func:`add_config`'s arguments describe."""
+    compat.require_stack()
+    from mmengine.config import DictAction
+
+    from hcl_mm.engine.config import load_config
+
+    for option in args.cfg_options:
+        if '=' not in option:
+            raise HclError(f'--cfg-options: {option!r} has no value. Write KEY=VALUE, after the other arguments.')
+    parsed = argparse.Namespace()
+    DictAction([], 'options')(None, parsed, args.cfg_options)
+    return load_config(args.config, parsed.options)
+
+
+@contextmanager
+def logs_aside(active: bool = True) -> Iterator[None]:
+    """Send MMEngine's log to standard error, so that standard output holds the result alone."""
+    with redirect_stdout(sys.stderr if active else sys.stdout):
+        yield
+
+
+def print_json(value: Any) -> None:
+    """Print strict JSON."""
+    print(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
+    """Print rows, in which text is never taken for markup, and is never cut."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400)
+    table = Table(
+        *(Column(name, overflow='fold') for name in header), title=title, title_justify='left', box=box.SIMPLE_HEAD
+    )
+    for row in rows:
+        table.add_row(
+            *('' if cell is None else f'{cell:.3f}' if isinstance(cell, float) else str(cell) for cell in row)
+        )
+    console.print(table)
+
+
+def print_metrics(metrics: Mapping[str, Any], as_json: bool) -> None:
+    """Print flat metrics."""
+    if as_json:
+        print_json(metrics)
+    elif metrics:
+        print_table(['metric', 'value'], metrics.items())

@@ -1,0 +1,130 @@
+"""``train`` and ``test``, with MMPretrain's flags."""
+
+import argparse
+import os
+from typing import Any
+
+from hcl_mm.cli.common import add_command, add_config, logs_aside, print_metrics, read_config
+from hcl_mm.errors import HclError
+
+
+def add_commands(commands: Any) -> None:
+    """Add ``train`` and ``test``."""
+    training, testing = add_command(commands, 'train', train), add_command(commands, 'test', test)
+    for parser in (training, testing):
+        add_config(parser)
+        parser.add_argument('--work-dir', help='for logs, checkpoints and metrics.json')
+        parser.add_argument('--amp', action='store_true', help='use mixed precision')
+        parser.add_argument('--no-pin-memory', action='store_true', help='do not pin batches in memory')
+        parser.add_argument(
+            '--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none', help='job launcher'
+        )
+        parser.add_argument('--local_rank', '--local-rank', type=int, default=0, help=argparse.SUPPRESS)
+    training.add_argument(
+        '--resume', nargs='?', const='auto', metavar='CHECKPOINT', help='go on from this or the latest'
+    )
+    training.add_argument('--no-validate', action='store_true', help='skip validation')
+    training.add_argument('--auto-scale-lr', action='store_true', help='scale the learning rate to the batch size')
+    training.add_argument('--no-persistent-workers', action='store_true', help='end the workers after each pass')
+    testing.add_argument('checkpoint', help='the checkpoint to score')
+    testing.add_argument('--out', help='write the scores: .npz or .csv for hcl-mm score, or .pkl as MMPretrain does')
+    testing.add_argument('--out-item', choices=['pred', 'metrics'], default='pred', help='what --out holds')
+    testing.add_argument('--tta', action='store_true', help='average over each image and its mirror image')
+    testing.add_argument('--ten-crop', action='store_true', help='average over ten crops, in place of the centre crop')
+    testing.add_argument('--show', action='store_true', help='show predictions in a window')
+    testing.add_argument('--show-dir', help='save predictions drawn on the images here')
+    testing.add_argument('--interval', type=int, default=1, help='draw every so many samples')
+    testing.add_argument('--wait-time', type=float, default=2, help='seconds to show each window')
+
+
+def train(args: argparse.Namespace) -> None:
+    """Train a config."""
+    with logs_aside(args.json):
+        cfg = _configured(args)
+        from hcl_mm.apis.running import train
+
+        if args.no_validate:
+            cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
+        if args.amp:
+            cfg.optim_wrapper.type = 'AmpOptimWrapper'
+            cfg.optim_wrapper.setdefault('loss_scale', 'dynamic')
+        if args.resume:
+            cfg.resume, cfg.load_from = True, None if args.resume == 'auto' else args.resume
+        if args.auto_scale_lr:
+            if 'base_batch_size' not in cfg.get('auto_scale_lr', {}):
+                raise HclError(
+                    f'{args.config}: --auto-scale-lr needs auto_scale_lr = dict(base_batch_size=...). Add it.'
+                )
+            cfg.auto_scale_lr.enable = True
+        metrics = train(cfg)
+    _finish(metrics, args)
+
+
+def test(args: argparse.Namespace) -> None:
+    """Score a checkpoint on a config's test data."""
+    with logs_aside(args.json):
+        cfg = _configured(args)
+        from hcl_mm.apis.running import test
+        from hcl_mm.engine.config import as_list
+        from hcl_mm.engine.views import use_views
+
+        if args.amp:
+            cfg.test_cfg.fp16 = True
+        if args.show or args.show_dir:
+            shown = dict(
+                enable=True, show=args.show, wait_time=args.wait_time, out_dir=args.show_dir, interval=args.interval
+            )
+            cfg.merge_from_dict({'default_hooks.visualization': dict(type='VisualizationHook', **shown)})
+        if args.tta or args.ten_crop:
+            use_views(cfg, args.ten_crop)
+        if args.out and args.out_item == 'pred':
+            if not args.out.lower().endswith(('.npz', '.csv', '.pkl', '.pickle')):
+                raise HclError(
+                    f'--out {args.out}: scores go in .npz, .csv or .pkl. For metrics add --out-item metrics.'
+                )
+            ours = args.out.lower().endswith(('.npz', '.csv'))
+            dump = (
+                dict(type='hcl_mm.DumpScores', path=args.out)
+                if ours
+                else dict(type='DumpResults', out_file_path=args.out)
+            )
+            cfg.test_evaluator = [*as_list(cfg.get('test_evaluator')), dump]
+        metrics = test(cfg, args.checkpoint)
+    if args.out and args.out_item == 'metrics' and os.environ.get('RANK', '0') == '0':
+        import mmengine
+
+        from hcl_mm.formats.atomic import atomic_path
+
+        with atomic_path(args.out) as partial:
+            mmengine.dump(metrics, partial)
+    _finish(metrics, args)
+
+
+def _configured(args: argparse.Namespace) -> Any:
+    cfg = read_config(args)
+    import torch
+
+    from hcl_mm.engine.config import LOADERS
+
+    if args.amp and args.command == 'train' and not torch.cuda.is_available():
+        raise HclError('--amp needs a GPU for training. Drop the flag.')
+    cfg.launcher = args.launcher
+    if args.launcher != 'none':
+        os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
+    if args.work_dir:
+        cfg.work_dir = args.work_dir
+    for loader in filter(None, map(cfg.get, LOADERS)):
+        loader['pin_memory'] = loader.get('pin_memory', True) and torch.cuda.is_available() and not args.no_pin_memory
+        loader['persistent_workers'] = loader.get('persistent_workers', True) and not getattr(
+            args, 'no_persistent_workers', False
+        )
+    return cfg
+
+
+def _finish(metrics: dict[str, float], args: argparse.Namespace) -> None:
+    from torch import distributed
+
+    if not distributed.is_initialized() or distributed.get_rank() == 0:
+        print_metrics(metrics, args.json)
+    if distributed.is_initialized():
+        distributed.destroy_process_group()

@@ -1,0 +1,149 @@
+"""Workarounds for faults of the OpenMMLab stacks. Each is applied only where the fault is present."""
+
+import importlib.metadata
+import importlib.util
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hcl_mm.errors import HclError
+
+
+def require_stack() -> None:
+    """Stop with the cure if MMPretrain is missing or cannot be imported."""
+    missing = [name for name in ('mmengine', 'mmcv', 'mmpretrain') if importlib.util.find_spec(name) is None]
+    if missing:
+        raise HclError(
+            f'This needs {", ".join(missing)}. In the hcl_mm checkout run: pip install ".[mmlab]" '
+            '(or ".[onedl]" for the maintained fork).'
+        )
+    try:
+        importlib.import_module('cv2')
+    except ImportError as error:
+        raise HclError(
+            f'OpenCV cannot be imported ({error}). Without libGL, use its headless build: '
+            'pip uninstall -y opencv-python && pip install --force-reinstall --no-deps opencv-python-headless'
+        ) from None
+
+
+def import_models() -> None:
+    """Import MMPretrain's models, and name the cause where its multimodal ones clash with transformers 5."""
+    try:
+        importlib.import_module('mmpretrain.models')
+    except (ImportError, TypeError, AttributeError) as error:
+        if _major_version('transformers') < 5:
+            raise
+        raise HclError(
+            f"MMPretrain's multimodal models cannot be imported beside transformers 5 ({error}). "
+            'Run: pip install "transformers<5". Or uninstall pycocotools, without which they are not loaded.'
+        ) from error
+
+
+def apply() -> None:
+    """Apply the workarounds that change the stack itself."""
+    require_stack()
+    allow_stock_checkpoints()
+    resolve_packages_without_pkg_resources()
+
+
+def allow_stock_checkpoints() -> None:
+    """Let torch's ``weights_only`` guard accept the log history and schedulers in MMEngine's checkpoints.
+
+    They are pickled through ``getattr``, which would open the guard to anything. It is replaced, for unpickling alone,
+    by a lookup of the few functions that MMEngine stores.
+    """
+    import numpy as np
+    import torch
+    from mmengine.logging import HistoryBuffer
+    from mmengine.optim.scheduler import OneCycleParamScheduler
+
+    stored = {
+        HistoryBuffer: ('min', 'max', 'current', 'mean'),
+        OneCycleParamScheduler: ('_annealing_cos', '_annealing_linear'),
+    }
+
+    def stored_function(owner: Any, name: str) -> Callable:
+        if not isinstance(owner, type) or name not in stored.get(owner, ()):
+            raise HclError(f'The checkpoint asks for the attribute {name!r}, which could run code. Do not use it.')
+        return getattr(owner, name)
+
+    allowed = torch.serialization.get_safe_globals()
+    if HistoryBuffer in allowed and any(isinstance(x, tuple) and x[1] == 'builtins.getattr' for x in allowed):
+        return
+    makers = {'_reconstruct': np.zeros(1).__reduce__()[0], 'scalar': np.float64(0).__reduce__()[0]}
+    torch.serialization.add_safe_globals(
+        [
+            *stored,
+            np.ndarray,
+            np.dtype,
+            *(type(np.dtype(kind)) for kind in ('f8', 'f4', 'i8', 'i4', 'u1', '?')),
+            *((make, f'numpy.{core}.multiarray.{name}') for name, make in makers.items() for core in ('core', '_core')),  # type: ignore[list-item]
+            (stored_function, 'builtins.getattr'),
+        ]
+    )
+
+
+def resolve_packages_without_pkg_resources() -> None:
+    """Make ``_base_ = 'mmpretrain::...'`` work where setuptools no longer ships ``pkg_resources``."""
+    from mmengine.config import config, utils
+
+    try:
+        config.is_installed('mmengine')
+    except ImportError:
+
+        def get_installed_path(package: str) -> str:
+            spec = importlib.util.find_spec(package)
+            if spec is None or spec.origin is None:
+                raise HclError(f'The config inherits from the package {package}, which is not installed. Install it.')
+            return str(Path(spec.origin).parent)
+
+        config.is_installed = utils.is_installed = lambda package: importlib.util.find_spec(package) is not None
+        config.get_installed_path = get_installed_path
+
+
+def start_cpu_group(cfg: Any) -> None:
+    """MMEngine's launchers and its DDP wrapper assume CUDA. Without it, start a gloo group and wrap with no device."""
+    import os
+    import subprocess
+
+    import torch
+
+    if torch.cuda.is_available() or cfg.get('launcher', 'none') == 'none':
+        return
+    if cfg.launcher != 'pytorch':
+        prefix, names = {
+            'slurm': ('SLURM_', ('PROCID', 'NTASKS', 'LOCALID')),
+            'mpi': ('OMPI_COMM_WORLD_', ('RANK', 'SIZE', 'LOCAL_RANK')),
+        }[cfg.launcher]
+        for ours, theirs in zip(('RANK', 'WORLD_SIZE', 'LOCAL_RANK'), names):
+            if prefix + theirs in os.environ:
+                os.environ[ours] = os.environ[prefix + theirs]
+        if 'MASTER_ADDR' not in os.environ and 'SLURM_NODELIST' in os.environ:
+            hosts = subprocess.check_output(['scontrol', 'show', 'hostname', os.environ['SLURM_NODELIST']], text=True)
+            os.environ['MASTER_ADDR'] = hosts.split()[0]
+        os.environ.setdefault('MASTER_PORT', '29500')
+    if not {'RANK', 'WORLD_SIZE', 'MASTER_ADDR'} <= os.environ.keys():
+        raise HclError(f'--launcher {cfg.launcher} was not started by one. Use tools/dist_train.sh, or drop the flag.')
+    if not torch.distributed.is_initialized():
+        torch.distributed.init_process_group('gloo')
+    if cfg.get('model_wrapper_cfg') is None:
+        cfg.model_wrapper_cfg = dict(
+            type='MMDistributedDataParallel',
+            device_ids=None,
+            broadcast_buffers=False,
+            find_unused_parameters=cfg.get('find_unused_parameters', False),
+        )
+
+
+def restart_workers(loader: Any) -> None:
+    """Persistent workers keep a random state that no checkpoint holds. Have the next epoch start fresh ones."""
+    if getattr(loader, '_iterator', None) is not None:
+        loader._iterator._shutdown_workers()
+        loader._iterator = None
+
+
+def _major_version(package: str) -> int:
+    try:
+        return int(importlib.metadata.version(package).split('.')[0])
+    except importlib.metadata.PackageNotFoundError:
+        return 0

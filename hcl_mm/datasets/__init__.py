@@ -1,0 +1,30 @@
+"""Data sets and transforms."""
+
+from hcl_mm.datasets.features import ArffDataset, CachedFeatureDataset, NpzDataset, tensor_batch
+from hcl_mm.datasets.images import (
+    CocoDataset,
+    Corel5kDataset,
+    ImageFolderDataset,
+    INaturalistDataset,
+    LabelTableDataset,
+    VisualGenomeDataset,
+)
+from hcl_mm.datasets.transforms import ColorJitter, EachFrame, FlipViews, LoadImage, TenCrop
+
+__all__ = [
+    'ArffDataset',
+    'CachedFeatureDataset',
+    'CocoDataset',
+    'ColorJitter',
+    'Corel5kDataset',
+    'EachFrame',
+    'FlipViews',
+    'INaturalistDataset',
+    'ImageFolderDataset',
+    'LabelTableDataset',
+    'LoadImage',
+    'NpzDataset',
+    'TenCrop',
+    'VisualGenomeDataset',
+    'tensor_batch',
+]

@@ -1,0 +1,82 @@
+"""What the data sets of images and clips share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mmpretrain.datasets import BaseDataset
+
+from hcl_mm.datasets.describe import metainfo_of
+from hcl_mm.formats.classes import ClassesLike, as_classes
+from hcl_mm.formats.samples import Samples
+from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
+from hcl_mm.hierarchy.labelled import Labelled
+
+
+class FileDataset(BaseDataset):
+    """Labelled files, for MMPretrain's pipelines and heads. A subclass implements :meth:`read`.
+
+    Args:
+        hierarchy: The taxonomy; it replaces any that the annotations hold.
+        classes: The class order, as names or a file. By default it comes from the annotations.
+        multi_label: True gives each sample all its labels and their ancestors among the classes, for a sigmoid head.
+            False gives one label, for a softmax head. The default depends on the data set.
+        split: ``'train'``, ``'val'`` or ``'test'`` takes that part of a random split; None takes everything.
+        val_share: The share of the ``'val'`` part.
+        test_share: The share of the ``'test'`` part.
+        split_seed: Seeds the split.
+        indices: Keep the first few samples, or the listed ones.
+        pipeline: The transforms.
+        test_mode: As in MMEngine.
+    """
+
+    MULTI_LABEL = True
+
+    def __init__(
+        self,
+        hierarchy: HierarchyLike | None = None,
+        classes: ClassesLike | None = None,
+        multi_label: bool | None = None,
+        split: str | None = None,
+        val_share: float = 0.1,
+        test_share: float = 0.0,
+        split_seed: int = 0,
+        indices: int | Sequence[int] | None = None,
+        pipeline: Sequence = (),
+        test_mode: bool = False,
+    ) -> None:
+        self.hierarchy = None if hierarchy is None else as_hierarchy(hierarchy)
+        self.class_names = None if classes is None else as_classes(classes)
+        self.multi_label = self.MULTI_LABEL if multi_label is None else multi_label
+        samples = self.read()
+        data = Labelled.from_samples(samples, self.hierarchy, self.class_names, single_label=not self.multi_label)
+        data = data.split(split, val_share, test_share, split_seed)
+        if indices is not None:
+            data = data.take(range(len(data))[:indices] if isinstance(indices, int) else indices)
+        self.data = self.screen(data)
+        super().__init__(ann_file='', metainfo=metainfo_of(self.data), pipeline=pipeline, test_mode=test_mode)
+
+    def read(self) -> Samples:
+        """The annotations, with each sample's file."""
+        raise NotImplementedError
+
+    def screen(self, data: Labelled) -> Labelled:
+        """The samples to keep, of those in the split."""
+        return data
+
+    def known_names(self) -> set[str]:
+        """The names that a label may have, so that a reader does not split one at a comma."""
+        hierarchy = self.hierarchy
+        return {*(self.class_names or ()), *((*hierarchy.names, *hierarchy.labels) if hierarchy else ())}
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        """A record a sample, as MMPretrain expects."""
+        starts, columns = self.data.labels.indptr.tolist(), self.data.labels.indices.tolist()
+        return [
+            {'img_path': file, 'gt_label': columns[start:stop] if self.multi_label else columns[start]}
+            for file, start, stop in zip(self.data.files or [], starts, starts[1:])
+        ]
+
+    def get_cat_ids(self, idx: int) -> list[int]:
+        """A sample's classes, for MMEngine's ``ClassBalancedDataset``."""
+        label = self.get_data_info(idx)['gt_label']
+        return label if self.multi_label else [label]

@@ -1,0 +1,73 @@
+"""One view of any data set, ours or MMPretrain's: its class names, hierarchy, labels and files."""
+
+from typing import Any
+
+import numpy as np
+from mmpretrain.registry import DATASETS
+
+from hcl_mm.errors import HclError
+from hcl_mm.hierarchy import Hierarchy
+from hcl_mm.hierarchy.hierarchy import index_rows
+from hcl_mm.hierarchy.labelled import Labelled
+
+
+def build_dataset(config: Any) -> Any:
+    """Build from a config, in which bare names are MMPretrain's."""
+    return DATASETS.build({'_scope_': 'mmpretrain', **config})
+
+
+def metainfo_of(data: Labelled) -> dict[str, Any]:
+    """What our data sets tell MMEngine: plain data, as it ends up in checkpoints."""
+    return {'classes': data.classes} | ({'hierarchy': data.hierarchy.to_dict()} if data.hierarchy else {})
+
+
+def own_data(dataset: Any) -> Labelled | None:
+    """The samples of one of our data sets."""
+    data = getattr(dataset, 'data', None)
+    return data if isinstance(data, Labelled) else None
+
+
+def classes_of(dataset: Any) -> tuple[str, ...] | None:
+    """The class names, if the data set has them."""
+    data = own_data(dataset)
+    classes = data.classes if data else getattr(dataset, 'metainfo', {}).get('classes')
+    return None if classes is None else tuple(map(str, classes))
+
+
+def hierarchy_of(dataset: Any) -> Hierarchy | None:
+    """The hierarchy, if the data set has one."""
+    if data := own_data(dataset):
+        return data.hierarchy
+    record = getattr(dataset, 'metainfo', {}).get('hierarchy')
+    return Hierarchy.from_dict(record, "the data set's hierarchy") if record else None
+
+
+def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> Labelled:
+    """The labels and files of any data set, without loading an image. ``classes`` names those that have no names."""
+    if data := own_data(dataset):
+        return data
+    name, classes = type(dataset).__name__, classes or classes_of(dataset)
+    if classes is None:
+        raise HclError(f'The data set {name} has no class names. Give it classes=[...].')
+    rows, files = [], []
+    for index in range(len(dataset)):
+        info = dataset.get_data_info(index)
+        given = np.flatnonzero(np.asarray(info['gt_score']) > 0.5) if 'gt_score' in info else info.get('gt_label', [])
+        rows.append(np.atleast_1d(given).astype(int).tolist())
+        files.append(info.get('img_path'))
+        check_indices(rows[-1], len(classes), f'{name}, sample {index}')
+    has_files = all(files)
+    ids = list(map(str, files if has_files else range(len(rows))))
+    return Labelled(
+        name, ids, classes, index_rows(rows, len(classes)), hierarchy_of(dataset), files=ids if has_files else None
+    )
+
+
+def check_indices(indices: list[int], classes: int, place: str) -> None:
+    """Refuse a ``gt_label`` that is out of range, or that is a multi-hot row."""
+    if len(indices) == classes > 2 and set(indices) <= {0, 1}:
+        raise HclError(
+            f'{place}: gt_label is a 0/1 row, where indices are expected. List the true classes, or use gt_score.'
+        )
+    if indices and not 0 <= min(indices) <= max(indices) < classes:
+        raise HclError(f'{place}: gt_label is {indices}, but there are {classes} classes, from 0. Mend the label.')

@@ -1,0 +1,101 @@
+"""Transforms. Those for several views leave ``img`` as ``(views, H, W, 3)``, for ``MultiViewClassifier``."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torchvision
+from mmcv.transforms import BaseTransform
+from mmengine.dataset import Compose
+from PIL import Image
+
+from hcl_mm.errors import HclError
+from hcl_mm.formats.images import read_image
+from hcl_mm.registry import TRANSFORMS
+
+Results = dict[str, Any]
+
+
+def with_image(results: Results, image: np.ndarray) -> Results:
+    """Put a loaded image, or several frames, where MMPretrain's transforms look for it."""
+    return results | {'img': image, 'img_shape': image.shape[-3:-1], 'ori_shape': image.shape[-3:-1]}
+
+
+@TRANSFORMS.register_module()
+class LoadImage(BaseTransform):
+    """Like ``LoadImageFromFile``, but right for transparent, CMYK, 16-bit and rotated files, and names a bad one."""
+
+    def transform(self, results: Results) -> Results:
+        return with_image(results, read_image(results['img_path']))
+
+
+@TRANSFORMS.register_module()
+class ColorJitter(BaseTransform):
+    """Torchvision's colour jitter on BGR images. MMPretrain 1.2's own overflows on numpy 2 when it changes the hue.
+
+    Args:
+        brightness: As in torchvision.
+        contrast: As in torchvision.
+        saturation: As in torchvision.
+        hue: As in torchvision, at most 0.5.
+    """
+
+    def __init__(self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0) -> None:
+        self.jitter = torchvision.transforms.ColorJitter(brightness, contrast, saturation, hue)
+
+    def transform(self, results: Results) -> Results:
+        jittered = self.jitter(Image.fromarray(results['img'][..., ::-1]))
+        return results | {'img': np.ascontiguousarray(np.asarray(jittered)[..., ::-1])}
+
+
+@TRANSFORMS.register_module()
+class FlipViews(BaseTransform):
+    """Each view, and its mirror image."""
+
+    def transform(self, results: Results) -> Results:
+        return results | {'img': _with_mirrored(_views(results))}
+
+
+@TRANSFORMS.register_module()
+class TenCrop(BaseTransform):
+    """The four corners and the centre of each view, and their mirror images.
+
+    Args:
+        crop_size: The side of a crop.
+    """
+
+    def __init__(self, crop_size: int) -> None:
+        self.size = crop_size
+
+    def transform(self, results: Results) -> Results:
+        views, size = _views(results), self.size
+        down, across = views.shape[1] - size, views.shape[2] - size
+        if min(down, across) < 0:
+            raise HclError(f'{results.get("img_path")}: is smaller than the crop of {size}. Resize it before TenCrop.')
+        corners = [(0, 0), (0, across), (down, 0), (down, across), (down // 2, across // 2)]
+        crops = np.concatenate([views[:, top : top + size, left : left + size] for top, left in corners])
+        return results | {'img': _with_mirrored(crops), 'img_shape': (size, size)}
+
+
+@TRANSFORMS.register_module()
+class EachFrame(BaseTransform):
+    """Apply image transforms to each frame of a clip.
+
+    Args:
+        transforms: Their configs.
+    """
+
+    def __init__(self, transforms: Sequence[dict]) -> None:
+        self.transforms = Compose(transforms)
+
+    def transform(self, results: Results) -> Results:
+        frames = [self.transforms(results | {'img': frame}) for frame in _views(results)]
+        return frames[0] | {'img': np.stack([frame['img'] for frame in frames])}
+
+
+def _views(results: Results) -> np.ndarray:
+    return results['img'][None] if results['img'].ndim == 3 else results['img']
+
+
+def _with_mirrored(views: np.ndarray) -> np.ndarray:
+    return np.concatenate([views, views[:, :, ::-1]])

@@ -1,0 +1,123 @@
+"""The difficulty factors of Marsden et al. Each gives a value from 0 to 1 for each class."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from hcl_mm.difficulty.concreteness import rate_words
+from hcl_mm.errors import HclError
+from hcl_mm.hierarchy import Hierarchy
+
+PAPER_FACTORS = ('frequency', 'visual', 'semantic', 'cooccurrence')
+_PAIRS = 4096  # (sample, class) pairs a pass
+
+
+@dataclass
+class FactorInputs:
+    """What a factor may use. It all comes from the training split.
+
+    Attributes:
+        names: The classes.
+        labels: Sparse ``(N, C)`` booleans, closed under ancestors.
+        hierarchy: A hierarchy whose nodes are the classes in this order, if there is one.
+        features: Each call gives the samples' features in order, as blocks of rows.
+        norms: Concreteness ratings by word; None estimates them from WordNet alone.
+        notes: What a factor wants recorded about each class: a name, with a value a class.
+    """
+
+    names: Sequence[str]
+    labels: sparse.csr_array
+    hierarchy: Hierarchy | None = None
+    features: Callable[[], Iterable[np.ndarray]] | None = None
+    norms: Mapping[str, float] | None = None
+    notes: dict[str, list[str]] = field(default_factory=dict)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """``(C,)`` samples a class."""
+        return np.bincount(self.labels.nonzero()[1], minlength=len(self.names))
+
+
+Factor = Callable[[FactorInputs], np.ndarray]
+FACTORS: dict[str, Factor] = {}
+
+
+def register_factor(name: str) -> Callable[[Factor], Factor]:
+    """Decorate a function from :class:`FactorInputs` to ``(C,)`` values from 0 (hard) to 1 (easy)."""
+
+    def register(factor: Factor) -> Factor:
+        if name in FACTORS:
+            raise HclError(f'There is a factor {name!r} already. Choose another name.')
+        FACTORS[name] = factor
+        return factor
+
+    return register
+
+
+@register_factor('frequency')
+def frequency(inputs: FactorInputs) -> np.ndarray:
+    """The logarithm of the number of samples."""
+    return _over_maximum(np.log(np.maximum(inputs.counts, 1)))
+
+
+@register_factor('visual')
+def visual_variation(inputs: FactorInputs) -> np.ndarray:
+    """The largest cosine distance from a class's centroid to one of its samples, in two passes over the features."""
+    if inputs.features is None:
+        raise HclError('The visual factor needs features, and these samples have none. Leave the factor out.')
+
+    def blocks() -> Iterable[tuple[sparse.csr_array, np.ndarray]]:
+        start = 0
+        for block in inputs.features() if inputs.features else ():
+            yield inputs.labels[start : start + len(block)], np.asarray(block, np.float64)
+            start += len(block)
+
+    centroids = np.zeros(0)
+    for labels, block in blocks():
+        centroids = centroids if centroids.size else np.zeros((len(inputs.names), block.shape[1]))
+        present = np.unique(labels.indices)
+        centroids[present] += labels[:, present].T @ block
+    centroids, farthest = _unit(centroids), np.zeros(len(inputs.names))
+    for labels, block in blocks():
+        block, (rows, classes) = _unit(block), labels.nonzero()
+        for start in range(0, len(rows), _PAIRS):
+            pairs = slice(start, start + _PAIRS)
+            # Half the squared distance of unit vectors is the cosine distance, and is exactly 0 for equal ones.
+            np.maximum.at(
+                farthest, classes[pairs], np.square(block[rows[pairs]] - centroids[classes[pairs]]).sum(1) / 2
+            )
+    return _over_maximum(np.where(farthest > 1e-12, farthest, 0))
+
+
+@register_factor('semantic')
+def semantic_abstraction(inputs: FactorInputs) -> np.ndarray:
+    """How concrete the class's name is, over the scale's top of 5."""
+    ratings = rate_words(inputs.hierarchy.labels if inputs.hierarchy else inputs.names, inputs.norms)
+    inputs.notes['word'] = [rating.matched for rating in ratings]
+    inputs.notes['word_match'] = [rating.method for rating in ratings]
+    return np.array([rating.rating for rating in ratings]) / 5
+
+
+@register_factor('cooccurrence')
+def cooccurrence(inputs: FactorInputs) -> np.ndarray:
+    """The mean number of other labels on a class's samples, its ancestors and descendants apart.
+
+    A row sum of ``Y^T Y`` is ``Y^T`` times the samples' label counts, so no C x C array is needed.
+    """
+    labels, counts = inputs.labels.astype(np.int64), inputs.counts
+    pairs = labels.T @ labels.sum(axis=1) - counts
+    if inputs.hierarchy is not None:
+        closure = inputs.hierarchy.closure.astype(np.int64)
+        pairs -= counts * (closure.sum(axis=1) - 1) + (closure.T @ counts - counts)
+    return _over_maximum(pairs / np.maximum(counts, 1))
+
+
+def _over_maximum(values: np.ndarray) -> np.ndarray:
+    return values / values.max() if values.max() > 0 else np.zeros(len(values))
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)

@@ -1,0 +1,155 @@
+"""Features of images and clips from a frozen, pretrained network, and their cache."""
+
+import hashlib
+import json
+import os
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from tqdm import tqdm
+
+from hcl_mm.errors import HclError
+from hcl_mm.formats.images import read_image
+from hcl_mm.formats.paths import data_root, locate
+from hcl_mm.formats.stored import check_stamp, stamp
+from hcl_mm.formats.video import VIDEO_SUFFIXES, read_keyframes
+from hcl_mm.formats.weights import read_weights
+
+DEFAULT_MODEL = 'resnet50.a1_in1k'
+_SAMPLE_BYTES = 1 << 20
+_READ_ROWS = 512
+
+
+class FeatureCache:
+    """One SQLite file for each network and size, with a row for each file's content.
+
+    So data sets and splits share it, moved files stay cached, changed ones do not, and several runs may fill it at once.
+
+    Args:
+        model: A timm model name.
+        size: Images are resized, whole, to this side.
+        weights: ``hf://owner/model`` or a local file; by default timm's own on huggingface.co. ``'random'`` takes a
+            seeded, untrained network, which is only good for tests.
+        frames: How many keyframes of a clip are averaged.
+        folder: Where the file is; ``data/cache`` by default.
+        batch_size: Images a forward pass.
+    """
+
+    def __init__(
+        self,
+        model: str = DEFAULT_MODEL,
+        size: int = 224,
+        weights: str | None = None,
+        frames: int = 10,
+        folder: str | Path | None = None,
+        batch_size: int = 32,
+    ) -> None:
+        self.model, self.size, self.frames, self.batch_size = model, size, frames, batch_size
+        self.weights = weights or f'hf://timm/{model}'
+        is_local = self.weights != 'random' and not self.weights.startswith('hf://')
+        source = fingerprint(str(locate(self.weights.removeprefix('safetensors://')))) if is_local else self.weights
+        self.settings = {'model': model, 'size': size, 'weights': source, 'frames': frames}
+        digest = hashlib.sha256(json.dumps(self.settings).encode()).hexdigest()[:10]
+        name = re.sub(r'[^\w.]+', '-', model)
+        self.path = (data_root() / 'cache' if folder is None else locate(folder)) / f'{name}-{size}-{digest}.sqlite'
+
+    def read(self, files: Sequence[str]) -> Iterator[np.ndarray]:
+        """The files' features in order, a block of rows at a time, extracting those that are missing."""
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self.path, timeout=600)) as database:
+                self._check(database)
+                with tqdm(total=len(files), desc='features', unit='file', disable=None, delay=2, leave=False) as bar:
+                    for start in range(0, len(files), _READ_ROWS):
+                        yield self._block(database, files[start : start + _READ_ROWS], bar)
+        except (sqlite3.Error, OSError) as error:
+            raise HclError(
+                f'{self.path}: the feature cache could not be used ({error}). Free some space, or delete the file if '
+                'it is damaged; then run again.'
+            ) from None
+
+    def _check(self, database: sqlite3.Connection) -> None:
+        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'about'").fetchone():
+            with database:
+                database.execute('BEGIN IMMEDIATE')
+                database.execute('CREATE TABLE IF NOT EXISTS features (file TEXT PRIMARY KEY, float32 BLOB)')
+                database.execute('CREATE TABLE IF NOT EXISTS about (id INTEGER PRIMARY KEY, json TEXT)')
+                about = json.dumps(stamp('feature-cache') | self.settings)
+                database.execute('INSERT OR IGNORE INTO about VALUES (1, ?)', [about])
+        record = json.loads(database.execute('SELECT json FROM about').fetchone()[0])
+        check_stamp(record, 'feature-cache', self.path)
+        if any(record.get(name) != value for name, value in self.settings.items()):
+            raise HclError(f'{self.path}: was made with another network, {record.get("model")}. Move the file away.')
+
+    def _block(self, database: sqlite3.Connection, files: Sequence[str], bar: tqdm) -> np.ndarray:
+        rows = []
+        for start in range(0, len(files), self.batch_size):
+            batch = files[start : start + self.batch_size]
+            keys = list(map(fingerprint, batch))
+            query = f'SELECT file, float32 FROM features WHERE file IN ({",".join("?" * len(keys))})'
+            found = dict(database.execute(query, keys).fetchall())
+            if missing := {key: file for key, file in zip(keys, batch) if key not in found}:
+                made = dict(zip(missing, (row.astype('<f4').tobytes() for row in self._extract(missing.values()))))
+                with database:
+                    database.executemany('INSERT OR IGNORE INTO features VALUES (?, ?)', made.items())
+                found = dict(database.execute(query, keys).fetchall())  # another run may have been first
+            rows += [np.frombuffer(found[key], '<f4') for key in keys]
+            bar.update(len(batch))
+        return np.stack(rows)
+
+    @cached_property
+    def _network(self) -> torch.nn.Module:
+        import timm
+
+        if not timm.is_model(self.model):
+            raise HclError(f'timm has no model {self.model!r}. Use a name such as resnet50.a1_in1k.')
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            network = timm.create_model(self.model, num_classes=0)
+        if self.weights != 'random':
+            try:
+                missing = network.load_state_dict(read_weights(self.weights), strict=False).missing_keys
+            except RuntimeError:
+                missing = ['layers of the right size']
+            if missing:
+                raise HclError(f'{self.weights}: lacks {missing[0]}. Give weights that were made for {self.model}.')
+        return network.eval().to('cuda' if torch.cuda.is_available() else 'cpu', memory_format=torch.channels_last)
+
+    @torch.no_grad()
+    def _extract(self, files: Iterable[str]) -> np.ndarray:
+        device, config = next(self._network.parameters()).device, self._network.pretrained_cfg
+        mean, std = (torch.tensor(config[name], device=device)[:, None, None] for name in ('mean', 'std'))  # type: ignore[index]
+        views = [self._views(file) for file in files]
+        batches = torch.cat(views).split(self.batch_size)
+        features = torch.cat([self._network((batch.to(device) / 255 - mean) / std) for batch in batches])
+        return torch.stack([part.mean(0) for part in features.split([len(own) for own in views])]).cpu().numpy()
+
+    def _views(self, file: str) -> torch.Tensor:
+        is_clip = os.path.isdir(file) or Path(file).suffix.lower() in VIDEO_SUFFIXES
+        frames = read_keyframes(file, self.frames) if is_clip else read_image(file)[None]
+        rgb = torch.from_numpy(frames[..., ::-1].copy()).permute(0, 3, 1, 2)
+        return F.interpolate(rgb, (self.size, self.size), mode='bilinear', antialias=True)
+
+
+def fingerprint(file: str) -> str:
+    """A digest of a file's content. Of a file over 3 MB it covers the size, the start, the middle and the end."""
+    if os.path.isdir(file):
+        parts = [fingerprint(entry.path) for entry in sorted(os.scandir(file), key=lambda e: e.name) if entry.is_file()]
+        return hashlib.sha256(''.join(parts).encode()).hexdigest()
+    try:
+        with open(file, 'rb') as stream:
+            size = os.fstat(stream.fileno()).st_size
+            digest = hashlib.sha256(b'%d\0' % size)
+            for start in (0, _SAMPLE_BYTES, 2 * _SAMPLE_BYTES) if size <= 3 << 20 else (0, size // 2, size - (1 << 20)):
+                stream.seek(start)
+                digest.update(stream.read(_SAMPLE_BYTES))
+    except OSError as error:
+        raise HclError(f'{file}: could not be read ({error.strerror}). Check the path.') from None
+    return digest.hexdigest()

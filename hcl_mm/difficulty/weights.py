@@ -1,0 +1,153 @@
+"""From factors to loss weights, and the file that holds them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hcl_mm.difficulty.factors import FACTORS, PAPER_FACTORS, FactorInputs
+from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.atomic import write_json
+from hcl_mm.formats.classes import check_unique
+from hcl_mm.formats.stored import check_stamp, stamp
+from hcl_mm.formats.text import read_json
+from hcl_mm.hierarchy import Hierarchy
+
+
+@dataclass(frozen=True)
+class DifficultyWeights:
+    """Each class's factors and weight.
+
+    Attributes:
+        classes: A record a class: ``name``, ``samples``, ``factors``, ``score``, ``weight``, ``capped``, and notes.
+        settings: How they were made.
+        source: The file, for messages.
+    """
+
+    classes: list[dict[str, Any]]
+    settings: dict[str, Any]
+    source: str = 'the difficulty weights'
+
+    @property
+    def names(self) -> list[str]:
+        """The class names."""
+        return [record['name'] for record in self.classes]
+
+    def values(self, key: str, names: Sequence[str] | None = None) -> np.ndarray:
+        """``'weight'``, ``'score'``, ``'samples'`` or a factor, for the named classes or for all."""
+        records = self.classes if names is None else [self.classes[row] for row in self._rows(names)]
+        return np.array([record[key] if key in record else record['factors'][key] for record in records], float)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, as the file and checkpoints hold it."""
+        return stamp('difficulty-weights') | {'settings': self.settings, 'classes': self.classes}
+
+    def to_file(self, path: str | Path) -> None:
+        """Write JSON."""
+        write_json(path, self.to_dict())
+
+    @classmethod
+    def from_dict(cls, record: Any, source: str = 'the stored difficulty weights') -> 'DifficultyWeights':
+        """The reverse of :meth:`to_dict`. The weights may have been edited."""
+        check_stamp(record, 'difficulty-weights', source)
+        classes = record.get('classes')
+        if not isinstance(classes, list) or not all(isinstance(c, dict) and 'name' in c for c in classes):
+            raise HclError(f'{source}: "classes" must list a record with a name for each class. Make the file again.')
+        for entry in classes:
+            for key in ('weight', 'score'):
+                if not isinstance(entry.get(key), int | float) or not 0 <= entry[key] < np.inf:
+                    raise HclError(f'{source}: the {key} of {quote(entry["name"])} must be a finite number from 0.')
+        check_unique([entry['name'] for entry in classes], source)
+        return cls(classes, record.get('settings', {}), source)
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> 'DifficultyWeights':
+        """Read what :meth:`to_file` wrote."""
+        return cls.from_dict(read_json(path), str(path))
+
+    def _rows(self, names: Sequence[str]) -> list[int]:
+        aliases = [record.get('node', record['name']) for record in self.classes]
+        known = Hierarchy(self.names, [()] * len(aliases), aliases, self.source)
+        cure = 'The weights were made for other classes: run hcl-mm difficulty on this config.'
+        return known.indices(names, "the model's classes", cure)
+
+
+def measure_difficulty(
+    inputs: FactorInputs,
+    factors: Sequence[str] = PAPER_FACTORS,
+    invert: Sequence[str] = (),
+    cap: float = 10.0,
+    normalize: bool = True,
+    settings: Mapping[str, Any] | None = None,
+) -> DifficultyWeights:
+    """A class's score is the sum of its factors, and its weight is the reciprocal.
+
+    Args:
+        inputs: The training data.
+        factors: The registered factors to add up.
+        invert: Those to replace by 1 minus their value.
+        cap: No weight exceeds this many times the median.
+        normalize: Scale the weights to mean 1, so that they do not lower the learning rate.
+        settings: More to record in the file.
+    """
+    check_factors(factors, invert)
+    if not 1 <= cap < np.inf:
+        raise HclError(f'cap={cap} must be a finite number from 1.')
+    values = {name: _measure(name, inputs) for name in factors}
+    scores = np.sum([1 - value if name in invert else value for name, value in values.items()], axis=0)
+    raw = np.divide(1, scores, out=np.full(len(scores), np.inf), where=scores > 0)
+    finite = raw[np.isfinite(raw)]
+    median = np.median(raw) if np.isfinite(np.median(raw)) else np.median(finite) if len(finite) else 1 / cap
+    weights = np.minimum(raw, cap * median)
+    capped = raw > weights
+    weights = weights / weights.mean() if normalize else weights
+    problems = {
+        f'have their weight capped at {cap:g} times the median': capped,
+        'have no training sample': inputs.counts == 0,
+        'have one training sample': inputs.counts == 1,
+        'occur with no other class': (values['cooccurrence'] == 0) & (inputs.counts > 0)
+        if 'cooccurrence' in values
+        else [],
+    }
+    for problem, mask in problems.items():
+        if names := [inputs.names[index] for index in np.flatnonzero(mask)]:
+            warn(f'{len(names)} of {len(weights)} classes {problem}: {listing(names)}.')
+    nodes = inputs.hierarchy.names if inputs.hierarchy else inputs.names
+    records = [
+        {'name': name}
+        | ({'node': nodes[index]} if nodes[index] != name else {})
+        | {
+            'samples': int(inputs.counts[index]),
+            'factors': {factor: float(value[index]) for factor, value in values.items()},
+            'score': float(scores[index]),
+            'weight': float(weights[index]),
+            'capped': bool(capped[index]),
+        }
+        | {key: notes[index] for key, notes in inputs.notes.items()}
+        for index, name in enumerate(inputs.names)
+    ]
+    made = {'factors': list(factors), 'invert': list(invert), 'cap': cap, 'normalize': normalize}
+    return DifficultyWeights(records, made | dict(settings or {}))
+
+
+def check_factors(factors: Sequence[str], invert: Sequence[str] = ()) -> None:
+    """Refuse an unknown factor."""
+    if isinstance(factors, str) or not factors or not set(factors) <= FACTORS.keys():
+        raise HclError(f'factors={factors!r} must list some of: {", ".join(FACTORS)}.')
+    if not set(invert) <= set(factors):
+        raise HclError(f'invert={invert!r} must list some of the chosen factors: {", ".join(factors)}.')
+
+
+def class_balanced_weights(counts: np.ndarray, beta: float) -> np.ndarray:
+    """The reciprocal of the effective number of samples (Cui et al. 2019), scaled to mean 1."""
+    weights = (1 - beta) / (1 - beta ** np.maximum(counts, 1))
+    return weights / weights.mean()
+
+
+def _measure(name: str, inputs: FactorInputs) -> np.ndarray:
+    values = np.asarray(FACTORS[name](inputs), float)
+    if values.shape != (len(inputs.names),) or not ((values >= 0) & (values <= 1)).all():
+        raise HclError(f'The factor {name!r} must give {len(inputs.names)} values from 0 to 1, one a class.')
+    return values

@@ -1,0 +1,82 @@
+"""Loading a config, and completing it for a run."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+import hcl_mm.registry  # noqa: F401  (applies the workarounds that reading a config needs)
+from hcl_mm.datasets.describe import build_dataset, classes_of, hierarchy_of, own_data
+from hcl_mm.errors import HclError
+from hcl_mm.hierarchy import as_hierarchy
+
+_PACKAGE = Path(__file__).parent.parent
+LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
+
+
+def config_path(name: str | Path) -> Path:
+    """The file of a path, of ``mmpretrain::folder/config.py``, or of ``hcl_mm::folder/config.py``."""
+    package, _, inner = str(name).rpartition('::')
+    if package == 'mmpretrain':
+        import mmpretrain
+
+        path = Path(mmpretrain.__file__).parent / '.mim' / 'configs' / inner
+    elif package == 'hcl_mm':  # an installed package holds the configs, and a checkout has them beside it
+        path = next(folder for folder in (_PACKAGE / 'configs', _PACKAGE.parent / 'configs') if folder.is_dir()) / inner
+    else:
+        path = Path(name).expanduser()
+    if not path.is_file():
+        raise HclError(f'{name}: no such file. Check the path; a shipped config is named hcl_mm::FOLDER/FILE.')
+    return path
+
+
+def load_config(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Config:
+    """Read a config, and apply options such as ``{'train_cfg.max_epochs': 5}``. A config is code: it is run."""
+    if isinstance(config, Config):
+        cfg = copy.deepcopy(config)
+    else:
+        path = config_path(config)
+        try:
+            cfg = Config.fromfile(str(path))
+        except (SyntaxError, NameError, OSError, KeyError, TypeError, ImportError) as error:
+            raise HclError(f'{path}: is not a valid config ({type(error).__name__}: {error}). Mend it.') from None
+    cfg.merge_from_dict(dict(options or {}))
+    return cfg
+
+
+def classifier_of(cfg: Config) -> Any:
+    """The config of the classifier, inside any ``MultiViewClassifier``."""
+    if 'model' not in cfg:
+        raise HclError(f'{cfg.filename}: has no model. Give a whole training config.')
+    return cfg.model.get('classifier', cfg.model)
+
+
+def as_list(value: Any) -> list:
+    """Hooks or metrics, which a config may give as one, several or none."""
+    if isinstance(value, Mapping) and 'metrics' in value:
+        value = value['metrics']
+    return [] if value is None else [value] if isinstance(value, Mapping) else list(value)
+
+
+def is_type(config: Mapping[str, Any], *names: str) -> bool:
+    """Whether a config's ``type``, a string with or without a scope or a class, has one of the names."""
+    kind = config.get('type')
+    return (kind.__name__ if isinstance(kind, type) else str(kind).rpartition('.')[2]) in names
+
+
+def fill_auto(cfg: Config, loader: str) -> None:
+    """Replace ``'auto'`` in the model's ``num_classes`` and ``in_channels`` by what the data has."""
+    model = classifier_of(cfg)
+    backbone, head = model.get('backbone') or {}, model.get('head') or {}
+    if 'auto' in (backbone.get('in_channels'), head.get('num_classes')):
+        dataset = build_dataset(cfg[loader].dataset)
+        if head.get('num_classes') == 'auto':
+            named = head.get('hierarchy') or (head.get('loss') or {}).get('hierarchy')
+            hierarchy = as_hierarchy(named) if named else hierarchy_of(dataset)
+            head['num_classes'] = len((is_type(head, 'HierarchicalClsHead') and hierarchy) or classes_of(dataset) or ())
+        if backbone.get('in_channels') == 'auto' and (data := own_data(dataset)) is not None:
+            backbone['in_channels'] = data.features.shape[1]
+    if head.get('in_channels') == 'auto' and is_type(backbone, 'MLP'):
+        head['in_channels'] = [backbone['in_channels'], *backbone.get('hidden_channels', (800,))][-1]

@@ -1,0 +1,74 @@
+"""A Runner whose checkpoints are written whole and read safely."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from mmengine.runner import Runner
+from mmengine.runner.checkpoint import _load_checkpoint_to_model
+
+from hcl_mm.engine.binding import model_of
+from hcl_mm.errors import HclError, listing
+from hcl_mm.formats.atomic import atomic_path
+from hcl_mm.formats.weights import read_checkpoint
+
+
+class SafeRunner(Runner):
+    """MMEngine's Runner, but for how it treats local checkpoints."""
+
+    def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
+        """Write under another name first, so that a kill or a full disk leaves no half checkpoint."""
+        if '://' in str(out_dir) or self.rank:
+            super().save_checkpoint(out_dir, filename, *args, **kwargs)
+            return
+        with atomic_path(Path(out_dir) / filename) as partial:
+            super().save_checkpoint(str(partial.parent), partial.name, *args, **kwargs)
+
+    def load_or_resume(self) -> None:
+        """To resume, take the checkpoint that MMEngine noted last, or else the newest that is there."""
+        if self._resume and self._load_from is None:  # type: ignore[has-type]
+            self._load_from = _latest(Path(self.work_dir))
+            if self._load_from is None:
+                self.logger.info(f'{self.work_dir} has no checkpoint to resume from, so training starts afresh.')
+                return
+        super().load_or_resume()
+
+    def load_checkpoint(self, filename: str, map_location: Any = 'cpu', strict: bool = False, **options: Any) -> dict:
+        """Load under torch's guard, and refuse to evaluate a model that the checkpoint does not fill."""
+        if '://' in str(filename):
+            return super().load_checkpoint(filename, map_location, strict, **options)
+        checkpoint = read_checkpoint(filename, map_location)
+        checkpoint.get('meta', {}).pop('config', None)  # MMEngine would run this text
+        self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
+        model = model_of(self)
+        if self._resume or not hasattr(self._train_loop, 'run'):
+            _check_fills(checkpoint.get('state_dict', checkpoint), model, filename)
+        _load_checkpoint_to_model(model, checkpoint, strict, revise_keys=[(r'^module\.', '')])
+        self._has_loaded = True
+        self.logger.info(f'Load checkpoint from {filename}')
+        return checkpoint
+
+    def _log_env(self, env_cfg: dict) -> None:
+        if self.cfg.get('log_level', 'INFO') in ('INFO', 'DEBUG'):  # collecting it takes a second
+            super()._log_env(env_cfg)
+
+
+def _latest(folder: Path) -> str | None:
+    note = folder / 'last_checkpoint'
+    noted = Path(note.read_text().strip()) if note.is_file() else Path()
+    for candidate in (folder / noted.name, noted):
+        if candidate.is_file():
+            return str(candidate)
+    saved = [path for path in folder.glob('*.pth') if re.fullmatch(r'(epoch|iter)_\d+', path.stem)]
+    return str(max(saved, key=lambda path: int(path.stem.partition('_')[2]))) if saved else None
+
+
+def _check_fills(state: dict[str, Any], model: Any, source: str) -> None:
+    """MMEngine only warns, and then scores a head that is still random."""
+    shapes = {name.removeprefix('module.'): getattr(value, 'shape', None) for name, value in state.items()}
+    head = {name: value for name, value in model.state_dict().items() if name.startswith('head.')}
+    if wrong := [name for name, value in head.items() if shapes.get(name) != value.shape]:
+        raise HclError(
+            f'{source}: was made for another head or other classes; it does not fit {listing(wrong, 3)}. '
+            'Use the config that it was trained with.'
+        )

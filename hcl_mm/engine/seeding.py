@@ -1,0 +1,53 @@
+"""Random state that depends on the seed, the position in the run and the rank alone, so that none has to be saved."""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from hcl_mm import compat
+
+
+def reseed(*keys: int) -> None:
+    """Seed Python, numpy and torch from some whole numbers."""
+    seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)
+
+
+def reseed_workers(loader: Any, *keys: int) -> None:
+    """Have the workers of the next pass start from ``keys`` and their own number."""
+    if getattr(loader, 'num_workers', 0):
+        before = loader.worker_init_fn
+        loader.worker_init_fn = _SeedWorker(before.first if isinstance(before, _SeedWorker) else before, keys)
+        compat.restart_workers(loader)
+
+
+@contextmanager
+def kept_random_state() -> Iterator[None]:
+    """Leave every random generator as it was found."""
+    python, numpy = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
+        try:
+            yield
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)
+
+
+class _SeedWorker:
+    """MMEngine's ``worker_init_fn`` gives a worker the same seed in every epoch. This runs after it."""
+
+    def __init__(self, first: Callable[[int], None] | None, keys: tuple[int, ...]) -> None:
+        self.first, self.keys = first, keys
+
+    def __call__(self, worker: int) -> None:
+        if self.first is not None:
+            self.first(worker)
+        reseed(*self.keys, worker + 1)

@@ -1,0 +1,7 @@
+"""Metrics."""
+
+from hcl_mm.evaluation.dump import DumpScores
+from hcl_mm.evaluation.hierarchical import HierarchicalMetric
+from hcl_mm.evaluation.ranking import RankingMetric
+
+__all__ = ['DumpScores', 'HierarchicalMetric', 'RankingMetric']

@@ -1,0 +1,153 @@
+"""What our metrics share: batches as tensors, labels matched by name, and each sample counted once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from mmengine import dist
+from mmengine.evaluator import BaseMetric
+from torch import Tensor
+
+from hcl_mm.datasets.describe import check_indices
+from hcl_mm.errors import HclError, warn
+from hcl_mm.formats.classes import ClassesLike, as_classes
+from hcl_mm.functional import descendant_max
+from hcl_mm.hierarchy import HierarchyLike, LabelSpace, as_hierarchy
+from hcl_mm.models.binding import Binding, output_names
+
+
+class Batch(NamedTuple):
+    """``(N, outputs)`` scores, ``(N, C)`` closed booleans, and ``(N,)`` positions in the data set."""
+
+    scores: Tensor
+    truth: Tensor
+    indices: Tensor
+
+    def rows(self, which: slice) -> 'Batch':
+        """Some of the samples."""
+        return Batch(*(values[which] for values in self))
+
+
+class BatchMetric(BaseMetric):
+    """A subclass implements :meth:`add`, :meth:`take_state` and :meth:`compute_metrics`.
+
+    Args:
+        hierarchy: Score on this taxonomy, where otherwise the run's is used.
+        classes: The node of each output, in order, where the data set's names are missing or do not match.
+        activation: The head's, where no hook tells it.
+        prefix: Replaces the start of the keys.
+    """
+
+    def __init__(
+        self,
+        hierarchy: HierarchyLike | None = None,
+        classes: ClassesLike | None = None,
+        activation: str | None = None,
+        prefix: str | None = None,
+    ) -> None:
+        super().__init__(prefix=prefix)
+        self.hierarchy, self.classes, self.activation = hierarchy, classes, activation
+        self.binding: Binding | None = None
+        self._label_nodes = torch.zeros(0, dtype=torch.long)
+        self._last: Batch | None = None
+        self._seen = 0
+
+    @property
+    def space(self) -> LabelSpace:
+        """Where the outputs sit in the hierarchy."""
+        assert self.binding is not None
+        return self.binding.space
+
+    def add(self, batch: Batch) -> None:
+        """Count some samples."""
+        raise NotImplementedError
+
+    def take_state(self) -> Any:
+        """What this rank has counted, which is then forgotten. :meth:`compute_metrics` gets one from each rank."""
+        raise NotImplementedError
+
+    def bind(self, binding: Binding) -> None:
+        """Learn the head's classes and the hierarchy."""
+        if self.hierarchy is not None:
+            binding = replace(binding, hierarchy=as_hierarchy(self.hierarchy))
+        if self.classes is not None:
+            binding = replace(binding, classes=output_names(as_classes(self.classes), binding.classes) or ())
+        self.binding = binding
+        self._label_nodes = torch.tensor(binding.label_nodes(binding.space))
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        """Take a record a sample, or one record that holds a whole batch."""
+        first = data_samples[0]
+        is_whole = first['pred_score'].dim() == 2
+        scores = (first['pred_score'] if is_whole else torch.stack([s['pred_score'] for s in data_samples])).float()
+        if self.binding is None:
+            self.bind(self._own_binding(scores))
+        if scores.shape[1] != len(self.space.classes):
+            raise HclError(
+                f'The head has {scores.shape[1]} outputs for {len(self.space.classes)} classes. Fix num_classes.'
+            )
+        labels = (first['gt_score'] if is_whole else self._labels(data_samples)).to(scores.device)
+        if labels.shape[1] != len(self._label_nodes) or not ((labels >= 0) & (labels <= 1)).all():
+            raise HclError(
+                f'gt_score must hold {len(self._label_nodes)} values from 0 to 1. Check the evaluation data.'
+            )
+        truth = scores.new_zeros(len(scores), len(self.space.hierarchy))
+        truth.index_add_(1, self._label_nodes.to(scores.device), (labels >= 0.5).float())
+        indices = first['sample_idx'] if is_whole else torch.tensor([s.get('sample_idx', -1) for s in data_samples])
+        batch = Batch(scores, descendant_max(truth > 0, self.space.hierarchy), indices)
+        # The sampler may pad a rank with one repeated sample, at its end. So the last batch waits for the size.
+        if self._last is not None:
+            self.add(self._last)
+        self._last, self._seen = batch, self._seen + len(scores)
+
+    def evaluate(self, size: int) -> dict[str, float]:
+        """The metrics over the ``size`` samples of the data set, the same on every rank."""
+        rank, ranks = dist.get_dist_info()
+        seen = dist.all_gather_object(self._seen)
+        padding = 0 if sum(seen) == size else self._seen - len(range(rank, size, ranks))
+        if sum(seen) != size and set(seen) != {-(-size // ranks)}:
+            raise HclError(
+                f'The metric saw {sum(seen)} samples of {size}. Evaluate with DefaultSampler, and without drop_last.'
+            )
+        if self._last is not None and len(self._last.scores) > padding:
+            self.add(self._last.rows(slice(len(self._last.scores) - padding)))
+        self._last, self._seen = None, 0
+        state = self.take_state()
+        states = dist.gather_object(state) if ranks > 1 else [state]
+        results = [self.compute_metrics(states) if rank == 0 else None]
+        dist.broadcast_object_list(results)
+        return {f'{self.prefix}/{name}': value for name, value in (results[0] or {}).items()}
+
+    def _labels(self, samples: Sequence[dict]) -> Tensor:
+        if 'gt_score' in samples[0]:
+            return torch.stack([sample['gt_score'] for sample in samples])
+        if 'gt_label' not in samples[0]:
+            raise HclError('The evaluation data has no labels. Give it some, or use hcl-mm predict.')
+        labels = torch.zeros(len(samples), len(self._label_nodes))
+        for row, sample in zip(labels, samples):
+            indices = sample['gt_label'].long().tolist()
+            check_indices(indices, len(row), str(sample.get('img_path', 'A sample')))
+            row[indices] = 1
+        return labels
+
+    def _own_binding(self, scores: Tensor) -> Binding:
+        """With no hook: from the arguments, and from what MMEngine tells of the data set."""
+        about = self.dataset_meta or {}
+        source = self.hierarchy if self.hierarchy is not None else about.get('hierarchy')
+        hierarchy = None if source is None else as_hierarchy(source)
+        classes = output_names(
+            None if self.classes is None else as_classes(self.classes), about.get('classes'), hierarchy
+        )
+        if classes is None and hierarchy is not None and scores.shape[1] == len(hierarchy):
+            classes = hierarchy.names
+        if classes is None:
+            raise HclError(f'{type(self).__name__} does not know the class names. Give classes= to it or the data set.')
+        binding = Binding(classes, self.activation or 'sigmoid', hierarchy)
+        if self.activation is None and not binding.space.per_node:
+            activation = 'softmax' if (scores.sum(1) - 1).abs().max() < 0.01 else 'sigmoid'
+            warn(
+                f"{type(self).__name__} takes the head for a {activation}, by its scores' sums. Say so with activation=."
+            )
+            return replace(binding, activation=activation)
+        return binding

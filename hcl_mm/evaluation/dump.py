@@ -1,0 +1,63 @@
+"""Saving a test run's scores."""
+
+from typing import Any
+
+import numpy as np
+
+from hcl_mm.datasets.describe import own_data
+from hcl_mm.evaluation.base import Batch, BatchMetric
+from hcl_mm.formats.scores import Scores, write_scores
+from hcl_mm.registry import METRICS
+
+
+@METRICS.register_module()
+class DumpScores(BatchMetric):
+    """Keeps each sample's scores, and writes them for ``hcl-mm score``. It reports nothing.
+
+    Args:
+        path: A .csv file gets the ids and scores. An .npz file also gets the truth, the hierarchy and the activation.
+            None writes no file.
+
+    Attributes:
+        scores: After an evaluation, on the main rank: the scores, in the data set's order.
+        truth: The ``(N, C)`` closed labels beside them.
+    """
+
+    default_prefix = 'dump'
+
+    def __init__(self, path: str | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.path = path
+        self.scores: Scores | None = None
+        self.truth: np.ndarray | None = None
+
+    def add(self, batch: Batch) -> None:
+        self.results.append([values.cpu().numpy() for values in batch])
+
+    def take_state(self) -> list:
+        state, self.results = self.results, []  # type: ignore[has-type]
+        return state
+
+    def compute_metrics(self, results: list[list]) -> dict[str, float]:
+        """Put the ranks' samples in order, and write them."""
+        assert self.binding is not None
+        values, truth, indices = map(np.concatenate, zip(*(batch for state in results for batch in state)))
+        order = np.argsort(indices, kind='stable')
+        ids = self._ids(indices[order].tolist())
+        hierarchy = self.space.hierarchy if self.binding.hierarchy else None
+        self.scores, self.truth = (
+            Scores(str(self.path), ids, self.space.classes, values[order], self.space.activation),
+            truth[order],
+        )
+        if self.path is not None:
+            names = self.space.hierarchy.names
+            write_scores(self.path, self.scores, self.truth, names, hierarchy.to_dict() if hierarchy else None)
+        return {}
+
+    def _ids(self, indices: list[int]) -> list[str]:
+        dataset = self.binding.dataset if self.binding else None
+        if dataset is None or indices[0] < 0:
+            return list(map(str, range(len(indices))))
+        if data := own_data(dataset):
+            return [data.ids[index] for index in indices]
+        return [str(dataset.get_data_info(index).get('img_path', index)) for index in indices]

@@ -1,0 +1,72 @@
+"""mAP, AUC and micro AP, for MMEngine."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.logging import print_log
+
+from hcl_mm.errors import listing
+from hcl_mm.evaluation.base import Batch, BatchMetric
+from hcl_mm.functional import descendant_max, node_scores, ranking_metrics
+from hcl_mm.registry import METRICS
+
+Arrays = tuple[np.ndarray, np.ndarray]
+
+
+@METRICS.register_module()
+class RankingMetric(BatchMetric):
+    """``ranking/map``, ``ranking/auc`` and ``ranking/micro_ap``, exact under ties. It keeps 5 bytes a score.
+
+    Args:
+        coherent: Score every node of the hierarchy, each raised to its descendants' maximum. By default the head's own
+            outputs are scored as they are.
+        ignore: Classes that are not scored.
+        classwise: Also report ``ranking/ap/NAME`` and ``ranking/auc/NAME``.
+        **options: ``hierarchy``, ``classes``, ``activation`` and ``prefix``.
+
+    Attributes:
+        per_class: After an evaluation, on the main rank: each class's ``name``, ``positives``, ``ap`` and ``auc``.
+    """
+
+    default_prefix = 'ranking'
+
+    def __init__(
+        self, coherent: bool = False, ignore: Sequence[str] = (), classwise: bool = False, **options: Any
+    ) -> None:
+        super().__init__(**options)
+        self.coherent, self.ignore, self.classwise = coherent, ignore, classwise
+        self.per_class: list[dict[str, Any]] = []
+
+    def add(self, batch: Batch) -> None:
+        scores, columns = batch.scores, self._columns()
+        if self.coherent:
+            scores = descendant_max(node_scores(scores, self.space), self.space.hierarchy)
+        self.results.append((scores[:, columns].cpu().numpy(), batch.truth[:, columns].cpu().numpy()))
+
+    def take_state(self) -> list[Arrays]:
+        state, self.results = self.results, []  # type: ignore[has-type]
+        return state
+
+    def compute_metrics(self, results: list[list[Arrays]]) -> dict[str, float]:
+        """Rank all the ranks' scores together."""
+        batches = [batch for state in results for batch in state]
+        ranking = ranking_metrics(*(torch.from_numpy(np.concatenate(side)) for side in zip(*batches)))
+        known = self.space.node_names
+        self.per_class = ranking.records([known[column] for column in self._columns().tolist()])
+        metrics = ranking.summary()
+        for key in ('ap', 'auc'):
+            if undefined := [record['name'] for record in self.per_class if record[key] is None]:
+                print_log(
+                    f'No {key.upper()} for {len(undefined)} classes, left out of its mean: {listing(undefined)}.',
+                    'current',
+                )
+            if self.classwise:
+                metrics |= {f'{key}/{r["name"]}': r[key] for r in self.per_class if r[key] is not None}
+        return metrics
+
+    def _columns(self) -> torch.Tensor:
+        kept = torch.ones(len(self.space.hierarchy), dtype=torch.bool)
+        kept[self.space.nodes_of(self.ignore, 'ignore')] = False
+        return kept[: None if self.coherent else len(self.space.classes)].nonzero()[:, 0]

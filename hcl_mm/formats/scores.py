@@ -1,0 +1,87 @@
+"""Predictions from any framework: a table with a column a class, or an .npz file."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hcl_mm.errors import HclError, listing, quote
+from hcl_mm.formats.atomic import write_csv
+from hcl_mm.formats.classes import check_unique
+from hcl_mm.formats.labels import ID_KEYS, read_label_table
+from hcl_mm.formats.npz import pick, read_arrays, samples_of, texts, write_arrays
+from hcl_mm.formats.paths import suffix_of
+from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.tables import read_table
+from hcl_mm.formats.taxonomy import Taxonomy
+
+
+@dataclass(frozen=True)
+class Scores:
+    """``values`` is ``(ids, classes)``. The head's ``activation`` and the ``taxonomy`` are there if the file has them."""
+
+    source: str
+    ids: list[str]
+    classes: tuple[str, ...]
+    values: np.ndarray
+    activation: str | None = None
+    taxonomy: Taxonomy | None = None
+
+
+def read_scores(path: str | Path) -> Scores:
+    """Read a table with an ``id`` column, or an .npz file with ``scores``, ``classes`` and ``ids``."""
+    if suffix_of(path) in ('.pkl', '.pickle', '.pth', '.pt'):
+        raise HclError(f'{path}: is a pickle, which could run code. Write scores with --out scores.npz or scores.csv.')
+    if suffix_of(path) == '.npz':
+        return _read_arrays(path)
+    table = read_table(path).with_header(ID_KEYS)
+    id_column = table.column(ID_KEYS)
+    if id_column is None and table.header[0]:
+        raise HclError(f'{path}: has no id column, only {listing(table.header)}. Head the samples\' names "id".')
+    columns = [c for c, name in enumerate(table.header) if c != (id_column or 0) and (name or c)]
+    if not columns or not all(table.header[column] for column in columns):
+        raise HclError(
+            f'{path}: a column of scores has no header. Name each after its class, and quote decimal commas.'
+        )
+    ids = [row[id_column or 0] for row in table.rows]
+    Samples(str(path), ids, [], lines=table.lines)  # checks the ids
+    return Scores(str(path), ids, tuple(table.header[column] for column in columns), table.numbers(columns))
+
+
+def read_truth(path: str | Path, known: Collection[str] = ()) -> Samples:
+    """Read a label table, or an .npz file with ``labels``; ``known`` names are never split."""
+    if suffix_of(path) != '.npz':
+        return read_label_table(path, known)
+    arrays = read_arrays(path)
+    labels = pick(arrays, 'labels', 'y', 'Y')
+    return samples_of(arrays, len(labels) if labels is not None and labels.ndim else 0, str(path))
+
+
+def write_scores(
+    path: str | Path, scores: Scores, truth: np.ndarray, truth_classes: Sequence[str], hierarchy: dict[str, Any] | None
+) -> None:
+    """Write a table of the scores, or for an .npz path also the truth, the hierarchy and the activation."""
+    if suffix_of(path) != '.npz':
+        write_csv(
+            path, [('id', *scores.classes), *((name, *row) for name, row in zip(scores.ids, scores.values.tolist()))]
+        )
+        return
+    arrays = dict(ids=scores.ids, classes=scores.classes, scores=scores.values, activation=scores.activation)
+    write_arrays(path, 'predictions', hierarchy, **arrays, labels=truth, label_classes=truth_classes)
+
+
+def _read_arrays(path: str | Path) -> Scores:
+    arrays = read_arrays(path)
+    values, names = arrays.get('scores'), arrays.get('classes')
+    if values is None or names is None or values.dtype.kind not in 'fiub' or values.shape[1:] != (names.size,):
+        raise HclError(
+            f'{path}: needs "scores", a row a sample, and "classes", a name a column; it has {listing(arrays)}.'
+        )
+    samples, classes = samples_of(arrays, len(values), str(path), labelled=False), tuple(texts(names))
+    check_unique(classes, str(path))
+    for row, column in np.argwhere(~np.isfinite(values))[:1]:
+        raise HclError(f'{samples.place(row)}: the score of {quote(classes[column])} is not finite. Mend the model.')
+    activation = str(arrays['activation']) if 'activation' in arrays else None
+    return Scores(str(path), samples.ids, classes, values, activation, samples.taxonomy)

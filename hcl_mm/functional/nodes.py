@@ -1,0 +1,129 @@
+"""From a head's outputs to values for every node."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hcl_mm.functional.plan import derived, plan_for, transposed
+from hcl_mm.functional.propagate import descendant_max, subtree_sum
+from hcl_mm.hierarchy import Hierarchy, LabelSpace
+
+_LOGIT_GAP = 600  # exp(-600) and its reciprocal both fit in float64
+_DAG_FLOOR = 1e-10  # the least 1 - p that a subtraction in float64 gives accurately enough for a gradient
+
+
+def node_logits(logits: Tensor, space: LabelSpace) -> Tensor:
+    """``(N, classes)`` logits to ``(N, C)`` values ``log(p / (1 - p))``.
+
+    Under softmax a node's probability is the sum over the classes at or below it; under sigmoid it is their maximum.
+    """
+    if space.activation == 'sigmoid':
+        return _maximum(logits, space, -torch.inf)
+    masses = _masses(logits)
+    inside = subtree_sum(widen(masses, space.hierarchy), space.hierarchy)
+    return (inside.log() - _outside(masses, inside, space).log()).to(logits.dtype)
+
+
+def node_log_probabilities(logits: Tensor, space: LabelSpace) -> Tensor:
+    """``(N, classes)`` softmax logits to the ``(N, C)`` logarithms of the nodes' probabilities."""
+    masses = _masses(logits)
+    inside = subtree_sum(widen(masses, space.hierarchy), space.hierarchy)
+    return (inside.log() - masses.sum(1, keepdim=True).log()).to(logits.dtype)
+
+
+def node_scores(scores: Tensor, space: LabelSpace) -> Tensor:
+    """``(N, classes)`` probabilities to ``(N, C)``. A head with a sigmoid for every node keeps its raw scores."""
+    if space.activation == 'sigmoid':
+        return _maximum(scores, space, -torch.inf)
+    summed = subtree_sum(widen(scores, space.hierarchy), space.hierarchy)
+    # Rounding could lift a sum above 1, or in a DAG above a parent's.
+    return descendant_max(summed.clamp(max=1), space.hierarchy)
+
+
+def own_scores(scores: Tensor, space: LabelSpace) -> Tensor | None:
+    """The ``own`` of :func:`decode`: None unless a softmax head has a class above another."""
+    if space.activation != 'softmax' or len(space.classes) == len(space.hierarchy.leaves):
+        return None
+    return widen(scores.clamp_min(torch.finfo(scores.dtype).tiny), space.hierarchy)
+
+
+def node_targets(targets: Tensor, space: LabelSpace) -> Tensor:
+    """``(N, classes)`` targets, hard or soft, to ``(N, C)`` targets that are closed under ancestors."""
+    targets = widen(targets, space.hierarchy)
+    if space.activation == 'sigmoid':
+        return descendant_max(targets, space.hierarchy)
+    return subtree_sum(targets, space.hierarchy).clamp_max_(1)
+
+
+def most_specific(marked: Tensor, hierarchy: Hierarchy) -> Tensor:
+    """Of ``(N, C)`` values that are closed under ancestors, what each node has beyond its children."""
+    plan = plan_for(hierarchy, marked)
+    below = marked.index_select(1, plan.edge_children)
+    return marked - torch.zeros_like(marked).scatter_reduce_(1, plan.edge_parents.expand_as(below), below, 'amax')
+
+
+def widen(values: Tensor, hierarchy: Hierarchy, fill: float = 0) -> Tensor:
+    """``(N, classes)`` to ``(N, C)``, with ``fill`` for the nodes that are no output."""
+    extra = len(hierarchy) - values.shape[1]
+    return torch.cat([transposed(values), values.new_full((extra, len(values)), fill)]).t() if extra else values
+
+
+def _maximum(values: Tensor, space: LabelSpace, fill: float) -> Tensor:
+    return values if space.per_node else descendant_max(widen(values, space.hierarchy, fill), space.hierarchy)
+
+
+def _masses(logits: Tensor) -> Tensor:
+    """Unnormalised softmax in float64, whose range makes plain sums as exact as sums in log space."""
+    return (logits - logits.detach().amax(1, keepdim=True)).clamp_min(-_LOGIT_GAP).double().exp()
+
+
+def _outside(masses: Tensor, inside: Tensor, space: LabelSpace) -> Tensor:
+    """The mass that is not under each node.
+
+    The total minus the inside would cancel for a confident node. In depth-first order a tree node's classes are one
+    span, so what is outside is the mass before it plus the mass after it.
+    """
+    _prepare_spans(space.hierarchy, len(space.classes), masses.device)
+    order, first, after, has_gaps = space.hierarchy._derived['spans', len(space.classes), masses.device]
+    ordered = masses.index_select(1, order)
+    least = masses.new_full((len(masses), 1), float(np.exp(-_LOGIT_GAP)))
+    before = torch.cat([least, ordered], 1).cumsum(1)
+    behind = torch.cat([least, ordered.flip(1)], 1).cumsum(1)
+    outside = before.index_select(1, first) + behind.index_select(1, after)
+    if has_gaps is None:
+        return outside
+    total = before[:, -1:]
+    return torch.where(has_gaps, torch.maximum(total - inside, total.detach() * _DAG_FLOOR), outside)
+
+
+@torch.compiler.assume_constant_result
+def _prepare_spans(hierarchy: Hierarchy, classes: int, device: torch.device) -> bool:
+    def make() -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+        visited: dict[int, None] = {}
+        pending = [node for node, own in enumerate(hierarchy.parents) if not own]
+        while pending:
+            if (node := pending.pop()) not in visited:
+                visited[node] = None
+                pending += hierarchy.children[node]
+        order = [node for node in visited if node < classes]
+        members = hierarchy.closure[order].tocsc()  # a column a node: the positions of its classes, ascending
+        members.sort_indices()
+        first, last = members.indices[members.indptr[:-1]], members.indices[members.indptr[1:] - 1]
+        has_gaps = last - first + 1 > np.diff(members.indptr)
+        indices = [torch.tensor(part, dtype=torch.long, device=device) for part in (order, first, classes - 1 - last)]
+        return indices[0], indices[1], indices[2], torch.tensor(has_gaps, device=device) if has_gaps.any() else None
+
+    derived(hierarchy, ('spans', classes, device), make)
+    return True
+
+
+def leaf_space(hierarchy: Hierarchy, device: torch.device) -> tuple[LabelSpace, Tensor]:
+    """A softmax over the leaves that keeps every node, and the position in ``hierarchy`` of each of its nodes."""
+
+    def make() -> tuple[LabelSpace, Tensor]:
+        order = np.argsort(hierarchy.heights > 0, kind='stable').tolist()
+        leaves_first = hierarchy.subset(order)
+        space = LabelSpace(leaves_first, leaves_first.names[: len(hierarchy.leaves)], 'softmax')
+        return space, torch.tensor(order, device=device)
+
+    return derived(hierarchy, ('leaf space', device), make)

@@ -1,0 +1,116 @@
+"""A hierarchy as index tensors on a device.
+
+Propagation works on *rows*: a ``(C, N)`` tensor with the nodes level by level. A level is then one slice, and moving a
+node's values to its parent moves contiguous memory, which is several times faster than gathering columns.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hcl_mm.errors import HclError
+from hcl_mm.hierarchy import Hierarchy
+
+T = TypeVar('T')
+
+
+class Step(NamedTuple):
+    """Rows ``start:stop`` and one parent row for each. A tree has a step a level; a DAG has more, for extra parents."""
+
+    start: int
+    stop: int
+    parents: Tensor
+
+
+class Level(NamedTuple):
+    """All the edges into one level, whose first row is ``start``."""
+
+    start: int
+    children: Tensor
+    parents: Tensor
+
+
+class Plan:
+    """The index tensors of one hierarchy on one device."""
+
+    def __init__(self, hierarchy: Hierarchy, device: torch.device) -> None:
+        def tensor(values: Any) -> Tensor:
+            return torch.tensor(np.asarray(values, np.int64), device=device)
+
+        fan_in = np.array([len(own) for own in hierarchy.parents])
+        order = np.lexsort((-fan_in, hierarchy.depths))  # so that the nodes with a k-th parent start their level
+        row = np.argsort(order)
+        self.order, self.row = tensor(order), tensor(row)
+        self.is_ordered = bool((order == np.arange(len(order))).all())
+        self.top_down, self.leaves = tensor(hierarchy.top_down), tensor(hierarchy.leaves)
+        self.depths, self.heights = tensor(hierarchy.depths), tensor(hierarchy.heights)
+        # The first parent, with C for the root; and each edge below the top level.
+        self.parent = tensor([own[0] if own else len(order) for own in hierarchy.parents])
+        self.edge_children = tensor(np.repeat(np.arange(len(order)), fan_in))
+        self.edge_parents = tensor([parent for own in hierarchy.parents for parent in own])
+        self.steps: list[Step] = []
+        self.levels: list[Level] = []
+        bounds = np.searchsorted(hierarchy.depths[order], np.arange(2, hierarchy.depth + 2)).tolist()
+        for start, stop in zip(bounds, bounds[1:]):
+            nodes, steps = order[start:stop].tolist(), []
+            while nodes := [node for node in nodes if len(hierarchy.parents[node]) > len(steps)]:
+                parents = row[[hierarchy.parents[node][len(steps)] for node in nodes]]
+                steps.append(Step(start, start + len(nodes), tensor(parents)))
+            self.steps += steps
+            children = tensor(np.concatenate([np.arange(step.start, step.stop) for step in steps]))
+            self.levels.append(Level(start, children, torch.cat([step.parents for step in steps])))
+
+    def to_rows(self, values: Tensor) -> Tensor:
+        """``(N, C)`` in class order to new rows."""
+        return transposed(values).index_select(0, self.order)
+
+    def from_rows(self, rows: Tensor, like_rows: bool = False) -> Tensor:
+        """Rows to ``(N, C)`` in class order. ``like_rows`` skips the copy, and gives a transposed view."""
+        rows = rows if self.is_ordered else rows.index_select(0, self.row)
+        return rows.t() if like_rows else transposed(rows)
+
+
+def transposed(values: Tensor) -> Tensor:
+    """``values.t().contiguous()``, through a four-dimensional copy, which is twice as fast on the CPU."""
+    if values.numel() < 1 << 16 or not values.is_contiguous():
+        return values.t().contiguous()
+    return values[None, :, :, None].contiguous(memory_format=torch.channels_last)[0, :, :, 0].t()
+
+
+def derived(hierarchy: Hierarchy, key: tuple, make: Callable[[], T]) -> T:
+    """What ``make`` gives, made once for this hierarchy and key."""
+    if key not in hierarchy._derived:
+        hierarchy._derived[key] = make()
+    return hierarchy._derived[key]
+
+
+@torch.compiler.assume_constant_result
+def _prepare(hierarchy: Hierarchy, device: torch.device) -> bool:
+    with torch.inference_mode(False):
+        derived(hierarchy, ('plan', device), lambda: Plan(hierarchy, device))
+    return True
+
+
+def plan_for(hierarchy: Hierarchy, values: Tensor) -> Plan:
+    """The plan on the device of ``values``."""
+    _prepare(hierarchy, values.device)
+    return hierarchy._derived['plan', values.device]
+
+
+def check_columns(values: Tensor, hierarchy: Hierarchy) -> None:
+    """Refuse a tensor that is not ``(N, C)``."""
+    if values.dim() != 2 or values.shape[1] != len(hierarchy):
+        raise HclError(
+            f'Got a tensor of shape {tuple(values.shape)} for the {len(hierarchy)} nodes of {hierarchy.source}. '
+            'Give a row a sample and a column a node, in the order of hierarchy.names.'
+        )
+
+
+def require_tree(hierarchy: Hierarchy, what: str) -> None:
+    """Refuse a DAG, for a method that is defined on trees alone."""
+    if not hierarchy.is_tree:
+        name = next(name for name, own in zip(hierarchy.names, hierarchy.parents) if len(own) > 1)
+        raise HclError(f'{what} needs a tree, but in {hierarchy.source} {name!r} has several parents. Use another.')

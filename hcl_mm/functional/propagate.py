@@ -1,0 +1,148 @@
+"""Maxima and sums along a hierarchy, level by level, in O(batch x edges)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hcl_mm.functional.plan import Plan, check_columns, derived, plan_for
+from hcl_mm.hierarchy import Hierarchy
+
+
+def ancestor_max(losses: Tensor, hierarchy: Hierarchy) -> Tensor:
+    """Each node's maximum over itself and all its ancestors: the paper's constrained loss ``l_h``.
+
+    The gradient goes to the node that holds the maximum. In a tie a node keeps its own.
+
+    Args:
+        losses: ``(N, C)``, in the order of ``hierarchy.names``.
+        hierarchy: A tree, forest or DAG.
+
+    Returns:
+        ``(N, C)``.
+
+    Example:
+        >>> chain = Hierarchy.from_paths(['a/b/c'])
+        >>> ancestor_max(torch.tensor([[5.0, 1.0, 7.0]]), chain)
+        tensor([[5., 5., 7.]])
+    """
+    check_columns(losses, hierarchy)
+    plan = plan_for(hierarchy, losses)
+    if losses.requires_grad:
+        return _AncestorMax.apply(losses, plan, False)
+    rows = plan.to_rows(losses)
+    for start, stop, parents in plan.steps:
+        rows[start:stop].clamp_min_(rows.index_select(0, parents))
+    return plan.from_rows(rows)
+
+
+def ancestor_max_sums(losses: Tensor, hierarchy: Hierarchy) -> Tensor:
+    """``ancestor_max(losses, hierarchy).sum(0)``, without laying out the ``(N, C)`` result."""
+    check_columns(losses, hierarchy)
+    return _AncestorMax.apply(losses, plan_for(hierarchy, losses), True)
+
+
+def descendant_max(values: Tensor, hierarchy: Hierarchy) -> Tensor:
+    """Each node's maximum over itself and all its descendants, ``(N, C)`` to ``(N, C)``; differentiable.
+
+    On scores this makes them coherent (no child above its parent), and on 0/1 labels it closes them under ancestors.
+    """
+    check_columns(values, hierarchy)
+    plan = plan_for(hierarchy, values)
+    own = plan.to_rows(values.detach())
+    best = own.clone() if values.requires_grad else own
+    width = best.shape[1]
+    for start, children, parents in reversed(plan.levels):
+        best[:start].scatter_reduce_(0, parents[:, None].expand(-1, width), best.index_select(0, children), 'amax')
+    if not values.requires_grad:
+        return plan.from_rows(best, like_rows=not values.is_contiguous())
+    # A second pass carries up the row that holds each maximum. The least row wins a tie, so a node keeps its own.
+    last = len(best) - 1
+    holder = torch.arange(len(best), device=best.device)[:, None].masked_fill(own < best, last)
+    for start, children, parents in reversed(plan.levels):
+        loses = best.index_select(0, children) < best.index_select(0, parents)
+        offered = holder.index_select(0, children).masked_fill_(loses, last)
+        holder[:start].scatter_reduce_(0, parents[:, None].expand(-1, width), offered, 'amin')
+    return values.gather(1, plan.from_rows(plan.order[holder]))
+
+
+def subtree_sum(values: Tensor, hierarchy: Hierarchy) -> Tensor:
+    """Each node's sum over itself and its descendants, each counted once; ``(N, C)`` to ``(N, C)``."""
+    return _Sum.apply(values, hierarchy, True)
+
+
+def path_sum(values: Tensor, hierarchy: Hierarchy) -> Tensor:
+    """Each node's sum over itself and its ancestors, each counted once; ``(N, C)`` to ``(N, C)``."""
+    return _Sum.apply(values, hierarchy, False)
+
+
+def ancestor_pairs(hierarchy: Hierarchy, device: torch.device) -> Tensor:
+    """``(2, pairs)``: each node beside each of its ancestors and itself, sorted."""
+    _prepare_pairs(hierarchy, device)
+    return hierarchy._derived['pairs', device]
+
+
+@torch.compiler.assume_constant_result
+def _prepare_pairs(hierarchy: Hierarchy, device: torch.device) -> bool:
+    def make() -> Tensor:
+        return torch.stack([torch.tensor(side, dtype=torch.long) for side in hierarchy.closure.nonzero()]).to(device)
+
+    derived(hierarchy, ('pairs', device), make)
+    return True
+
+
+class _AncestorMax(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, losses: Tensor, plan: Plan, summed: bool) -> Tensor:
+        rows = plan.to_rows(losses)
+        inherited = []
+        for start, stop, parents in plan.steps:
+            above = rows.index_select(0, parents)
+            # 1 where the parent's is larger. A mask of floats multiplies twice as fast as one of booleans.
+            inherited.append(above.clone().gt_(rows[start:stop]))
+            rows[start:stop].clamp_min_(above)
+        ctx.save_for_backward(*inherited)
+        ctx.plan, ctx.summed, ctx.batch, ctx.like_rows = plan, summed, len(losses), not losses.is_contiguous()
+        return rows.sum(1).index_select(0, plan.row) if summed else plan.from_rows(rows).clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        plan = ctx.plan
+        if ctx.summed:
+            rows = gradient.index_select(0, plan.order)[:, None].expand(-1, ctx.batch).contiguous()
+        else:
+            rows = plan.to_rows(gradient)
+        for (start, stop, parents), inherited in zip(plan.steps[::-1], ctx.saved_tensors[::-1]):
+            moved = rows[start:stop] * inherited
+            rows[start:stop].sub_(moved)
+            rows.scatter_add_(0, parents[:, None].expand_as(moved), moved)
+        return plan.from_rows(rows, ctx.like_rows), None, None
+
+
+class _Sum(torch.autograd.Function):
+    """The sum upward and the sum downward are each other's gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, hierarchy: Hierarchy, upward: bool) -> Tensor:
+        ctx.hierarchy, ctx.upward = hierarchy, upward
+        return _sum(values, hierarchy, upward)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _sum(gradient, ctx.hierarchy, not ctx.upward), None, None
+
+
+def _sum(values: Tensor, hierarchy: Hierarchy, upward: bool) -> Tensor:
+    plan = plan_for(hierarchy, values)
+    if len(plan.steps) > len(plan.levels):  # in a DAG, adding along edges would count a node once for each way
+        nodes, ancestors = ancestor_pairs(hierarchy, values.device)
+        source, target = (nodes, ancestors) if upward else (ancestors, nodes)
+        rows = values.t().contiguous()
+        return torch.zeros_like(rows).index_add_(0, target, rows.index_select(0, source)).t()
+    rows = plan.to_rows(values)
+    for start, stop, parents in plan.steps[:: -1 if upward else 1]:
+        if upward:
+            rows[:start].scatter_add_(0, parents[:, None].expand(-1, rows.shape[1]), rows[start:stop])
+        else:
+            rows[start:stop].add_(rows.index_select(0, parents))
+    return plan.from_rows(rows, like_rows=True)

@@ -1,0 +1,97 @@
+"""Average precision and ROC AUC, exact under ties."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hcl_mm.errors import HclError
+from hcl_mm.functional.elementwise import at_least_float32
+from hcl_mm.functional.metrics import check_scores
+from hcl_mm.functional.plan import transposed
+
+_BLOCK = 1 << 21  # scores a pass
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Results in percent. AP is NaN for a class with no positive, and AUC also for one with no negative.
+
+    Attributes:
+        ap: ``(C,)``.
+        auc: ``(C,)``.
+        positives: ``(C,)`` counts.
+        micro_ap: The AP of all scores pooled, which the literature calls AU(PRC).
+    """
+
+    ap: Tensor
+    auc: Tensor
+    positives: Tensor
+    micro_ap: float
+
+    def summary(self) -> dict[str, float]:
+        """The means over the classes that define them, and how many classes do not."""
+        means = {'map': float(self.ap.nanmean()), 'auc': float(self.auc.nanmean()), 'micro_ap': self.micro_ap}
+        undefined = {'no_ap': int(self.ap.isnan().sum()), 'no_auc': int(self.auc.isnan().sum())}
+        return {name: value for name, value in means.items() if not np.isnan(value)} | undefined
+
+    def records(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        """A record a class, with None for what is not defined."""
+        return [
+            {
+                'name': name,
+                'positives': count,
+                'ap': None if np.isnan(ap) else ap,
+                'auc': None if np.isnan(auc) else auc,
+            }
+            for name, count, ap, auc in zip(names, self.positives.tolist(), self.ap.tolist(), self.auc.tolist())
+        ]
+
+
+def ranking_metrics(scores: Tensor, truth: Tensor, micro: bool = True) -> Ranking:
+    """AP and AUC of each class, and micro AP. Equal scores form one threshold, as in scikit-learn.
+
+    Only the scores are sorted; each positive's rank is then found by binary search.
+
+    Args:
+        scores: ``(N, C)``.
+        truth: ``(N, C)`` 0/1.
+        micro: False saves the sort for micro AP, and leaves it NaN.
+    """
+    if scores.dim() != 2 or truth.shape != scores.shape or not scores.numel():
+        raise HclError(f'The truth is {tuple(truth.shape)} and the scores {tuple(scores.shape)}. Make both (N, C).')
+    check_scores(scores)
+    scores, truth = at_least_float32(scores.detach()), truth.bool()
+    width = max(1, _BLOCK // len(scores))
+    blocks = [
+        _by_row(transposed(block.contiguous()), transposed(true.contiguous()))
+        for block, true in zip(scores.split(width, 1), truth.split(width, 1))
+    ]
+    ap, auc, positives = (torch.cat(parts) for parts in zip(*blocks))
+    micro_ap = float(_by_row(scores.reshape(1, -1), truth.reshape(1, -1))[0]) if micro else float('nan')
+    return Ranking(ap, auc, positives, micro_ap)
+
+
+def _by_row(scores: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    size = scores.shape[1]
+    rows, columns = truth.nonzero(as_tuple=True)
+    count = torch.bincount(rows, minlength=len(scores))
+    slots = torch.arange(len(rows), device=rows.device) - (count.cumsum(0) - count)[rows]
+    positive = scores.new_full((len(scores), int(count.max())), torch.inf)  # padded, so that padding sorts last
+    positive[rows, slots] = scores[rows, columns]
+    positive, everything = _sorted(positive), _sorted(scores)
+    is_real = positive < torch.inf
+    below, positive_below = torch.searchsorted(everything, positive), torch.searchsorted(positive, positive)
+    precision = (count[:, None] - positive_below).double() / (size - below).clamp_min(1)
+    # Mann-Whitney: twice the positives' mid-ranks, less what they give each other.
+    twice_ranks = ((below + torch.searchsorted(everything, positive, right=True)) * is_real).sum(1)
+    auc = (twice_ranks - count * count).double() / (2 * count * (size - count))
+    return 100 * (precision * is_real).sum(1) / count, 100 * auc, count
+
+
+def _sorted(values: Tensor) -> Tensor:
+    """Rows sorted upward. On the CPU numpy's vectorised sort is about ten times faster than torch's."""
+    return torch.from_numpy(np.sort(values.numpy())) if values.device.type == 'cpu' else values.sort().values

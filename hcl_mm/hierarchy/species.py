@@ -1,0 +1,45 @@
+"""Placing species in a taxonomy from elsewhere."""
+
+from dataclasses import replace
+
+from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.taxonomy import Taxonomy
+from hcl_mm.hierarchy.hierarchy import Hierarchy
+
+
+def place_species(samples: Samples, outside: Hierarchy) -> Samples:
+    """Rename classes from ``supercategory/Genus species`` to their paths in ``outside``.
+
+    A species that ``outside`` lacks goes under its genus. If that is missing too, or is the name of several taxa in
+    the supercategory, the genus goes straight under the supercategory.
+    """
+    if samples.taxonomy is None or samples.classes is None:
+        raise HclError(f'{samples.source}: has both hierarchy= and taxonomy=. Keep one.')
+    paths: dict[str, list[tuple[str, ...]]] = {}
+    for node, label in enumerate(outside.labels):
+        paths.setdefault(label, []).append(outside.path(node))
+
+    def find(name: str, group: str) -> tuple[str, ...] | None:
+        found = [path for path in paths.get(name, []) if group in path or group not in paths]
+        return found[0] if len(found) == 1 else None
+
+    taxonomy, renamed, unplaced = Taxonomy(samples.source), {}, []
+    for name in samples.classes:
+        species, group = samples.taxonomy.labels[name], name.partition('/')[0]
+        genus = species.split()[0]
+        path = find(species, group)
+        if path is None:
+            above = find(genus, group)
+            if above is None:
+                above = (*(find(group, group) or (group,)), genus)
+                unplaced.append(species)
+            path = (*above, species)
+        renamed[name] = taxonomy.add_path(path)
+    if unplaced:
+        warn(
+            f'{outside.source} has no single genus for {len(unplaced)} of {len(renamed)} species, so theirs go straight '
+            f'under the supercategory: {listing(unplaced, 4)}.'
+        )
+    labels = [[renamed[name] for name in own] for own in samples.labels]
+    return replace(samples, labels=labels, classes=tuple(renamed.values()), taxonomy=taxonomy)

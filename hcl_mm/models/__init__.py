@@ -1,0 +1,40 @@
+"""Losses, heads and classifiers."""
+
+from hcl_mm import compat
+
+compat.require_stack()
+compat.import_models()
+
+from hcl_mm.models.baselines import (  # noqa: E402
+    ConditionalSoftmaxLoss,
+    HierarchicalCrossEntropyLoss,
+    MaxConstraintLoss,
+    SoftLabelLoss,
+    SoftmaxLoss,
+)
+from hcl_mm.models.binding import Binding  # noqa: E402
+from hcl_mm.models.elementwise import BCELoss, ClassBalancedLoss, DifficultyWeightedLoss, FocalLoss  # noqa: E402
+from hcl_mm.models.features import MLP, FeatureClassifier  # noqa: E402
+from hcl_mm.models.hcl import HierarchicalCurriculumLoss  # noqa: E402
+from hcl_mm.models.head import HierarchicalClsHead  # noqa: E402
+from hcl_mm.models.loss import BoundLoss  # noqa: E402
+from hcl_mm.models.multi_view import MultiViewClassifier  # noqa: E402
+
+__all__ = [
+    'MLP',
+    'BCELoss',
+    'Binding',
+    'BoundLoss',
+    'ClassBalancedLoss',
+    'ConditionalSoftmaxLoss',
+    'DifficultyWeightedLoss',
+    'FeatureClassifier',
+    'FocalLoss',
+    'HierarchicalClsHead',
+    'HierarchicalCrossEntropyLoss',
+    'HierarchicalCurriculumLoss',
+    'MaxConstraintLoss',
+    'MultiViewClassifier',
+    'SoftLabelLoss',
+    'SoftmaxLoss',
+]

@@ -1,0 +1,166 @@
+"""Classifying rows of features."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from mmengine.model import BaseDataPreprocessor, BaseModel, BaseModule
+from scipy import sparse
+from torch import Tensor, nn
+
+from hcl_mm.errors import HclError
+from hcl_mm.models.head import HierarchicalClsHead
+from hcl_mm.models.loss import build_module
+from hcl_mm.registry import MODELS
+
+_ACTIVATIONS = {'relu': nn.ReLU, 'gelu': nn.GELU}
+_NORMS = {None: nn.Identity, 'batch': nn.BatchNorm1d, 'layer': nn.LayerNorm}
+_FIT_ROWS = 4096
+
+
+class FeaturePreprocessor(BaseDataPreprocessor):
+    """Fills missing values with the training mean, and standardises. Sparse rows are filled, and not scaled."""
+
+    mean: Tensor
+    scale: Tensor
+    centre: Tensor
+
+    def __init__(self, in_channels: int, standardize: bool) -> None:
+        super().__init__()
+        self.standardize = standardize
+        self.register_buffer('mean', torch.zeros(in_channels))
+        self.register_buffer('scale', torch.ones(in_channels))
+        self.register_buffer('centre', torch.zeros(in_channels))
+
+    def fit(self, features: Any) -> None:
+        """Measure the training rows. Loading a checkpoint afterwards brings back the scaling that it was trained on."""
+        count, width = features.shape
+        if sparse.issparse(features):
+            missing = np.isnan(features.data)
+            known = count - np.bincount(features.indices[missing], minlength=width)
+            mean = np.bincount(features.indices[~missing], features.data[~missing], width) / np.maximum(known, 1)
+        else:
+            blocks = [features[start : start + _FIT_ROWS] for start in range(0, count, _FIT_ROWS)]
+            known = np.maximum(sum((~np.isnan(block)).sum(0) for block in blocks), 1)
+            mean = sum(np.nansum(block, 0, np.float64) for block in blocks) / known
+            spread = np.sqrt(sum(np.nansum(np.square(block - mean), 0) for block in blocks) / known)
+            if self.standardize:
+                self.centre.copy_(torch.from_numpy(mean))
+                self.scale.copy_(torch.from_numpy(np.where(spread > 1e-7 * np.abs(mean), spread, 1)))
+        self.mean.copy_(torch.from_numpy(mean))
+
+    def check(self, features: Any, source: str) -> None:
+        """Refuse sparse rows for a model that was trained on centred ones."""
+        if sparse.issparse(features) and self.centre.any():
+            raise HclError(
+                f'{source}: is sparse, but the model was trained on dense rows. Save this file as dense too.'
+            )
+
+    def forward(self, data: dict[str, Tensor], training: bool = False) -> dict[str, Tensor]:
+        """Move a batch to the device, and fill and scale its ``inputs``."""
+        if not isinstance(data, dict) or not isinstance(data.get('inputs'), Tensor):
+            raise HclError("Feature rows need collate_fn=dict(type='hcl_mm.tensor_batch') in each data loader.")
+        data = {name: value.to(self.mean.device, non_blocking=True) for name, value in data.items()}
+        rows = data['inputs']
+        if rows.shape[1] != len(self.mean):
+            raise HclError(
+                f'The rows have {rows.shape[1]} features, and the model takes {len(self.mean)}. Check the file.'
+            )
+        if rows.is_sparse:
+            columns, values = rows._indices()[1], rows._values()
+            values = torch.where(values.isnan(), self.mean[columns], values)
+            return data | {
+                'inputs': torch.sparse_coo_tensor(rows._indices(), values, rows.shape, check_invariants=False)
+            }
+        return data | {'inputs': (torch.where(rows.isnan(), self.mean, rows) - self.centre) / self.scale}
+
+
+class _FirstLayer(nn.Module):
+    """A linear layer whose weight has a row an input, so that a sparse batch reads only the rows that it needs."""
+
+    def __init__(self, in_channels: int, out_channels: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout, bound = dropout, in_channels**-0.5
+        self.weight = nn.Parameter(torch.empty(in_channels, out_channels).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(out_channels).uniform_(-bound, bound))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if not rows.is_sparse:
+            return torch.addmm(self.bias, F.dropout(rows, self.dropout, self.training), self.weight)
+        owners, columns = rows._indices()
+        starts = torch.searchsorted(owners, torch.arange(len(rows), device=owners.device))
+        values = F.dropout(rows._values(), self.dropout, self.training)
+        return F.embedding_bag(columns, self.weight, starts, mode='sum', per_sample_weights=values) + self.bias
+
+
+@MODELS.register_module()
+class MLP(BaseModule):
+    """A multi-layer perceptron over dense or sparse rows. The defaults are the HCL paper's network.
+
+    Args:
+        in_channels: The number of features.
+        hidden_channels: The width of each hidden layer. With none, the head is a linear model.
+        dropout: After each hidden layer.
+        input_dropout: On the features.
+        norm: ``'batch'``, ``'layer'`` or None.
+        activation: ``'relu'`` or ``'gelu'``.
+        init_cfg: As in MMEngine.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: Sequence[int] = (800,),
+        dropout: float = 0.25,
+        input_dropout: float = 0.0,
+        norm: str | None = None,
+        activation: str = 'relu',
+        init_cfg: dict | None = None,
+    ) -> None:
+        super().__init__(init_cfg)
+        if norm not in _NORMS or activation not in _ACTIVATIONS:
+            raise HclError("The MLP's norm must be 'batch', 'layer' or None, and its activation 'relu' or 'gelu'.")
+        if not isinstance(in_channels, int):
+            raise HclError("Only hcl-mm train and test fill in 'auto'. Give in_channels as a number.")
+        self.in_channels, self.input_dropout = in_channels, input_dropout
+        layers: list[nn.Module] = []
+        for before, width in zip([in_channels, *hidden_channels], hidden_channels):
+            linear = nn.Linear(before, width) if layers else _FirstLayer(before, width, input_dropout)
+            layers += [linear, _NORMS[norm](width), _ACTIVATIONS[activation](), nn.Dropout(dropout)]
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, rows: Tensor) -> tuple[Tensor]:
+        """``(N, in_channels)`` to a tuple of the last layer's ``(N, width)``."""
+        return (self.layers(rows) if self.layers else F.dropout(rows.to_dense(), self.input_dropout, self.training),)
+
+
+@MODELS.register_module()
+class FeatureClassifier(BaseModel):
+    """A backbone and a ``HierarchicalClsHead`` on batches of feature rows.
+
+    Args:
+        backbone: Such as ``hcl_mm.MLP``.
+        head: An ``hcl_mm.HierarchicalClsHead``.
+        standardize: Scale dense features to mean 0 and variance 1 on the training split.
+        init_cfg: As in MMEngine.
+    """
+
+    def __init__(self, backbone: dict, head: dict, standardize: bool = True, init_cfg: dict | None = None) -> None:
+        super().__init__(FeaturePreprocessor(backbone['in_channels'], standardize), init_cfg)
+        self.backbone, self.head = build_module(backbone), build_module(head)
+        if not isinstance(self.head, HierarchicalClsHead):
+            raise HclError("FeatureClassifier needs head=dict(type='hcl_mm.HierarchicalClsHead').")
+
+    def forward(
+        self, inputs: Tensor, targets: Tensor | None = None, indices: Tensor | None = None, mode: str = 'tensor'
+    ) -> Any:
+        """Logits, the loss, or for ``mode='predict'`` a list of one record that holds the whole batch."""
+        features = self.backbone(inputs)
+        if mode == 'loss':
+            return self.head.loss(features, targets)
+        logits = self.head(features)
+        if mode == 'predict':
+            return [{'pred_score': self.head.scores(logits), 'gt_score': targets, 'sample_idx': indices}]
+        return logits

@@ -1,0 +1,160 @@
+"""The hierarchical class-based curriculum loss."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import torch
+from mmpretrain.models import CrossEntropyLoss
+from torch import Tensor
+
+from hcl_mm.errors import HclError
+from hcl_mm.formats.classes import ClassesLike
+from hcl_mm.functional import ancestor_max, node_logits, node_targets
+from hcl_mm.functional.elementwise import at_least_float32, fork_with_matched_gradient
+from hcl_mm.functional.propagate import ancestor_max_sums
+from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace
+from hcl_mm.models.binding import Binding
+from hcl_mm.models.elementwise import BCELoss
+from hcl_mm.models.loss import BoundLoss, bind_inner, build_module, element_losses
+from hcl_mm.registry import MODELS
+
+HOOK_LINE = "custom_hooks = [dict(type='hcl_mm.CurriculumHook')]"
+
+
+@MODELS.register_module()
+class HierarchicalCurriculumLoss(BoundLoss):
+    """HCL (Goyal et al. 2021): over the selected nodes, the sum of the largest base loss on the way up from each.
+
+    On a head with one logit a leaf, or with ``head_loss``, each sample's gradient is scaled to the norm that the head's
+    own loss gives it, so the learning rate needs no change. The reported value is then the mean over nodes.
+
+    Args:
+        hierarchy: The taxonomy, unless the data set or the head has it.
+        activation: ``'sigmoid'`` or ``'softmax'``, as the head has it. The hook finds it out.
+        classes: The node of each output, in order, where the data set's names are missing or do not match.
+        base_loss: An element-wise loss on logits; BCE by default.
+        head_loss: The loss that the model had before, to which the handover goes. By default that is cross entropy for
+            a softmax head, and the base loss for a sigmoid head.
+        constraint: False leaves out the maximum over ancestors: the paper's HCL-CL.
+        curriculum: False trains all classes, and needs no hook: the paper's HCL-Hier.
+        **options: ``reduction`` and ``loss_weight``.
+
+    Attributes:
+        statistics: While the hook collects, ``(C + 2,)`` running sums: each node's loss, the samples, and ``e_h``.
+    """
+
+    def __init__(
+        self,
+        hierarchy: HierarchyLike | None = None,
+        activation: str | None = None,
+        classes: ClassesLike | None = None,
+        base_loss: dict | None = None,
+        head_loss: dict | None = None,
+        constraint: bool = True,
+        curriculum: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__(hierarchy, classes, activation, **options)
+        self.base_loss = BCELoss() if base_loss is None else build_module(base_loss)
+        self.head_loss = None if head_loss is None else build_module(head_loss)
+        self.constraint, self.curriculum = constraint, curriculum
+        self.closed = self.counts_errors = self.handed_over = False
+        # Plain attributes, not buffers: they must stay out of the state dict, EMA and DDP's broadcasts.
+        self.statistics: Tensor | None = None
+        self.node_weights: Tensor | None = None
+        self.blend: Tensor | None = None
+
+    def bind(self, binding: Binding) -> None:
+        if binding.hierarchy is None and self.constraint:
+            raise HclError(
+                "HierarchicalCurriculumLoss has no hierarchy. Give it hierarchy='taxonomy.csv', or set "
+                'constraint=False for a curriculum over flat classes.'
+            )
+        super().bind(binding)
+        space, self.closed = binding.space, binding.closed and binding.space.per_node
+        if self.head_loss is None and not space.per_node:
+            self.head_loss = CrossEntropyLoss() if space.activation == 'softmax' else copy.deepcopy(self.base_loss)
+        bind_inner(self.head_loss, replace(binding, closed=True))
+        names = space.node_names  # the base loss sees every node
+        hierarchy = Hierarchy(names, space.hierarchy.parents, space.hierarchy.labels, space.hierarchy.source)
+        labels = binding.label_classes or binding.classes
+        over_nodes = dict(classes=names, activation='sigmoid', hierarchy=hierarchy, label_classes=labels, closed=True)
+        bind_inner(self.base_loss, replace(binding, **over_nodes))  # type: ignore[arg-type]
+
+    def select(self, selected: Tensor, blend: float = 0.0) -> None:
+        """Set the ``(C,)`` booleans of the nodes to train, and the base loss's weight. The hook calls this."""
+        self.handed_over = blend >= 1
+        self.node_weights = selected.float()
+        self.blend = torch.full((), blend, device=selected.device) if blend else None
+
+    def forward(
+        self,
+        cls_score: Tensor,
+        label: Tensor,
+        weight: Tensor | None = None,
+        avg_factor: float | None = None,
+        reduction_override: str | None = None,
+    ) -> Tensor:
+        """As :meth:`Loss.forward`. With no reduction the result is ``(N, C)``, a column a node."""
+        if self.curriculum and self.node_weights is None:
+            raise HclError(
+                f'HierarchicalCurriculumLoss needs its hook to select classes. Add {HOOK_LINE} to the config, or set '
+                'curriculum=False.'
+            )
+        logits = at_least_float32(cls_score)
+        space, count = self.space_for(logits), avg_factor or len(logits)
+        targets = self.dense_targets(label, logits)
+        if self.head_loss is None:
+            return self.reduce(
+                self._terms(logits, targets, weight, space, reduction_override), count, reduction_override
+            )
+        if (reduction_override or self.reduction) == 'none':
+            raise HclError("HCL on this head is scaled to the head's own loss, so it needs reduction='mean' or 'sum'.")
+        label = label if label.dim() == 1 and space.activation == 'softmax' else targets
+        if self.handed_over:
+            return self.reduce(self.head_loss(logits, label, weight, avg_factor=1), count, reduction_override)
+        blend = logits.new_zeros(()) if self.blend is None else self.blend
+        own_logits, logits = fork_with_matched_gradient(logits, blend)
+        own = self.head_loss(own_logits, label, weight, avg_factor=1)
+        hcl = self._terms(logits, self._smoothed(targets), weight, space, 'sum').sum() / len(space.hierarchy)
+        both = own + hcl  # the fork blends their gradients
+        return self.reduce(both - both.detach() + torch.lerp(hcl, own, blend).detach(), count, reduction_override)
+
+    def _terms(
+        self, logits: Tensor, targets: Tensor, weight: Tensor | None, space: LabelSpace, reduction: str | None
+    ) -> Tensor:
+        """The selected nodes' losses, blended with the base loss: ``(N, C)``, or already summed over the samples."""
+        logits, targets = node_logits(logits, space), targets if self.closed else node_targets(targets, space)
+        losses = element_losses(self.base_loss, logits, targets)
+        if weight is not None:
+            losses = losses * (weight[:, None] if weight.dim() == 1 else weight)
+        if self.handed_over:
+            return losses
+        summed = (reduction or self.reduction) != 'none'
+        if self.constraint:
+            terms = (ancestor_max_sums if summed else ancestor_max)(losses, space.hierarchy)
+        else:
+            terms = losses.sum(0) if summed else losses
+        if self.statistics is not None and self.training:
+            self.statistics[:-2] += terms.detach() if summed else terms.detach().sum(0)
+            self.statistics[-2] += len(losses)
+            if self.counts_errors:
+                wrong = ((logits.detach() > 0) != (targets > 0.5)).float()
+                self.statistics[-1] += (ancestor_max(wrong, space.hierarchy) if self.constraint else wrong).sum()
+        if self.node_weights is not None:
+            terms = terms * self.node_weights
+        if self.blend is None or self.head_loss is not None:
+            return terms
+        return torch.lerp(terms, losses.sum(0) if summed else losses, self.blend.to(terms.dtype))
+
+    def _smoothed(self, targets: Tensor) -> Tensor:
+        """The targets that MMPretrain's ``LabelSmoothLoss`` would make, so that both losses pull to the same place."""
+        smooth = getattr(self.head_loss, 'label_smooth_val', 0)
+        if not smooth:
+            return targets
+        mode = getattr(self.head_loss, 'mode', 'original')
+        if mode == 'multi_label':
+            return torch.where(targets > 0, 1 - smooth, smooth).to(targets.dtype)
+        smooth = smooth / (1 + smooth) if mode == 'classy_vision' else smooth
+        return targets * (1 - smooth) + smooth / targets.shape[1]

@@ -1,0 +1,147 @@
+"""A head with one logit a node."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from mmpretrain.models import MultiLabelClsHead
+from mmpretrain.structures import DataSample
+from torch import Tensor, nn
+
+from hcl_mm.datasets.describe import own_data
+from hcl_mm.errors import HclError
+from hcl_mm.functional import descendant_max, node_scores
+from hcl_mm.functional.baselines import sibling_log_softmax
+from hcl_mm.functional.nodes import leaf_space
+from hcl_mm.functional.plan import plan_for
+from hcl_mm.functional.propagate import path_sum
+from hcl_mm.hierarchy import Hierarchy, HierarchyLike
+from hcl_mm.models.binding import Binding
+from hcl_mm.models.elementwise import BCELoss
+from hcl_mm.models.loss import build_module
+from hcl_mm.registry import MODELS
+
+
+@MODELS.register_module()
+class HierarchicalClsHead(MultiLabelClsHead):
+    """A linear head with one logit a node. It matches the data's labels to nodes by name, and adds their ancestors.
+
+    Args:
+        num_classes: The number of nodes; of classes, where there is no hierarchy.
+        in_channels: The width of the features.
+        loss: BCE by default.
+        hierarchy: The taxonomy, unless the data set or the loss has it.
+        coherent: Raise each score to its descendants' maximum, so that no child is above its parent. By default only
+            ``MaxConstraintLoss`` does.
+        prior_bias: Start each bias at its class's frequency in the training data.
+        thr: The score from which a node is a predicted label.
+        scoring: ``'sigmoid'``, ``'softmax'`` over the leaves, or ``'conditional'``. By default, what the loss trains.
+        init_cfg: As in MMEngine.
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        in_channels: int,
+        loss: dict | None = None,
+        hierarchy: HierarchyLike | None = None,
+        coherent: bool | None = None,
+        prior_bias: bool = False,
+        thr: float = 0.5,
+        scoring: str | None = None,
+        init_cfg: dict | None = None,
+    ) -> None:
+        if not isinstance(num_classes, int) or not isinstance(in_channels, int):
+            raise HclError("Only hcl-mm train and test fill in 'auto'. Give num_classes and in_channels as numbers.")
+        super().__init__(BCELoss() if loss is None else build_module(loss), thr=thr, init_cfg=init_cfg)
+        self.num_classes, self.hierarchy, self.prior_bias = num_classes, hierarchy, prior_bias
+        self.scoring = scoring or getattr(self.loss_module, 'scoring', 'sigmoid')
+        if self.scoring not in ('sigmoid', 'softmax', 'conditional'):
+            raise HclError(f"scoring={scoring!r} must be 'sigmoid', 'softmax' or 'conditional'.")
+        self.coherent = getattr(self.loss_module, 'coherent', False) if coherent is None else coherent
+        self.fc = nn.Linear(in_channels, num_classes)
+        self.nodes: Hierarchy | None = None
+        self._prior: Tensor | None = None
+        self._label_nodes: Tensor | None = None
+        self._closed = False
+
+    def bind(self, binding: Binding) -> None:
+        """Learn the hierarchy, and which node each of the training labels is."""
+        self.nodes = binding.space.hierarchy
+        nodes, data = binding.label_nodes(binding.space), own_data(binding.dataset)
+        is_identity = nodes == list(range(self.num_classes))
+        self._label_nodes = None if is_identity else torch.tensor(nodes)
+        is_closed = data is not None and getattr(binding.dataset, 'multi_label', True)
+        self._closed = is_identity and is_closed and data is not None and data.hierarchy == binding.hierarchy
+        if self.prior_bias and self.scoring == 'sigmoid':
+            counts = binding.data.labels.sum(axis=0)
+            self._prior = torch.from_numpy(np.log((counts + 0.5) / (len(binding.data) - counts + 0.5)))
+
+    def loss_binding(self, binding: Binding) -> Binding:
+        """The binding for the loss, which gets targets that are closed, and valid if the data set is ours."""
+        return replace(binding, closed=own_data(binding.dataset) is not None)
+
+    def init_weights(self) -> None:
+        """Initialise as the config says, and then set the prior bias."""
+        was_initialised = self.is_init
+        super().init_weights()
+        if self._prior is not None and not was_initialised:
+            self.fc.bias.data.copy_(self._prior)
+
+    def forward(self, feats: tuple[Tensor, ...]) -> Tensor:
+        """``(N, C)`` logits from the last of the features."""
+        return self.fc(feats[-1])
+
+    def loss(self, feats: tuple[Tensor, ...], data_samples: list[DataSample] | Tensor, **kwargs: Any) -> dict:
+        """The loss, from data samples or from a ``(N, classes)`` tensor of targets."""
+        logits, nodes = self(feats), self._nodes()
+        width = self.num_classes if self._label_nodes is None else len(self._label_nodes)
+        targets = data_samples if isinstance(data_samples, Tensor) else _targets(data_samples, width)
+        if self._label_nodes is not None:
+            self._label_nodes = self._label_nodes.to(targets.device)
+            targets = targets.new_zeros(logits.shape).index_add_(1, self._label_nodes, targets)
+        if not self._closed:
+            targets = descendant_max(targets, nodes)
+        return {'loss': self.loss_module(logits, targets, avg_factor=len(logits), **kwargs)}
+
+    def scores(self, logits: Tensor) -> Tensor:
+        """``(N, C)`` probabilities."""
+        logits, nodes = logits.float(), self._nodes()
+        if self.scoring == 'softmax':
+            space, order = leaf_space(nodes, logits.device)
+            summed = node_scores(logits.index_select(1, plan_for(nodes, logits).leaves).softmax(1), space)
+            return torch.empty_like(logits).index_copy_(1, order, summed)
+        if self.scoring == 'conditional':
+            return path_sum(sibling_log_softmax(logits, nodes), nodes).exp().contiguous()
+        return descendant_max(logits.sigmoid(), nodes) if self.coherent else logits.sigmoid()
+
+    def _get_predictions(self, cls_score: Tensor, data_samples: list[DataSample] | None) -> list[DataSample]:
+        return with_predictions(self, self.scores(cls_score), data_samples)
+
+    def _nodes(self) -> Hierarchy:
+        if self.nodes is None:
+            raise HclError("The head does not know its nodes. Add custom_hooks = [dict(type='hcl_mm.BindingHook')].")
+        return self.nodes
+
+
+def with_predictions(head: nn.Module, scores: Tensor, samples: list[DataSample] | None) -> list[DataSample]:
+    """Put the scores on the samples, with the labels that the head's own rule decides from them."""
+    samples = samples or [DataSample() for _ in scores]
+    thr, topk = (head.thr, head.topk) if isinstance(head, MultiLabelClsHead) else (None, 1)
+    for sample, score in zip(samples, scores):
+        sample.set_pred_score(score).set_pred_label(
+            score.topk(topk).indices if thr is None else torch.where(score >= thr)[0]
+        )
+    return samples
+
+
+def _targets(samples: list[DataSample], width: int) -> Tensor:
+    if 'gt_score' in samples[0]:
+        return torch.stack([sample.gt_score for sample in samples]).float()
+    labels = [sample.gt_label for sample in samples]
+    columns = torch.cat(labels).long()
+    rows = torch.arange(len(labels)).repeat_interleave(torch.tensor(list(map(len, labels)))).to(columns.device)
+    return torch.zeros(len(labels), width, device=columns.device).index_put_(
+        (rows, columns), columns.new_ones(()).float()
+    )

@@ -1,0 +1,8 @@
+"""The same as ``hcl-mm train``, with MMPretrain's flags."""
+
+import sys
+
+from hcl_mm.cli import main
+
+if __name__ == '__main__':
+    sys.exit(main(['train', *sys.argv[1:]]))
