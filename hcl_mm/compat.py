@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,8 @@ def import_models() -> None:
 def apply() -> None:
     """Apply the workarounds that change the stack itself."""
     require_stack()
+    # mmcv-lite warns, at every start, of a compiled operator that no classifier uses.
+    warnings.filterwarnings('ignore', 'Fail to import ``MultiScaleDeformableAttention``')
     allow_stock_checkpoints()
     resolve_packages_without_pkg_resources()
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from hcl_mm import compat
 from hcl_mm.errors import HclError
-from hcl_mm.formats.atomic import write_csv, write_json
+from hcl_mm.formats.atomic import write_json
+from hcl_mm.formats.per_class import write_per_class
 
 compat.require_stack()
 
@@ -111,6 +112,5 @@ def _write_results(runner: SafeRunner, metrics: Mapping[str, Any], loop: Any) ->
             m for m in getattr(loop and loop.evaluator, 'metrics', []) if isinstance(m, RankingMetric) and m.per_class
         ]
         if ranked:
-            records = ranked[0].per_class
-            write_csv(Path(runner.work_dir) / 'per_class.csv', [list(records[0]), *(list(r.values()) for r in records)])
+            write_per_class(Path(runner.work_dir) / 'per_class.csv', ranked[0].per_class)
     return flat

@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import os
 import sys
 import warnings
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hcl_mm import __version__
-from hcl_mm.cli import running
+from hcl_mm.cli import comparing, measuring, predicting, running, starting, taxonomies
 from hcl_mm.errors import HclError, HclWarning
 
 
@@ -20,7 +21,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument('--version', action='version', version=f'hcl-mm {__version__}')
     commands = parser.add_subparsers(dest='command', required=True, metavar='COMMAND')
-    for module in (running,):
+    for module in (starting, running, predicting, taxonomies, measuring, comparing):
         module.add_commands(commands)
     return parser
 
@@ -28,6 +29,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Bad input gives one message and the status 2; ``HCL_MM_DEBUG=1`` adds the traceback."""
     args = build_parser().parse_args(arguments)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a name that the terminal cannot show is escaped
+            stream.reconfigure(errors='backslashreplace')
     usual = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:

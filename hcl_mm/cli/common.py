@@ -79,3 +79,10 @@ def print_metrics(metrics: Mapping[str, Any], as_json: bool) -> None:
         print_json(metrics)
     elif metrics:
         print_table(['metric', 'value'], metrics.items())
+
+
+def positive(text: str) -> int:
+    """An argument that is a whole number from 1."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f'{text!r} is not a whole number from 1')
+    return int(text)

@@ -10,8 +10,12 @@ from hcl_mm.datasets.images import (
     VisualGenomeDataset,
 )
 from hcl_mm.datasets.transforms import ColorJitter, EachFrame, FlipViews, LoadImage, TenCrop
+from hcl_mm.datasets.video import LoadKeyframes, LoadRandomFrame, VideoKeyframeDataset
 
 __all__ = [
+    'LoadKeyframes',
+    'LoadRandomFrame',
+    'VideoKeyframeDataset',
     'ArffDataset',
     'CachedFeatureDataset',
     'CocoDataset',

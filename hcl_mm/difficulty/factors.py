@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hcl_mm.difficulty.concreteness import rate_words
-from hcl_mm.errors import HclError
+from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.hierarchy import Hierarchy
 
 PAPER_FACTORS = ('frequency', 'visual', 'semantic', 'cooccurrence')
@@ -98,6 +98,8 @@ def semantic_abstraction(inputs: FactorInputs) -> np.ndarray:
     ratings = rate_words(inputs.hierarchy.labels if inputs.hierarchy else inputs.names, inputs.norms)
     inputs.notes['word'] = [rating.matched for rating in ratings]
     inputs.notes['word_match'] = [rating.method for rating in ratings]
+    if unsure := [name for name, rating in zip(inputs.names, ratings) if rating.method in ('closest', 'neutral')]:
+        warn(f'{len(unsure)} class names are no known words, so their concreteness is a guess: {listing(unsure)}.')
     return np.array([rating.rating for rating in ratings]) / 5
 
 

@@ -57,7 +57,7 @@ class BindingHook(Hook):
         evaluates = isinstance(runner._val_loop, BaseLoop)
         self.binding = resolve(model, dataset, _metrics(runner.val_loop) if evaluates else [])
         if self.binding is not None and evaluates:
-            self._bind_metrics(runner, runner.val_loop)  # so that a mistake shows now, and not after an epoch
+            self._bind_metrics(runner.val_loop)  # so that a mistake shows now, and not after an epoch
         head, data = find_head(model), own_data(dataset)
         if isinstance(head, HierarchicalClsHead) and self.binding is not None:
             head.bind(self.binding)
@@ -187,10 +187,14 @@ class BindingHook(Hook):
                 raise HclError(
                     f'{data.source}: its features are not those that the model was trained on. Check the file.'
                 )
-        self._bind_metrics(runner, loop)
+        self._bind_metrics(loop)
 
-    def _bind_metrics(self, runner: Any, loop: Any) -> None:
+    def _bind_metrics(self, loop: Any) -> None:
         assert self.binding is not None
+        if getattr(loop.dataloader.dataset, 'skip_bad', False):
+            raise HclError(
+                'skip_bad is for training alone: evaluation never drops a clip. Remove it from this data set.'
+            )
         binding = for_dataset(self.binding, loop.dataloader.dataset)
         for metric in _metrics(loop):
             if metric.binding is None or metric.binding.classes != binding.classes or not self._is_training:

@@ -99,6 +99,13 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def most_specific(self) -> sparse.csr_array:
+        """Of labels that are closed among the classes, those with no label below them."""
+        if self.hierarchy is None:
+            return self.labels
+        nodes = self.hierarchy.indices(self.classes)
+        return _most_specific(self.labels, self.hierarchy.closure[nodes][:, nodes])
+
     def take(self, rows: Sequence[int] | np.ndarray) -> 'Labelled':
         """The given samples."""
         rows = np.asarray(rows, np.int64)

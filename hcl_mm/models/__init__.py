@@ -2,7 +2,7 @@
 
 from hcl_mm import compat
 
-compat.require_stack()
+compat.apply()
 compat.import_models()
 
 from hcl_mm.models.baselines import (  # noqa: E402

@@ -1,0 +1,89 @@
+"""What is computed from a config's data before training: features, keyframes and class difficulty."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.config import Config
+
+from hcl_mm.datasets.describe import build_dataset, describe
+from hcl_mm.datasets.video import LoadFrames
+from hcl_mm.difficulty import DifficultyWeights, FeatureCache
+from hcl_mm.engine import DifficultyHook
+from hcl_mm.engine.binding import resolve
+from hcl_mm.engine.checkpoint import innermost
+from hcl_mm.engine.config import LOADERS, as_list, fill_auto, is_type
+from hcl_mm.errors import HclError
+from hcl_mm.formats.keyframe_cache import fill_cache
+from hcl_mm.formats.npz import write_arrays
+from hcl_mm.models.loss import build_module
+
+
+def extract_features(cfg: Config, extractor: Mapping[str, Any], out: str | Path | None = None) -> dict[str, Any]:
+    """Fill the feature cache for every split; with ``out``, also write each split there as an .npz file.
+
+    ``extractor`` changes the settings of the config's ``CachedFeatureDataset`` or ``DifficultyHook``.
+    """
+    done = {}
+    for split, config in _datasets(cfg):
+        if is_type(config, 'CachedFeatureDataset'):
+            config['extractor'] = settings = {**config.get('extractor', {}), **extractor}
+        else:
+            settings = {**_hook_options(cfg).get('extractor', {}), **extractor}
+        data, cache = describe(build_dataset(config)), FeatureCache(**settings)
+        if data.files is None:
+            raise HclError(f'{data.source}: has no images or clips to extract features from.')
+        blocks = [block if out else block[:0] for block in cache.read(data.files)]
+        done[split] = {'samples': len(data), 'features': blocks[0].shape[1], 'cache': str(cache.path)}
+        if out:
+            done[split]['file'] = str(path := Path(out) / f'{split}.npz')
+            arrays = dict(
+                features=np.concatenate(blocks), labels=data.labels.toarray(), classes=data.classes, ids=data.ids
+            )
+            write_arrays(path, 'features', data.hierarchy.to_dict() if data.hierarchy else None, **arrays)
+    return done
+
+
+def extract_keyframes(cfg: Config, workers: int) -> dict[str, Any]:
+    """Check every clip of every split, and fill the caches that their pipelines read. Bad clips are listed."""
+    clips: dict[Path, tuple[Any, dict[str, None]]] = {}
+    for _, config in _datasets(cfg):
+        if is_type(config, 'VideoKeyframeDataset'):
+            dataset = build_dataset(config | {'skip_bad': False, 'check_files': False})
+            for step in dataset.pipeline.transforms:
+                if isinstance(step, LoadFrames):
+                    clips.setdefault(step.cache.folder, (step.cache, {}))[1].update(dict.fromkeys(dataset.data.files))
+    if not clips:
+        raise HclError(f'{cfg.filename}: has no VideoKeyframeDataset whose pipeline loads frames. Give a video config.')
+    bad: dict[str, str] = {}
+    for cache, files in clips.values():
+        bad |= fill_cache(cache, list(files), workers, progress=True)
+    count = len({file for _, files in clips.values() for file in files})
+    return {'clips': count, 'bad': bad, 'caches': list(map(str, clips))}
+
+
+def measure_config(cfg: Config, options: Mapping[str, Any]) -> DifficultyWeights:
+    """The difficulty of the training split's classes; ``options`` change those of the config's ``DifficultyHook``."""
+    own = _hook_options(cfg)
+    hook = DifficultyHook(
+        **{**own, **options, 'extractor': {**own.get('extractor', {}), **options.get('extractor', {})}}
+    )
+    if not cfg.get('train_dataloader') or not cfg.get('model'):
+        raise HclError(f'{cfg.filename}: needs a model and a train_dataloader. Give a whole training config.')
+    fill_auto(cfg, 'train_dataloader')
+    binding = resolve(build_module(cfg.model), build_dataset(cfg.train_dataloader.dataset), [])
+    if binding is None:
+        raise HclError(f'{cfg.filename}: its training data has no class names. Give the data set classes=[...].')
+    return hook.measure(binding)
+
+
+def _datasets(cfg: Config) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name in LOADERS:
+        if cfg.get(name):
+            yield name.partition('_')[0], dict(innermost(cfg[name].dataset))
+
+
+def _hook_options(cfg: Config) -> dict[str, Any]:
+    hook = next((hook for hook in as_list(cfg.get('custom_hooks')) if is_type(hook, 'DifficultyHook')), {})
+    return {key: value for key, value in hook.items() if key not in ('type', 'priority')}

@@ -1,0 +1,98 @@
+"""Scoring predictions from any framework. It needs no OpenMMLab."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.scores import Scores, read_scores, read_truth
+from hcl_mm.functional import descendant_max, node_scores, ranking_metrics
+from hcl_mm.functional.metrics import MetricOptions, MetricSums
+from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace, as_hierarchy
+from hcl_mm.hierarchy.labelled import Labelled
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The flat ``metrics``, under the keys that training reports, and ``per_class`` AP and AUC."""
+
+    metrics: dict[str, float]
+    per_class: list[dict[str, Any]]
+
+
+def score(
+    truth: str | Path,
+    scores: str | Path,
+    hierarchy: HierarchyLike | None = None,
+    activation: str | None = None,
+    ignore: Sequence[str] = (),
+    coherent: bool = False,
+    logits: bool = False,
+    **options: Any,
+) -> Scored:
+    """Match rows by id and columns by name, and compute every metric.
+
+    Args:
+        truth: A label table or an .npz file.
+        scores: A table with a column a class, or an .npz file.
+        hierarchy: The taxonomy, unless an .npz file holds it. Without one there are only ranking metrics.
+        activation: Where inner nodes have no column: ``'softmax'`` adds up their leaves, ``'sigmoid'`` takes the largest.
+        ignore: Nodes that are not scored.
+        coherent: Take the ranking metrics over all nodes, each raised to its descendants' maximum, as AU(PRC) is.
+        logits: Apply the activation to the scores first.
+        **options: ``topk``, ``thr``, ``decoders`` and ``confidence``.
+    """
+    predicted = read_scores(scores)
+    if hierarchy is None and predicted.taxonomy is not None:
+        hierarchy = Hierarchy.from_taxonomy(predicted.taxonomy)
+    tree = Hierarchy(predicted.classes, [()] * len(predicted.classes), source=f'the columns of {scores}')
+    tree = tree if hierarchy is None else as_hierarchy(hierarchy)
+    labels = read_truth(truth, {*tree.names, *tree.labels})
+    values = torch.from_numpy(predicted.values[_rows(labels, predicted)].astype(np.float64))
+    space = LabelSpace.fit(tree, predicted.classes, 'sigmoid', f'{scores}, header')
+    activation = activation or predicted.activation or _activation(values, space, logits, str(scores))
+    space = LabelSpace(space.hierarchy, space.classes, activation)
+    if logits:
+        values = values.softmax(1) if activation == 'softmax' else values.sigmoid()
+    elif hierarchy is not None and (values.min() < 0 or values.max() > 1 + 1e-4):
+        raise HclError(f'{scores}: has scores outside 0 to 1. Give probabilities, or add --logits.')
+    labels.taxonomy = None
+    closed = Labelled.from_samples(labels, tree, space.hierarchy.names).labels
+    true, metrics = torch.from_numpy(closed.toarray()), {}
+    if hierarchy is not None:
+        sums = MetricSums(space.hierarchy, MetricOptions(ignore=ignore, **options))
+        sums.add_outputs(values, true, space)
+        metrics = {f'hier/{name}': value for name, value in sums.result().items()}
+    ranked = descendant_max(node_scores(values, space), space.hierarchy) if coherent else values
+    ignored = set(space.nodes_of(ignore, 'ignore'))
+    columns = [column for column in range(ranked.shape[1]) if column not in ignored]
+    ranking = ranking_metrics(ranked[:, columns], true[:, columns])
+    names = space.node_names
+    metrics |= {f'ranking/{name}': value for name, value in ranking.summary().items()}
+    return Scored(metrics, ranking.records([names[column] for column in columns]))
+
+
+def _rows(labels: Samples, predicted: Scores) -> list[int]:
+    """The row of the scores for each row of the truth."""
+    row, known = {name: index for index, name in enumerate(predicted.ids)}, set(labels.ids)
+    if missing := [name for name in labels.ids if name not in row]:
+        raise HclError(f'{predicted.source}: has no row for the ids {listing(missing)} of {labels.source}. Add them.')
+    if extra := [name for name in predicted.ids if name not in known]:
+        raise HclError(f'{labels.source}: has no row for the ids {listing(extra)} of {predicted.source}. Add them.')
+    return [row[name] for name in labels.ids]
+
+
+def _activation(values: torch.Tensor, space: LabelSpace, logits: bool, source: str) -> str:
+    if space.per_node and (not logits or space.hierarchy.depth > 1):
+        return 'sigmoid'
+    if logits:
+        raise HclError(f'{source}: logits need --activation softmax or sigmoid. Say which the model has.')
+    activation = 'softmax' if (values.sum(1) - 1).abs().max() < 0.01 else 'sigmoid'
+    rule = 'sum of its leaves, as the rows add up to 1' if activation == 'softmax' else 'maximum of its leaves'
+    warn(f'{source}: a node with no column gets the {rule}. Choose with --activation softmax or sigmoid.')
+    return activation

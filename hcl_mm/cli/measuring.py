@@ -1,0 +1,123 @@
+"""``features``, ``keyframes``, ``difficulty`` and ``difficulty-report``."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from hcl_mm.cli.common import add_command, add_config, logs_aside, positive, print_json, print_table, read_config
+
+
+def add_commands(commands: Any) -> None:
+    """Add the four commands."""
+    extracting, measuring = add_command(commands, 'features', features), add_command(commands, 'difficulty', difficulty)
+    for parser in (extracting, measuring):
+        add_config(parser)
+        parser.add_argument('--model', help='the timm network that gives the features; resnet50.a1_in1k by default')
+        parser.add_argument('--size', type=positive, help='the side of its input; 224 by default')
+        parser.add_argument('--weights', help='its weights, hf://OWNER/MODEL or a file')
+    extracting.add_argument('-o', '--out', metavar='FOLDER', help='also write each split there as an .npz file')
+    measuring.add_argument('-o', '--out', required=True, help='the JSON file of weights to write')
+    measuring.add_argument(
+        '--factors', nargs='+', metavar='NAME', help='of frequency, visual, semantic and cooccurrence'
+    )
+    measuring.add_argument('--invert', nargs='+', metavar='NAME', help='factors to replace by 1 minus their value')
+    measuring.add_argument('--norms', help='the concreteness norms as txt or xlsx, or "wordnet" for an estimate')
+    measuring.add_argument('--cap', type=float, help='the largest weight, in medians; 10 by default')
+    measuring.add_argument('--raw', dest='normalize', action='store_const', const=False, help='do not scale to mean 1')
+
+    parser = add_command(commands, 'difficulty-report', difficulty_report)
+    parser.add_argument('weights', help='the file from hcl-mm difficulty')
+    parser.add_argument('-o', '--out', required=True, metavar='FOLDER', help='for index.html and the figures')
+    parser.add_argument('--results', nargs='+', default=[], metavar='CSV', help='per_class.csv of runs without weights')
+    parser.add_argument('--weighted', nargs='+', default=[], metavar='CSV', help='the same of runs with them')
+    parser.add_argument('--predict-from', nargs=2, metavar=('WEIGHTS', 'CSV'), help='predict AP by a fit on other data')
+
+    parser = add_command(commands, 'keyframes', keyframes)
+    add_config(parser)
+    parser.add_argument('--jobs', type=positive, default=os.cpu_count(), help='clips at once')
+
+
+def features(args: argparse.Namespace) -> None:
+    """Extract pretrained features of a config's images or clips into the cache."""
+    with logs_aside():
+        cfg = read_config(args)
+        from hcl_mm.apis.precomputing import extract_features
+
+        done = extract_features(cfg, _given(args, 'model', 'size', 'weights'), args.out)
+    if args.json:
+        print_json(done)
+    elif done:
+        print_table(['split', *next(iter(done.values()))], ([split, *own.values()] for split, own in done.items()))
+
+
+def keyframes(args: argparse.Namespace) -> int:
+    """Check a config's clips, and extract their frames into the cache."""
+    with logs_aside():
+        cfg = read_config(args)
+        from hcl_mm.apis.precomputing import extract_keyframes
+
+        done = extract_keyframes(cfg, args.jobs)
+    for problem in done['bad'].values():
+        print(f'bad clip: {problem}', file=sys.stderr)
+    if args.json:
+        print_json(done)
+    else:
+        print(f'{done["clips"] - len(done["bad"])} of {done["clips"]} clips are in {", ".join(done["caches"])}.')
+    return 1 if done['bad'] else 0
+
+
+def difficulty(args: argparse.Namespace) -> None:
+    """Measure how hard each class of a config's training data is."""
+    with logs_aside():
+        cfg = read_config(args)
+        from hcl_mm.apis.precomputing import measure_config
+
+        options = _given(args, 'factors', 'invert', 'norms', 'cap', 'normalize')
+        weights = measure_config(cfg, options | {'extractor': _given(args, 'model', 'size', 'weights')})
+    weights.to_file(args.out)
+    if args.json:
+        print_json(weights.to_dict())
+        return
+    hardest = sorted(weights.classes, key=lambda record: record['score'])[:15]
+    rows = ([own['name'], own['samples'], *own['factors'].values(), own['weight']] for own in hardest)
+    print_table(['class', 'samples', *hardest[0]['factors'], 'weight'], rows, 'The hardest classes')
+    print(f'Wrote the weights of {len(weights.classes)} classes to {args.out}.')
+
+
+def difficulty_report(args: argparse.Namespace) -> None:
+    """Write the class difficulty page, and predict each class's AP."""
+    from hcl_mm.difficulty import DifficultyWeights
+    from hcl_mm.difficulty.prediction import PerformanceModel
+    from hcl_mm.difficulty.report import write_difficulty_report
+    from hcl_mm.formats.per_class import mean_per_class, read_per_class
+
+    results, weighted = (mean_per_class(list(map(read_per_class, files))) for files in (args.results, args.weighted))
+    source = None
+    if args.predict_from:
+        ap = {record['name']: record['ap'] for record in read_per_class(args.predict_from[1])}
+        source = PerformanceModel(DifficultyWeights.from_file(args.predict_from[0]), ap)
+    found = write_difficulty_report(
+        Path(args.out), DifficultyWeights.from_file(args.weights), results, weighted, source
+    )
+    if args.json:
+        print_json(found)
+        return
+    if 'fit' in found:
+        print_table(
+            ['factor', 'Pearson with AP', 'Spearman'],
+            ([n, *own.values()] for n, own in found['fit']['factors'].items()),
+        )
+    for key, name in (('fit', 'Cross-validated'), ('transfer', 'Fitted on the other data')):
+        if key in found:
+            print(
+                '{}, AP is predicted within {error:.1f} points; by a constant, {constant_error:.1f}.'.format(
+                    name, **found[key]
+                )
+            )
+    print(f'The report is {Path(args.out) / "index.html"}')
+
+
+def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}

@@ -1,0 +1,133 @@
+"""``demo``, ``init``, ``attach`` and ``prepare``."""
+
+import argparse
+import shlex
+import statistics
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from hcl_mm import compat
+from hcl_mm.cli.common import add_command, logs_aside, positive, print_json, print_table
+
+_DEMO_METRICS = {
+    'hier/hit@1': 'the top node is true, %',
+    'hier/leaf_hit@1': 'the top digit is true, %',
+    'hier/leaf_dist': 'how far the top digit is from the truth; lower wins',
+    'hier/cons@3': 'parents rank above their children; 1 is best',
+    'hier/violations': 'children scored above their parent, %; lower wins',
+    'ranking/micro_ap': 'AU(PRC), %',
+}
+
+
+def add_commands(commands: Any) -> None:
+    """Add the four commands."""
+    add_command(commands, 'demo', demo).add_argument('--work-dir', default='work_dirs/demo', help='for the runs')
+
+    initializing = add_command(commands, 'init', init)
+    initializing.add_argument('--train', required=True, help='class folders, a label table, COCO JSON, ARFF or .npz')
+    initializing.add_argument('--val', help='the same for validation; by default a tenth of --train')
+    initializing.add_argument('--test', help='the same for testing')
+    initializing.add_argument('--hierarchy', help='the taxonomy, unless the data has one')
+    initializing.add_argument('--files', '--images', help="the folder with a table's images or clips")
+    initializing.add_argument('--classes', help='the class names, for labels that are given as indices')
+    initializing.add_argument('--weights', help='a pretrained ResNet-18: hf://OWNER/MODEL, a file, or none')
+    initializing.add_argument('--size', type=positive, help="the side of the network's input")
+    initializing.add_argument('--epochs', type=positive, help='the length of training')
+
+    attaching = add_command(commands, 'attach', attach)
+    attaching.add_argument('config', help='a config file, or mmpretrain::FOLDER/FILE')
+    attaching.add_argument('--hierarchy', required=True, help='the taxonomy')
+    attaching.add_argument('--classes', help='the node of each output in order, where names repeat or are missing')
+    for parser in (initializing, attaching):
+        parser.add_argument('-o', '--out', required=True, help='the config to write')
+        parser.add_argument('--force', action='store_true', help='replace it if it is there')
+
+    parser = add_command(commands, 'prepare', prepare)
+    parser.add_argument('names', nargs='*', metavar='NAME', help='what to download; none lists the names')
+    parser.add_argument('--mirror', metavar='URL', help='another address with the same benchmark files')
+
+
+def demo(args: argparse.Namespace) -> None:
+    """Train BCE and HCL on small digit images, and compare them."""
+    compat.require_stack()
+    print('Training BCE and HCL on the digits, three seeds each...', file=sys.stderr)
+    with logs_aside():
+        from hcl_mm.apis.demo import run_demo
+
+        results = run_demo(Path(args.work_dir))
+    if args.json:
+        print_json(results)
+        return
+
+    def cell(runs: list[dict[str, float]], metric: str) -> str:
+        values = [run[metric] for run in runs]
+        return f'{statistics.mean(values):.3f} ± {statistics.stdev(values):.3f}'
+
+    rows = [
+        [metric, *(cell(runs, metric) for runs in results.values()), text] for metric, text in _DEMO_METRICS.items()
+    ]
+    print_table(['metric', *results, ''], rows)
+    print('Mean ± standard deviation over 3 seeds, on the held-out half. The taxonomy is model-labelled.')
+    print(f'Which classes were selected when: {Path(args.work_dir) / "curriculum.png"}')
+
+
+def init(args: argparse.Namespace) -> None:
+    """Write a ready config for your own data."""
+    compat.require_stack()
+    with logs_aside():
+        from hcl_mm.apis.initializing import init_config
+
+        names = ('val', 'test', 'hierarchy', 'files', 'classes', 'size', 'epochs', 'force')
+        options = {name: getattr(args, name) for name in names}
+        options |= {} if args.weights is None else {'weights': None if args.weights == 'none' else args.weights}
+        found = init_config(args.train, args.out, **options)
+    splits = ', '.join(f'{count} for {split}' for split, count in found.samples.items())
+    tree = f'a hierarchy of {found.nodes} nodes' if found.nodes else 'no hierarchy, so HCL is not used'
+    _written(args, asdict(found), f'Found {found.kind} ({splits}), {found.classes} classes, and {tree}.')
+
+
+def attach(args: argparse.Namespace) -> None:
+    """Add HCL to an existing config."""
+    compat.require_stack()
+    with logs_aside():
+        from hcl_mm.apis.attaching import attach
+
+        space = attach(args.config, args.hierarchy, args.out, args.classes, args.force)
+    found = dict(
+        activation=space.activation, classes=len(space.classes), nodes=len(space.hierarchy), depth=space.hierarchy.depth
+    )
+    _written(
+        args,
+        found,
+        'Matched the {classes} classes of a {activation} head to {nodes} nodes, {depth} deep.'.format(**found),
+    )
+
+
+def prepare(args: argparse.Namespace) -> None:
+    """Download benchmark data, the concreteness norms or WordNet."""
+    from hcl_mm.formats import catalog, norms, wordnet
+
+    if not args.names:
+        names = [*catalog.CATALOG, 'concreteness', 'wordnet']
+        print_json(names) if args.json else print(*names, sep='\n')
+        return
+    ready = []
+    for name in args.names:
+        if name == 'concreteness':
+            print(norms.NORMS_LICENCE, file=sys.stderr)
+            ready.append(str(norms.download_norms()))
+        elif name == 'wordnet':
+            wordnet.load_wordnet()
+            ready.append('WordNet')
+        else:
+            ready += map(str, catalog.prepare(name.replace('-', '_'), args.mirror or catalog.ADDRESS))
+    print_json(ready) if args.json else print(*(f'Ready: {path}' for path in ready), sep='\n')
+
+
+def _written(args: argparse.Namespace, found: dict[str, Any], summary: str) -> None:
+    if args.json:
+        print_json({'config': args.out} | found)
+    else:
+        print(f'{summary}\nTrain it with: hcl-mm train {shlex.quote(args.out)}')

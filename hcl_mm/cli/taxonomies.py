@@ -1,0 +1,100 @@
+"""``hierarchy show`` and ``hierarchy from-wordnet``."""
+
+import argparse
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hcl_mm.cli.common import add_command, positive, print_json
+from hcl_mm.errors import HclError
+
+if TYPE_CHECKING:
+    from hcl_mm.hierarchy import Hierarchy
+
+
+def add_commands(commands: Any) -> None:
+    """Add ``hierarchy`` and its two commands."""
+    group = commands.add_parser('hierarchy', help='Show a taxonomy, or build one from WordNet.')
+    inner = group.add_subparsers(required=True, metavar='COMMAND')
+    parser = add_command(inner, 'show', show)
+    parser.add_argument('file', help='any supported taxonomy')
+    parser.add_argument('--depth', type=positive, help='draw only this many levels')
+    parser.add_argument('--lines', type=positive, default=200, help='draw at most this many lines')
+
+    parser = add_command(inner, 'from-wordnet', from_wordnet)
+    parser.add_argument('classes', help='a file of names or ImageNet ids, a folder of class folders, or "imagenet"')
+    parser.add_argument('-o', '--out', required=True, help='the CSV edge list to write')
+    parser.add_argument('--overrides', metavar='FILE', help='a synset for some of the classes')
+    parser.add_argument('--sense', action='append', default=[], metavar='NAME=SYNSET', help='one such override')
+
+
+def show(args: argparse.Namespace) -> None:
+    """Check a taxonomy, and draw it."""
+    from hcl_mm.hierarchy import Hierarchy
+
+    hierarchy = Hierarchy.from_file(args.file)
+    if args.json:
+        print_json(_facts(hierarchy) | {'names': hierarchy.names})
+        return
+    drawn: set[int] = set()
+    lines = 0
+    pending = [(node, '', '') for node, parents in enumerate(hierarchy.parents) if not parents][::-1]
+    while pending and lines < args.lines:
+        node, branch, margin = pending.pop()
+        children = hierarchy.children[node]
+        stops = children and (node in drawn or len(margin) // 4 + 1 == args.depth)
+        print(branch + hierarchy.labels[node] + ((' (as above)' if node in drawn else ' ...') if stops else ''))
+        drawn.add(node)
+        lines += 1
+        for position, child in enumerate(() if stops else reversed(children)):
+            pending.append(
+                (child, margin + ('├── ' if position else '└── '), margin + ('│   ' if position else '    '))
+            )
+    print(*['... (--lines draws more)'] * bool(pending), _summary(hierarchy), sep='\n')
+
+
+def from_wordnet(args: argparse.Namespace) -> None:
+    """Build a taxonomy from class names or ImageNet ids."""
+    from hcl_mm.formats.classes import read_classes
+    from hcl_mm.hierarchy import from_wordnet as builder
+    from hcl_mm.hierarchy.imagenet import as_imagenet_ids
+
+    if Path(args.out).suffix.lower() not in ('.csv', '.txt'):
+        raise HclError(f'{args.out}: the taxonomy is a CSV edge list. End its name in .csv.')
+    source = Path(args.classes)
+    if args.classes == 'imagenet' and not source.is_file():
+        names = builder.imagenet_ids()
+    elif source.is_dir():
+        names = tuple(sorted(path.name for path in source.iterdir() if path.is_dir() and path.name[0] != '.'))
+    else:
+        listed = read_classes(source, unique=False)
+        names = as_imagenet_ids(listed) or read_classes(source)
+    overrides = builder.read_overrides(args.overrides) if args.overrides else {}
+    for sense in args.sense:
+        if '=' not in sense:
+            raise HclError(f'--sense {sense}: write it as NAME=SYNSET, such as seal=seal.n.09.')
+        overrides[sense.rpartition('=')[0]] = sense.rpartition('=')[2]
+    hierarchy, senses = builder.from_wordnet(names, overrides)
+    hierarchy.to_file(args.out)
+    if args.json:
+        print_json(_facts(hierarchy) | {'senses': list(map(asdict, senses))})
+        return
+    doubtful = [sense for sense in senses if sense.doubtful]
+    for sense in doubtful:
+        print(f'{sense.name}: {sense.synset or "not in WordNet"}, {sense.definition[:90]}')
+        print(
+            *(f'    or {synset}, {definition[:80]}\n' for synset, definition in sense.alternatives[:2]), sep='', end=''
+        )
+    if doubtful:
+        print(f'These {len(doubtful)} senses are doubtful. Correct one with --sense NAME=SYNSET.', file=sys.stderr)
+    print(f'Wrote {args.out}: {_summary(hierarchy)}')
+
+
+def _facts(hierarchy: 'Hierarchy') -> dict[str, Any]:
+    return dict(nodes=len(hierarchy), leaves=len(hierarchy.leaves), depth=hierarchy.depth, is_tree=hierarchy.is_tree)
+
+
+def _summary(hierarchy: 'Hierarchy') -> str:
+    kind = 'a tree' if hierarchy.is_tree else 'a DAG'
+    return '{nodes} nodes, {leaves} leaves, depth {depth}, {kind}'.format(**_facts(hierarchy), kind=kind)

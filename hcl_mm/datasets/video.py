@@ -1,0 +1,164 @@
+"""Labelled clips, and the transforms that load their frames."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmcv.transforms import BaseTransform
+
+from hcl_mm.datasets.base import FileDataset
+from hcl_mm.datasets.transforms import Results, with_image
+from hcl_mm.errors import HclError, warn
+from hcl_mm.formats import paths
+from hcl_mm.formats.files import find_files, read_class_folders
+from hcl_mm.formats.images import IMAGE_SUFFIXES
+from hcl_mm.formats.keyframe_cache import KeyframeCache
+from hcl_mm.formats.label_lists import read_index_list, read_label_matrix
+from hcl_mm.formats.labels import FILE_KEYS, read_label_table
+from hcl_mm.formats.paths import locate, suffix_of
+from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.video import VIDEO_SUFFIXES, ClipError, check_clip
+from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.registry import DATASETS, TRANSFORMS
+
+_LAYOUTS = ('table', 'list', 'frame_list', 'matrix', 'folders', 'frame_folders')
+
+
+@DATASETS.register_module()
+class VideoKeyframeDataset(FileDataset):
+    """Video files or folders of frames. It also takes the arguments of :class:`~hcl_mm.datasets.base.FileDataset`.
+
+    Args:
+        data_root: The folder with the clips; by default that of ``ann_file``.
+        ann_file: The labels. Without it, each clip's folder is its class.
+        layout: ``'table'``, as for images; ``'list'``, MMAction2's ``clip index ...``; ``'frame_list'``, its
+            ``folder frames index ...``; ``'matrix'``, a list of clips beside ``matrix``; ``'folders'`` of video files a
+            class; or ``'frame_folders'``, folders of frames in a folder a class. By default a .txt or .list file is a
+            list, and any other is a table.
+        matrix: A file with a 0/1 row for each line of ``ann_file``, and a column for each of ``classes``.
+        skip_bad: In training, leave out each clip that cannot be read, name it and count it, instead of stopping.
+        check_files: Whether a missing clip stops the run now, or only when it is read.
+    """
+
+    def __init__(
+        self,
+        data_root: str | None = None,
+        ann_file: str | None = None,
+        layout: str | None = None,
+        matrix: str | None = None,
+        skip_bad: bool = False,
+        check_files: bool = True,
+        **options: Any,
+    ) -> None:
+        is_list = ann_file is not None and suffix_of(ann_file) in ('.txt', '.list', '')
+        self.layout = layout or ('matrix' if matrix else 'list' if is_list else 'table' if ann_file else 'folders')
+        if (
+            self.layout not in _LAYOUTS
+            or self.layout.endswith('folders') != (ann_file is None)
+            or not (data_root or ann_file)
+        ):
+            raise HclError(
+                f'VideoKeyframeDataset needs data_root or ann_file, and a layout that fits them: {_LAYOUTS}.'
+            )
+        self.annotations, self.matrix, self.skip_bad = ann_file or '', matrix, skip_bad
+        self.folder = data_root or locate(self.annotations).parent
+        options.setdefault('multi_label', ann_file is not None)
+        self.missing_ok, self._left_out = skip_bad or not check_files, 0
+        super().__init__(**options)
+        self._failed = torch.zeros(len(self.data), dtype=torch.bool)
+        if skip_bad:
+            self._failed.share_memory_()  # so that the workers count together
+
+    @property
+    def skipped(self) -> int:
+        """How many clips ``skip_bad`` has left out so far."""
+        return self._left_out + int(self._failed.sum())
+
+    def read(self) -> Samples:
+        if self.layout.endswith('folders'):
+            frames = self.layout == 'frame_folders'
+            return read_class_folders(self.folder, IMAGE_SUFFIXES if frames else VIDEO_SUFFIXES, frames)
+        if self.layout == 'table':
+            samples = read_label_table(self.annotations, self.known_names(), FILE_KEYS)
+        elif self.layout != 'matrix':
+            samples = read_index_list(self.annotations, self.class_names, frame_counts=self.layout == 'frame_list')
+        elif self.matrix is None or self.class_names is None:
+            raise HclError(f"{self.annotations}: layout='matrix' also needs matrix= and classes=. Give both files.")
+        else:
+            samples = read_label_matrix(self.annotations, self.matrix, self.class_names)
+        samples.files = find_files(samples, self.folder, VIDEO_SUFFIXES, self.missing_ok)
+        return samples
+
+    def screen(self, data: Labelled) -> Labelled:
+        if not self.skip_bad:
+            return data
+        with ThreadPoolExecutor() as pool:
+            problems = list(pool.map(_problem, data.files or []))
+        for problem in filter(None, problems):
+            self._left_out += 1
+            warn(f'Skipped clip {self._left_out}: {problem}')
+        if self._left_out == len(data):
+            raise HclError(f'{data.source}: none of its {len(data)} clips can be read. Check data_root.')
+        return data.take([row for row, problem in enumerate(problems) if not problem])
+
+    def prepare_data(self, idx: int) -> Any:
+        """Run the pipeline. With ``skip_bad``, the next clip stands in for one that turns out to be damaged inside."""
+        for index in range(idx, idx + len(self)):
+            try:
+                return super().prepare_data(index % len(self))
+            except ClipError as error:
+                if not self.skip_bad or self.test_mode:
+                    raise
+                if not self._failed[index % len(self)]:
+                    self._failed[index % len(self)] = True
+                    warn(f'Skipped clip {self.skipped}: {error}')
+        raise HclError(f'{self.data.source}: none of its clips can be read. Run hcl-mm keyframes to see why.')
+
+
+class LoadFrames(BaseTransform):
+    """Reads from the keyframe cache where ``hcl-mm keyframes`` has filled it, and else the same frames from the clip.
+
+    Args:
+        count: Test frames a clip.
+        train_count: How many evenly spaced frames training draws from.
+        short_side: What larger frames are scaled down to; None keeps their size.
+        fast: Take the nearest I-frames.
+        cache: The cache's folder; by default one under ``data/cache`` that is named after these settings.
+    """
+
+    def __init__(
+        self,
+        count: int = 10,
+        train_count: int = 16,
+        short_side: int | None = 256,
+        fast: bool = False,
+        cache: str | Path | None = None,
+    ) -> None:
+        folder = cache or paths.data_root() / 'cache' / f'keyframes-{count}-{train_count}-{short_side}{"-fast" * fast}'
+        self.cache = KeyframeCache(folder, count, train_count, short_side, fast)
+
+
+@TRANSFORMS.register_module()
+class LoadRandomFrame(LoadFrames):
+    """One random frame of the clip, as an image for any of MMPretrain's transforms."""
+
+    def transform(self, results: Results) -> Results:
+        return with_image(results, self.cache.training_frame(results['img_path'], np.random.random()))
+
+
+@TRANSFORMS.register_module()
+class LoadKeyframes(LoadFrames):
+    """The ``count`` evenly spaced frames of the clip, for ``EachFrame`` and ``MultiViewClassifier``."""
+
+    def transform(self, results: Results) -> Results:
+        return with_image(results, self.cache.keyframes(results['img_path']))
+
+
+def _problem(clip: str) -> str | None:
+    try:
+        check_clip(clip)
+    except ClipError as error:
+        return str(error)
+    return None

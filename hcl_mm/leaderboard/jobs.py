@@ -1,0 +1,143 @@
+"""One training run: its config, the key that says whether it is done, and its record."""
+
+import copy
+import hashlib
+import importlib.metadata
+import json
+import os
+import platform
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from hcl_mm import __version__
+from hcl_mm.difficulty.features import fingerprint
+from hcl_mm.engine.checkpoint import plain
+from hcl_mm.engine.config import as_list, is_type, load_config
+from hcl_mm.errors import HclError
+from hcl_mm.formats.download import checksum
+from hcl_mm.formats.files import list_files
+from hcl_mm.formats.images import IMAGE_SUFFIXES
+from hcl_mm.formats.paths import locate
+from hcl_mm.formats.stored import stamp
+from hcl_mm.formats.video import VIDEO_SUFFIXES
+from hcl_mm.leaderboard.spec import Options, Spec
+
+_PACKAGES = ('torch', 'numpy', 'mmengine', 'mmpretrain', 'onedl-mmengine', 'onedl-mmpretrain')
+_NOT_DATA = ('type', 'work_dir', 'default_scope', '_scope_', 'split', 'part', 'cache', 'folder', 'mode')
+_DATA_SUFFIXES = {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, '.txt', '.csv', '.json', ''}
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run. ``split`` is the data that it is scored on; a run for ``'val'`` has no test data in its config."""
+
+    label: str
+    config: dict[str, Any]
+    seed: int
+    split: str
+    data_hash: str
+    versions: dict[str, str]
+
+    @property
+    def key(self) -> str:
+        """Changes with the config, the data and the versions, but not with the row's name."""
+        content = json.dumps([self.config, self.split, self.data_hash, self.versions], sort_keys=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:20]
+
+    def record(self, **results: Any) -> dict[str, Any]:
+        """What is stored of the run."""
+        return stamp('leaderboard-run') | {'key': self.key} | results | vars(self)
+
+
+class JobMaker:
+    """Makes a spec's jobs, reading each config and hashing each file once."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.versions = {'hcl_mm': __version__, 'python': platform.python_version()} | dict(_versions())
+        self._configs = {name: _merged(dataset.config) for name, dataset in spec.datasets.items()}
+        self._hashes: dict[Path, str] = {}
+
+    def job(self, dataset: str, method: str, point: Options, seed: int, split: str) -> Job:
+        """The run of a method at a point of its grid."""
+        data, cfg = self.spec.datasets[dataset], Config(copy.deepcopy(self._configs[dataset]))
+        refit = data.refit if split == 'test' else {}
+        for options in (self.spec.options, data.options, self.spec.methods[method].options, point, refit):
+            for key, value in options.items():
+                _set(cfg, key, value, f'{self.spec.path}, {method} on {dataset}')
+        if not cfg.get(f'{split}_dataloader'):
+            raise HclError(f'{self.spec.path}: the config of {dataset} has no {split}_dataloader. Add one.')
+        config = plain(cfg.to_dict())
+        other = 'test' if split == 'val' else 'val'
+        config |= {f'{other}_{part}': None for part in ('cfg', 'dataloader', 'evaluator')}
+        config |= {
+            'randomness': {**config.get('randomness', {}), 'seed': seed},
+            'resume': False,
+            'log_level': 'WARNING',
+        }
+        config['default_hooks'] = {**config.get('default_hooks', {}), 'checkpoint': None}
+        config['train_cfg'] = {**config['train_cfg'], 'val_interval': 10**9}
+        config[f'{split}_evaluator'] = as_list(config[f'{split}_evaluator'])
+        config.pop('work_dir', None)
+        digests = sorted({self._hash(path) for path in _paths(config)})
+        data_hash = hashlib.sha256(''.join(digests).encode()).hexdigest()[:20]
+        label = f'{method} on {dataset}, seed {seed}' + (f', {describe_point(point)}' if point else '')
+        return Job(label, config, seed, split, data_hash, self.versions)
+
+    def _hash(self, path: Path) -> str:
+        if path not in self._hashes:
+            if path.is_dir():
+                parts = (name + fingerprint(os.path.join(path, name)) for name in list_files(path, _DATA_SUFFIXES))
+                self._hashes[path] = hashlib.sha256('\n'.join(parts).encode(errors='replace')).hexdigest()
+            else:
+                self._hashes[path] = checksum(path)
+        return self._hashes[path]
+
+
+def describe_point(point: Options) -> str:
+    """A grid point in a few words, such as ``lr 0.01, gamma 2``."""
+    return ', '.join(f'{key.rpartition(".")[2]} {value}' for key, value in point.items())
+
+
+def _merged(files: list[str]) -> dict[str, Any]:
+    cfg = Config()
+    for file in files:
+        cfg.merge_from_dict(load_config(file).to_dict(), allow_list_keys=False)
+    return cfg.to_dict()
+
+
+def _set(cfg: Any, key: str, value: Any, place: str) -> None:
+    """Replace what stands at a dotted key. Unlike a merge, a new loss does not keep the old one's arguments."""
+    *above, last = key.split('.')
+    try:
+        for part in above:
+            cfg = cfg[int(part)] if isinstance(cfg, list) else cfg[part]
+        cfg[int(last) if isinstance(cfg, list) else last] = copy.deepcopy(value)
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise HclError(f'{place}: the config has no place for the option {key}. Check its spelling.') from None
+
+
+def _paths(value: Any) -> Iterator[Path]:
+    """The files and folders that a config names."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from () if key in _NOT_DATA else _paths(item)
+        if is_type(value, 'LabelTableDataset', 'VideoKeyframeDataset') and not value.get('data_root'):
+            yield from _paths(str(locate(value.get('ann_file', '.')).parent))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _paths(item)
+    elif isinstance(value, str) and value and os.path.exists(path := locate(value.removeprefix('safetensors://'))):
+        yield path
+
+
+def _versions() -> Iterator[tuple[str, str]]:
+    for package in _PACKAGES:
+        try:
+            yield package, importlib.metadata.version(package)
+        except importlib.metadata.PackageNotFoundError:
+            continue

@@ -1,0 +1,61 @@
+"""Filling the ``metafile.yml`` of config folders, and ``model-index.yml``, from a leaderboard."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hcl_mm.errors import HclError
+from hcl_mm.formats.atomic import write_text
+from hcl_mm.formats.text import read_text
+from hcl_mm.leaderboard.spec import Spec
+
+
+def update_model_index(spec: Spec, summary: dict[str, Any], index: Path) -> Path:
+    """Write the spec's results into the ``metafile.yml`` beside it, and import that in ``index``; return the former.
+
+    Each trained row becomes a model with its mean metrics. The file's other models and its collections stay.
+    """
+    root, metafile = index.absolute().parent, spec.path.parent / 'metafile.yml'
+    source, content = Path(os.path.relpath(spec.path, root)).as_posix(), _read(metafile)
+    collections = content.setdefault('Collections', [{'Name': spec.path.absolute().parent.name}])
+    models = [model for model in content.get('Models', []) if model.get('Metadata', {}).get('Leaderboard') != source]
+    for method in spec.methods:
+        rows = [row for row in summary['rows'] if row['method'] == method and row['kind'] == 'trained']
+        results = [
+            {
+                'Task': 'Multi-Label Classification',
+                'Dataset': row['dataset'],
+                'Metrics': {m: round(row['metrics'][m]['mean'], 3) for m in spec.metrics if m in row['metrics']},
+            }
+            for row in rows
+            if not row['errors']
+        ]
+        if results:
+            about = {'Leaderboard': source, 'Seeds': len(spec.seeds), 'Split': spec.split}
+            name = f'{spec.path.stem}: {method}'
+            models.append(
+                {'Name': name, 'In Collection': collections[0]['Name'], 'Metadata': about, 'Results': results}
+            )
+    _write(metafile, content | {'Models': models})
+    imports = _read(index)
+    _write(
+        index,
+        imports | {'Import': sorted({*imports.get('Import', []), Path(os.path.relpath(metafile, root)).as_posix()})},
+    )
+    return metafile
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(read_text(path)) if path.exists() else None
+    except yaml.YAMLError:
+        content = ''
+    if not isinstance(content, dict | None):
+        raise HclError(f'{path}: is not a valid model index file. Mend it, or move it away.')
+    return content or {}
+
+
+def _write(path: Path, content: dict[str, Any]) -> None:
+    write_text(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120))

@@ -1,0 +1,76 @@
+"""Running jobs side by side, each in a process of its own that is forked after the imports."""
+
+import multiprocessing
+import multiprocessing.connection
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hcl_mm.formats.atomic import write_json
+from hcl_mm.leaderboard.jobs import Job
+from hcl_mm.leaderboard.records import finished, read_record, record_path
+from hcl_mm.leaderboard.worker import work
+
+
+def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> None:
+    """Run those that have not succeeded before. A run that crashes is recorded as failed, and the others go on.
+
+    Args:
+        jobs: The runs.
+        folder: The leaderboard's folder.
+        workers: How many at once; by default one for each GPU, or for each core if there is none.
+    """
+    pending = [job for job in {job.key: job for job in jobs}.values() if not finished(folder, job.key)]
+    if not pending:
+        return
+    (folder / 'runs').mkdir(parents=True, exist_ok=True)
+    gpus = _gpus()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1
+    # On the CPU each run has one thread, so that its result does not depend on how many run beside it.
+    free = list(range(workers or len(gpus) or cores))
+    threads = max(1, cores // len(free)) if gpus else 1
+    # Asking for CUDA in the usual way would start it in the fork server, and then no child could use it.
+    os.environ.setdefault('PYTORCH_NVML_BASED_CUDA_CHECK', '1')
+    context = multiprocessing.get_context('forkserver')
+    context.set_forkserver_preload([work.__module__, 'torch._dynamo'])
+    running: dict[Any, tuple[Any, Job, int]] = {}
+    total, done = len(pending), 0
+    try:
+        while pending or running:
+            while pending and free:
+                job, slot = pending.pop(0), free.pop()
+                if not finished(folder, job.key):
+                    record_path(folder, job.key).unlink(missing_ok=True)  # an earlier failure is not this run's
+                environment = dict(os.environ) | ({'CUDA_VISIBLE_DEVICES': gpus[slot % len(gpus)]} if gpus else {})
+                process = context.Process(target=work, args=(job, folder, threads, environment))
+                process.start()
+                running[process.sentinel] = process, job, slot
+            for sentinel in multiprocessing.connection.wait(list(running)):
+                process, job, slot = running.pop(sentinel)
+                process.join()
+                free.append(slot)
+                done += 1
+                print(f'[{done}/{total}] {job.label}: {_outcome(job, folder, process.exitcode)}', file=sys.stderr)
+    finally:
+        for process, _, _ in running.values():
+            process.kill()
+
+
+def _outcome(job: Job, folder: Path, status: int | None) -> str:
+    path = record_path(folder, job.key)
+    record = read_record(path)
+    if record is None:
+        record = job.record(status='failed', error=f'The process ended with status {status}, perhaps out of memory.')
+        write_json(path, record)
+    if record['status'] == 'ok':
+        return f'{record["metrics"]["seconds"]:.0f} s'
+    return f'failed: {record["error"]} See {path.with_suffix(".log")}'
+
+
+def _gpus() -> list[str]:
+    import torch
+
+    count = torch.cuda.device_count()
+    return os.environ.get('CUDA_VISIBLE_DEVICES', ','.join(map(str, range(count)))).split(',')[:count]

@@ -1,0 +1,28 @@
+"""The stored result of each run: ``runs/KEY.json`` in the leaderboard's folder."""
+
+from pathlib import Path
+from typing import Any
+
+from hcl_mm.errors import HclError
+from hcl_mm.formats.stored import check_stamp
+from hcl_mm.formats.text import read_json
+
+
+def record_path(folder: Path, key: str) -> Path:
+    """Where a run's record is."""
+    return folder / 'runs' / f'{key}.json'
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    """A run's record; None if it is missing or damaged, so that the run is made again."""
+    try:
+        record = read_json(path)
+    except HclError:
+        return None
+    check_stamp(record, 'leaderboard-run', path)
+    return record
+
+
+def finished(folder: Path, key: str) -> bool:
+    """Whether the run has succeeded before."""
+    return (read_record(record_path(folder, key)) or {}).get('status') == 'ok'

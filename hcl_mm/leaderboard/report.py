@@ -1,0 +1,61 @@
+"""Writing a summary in all its forms."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from hcl_mm.formats.atomic import write_json, write_text
+from hcl_mm.formats.pages import write_figures, write_page
+from hcl_mm.formats.per_class import write_per_class
+from hcl_mm.formats.stored import check_stamp
+from hcl_mm.formats.text import read_json
+from hcl_mm.leaderboard import figures, tables
+
+
+def write_report(summary: dict[str, Any], folder: Path) -> Path:
+    """Write ``summary.json``, the tables, the figures and ``index.html``, which is returned."""
+    write_json(folder / 'summary.json', summary)
+    for name, render in (('md', tables.markdown), ('csv', tables.csv), ('tex', tables.latex)):
+        write_text(folder / f'leaderboard.{name}', render(summary))
+    for number, row in enumerate(summary['rows'], 1):
+        if row.get('per_class'):
+            name = re.sub(r'[^\w.]+', '-', f'{number} {row["dataset"]} {row["method"]}'.lower())[:120].strip('-')
+            write_per_class(folder / 'per_class' / f'{name}.csv', row['per_class'])
+    drawn = {
+        'ranks': figures.critical_differences(summary),
+        'sweep': figures.sweep(summary),
+        'curriculum': figures.curricula(summary),
+    }
+    confused = [row for row in summary['rows'] if row.get('confusions')]
+    write_page(
+        folder / 'index.html',
+        'leaderboard.html.j2',
+        title=summary['title'],
+        summary=summary,
+        legend=tables.legend(summary),
+        groups=tables.by_dataset(summary),
+        row_name=tables.row_name,
+        ranks=tables.rank_rows(summary),
+        figures=write_figures(drawn, folder),
+        confusions=[(row, _tree(row['confusions'])) for row in confused],
+    )
+    return folder / 'index.html'
+
+
+def read_summary(path: str | Path) -> dict[str, Any]:
+    """Read what :func:`write_report` wrote."""
+    summary = read_json(path)
+    check_stamp(summary, 'leaderboard-summary', path)
+    return summary
+
+
+def _tree(confusions: list[dict[str, Any]]) -> dict[str, Any]:
+    """Each confusion under the node at which its two paths part."""
+    root: dict[str, Any] = {'children': {}, 'confusions': []}
+    for confusion in confusions:
+        node, truth, predicted = root, list(confusion['truth']), list(confusion['predicted'])
+        while truth and predicted and truth[0] == predicted[0]:
+            node = node['children'].setdefault(truth.pop(0), {'children': {}, 'confusions': []})
+            predicted.pop(0)
+        node['confusions'].append(confusion | {'truth': truth, 'predicted': predicted})
+    return root

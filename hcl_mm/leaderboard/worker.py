@@ -1,0 +1,101 @@
+"""What a run's own process does."""
+
+import os
+import shutil
+import sys
+import time
+import traceback
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+from mmengine.config import Config
+
+from hcl_mm.apis.running import build_runner, run_test, run_training
+from hcl_mm.engine import BindingHook
+from hcl_mm.engine.curriculum_hook import unpack
+from hcl_mm.errors import HclError
+from hcl_mm.evaluation import DumpScores, RankingMetric
+from hcl_mm.formats.atomic import write_json
+from hcl_mm.functional import decode, node_scores
+from hcl_mm.functional.decoders import distances_to_truth
+from hcl_mm.functional.nodes import most_specific, own_scores
+from hcl_mm.leaderboard.jobs import Job
+from hcl_mm.leaderboard.records import finished, record_path
+
+_CONFUSIONS = 12
+
+
+def work(job: Job, folder: Path, threads: int, environment: dict[str, str]) -> None:
+    """Run a job, and write its record, also if it fails. Its output goes to a log beside the record."""
+    os.environ.update(environment)
+    path = record_path(folder, job.key)
+    with FileLock(path.with_name(f'.{job.key}.lock')):  # another leaderboard may share the folder
+        if finished(folder, job.key):
+            return
+        with open(path.with_suffix('.log'), 'w') as log:
+            for stream in (1, 2):
+                os.dup2(log.fileno(), stream)
+        torch.set_num_threads(threads)
+        scratch = path.with_suffix('')
+        try:
+            results = _run(job, scratch)
+        except Exception as error:
+            traceback.print_exc(file=sys.stderr)
+            message = str(error) if isinstance(error, HclError) else f'{type(error).__name__}: {error}'
+            results = {'status': 'failed', 'error': message}
+        shutil.rmtree(scratch, ignore_errors=True)
+        write_json(path, job.record(**results))
+
+
+def _run(job: Job, scratch: Path) -> dict[str, Any]:
+    cfg = Config(job.config | {'work_dir': str(scratch)})
+    cfg[f'{job.split}_evaluator'].append(dict(type='hcl_mm.DumpScores'))
+    runner = build_runner(cfg, 'train_dataloader')
+    start = time.perf_counter()
+    metrics = run_training(runner)
+    seconds = time.perf_counter() - start
+    hook = next(hook for hook in runner.hooks if isinstance(hook, BindingHook))
+    if job.split == 'test':
+        runner._has_loaded = True  # the trained weights are scored, not those that training started from
+        metrics = run_test(runner)
+    scorers = (runner.test_loop if job.split == 'test' else runner.val_loop).evaluator.metrics
+    ranking = next((metric for metric in scorers if isinstance(metric, RankingMetric)), None)
+    state, binding = hook.state(), hook.binding
+    return {
+        'status': 'ok',
+        'metrics': metrics | {'seconds': seconds},
+        'per_class': ranking and ranking.per_class,
+        'difficulty': binding and binding.difficulty and binding.difficulty.to_dict(),
+        'curriculum': state and binding and _curriculum(state, binding.space.hierarchy.depths, runner.max_iters),
+        'confusions': _confusions(scorers[-1]) if binding and binding.hierarchy else None,
+    }
+
+
+def _curriculum(state: dict[str, Any], depths: np.ndarray, iterations: int) -> dict[str, Any]:
+    """The selected share of each depth over the run."""
+    masks = [unpack(bits, len(depths)).numpy() for _, bits, _ in state['history']]
+    return {
+        'progress': [iteration / iterations for iteration, _, _ in state['history']],
+        'blend': [blend for _, _, blend in state['history']],
+        'by_depth': [(np.bincount(depths, mask)[1:] / np.bincount(depths)[1:]).round(4).tolist() for mask in masks],
+    }
+
+
+def _confusions(dump: DumpScores) -> list[dict[str, Any]]:
+    """The pairs of true and predicted leaves with the most distance in all."""
+    assert dump.scores is not None and dump.truth is not None
+    hierarchy, outputs, truth = dump.space.hierarchy, torch.from_numpy(dump.scores.values), torch.from_numpy(dump.truth)
+    predicted = decode(node_scores(outputs, dump.space), hierarchy, own=own_scores(outputs, dump.space))
+    distances = distances_to_truth(truth, hierarchy).gather(1, predicted[:, None])[:, 0]
+    ends = most_specific(truth.float(), hierarchy)
+    wrong = (distances > 0) & (ends.sum(1) == 1)  # with several paths, no one of them was confused
+    counts = Counter(zip(ends.argmax(1)[wrong].tolist(), predicted[wrong].tolist(), distances[wrong].int().tolist()))
+    worst = sorted(counts.items(), key=lambda item: -item[1] * item[0][2])[:_CONFUSIONS]
+    return [
+        {'truth': hierarchy.path(true), 'predicted': hierarchy.path(said), 'distance': distance, 'count': count}
+        for (true, said, distance), count in worst
+    ]
