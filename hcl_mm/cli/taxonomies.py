@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hcl_mm import compat
 from hcl_mm.cli.common import add_command, positive, print_json
 from hcl_mm.errors import HclError
 
@@ -23,7 +24,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument('--lines', type=positive, default=200, help='draw at most this many lines')
 
     parser = add_command(inner, 'from-wordnet', from_wordnet)
-    parser.add_argument('classes', help='a file of names or ImageNet ids, a folder of class folders, or "imagenet"')
+    parser.add_argument('classes', help='a file of names or ImageNet ids, a folder of class folders, "imagenet" or "cifar100"')
     parser.add_argument('-o', '--out', required=True, help='the CSV edge list to write')
     parser.add_argument('--overrides', metavar='FILE', help='a synset for some of the classes')
     parser.add_argument('--sense', action='append', default=[], metavar='NAME=SYNSET', help='one such override')
@@ -65,6 +66,11 @@ def from_wordnet(args: argparse.Namespace) -> None:
     source = Path(args.classes)
     if args.classes == 'imagenet' and not source.is_file():
         names = builder.imagenet_ids()
+    elif args.classes == 'cifar100' and not source.is_file():
+        compat.apply()
+        from mmpretrain.datasets import CIFAR100
+
+        names = tuple(CIFAR100.METAINFO['classes'])
     elif source.is_dir():
         names = tuple(sorted(path.name for path in source.iterdir() if path.is_dir() and path.name[0] != '.'))
     else:

@@ -104,6 +104,7 @@ class MLP(BaseModule):
         hidden_channels: The width of each hidden layer. With none, the head is a linear model.
         dropout: After each hidden layer.
         input_dropout: On the features.
+        input_noise: The standard deviation of Gaussian noise that is added to dense features in training.
         norm: ``'batch'``, ``'layer'`` or None.
         activation: ``'relu'`` or ``'gelu'``.
         init_cfg: As in MMEngine.
@@ -115,6 +116,7 @@ class MLP(BaseModule):
         hidden_channels: Sequence[int] = (800,),
         dropout: float = 0.25,
         input_dropout: float = 0.0,
+        input_noise: float = 0.0,
         norm: str | None = None,
         activation: str = 'relu',
         init_cfg: dict | None = None,
@@ -124,7 +126,7 @@ class MLP(BaseModule):
             raise HclError("The MLP's norm must be 'batch', 'layer' or None, and its activation 'relu' or 'gelu'.")
         if not isinstance(in_channels, int):
             raise HclError("Only hcl-mm train and test fill in 'auto'. Give in_channels as a number.")
-        self.in_channels, self.input_dropout = in_channels, input_dropout
+        self.input_dropout, self.input_noise = input_dropout, input_noise
         layers: list[nn.Module] = []
         for before, width in zip([in_channels, *hidden_channels], hidden_channels):
             linear = nn.Linear(before, width) if layers else _FirstLayer(before, width, input_dropout)
@@ -133,6 +135,8 @@ class MLP(BaseModule):
 
     def forward(self, rows: Tensor) -> tuple[Tensor]:
         """``(N, in_channels)`` to a tuple of the last layer's ``(N, width)``."""
+        if self.input_noise and self.training and not rows.is_sparse:
+            rows = torch.add(rows, torch.randn_like(rows), alpha=self.input_noise)
         return (self.layers(rows) if self.layers else F.dropout(rows.to_dense(), self.input_dropout, self.training),)
 
 

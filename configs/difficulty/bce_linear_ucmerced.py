@@ -1,0 +1,2 @@
+# A linear head on frozen features, under the paper's optimiser. It takes seconds, so many seeds can be compared.
+_base_ = ['../_base_/datasets/ucmerced_features.py', '../_base_/models/linear.py', '../_base_/default_runtime.py']

@@ -1,0 +1,3 @@
+_base_ = 'bce_mlp_wipo.py'
+model = dict(head=dict(loss=dict(type='hcl_mm.HierarchicalCurriculumLoss')))
+custom_hooks = [dict(type='hcl_mm.CurriculumHook', share=0.4, release=None, handover=None)]
