@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -37,3 +38,32 @@ def write(tmp_path):
         return path
 
     return write
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        part = item.path.relative_to(ROOT / 'tests').parts[0] if item.path.is_relative_to(ROOT / 'tests') else ''
+        if part in ('datasets', 'models', 'evaluation', 'engine', 'apis', 'test_compat.py'):
+            item.add_marker(pytest.mark.plugin)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs hcl-mm in this process. Gives the parsed JSON with --json, else the text; with status=2, the error."""
+    from hcl_mm.cli import main
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        assert main(list(map(str, arguments))) == status, capsys.readouterr().err[-3000:]
+        out, error = capsys.readouterr()
+        return error if status == 2 else json.loads(out) if '--json' in arguments else out
+
+    return run
+
+
+@pytest.fixture
+def own_folder(tmp_path, monkeypatch):
+    """Works in the test's folder, with its own data and caches."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv('HCL_MM_DATA', str(tmp_path / 'data'))
+    return tmp_path

@@ -1,5 +1,6 @@
 """Training and testing."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from mmengine.hooks import Hook  # noqa: E402
 from hcl_mm.engine.config import LOADERS, as_list, fill_auto, is_type, load_config  # noqa: E402
 from hcl_mm.engine.runner import SafeRunner  # noqa: E402
 from hcl_mm.evaluation import RankingMetric  # noqa: E402
+
+_RUNS = itertools.count()
 
 
 def train(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> dict[str, float]:
@@ -51,6 +54,8 @@ def build_runner(cfg: Config, loader: str) -> SafeRunner:
         raise HclError(f'{cfg.filename or "The config"}: has no {loader}. Add one.')
     cfg.setdefault('default_scope', 'mmpretrain')
     cfg.setdefault('work_dir', str(Path('work_dirs') / Path(cfg.filename or 'run').stem))
+    if number := next(_RUNS):  # MMEngine's logger and messages are shared by name, which ends in the time in seconds
+        cfg.experiment_name = f'{cfg.get("experiment_name") or Path(cfg.filename or "run").stem}-{number}'
     for name in LOADERS:
         if cfg.get(name):
             cfg[name].setdefault('collate_fn', dict(type='default_collate'))

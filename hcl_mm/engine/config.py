@@ -42,7 +42,7 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
             cfg = Config.fromfile(str(path))
         except (SyntaxError, NameError, OSError, KeyError, TypeError, ImportError) as error:
             raise HclError(f'{path}: is not a valid config ({type(error).__name__}: {error}). Mend it.') from None
-    cfg.merge_from_dict(dict(options or {}))
+    cfg.merge_from_dict(copy.deepcopy(dict(options or {})))  # merging takes _delete_ out of them
     return cfg
 
 

@@ -83,8 +83,7 @@ def _outside(masses: Tensor, inside: Tensor, space: LabelSpace) -> Tensor:
     The total minus the inside would cancel for a confident node. In depth-first order a tree node's classes are one
     span, so what is outside is the mass before it plus the mass after it.
     """
-    _prepare_spans(space.hierarchy, len(space.classes), masses.device)
-    order, first, after, has_gaps = space.hierarchy._derived['spans', len(space.classes), masses.device]
+    order, first, after, has_gaps = _spans(space.hierarchy, len(space.classes), masses.device)
     ordered = masses.index_select(1, order)
     least = masses.new_full((len(masses), 1), float(np.exp(-_LOGIT_GAP)))
     before = torch.cat([least, ordered], 1).cumsum(1)
@@ -96,34 +95,28 @@ def _outside(masses: Tensor, inside: Tensor, space: LabelSpace) -> Tensor:
     return torch.where(has_gaps, torch.maximum(total - inside, total.detach() * _DAG_FLOOR), outside)
 
 
-@torch.compiler.assume_constant_result
-def _prepare_spans(hierarchy: Hierarchy, classes: int, device: torch.device) -> bool:
-    def make() -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-        visited: dict[int, None] = {}
-        pending = [node for node, own in enumerate(hierarchy.parents) if not own]
-        while pending:
-            if (node := pending.pop()) not in visited:
-                visited[node] = None
-                pending += hierarchy.children[node]
-        order = [node for node in visited if node < classes]
-        members = hierarchy.closure[order].tocsc()  # a column a node: the positions of its classes, ascending
-        members.sort_indices()
-        first, last = members.indices[members.indptr[:-1]], members.indices[members.indptr[1:] - 1]
-        has_gaps = last - first + 1 > np.diff(members.indptr)
-        indices = [torch.tensor(part, dtype=torch.long, device=device) for part in (order, first, classes - 1 - last)]
-        return indices[0], indices[1], indices[2], torch.tensor(has_gaps, device=device) if has_gaps.any() else None
-
-    derived(hierarchy, ('spans', classes, device), make)
-    return True
+@derived
+def _spans(hierarchy: Hierarchy, classes: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    """The classes depth-first; for each node, how many stand before and after its own; and whether those have gaps."""
+    visited: dict[int, None] = {}
+    pending = [node for node, own in enumerate(hierarchy.parents) if not own]
+    while pending:
+        if (node := pending.pop()) not in visited:
+            visited[node] = None
+            pending += hierarchy.children[node]
+    order = [node for node in visited if node < classes]
+    members = hierarchy.closure[order].tocsc()  # a column a node: the positions of its classes, ascending
+    members.sort_indices()
+    first, last = members.indices[members.indptr[:-1]], members.indices[members.indptr[1:] - 1]
+    has_gaps = last - first + 1 > np.diff(members.indptr)
+    indices = [torch.tensor(part, dtype=torch.long, device=device) for part in (order, first, classes - 1 - last)]
+    return indices[0], indices[1], indices[2], torch.tensor(has_gaps, device=device) if has_gaps.any() else None
 
 
+@derived
 def leaf_space(hierarchy: Hierarchy, device: torch.device) -> tuple[LabelSpace, Tensor]:
     """A softmax over the leaves that keeps every node, and the position in ``hierarchy`` of each of its nodes."""
-
-    def make() -> tuple[LabelSpace, Tensor]:
-        order = np.argsort(hierarchy.heights > 0, kind='stable').tolist()
-        leaves_first = hierarchy.subset(order)
-        space = LabelSpace(leaves_first, leaves_first.names[: len(hierarchy.leaves)], 'softmax')
-        return space, torch.tensor(order, device=device)
-
-    return derived(hierarchy, ('leaf space', device), make)
+    order = np.argsort(hierarchy.heights > 0, kind='stable').tolist()
+    leaves_first = hierarchy.subset(order)
+    space = LabelSpace(leaves_first, leaves_first.names[: len(hierarchy.leaves)], 'softmax')
+    return space, torch.tensor(order, device=device)

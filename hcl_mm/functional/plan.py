@@ -4,7 +4,9 @@ Propagation works on *rows*: a ``(C, N)`` tensor with the nodes level by level. 
 node's values to its parent moves contiguous memory, which is several times faster than gathering columns.
 """
 
+import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -80,24 +82,36 @@ def transposed(values: Tensor) -> Tensor:
     return values[None, :, :, None].contiguous(memory_format=torch.channels_last)[0, :, :, 0].t()
 
 
-def derived(hierarchy: Hierarchy, key: tuple, make: Callable[[], T]) -> T:
-    """What ``make`` gives, made once for this hierarchy and key."""
-    if key not in hierarchy._derived:
-        hierarchy._derived[key] = make()
-    return hierarchy._derived[key]
+def derived(make: Callable[..., T]) -> Callable[..., T]:
+    """Decorate ``make(hierarchy, *keys)``, so that it runs once and its result stays with the hierarchy.
+
+    Under ``torch.compile`` it runs outside the graph, which then reads the result as an attribute.
+    """
+
+    @lru_cache
+    def name_of(*keys: Any) -> str:
+        return re.sub(r'\W', '_', f'{make.__name__}{keys}')
+
+    @torch.compiler.assume_constant_result
+    def ensure(hierarchy: Hierarchy, *keys: Any) -> str:
+        name = name_of(*keys)
+        if not hasattr(hierarchy._derived, name):
+            with torch.inference_mode(False):
+                setattr(hierarchy._derived, name, make(hierarchy, *keys))
+        return name
+
+    def get(hierarchy: Hierarchy, *keys: Any) -> T:
+        return getattr(hierarchy._derived, ensure(hierarchy, *keys))
+
+    return get
 
 
-@torch.compiler.assume_constant_result
-def _prepare(hierarchy: Hierarchy, device: torch.device) -> bool:
-    with torch.inference_mode(False):
-        derived(hierarchy, ('plan', device), lambda: Plan(hierarchy, device))
-    return True
+_plan = derived(Plan)
 
 
 def plan_for(hierarchy: Hierarchy, values: Tensor) -> Plan:
     """The plan on the device of ``values``."""
-    _prepare(hierarchy, values.device)
-    return hierarchy._derived['plan', values.device]
+    return _plan(hierarchy, values.device)
 
 
 def check_columns(values: Tensor, hierarchy: Hierarchy) -> None:

@@ -76,19 +76,10 @@ def path_sum(values: Tensor, hierarchy: Hierarchy) -> Tensor:
     return _Sum.apply(values, hierarchy, False)
 
 
+@derived
 def ancestor_pairs(hierarchy: Hierarchy, device: torch.device) -> Tensor:
     """``(2, pairs)``: each node beside each of its ancestors and itself, sorted."""
-    _prepare_pairs(hierarchy, device)
-    return hierarchy._derived['pairs', device]
-
-
-@torch.compiler.assume_constant_result
-def _prepare_pairs(hierarchy: Hierarchy, device: torch.device) -> bool:
-    def make() -> Tensor:
-        return torch.stack([torch.tensor(side, dtype=torch.long) for side in hierarchy.closure.nonzero()]).to(device)
-
-    derived(hierarchy, ('pairs', device), make)
-    return True
+    return torch.stack([torch.tensor(side, dtype=torch.long) for side in hierarchy.closure.nonzero()]).to(device)
 
 
 class _AncestorMax(torch.autograd.Function):

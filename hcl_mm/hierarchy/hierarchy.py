@@ -47,7 +47,7 @@ class Hierarchy:
     depths: np.ndarray
     heights: np.ndarray
     source: str
-    _derived: dict[Any, Any]  # index tensors that the functional layer keeps, by device
+    _derived: '_Derived'  # index tensors that the functional layer keeps, by device
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Hierarchy:
         for node, own in enumerate(above):
             for parent in own:
                 below[parent].append(node)
-        vars(self).update(names=tuple(names), labels=tuple(labels or names), source=source, _derived={})
+        vars(self).update(names=tuple(names), labels=tuple(labels or names), source=source, _derived=_Derived())
         vars(self).update(parents=above, children=tuple(map(tuple, below)))
         vars(self).update(zip(('depths', 'heights'), self._measure()))
 
@@ -253,6 +253,10 @@ class Hierarchy:
             node = next(parent for parent in self.parents[node] if waiting[parent])
         cycle = [node, *reversed(list(visited)[visited[node] :])]
         return ' -> '.join(quote(self.names[step]) for step in cycle[:12]) + (' -> ...' if len(cycle) > 12 else '')
+
+
+class _Derived:
+    """Holds whatever is set on it."""
 
 
 HierarchyLike = Hierarchy | str | Path | Mapping[str, Any]

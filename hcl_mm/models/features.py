@@ -37,6 +37,7 @@ class FeaturePreprocessor(BaseDataPreprocessor):
     def fit(self, features: Any) -> None:
         """Measure the training rows. Loading a checkpoint afterwards brings back the scaling that it was trained on."""
         count, width = features.shape
+        self._check_width(width)
         if sparse.issparse(features):
             missing = np.isnan(features.data)
             known = count - np.bincount(features.indices[missing], minlength=width)
@@ -64,10 +65,7 @@ class FeaturePreprocessor(BaseDataPreprocessor):
             raise HclError("Feature rows need collate_fn=dict(type='hcl_mm.tensor_batch') in each data loader.")
         data = {name: value.to(self.mean.device, non_blocking=True) for name, value in data.items()}
         rows = data['inputs']
-        if rows.shape[1] != len(self.mean):
-            raise HclError(
-                f'The rows have {rows.shape[1]} features, and the model takes {len(self.mean)}. Check the file.'
-            )
+        self._check_width(rows.shape[1])
         if rows.is_sparse:
             columns, values = rows._indices()[1], rows._values()
             values = torch.where(values.isnan(), self.mean[columns], values)
@@ -75,6 +73,10 @@ class FeaturePreprocessor(BaseDataPreprocessor):
                 'inputs': torch.sparse_coo_tensor(rows._indices(), values, rows.shape, check_invariants=False)
             }
         return data | {'inputs': (torch.where(rows.isnan(), self.mean, rows) - self.centre) / self.scale}
+
+    def _check_width(self, width: int) -> None:
+        if width != len(self.mean):
+            raise HclError(f'The data has {width} features, and the model has in_channels={len(self.mean)}. Make them agree.')
 
 
 class _FirstLayer(nn.Module):

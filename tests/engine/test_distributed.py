@@ -1,0 +1,85 @@
+import json
+import os
+
+import pytest
+from torch.testing import assert_close
+
+from hcl_mm.apis import train
+from tests.runs import ROOT, feature_config, free_port, load, script
+
+SPY = """
+import os
+from mmengine.hooks import Hook
+from mmengine.registry import HOOKS
+from torch import distributed
+
+
+@HOOKS.register_module()
+class Spy(Hook):
+    '''Fails if the hooks make two collective calls in an iteration; or on rank 1, if it is told to.'''
+
+    priority = 'HIGHEST'
+    calls = 0
+
+    def before_run(self, runner):
+        reduce = distributed.all_reduce
+
+        def counted(*arguments, **options):
+            self.calls += 1
+            return reduce(*arguments, **options)
+
+        distributed.all_reduce = counted
+
+    def before_train_iter(self, runner, **_):
+        assert self.calls == 1, self.calls
+        self.calls = 0
+        if os.environ.get('FAIL') and runner.rank == 1 and runner.iter == 2:
+            raise RuntimeError('rank one broke')
+"""
+
+
+@pytest.fixture
+def two_ranks(tmp_path, write):
+    write('spy.py', SPY)
+    config = feature_config(tmp_path)
+    spied = "_base_ = 'config.py'\ncustom_imports = dict(imports=['spy'])\ncustom_hooks = [*_base_.custom_hooks, dict(type='Spy')]"
+    command = [ROOT / 'tools/dist_train.sh', write('spied.py', spied), 2, '--work-dir', tmp_path / 'two']
+    return config, [*command, '--cfg-options', 'train_dataloader.batch_size=8']
+
+
+def with_folder(folder):
+    return {'PYTHONPATH': os.pathsep.join(filter(None, [str(folder), os.environ.get('PYTHONPATH')]))}
+
+
+def test_two_ranks_equal_one_with_twice_the_batch(tmp_path, two_ranks, cli):
+    config, command = two_ranks
+    metrics = train(config)
+    script(*command, **with_folder(tmp_path))
+    one, two = load(tmp_path / 'run/epoch_4.pth'), load(tmp_path / 'two/epoch_4.pth')
+    assert_close(two['state_dict'], one['state_dict'])
+    first, second = (checkpoint['meta']['hcl_mm']['curriculum'] for checkpoint in (one, two))
+    assert second['history'] == first['history'] and len({step[1] for step in first['history']}) > 1
+    assert second['threshold'] == pytest.approx(first['threshold'])
+    assert json.loads((tmp_path / 'two/metrics.json').read_text()) == pytest.approx(metrics)  # of 33 samples
+
+    scores = tmp_path / 'scores.npz'
+    done = script(ROOT / 'tools/dist_test.sh', config, tmp_path / 'run/epoch_4.pth', 2, '--out', scores, '--json')
+    assert json.loads(done.stdout[done.stdout.index('{') :]) == pytest.approx(metrics)
+    assert cli('score', '--truth', scores, '--scores', scores, '--json') == pytest.approx(metrics)
+
+
+def test_when_one_rank_fails_the_job_ends_with_its_error(tmp_path, two_ranks):
+    done = script(*two_ranks[1], check=False, FAIL='1', **with_folder(tmp_path))
+    assert done.returncode != 0 and 'rank one broke' in done.stderr
+
+
+def test_the_slurm_script_trains_under_a_stand_in_for_srun(tmp_path, write):
+    srun = """#!/bin/bash
+while [[ $1 == --* ]]; do shift; done
+for rank in 0 1; do SLURM_PROCID=$rank SLURM_LOCALID=$rank SLURM_NTASKS=2 "$@" & jobs+=($!); done
+wait "${jobs[0]}" && wait "${jobs[1]}"
+"""
+    write('bin/srun', srun).chmod(0o755)
+    variables = dict(PATH=f'{tmp_path}/bin:{os.environ["PATH"]}', MASTER_ADDR='127.0.0.1', MASTER_PORT=str(free_port()))
+    script(ROOT / 'tools/slurm_train.sh', 'cpu', 'job', feature_config(tmp_path), tmp_path / 'a b', GPUS_PER_NODE='0', **variables)
+    assert load(tmp_path / 'a b/epoch_4.pth')['meta']['iter'] == 8

@@ -1,0 +1,194 @@
+import itertools
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from hcl_mm import HclError, Hierarchy
+from hcl_mm.models import Binding, HierarchicalClsHead, HierarchicalCurriculumLoss
+from hcl_mm.models.loss import build_module
+from tests import plain
+from tests.plain import TREE, gradient, randn, random_hierarchy, random_truth, seeds
+from tests.runs import LEAVES
+
+BASES = [None, dict(type='hcl_mm.FocalLoss'), dict(type='hcl_mm.FocalLoss', gamma=0.5), dict(type='AsymmetricLoss')]
+HEADS = [dict(), dict(classes=LEAVES, activation='softmax'), dict(classes=LEAVES, activation='sigmoid')]
+DAG = Hierarchy.from_edges([*plain.EDGES, ('vehicle', 'poodle')])
+cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')
+
+
+class NoHostSync(TorchDispatchMode):
+    """Fails on each operation that would wait for a GPU."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        waits = ('_local_scalar_dense', 'nonzero', 'masked_select', 'equal', 'bincount', 'unique', 'repeat_interleave')
+        assert function.__name__.partition('.')[0] not in waits, function
+        if function.__name__.startswith(('index.', 'index_put')):
+            assert not any(index is not None and index.dtype == torch.bool for index in args[1]), function
+        return function(*args, **kwargs or {})
+
+
+def selected_loss(hierarchy, blend=0.0, device='cpu', **options):
+    loss = HierarchicalCurriculumLoss(hierarchy, **options)
+    loss.select(torch.arange(len(hierarchy), device=device) % 3 != 1, blend)
+    loss.statistics = torch.zeros(len(hierarchy) + 2, dtype=torch.float64, device=device)
+    return loss
+
+
+def batch(head, rows=6):
+    width = 4 if head else 7
+    labels = torch.arange(rows) % width
+    return randn(0, rows, width).float(), labels if head.get('activation') == 'softmax' else F.one_hot(labels, width).float()
+
+
+@pytest.mark.parametrize(('constraint', 'blend'), [(True, 0), (False, 0), (True, 0.25), (True, 1)])
+@given(seed=seeds)
+def test_value_and_gradient_match_the_formula(constraint, blend, seed):
+    hierarchy = random_hierarchy(seed)
+    logits, weight = randn(seed, 4, len(hierarchy)) * 3, randn(seed + 2, 4).abs()
+    marks = (randn(seed + 1, 4, len(hierarchy)) > 0.8).double()  # the loss closes them itself
+    loss = selected_loss(hierarchy, blend, constraint=constraint, loss_weight=2)
+
+    def reference(z):
+        base = F.binary_cross_entropy_with_logits(z, plain.descendant_max(marks, hierarchy), weight[:, None], reduction='none')
+        terms = (plain.ancestor_max(base, hierarchy) if constraint else base) * loss.node_weights
+        return 2 * ((1 - blend) * terms + blend * base)
+
+    assert_close(loss(logits, marks, weight, reduction_override='none'), reference(logits))
+    assert_close(loss(logits, marks, weight, avg_factor=4), reference(logits).sum() / 4)
+    assert_close(gradient(lambda z: loss(z, marks, weight), logits), gradient(lambda z: reference(z).sum() / 4, logits))
+
+
+@pytest.mark.parametrize('dtype', [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize('head', HEADS)
+@pytest.mark.parametrize('base', BASES)
+def test_logits_of_100_stay_finite(dtype, head, base):
+    rows = torch.tensor(list(itertools.product([-100.0, 100.0], repeat=4 if head else 7)))
+    for hierarchy in (TREE, DAG):
+        logits = rows.to(dtype).clone().requires_grad_()
+        value = selected_loss(hierarchy, base_loss=base, **head)(logits, batch(head, len(rows))[1])
+        value.backward()
+        assert value.isfinite() and logits.grad.isfinite().all()
+
+
+def test_on_a_softmax_head_the_direction_is_hcls_and_the_length_is_cross_entropys():
+    logits, labels = randn(1, 6, 4), torch.arange(6) % 4
+    members = torch.tensor([[j in plain.ancestors(TREE, TREE.index(leaf)) for j in range(7)] for leaf in LEAVES]).double()
+
+    def hcl(z):
+        return plain.ancestor_max(F.binary_cross_entropy(z.softmax(1) @ members, members[labels], reduction='none'), TREE).sum()
+
+    loss = HierarchicalCurriculumLoss(TREE, 'softmax', LEAVES, curriculum=False)
+    ours, own = gradient(lambda z: loss(z, labels), logits), gradient(lambda z: F.cross_entropy(z, labels), logits)
+    assert_close(ours, F.normalize(gradient(hcl, logits)) * own.norm(dim=1, keepdim=True))
+    assert_close(loss(logits, labels), hcl(logits) / 6 / 7)
+    assert_close(loss(logits, F.one_hot(labels).double()), loss(logits, labels))
+    loss.select(torch.ones(7, dtype=torch.bool), 0.5)
+    assert_close(gradient(lambda z: loss(z, labels), logits), (ours + own) / 2)
+    loss.select(torch.ones(7, dtype=torch.bool), 1)
+    assert_close(loss(logits, labels), F.cross_entropy(logits, labels))
+
+
+@pytest.mark.parametrize('margin', [0, 12], ids=['untrained', 'accurate'])
+@pytest.mark.parametrize(
+    ('activation', 'own'),
+    [
+        ('softmax', dict(type='CrossEntropyLoss')),
+        ('softmax', dict(type='LabelSmoothLoss', label_smooth_val=0.1, mode='original')),
+        ('sigmoid', dict(type='AsymmetricLoss', loss_weight=0.5)),
+    ],
+)
+@pytest.mark.parametrize('share', [0.4, 1])
+def test_with_1000_leaves_the_gradient_keeps_its_size(margin, activation, own, share):
+    from hcl_mm.functional import Curriculum
+
+    paths = [f'{n // 100}/{n // 10}/{n}' for n in range(1000)]
+    tree, generator = Hierarchy.from_paths(paths), torch.Generator().manual_seed(0)
+    labels, features = torch.randint(1000, (128,), generator=generator), torch.randn(128, 64, generator=generator).relu()
+    weights, onehot = torch.randn(64, 1000, generator=generator) * 0.05, F.one_hot(labels, 1000).float()
+    targets, shift = (labels, 0) if activation == 'softmax' else (onehot, margin / 2)
+    loss = HierarchicalCurriculumLoss(tree, activation, paths, head_loss=own)
+    loss.select(torch.ones(len(tree), dtype=torch.bool))
+    loss.statistics = torch.zeros(len(tree) + 2, dtype=torch.float64)
+
+    def norm(function):
+        return gradient(lambda w: function(features @ w + margin * onehot - shift, targets, avg_factor=128), weights).norm()
+
+    norm(loss)
+    loss.select(Curriculum(loss.space.hierarchy, share).update(loss.statistics[:-2], 0))
+    # An untrained sigmoid head's own gradient points one way for all samples, so it adds up to more than HCL's.
+    assert (1 / 3 if activation == 'softmax' else 1 / 4) < norm(loss) / norm(build_module(own)) < 3
+
+
+@pytest.mark.parametrize('head', HEADS)
+@pytest.mark.parametrize('hierarchy', [TREE, DAG], ids=['tree', 'dag'])
+def test_the_loss_never_waits_for_the_device_and_compiles_whole(head, hierarchy):
+    loss, (logits, targets) = selected_loss(hierarchy, 0.3, **head), batch(head)
+    loss.space_for(logits)
+    torch.compiler.reset()
+    compiled = gradient(lambda z: torch.compile(loss, fullgraph=True, backend='aot_eager')(z, targets), logits)
+    with NoHostSync():
+        eager = gradient(lambda z: loss(z, targets), logits)
+    assert_close(compiled, eager)
+    assert loss.statistics[-2] == 12
+
+
+@cuda
+@pytest.mark.parametrize('head', HEADS)
+def test_cuda_agrees_with_the_cpu_without_syncing_and_under_amp(head):
+    logits, targets = batch(head)
+    expected = selected_loss(DAG, 0.3, **head)(logits, targets)
+    loss, logits, targets = selected_loss(DAG, 0.3, 'cuda', **head), logits.cuda().requires_grad_(), targets.cuda()
+    assert_close(loss(logits, targets).cpu(), expected)
+    torch.cuda.set_sync_debug_mode('error')
+    try:
+        with torch.autocast('cuda'):
+            loss(logits.half(), targets).backward()
+    finally:
+        torch.cuda.set_sync_debug_mode('default')
+    assert logits.grad.isfinite().all()
+
+
+def test_mistakes_are_refused():
+    with pytest.raises(HclError, match='CurriculumHook'):
+        HierarchicalCurriculumLoss(TREE)(*batch({}))
+    with pytest.raises(HclError, match='classes='):
+        HierarchicalCurriculumLoss(TREE, curriculum=False)(*batch(HEADS[1]))
+    with pytest.raises(HclError, match="'bull dog' is not in .*nearest: 'bulldog'"):
+        HierarchicalCurriculumLoss(TREE, classes=['bull dog', 'cat'], curriculum=False)(torch.zeros(1, 2), torch.zeros(1, 2))
+    with pytest.raises(HclError, match='loss for each class'):
+        selected_loss(TREE, base_loss=dict(type='CrossEntropyLoss'))(*batch({}))
+    for targets in (torch.full((2, 7), 2.0), torch.tensor([0, 7])):
+        with pytest.raises(RuntimeError, match='outside 0 to 1'):
+            selected_loss(TREE)(torch.zeros(2, 7), targets)
+
+
+@pytest.mark.parametrize(
+    'name', ['BCE', 'Focal', 'Softmax', 'HierarchicalCrossEntropy', 'SoftLabel', 'ConditionalSoftmax', 'MaxConstraint']
+)
+def test_each_baseline_fits_the_node_head_with_several_paths_inner_labels_and_none(name):
+    head = HierarchicalClsHead(7, 7, dict(type=f'hcl_mm.{name}Loss'))
+    binding = Binding(TREE.names, 'sigmoid', TREE, scores_by_loss=True)
+    head.bind(binding)
+    head.loss_module.bind(binding)
+    targets = torch.cat([torch.eye(7)[TREE.leaves.tolist()], torch.tensor([[0, 1, 0, 0, 0, 0, 1.0], [0] * 7])])
+    optimizer = torch.optim.Adam(head.parameters(), 0.2)
+    for _ in range(100):
+        optimizer.zero_grad()
+        head.loss((torch.eye(6, 7),), targets)['loss'].backward()
+        optimizer.step()
+    scores = head.scores(head((torch.eye(6, 7),)))
+    assert torch.equal(scores[:4] > 0.5, plain.descendant_max(targets[:4], TREE) > 0)
+    assert scores[4, [0, 1, 5, 6]].min() > 0.4 > scores[4, 4]
+    if name not in ('BCE', 'Focal'):
+        assert_close(scores, plain.descendant_max(scores, TREE))
+
+
+@given(seed=seeds)
+def test_focal_is_its_formula(seed):
+    logits, targets = randn(seed, 3, 7), random_truth(seed, TREE, 3)
+    right = torch.where(targets > 0, logits.sigmoid(), 1 - logits.sigmoid())
+    assert_close(build_module(dict(type='hcl_mm.FocalLoss'))(logits, targets), -((1 - right) ** 2 * right.log()).sum() / 3)
