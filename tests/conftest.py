@@ -43,7 +43,7 @@ def write(tmp_path):
 def pytest_collection_modifyitems(items):
     for item in items:
         part = item.path.relative_to(ROOT / 'tests').parts[0] if item.path.is_relative_to(ROOT / 'tests') else ''
-        if part in ('datasets', 'models', 'evaluation', 'engine', 'apis', 'test_compat.py'):
+        if part in ('datasets', 'models', 'evaluation', 'engine', 'apis', 'leaderboard', 'test_compat.py'):
             item.add_marker(pytest.mark.plugin)
 
 

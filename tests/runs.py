@@ -32,9 +32,15 @@ def feature_config(folder, **changes):
     (folder / 'tree.csv').write_text(TREE_CSV)
 
     def loader(name, count, seed, shuffle):
-        data = dict(type='hcl_mm.NpzDataset', ann_file=feature_data(folder, name, count, seed), hierarchy=str(folder / 'tree.csv'))
+        data = dict(
+            type='hcl_mm.NpzDataset',
+            ann_file=feature_data(folder, name, count, seed),
+            hierarchy=str(folder / 'tree.csv'),
+        )
         sampler = dict(type='DefaultSampler', shuffle=shuffle)
-        return dict(batch_size=16, num_workers=0, dataset=data, sampler=sampler, collate_fn=dict(type='hcl_mm.tensor_batch'))
+        return dict(
+            batch_size=16, num_workers=0, dataset=data, sampler=sampler, collate_fn=dict(type='hcl_mm.tensor_batch')
+        )
 
     metrics = [dict(type='hcl_mm.HierarchicalMetric'), dict(type='hcl_mm.RankingMetric')]
     variables = dict(

@@ -53,7 +53,9 @@ def test_a_missing_stack_gets_the_install_line(monkeypatch):
         compat.require_stack()
 
 
-@pytest.mark.parametrize(('call', 'message'), [(compat.import_models, 'transformers<5'), (compat.require_stack, 'headless')])
+@pytest.mark.parametrize(
+    ('call', 'message'), [(compat.import_models, 'transformers<5'), (compat.require_stack, 'headless')]
+)
 def test_an_import_that_fails_names_its_cause(monkeypatch, call, message):
     def fail(name):
         raise ImportError('something')

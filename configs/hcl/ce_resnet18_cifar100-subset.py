@@ -19,6 +19,6 @@ test_evaluator = val_evaluator
 
 optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.05, momentum=0.9, weight_decay=1e-4))
 param_scheduler = [dict(type='OneCycleLR', eta_max=0.05, pct_start=0.15, by_epoch=False)]
-train_cfg = dict(by_epoch=True, max_epochs=3)
+train_cfg = dict(by_epoch=True, max_epochs=2)
 val_cfg = dict()
 test_cfg = dict()

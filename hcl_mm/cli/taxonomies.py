@@ -24,7 +24,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument('--lines', type=positive, default=200, help='draw at most this many lines')
 
     parser = add_command(inner, 'from-wordnet', from_wordnet)
-    parser.add_argument('classes', help='a file of names or ImageNet ids, a folder of class folders, "imagenet" or "cifar100"')
+    parser.add_argument(
+        'classes', help='a file of names or ImageNet ids, a folder of class folders, "imagenet" or "cifar100"'
+    )
     parser.add_argument('-o', '--out', required=True, help='the CSV edge list to write')
     parser.add_argument('--overrides', metavar='FILE', help='a synset for some of the classes')
     parser.add_argument('--sense', action='append', default=[], metavar='NAME=SYNSET', help='one such override')

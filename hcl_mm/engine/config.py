@@ -42,7 +42,10 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
             cfg = Config.fromfile(str(path))
         except (SyntaxError, NameError, OSError, KeyError, TypeError, ImportError) as error:
             raise HclError(f'{path}: is not a valid config ({type(error).__name__}: {error}). Mend it.') from None
-    cfg.merge_from_dict(copy.deepcopy(dict(options or {})))  # merging takes _delete_ out of them
+    try:
+        cfg.merge_from_dict(copy.deepcopy(dict(options or {})))  # merging takes _delete_ out of them
+    except (TypeError, KeyError) as error:
+        raise HclError(f'{cfg.filename}: an option does not fit the config: {error}') from None
     return cfg
 
 

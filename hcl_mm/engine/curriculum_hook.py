@@ -71,7 +71,7 @@ class CurriculumHook(BindingHook):
         hierarchy = self.binding.space.hierarchy
         self.curriculum = Curriculum(hierarchy, **self.schedule, closed=self.loss.constraint, hardness=self._hardness())
         self.loss.statistics = torch.zeros(len(hierarchy) + 2, dtype=torch.float64, device=device)
-        self.loss.counts_errors = self.curriculum.is_eq9
+        self.loss.counts_errors, self.loss.hands_over = self.curriculum.is_eq9, self.curriculum.handover is not None
         self._ever_selected, self.history = torch.zeros(len(hierarchy), dtype=torch.bool, device=device), []
         self._samples = len(runner.train_dataloader.dataset)
         if runner.iter and self.stored and self.stored.curriculum:

@@ -47,6 +47,8 @@ def read_json(path: str | Path, **options: Any) -> Any:
         return json.loads(text, **options)
     except json.JSONDecodeError as error:
         raise HclError(f'{path}, line {error.lineno}: is not valid JSON ({error.msg}). Mend that line.') from None
+    except HclError:
+        raise
     except (RecursionError, ValueError):
         raise HclError(f'{path}: is nested too deeply, or holds an enormous number. Simplify it.') from None
 

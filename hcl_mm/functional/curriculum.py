@@ -13,8 +13,8 @@ from hcl_mm.functional.propagate import ancestor_max
 from hcl_mm.hierarchy import Hierarchy
 
 SHARE = 0.4
-RELEASE = 0.25
-HANDOVER = (0.25, 0.5)
+RELEASE = 0.1
+HANDOVER = (0.25, 0.3)
 
 
 def select_classes(class_losses: Tensor, threshold: float | Tensor, hierarchy: Hierarchy | None = None) -> Tensor:

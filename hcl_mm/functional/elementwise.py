@@ -16,6 +16,19 @@ def binary_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     return _BinaryCrossEntropy.apply(logits, targets)
 
 
+def bce_values(logits: Tensor, targets: Tensor) -> Tensor:
+    """The values of :func:`binary_cross_entropy`, for where no gradient is recorded."""
+    # Beyond 80 the term is under 1e-34, and exp would slow down on subnormal numbers.
+    tail = logits.abs().clamp_max_(80).neg_().exp_().log1p_()
+    return logits.clamp_min(0).addcmul_(logits, targets, value=-1).add_(tail)
+
+
+def gradient_ratio(own: Tensor, other: Tensor) -> Tensor:
+    """``(N, 1)``: what scales each row of ``other`` to the norm of that row of ``own``."""
+    own_norm, other_norm = (torch.linalg.vector_norm(side, dim=1, keepdim=True) for side in (own, other))
+    return (own_norm / other_norm).masked_fill_(other_norm < 1e-18, 0)
+
+
 def fork_with_matched_gradient(logits: Tensor, blend: Tensor) -> tuple[Tensor, Tensor]:
     """Two copies of the logits: one for a head's own loss, and one for a loss that is to have the same scale.
 
@@ -29,9 +42,7 @@ class _BinaryCrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
         ctx.save_for_backward(logits, targets)
-        # Beyond 80 the term is under 1e-34, and exp would slow down on subnormal numbers.
-        tail = logits.abs().clamp_max_(80).neg_().exp_().log1p_()
-        return logits.clamp_min(0).addcmul_(logits, targets, value=-1).add_(tail)
+        return bce_values(logits, targets)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
@@ -43,11 +54,9 @@ class _Fork(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, blend: Tensor) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(blend)
-        return logits.clone(), logits.clone()
+        return logits.view_as(logits), logits.view_as(logits)
 
     @staticmethod
     def backward(ctx: Any, own: Tensor, other: Tensor) -> tuple[Tensor, None]:
         (blend,) = ctx.saved_tensors
-        own_norm, other_norm = (torch.linalg.vector_norm(side, dim=1, keepdim=True) for side in (own, other))
-        ratio = torch.where(other_norm > 1e-18, own_norm / other_norm, 0)
-        return torch.addcmul(own * blend, other, ratio * (1 - blend)), None
+        return (other * gradient_ratio(own, other)).lerp_(own, blend.to(own.dtype)), None

@@ -8,7 +8,7 @@ from hcl_mm.functional.plan import derived, plan_for, transposed
 from hcl_mm.functional.propagate import descendant_max, subtree_sum
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 
-_LOGIT_GAP = 600  # exp(-600) and its reciprocal both fit in float64
+_LOGIT_GAP = 300  # exp(300) squared, which a quotient's gradient needs, fits in float64
 _DAG_FLOOR = 1e-10  # the least 1 - p that a subtraction in float64 gives accurately enough for a gradient
 
 
@@ -21,7 +21,7 @@ def node_logits(logits: Tensor, space: LabelSpace) -> Tensor:
         return _maximum(logits, space, -torch.inf)
     masses = _masses(logits)
     inside = subtree_sum(widen(masses, space.hierarchy), space.hierarchy)
-    return (inside.log() - _outside(masses, inside, space).log()).to(logits.dtype)
+    return (inside / _outside(masses, inside, space)).log().to(logits.dtype)
 
 
 def node_log_probabilities(logits: Tensor, space: LabelSpace) -> Tensor:
@@ -88,7 +88,7 @@ def _outside(masses: Tensor, inside: Tensor, space: LabelSpace) -> Tensor:
     least = masses.new_full((len(masses), 1), float(np.exp(-_LOGIT_GAP)))
     before = torch.cat([least, ordered], 1).cumsum(1)
     behind = torch.cat([least, ordered.flip(1)], 1).cumsum(1)
-    outside = before.index_select(1, first) + behind.index_select(1, after)
+    outside = (transposed(before).index_select(0, first) + transposed(behind).index_select(0, after)).t()
     if has_gaps is None:
         return outside
     total = before[:, -1:]

@@ -53,6 +53,7 @@ class Plan:
         self.parent = tensor([own[0] if own else len(order) for own in hierarchy.parents])
         self.edge_children = tensor(np.repeat(np.arange(len(order)), fan_in))
         self.edge_parents = tensor([parent for own in hierarchy.parents for parent in own])
+        self.sizes = np.bincount(hierarchy.depths)[1:].tolist()  # the rows in each level
         self.steps: list[Step] = []
         self.levels: list[Level] = []
         bounds = np.searchsorted(hierarchy.depths[order], np.arange(2, hierarchy.depth + 2)).tolist()

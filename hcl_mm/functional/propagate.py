@@ -1,5 +1,6 @@
 """Maxima and sums along a hierarchy, level by level, in O(batch x edges)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -82,17 +83,40 @@ def ancestor_pairs(hierarchy: Hierarchy, device: torch.device) -> Tensor:
     return torch.stack([torch.tensor(side, dtype=torch.long) for side in hierarchy.closure.nonzero()]).to(device)
 
 
+def raise_to_ancestors(rows: Tensor, plan: Plan) -> list[Tensor]:
+    """:func:`ancestor_max` on rows, in place. Returns a mask a step, with 1 where the parent's value was larger."""
+    inherited = []
+    for start, stop, parents in plan.steps:
+        above, own = rows.index_select(0, parents), rows[start:stop]
+        inherited.append(above.clone().gt_(own))  # a mask of floats multiplies twice as fast as one of booleans
+        own.clamp_min_(above)
+    return inherited
+
+
+def return_to_holders(rows: Tensor, inherited: Sequence[Tensor], plan: Plan) -> None:
+    """The gradient of :func:`raise_to_ancestors`, in place: each value goes to the row that held its maximum."""
+    for (start, stop, parents), mask in zip(plan.steps[::-1], inherited[::-1]):
+        own = rows[start:stop]
+        moved = own * mask
+        own.sub_(moved)
+        rows.scatter_add_(0, parents[:, None].expand_as(moved), moved)
+
+
+def sum_rows(rows: Tensor, plan: Plan, upward: bool) -> Tensor:
+    """:func:`subtree_sum` or :func:`path_sum` on the rows of a tree, in place."""
+    for start, stop, parents in plan.steps[:: -1 if upward else 1]:
+        if upward:
+            rows[:start].scatter_add_(0, parents[:, None].expand(-1, rows.shape[1]), rows[start:stop])
+        else:
+            rows[start:stop].add_(rows.index_select(0, parents))
+    return rows
+
+
 class _AncestorMax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, losses: Tensor, plan: Plan, summed: bool) -> Tensor:
         rows = plan.to_rows(losses)
-        inherited = []
-        for start, stop, parents in plan.steps:
-            above = rows.index_select(0, parents)
-            # 1 where the parent's is larger. A mask of floats multiplies twice as fast as one of booleans.
-            inherited.append(above.clone().gt_(rows[start:stop]))
-            rows[start:stop].clamp_min_(above)
-        ctx.save_for_backward(*inherited)
+        ctx.save_for_backward(*raise_to_ancestors(rows, plan))
         ctx.plan, ctx.summed, ctx.batch, ctx.like_rows = plan, summed, len(losses), not losses.is_contiguous()
         return rows.sum(1).index_select(0, plan.row) if summed else plan.from_rows(rows).clone()
 
@@ -103,10 +127,7 @@ class _AncestorMax(torch.autograd.Function):
             rows = gradient.index_select(0, plan.order)[:, None].expand(-1, ctx.batch).contiguous()
         else:
             rows = plan.to_rows(gradient)
-        for (start, stop, parents), inherited in zip(plan.steps[::-1], ctx.saved_tensors[::-1]):
-            moved = rows[start:stop] * inherited
-            rows[start:stop].sub_(moved)
-            rows.scatter_add_(0, parents[:, None].expand_as(moved), moved)
+        return_to_holders(rows, ctx.saved_tensors, plan)
         return plan.from_rows(rows, ctx.like_rows), None, None
 
 
@@ -130,10 +151,4 @@ def _sum(values: Tensor, hierarchy: Hierarchy, upward: bool) -> Tensor:
         source, target = (nodes, ancestors) if upward else (ancestors, nodes)
         rows = values.t().contiguous()
         return torch.zeros_like(rows).index_add_(0, target, rows.index_select(0, source)).t()
-    rows = plan.to_rows(values)
-    for start, stop, parents in plan.steps[:: -1 if upward else 1]:
-        if upward:
-            rows[:start].scatter_add_(0, parents[:, None].expand(-1, rows.shape[1]), rows[start:stop])
-        else:
-            rows[start:stop].add_(rows.index_select(0, parents))
-    return plan.from_rows(rows, like_rows=True)
+    return plan.from_rows(sum_rows(plan.to_rows(values), plan, upward), like_rows=True)

@@ -40,8 +40,8 @@ class FocalLoss(Loss):
         self.gamma, self.alpha = gamma, alpha
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
-        if self.gamma < 1:  # the power has no finite slope at 0, so keep the probabilities off 0 and 1
-            logits = logits + (logits.clamp(-15, 15) - logits).detach()
+        if self.gamma < 1:  # the power has no finite slope at 0, so keep a right answer off certainty
+            logits = torch.where(targets > 0.5, logits.clamp_max(15), logits.clamp_min(-15))
         return sigmoid_focal_loss(logits, targets, -1 if self.alpha is None else self.alpha, self.gamma)
 
 

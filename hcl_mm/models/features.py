@@ -76,7 +76,9 @@ class FeaturePreprocessor(BaseDataPreprocessor):
 
     def _check_width(self, width: int) -> None:
         if width != len(self.mean):
-            raise HclError(f'The data has {width} features, and the model has in_channels={len(self.mean)}. Make them agree.')
+            raise HclError(
+                f'The data has {width} features, and the model has in_channels={len(self.mean)}. Make them agree.'
+            )
 
 
 class _FirstLayer(nn.Module):

@@ -91,6 +91,10 @@ class Loss(nn.Module):
                 low, high = targets.aminmax()
                 self._require((low >= 0) & (high <= 1 + _SLACK))
             return targets
+        return torch.zeros_like(logits).scatter_(1, self.checked_indices(label, logits)[:, None], 1)
+
+    def checked_indices(self, label: Tensor, logits: Tensor) -> Tensor:
+        """``(N,)`` class indices, checked in the same way."""
         if label.shape != logits.shape[:1] or label.is_floating_point():
             raise HclError(
                 f'The logits are {tuple(logits.shape)} and the labels {tuple(label.shape)}. A softmax head needs one '
@@ -98,7 +102,7 @@ class Loss(nn.Module):
             )
         inside = label.clamp(0, logits.shape[1] - 1)
         self._require((inside == label).all())
-        return torch.zeros_like(logits).scatter_(1, inside.long()[:, None], 1)
+        return inside.long()
 
     def _require(self, is_valid: Tensor) -> None:
         if self.bad_targets is None:

@@ -81,5 +81,13 @@ wait "${jobs[0]}" && wait "${jobs[1]}"
 """
     write('bin/srun', srun).chmod(0o755)
     variables = dict(PATH=f'{tmp_path}/bin:{os.environ["PATH"]}', MASTER_ADDR='127.0.0.1', MASTER_PORT=str(free_port()))
-    script(ROOT / 'tools/slurm_train.sh', 'cpu', 'job', feature_config(tmp_path), tmp_path / 'a b', GPUS_PER_NODE='0', **variables)
+    script(
+        ROOT / 'tools/slurm_train.sh',
+        'cpu',
+        'job',
+        feature_config(tmp_path),
+        tmp_path / 'a b',
+        GPUS_PER_NODE='0',
+        **variables,
+    )
     assert load(tmp_path / 'a b/epoch_4.pth')['meta']['iter'] == 8

@@ -97,17 +97,24 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, options, middle, last):
 def test_accumulating_two_batches_equals_one_of_twice_the_size(tmp_path):
     config = feature_config(tmp_path)
     train(config)
-    train(config, {'train_dataloader.batch_size': 8, 'optim_wrapper.accumulative_counts': 2, 'work_dir': str(tmp_path / 'b')})
+    train(
+        config,
+        {'train_dataloader.batch_size': 8, 'optim_wrapper.accumulative_counts': 2, 'work_dir': str(tmp_path / 'b')},
+    )
     whole, halves = load(tmp_path / 'run/epoch_4.pth'), load(tmp_path / 'b/epoch_4.pth')
     assert_close(halves['state_dict'], whole['state_dict'])
-    assert [step[1] for step in curriculum(halves)['history'][:16]] == [step[1] for step in curriculum(whole)['history']]
+    assert [step[1] for step in curriculum(halves)['history'][:16]] == [
+        step[1] for step in curriculum(whole)['history']
+    ]
 
 
 def test_load_from_calibrates_afresh_and_calibration_leaves_no_trace(tmp_path):
     config = feature_config(tmp_path)
     train(config, RANDOM)
     saved = load(tmp_path / 'run/epoch_4.pth')
-    runner, hook = runner_of(config, RANDOM | {'load_from': str(tmp_path / 'run/epoch_4.pth'), 'work_dir': str(tmp_path / 'b')})
+    runner, hook = runner_of(
+        config, RANDOM | {'load_from': str(tmp_path / 'run/epoch_4.pth'), 'work_dir': str(tmp_path / 'b')}
+    )
     states = []
 
     class Watch(Hook):

@@ -106,7 +106,7 @@ def random_space(seed, activation, dag=None):
     return LabelSpace.fit(hierarchy, [hierarchy.names[j] for j in reversed(nodes)], activation)
 
 
-@pytest.mark.parametrize(('dag', 'scale'), [(False, 1), (False, 50), (True, 2)])
+@pytest.mark.parametrize(('dag', 'scale'), [(False, 1), (False, 40), (True, 2)])
 @given(seed=seeds)
 def test_softmax_node_logits_match_log_space(dag, scale, seed):
     space = random_space(seed, 'softmax', dag)

@@ -1,4 +1,6 @@
+import functools
 import itertools
+from unittest import mock
 
 import pytest
 import torch
@@ -8,9 +10,11 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from hcl_mm import HclError, Hierarchy
+from hcl_mm.functional import Curriculum, fused
 from hcl_mm.models import Binding, HierarchicalClsHead, HierarchicalCurriculumLoss
 from hcl_mm.models.loss import build_module
 from tests import plain
+from tests.functional.test_propagate import random_space
 from tests.plain import TREE, gradient, randn, random_hierarchy, random_truth, seeds
 from tests.runs import LEAVES
 
@@ -41,7 +45,9 @@ def selected_loss(hierarchy, blend=0.0, device='cpu', **options):
 def batch(head, rows=6):
     width = 4 if head else 7
     labels = torch.arange(rows) % width
-    return randn(0, rows, width).float(), labels if head.get('activation') == 'softmax' else F.one_hot(labels, width).float()
+    return randn(0, rows, width).float(), labels if head.get('activation') == 'softmax' else F.one_hot(
+        labels, width
+    ).float()
 
 
 @pytest.mark.parametrize(('constraint', 'blend'), [(True, 0), (False, 0), (True, 0.25), (True, 1)])
@@ -53,7 +59,9 @@ def test_value_and_gradient_match_the_formula(constraint, blend, seed):
     loss = selected_loss(hierarchy, blend, constraint=constraint, loss_weight=2)
 
     def reference(z):
-        base = F.binary_cross_entropy_with_logits(z, plain.descendant_max(marks, hierarchy), weight[:, None], reduction='none')
+        base = F.binary_cross_entropy_with_logits(
+            z, plain.descendant_max(marks, hierarchy), weight[:, None], reduction='none'
+        )
         terms = (plain.ancestor_max(base, hierarchy) if constraint else base) * loss.node_weights
         return 2 * ((1 - blend) * terms + blend * base)
 
@@ -74,12 +82,44 @@ def test_logits_of_100_stay_finite(dtype, head, base):
         assert value.isfinite() and logits.grad.isfinite().all()
 
 
+@pytest.mark.parametrize('activation', ['sigmoid', 'softmax'])
+@given(seed=seeds)
+def test_the_fused_versions_equal_those_through_autograd(activation, seed):
+    space = random_space(seed, activation, dag=False)
+    hierarchy = space.hierarchy if activation == 'softmax' else random_hierarchy(seed)
+    options = dict(activation=activation, classes=space.classes if activation == 'softmax' else hierarchy.names)
+    logits = randn(seed, 70, len(options['classes'])) * (1, 8)[seed % 2]
+    soft = (randn(seed + 1, *logits.shape) * 3).softmax(1)
+    labels = soft.argmax(1) if seed % 3 else soft
+    results = []
+    for weight in (None, torch.ones(70)):  # the fused versions take no weights
+        loss = selected_loss(hierarchy, (0, 0.25)[seed % 5 > 2], **options)
+        loss.hands_over = seed % 7 > 2
+        with mock.patch.object(fused, '_BLOCK', 0):  # in several blocks
+            call = functools.partial(loss, label=labels, weight=weight)
+            results.append([gradient(call, logits), call(logits).double(), loss.statistics])
+    assert_close(*results, rtol=1e-4, atol=1e-6)
+
+
+def test_a_confidently_wrong_softmax_is_pushed_the_right_way_in_float32():
+    logits, labels = torch.tensor([[40.0, 39, -20, -25], [100, 100, -100, -100]]), torch.tensor([3, 2])
+    loss = HierarchicalCurriculumLoss(TREE, 'softmax', LEAVES, curriculum=False)
+    ours = gradient(lambda z: loss(z, labels), logits)
+    expected = gradient(lambda z: loss(z, labels, torch.ones(2)), logits.double())
+    assert_close(ours[0], expected[0].float())
+    assert torch.cosine_similarity(ours[1], expected[1].float(), 0) > 0.9
+
+
 def test_on_a_softmax_head_the_direction_is_hcls_and_the_length_is_cross_entropys():
     logits, labels = randn(1, 6, 4), torch.arange(6) % 4
-    members = torch.tensor([[j in plain.ancestors(TREE, TREE.index(leaf)) for j in range(7)] for leaf in LEAVES]).double()
+    members = torch.tensor(
+        [[j in plain.ancestors(TREE, TREE.index(leaf)) for j in range(7)] for leaf in LEAVES]
+    ).double()
 
     def hcl(z):
-        return plain.ancestor_max(F.binary_cross_entropy(z.softmax(1) @ members, members[labels], reduction='none'), TREE).sum()
+        return plain.ancestor_max(
+            F.binary_cross_entropy(z.softmax(1) @ members, members[labels], reduction='none'), TREE
+        ).sum()
 
     loss = HierarchicalCurriculumLoss(TREE, 'softmax', LEAVES, curriculum=False)
     ours, own = gradient(lambda z: loss(z, labels), logits), gradient(lambda z: F.cross_entropy(z, labels), logits)
@@ -103,11 +143,12 @@ def test_on_a_softmax_head_the_direction_is_hcls_and_the_length_is_cross_entropy
 )
 @pytest.mark.parametrize('share', [0.4, 1])
 def test_with_1000_leaves_the_gradient_keeps_its_size(margin, activation, own, share):
-    from hcl_mm.functional import Curriculum
-
     paths = [f'{n // 100}/{n // 10}/{n}' for n in range(1000)]
     tree, generator = Hierarchy.from_paths(paths), torch.Generator().manual_seed(0)
-    labels, features = torch.randint(1000, (128,), generator=generator), torch.randn(128, 64, generator=generator).relu()
+    labels, features = (
+        torch.randint(1000, (128,), generator=generator),
+        torch.randn(128, 64, generator=generator).relu(),
+    )
     weights, onehot = torch.randn(64, 1000, generator=generator) * 0.05, F.one_hot(labels, 1000).float()
     targets, shift = (labels, 0) if activation == 'softmax' else (onehot, margin / 2)
     loss = HierarchicalCurriculumLoss(tree, activation, paths, head_loss=own)
@@ -115,7 +156,9 @@ def test_with_1000_leaves_the_gradient_keeps_its_size(margin, activation, own, s
     loss.statistics = torch.zeros(len(tree) + 2, dtype=torch.float64)
 
     def norm(function):
-        return gradient(lambda w: function(features @ w + margin * onehot - shift, targets, avg_factor=128), weights).norm()
+        return gradient(
+            lambda w: function(features @ w + margin * onehot - shift, targets, avg_factor=128), weights
+        ).norm()
 
     norm(loss)
     loss.select(Curriculum(loss.space.hierarchy, share).update(loss.statistics[:-2], 0))
@@ -158,7 +201,9 @@ def test_mistakes_are_refused():
     with pytest.raises(HclError, match='classes='):
         HierarchicalCurriculumLoss(TREE, curriculum=False)(*batch(HEADS[1]))
     with pytest.raises(HclError, match="'bull dog' is not in .*nearest: 'bulldog'"):
-        HierarchicalCurriculumLoss(TREE, classes=['bull dog', 'cat'], curriculum=False)(torch.zeros(1, 2), torch.zeros(1, 2))
+        HierarchicalCurriculumLoss(TREE, classes=['bull dog', 'cat'], curriculum=False)(
+            torch.zeros(1, 2), torch.zeros(1, 2)
+        )
     with pytest.raises(HclError, match='loss for each class'):
         selected_loss(TREE, base_loss=dict(type='CrossEntropyLoss'))(*batch({}))
     for targets in (torch.full((2, 7), 2.0), torch.tensor([0, 7])):
@@ -191,4 +236,6 @@ def test_each_baseline_fits_the_node_head_with_several_paths_inner_labels_and_no
 def test_focal_is_its_formula(seed):
     logits, targets = randn(seed, 3, 7), random_truth(seed, TREE, 3)
     right = torch.where(targets > 0, logits.sigmoid(), 1 - logits.sigmoid())
-    assert_close(build_module(dict(type='hcl_mm.FocalLoss'))(logits, targets), -((1 - right) ** 2 * right.log()).sum() / 3)
+    assert_close(
+        build_module(dict(type='hcl_mm.FocalLoss'))(logits, targets), -((1 - right) ** 2 * right.log()).sum() / 3
+    )

@@ -1,0 +1,8 @@
+_base_ = [
+    '../_base_/models/mlp_tuned.py',
+    '../_base_/datasets/imclef07a.py',
+    '../_base_/schedules/adamw_onecycle.py',
+    '../_base_/default_runtime.py',
+]
+model = dict(backbone=dict(dropout=0.1, input_dropout=0.1, input_noise=0.4))
+train_cfg = dict(max_epochs=80)

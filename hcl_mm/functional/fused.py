@@ -1,0 +1,138 @@
+"""HCL over plain BCE, with its gradient worked out by hand in the same pass.
+
+Autograd keeps a dozen ``(N, C)`` tensors for this loss, and moving them costs more than the arithmetic. Here a block of
+samples goes from logits to gradient while it is in the cache. The tests hold these functions to the autograd versions.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hcl_mm.functional.elementwise import bce_values, gradient_ratio
+from hcl_mm.functional.plan import Plan, plan_for, transposed
+from hcl_mm.functional.propagate import raise_to_ancestors, return_to_holders, sum_rows
+from hcl_mm.hierarchy import LabelSpace
+
+_BLOCK, _LEAST_ROWS = 1 << 20, 64  # on the CPU: the values in a block, and its fewest samples
+_FLOOR = 1e-30  # a softmax probability under this counts as this, which caps a node's loss at 69
+
+
+def sigmoid_hcl(
+    logits: Tensor, targets: Tensor, space: LabelSpace, weights: Tensor, blend: Tensor | None, matched: bool
+) -> tuple[Tensor, Tensor]:
+    """HCL on a head with a logit a node.
+
+    Args:
+        logits: ``(N, C)``.
+        targets: ``(N, C)``, closed under ancestors.
+        space: The nodes.
+        weights: ``(C,)``, 1 for a selected node.
+        blend: The weight of plain BCE, if there is any.
+        matched: Scale each sample's HCL gradient to the norm of its BCE gradient.
+
+    Returns:
+        The differentiable sum over samples and nodes, and each node's ``l_h`` summed over the samples.
+    """
+    plan = plan_for(space.hierarchy, logits)
+    weights = weights.to(logits.dtype)
+    row_weights = weights.index_select(0, plan.order)
+
+    def block(z: Tensor, y: Tensor) -> tuple[Tensor, ...]:
+        losses = bce_values(z, y)
+        rows = plan.to_rows(losses)
+        sums = _hold(rows, plan, row_weights)
+        own = torch.sigmoid(z).sub_(y)
+        gradient = plan.from_rows(rows).mul_(own)
+        if matched:
+            gradient.mul_(gradient_ratio(own, gradient))
+        return (gradient, sums, sums[:0].sum()) if blend is None else (gradient.lerp_(own, blend), sums, losses.sum())
+
+    gradient, sums, base = _in_blocks(block, logits, targets, len(weights))
+    value = (sums * row_weights).sum()
+    value = value if blend is None else torch.lerp(value, base, blend)
+    return _WithGradient.apply(logits, value, gradient), sums.index_select(0, plan.row)
+
+
+def softmax_hcl(logits: Tensor, targets: Tensor, space: LabelSpace, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """HCL on the sums of a softmax over a tree's classes; ``targets`` is ``(N,)`` indices or ``(N, classes)``.
+
+    Subtracting from 1 would lose ``q = 1 - p`` for a confident node. But a level has at most one node above a half, and
+    its ``q`` is the sum of the level's other nodes and of the classes that end higher up, in which nothing cancels.
+    """
+    plan, count = plan_for(space.hierarchy, logits), logits.shape[1]
+    class_rows, row_weights = plan.row[:count], weights.to(logits.dtype).index_select(0, plan.order)
+
+    def as_rows(values: Tensor) -> Tensor:
+        return values.new_zeros(len(weights), len(values)).index_copy_(0, class_rows, transposed(values))
+
+    def by_level(rows: Tensor) -> Tensor:
+        return torch.stack([level.sum(0) for level in rows.split(plan.sizes)])
+
+    def block(z: Tensor, label: Tensor) -> tuple[Tensor, ...]:
+        chances = z.softmax(1).clamp_min_(_FLOOR)
+        p = as_rows(chances)
+        y = as_rows(label) if label.dim() == 2 else torch.zeros_like(p).scatter_(0, class_rows[label][None], 1)
+        ended = by_level(p)
+        ended = torch.cat([torch.zeros_like(ended[:1]), ended[:-1].cumsum(0)])
+        sum_rows(p, plan, upward=True)
+        sum_rows(y, plan, upward=True).clamp_max_(1)
+        light = p.clone().le_(0.6)  # two nodes of a level cannot both pass this, even by rounding
+        q = p * light
+        exact = by_level(q).add_(ended).clamp_min_(_FLOOR)
+        q.neg_().add_(light)
+        heavy = 1 - light
+        for rows, marks, value in zip(q.split(plan.sizes), heavy.split(plan.sizes), exact):
+            rows.addcmul_(marks, value)
+        w = q.log().lerp_(p.log(), y).neg_()
+        sums = _hold(w, plan, row_weights)
+        # The gradient is, over the nodes, w (p - y) times a class's share of the node, or minus its share of the rest.
+        w.mul_(torch.addcmul(p, p, y, value=-1).addcmul_(q, y, value=-1))
+        outer = torch.div(w, q)
+        confident = by_level(heavy.mul_(outer))
+        everywhere = outer.mul_(light).sum(0)
+        w.div_(p).add_(outer)
+        for rows, marks, value in zip(w.split(plan.sizes), light.split(plan.sizes), confident):
+            rows.addcmul_(marks, value, value=-1)
+        sum_rows(w, plan, upward=False)
+        deeper = torch.cat([confident[1:].flip(0).cumsum(0).flip(0), torch.zeros_like(confident[:1])])
+        for rows, value in zip(w.split(plan.sizes), deeper + everywhere):
+            rows.sub_(value)
+        return chances.mul_(transposed(w.index_select(0, class_rows))), sums
+
+    gradient, sums = _in_blocks(block, logits, targets, len(weights))
+    return _WithGradient.apply(logits, (sums * row_weights).sum(), gradient), sums.index_select(0, plan.row)
+
+
+def _hold(rows: Tensor, plan: Plan, row_weights: Tensor) -> Tensor:
+    """Turn rows of losses into the weight of the maxima that each one holds, and return each row's sum of ``l_h``."""
+    inherited = raise_to_ancestors(rows, plan)
+    sums = rows.sum(1)
+    return_to_holders(rows.copy_(row_weights[:, None]), inherited, plan)
+    return sums
+
+
+@torch.no_grad()
+def _in_blocks(block: Callable, logits: Tensor, targets: Tensor, nodes: int) -> tuple[Tensor, ...]:
+    """Join the blocks' first results, and add up their others."""
+    size = max(_LEAST_ROWS, _BLOCK // nodes)
+    if logits.device.type != 'cpu' or len(logits) <= size:
+        return block(logits.detach(), targets)
+    gradient, totals = torch.empty_like(logits), []
+    for start in range(0, len(logits), size):
+        rows = slice(start, start + size)
+        gradient[rows], *others = block(logits.detach()[rows], targets[rows])
+        totals.append(others)
+    return gradient, *(torch.stack(parts).sum(0) for parts in zip(*totals))
+
+
+class _WithGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, value: Tensor, gradient: Tensor) -> Tensor:
+        ctx.save_for_backward(gradient)
+        return value.clone()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.saved_tensors[0] * upstream, None, None

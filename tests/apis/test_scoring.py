@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from tests.functional.test_metrics import SCORES
+from tests.plain import TREE, TREE_CSV
+
+
+@pytest.fixture
+def files(write):
+    rows = [f'{name},{",".join(map(str, row[::-1]))}\n' for name, row in zip('abc', SCORES.tolist())]
+    scores = write('scores.csv', f'id,{",".join(TREE.names[::-1])}\n' + ''.join(rows[::-1]))
+    truth = write('truth.csv', 'id,labels\na,bulldog\nb,cat;animal\nc,car\n')
+    return {'--truth': truth, '--scores': scores, '--hierarchy': write('tree.csv', TREE_CSV)}
+
+
+def command(files, **changes):
+    return [
+        'score',
+        *(part for pair in (files | {f'--{k}': v for k, v in changes.items()}).items() if pair[1] for part in pair),
+    ]
+
+
+def test_the_worked_values_with_rows_and_columns_in_another_order(files, cli, tmp_path):
+    result = cli(*command(files), '--json')
+    assert [result[f'hier/{key}'] for key in ('hit@1', 'mrr', 'dist', 'cons@3')] == pytest.approx(
+        [100 / 3, 500 / 9, 5 / 3, 7 / 9]
+    )
+    assert result['ranking/micro_ap'] == pytest.approx(63.6988, abs=1e-4)
+    np.savez(tmp_path / 'logits.npz', ids=list('abc'), classes=TREE.names, scores=SCORES.logit())
+    assert cli(*command(files, scores=tmp_path / 'logits.npz'), '--logits', '--json') == pytest.approx(result)
+    assert '--logits' in cli(*command(files, scores=tmp_path / 'logits.npz'), status=2)
+    assert not any(key.startswith('hier') for key in cli(*command(files, hierarchy=None), '--json'))
+
+
+def test_leaf_scores_are_added_up_or_maximised(files, cli, write):
+    leaves = write('leaves.csv', 'id,bulldog,poodle,cat,car\n' + ''.join(f'{name},.2,.2,.2,.4\n' for name in 'abc'))
+    assert cli(*command(files, scores=leaves), '--json')['hier/hit@1'] == pytest.approx(200 / 3)
+    assert cli(*command(files, scores=leaves, activation='sigmoid'), '--json')['hier/hit@1'] == pytest.approx(100 / 3)
+
+
+@pytest.mark.parametrize(
+    ('truth', 'message'),
+    [
+        ('a,cat\nb,cat\n', "no row for the ids 'c'"),
+        ('a,cat\nb,cat\nc,cat\nd,cat\n', "no row for the ids 'd'"),
+        ('a,cat\nb,cta\nc,cat\n', "line 3: 'cta' is not in"),
+    ],
+)
+def test_rows_and_names_that_do_not_match_are_refused(files, cli, write, truth, message):
+    assert message in cli(*command(files, truth=write('t.csv', 'id,labels\n' + truth)), status=2)
+
+
+def test_a_pickle_is_refused(files, cli, write):
+    assert 'could run code' in cli(*command(files, scores=write('a.pkl', '')), status=2)

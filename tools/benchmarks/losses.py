@@ -1,0 +1,120 @@
+"""The losses' forward and backward passes, beside their peers. Needs data/inaturalist and data/hmc."""
+
+import argparse
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from timing import Work, arguments, compare
+from torch import Tensor
+
+from hcl_mm import Hierarchy
+from hcl_mm.functional import Curriculum, descendant_max, max_constraint_loss
+from hcl_mm.models import Binding, HierarchicalCurriculumLoss
+
+INATURALIST, GO = 'data/inaturalist/edges/inat21.csv', 'data/hmc/cellcycle_GO.train.arff'
+
+
+def backward(loss: Callable[[Tensor], Tensor], logits: Tensor) -> Work:
+    """A forward and a backward pass."""
+    return lambda: loss(logits.detach().requires_grad_()).backward()
+
+
+def leaf_targets(hierarchy: Hierarchy, batch: int, device: torch.device) -> Tensor:
+    """A random leaf for each sample, with its ancestors."""
+    leaves = torch.tensor(hierarchy.leaves)[torch.randint(len(hierarchy.leaves), (batch,))]
+    return descendant_max(F.one_hot(leaves, len(hierarchy)).float(), hierarchy).to(device)
+
+
+def hcl_step(binding: Binding, logits: Tensor, targets: Tensor, hands_over: bool) -> tuple[Work, Tensor]:
+    """The loss, its gradient and the selection, as the hook runs them; and each node's summed loss."""
+    loss, hierarchy = HierarchicalCurriculumLoss(), binding.space.hierarchy
+    loss.bind(binding)
+    loss.hands_over = hands_over
+    loss.statistics = sums = torch.zeros(len(hierarchy) + 2, dtype=torch.float64, device=logits.device)
+    loss.select(torch.ones(len(hierarchy), dtype=torch.bool, device=logits.device))
+    curriculum, passes = Curriculum(hierarchy), backward(lambda z: loss(z, targets), logits)
+    passes()
+
+    def step() -> None:
+        sums.zero_()
+        passes()
+        loss.select(curriculum.update(sums[:-2], 0.0))
+
+    return step, sums[:-2].clone()
+
+
+def check_sums(sums: Tensor, base: Tensor, hierarchy: Hierarchy) -> None:
+    """Some nodes' sums against the plain maximum over their ancestors."""
+    for node in range(0, len(hierarchy), 97):
+        expected = base[:, hierarchy.closure[[node]].indices.tolist()].amax(1).sum()
+        torch.testing.assert_close(sums[node], expected.double(), rtol=1e-3, atol=1e-3)
+
+
+def node_head(name: str, hierarchy: Hierarchy, args: argparse.Namespace) -> None:
+    """HCL with a logit a node, in the paper's form and in the default's, against BCE."""
+    logits, targets = torch.randn(256, len(hierarchy), device=args.device), leaf_targets(hierarchy, 256, args.device)
+    peer = backward(lambda z: F.binary_cross_entropy_with_logits(z, targets, reduction='sum') / len(z), logits)
+    for form, hands_over in (("paper's form", False), ('gradient matched', True)):
+        ours, sums = hcl_step(Binding(hierarchy.names, 'sigmoid', hierarchy, closed=True), logits, targets, hands_over)
+        check_sums(sums, F.binary_cross_entropy_with_logits(logits, targets, reduction='none'), hierarchy)
+        compare(f'HCL, {name}, {form}; BCE', ours, peer, args)
+
+
+def softmax_head(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
+    """HCL over the sums of a softmax, against cross entropy."""
+    binding = Binding(tuple(hierarchy.names[leaf] for leaf in hierarchy.leaves), 'softmax', hierarchy)
+    count, fitted = len(binding.classes), binding.space.hierarchy
+    logits, labels = torch.randn(256, count, device=args.device), torch.randint(count, (256,), device=args.device)
+    ours, sums = hcl_step(binding, logits, labels, True)
+    members = fitted.closure[:count].astype(float)
+    nodes, truth = logits.softmax(1).cpu().numpy() @ members, members[labels.tolist()].toarray()
+    check_sums(sums.cpu(), F.binary_cross_entropy(torch.tensor(nodes), torch.tensor(truth), reduction='none'), fitted)
+    compare(
+        'HCL, softmax over 10,000 leaves; cross entropy',
+        ours,
+        backward(lambda z: F.cross_entropy(z, labels), logits),
+        args,
+    )
+
+
+def max_constraint(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
+    """The max-constraint loss at batch 4, against its formula on a batch x C x C array."""
+    logits, y = torch.randn(4, len(hierarchy), device=args.device), leaf_targets(hierarchy, 4, args.device)
+    below = torch.tensor(hierarchy.closure.T.toarray(), dtype=torch.float32, device=args.device).contiguous()
+
+    def dense(z: Tensor) -> Tensor:
+        p = z.sigmoid()
+        mixed = (1 - y) * (below * p[:, None]).max(2).values + y * (below * (y * p)[:, None]).max(2).values
+        return F.binary_cross_entropy(mixed, y, reduction='sum')
+
+    def ours(z: Tensor) -> Tensor:
+        return max_constraint_loss(z, y, hierarchy).sum()
+
+    torch.testing.assert_close(ours(logits), dense(logits), rtol=1e-4, atol=0)
+    repeated = backward(ours, logits)
+    compare(
+        '100 max-constraint losses, GO; one dense',
+        lambda: [repeated() for _ in range(100)],
+        backward(dense, logits),
+        args,
+        3,
+    )
+
+
+def main() -> None:
+    """Print the table."""
+    args = arguments(__doc__)
+    rows = {
+        'inaturalist': lambda: node_head('iNaturalist 2021', Hierarchy.from_file(INATURALIST), args),
+        'go': lambda: node_head('GO', Hierarchy.from_file(GO), args),
+        'softmax': lambda: softmax_head(Hierarchy.from_file(INATURALIST), args),
+        'constraint': lambda: max_constraint(Hierarchy.from_file(GO), args),
+    }
+    for name, row in rows.items():
+        if args.only in name:
+            row()
+
+
+if __name__ == '__main__':
+    main()
