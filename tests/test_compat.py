@@ -67,5 +67,6 @@ def test_an_import_that_fails_names_its_cause(monkeypatch, call, message):
 
 
 def test_importing_and_help_load_neither_torch_nor_openmmlab():
-    code = 'import sys, hcl_mm.cli; hcl_mm.cli.build_parser().format_help(); print({"torch", "mmengine"} & set(sys.modules))'
+    code = 'import sys, hcl_mm.cli; hcl_mm.cli.build_parser().format_help()\n'
+    code += 'print({"torch", "mmengine"} & set(sys.modules))'
     assert script(sys.executable, '-c', code).stdout == 'set()\n'

@@ -9,7 +9,7 @@ custom_hooks = [
     dict(type='hcl_mm.BindingHook'),
     dict(type='hcl_mm.DifficultyHook', extractor=dict(model='resnet18.a1_in1k', size=160)),
 ]
-train_pipeline, test_pipeline = _base_.train_pipeline, _base_.test_pipeline  # noqa: F821
+train_pipeline, test_pipeline = _base_.train_pipeline, _base_.test_pipeline
 train_pipeline[1].update(scale=96, crop_ratio_range=(0.5, 1.0))
 test_pipeline[1].update(scale=110)
 test_pipeline[2].update(crop_size=96)

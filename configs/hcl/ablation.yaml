@@ -10,12 +10,12 @@ datasets:
     config: [../_base_/models/mlp_paper.py, ../_base_/datasets/imclef07a.py, ../_base_/schedules/adam_paper.py, ../_base_/default_runtime.py]
   Diatoms:
     config: [../_base_/models/mlp_paper.py, ../_base_/datasets/diatoms.py, ../_base_/schedules/adam_paper.py, ../_base_/default_runtime.py]
-    options: {train_cfg.max_epochs: 50}
+    options: {train_cfg.max_epochs: 40}
   RCV1 stand-in:
     config: bce_mlp_reuters-rcv1.py
   CIFAR-100 features:
     config: [../_base_/models/mlp_paper.py, ../_base_/datasets/cifar100-subset_features.py, ../_base_/schedules/adam_paper.py, ../_base_/default_runtime.py]
-    options: {train_cfg.max_epochs: 8}
+    options: {train_cfg.max_epochs: 5}
 methods:
   BCE: {}
   HCL-Hier:

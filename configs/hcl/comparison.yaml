@@ -1,7 +1,7 @@
 title: The HCL paper's comparison
 notes: >-
   The paper's network. RCV1 stands in for its Reuters, and frozen features of a CIFAR-100 subset for its iNaturalist.
-  Each method with a setting tries three values on validation data.
+  Each method with a setting tries two values on validation data.
 seeds: 5
 metrics: [hier/hit@1, hier/mrr, hier/dist, hier/cons@3, hier/leaf_hit@1]
 select_by: hier/mrr
@@ -13,31 +13,31 @@ datasets:
     config: [../_base_/models/mlp_paper.py, ../_base_/datasets/imclef07a.py, ../_base_/schedules/adam_paper.py, ../_base_/default_runtime.py]
   Diatoms:
     config: [../_base_/models/mlp_paper.py, ../_base_/datasets/diatoms.py, ../_base_/schedules/adam_paper.py, ../_base_/default_runtime.py]
-    options: {train_cfg.max_epochs: 50}
+    options: {train_cfg.max_epochs: 40}
   RCV1 stand-in:
     config: bce_mlp_reuters-rcv1.py
   CIFAR-100 features:
     config: [../_base_/models/mlp_paper.py, ../_base_/datasets/cifar100-subset_features.py, ../_base_/schedules/adam_paper.py, ../_base_/default_runtime.py]
-    options: {train_cfg.max_epochs: 8}
+    options: {train_cfg.max_epochs: 5}
 methods:
   BCE: {}
   Focal:
     options:
       model.head.loss: {type: hcl_mm.FocalLoss}
-    grid: {model.head.loss.gamma: [0.5, 1, 2]}
+    grid: {model.head.loss.gamma: [1, 2]}
   HXE:
     options:
       model.head.loss: {type: hcl_mm.HierarchicalCrossEntropyLoss}
-    grid: {model.head.loss.alpha: [0.1, 0.3, 0.6]}
+    grid: {model.head.loss.alpha: [0.1, 0.5]}
   Soft labels:
     options:
       model.head.loss: {type: hcl_mm.SoftLabelLoss}
-    grid: {model.head.loss.beta: [5, 10, 20]}
+    grid: {model.head.loss.beta: [10, 20]}
   HCL:
     options:
       model.head.loss: {type: hcl_mm.HierarchicalCurriculumLoss}
       custom_hooks: [{type: hcl_mm.CurriculumHook, share: 0.4, release: null, handover: null}]
-    grid: {custom_hooks.0.share: [0.2, 0.4, 0.8]}
+    grid: {custom_hooks.0.share: [0.4, 0.8]}
 published:
   - method: BCE
     dataset: ImCLEF07D

@@ -1,6 +1,6 @@
 title: Label noise on ImCLEF07D
 notes: A share of the training labels is moved to a random wrong leaf. The test labels are clean.
-seeds: 5
+seeds: 3
 metrics: [hier/hit@1, hier/mrr, hier/dist, hier/cons@3, hier/leaf_hit@1]
 datasets:
   20% noise:

@@ -10,4 +10,4 @@ methods:
     options:
       model.head.loss: {type: hcl_mm.HierarchicalCurriculumLoss}
       custom_hooks: [{type: hcl_mm.CurriculumHook, share: 0.4, release: null, handover: null}]
-    sweep: {custom_hooks.0.share: [0.1, 0.2, 0.4, 0.6, 0.8, 1.0]}
+    sweep: {custom_hooks.0.share: [0.2, 0.4, 0.6, 0.8, 1.0]}

@@ -3,7 +3,7 @@ notes: >-
   Micro AP on coherent scores, with GO's roots not scored, trained on the training and validation data, at the last
   epoch. Each recipe was chosen with BCE on validation data, and is the same for the three losses.
 seeds: 3
-metrics: [ranking/micro_ap, hier/violations, hier/cons@3, hier/leaf_hit@1, seconds]
+metrics: [ranking/micro_ap, hier/violations, hier/cons@3, hier/leaf_hit@1]
 baseline: BCE
 datasets:
   ImCLEF07A:
@@ -45,6 +45,7 @@ methods:
       model.head.loss: {type: hcl_mm.HierarchicalCurriculumLoss}
       custom_hooks: [{type: hcl_mm.CurriculumHook}]
   Max-constraint:
+    only: [ImCLEF07A, Diatoms, Enron, eisen_FUN]
     options:
       model.head.loss: {type: hcl_mm.MaxConstraintLoss}
 published:

@@ -1,7 +1,7 @@
 # The original annotation files have not been run. Each split is a list of clips beside a 0/1 matrix.
 _base_ = '../_base_/models/resnet50_ten-crop.py'
 model = dict(classifier=dict(head=dict(num_classes=94)))
-train_pipeline = [dict(type='hcl_mm.LoadRandomFrame'), *_base_.train_pipeline[1:]]  # noqa: F821
+train_pipeline = [dict(type='hcl_mm.LoadRandomFrame'), *_base_.train_pipeline[1:]]
 test_pipeline = [
     dict(type='hcl_mm.LoadKeyframes', count=10),
     dict(type='hcl_mm.EachFrame', transforms=[dict(type='ResizeEdge', scale=256)]),

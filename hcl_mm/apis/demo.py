@@ -33,7 +33,7 @@ _EPOCHS = 20
 
 
 def run_demo(folder: Path) -> dict[str, list[dict[str, float]]]:
-    """Train BCE and HCL with each seed, and draw ``curriculum.png``. Returns each run's metrics on the held-out half."""
+    """Train BCE and HCL with each seed, and draw ``curriculum.png``. Returns each run's held-out metrics."""
     folder, digits = folder.absolute(), load_digits()
     write_text(folder / 'taxonomy.txt', TAXONOMY)
     write_arrays(folder / 'digits.npz', 'features', features=digits.data, labels=digits.target.astype(str))

@@ -85,5 +85,5 @@ def _datasets(cfg: Config) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _hook_options(cfg: Config) -> dict[str, Any]:
-    hook = next((hook for hook in as_list(cfg.get('custom_hooks')) if is_type(hook, 'DifficultyHook')), {})
+    hook: Any = next((hook for hook in as_list(cfg.get('custom_hooks')) if is_type(hook, 'DifficultyHook')), {})
     return {key: value for key, value in hook.items() if key not in ('type', 'priority')}

@@ -57,8 +57,8 @@ def image_recipe(
     resize, pack = dict(type='Resize', scale=(size, size)), dict(type='PackInputs')
     first, last = dict(type='hcl_mm.LoadImage'), [dict(type='hcl_mm.LoadImage'), resize]
     if is_video:
-        frames = dict(count=10, short_side=size * 8 // 7)
-        first = dict(type='hcl_mm.LoadRandomFrame', **frames)  # type: ignore[arg-type]
+        frames: Variables = dict(count=10, short_side=size * 8 // 7)
+        first = dict(type='hcl_mm.LoadRandomFrame', **frames)
         last = [dict(type='hcl_mm.LoadKeyframes', **frames), dict(type='hcl_mm.EachFrame', transforms=[resize])]
         model = dict(type='hcl_mm.MultiViewClassifier', classifier=model)
     piped = {

@@ -106,7 +106,7 @@ class _LastValidation(Hook):
 
 
 def _write_results(runner: SafeRunner, metrics: Mapping[str, Any], loop: Any) -> dict[str, float]:
-    flat = {}
+    flat: dict[str, float] = {}
     for name, value in metrics.items():
         value = value.tolist() if hasattr(value, 'tolist') else value
         items = {f'{name}/{i}': item for i, item in enumerate(value)} if isinstance(value, list) else {name: value}

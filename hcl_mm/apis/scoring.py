@@ -41,7 +41,8 @@ def score(
         truth: A label table or an .npz file.
         scores: A table with a column a class, or an .npz file.
         hierarchy: The taxonomy, unless an .npz file holds it. Without one there are only ranking metrics.
-        activation: Where inner nodes have no column: ``'softmax'`` adds up their leaves, ``'sigmoid'`` takes the largest.
+        activation: Where inner nodes have no column: ``'softmax'`` adds up their leaves, ``'sigmoid'`` takes
+            the largest.
         ignore: Nodes that are not scored.
         coherent: Take the ranking metrics over all nodes, each raised to its descendants' maximum, as AU(PRC) is.
         logits: Apply the activation to the scores first.

@@ -30,7 +30,7 @@ _READ_ROWS = 512
 class FeatureCache:
     """One SQLite file for each network and size, with a row for each file's content.
 
-    So data sets and splits share it, moved files stay cached, changed ones do not, and several runs may fill it at once.
+    So data sets and splits share it, moved files stay cached, and changed ones do not. Runs may fill it together.
 
     Args:
         model: A timm model name.

@@ -47,7 +47,11 @@ def write_difficulty_report(
     if source is not None:
         statistics['predicted_ap'] = source.predict(difficulty)
         statistics |= {'transfer': source.transfer(difficulty, ap)} if model else {}
-    drawn = {'frequencies': _frequencies(difficulty), 'factors': model and _factors(model), 'boxes': _boxes(runs)}
+    drawn = {
+        'frequencies': _frequencies(difficulty),
+        'factors': _factors(model) if model else None,
+        'boxes': _boxes(runs),
+    }
     write_page(
         folder / 'index.html',
         'difficulty.html.j2',

@@ -112,7 +112,7 @@ def measure_difficulty(
         else [],
     }
     for problem, mask in problems.items():
-        if names := [inputs.names[index] for index in np.flatnonzero(mask)]:
+        if names := [inputs.names[index] for index in np.flatnonzero(mask).tolist()]:
             warn(f'{len(names)} of {len(weights)} classes {problem}: {listing(names)}.')
     nodes = inputs.hierarchy.names if inputs.hierarchy else inputs.names
     records = [

@@ -18,7 +18,7 @@ from hcl_mm.models import Binding, BoundLoss, HierarchicalClsHead
 from hcl_mm.models.binding import activation_of, check_same_classes, find_head, output_names
 
 
-def model_of(runner: Any) -> nn.Module:
+def model_of(runner: Any) -> Any:
     """The model, without its distributed wrapper."""
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
@@ -54,7 +54,8 @@ def resolve(
     if outputs != len(binding.classes):
         what = f'nodes of {hierarchy.source}' if hierarchy and binding.scores_by_loss else 'classes of the data'
         raise HclError(
-            f'The head has {outputs} outputs for the {len(binding.classes)} {what}. Set num_classes={len(binding.classes)}.'
+            f'The head has {outputs} outputs for the {len(binding.classes)} {what}. '
+            f'Set num_classes={len(binding.classes)}.'
         )
     return replace(binding, dataset=dataset)
 

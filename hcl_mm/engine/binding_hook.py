@@ -146,7 +146,9 @@ class BindingHook(Hook):
         return None if statistics is None else payload[:-2]
 
     def before_val(self, runner: Any) -> None:
-        """Bind the metrics."""
+        """Bind the metrics. All ranks take the first's batch-norm statistics, which are what a checkpoint holds."""
+        for buffer in model_of(runner).buffers() if self._active and runner.distributed else ():
+            dist.broadcast(buffer)
         self._before_evaluation(runner, runner.val_loop)
 
     def before_test(self, runner: Any) -> None:

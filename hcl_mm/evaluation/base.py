@@ -52,6 +52,7 @@ class BatchMetric(BaseMetric):
         self._label_nodes = torch.zeros(0, dtype=torch.long)
         self._last: Batch | None = None
         self._seen = 0
+        self.results: list = []
 
     @property
     def space(self) -> LabelSpace:
@@ -146,8 +147,6 @@ class BatchMetric(BaseMetric):
         binding = Binding(classes, self.activation or 'sigmoid', hierarchy)
         if self.activation is None and not binding.space.per_node:
             activation = 'softmax' if (scores.sum(1) - 1).abs().max() < 0.01 else 'sigmoid'
-            warn(
-                f"{type(self).__name__} takes the head for a {activation}, by its scores' sums. Say so with activation=."
-            )
+            warn(f'{type(self).__name__} takes the head for a {activation}, by its scores. Say so with activation=.')
             return replace(binding, activation=activation)
         return binding

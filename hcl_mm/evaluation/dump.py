@@ -35,7 +35,7 @@ class DumpScores(BatchMetric):
         self.results.append([values.cpu().numpy() for values in batch])
 
     def take_state(self) -> list:
-        state, self.results = self.results, []  # type: ignore[has-type]
+        state, self.results = self.results, []
         return state
 
     def compute_metrics(self, results: list[list]) -> dict[str, float]:

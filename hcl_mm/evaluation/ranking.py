@@ -46,13 +46,14 @@ class RankingMetric(BatchMetric):
         self.results.append((scores[:, columns].cpu().numpy(), batch.truth[:, columns].cpu().numpy()))
 
     def take_state(self) -> list[Arrays]:
-        state, self.results = self.results, []  # type: ignore[has-type]
+        state, self.results = self.results, []
         return state
 
     def compute_metrics(self, results: list[list[Arrays]]) -> dict[str, float]:
         """Rank all the ranks' scores together."""
         batches = [batch for state in results for batch in state]
-        ranking = ranking_metrics(*(torch.from_numpy(np.concatenate(side)) for side in zip(*batches)))
+        scores, truth = (torch.from_numpy(np.concatenate(side)) for side in zip(*batches))
+        ranking = ranking_metrics(scores, truth)
         known = self.space.node_names
         self.per_class = ranking.records([known[column] for column in self._columns().tolist()])
         metrics = ranking.summary()

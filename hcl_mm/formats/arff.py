@@ -72,7 +72,7 @@ class _Rows:
                 self.names += [f'{attribute.name}={value}' for value in attribute.values]
 
     def plain_numbers(self, rows: list[tuple[int, str]]) -> tuple[np.ndarray, list[str]] | None:
-        """The usual file, numbers and then the labels, in numpy's parser. None leaves the file to :meth:`read_dense`."""
+        """The usual file, numbers and then the labels, in numpy's parser. None leaves it to :meth:`read_dense`."""
         *numeric, last = self.attributes
         if last is not self.label or not numeric or any(attribute.kind != 'numeric' for attribute in numeric):
             return None

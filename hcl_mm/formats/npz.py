@@ -50,8 +50,8 @@ def write_arrays(path: str | Path, kind: str, hierarchy: dict | None = None, **a
 def read_features(path: str | Path, labelled: bool = True, classes: tuple[str, ...] | None = None) -> Samples:
     """Read ``features`` (or ``X``), with ``labels`` (or ``y``) and optionally ``classes``, ``ids`` and ``hierarchy``.
 
-    Sparse features are the arrays ``data``, ``indices``, ``indptr`` and ``shape`` of a CSR matrix. ``classes`` stands in
-    for the file's where it has none.
+    Sparse features are the arrays ``data``, ``indices``, ``indptr`` and ``shape`` of a CSR matrix. ``classes``
+    stands in for the file's where it has none.
     """
     arrays = ({'classes': np.array(classes)} if classes else {}) | read_arrays(path)
     features: Any = pick(arrays, 'features', 'X', 'x')

@@ -20,7 +20,7 @@ from hcl_mm.formats.taxonomy import Taxonomy
 
 @dataclass(frozen=True)
 class Scores:
-    """``values`` is ``(ids, classes)``. The head's ``activation`` and the ``taxonomy`` are there if the file has them."""
+    """``values`` is ``(ids, classes)``. The ``activation`` and the ``taxonomy`` are the file's, if it has them."""
 
     source: str
     ids: list[str]

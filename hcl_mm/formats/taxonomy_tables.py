@@ -94,9 +94,8 @@ def _paths(table: Table, column: int) -> Taxonomy:
         taxonomy.add_path([part.strip() for part in cell.strip(separator).split(separator)], table.place(index))
     if len(cells) > 1 and not any(taxonomy.parents.values()):
         warn(f'{table.path}: no class has a parent. To give one, write paths such as animal/dog.')
-    elif len(cells) > 1 and cells[0] in taxonomy.parents and not taxonomy.parents[cells[0]]:
-        if [cells[0]] not in taxonomy.parents.values():
-            warn(f'{table.place(0)}: read as a class with no children. If it is a title, start it with "# ".')
+    elif len(cells) > 1 and taxonomy.parents.get(cells[0]) == [] and [cells[0]] not in taxonomy.parents.values():
+        warn(f'{table.place(0)}: read as a class with no children. If it is a title, start it with "# ".')
     return taxonomy
 
 

@@ -18,7 +18,7 @@ HANDOVER = (0.25, 0.3)
 
 
 def select_classes(class_losses: Tensor, threshold: float | Tensor, hierarchy: Hierarchy | None = None) -> Tensor:
-    """Algorithm 1: sort upward, find the least K whose running sum exceeds ``threshold + 1 - K``, take the K - 1 before.
+    """Algorithm 1: sort upward, and select up to the first K whose running sum exceeds ``threshold + 1 - K``.
 
     Args:
         class_losses: ``(C,)``, each class's loss summed over the samples.

@@ -58,7 +58,8 @@ class Plan:
         self.levels: list[Level] = []
         bounds = np.searchsorted(hierarchy.depths[order], np.arange(2, hierarchy.depth + 2)).tolist()
         for start, stop in zip(bounds, bounds[1:]):
-            nodes, steps = order[start:stop].tolist(), []
+            nodes = order[start:stop].tolist()
+            steps: list[Step] = []
             while nodes := [node for node in nodes if len(hierarchy.parents[node]) > len(steps)]:
                 parents = row[[hierarchy.parents[node][len(steps)] for node in nodes]]
                 steps.append(Step(start, start + len(nodes), tensor(parents)))

@@ -21,6 +21,6 @@ def as_imagenet_ids(names: Sequence[str]) -> tuple[str, ...] | None:
 
 
 def unique_imagenet_names(names: Sequence[str], hierarchy: Hierarchy | None) -> tuple[str, ...]:
-    """ImageNet's names become ids, unless the hierarchy uses the names. So the bird crane and the machine stay apart."""
+    """ImageNet's names become ids, unless the hierarchy uses the names. So its two cranes stay apart."""
     ids = as_imagenet_ids(names)
     return ids if ids and (hierarchy is None or hierarchy.has(ids[0])) else tuple(names)

@@ -38,8 +38,8 @@ def place_species(samples: Samples, outside: Hierarchy) -> Samples:
         renamed[name] = taxonomy.add_path(path)
     if unplaced:
         warn(
-            f'{outside.source} has no single genus for {len(unplaced)} of {len(renamed)} species, so theirs go straight '
-            f'under the supercategory: {listing(unplaced, 4)}.'
+            f'{outside.source} has no single genus for {len(unplaced)} of {len(renamed)} species, so theirs go '
+            f'straight under the supercategory: {listing(unplaced, 4)}.'
         )
     labels = [[renamed[name] for name in own] for own in samples.labels]
     return replace(samples, labels=labels, classes=tuple(renamed.values()), taxonomy=taxonomy)

@@ -34,7 +34,7 @@ def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> N
     # Asking for CUDA in the usual way would start it in the fork server, and then no child could use it.
     os.environ.setdefault('PYTORCH_NVML_BASED_CUDA_CHECK', '1')
     context = multiprocessing.get_context('forkserver')
-    context.set_forkserver_preload([work.__module__, 'torch._dynamo'])
+    context.set_forkserver_preload([work.__module__, 'torch._dynamo', 'matplotlib.pyplot'])
     running: dict[Any, tuple[Any, Job, int]] = {}
     total, done = len(pending), 0
     try:

@@ -25,8 +25,9 @@ def legend(summary: Summary) -> str:
     """What the numbers and marks mean."""
     data = 'test' if summary['split'] == 'test' else 'validation'
     return (
-        f'Mean ± standard deviation over {len(summary["seeds"])} seeds, on the {data} data. ▲ is better and ▼ worse than '
-        f'{summary["baseline"]}, by a paired {100 * (1 - summary["alpha"]):g}% interval over the seeds.'
+        f'Mean ± standard deviation over {len(summary["seeds"])} seeds, on the {data} data. '
+        f'▲ is better and ▼ worse than {summary["baseline"]}, '
+        f'by a paired {100 * (1 - summary["alpha"]):g}% interval over the seeds.'
     )
 
 
@@ -117,7 +118,9 @@ def latex(summary: Summary) -> str:
 
 def csv(summary: Summary) -> str:
     """A line for each row and metric, with the full precision."""
-    lines = [['dataset', 'method', 'kind', 'runs', 'failed', 'metric', 'mean', 'std', 'difference', 'low', 'high']]
+    lines: list[list] = [
+        ['dataset', 'method', 'kind', 'runs', 'failed', 'metric', 'mean', 'std', 'difference', 'low', 'high']
+    ]
     for row in summary['rows']:
         start = [row['dataset'], row['method'], row['kind'], row['runs'], len(row['errors'])]
         for name, cell in row['metrics'].items() or [('', {})]:

@@ -52,7 +52,7 @@ def work(job: Job, folder: Path, threads: int, environment: dict[str, str]) -> N
 
 
 def _run(job: Job, scratch: Path) -> dict[str, Any]:
-    cfg = Config(job.config | {'work_dir': str(scratch)})
+    cfg = Config(job.config | {'work_dir': str(scratch)}, format_python_code=False)  # formatting takes seconds
     cfg[f'{job.split}_evaluator'].append(dict(type='hcl_mm.DumpScores'))
     runner = build_runner(cfg, 'train_dataloader')
     start = time.perf_counter()

@@ -42,7 +42,8 @@ class Spy(Hook):
 def two_ranks(tmp_path, write):
     write('spy.py', SPY)
     config = feature_config(tmp_path)
-    spied = "_base_ = 'config.py'\ncustom_imports = dict(imports=['spy'])\ncustom_hooks = [*_base_.custom_hooks, dict(type='Spy')]"
+    spied = "_base_ = 'config.py'\ncustom_imports = dict(imports=['spy'])\n"
+    spied += "custom_hooks = [*_base_.custom_hooks, dict(type='Spy')]"
     command = [ROOT / 'tools/dist_train.sh', write('spied.py', spied), 2, '--work-dir', tmp_path / 'two']
     return config, [*command, '--cfg-options', 'train_dataloader.batch_size=8']
 

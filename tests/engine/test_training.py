@@ -70,7 +70,14 @@ def test_train_and_test_agree_and_leave_flat_metrics_and_a_log_of_the_selection(
     ('options', 'middle', 'last'),
     [
         ({'param_scheduler': [dict(type='OneCycleLR', eta_max=0.05, by_epoch=False)]}, 'epoch_2', 'epoch_4'),
-        ({'randomness.seed': None, 'custom_hooks': [dict(type='hcl_mm.CurriculumHook', release=0.9, handover=(0.3, 1))]}, 'epoch_2', 'epoch_4'),
+        (
+            {
+                'randomness.seed': None,
+                'custom_hooks': [dict(type='hcl_mm.CurriculumHook', release=0.9, handover=(0.3, 1))],
+            },
+            'epoch_2',
+            'epoch_4',
+        ),
         ({'custom_hooks': [PAPER_HOOK, dict(type='EMAHook', momentum=0.1, update_buffers=True)]}, 'epoch_1', 'epoch_4'),
         (
             {
@@ -83,7 +90,7 @@ def test_train_and_test_agree_and_leave_flat_metrics_and_a_log_of_the_selection(
             'iter_16',
         ),
     ],
-)  # fmt: skip
+)
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, options, middle, last):
     config = feature_config(tmp_path)
     metrics = train(config, RANDOM | options)

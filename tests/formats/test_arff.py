@@ -8,7 +8,8 @@ from hcl_mm import HclError, Hierarchy
 from hcl_mm.formats.arff import read_arff
 from hcl_mm.hierarchy.labelled import Labelled
 
-HEADER = "% made up\n@RELATION r\n@attribute 'a b' numeric\n@attribute c {x,'y, z'}\n@ATTRIBUTE class hierarchical 01/0,01/1,02\n@data\n"
+HEADER = "% made up\n@RELATION r\n@attribute 'a b' numeric\n@attribute c {x,'y, z'}\n"
+HEADER += '@ATTRIBUTE class hierarchical 01/0,01/1,02\n@data\n'
 ROWS = {
     'dense': "1.5, x, 01/0@02 % a comment\n?,'y, z',01\n\n0,?,?\n",
     'clus': "{1 1.5,3 01/0@02}\n{1 ?, 2 'y, z',3 01}\n{2 ?}\n",

@@ -1,4 +1,4 @@
-"""Each reader of tables gives the same result however the file was saved, and data or our own error when it is damaged."""
+"""Each reader gives the same result however a file was saved, and data or our own error if it is damaged."""
 
 import csv
 import gzip
@@ -42,12 +42,32 @@ def scores_of(path):
 
 # The header cells whose case may change, the rows, the reader, and its right result.
 TABLES = {
-    'taxonomy': (2, [['parent', 'child'], *(['top', name] for name in ODD), ['NA', 'x']], lambda path: Hierarchy.from_file(path).names, (*ODD, 'x')),
-    'labels': (2, [['id', 'labels'], ['01', 'NA|007'], ['2', ''], ['3', 'Müller']], labels_of, {'01': ['NA', '007'], '2': [], '3': ['Müller']}),
-    'matrix': (1, [['image', 'no', 'Müller'], ['a', 1, 0], ['b', 1, 1]], labels_of, {'a': ['no'], 'b': ['no', 'Müller']}),
-    'scores': (1, [['id', '1.0', 'Müller'], ['a', 0.25, 1.5e-07], ['b', 1, 0.5]], scores_of, (['a', 'b'], ('1.0', 'Müller'), [[0.25, 1.5e-07], [1, 0.5]])),
+    'taxonomy': (
+        2,
+        [['parent', 'child'], *(['top', name] for name in ODD), ['NA', 'x']],
+        lambda path: Hierarchy.from_file(path).names,
+        (*ODD, 'x'),
+    ),
+    'labels': (
+        2,
+        [['id', 'labels'], ['01', 'NA|007'], ['2', ''], ['3', 'Müller']],
+        labels_of,
+        {'01': ['NA', '007'], '2': [], '3': ['Müller']},
+    ),
+    'matrix': (
+        1,
+        [['image', 'no', 'Müller'], ['a', 1, 0], ['b', 1, 1]],
+        labels_of,
+        {'a': ['no'], 'b': ['no', 'Müller']},
+    ),
+    'scores': (
+        1,
+        [['id', '1.0', 'Müller'], ['a', 0.25, 1.5e-07], ['b', 1, 0.5]],
+        scores_of,
+        (['a', 'b'], ('1.0', 'Müller'), [[0.25, 1.5e-07], [1, 0.5]]),
+    ),
     'classes': (1, [['name'], *([name] for name in ODD)], read_classes, tuple(ODD)),
-}  # fmt: skip
+}
 
 
 def as_text(rows, delimiter=',', end='\n'):
@@ -159,7 +179,8 @@ COCO = {
     'annotations': [{'image_id': 1, 'category_id': 2}],
     'categories': [{'id': 2, 'name': 'cat', 'supercategory': 'animal'}],
 }
-SPEC = 'seeds: [0, 1]\ndatasets:\n  a: {config: a.py}\nmethods:\n  b: {grid: {lr: [1e-3]}}\npublished:\n- {method: c, dataset: a, source: d, metrics: {e: 1}}\n'
+SPEC = 'seeds: [0, 1]\ndatasets:\n  a: {config: a.py}\nmethods:\n  b: {grid: {lr: [1e-3]}}\n'
+SPEC += 'published:\n- {method: c, dataset: a, source: d, metrics: {e: 1}}\n'
 PARSERS = [(name, text, Hierarchy.from_file) for name, text in SAME_TREE.items()]
 PARSERS += [(f'{name}.csv', as_text(rows), reader) for name, (_, rows, reader, _) in TABLES.items()]
 PARSERS += [(f'{name}.arff', HEADER + rows, read_arff) for name, rows in ROWS.items()]
