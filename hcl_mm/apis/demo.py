@@ -8,12 +8,12 @@ from sklearn.datasets import load_digits
 from hcl_mm.apis import recipes
 from hcl_mm.apis.config_text import write_config
 from hcl_mm.apis.running import build_runner, run_training
+from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.engine import CurriculumHook
 from hcl_mm.engine.config import load_config
 from hcl_mm.formats.atomic import write_text
 from hcl_mm.formats.npz import write_arrays
 from hcl_mm.formats.pages import new_figure, write_figure
-from hcl_mm.hierarchy import Hierarchy
 
 # Model-labelled: the digits grouped by the look of their strokes.
 TAXONOMY = """\
@@ -37,14 +37,12 @@ def run_demo(folder: Path) -> dict[str, list[dict[str, float]]]:
     folder, digits = folder.absolute(), load_digits()
     write_text(folder / 'taxonomy.txt', TAXONOMY)
     write_arrays(folder / 'digits.npz', 'features', features=digits.data, labels=digits.target.astype(str))
-    tree = Hierarchy.from_file(folder / 'taxonomy.txt')
     data = dict(type='hcl_mm.NpzDataset', ann_file=str(folder / 'digits.npz'), hierarchy=str(folder / 'taxonomy.txt'))
     datasets = {split: dict(data, split=split, val_share=0.5) for split in ('train', 'val')}
+    rows = build_dataset(datasets['train']).data
     results: dict[str, list[dict[str, float]]] = {'BCE': [], 'HCL': []}
     for method, loss in (('BCE', recipes.BCE), ('HCL', recipes.HCL)):
-        variables = recipes.feature_recipe(
-            datasets, digits.data.shape[1], len(tree), len(digits.data) // 2, False, loss, _EPOCHS
-        )
+        variables = recipes.feature_recipe(datasets, rows, len(rows.classes), loss, _EPOCHS)
         variables |= recipes.runtime(True, True, _EPOCHS) | ({} if loss is recipes.HCL else {'custom_hooks': []})
         variables['train_cfg']['val_interval'] = _EPOCHS
         path = write_config(folder / f'{method.lower()}.py', f'{method} on the digits.', variables, force=True)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from hcl_mm.apis import recipes
 from hcl_mm.apis.config_text import Name, write_config
@@ -96,10 +95,8 @@ def init_config(
     has_tree = tree is not None and tree.depth > 1
     outputs = len(tree) if tree is not None and multi_label else len(stated.get('classes', names))
     if kind == 'features':
-        rows, loss = data['train'].features, recipes.HCL if has_tree else recipes.BCE
-        recipe = recipes.feature_recipe(
-            datasets, rows.shape[1], outputs, samples['train'], sparse.issparse(rows), loss, epochs
-        )
+        rows = data['train'].split('train' if val is None else None)
+        recipe = recipes.feature_recipe(datasets, rows, outputs, recipes.HCL if has_tree else recipes.BCE, epochs)
     else:
         size = size or _size(data['train'], kind == 'clips')
         arguments = (outputs, samples['train'], multi_label, recipes.HCL if has_tree else None, size, _weights(weights))

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from scipy import sparse
+
 from hcl_mm.apis.config_text import Name
+from hcl_mm.hierarchy.labelled import Labelled
 
 Variables = dict[str, Any]
 HCL = dict(type='hcl_mm.HierarchicalCurriculumLoss')
@@ -10,22 +13,23 @@ BCE = dict(type='hcl_mm.BCELoss')
 
 
 def feature_recipe(
-    datasets: dict[str, dict], width: int, outputs: int, samples: int, is_sparse: bool, loss: dict, epochs: int | None
+    datasets: dict[str, dict], data: Labelled, outputs: int, loss: dict, epochs: int | None
 ) -> Variables:
-    """An MLP with batch norm, under AdamW and one cycle. Less data gets more dropout and more epochs."""
-    is_small = samples < 5000
-    backbone = dict(
-        type='hcl_mm.MLP',
-        in_channels=width,
-        hidden_channels=[512, 512],
-        norm='batch',
-        activation='gelu',
-        dropout=0.5 if is_small else 0.2,
-        input_dropout=0.3 if is_small else 0.1,
-    )
+    """An MLP under AdamW and one cycle, as in ``configs/recipes``.
+
+    Few samples with several paths each did best there with heavy dropout and no norm, and the rest with batch norm.
+    """
+    (samples, width), paths = data.features.shape, data.most_specific().nnz / len(data)
+    backbone: Variables = dict(type='hcl_mm.MLP', in_channels=width, hidden_channels=[512, 512])
+    if samples < 5000 and paths > 1.5:
+        backbone |= dict(dropout=0.7, input_dropout=0.2, input_noise=0.3)
+    elif samples < 5000:
+        backbone |= dict(norm='batch', activation='gelu', dropout=0.3, input_dropout=0.3)
+    else:
+        backbone |= dict(norm='batch', activation='gelu', dropout=0.1, input_dropout=0.1, input_noise=0.4)
     head = dict(type='hcl_mm.HierarchicalClsHead', in_channels=512, num_classes=outputs, prior_bias=True, loss=loss)
     collate = dict(num_workers=0, collate_fn=dict(type='hcl_mm.tensor_batch'))
-    epochs = epochs or (20 if is_sparse else 60)
+    epochs = epochs or (20 if sparse.issparse(data.features) else 100 if samples < 5000 else 60)
     return {
         'model': dict(type='hcl_mm.FeatureClassifier', backbone=backbone, head=head),
         **_loaders(datasets, _batch_size(samples, 128), 1024, collate),

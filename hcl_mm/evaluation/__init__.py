@@ -1,7 +1,8 @@
 """Metrics."""
 
+from hcl_mm.evaluation.base import BatchMetric
 from hcl_mm.evaluation.dump import DumpScores
 from hcl_mm.evaluation.hierarchical import HierarchicalMetric
 from hcl_mm.evaluation.ranking import RankingMetric
 
-__all__ = ['DumpScores', 'HierarchicalMetric', 'RankingMetric']
+__all__ = ['BatchMetric', 'DumpScores', 'HierarchicalMetric', 'RankingMetric']

@@ -8,13 +8,14 @@ from hcl_mm.functional.baselines import (
 )
 from hcl_mm.functional.curriculum import Curriculum, select_classes
 from hcl_mm.functional.decoders import decode
-from hcl_mm.functional.metrics import hierarchical_metrics
+from hcl_mm.functional.metrics import MetricOptions, hierarchical_metrics
 from hcl_mm.functional.nodes import node_logits, node_scores, node_targets
 from hcl_mm.functional.propagate import ancestor_max, descendant_max
 from hcl_mm.functional.ranking import ranking_metrics
 
 __all__ = [
     'Curriculum',
+    'MetricOptions',
     'ancestor_max',
     'conditional_softmax_loss',
     'decode',

@@ -1,0 +1,78 @@
+"""Files that earlier releases stored. The samples are never rewritten; a new version adds its own."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from hcl_mm import HclError
+from hcl_mm.apis import Inferencer, score, train
+from hcl_mm.datasets import NpzDataset
+from hcl_mm.difficulty import DifficultyWeights, FeatureCache
+from hcl_mm.formats.stored import VERSIONS
+from hcl_mm.leaderboard.records import read_record
+from hcl_mm.leaderboard.report import read_summary, write_report
+from tests.plain import TREE
+from tests.runs import ROOT, feature_config
+
+pytestmark = pytest.mark.plugin
+SAMPLES = ROOT / 'tests/samples'
+
+
+def test_each_version_of_each_format_has_a_sample():
+    for kind, newest in VERSIONS.items():
+        assert all(list(SAMPLES.glob(f'{kind}-v{version}*')) for version in range(1, newest + 1)), kind
+
+
+def test_checkpoint_1_predicts_what_it_did_and_resumes(tmp_path):
+    inferencer, rows = Inferencer(SAMPLES / 'checkpoint-v1.pth', 'cpu'), np.load(SAMPLES / 'features-v1.npz')['features']
+    assert inferencer.space.hierarchy == TREE
+    np.testing.assert_allclose(next(inferencer.scores(rows))[1], np.load(SAMPLES / 'predictions-v1.npz')['scores'], atol=1e-6)
+    options = {'resume': True, 'load_from': str(SAMPLES / 'checkpoint-v1.pth'), 'train_cfg.max_epochs': 3}
+    train(feature_config(tmp_path), options)
+    before, after = (torch.load(path)['meta']['hcl_mm'] for path in (SAMPLES / 'checkpoint-v1.pth', tmp_path / 'run/epoch_3.pth'))
+    assert after['curriculum']['threshold'] == before['curriculum']['threshold'] and after['difficulty'] == before['difficulty']
+
+
+def test_features_1_and_predictions_1():
+    data = NpzDataset(SAMPLES / 'features-v1.npz').data
+    assert data.hierarchy == TREE and data.features.shape == (8, 6) and data.labels.sum() == 20
+    assert score(SAMPLES / 'predictions-v1.npz', SAMPLES / 'predictions-v1.npz').metrics['hier/no_label'] == 0
+
+
+def test_difficulty_weights_1():
+    weights = DifficultyWeights.from_file(SAMPLES / 'difficulty-weights-v1.json')
+    assert weights.values('samples', ['animal', 'car']).tolist() == [48, 16] and weights.values('weight').mean() == pytest.approx(1)
+
+
+def test_feature_cache_1_is_read_without_extracting(tmp_path, monkeypatch):
+    folder = shutil.copytree(SAMPLES / 'feature-cache-v1', tmp_path / 'cache')
+    monkeypatch.delattr(FeatureCache, '_extract')
+    rows = next(FeatureCache('test_resnet', 32, 'random', folder=folder).read([str(folder / 'image.png')]))
+    assert rows.shape == (1, 96) and rows.any()
+
+
+def test_leaderboard_1(tmp_path):
+    record, summary = read_record(SAMPLES / 'leaderboard-run-v1.json'), read_summary(SAMPLES / 'leaderboard-summary-v1.json')
+    assert summary['rows'][0]['metrics']['hier/mrr']['values']['0'] == record['metrics']['hier/mrr']
+    assert 'hier/mrr' in write_report(summary, tmp_path).read_text()
+
+
+@pytest.mark.parametrize(
+    ('kind', 'reader'),
+    [('difficulty-weights', DifficultyWeights.from_file), ('leaderboard-run', read_record), ('leaderboard-summary', read_summary)],
+)
+def test_a_newer_version_is_refused_by_name(write, kind, reader):
+    newer = json.loads((SAMPLES / f'{kind}-v1.json').read_text()) | {'version': 99}
+    with pytest.raises(HclError, match=f'a.json: is hcl_mm/{kind} version 99'):
+        reader(write('a.json', json.dumps(newer)))
+
+
+def test_a_newer_checkpoint_is_refused_by_name(tmp_path):
+    checkpoint = torch.load(SAMPLES / 'checkpoint-v1.pth')
+    checkpoint['meta']['hcl_mm']['version'] = 99
+    torch.save(checkpoint, tmp_path / 'a.pth')
+    with pytest.raises(HclError, match='a.pth: is hcl_mm/checkpoint version 99'):
+        Inferencer(tmp_path / 'a.pth')
