@@ -27,13 +27,23 @@ def test_each_version_of_each_format_has_a_sample():
 
 
 def test_checkpoint_1_predicts_what_it_did_and_resumes(tmp_path):
-    inferencer, rows = Inferencer(SAMPLES / 'checkpoint-v1.pth', 'cpu'), np.load(SAMPLES / 'features-v1.npz')['features']
+    inferencer, rows = (
+        Inferencer(SAMPLES / 'checkpoint-v1.pth', 'cpu'),
+        np.load(SAMPLES / 'features-v1.npz')['features'],
+    )
     assert inferencer.space.hierarchy == TREE
-    np.testing.assert_allclose(next(inferencer.scores(rows))[1], np.load(SAMPLES / 'predictions-v1.npz')['scores'], atol=1e-6)
+    np.testing.assert_allclose(
+        next(inferencer.scores(rows))[1], np.load(SAMPLES / 'predictions-v1.npz')['scores'], atol=1e-6
+    )
     options = {'resume': True, 'load_from': str(SAMPLES / 'checkpoint-v1.pth'), 'train_cfg.max_epochs': 3}
     train(feature_config(tmp_path), options)
-    before, after = (torch.load(path)['meta']['hcl_mm'] for path in (SAMPLES / 'checkpoint-v1.pth', tmp_path / 'run/epoch_3.pth'))
-    assert after['curriculum']['threshold'] == before['curriculum']['threshold'] and after['difficulty'] == before['difficulty']
+    before, after = (
+        torch.load(path)['meta']['hcl_mm'] for path in (SAMPLES / 'checkpoint-v1.pth', tmp_path / 'run/epoch_3.pth')
+    )
+    assert (
+        after['curriculum']['threshold'] == before['curriculum']['threshold']
+        and after['difficulty'] == before['difficulty']
+    )
 
 
 def test_features_1_and_predictions_1():
@@ -44,7 +54,9 @@ def test_features_1_and_predictions_1():
 
 def test_difficulty_weights_1():
     weights = DifficultyWeights.from_file(SAMPLES / 'difficulty-weights-v1.json')
-    assert weights.values('samples', ['animal', 'car']).tolist() == [48, 16] and weights.values('weight').mean() == pytest.approx(1)
+    assert weights.values('samples', ['animal', 'car']).tolist() == [48, 16] and weights.values(
+        'weight'
+    ).mean() == pytest.approx(1)
 
 
 def test_feature_cache_1_is_read_without_extracting(tmp_path, monkeypatch):
@@ -55,14 +67,21 @@ def test_feature_cache_1_is_read_without_extracting(tmp_path, monkeypatch):
 
 
 def test_leaderboard_1(tmp_path):
-    record, summary = read_record(SAMPLES / 'leaderboard-run-v1.json'), read_summary(SAMPLES / 'leaderboard-summary-v1.json')
+    record, summary = (
+        read_record(SAMPLES / 'leaderboard-run-v1.json'),
+        read_summary(SAMPLES / 'leaderboard-summary-v1.json'),
+    )
     assert summary['rows'][0]['metrics']['hier/mrr']['values']['0'] == record['metrics']['hier/mrr']
     assert 'hier/mrr' in write_report(summary, tmp_path).read_text()
 
 
 @pytest.mark.parametrize(
     ('kind', 'reader'),
-    [('difficulty-weights', DifficultyWeights.from_file), ('leaderboard-run', read_record), ('leaderboard-summary', read_summary)],
+    [
+        ('difficulty-weights', DifficultyWeights.from_file),
+        ('leaderboard-run', read_record),
+        ('leaderboard-summary', read_summary),
+    ],
 )
 def test_a_newer_version_is_refused_by_name(write, kind, reader):
     newer = json.loads((SAMPLES / f'{kind}-v1.json').read_text()) | {'version': 99}

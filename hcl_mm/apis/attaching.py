@@ -12,10 +12,10 @@ from mmpretrain.registry import DATASETS, MODELS
 from hcl_mm.apis.config_text import write_config
 from hcl_mm.datasets.describe import build_dataset, classes_of
 from hcl_mm.engine.checkpoint import innermost, plain
-from hcl_mm.engine.config import as_list, classifier_of, config_path, is_type, load_config
+from hcl_mm.engine.config import as_list, classifier_of, is_type, load_config
 from hcl_mm.errors import HclError
 from hcl_mm.formats.classes import as_classes, read_classes
-from hcl_mm.formats.paths import existing_file
+from hcl_mm.formats.paths import config_path, existing_file
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 from hcl_mm.models import HierarchicalClsHead
 from hcl_mm.models.binding import output_names

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmcv.transforms import LoadImageFromFile
 from mmengine.dataset import Compose, default_collate
 from mmengine.registry import DefaultScope
 from torch import Tensor
@@ -129,6 +130,10 @@ class Inferencer:
     def _extracted(self, files: list[str]) -> np.ndarray:
         if not self.settings['extractor']:
             raise HclError(f'{files[0]}: {self.source} takes feature rows. Give an ARFF, .npz or CSV file.')
+        if self.settings['extractor']['model'].endswith('.py'):
+            raise HclError(
+                f'{self.source}: its features come from a config, which is code. Run hcl-mm features -o first.'
+            )
         with tempfile.TemporaryDirectory() as folder:
             return np.concatenate(list(FeatureCache(**self.settings['extractor'], folder=folder).read(files)))
 
@@ -164,6 +169,9 @@ def _load(file: str, loader: Mapping[str, Any] | None) -> np.ndarray:
     if os.path.isdir(file) or Path(file).suffix.lower() in VIDEO_SUFFIXES:
         short_side = options.get('short_side', 256 if is_type(options, 'LoadKeyframes') else None)
         frames = read_keyframes(file, options.get('count', 10), fast=options.get('fast', False), short_side=short_side)
+    elif is_type(options, 'LoadImageFromFile') and options.get('color_type', 'color') != 'color':
+        read_image(file)  # names a bad file
+        frames = np.atleast_3d(LoadImageFromFile(color_type=options['color_type'])({'img_path': file})['img'])[None]
     else:
         frames = read_image(file)[None]
     return frames if loader else np.ascontiguousarray(frames[..., ::-1])

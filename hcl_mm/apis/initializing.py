@@ -10,7 +10,7 @@ from hcl_mm.apis import recipes
 from hcl_mm.apis.config_text import Name, write_config
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.datasets.features import check_alike
-from hcl_mm.errors import HclError
+from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.files import list_files
 from hcl_mm.formats.images import IMAGE_SUFFIXES, read_image
@@ -74,8 +74,10 @@ def init_config(
     data = {split: build_dataset(dataset | probe).data for split, dataset in datasets.items()}
     tree, multi_label, names = _labels(data, kind == 'features')
     stated: dict[str, Any] = {key: value for key, value in shared.items() if key == 'hierarchy'}
-    if any(dataset['type'] != 'hcl_mm.ArffDataset' for dataset in datasets.values()):
+    if classes is not None or kind != 'features':  # an .npz file's label indices would be read as positions in the list
         stated['classes'] = shared.get('classes', names)
+    elif tree is None and (unseen := [name for name in names if name not in data['train'].classes]):
+        raise HclError(f'{train}: has no sample of {listing(unseen)}. List all the classes with --classes FILE.')
     if tree is not None and hierarchy is None and any(tree.differences(own.hierarchy or tree) for own in data.values()):
         if kind == 'features':
             for own in data.values():

@@ -8,8 +8,9 @@ import numpy as np
 from mmengine.config import Config
 
 from hcl_mm.datasets.describe import build_dataset, describe
+from hcl_mm.datasets.extractor import feature_cache
 from hcl_mm.datasets.video import LoadFrames
-from hcl_mm.difficulty import DifficultyWeights, FeatureCache
+from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.engine import DifficultyHook
 from hcl_mm.engine.binding import resolve
 from hcl_mm.engine.checkpoint import innermost
@@ -31,7 +32,7 @@ def extract_features(cfg: Config, extractor: Mapping[str, Any], out: str | Path 
             config['extractor'] = settings = {**config.get('extractor', {}), **extractor}
         else:
             settings = {**_hook_options(cfg).get('extractor', {}), **extractor}
-        data, cache = describe(build_dataset(config)), FeatureCache(**settings)
+        data, cache = describe(build_dataset(config)), feature_cache(**settings)
         if data.files is None:
             raise HclError(f'{data.source}: has no images or clips to extract features from.')
         blocks = [block if out else block[:0] for block in cache.read(data.files)]

@@ -117,7 +117,8 @@ def _loaders(datasets: dict[str, dict], batch: int, test_batch: int, shared: Var
 def _schedule(rate: float, decay: float, epochs: int, validates: int) -> Variables:
     return {
         'optim_wrapper': dict(optimizer=dict(type='AdamW', lr=rate, weight_decay=decay, fused=True)),
-        'param_scheduler': [dict(type='OneCycleLR', eta_max=rate, pct_start=0.2, by_epoch=False)],
+        # OneCycleLR divides by zero if its rise is exactly one step, which 21% of a run never is.
+        'param_scheduler': [dict(type='OneCycleLR', eta_max=rate, pct_start=0.21, by_epoch=False)],
         'train_cfg': dict(by_epoch=True, max_epochs=epochs, val_interval=validates),
         'val_cfg': {},
         'test_cfg': {},

@@ -18,7 +18,7 @@ from mmengine.config import Config  # noqa: E402
 from mmengine.hooks import Hook  # noqa: E402
 
 from hcl_mm.engine.config import LOADERS, as_list, fill_auto, is_type, load_config  # noqa: E402
-from hcl_mm.engine.runner import SafeRunner  # noqa: E402
+from hcl_mm.engine.runner import SafeRunner, latest_checkpoint  # noqa: E402
 from hcl_mm.evaluation import RankingMetric  # noqa: E402
 
 _RUNS = itertools.count()
@@ -29,7 +29,7 @@ def train(config: str | Path | Config, options: Mapping[str, Any] | None = None)
 
     Args:
         config: A config or its file.
-        options: Changes to it, such as ``{'work_dir': 'runs/a', 'resume': True}``.
+        options: Changes to it, such as ``{'work_dir': 'runs/a', 'resume': 'auto'}``.
 
     Returns:
         The metrics of the last validation; none if there is no validation.
@@ -54,6 +54,9 @@ def build_runner(cfg: Config, loader: str) -> SafeRunner:
         raise HclError(f'{cfg.filename or "The config"}: has no {loader}. Add one.')
     cfg.setdefault('default_scope', 'mmpretrain')
     cfg.setdefault('work_dir', str(Path('work_dirs') / Path(cfg.filename or 'run').stem))
+    if cfg.get('resume') and (cfg.resume == 'auto' or not cfg.get('load_from')):
+        latest = latest_checkpoint(Path(cfg.work_dir))  # with none, the run starts as it would without resuming
+        cfg.resume, cfg.load_from = latest is not None, latest or cfg.get('load_from')
     if number := next(_RUNS):  # MMEngine's logger and messages are shared by name, which ends in the time in seconds
         cfg.experiment_name = f'{cfg.get("experiment_name") or Path(cfg.filename or "run").stem}-{number}'
     for name in LOADERS:
@@ -81,17 +84,24 @@ def run_training(runner: SafeRunner) -> dict[str, float]:
     return _write_results(runner, last.metrics or {}, runner.val_loop)
 
 
-def run_test(runner: SafeRunner) -> dict[str, float]:
-    """Test a built runner, and write its results."""
+def run_test(runner: SafeRunner, trained: bool = False) -> dict[str, float]:
+    """Test a built runner, and write its results. One that has just ``trained`` keeps its weights and their EMA."""
     with our_errors():
-        return _write_results(runner, runner.test(), runner.test_loop)
+        return _write_results(runner, runner.test_loop.run() if trained else runner.test(), runner.test_loop)
 
 
 @contextmanager
 def our_errors() -> Iterator[None]:
-    """A data loader wraps a worker's error in its traceback. Give back our short message."""
+    """A data loader wraps a worker's error in its traceback. Give back our short message, also for an unknown type."""
     try:
         yield
+    except KeyError as error:
+        if 'registry' not in str(error):
+            raise
+        name = str(error.args[0]).split()[0]
+        raise HclError(
+            f'The config names the type {name}, which is not registered. Check its spelling and scope.'
+        ) from None
     except HclError as error:
         if 'Original Traceback' not in str(error):
             raise

@@ -14,7 +14,7 @@ def add_commands(commands: Any) -> None:
     extracting, measuring = add_command(commands, 'features', features), add_command(commands, 'difficulty', difficulty)
     for parser in (extracting, measuring):
         add_config(parser)
-        parser.add_argument('--model', help='the timm network that gives the features; resnet50.a1_in1k by default')
+        parser.add_argument('--model', help='a timm name or an MMPretrain config; resnet50.a1_in1k by default')
         parser.add_argument('--size', type=positive, help='the side of its input; 224 by default')
         parser.add_argument('--weights', help='its weights, hf://OWNER/MODEL or a file')
     extracting.add_argument('-o', '--out', metavar='FOLDER', help='also write each split there as an .npz file')
@@ -45,7 +45,10 @@ def features(args: argparse.Namespace) -> None:
         cfg = read_config(args)
         from hcl_mm.apis.precomputing import extract_features
 
-        done = extract_features(cfg, _given(args, 'model', 'size', 'weights'), args.out)
+        is_first = os.environ.get('RANK', '0') == '0'
+        done = extract_features(cfg, _given(args, 'model', 'size', 'weights'), args.out if is_first else None)
+    if not is_first:
+        return
     if args.json:
         print_json(done)
     elif done:

@@ -49,7 +49,9 @@ def train(args: argparse.Namespace) -> None:
             cfg.optim_wrapper.type = 'AmpOptimWrapper'
             cfg.optim_wrapper.setdefault('loss_scale', 'dynamic')
         if args.resume:
-            cfg.resume, cfg.load_from = True, None if args.resume == 'auto' else args.resume
+            cfg.merge_from_dict(
+                {'resume': 'auto'} if args.resume == 'auto' else {'resume': True, 'load_from': args.resume}
+            )
         if args.auto_scale_lr:
             if 'base_batch_size' not in cfg.get('auto_scale_lr', {}):
                 raise HclError(

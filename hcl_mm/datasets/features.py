@@ -11,7 +11,8 @@ from scipy import sparse
 from torch.utils.data import Dataset
 
 from hcl_mm.datasets.describe import build_dataset, describe, metainfo_of
-from hcl_mm.difficulty.features import DEFAULT_MODEL, FeatureCache
+from hcl_mm.datasets.extractor import feature_cache
+from hcl_mm.difficulty.features import DEFAULT_MODEL
 from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.arff import read_arff
 from hcl_mm.formats.catalog import check_prepared
@@ -152,7 +153,7 @@ class CachedFeatureDataset(FeatureDataset):
         data = describe(build_dataset(dataset))
         if data.files is None:
             raise HclError(f'{data.source}: has no files to extract features from. Use a data set of images or clips.')
-        features = np.concatenate(list(FeatureCache(**self.extractor).read(data.files)))
+        features = np.concatenate(list(feature_cache(**self.extractor).read(data.files)))
         chosen = data.hierarchy if hierarchy is None else as_hierarchy(hierarchy)
         super().__init__(replace(data, features=features, hierarchy=chosen), **options)
 

@@ -90,7 +90,7 @@ class EachFrame(BaseTransform):
 
     def transform(self, results: Results) -> Results:
         frames = [self.transforms(results | {'img': frame}) for frame in _views(results)]
-        return frames[0] | {'img': np.stack([frame['img'] for frame in frames])}
+        return frames[0] | {'img': np.stack([np.atleast_3d(frame['img']) for frame in frames])}
 
 
 def _views(results: Results) -> np.ndarray:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,7 +34,7 @@ class FeatureCache:
     So data sets and splits share it, moved files stay cached, and changed ones do not. Runs may fill it together.
 
     Args:
-        model: A timm model name.
+        model: A timm model name. In a config or a command it may also be an MMPretrain config, with ``weights``.
         size: Images are resized, whole, to this side.
         weights: ``hf://owner/model`` or a local file; by default timm's own on huggingface.co. ``'random'`` takes a
             seeded, untrained network, which is only good for tests.
@@ -55,18 +56,25 @@ class FeatureCache:
         self.weights = weights or f'hf://timm/{model}'
         is_local = self.weights != 'random' and not self.weights.startswith('hf://')
         source = fingerprint(str(locate(self.weights.removeprefix('safetensors://')))) if is_local else self.weights
-        self.settings = {'model': model, 'size': size, 'weights': source, 'frames': frames}
+        self.settings = {'model': self.identity(), 'size': size, 'weights': source, 'frames': frames}
         digest = hashlib.sha256(json.dumps(self.settings).encode()).hexdigest()[:10]
-        name = re.sub(r'[^\w.]+', '-', model)
+        name = re.sub(r'[^\w.]+', '-', Path(model).name)
         self.path = (data_root() / 'cache' if folder is None else locate(folder)) / f'{name}-{size}-{digest}.sqlite'
 
     def read(self, files: Sequence[str]) -> Iterator[np.ndarray]:
-        """The files' features in order, a block of rows at a time, extracting those that are missing."""
+        """The files' features in order, a block of rows at a time, extracting those that are missing.
+
+        Under a launcher, each rank first extracts its own share of the batches.
+        """
+        rank, ranks = int(os.environ.get('RANK', 0)), int(os.environ.get('WORLD_SIZE', 1))
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=600)) as database:
                 self._check(database)
                 with tqdm(total=len(files), desc='features', unit='file', disable=None, delay=2, leave=False) as bar:
+                    for start in range(0, len(files), self.batch_size)[rank::ranks] if ranks > 1 else ():
+                        self._block(database, files[start : start + self.batch_size], bar)
+                    bar.reset()
                     for start in range(0, len(files), _READ_ROWS):
                         yield self._block(database, files[start : start + _READ_ROWS], bar)
         except (sqlite3.Error, OSError) as error:
@@ -104,31 +112,50 @@ class FeatureCache:
             bar.update(len(batch))
         return np.stack(rows)
 
-    @cached_property
-    def _network(self) -> torch.nn.Module:
+    def identity(self) -> str:
+        """What tells this network from others."""
+        return self.model
+
+    def build(self) -> torch.nn.Module:
+        """The untrained network."""
         import timm
 
         if not timm.is_model(self.model):
-            raise HclError(f'timm has no model {self.model!r}. Use a name such as resnet50.a1_in1k.')
+            raise HclError(f'timm has no model {self.model!r}. Use a name such as resnet50.a1_in1k, or a config file.')
+        return timm.create_model(self.model, num_classes=0)
+
+    def load(self, network: Any, state: dict[str, Any]) -> list[str]:
+        """Load the weights, and return the names of those that are missing."""
+        try:
+            return network.load_state_dict(state, strict=False).missing_keys
+        except RuntimeError:
+            return ['layers of the right size']
+
+    def embed(self, network: Any, rgb: torch.Tensor) -> torch.Tensor:
+        """``(N, 3, H, W)`` bytes to ``(N, D)``."""
+        mean, std = (
+            torch.tensor(network.pretrained_cfg[key], device=rgb.device)[:, None, None] for key in ('mean', 'std')
+        )
+        return network((rgb / 255 - mean) / std)
+
+    @cached_property
+    def _network(self) -> torch.nn.Module:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            network = timm.create_model(self.model, num_classes=0)
-        if self.weights != 'random':
-            try:
-                missing = network.load_state_dict(read_weights(self.weights), strict=False).missing_keys
-            except RuntimeError:
-                missing = ['layers of the right size']
-            if missing:
-                raise HclError(f'{self.weights}: lacks {missing[0]}. Give weights that were made for {self.model}.')
-        return network.eval().to('cuda' if torch.cuda.is_available() else 'cpu', memory_format=torch.channels_last)
+            network = self.build()
+        if self.weights != 'random' and (missing := self.load(network, read_weights(self.weights))):
+            raise HclError(f'{self.weights}: lacks {missing[0]}. Give weights that were made for {self.model}.')
+        gpus = torch.cuda.device_count()
+        device = torch.device(f'cuda:{int(os.environ.get("LOCAL_RANK", 0)) % gpus}' if gpus else 'cpu')
+        for child in network.children():  # an MMEngine model tells its preprocessor only when it is moved itself
+            child.to(device)
+        return network.eval().to(device, memory_format=torch.channels_last)
 
     @torch.no_grad()
     def _extract(self, files: Iterable[str]) -> np.ndarray:
-        device, config = next(self._network.parameters()).device, self._network.pretrained_cfg
-        mean, std = (torch.tensor(config[name], device=device)[:, None, None] for name in ('mean', 'std'))  # type: ignore[index]
-        views = [self._views(file) for file in files]
+        device, views = next(self._network.parameters()).device, [self._views(file) for file in files]
         batches = torch.cat(views).split(self.batch_size)
-        features = torch.cat([self._network((batch.to(device) / 255 - mean) / std) for batch in batches])
+        features = torch.cat([self.embed(self._network, batch.to(device)) for batch in batches])
         return torch.stack([part.mean(0) for part in features.split([len(own) for own in views])]).cpu().numpy()
 
     def _views(self, file: str) -> torch.Tensor:

@@ -10,6 +10,7 @@ from mmengine.runner import BaseLoop, IterBasedTrainLoop
 from torch import Tensor
 
 from hcl_mm.datasets.describe import classes_of, own_data
+from hcl_mm.datasets.features import FeatureDataset
 from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.engine import checkpoint as stored_data
 from hcl_mm.engine import seeding
@@ -24,6 +25,8 @@ from hcl_mm.models.features import FeaturePreprocessor
 from hcl_mm.models.hcl import HOOK_LINE
 from hcl_mm.models.loss import BAD_TARGETS, Loss, bind_inner
 from hcl_mm.registry import HOOKS
+
+_BY_POSITION = ('Accuracy', 'SingleLabelMetric', 'MultiLabelMetric', 'AveragePrecision', 'ConfusionMatrix')
 
 
 @HOOKS.register_module()
@@ -180,7 +183,7 @@ class BindingHook(Hook):
             source = str(runner._load_from or 'The checkpoint')
             self._check_classes(source, self.binding, 'Test it on data with the classes that it was trained on.')
             if isinstance(head := find_head(model), HierarchicalClsHead):
-                head.nodes = self.binding.space.hierarchy
+                head.restore(self.binding.space.hierarchy, self.stored.head if self.stored else {})
         data = own_data(dataset)
         if isinstance(model.data_preprocessor, FeaturePreprocessor) and data is not None:
             model.data_preprocessor.check(data.features, data.source)
@@ -198,6 +201,13 @@ class BindingHook(Hook):
                 'skip_bad is for training alone: evaluation never drops a clip. Remove it from this data set.'
             )
         binding = for_dataset(self.binding, loop.dataloader.dataset)
+        stock = [type(m).__name__ for m in getattr(loop.evaluator, 'metrics', []) if type(m).__name__ in _BY_POSITION]
+        is_whole = isinstance(loop.dataloader.dataset, FeatureDataset)
+        if stock and binding.scores_by_loss and (is_whole or binding.label_classes != binding.classes):
+            raise HclError(
+                f"{stock[0]} cannot score this head, whose outputs are not the data's classes one by one. Use "
+                'hcl_mm.HierarchicalMetric, whose hier/leaf_hit@1 is the accuracy, or hcl_mm.RankingMetric.'
+            )
         for metric in _metrics(loop):
             if metric.binding is None or metric.binding.classes != binding.classes or not self._is_training:
                 metric.bind(binding)

@@ -44,6 +44,12 @@ class StoredModel:
     curriculum: dict[str, Any] | None
     inference: dict[str, Any] | None
 
+    @property
+    def head(self) -> dict[str, Any]:
+        """The config of the head that was trained."""
+        model = (self.inference or {}).get('model', {})
+        return model.get('classifier', model).get('head') or {}
+
     @classmethod
     def of(cls, checkpoint: Mapping[str, Any], source: str) -> 'StoredModel | None':
         """None for a checkpoint that was trained without hcl_mm."""

@@ -10,26 +10,10 @@ from mmengine.config import Config
 import hcl_mm.registry  # noqa: F401  (applies the workarounds that reading a config needs)
 from hcl_mm.datasets.describe import build_dataset, classes_of, hierarchy_of, own_data
 from hcl_mm.errors import HclError
+from hcl_mm.formats.paths import config_path
 from hcl_mm.hierarchy import as_hierarchy
 
-_PACKAGE = Path(__file__).parent.parent
 LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
-
-
-def config_path(name: str | Path) -> Path:
-    """The file of a path, of ``mmpretrain::folder/config.py``, or of ``hcl_mm::folder/config.py``."""
-    package, _, inner = str(name).rpartition('::')
-    if package == 'mmpretrain':
-        import mmpretrain
-
-        path = Path(mmpretrain.__file__).parent / '.mim' / 'configs' / inner
-    elif package == 'hcl_mm':  # an installed package holds the configs, and a checkout has them beside it
-        path = next(folder for folder in (_PACKAGE / 'configs', _PACKAGE.parent / 'configs') if folder.is_dir()) / inner
-    else:
-        path = Path(name).expanduser()
-    if not path.is_file():
-        raise HclError(f'{name}: no such file. Check the path; a shipped config is named hcl_mm::FOLDER/FILE.')
-    return path
 
 
 def load_config(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Config:

@@ -11,7 +11,8 @@ from filelock import FileLock
 from mmengine.hooks import Hook
 from scipy import sparse
 
-from hcl_mm.difficulty import DifficultyWeights, FactorInputs, FeatureCache, measure_difficulty
+from hcl_mm.datasets.extractor import feature_cache
+from hcl_mm.difficulty import DifficultyWeights, FactorInputs, measure_difficulty
 from hcl_mm.difficulty.factors import PAPER_FACTORS
 from hcl_mm.difficulty.weights import check_factors
 from hcl_mm.errors import HclError
@@ -79,7 +80,7 @@ class DifficultyHook(Hook):
         if data.features is not None:
             inputs.features = lambda: _blocks(data)
         elif data.files is not None:
-            inputs.features = lambda: FeatureCache(**self.extractor).read(data.files or [])
+            inputs.features = lambda: feature_cache(**self.extractor).read(data.files or [])
         if 'semantic' in factors:  # type: ignore[operator]
             inputs.norms = self._read_norms()
             settings['norms'] = 'wordnet' if inputs.norms is None else 'Brysbaert et al. 2014'

@@ -24,15 +24,6 @@ class SafeRunner(Runner):
         with atomic_path(Path(out_dir) / filename) as partial:
             super().save_checkpoint(str(partial.parent), partial.name, *args, **kwargs)
 
-    def load_or_resume(self) -> None:
-        """To resume, take the checkpoint that MMEngine noted last, or else the newest that is there."""
-        if self._resume and self._load_from is None:  # type: ignore[has-type]
-            self._load_from = _latest(Path(self.work_dir))
-            if self._load_from is None:
-                self.logger.info(f'{self.work_dir} has no checkpoint to resume from, so training starts afresh.')
-                return
-        super().load_or_resume()
-
     def load_checkpoint(self, filename: str, map_location: Any = 'cpu', strict: bool = False, **options: Any) -> dict:
         """Load under torch's guard, and refuse to evaluate a model that the checkpoint does not fill."""
         if '://' in str(filename):
@@ -53,7 +44,8 @@ class SafeRunner(Runner):
             super()._log_env(env_cfg)
 
 
-def _latest(folder: Path) -> str | None:
+def latest_checkpoint(folder: Path) -> str | None:
+    """The checkpoint that MMEngine noted last, or else the newest that is there."""
     note = folder / 'last_checkpoint'
     noted = Path(note.read_text().strip()) if note.is_file() else Path()
     for candidate in (folder / noted.name, noted):
@@ -64,11 +56,18 @@ def _latest(folder: Path) -> str | None:
 
 
 def _check_fills(state: dict[str, Any], model: Any, source: str) -> None:
-    """MMEngine only warns, and then scores a head that is still random."""
+    """MMEngine only warns, and then scores layers that are still random."""
     shapes = {name.removeprefix('module.'): getattr(value, 'shape', None) for name, value in state.items()}
-    head = {name: value for name, value in model.state_dict().items() if name.startswith('head.')}
-    if wrong := [name for name, value in head.items() if shapes.get(name) != value.shape]:
+    same_names = shapes.keys() <= model.state_dict().keys()
+    # A backbone may rename or resize its own weights as it loads them, so only its plain misfits count.
+    wrong = [
+        name
+        for name, value in model.state_dict().items()
+        if not re.search('num_batches_tracked|loss_module|pos_embed|relative_', name)
+        and shapes.get(name, None if name.startswith('head.') or same_names else value.shape) != value.shape
+    ]
+    if wrong:
         raise HclError(
-            f'{source}: was made for another head or other classes; it does not fit {listing(wrong, 3)}. '
+            f'{source}: was made for another head, backbone or set of classes; it does not fit {listing(wrong, 3)}. '
             'Use the config that it was trained with.'
         )

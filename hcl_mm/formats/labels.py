@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ ID_KEYS = (
 )  # fmt: skip
 FILE_KEYS = ('filename', 'file', 'filepath', 'imagepath', 'imgpath', 'path', *ID_KEYS)
 _LABEL_KEYS = ('labels', 'label', 'classes', 'class', 'tags', 'categories', 'category', 'keywords', 'target')
+_BINARY = ('0', '1', '0.0', '1.0', '0,0', '1,0', 'true', 'false', '')
 _SEPARATORS = '|;,'
 
 
@@ -31,12 +33,22 @@ def read_label_table(path: str | Path, known: Collection[str] = (), id_keys: Seq
     if len(table.rows[0]) < 2:
         raise HclError(f'{path}: has one column. Give it two, id and labels, parted by commas, semicolons or tabs.')
     table = table.with_header(id_keys)
-    id_column = table.column(id_keys) or 0
+    binary = [all(row[c].casefold() in _BINARY for row in table.rows) for c in range(len(table.header))]
+    # A class of a 0/1 table may itself be called "path" or "target".
+    named = replace(
+        table,
+        header=tuple('' if is_class and len(table.rows) > 2 else name for name, is_class in zip(table.header, binary)),
+    )
+    id_column = named.column(id_keys) or 0
     ids = [row[id_column] for row in table.rows]
     others = [column for column in range(len(table.header)) if column != id_column]
     label_column = table.column(_LABEL_KEYS)
-    # A class of a 0/1 table may itself be called "label" or "target".
-    is_matrix = len(others) > 1 and all(row[c] in ('0', '1') for row in table.rows for c in others)
+    is_matrix = len(others) > 1 and all(binary[column] for column in others)
+    if table.column(id_keys) is None and all(table.header[column] in _BINARY for column in others):
+        raise HclError(f'{path}: seems to have no header. Start it with the line id,labels, or name each class.')
+    if is_matrix and label_column in others:
+        name = quote(table.header[label_column or 0])
+        warn(f'{path}: every column holds 0 or 1, so {name} is read as a class. If it is the label, remove the others.')
     if label_column is not None and label_column != id_column and not is_matrix:
         cells = _label_cells(table, label_column)
         return Samples(str(table.path), ids, split_label_cells(cells, str(table.path), known), lines=table.lines)
@@ -94,7 +106,7 @@ def _matrix(table: Table, columns: list[int]) -> tuple[tuple[str, ...], np.ndarr
     cure = 'Write 0 or 1 under each class, or put the names in one column headed "labels".'
     if blank := [table.header[column] for column in columns if any(not row[column] for row in table.rows)]:
         warn(f'{table.path}: the empty cells under {listing(blank)} are read as 0.')
-        table = Table(table.path, [[cell or '0' for cell in row] for row in table.rows], table.lines, table.header)
+        table = replace(table, rows=[[cell or '0' for cell in row] for row in table.rows])
     marks = table.numbers(columns, cure)
     for row, position in np.argwhere((marks != 0) & (marks != 1))[:1]:
         column = columns[position]

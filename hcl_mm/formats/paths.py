@@ -1,9 +1,12 @@
 """Where data and caches live."""
 
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 from hcl_mm.errors import HclError
+
+_PACKAGE = Path(__file__).parent.parent
 
 
 def data_root() -> Path:
@@ -29,6 +32,20 @@ def existing_file(path: str | Path) -> Path:
     if not found.exists():
         raise HclError(f'{found}: no such file. Check the path; a relative one starts in {Path.cwd()}.')
     return found
+
+
+def config_path(name: str | Path) -> Path:
+    """The file of a path, of ``mmpretrain::folder/config.py``, or of ``hcl_mm::folder/config.py``."""
+    package, _, inner = str(name).rpartition('::')
+    if package == 'mmpretrain' and (found := find_spec(package)):
+        path = Path(found.origin or '').parent / '.mim' / 'configs' / inner
+    elif package == 'hcl_mm':  # an installed package holds the configs, and a checkout has them beside it
+        path = next(folder for folder in (_PACKAGE / 'configs', _PACKAGE.parent / 'configs') if folder.is_dir()) / inner
+    else:
+        path = Path(name).expanduser()
+    if not path.is_file():
+        raise HclError(f'{name}: no such file. Check the path; a shipped config is named hcl_mm::FOLDER/FILE.')
+    return path
 
 
 def suffix_of(path: str | Path) -> str:

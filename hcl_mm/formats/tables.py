@@ -119,7 +119,7 @@ def read_table(path: str | Path, *, split: bool = True) -> Table:
     rows, lines = [], []
     for line, cells in numbered:
         row = [cell.strip() for cell in cells]
-        if any(row):
+        if any(row) and not row[0].startswith('```'):  # the fence of a table that was pasted from Markdown
             rows.append([cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in row])
             lines.append(line)
     if not rows:

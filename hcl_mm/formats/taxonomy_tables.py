@@ -31,8 +31,11 @@ def read_taxonomy_table(path: str | Path) -> Taxonomy:
         if len(named.header) > 1 or not any(re.match(rf'{named.header[0]}\s*[/>]', row[0]) for row in named.rows):
             return _paths(named, named.column(_PATH) or 0)
     for index, row in enumerate(table.rows[:20]):
-        keys = [header_key(cell) for cell in row if cell and not _is_id(cell)]
-        if len(keys) > 1 and all(_LEVEL.fullmatch(key) for key in keys):
+        cells = [cell for cell in row if cell and not _is_id(cell)]
+        others = [cell for cell in cells if not _LEVEL.fullmatch(header_key(cell))]
+        if len(cells) - len(others) > max(1, len(others)):
+            if others:
+                warn(f'{table.place(index)}: {listing(others)} is read as a level too. If it is none, remove it.')
             return _levels(table.below(index))
     if len(table.rows[0]) > 1 and table.delimiter:
         # Commas in a path list belong to its names.

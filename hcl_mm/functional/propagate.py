@@ -49,6 +49,8 @@ def descendant_max(values: Tensor, hierarchy: Hierarchy) -> Tensor:
     On scores this makes them coherent (no child above its parent), and on 0/1 labels it closes them under ancestors.
     """
     check_columns(values, hierarchy)
+    if values.dtype == torch.bool:  # CUDA has no maximum of booleans
+        return descendant_max(values.view(torch.uint8), hierarchy).view(torch.bool)
     plan = plan_for(hierarchy, values)
     own = plan.to_rows(values.detach())
     best = own.clone() if values.requires_grad else own

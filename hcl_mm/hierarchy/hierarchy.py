@@ -1,5 +1,6 @@
 """The hierarchy: an immutable tree, forest or DAG of classes under an implicit root."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hcl_mm.errors import HclError, quote
+from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats import limits
 from hcl_mm.formats.arff import read_arff_taxonomy
 from hcl_mm.formats.atomic import write_csv
@@ -77,7 +78,11 @@ class Hierarchy:
         if suffix == '.arff':
             return cls.from_taxonomy(read_arff_taxonomy(path))
         nested = suffix in ('.json', '.yaml', '.yml')
-        return cls.from_taxonomy(read_taxonomy_nested(path) if nested else read_taxonomy_table(path))
+        taxonomy = read_taxonomy_nested(path) if nested else read_taxonomy_table(path)
+        spellings = Counter(name.casefold().rstrip('.') for name in taxonomy.parents)
+        if alike := [name for name in taxonomy.parents if spellings[name.casefold().rstrip('.')] > 1]:
+            warn(f'{path}: {listing(alike)} are read as different nodes. If they are one, spell them alike.')
+        return cls.from_taxonomy(taxonomy)
 
     @classmethod
     def from_edges(cls, edges: Iterable[tuple[str, str]]) -> 'Hierarchy':

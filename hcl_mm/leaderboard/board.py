@@ -1,13 +1,14 @@
 """From a spec to its summary: tune on validation data, run the seeds, and gather the rows."""
 
 import platform
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hcl_mm.apis.scoring import score
-from hcl_mm.errors import HclError
+from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.per_class import mean_per_class
 from hcl_mm.formats.stored import stamp
 from hcl_mm.leaderboard.jobs import Job, JobMaker, describe_point
@@ -21,7 +22,11 @@ Row = dict[str, Any]
 
 def run_board(spec: Spec, folder: Path, workers: int | None = None) -> dict[str, Any]:
     """Run what is missing, and return the summary."""
-    maker = JobMaker(spec)
+    maker = JobMaker(spec, folder)
+    if spec.split == 'test' and (shared := [name for name in spec.datasets if maker.tests_on_validation(name)]):
+        note = f'The test data of {", ".join(shared)} is also its validation data.'
+        warn(note)
+        spec = replace(spec, notes=f'{spec.notes} {note}'.strip())
 
     def records(jobs: list[Job]) -> list[dict[str, Any]]:
         missing = {'status': 'failed', 'error': 'The run left no record.'}

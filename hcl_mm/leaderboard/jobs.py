@@ -28,7 +28,7 @@ from hcl_mm.leaderboard.spec import Options, Spec
 
 _PACKAGES = ('torch', 'numpy', 'mmengine', 'mmpretrain', 'onedl-mmengine', 'onedl-mmpretrain')
 _NOT_DATA = ('type', 'work_dir', 'default_scope', '_scope_', 'split', 'part', 'cache', 'folder', 'mode')
-_DATA_SUFFIXES = {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, '.txt', '.csv', '.json', ''}
+_DATA_SUFFIXES = {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, ''}
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,11 @@ class Job:
 class JobMaker:
     """Makes a spec's jobs, reading each config and hashing each file once."""
 
-    def __init__(self, spec: Spec) -> None:
-        self.spec = spec
-        self.versions = {'hcl_mm': __version__, 'python': platform.python_version()} | dict(_versions())
+    def __init__(self, spec: Spec, folder: Path = Path('work_dirs')) -> None:
+        self.spec, self.folder = spec, folder.resolve()
+        self.versions = {'hcl_mm': f'{__version__}+{_source_digest()}', 'python': platform.python_version()} | dict(
+            _versions()
+        )
         self._configs = {name: _merged(dataset.config) for name, dataset in spec.datasets.items()}
         self._hashes: dict[Path, str] = {}
 
@@ -72,6 +74,12 @@ class JobMaker:
         if not cfg.get(f'{split}_dataloader'):
             raise HclError(f'{self.spec.path}: the config of {dataset} has no {split}_dataloader. Add one.')
         config = plain(cfg.to_dict())
+        is_chosen = split == 'val' and self.spec.split == 'test'
+        if (is_chosen or refit) and _data_of(config, 'val') == _data_of(config, 'test'):
+            raise HclError(
+                f'{self.spec.path}: {dataset} tests on its validation data, so a grid or a refit would use the test '
+                'data. Give its config a test set of its own, or set split: val.'
+            )
         other = 'test' if split == 'val' else 'val'
         config |= {f'{other}_{part}': None for part in ('cfg', 'dataloader', 'evaluator')}
         config |= {
@@ -88,10 +96,20 @@ class JobMaker:
         label = f'{method} on {dataset}, seed {seed}' + (f', {describe_point(point)}' if point else '')
         return Job(label, config, seed, split, data_hash, self.versions)
 
+    def tests_on_validation(self, dataset: str) -> bool:
+        """Whether the config has one data set for both, as most of MMPretrain's have."""
+        config = self._configs[dataset]
+        return bool(config.get('val_dataloader')) and _data_of(config, 'val') == _data_of(config, 'test')
+
     def _hash(self, path: Path) -> str:
         if path not in self._hashes:
             if path.is_dir():
-                parts = (name + fingerprint(os.path.join(path, name)) for name in list_files(path, _DATA_SUFFIXES))
+                # A data folder may hold results too, whose figures are no data.
+                skipped = tuple(
+                    f'{os.path.relpath(own, path.resolve())}/' for own in (self.folder, Path('work_dirs').resolve())
+                )
+                names = [name for name in list_files(path, _DATA_SUFFIXES) if not name.startswith(skipped)]
+                parts = (name + fingerprint(os.path.join(path, name)) for name in names)
                 self._hashes[path] = hashlib.sha256('\n'.join(parts).encode(errors='replace')).hexdigest()
             else:
                 self._hashes[path] = checksum(path)
@@ -101,6 +119,11 @@ class JobMaker:
 def describe_point(point: Options) -> str:
     """A grid point in a few words, such as ``lr 0.01, gamma 2``."""
     return ', '.join(f'{key.rpartition(".")[2]} {value}' for key, value in point.items())
+
+
+def _data_of(config: dict[str, Any], split: str) -> dict[str, Any]:
+    dataset = (config.get(f'{split}_dataloader') or {}).get('dataset', {})
+    return {key: value for key, value in dataset.items() if key not in ('pipeline', 'test_mode')}
 
 
 def _merged(files: list[str]) -> dict[str, Any]:
@@ -133,6 +156,12 @@ def _paths(value: Any) -> Iterator[Path]:
             yield from _paths(item)
     elif isinstance(value, str) and value and os.path.exists(path := locate(value.removeprefix('safetensors://'))):
         yield path
+
+
+def _source_digest() -> str:
+    """Tells one commit from another under the same version number."""
+    files = sorted(file for file in Path(__file__).parents[1].rglob('*.py') if 'configs' not in file.parts[-4:])
+    return hashlib.sha256(b''.join(file.read_bytes() for file in files)).hexdigest()[:8]
 
 
 def _versions() -> Iterator[tuple[str, str]]:

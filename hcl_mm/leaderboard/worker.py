@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from filelock import FileLock
 from mmengine.config import Config
+from mmengine.utils import import_modules_from_strings
 
 from hcl_mm.apis.running import build_runner, run_test, run_training
 from hcl_mm.engine import BindingHook
@@ -53,6 +54,7 @@ def work(job: Job, folder: Path, threads: int, environment: dict[str, str]) -> N
 
 def _run(job: Job, scratch: Path) -> dict[str, Any]:
     cfg = Config(job.config | {'work_dir': str(scratch)}, format_python_code=False)  # formatting takes seconds
+    import_modules_from_strings(**cfg.get('custom_imports') or {'imports': None})
     cfg[f'{job.split}_evaluator'].append(dict(type='hcl_mm.DumpScores'))
     runner = build_runner(cfg, 'train_dataloader')
     start = time.perf_counter()
@@ -60,8 +62,7 @@ def _run(job: Job, scratch: Path) -> dict[str, Any]:
     seconds = time.perf_counter() - start
     hook = next(hook for hook in runner.hooks if isinstance(hook, BindingHook))
     if job.split == 'test':
-        runner._has_loaded = True  # the trained weights are scored, not those that training started from
-        metrics = run_test(runner)
+        metrics = run_test(runner, trained=True)
     scorers = (runner.test_loop if job.split == 'test' else runner.val_loop).evaluator.metrics
     ranking = next((metric for metric in scorers if isinstance(metric, RankingMetric)), None)
     state, binding = hook.state(), hook.binding

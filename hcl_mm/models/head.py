@@ -1,6 +1,8 @@
 """A head with one logit a node."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from hcl_mm.functional import descendant_max, node_scores
 from hcl_mm.functional.baselines import sibling_log_softmax
 from hcl_mm.functional.nodes import leaf_space
 from hcl_mm.functional.plan import plan_for
-from hcl_mm.functional.propagate import path_sum
+from hcl_mm.functional.propagate import path_sum, subtree_sum
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike
 from hcl_mm.models.binding import Binding
 from hcl_mm.models.elementwise import BCELoss
@@ -60,11 +62,12 @@ class HierarchicalClsHead(MultiLabelClsHead):
         if self.scoring not in ('sigmoid', 'softmax', 'conditional'):
             raise HclError(f"scoring={scoring!r} must be 'sigmoid', 'softmax' or 'conditional'.")
         self.coherent = getattr(self.loss_module, 'coherent', False) if coherent is None else coherent
+        self._given = {'scoring': scoring, 'coherent': coherent}
         self.fc = nn.Linear(in_channels, num_classes)
         self.nodes: Hierarchy | None = None
         self._prior: Tensor | None = None
         self._label_nodes: Tensor | None = None
-        self._closed = False
+        self._closed = self._single_label = False
 
     def bind(self, binding: Binding) -> None:
         """Learn the hierarchy, and which node each of the training labels is."""
@@ -74,9 +77,18 @@ class HierarchicalClsHead(MultiLabelClsHead):
         self._label_nodes = None if is_identity else torch.tensor(nodes)
         is_closed = data is not None and getattr(binding.dataset, 'multi_label', True)
         self._closed = is_identity and is_closed and data is not None and data.hierarchy == binding.hierarchy
+        first = binding.dataset.get_data_info(0) if hasattr(binding.dataset, 'get_data_info') else {}
+        self._single_label = 'gt_score' not in first and isinstance(first.get('gt_label'), Integral)
         if self.prior_bias and self.scoring == 'sigmoid':
             counts = binding.data.labels.sum(axis=0)
             self._prior = torch.from_numpy(np.log((counts + 0.5) / (len(binding.data) - counts + 0.5)))
+
+    def restore(self, nodes: Hierarchy, trained: Mapping[str, Any]) -> None:
+        """For evaluation: learn the nodes, and make scores as the ``trained`` head did, unless the config says how."""
+        self.nodes = nodes
+        for name, given in self._given.items():
+            if given is None and name in trained:
+                setattr(self, name, trained[name])
 
     def loss_binding(self, binding: Binding) -> Binding:
         """The binding for the loss, which gets targets that are closed, and valid if the data set is ours."""
@@ -101,7 +113,9 @@ class HierarchicalClsHead(MultiLabelClsHead):
         if self._label_nodes is not None:
             self._label_nodes = self._label_nodes.to(targets.device)
             targets = targets.new_zeros(logits.shape).index_add_(1, self._label_nodes, targets)
-        if not self._closed:
+        if self._single_label:  # Mixup's parts add up in the ancestors that they share
+            targets = subtree_sum(targets, nodes).clamp_max(1).contiguous()
+        elif not self._closed:
             targets = descendant_max(targets, nodes)
         return {'loss': self.loss_module(logits, targets, avg_factor=len(logits), **kwargs)}
 

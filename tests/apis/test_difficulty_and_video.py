@@ -9,14 +9,16 @@ from torch.testing import assert_close
 from hcl_mm import HclError, HclWarning
 from hcl_mm.apis import Inferencer, train
 from hcl_mm.apis.running import build_runner, run_training
-from hcl_mm.datasets import LoadRandomFrame, VideoKeyframeDataset
+from hcl_mm.datasets import ImageFolderDataset, LoadRandomFrame, VideoKeyframeDataset
 from hcl_mm.engine import CurriculumHook, seeding
 from hcl_mm.engine.config import load_config
+from hcl_mm.formats.images import read_image
 from hcl_mm.formats.scores import read_scores
+from hcl_mm.models import Binding, HierarchicalClsHead
 from hcl_mm.models.loss import build_module
 from tests.clips import frame_numbers, numbered_frames, write_clip, write_sound
-from tests.plain import TREE_CSV
-from tests.runs import HCL, LEAVES, ROOT, feature_config, image_folders, load, script
+from tests.plain import TREE, TREE_CSV
+from tests.runs import HCL, LEAVES, ROOT, feature_config, free_port, image_folders, load, script
 
 pytestmark = [pytest.mark.usefixtures('own_folder'), pytest.mark.filterwarnings('ignore::hcl_mm.HclWarning')]
 EXTRACTOR = dict(model='resnet10t', size=32, weights='random', frames=2)
@@ -60,7 +62,38 @@ def test_from_images_to_weights_training_and_the_report(tmp_path, write, cli):
 
     done = cli('features', 'c.py', *NETWORK, '-o', 'features', '--json')
     cli('init', '--train', done['train']['file'], '-o', 'f.py')
-    assert load_config('f.py').classes == sorted(names)
+    assert load_config('f.py').model.head.num_classes == 5
+
+
+def test_features_from_an_mmpretrain_backbone_on_two_ranks(tmp_path, cli):
+    image_folders(tmp_path / 'photos', LEAVES, 20)
+    cli('init', '--train', 'photos', '--weights', 'none', '--size', 32, '-o', 'c.py')
+    cfg = load_config('c.py')
+    model = build_module(cfg.model | {'data_preprocessor': cfg.data_preprocessor}).eval()
+    torch.save({'state_dict': model.state_dict()}, 'model.pth')
+    launcher = [
+        'python',
+        '-m',
+        'torch.distributed.run',
+        '--nproc-per-node=2',
+        f'--master-port={free_port()}',
+        '-m',
+        'hcl_mm',
+    ]
+    script(*launcher, 'features', 'c.py', '--model', 'c.py', '--weights', 'model.pth', '--size', 32, '-o', 'out')
+    exported = np.load('out/train.npz')
+    images = torch.stack([torch.from_numpy(read_image(f'photos/{name}')).permute(2, 0, 1) for name in exported['ids']])
+    expected = model.extract_feat(model.data_preprocessor({'inputs': images})['inputs'])[-1]
+    assert_close(torch.from_numpy(exported['features']), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_mixed_single_labels_add_up_in_the_ancestors_of_a_node_head(tmp_path):
+    dataset = ImageFolderDataset(str(image_folders(tmp_path / 'photos', ['cat', 'poodle'], 1)))
+    head, seen = HierarchicalClsHead(7, 1), []
+    head.bind(Binding(TREE.names, 'sigmoid', TREE, dataset, dataset.CLASSES))
+    head.loss_module.register_forward_pre_hook(lambda module, inputs: seen.append(inputs[1]))
+    head.loss((torch.zeros(1, 1),), torch.tensor([[0.75, 0.25]]))
+    assert seen[0].tolist() == [[1, 0.25, 0, 0.25, 0.75, 0, 0]]
 
 
 def test_the_curriculum_by_difficulty_goes_from_easy_to_hard_without_a_hierarchy(tmp_path):

@@ -99,6 +99,26 @@ def test_from_npz_to_predictions_on_rows(tmp_path, write, cli, hierarchy):
     assert table[0]['path'] == ('animal > dog > bulldog' if hierarchy else 'bulldog')
 
 
+def test_integer_labels_keep_their_meaning(cli):
+    labels = np.arange(240) % 12 + 1
+    np.savez('a.npz', X=np.eye(13)[labels], y=labels)
+    cli('init', '--train', 'a.npz', '--epochs', 12, '-o', 'c.py')
+    cli('train', 'c.py', *QUICK)
+    assert [int(own[0].label) for _, own in Inferencer('work_dirs/c/epoch_12.pth')(np.eye(13)[1:])] == list(
+        range(1, 13)
+    )
+
+
+def test_a_grey_model_predicts(tmp_path, cli):
+    image_folders(tmp_path / 'photos', LEAVES, 3)
+    cli('init', '--train', 'photos', '--weights', 'none', '--size', 32, '--epochs', 1, '-o', 'c.py')
+    grey = dict(type='LoadImageFromFile', color_type='grayscale')
+    options = {f'{split}_dataloader.dataset.pipeline.0': grey for split in ('train', 'val', 'test')}
+    options |= {'model.backbone.in_channels': 1, 'data_preprocessor': dict(mean=[128], std=[64]), 'log_level': 'ERROR'}
+    train('c.py', options | {'train_dataloader.num_workers': 0, 'val_dataloader.num_workers': 0})
+    assert len(cli('predict', 'work_dirs/c/epoch_1.pth', 'photos/cat', '--json')) == 3
+
+
 def test_arff_with_one_class_and_files_that_disagree(write, cli):
     header = '@attribute a numeric\n@attribute c hierarchical {}\n@data\n'
     rows = ''.join(f'{index % 2},{"?x"[index % 2]}\n' for index in range(40))

@@ -14,7 +14,7 @@ def test_training_on_a_gpu_agrees_with_the_cpu(tmp_path):
     config = feature_config(tmp_path)
     script('python', ROOT / 'tools/train.py', config, '--work-dir', tmp_path / 'cpu')
     expected = json.loads((tmp_path / 'cpu/metrics.json').read_text())
-    assert train(config)['ranking/micro_ap'] == pytest.approx(expected['ranking/micro_ap'], abs=0.5)
+    assert train(config) == pytest.approx(expected, abs=0.5)
 
 
 def test_mixed_precision_trains(tmp_path, cli):

@@ -164,6 +164,8 @@ def test_a_stock_runner_needs_no_imports(tmp_path):
         ({'model.head.loss': dict(type='hcl_mm.BCELoss')}, 'hcl_mm.HierarchicalCurriculumLoss'),
         ({'model.head.loss': HCL | {'activation': 'softmax'}}, "Set activation='sigmoid'"),
         ({'model.head.num_classes': 4}, 'Set num_classes=7'),
+        ({'model.head.loss.type': 'hcl_mm.Focal'}, 'hcl_mm.Focal, which is not registered'),
+        ({'val_evaluator': [dict(type='Accuracy')]}, 'Accuracy cannot score this head'),
         ({'val_dataloader.drop_last': True}, 'saw 32 samples of 33'),
         ({'model.backbone.in_channels': 5}, '6 features'),
     ],
@@ -203,6 +205,23 @@ def test_other_hierarchies_are_refused_and_another_order_is_matched_by_name(tmp_
         train(config, {'val_dataloader.dataset.hierarchy': other})
     with pytest.raises(HclError, match='another head'):
         run_test(config, checkpoint, {'model.head.num_classes': 8})
+
+
+def test_testing_scores_as_the_checkpoint_was_trained_and_refuses_another_backbone(tmp_path):
+    config, hidden = feature_config(tmp_path), 'model.backbone.hidden_channels'
+    metrics = train(
+        config, {'custom_hooks': [], 'model.head.loss.type': 'hcl_mm.ConditionalSoftmaxLoss', hidden: [8, 16]}
+    )
+    assert run_test(config, tmp_path / 'run/epoch_4.pth', {hidden: [8, 16]}) == metrics
+    with pytest.raises(HclError, match='backbone.layers.0.weight'):
+        run_test(config, tmp_path / 'run/epoch_4.pth', {hidden: [9, 16]})
+
+
+def test_resuming_with_no_checkpoint_yet_starts_from_load_from(tmp_path, cli):
+    config = feature_config(tmp_path)
+    train(config)
+    arguments = ['train', config, '--json', '--cfg-options', f'load_from={tmp_path}/run/epoch_4.pth', '--work-dir']
+    assert cli(*arguments, tmp_path / 'a', '--resume') == cli(*arguments, tmp_path / 'b')
 
 
 def test_a_full_disk_leaves_no_half_checkpoint_and_resuming_finishes_the_same(tmp_path, monkeypatch, cli):

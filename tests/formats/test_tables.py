@@ -119,6 +119,12 @@ def test_the_ways_to_list_labels(write, cell):
     assert labels_of(write('a.csv', f'id,labels\n1,{cell}\n2,b\n3,a\n'))['1'] == ['a', 'b']
 
 
+@pytest.mark.filterwarnings('ignore::hcl_mm.HclWarning')
+def test_a_class_may_be_named_like_a_header(write):
+    table = write('a.csv', 'image,path,target\na,1.0,0.0\nb,0.0,1.0\nc,1.0,1.0\n')
+    assert labels_of(table) == {'a': ['path'], 'b': ['target'], 'c': ['path', 'target']}
+
+
 def test_a_known_name_is_not_split_at_its_comma(write):
     assert read_label_table(write('a.csv', 'id,label\n1,"puma, cougar"\n'), {'puma, cougar'}).labels == [
         ['puma, cougar']
@@ -132,6 +138,7 @@ def test_a_known_name_is_not_split_at_its_comma(write):
         (labels_of, 'id,labels\n1,a\n1,b\n', "line 3: the id '1' repeats"),
         (labels_of, 'id,labels\n1,a\n,b\n', 'line 3: the id is missing'),
         (labels_of, 'id,labels\n1,0 1 0\n2,1 0 0\n', '0/1 rows'),
+        (labels_of, 'a.jpg,0\nb.jpg,1\n', 'no header'),
         (labels_of, 'id,a,b\n1,0,2\n', "line 2, column 'b': is 2"),
         (scores_of, 'id,a,b\n1,0.5,NaN\n', "line 2, column 'b': 'NaN' is not a finite number"),
         (scores_of, 'id,a,b\n1,0,5,0,25\n', 'decimal commas'),

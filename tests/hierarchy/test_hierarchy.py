@@ -132,6 +132,15 @@ def test_a_header_that_is_only_likely_gets_a_warning(write):
         assert len(Hierarchy.from_file(write('a.csv', 'Reich,Stamm,Art\n' + LEVELS))) == 7
 
 
+@pytest.mark.parametrize(
+    ('text', 'message'),
+    [('level1,level2\nANIMAL,dog\nanimal,cat\n', 'different nodes'), ('level1,level2,notes\na,b,c\n', 'a level too')],
+)
+def test_a_likely_slip_gets_a_warning(write, text, message):
+    with pytest.warns(HclWarning, match=message):
+        Hierarchy.from_file(write('a.csv', text))
+
+
 def test_a_taxonomy_is_pruned_to_the_classes_without_a_node_over_all():
     assert LabelSpace.fit(TREE, ['cat', 'poodle', 'bulldog'], 'softmax').hierarchy.names == (
         'cat',

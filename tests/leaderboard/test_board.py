@@ -14,7 +14,7 @@ from hcl_mm import HclError
 from hcl_mm.apis import test as run_test
 from hcl_mm.apis import train
 from hcl_mm.leaderboard.spec import read_spec
-from tests.runs import feature_config, feature_data
+from tests.runs import PAPER_HOOK, feature_config, feature_data
 
 SPEC = """
 title: <i>Mine</i>
@@ -27,7 +27,7 @@ datasets:
   007: {config: config.py, refit: {test_dataloader.dataset.ann_file: other.npz}}
 methods:
   no:
-    options: {model.head.loss: {type: hcl_mm.BCELoss}, custom_hooks: []}
+    options: {model.head.loss: {type: Mine}, custom_hooks: []}
     grid: {optim_wrapper.optimizer.lr: [1e-7, 0.1]}
   =<b>a&b_50%|:
     sweep: {custom_hooks.0.share: [0.3, 0.9]}
@@ -41,8 +41,16 @@ published:
 """
 
 
-def test_a_leaderboard_survives_a_kill_tunes_on_validation_and_reruns_what_changed(own_folder, write, cli):
-    config = feature_config(own_folder)
+def test_a_leaderboard_survives_a_kill_tunes_on_validation_and_reruns_what_changed(own_folder, write, cli, monkeypatch):
+    write(
+        'mine.py',
+        "from hcl_mm.models import BCELoss\nfrom mmengine import MODELS\nMODELS.register_module('Mine', True, BCELoss)",
+    )
+    monkeypatch.syspath_prepend(own_folder)
+    hooks = [PAPER_HOOK, dict(type='EMAHook', momentum=0.3)]
+    config = feature_config(own_folder, custom_hooks=hooks, custom_imports=dict(imports=['mine']))
+    config.write_text(config.read_text() + "test_dataloader['dataset']['ann_file'] = 'test.npz'\n")
+    feature_data(own_folder, 'test.npz', 30, 4)
     feature_data(own_folder, 'other.npz', 20, 5)
     options = {'train_cfg.max_epochs': 2, 'randomness.seed': 1, 'custom_hooks.0.share': 0.3}
     train(config, options)
@@ -96,6 +104,14 @@ def test_a_leaderboard_survives_a_kill_tunes_on_validation_and_reruns_what_chang
     feature_data(own_folder, 'other.npz', 20, 6)
     cli(*command, status=1)
     assert before.items() < stamps().items() and len(stamps()) == len(before) + 6
+
+
+def test_a_grid_is_refused_where_the_test_data_is_the_validation_data(own_folder, write, cli):
+    feature_config(own_folder)
+    spec = write(
+        'spec.yaml', 'datasets: {a: {config: config.py}}\nmethods: {b: {grid: {train_cfg.max_epochs: [1, 2]}}}'
+    )
+    assert 'a tests on its validation data' in cli('leaderboard', spec, status=2)
 
 
 @pytest.mark.parametrize(
