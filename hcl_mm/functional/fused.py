@@ -15,7 +15,8 @@ from hcl_mm.functional.plan import Plan, plan_for, transposed
 from hcl_mm.functional.propagate import raise_to_ancestors, return_to_holders, sum_rows
 from hcl_mm.hierarchy import LabelSpace
 
-_BLOCK, _LEAST_ROWS = 1 << 20, 64  # on the CPU: the values in a block, and its fewest samples
+# On the CPU a block is as small as can be while each step of the plan has this many values to pay for its calls.
+_VALUES_A_STEP, _LEAST_ROWS = 1 << 16, 32
 _FLOOR = 1e-30  # a softmax probability under this counts as this, which caps a node's loss at 69
 
 
@@ -39,17 +40,20 @@ def sigmoid_hcl(
     weights = weights.to(logits.dtype)
     row_weights = weights.index_select(0, plan.order)
 
-    def block(z: Tensor, y: Tensor) -> tuple[Tensor, ...]:
+    def block(z: Tensor, y: Tensor, gradient: Tensor) -> tuple[Tensor, ...]:
         losses = bce_values(z, y)
         rows = plan.to_rows(losses)
         sums = _hold(rows, plan, row_weights)
         own = torch.sigmoid(z).sub_(y)
-        gradient = plan.from_rows(rows).mul_(own)
+        torch.mul(own, plan.from_rows(rows, like_rows=True), out=gradient)
         if matched:
             gradient.mul_(gradient_ratio(own, gradient))
-        return (gradient, sums, sums[:0].sum()) if blend is None else (gradient.lerp_(own, blend), sums, losses.sum())
+        if blend is None:
+            return sums, sums[:0].sum()
+        gradient.lerp_(own, blend)
+        return sums, losses.sum()
 
-    gradient, sums, base = _in_blocks(block, logits, targets, len(weights))
+    gradient, sums, base = _in_blocks(block, logits, targets, plan)
     value = (sums * row_weights).sum()
     value = value if blend is None else torch.lerp(value, base, blend)
     return _WithGradient.apply(logits, value, gradient), sums.index_select(0, plan.row)
@@ -70,7 +74,7 @@ def softmax_hcl(logits: Tensor, targets: Tensor, space: LabelSpace, weights: Ten
     def by_level(rows: Tensor) -> Tensor:
         return torch.stack([level.sum(0) for level in rows.split(plan.sizes)])
 
-    def block(z: Tensor, label: Tensor) -> tuple[Tensor, ...]:
+    def block(z: Tensor, label: Tensor, gradient: Tensor) -> tuple[Tensor, ...]:
         chances = z.softmax(1).clamp_min_(_FLOOR)
         p = as_rows(chances)
         y = as_rows(label) if label.dim() == 2 else torch.zeros_like(p).scatter_(0, class_rows[label][None], 1)
@@ -85,7 +89,7 @@ def softmax_hcl(logits: Tensor, targets: Tensor, space: LabelSpace, weights: Ten
         heavy = 1 - light
         for rows, marks, value in zip(q.split(plan.sizes), heavy.split(plan.sizes), exact):
             rows.addcmul_(marks, value)
-        w = q.log().lerp_(p.log(), y).neg_()
+        w = (q.log().lerp_(p.log(), y) if label.dim() == 2 else q.lerp(p, y).log_()).neg_()
         sums = _hold(w, plan, row_weights)
         # The gradient is, over the nodes, w (p - y) times a class's share of the node, or minus its share of the rest.
         w.mul_(torch.addcmul(p, p, y, value=-1).addcmul_(q, y, value=-1))
@@ -99,9 +103,10 @@ def softmax_hcl(logits: Tensor, targets: Tensor, space: LabelSpace, weights: Ten
         deeper = torch.cat([confident[1:].flip(0).cumsum(0).flip(0), torch.zeros_like(confident[:1])])
         for rows, value in zip(w.split(plan.sizes), deeper + everywhere):
             rows.sub_(value)
-        return chances.mul_(transposed(w.index_select(0, class_rows))), sums
+        torch.mul(chances, w.index_select(0, class_rows).t(), out=gradient)
+        return (sums,)
 
-    gradient, sums = _in_blocks(block, logits, targets, len(weights))
+    gradient, sums = _in_blocks(block, logits, targets, plan)
     return _WithGradient.apply(logits, (sums * row_weights).sum(), gradient), sums.index_select(0, plan.row)
 
 
@@ -114,16 +119,13 @@ def _hold(rows: Tensor, plan: Plan, row_weights: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _in_blocks(block: Callable, logits: Tensor, targets: Tensor, nodes: int) -> tuple[Tensor, ...]:
-    """Join the blocks' first results, and add up their others."""
-    size = max(_LEAST_ROWS, _BLOCK // nodes)
+def _in_blocks(block: Callable, logits: Tensor, targets: Tensor, plan: Plan) -> tuple[Tensor, ...]:
+    """The gradient, which each block writes its part of, and the sums of the blocks' results."""
+    size = _LEAST_ROWS * (1 + _VALUES_A_STEP * (len(plan.steps) + 1) // (_LEAST_ROWS * len(plan.order)))
+    logits, gradient = logits.detach(), logits.new_empty(logits.shape)
     if logits.device.type != 'cpu' or len(logits) <= size:
-        return block(logits.detach(), targets)
-    gradient, totals = torch.empty_like(logits), []
-    for start in range(0, len(logits), size):
-        rows = slice(start, start + size)
-        gradient[rows], *others = block(logits.detach()[rows], targets[rows])
-        totals.append(others)
+        return gradient, *block(logits, targets, gradient)
+    totals = [block(*parts) for parts in zip(logits.split(size), targets.split(size), gradient.split(size))]
     return gradient, *(torch.stack(parts).sum(0) for parts in zip(*totals))
 
 

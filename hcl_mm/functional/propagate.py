@@ -90,7 +90,8 @@ def raise_to_ancestors(rows: Tensor, plan: Plan) -> list[Tensor]:
     inherited = []
     for start, stop, parents in plan.steps:
         above, own = rows.index_select(0, parents), rows[start:stop]
-        inherited.append(above.clone().gt_(own))  # a mask of floats multiplies twice as fast as one of booleans
+        # A mask of floats multiplies twice as fast as one of booleans.
+        inherited.append(torch.gt(above, own, out=torch.empty_like(above)))
         own.clamp_min_(above)
     return inherited
 

@@ -95,7 +95,7 @@ def test_the_fused_versions_equal_those_through_autograd(activation, seed):
     for weight in (None, torch.ones(70)):  # the fused versions take no weights
         loss = selected_loss(hierarchy, (0, 0.25)[seed % 5 > 2], **options)
         loss.hands_over = seed % 7 > 2
-        with mock.patch.object(fused, '_BLOCK', 0):  # in several blocks
+        with mock.patch.object(fused, '_VALUES_A_STEP', 0):  # in several blocks
             call = functools.partial(loss, label=labels, weight=weight)
             results.append([gradient(call, logits), call(logits).double(), loss.statistics])
     assert_close(*results, rtol=1e-4, atol=1e-6)
