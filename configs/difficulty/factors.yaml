@@ -5,7 +5,7 @@ metrics: [ranking/map, ranking/auc, ranking/micro_ap]
 datasets:
   Corel5k:
     config: bce_linear_corel5k.py
-    grid: {optim_wrapper.optimizer.lr: [0.01, 0.03, 0.1]}
+    grid: {optim_wrapper.optimizer.lr: [0.003, 0.01, 0.03]}
   UC Merced:
     config: bce_linear_ucmerced.py
     grid: {optim_wrapper.optimizer.lr: [0.003, 0.01, 0.03]}
