@@ -30,7 +30,7 @@ def gradient_ratio(own: Tensor, other: Tensor) -> Tensor:
     return (own_norm / other_norm).masked_fill_(other_norm < 1e-18, 0)
 
 
-def fork_with_matched_gradient(logits: Tensor, blend: Tensor) -> tuple[Tensor, Tensor]:
+def fork_with_matched_gradient(logits: Tensor, blend: Tensor | None) -> tuple[Tensor, Tensor]:
     """Two copies of the logits: one for a head's own loss, and one for a loss that is to have the same scale.
 
     On the way back, each sample's second gradient is scaled to the norm of its first. The logits get ``blend`` of the
@@ -53,11 +53,12 @@ class _BinaryCrossEntropy(torch.autograd.Function):
 
 class _Fork(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, blend: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Any, logits: Tensor, blend: Tensor | None) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(blend)
         return logits.view_as(logits), logits.view_as(logits)
 
     @staticmethod
     def backward(ctx: Any, own: Tensor, other: Tensor) -> tuple[Tensor, None]:
         (blend,) = ctx.saved_tensors
-        return (other * gradient_ratio(own, other)).lerp_(own, blend.to(own.dtype)), None
+        matched = other * gradient_ratio(own, other)
+        return matched if blend is None else matched.lerp_(own, blend.to(own.dtype)), None

@@ -17,7 +17,7 @@ from hcl_mm.hierarchy import LabelSpace
 
 # On the CPU a block is as small as can be while each step of the plan has this many values to pay for its calls.
 _VALUES_A_STEP, _LEAST_ROWS = 1 << 16, 32
-_FLOOR = 1e-30  # a softmax probability under this counts as this, which caps a node's loss at 69
+FLOOR = 1e-30  # a softmax probability under this counts as this, which caps a node's loss at 69
 
 
 def sigmoid_hcl(
@@ -53,10 +53,10 @@ def sigmoid_hcl(
         gradient.lerp_(own, blend)
         return sums, losses.sum()
 
-    gradient, sums, base = _in_blocks(block, logits, targets, plan)
+    gradient, sums, base = in_blocks(block, logits, targets, _block_size(plan))
     value = (sums * row_weights).sum()
     value = value if blend is None else torch.lerp(value, base, blend)
-    return _WithGradient.apply(logits, value, gradient), sums.index_select(0, plan.row)
+    return WithGradient.apply(logits, value, gradient), sums.index_select(0, plan.row)
 
 
 def softmax_hcl(logits: Tensor, targets: Tensor, space: LabelSpace, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -75,7 +75,7 @@ def softmax_hcl(logits: Tensor, targets: Tensor, space: LabelSpace, weights: Ten
         return torch.stack([level.sum(0) for level in rows.split(plan.sizes)])
 
     def block(z: Tensor, label: Tensor, gradient: Tensor) -> tuple[Tensor, ...]:
-        chances = z.softmax(1).clamp_min_(_FLOOR)
+        chances = z.softmax(1).clamp_min_(FLOOR)
         p = as_rows(chances)
         y = as_rows(label) if label.dim() == 2 else torch.zeros_like(p).scatter_(0, class_rows[label][None], 1)
         ended = by_level(p)
@@ -84,7 +84,7 @@ def softmax_hcl(logits: Tensor, targets: Tensor, space: LabelSpace, weights: Ten
         sum_rows(y, plan, upward=True).clamp_max_(1)
         light = p.clone().le_(0.6)  # two nodes of a level cannot both pass this, even by rounding
         q = p * light
-        exact = by_level(q).add_(ended).clamp_min_(_FLOOR)
+        exact = by_level(q).add_(ended).clamp_min_(FLOOR)
         q.neg_().add_(light)
         heavy = 1 - light
         for rows, marks, value in zip(q.split(plan.sizes), heavy.split(plan.sizes), exact):
@@ -106,8 +106,8 @@ def softmax_hcl(logits: Tensor, targets: Tensor, space: LabelSpace, weights: Ten
         torch.mul(chances, w.index_select(0, class_rows).t(), out=gradient)
         return (sums,)
 
-    gradient, sums = _in_blocks(block, logits, targets, plan)
-    return _WithGradient.apply(logits, (sums * row_weights).sum(), gradient), sums.index_select(0, plan.row)
+    gradient, sums = in_blocks(block, logits, targets, _block_size(plan))
+    return WithGradient.apply(logits, (sums * row_weights).sum(), gradient), sums.index_select(0, plan.row)
 
 
 def _hold(rows: Tensor, plan: Plan, row_weights: Tensor) -> Tensor:
@@ -118,10 +118,13 @@ def _hold(rows: Tensor, plan: Plan, row_weights: Tensor) -> Tensor:
     return sums
 
 
+def _block_size(plan: Plan) -> int:
+    return _LEAST_ROWS * (1 + _VALUES_A_STEP * (len(plan.steps) + 1) // (_LEAST_ROWS * len(plan.order)))
+
+
 @torch.no_grad()
-def _in_blocks(block: Callable, logits: Tensor, targets: Tensor, plan: Plan) -> tuple[Tensor, ...]:
-    """The gradient, which each block writes its part of, and the sums of the blocks' results."""
-    size = _LEAST_ROWS * (1 + _VALUES_A_STEP * (len(plan.steps) + 1) // (_LEAST_ROWS * len(plan.order)))
+def in_blocks(block: Callable, logits: Tensor, targets: Tensor, size: int) -> tuple[Tensor, ...]:
+    """The gradient, which each block of ``size`` samples writes its part of, and the sums of the blocks' results."""
     logits, gradient = logits.detach(), logits.new_empty(logits.shape)
     if logits.device.type != 'cpu' or len(logits) <= size:
         return gradient, *block(logits, targets, gradient)
@@ -129,7 +132,9 @@ def _in_blocks(block: Callable, logits: Tensor, targets: Tensor, plan: Plan) -> 
     return gradient, *(torch.stack(parts).sum(0) for parts in zip(*totals))
 
 
-class _WithGradient(torch.autograd.Function):
+class WithGradient(torch.autograd.Function):
+    """``apply(logits, value, gradient)``: the value, with that gradient on the logits."""
+
     @staticmethod
     def forward(ctx: Any, logits: Tensor, value: Tensor, gradient: Tensor) -> Tensor:
         ctx.save_for_backward(gradient)

@@ -83,7 +83,7 @@ def _outside(masses: Tensor, inside: Tensor, space: LabelSpace) -> Tensor:
     The total minus the inside would cancel for a confident node. In depth-first order a tree node's classes are one
     span, so what is outside is the mass before it plus the mass after it.
     """
-    order, first, after, has_gaps = _spans(space.hierarchy, len(space.classes), masses.device)
+    order, first, after, has_gaps = spans(space.hierarchy, len(space.classes), masses.device)
     ordered = masses.index_select(1, order)
     least = masses.new_full((len(masses), 1), float(np.exp(-_LOGIT_GAP)))
     before = torch.cat([least, ordered], 1).cumsum(1)
@@ -96,7 +96,7 @@ def _outside(masses: Tensor, inside: Tensor, space: LabelSpace) -> Tensor:
 
 
 @derived
-def _spans(hierarchy: Hierarchy, classes: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+def spans(hierarchy: Hierarchy, classes: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
     """The classes depth-first; for each node, how many stand before and after its own; and whether those have gaps."""
     visited: dict[int, None] = {}
     pending = [node for node, own in enumerate(hierarchy.parents) if not own]

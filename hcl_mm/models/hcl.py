@@ -14,6 +14,7 @@ from hcl_mm.functional import ancestor_max, node_logits, node_targets
 from hcl_mm.functional.elementwise import at_least_float32, fork_with_matched_gradient
 from hcl_mm.functional.fused import sigmoid_hcl, softmax_hcl
 from hcl_mm.functional.propagate import ancestor_max_sums
+from hcl_mm.functional.siblings import one_leaf_hcl
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace
 from hcl_mm.models.binding import Binding
 from hcl_mm.models.elementwise import BCELoss
@@ -77,6 +78,7 @@ class HierarchicalCurriculumLoss(BoundLoss):
         super().bind(binding)
         space, self.closed = binding.space, binding.closed and binding.space.per_node
         self._is_tree = space.hierarchy.is_tree
+        self._is_over_leaves = self._is_tree and len(space.classes) == len(space.hierarchy.leaves)
         if self.head_loss is None and not space.per_node:
             self.head_loss = CrossEntropyLoss() if space.activation == 'softmax' else copy.deepcopy(self.base_loss)
         bind_inner(self.head_loss, replace(binding, closed=True))
@@ -131,7 +133,11 @@ class HierarchicalCurriculumLoss(BoundLoss):
         """The sum over the samples, with HCL's gradient scaled to that of ``own_loss`` and blended with it."""
         if self.handed_over:
             return own_loss(logits, label, weight, avg_factor=1)
-        blend = logits.new_zeros(()) if self.blend is None else self.blend.to(logits.dtype)
+        blend = None if self.blend is None else self.blend.to(logits.dtype)
+        if label.dim() == 1 and self._is_over_leaves and self._is_plain(weight) and _is_cross_entropy(own_loss):
+            total, sums = one_leaf_hcl(logits, label, space, self._weights(logits), blend)
+            self._count(sums, len(logits))
+            return total
         own_logits, logits = fork_with_matched_gradient(logits, blend)
         own = own_loss(own_logits, label, weight, avg_factor=1)
         if getattr(own_loss, 'label_smooth_val', 0):
@@ -143,8 +149,8 @@ class HierarchicalCurriculumLoss(BoundLoss):
             targets = label if self.head_loss is None else node_targets(self.dense_targets(label, logits), space)
             hcl = self._terms(node_logits(logits, space), targets, weight, 'sum', None).sum()
         both = own + hcl  # the fork blends their gradients
-        shown = torch.lerp(hcl if self.head_loss is None else hcl / len(space.hierarchy), own, blend)
-        return both - both.detach() + shown.detach()
+        shown = hcl if self.head_loss is None else hcl / len(space.hierarchy)
+        return both - both.detach() + (shown if blend is None else shown.lerp(own, blend)).detach()
 
     def _is_plain(self, weight: Tensor | None) -> bool:
         """Whether this is the constraint over plain BCE, for which there is a fused version."""
@@ -188,3 +194,10 @@ class HierarchicalCurriculumLoss(BoundLoss):
             return torch.where(targets > 0, 1 - smooth, smooth).to(targets.dtype)
         smooth = smooth / (1 + smooth) if mode == 'classy_vision' else smooth
         return targets * (1 - smooth) + smooth / targets.shape[1]
+
+
+def _is_cross_entropy(loss: Any) -> bool:
+    """Whether this is MMPretrain's softmax cross entropy on indices, with no option set."""
+    if type(loss) is not CrossEntropyLoss or loss.use_sigmoid or loss.use_soft:
+        return False
+    return loss.class_weight is None and loss.loss_weight == 1 and loss.reduction == 'mean'

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from hcl_mm import HclError, Hierarchy
-from hcl_mm.functional import Curriculum, fused
+from hcl_mm.functional import Curriculum, fused, siblings
 from hcl_mm.models import Binding, HierarchicalClsHead, HierarchicalCurriculumLoss
 from hcl_mm.models.loss import build_module
 from tests import plain
@@ -99,6 +99,33 @@ def test_the_fused_versions_equal_those_through_autograd(activation, seed):
             call = functools.partial(loss, label=labels, weight=weight)
             results.append([gradient(call, logits), call(logits).double(), loss.statistics])
     assert_close(*results, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize(('scale', 'dtype'), [(1, torch.float64), (3, torch.float64), (3, torch.float32)])
+@given(seed=seeds)
+def test_one_true_leaf_gives_what_the_whole_tree_gives(scale, dtype, seed):
+    whole = random_hierarchy(seed, dag=False)
+    classes = [whole.names[leaf] for leaf in whole.leaves[::-1]]
+    logits = randn(seed, 20, len(classes)) * scale
+    labels, blend = (logits + randn(seed + 1, *logits.shape) * scale).argmax(1), (0, 0.25)[seed % 2]
+    loss = HierarchicalCurriculumLoss(whole, 'softmax', classes)
+    tree = loss.space_for(logits).hierarchy
+    loss.select(randn(seed + 2, len(tree)) > -0.5, blend)
+    loss.node_weights[: len(classes)] = 1  # so that no sample's gradient is 0, which has no direction
+    loss.statistics = torch.zeros(len(tree) + 2, dtype=torch.float64)
+    members = torch.tensor([[j in plain.ancestors(tree, c) for j in range(len(tree))] for c in range(len(classes))])
+
+    def terms(z):
+        inside, outside = z.softmax(1) @ members.double(), z.softmax(1) @ (~members).double()
+        return plain.ancestor_max(-torch.where(members[labels], inside, outside).log(), tree)
+
+    own = gradient(lambda z: F.cross_entropy(z, labels), logits)
+    matched = F.normalize(gradient(lambda z: (terms(z) * loss.node_weights).sum(), logits)) * own.norm(dim=1)[:, None]
+    value = torch.lerp((terms(logits) * loss.node_weights).mean(), F.cross_entropy(logits, labels), blend)
+    with mock.patch.object(siblings, '_VALUES_A_BLOCK', 7 * len(classes)):
+        ours = gradient(lambda z: loss(z, labels), logits.to(dtype)), loss(logits.to(dtype), labels)
+    expected = matched.lerp(own, blend), value, 2 * terms(logits).sum(0)
+    assert_close((*ours, loss.statistics[:-2]), expected, rtol=1e-3, atol=1e-6, check_dtype=False)
 
 
 def test_a_confidently_wrong_softmax_is_pushed_the_right_way_in_float32():

@@ -26,9 +26,11 @@ def leaf_targets(hierarchy: Hierarchy, batch: int, device: torch.device) -> Tens
     return descendant_max(F.one_hot(leaves, len(hierarchy)).float(), hierarchy).to(device)
 
 
-def hcl_step(binding: Binding, logits: Tensor, targets: Tensor, hands_over: bool) -> tuple[Work, Tensor]:
+def hcl_step(
+    binding: Binding, logits: Tensor, targets: Tensor, hands_over: bool, head_loss: dict | None = None
+) -> tuple[Work, Tensor]:
     """The loss, its gradient and the selection, as the hook runs them; and each node's summed loss."""
-    loss, hierarchy = HierarchicalCurriculumLoss(), binding.space.hierarchy
+    loss, hierarchy = HierarchicalCurriculumLoss(head_loss=head_loss), binding.space.hierarchy
     loss.bind(binding)
     loss.hands_over = hands_over
     loss.statistics = sums = torch.zeros(len(hierarchy) + 2, dtype=torch.float64, device=logits.device)
@@ -66,16 +68,18 @@ def softmax_head(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
     binding = Binding(tuple(hierarchy.names[leaf] for leaf in hierarchy.leaves), 'softmax', hierarchy)
     count, fitted = len(binding.classes), binding.space.hierarchy
     logits, labels = torch.randn(256, count, device=args.device), torch.randint(count, (256,), device=args.device)
+
+    def cross_entropy(targets: Tensor) -> Work:
+        return backward(lambda z: F.cross_entropy(z, targets), logits)
+
     ours, sums = hcl_step(binding, logits, labels, True)
     members = fitted.closure[:count].astype(float)
     nodes, truth = logits.softmax(1).cpu().numpy() @ members, members[labels.tolist()].toarray()
     check_sums(sums.cpu(), F.binary_cross_entropy(torch.tensor(nodes), torch.tensor(truth), reduction='none'), fitted)
-    compare(
-        'HCL, softmax over 10,000 leaves; cross entropy',
-        ours,
-        backward(lambda z: F.cross_entropy(z, labels), logits),
-        args,
-    )
+    compare('HCL, softmax over 10,000 leaves; cross entropy', ours, cross_entropy(labels), args)
+    soft = F.one_hot(labels, count) * 0.9 + 0.1 / count
+    ours = hcl_step(binding, logits, soft, True, head_loss=dict(type='CrossEntropyLoss', use_soft=True))[0]
+    compare('The same on soft labels', ours, cross_entropy(soft), args)
 
 
 def max_constraint(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
