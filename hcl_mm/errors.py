@@ -1,5 +1,6 @@
 """The error and the warning that speak to users."""
 
+import errno
 import warnings
 from collections.abc import Iterable
 
@@ -15,6 +16,12 @@ class HclWarning(UserWarning):
 def warn(message: str) -> None:
     """Issue an :class:`HclWarning`."""
     warnings.warn(message, HclWarning, stacklevel=2)
+
+
+def is_full_disk(error: BaseException) -> bool:
+    """Whether an error is the disk's fault, so that no message may blame the input for it."""
+    is_full = getattr(error, 'errno', None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return is_full or (isinstance(error, OSError) and 'No usable temporary directory' in str(error))
 
 
 def quote(text: object, most: int = 80) -> str:

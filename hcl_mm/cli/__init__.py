@@ -1,7 +1,6 @@
 """The ``hcl-mm`` command. A subcommand imports what it needs when it runs, so ``--help`` is quick."""
 
 import argparse
-import errno
 import io
 import os
 import sys
@@ -11,7 +10,7 @@ from typing import Any
 
 from hcl_mm import __version__
 from hcl_mm.cli import comparing, measuring, predicting, running, starting, taxonomies
-from hcl_mm.errors import HclError, HclWarning
+from hcl_mm.errors import HclError, HclWarning, is_full_disk
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -52,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (HclError, OSError) as error:
         if os.environ.get('HCL_MM_DEBUG'):
             raise
-        cure = ' Free some space, and run again.' if getattr(error, 'errno', None) == errno.ENOSPC else ''
+        cure = '. Free some space, and run again.' if is_full_disk(error) else ''
         print(f'error: {error}{cure}', file=sys.stderr)
         return 2
     finally:

@@ -9,7 +9,7 @@ from mmengine.config import Config
 
 import hcl_mm.registry  # noqa: F401  (applies the workarounds that reading a config needs)
 from hcl_mm.datasets.describe import build_dataset, classes_of, hierarchy_of, own_data
-from hcl_mm.errors import HclError
+from hcl_mm.errors import HclError, is_full_disk
 from hcl_mm.formats.paths import config_path
 from hcl_mm.hierarchy import as_hierarchy
 
@@ -25,6 +25,8 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
         try:
             cfg = Config.fromfile(str(path))
         except (SyntaxError, NameError, OSError, KeyError, TypeError, ImportError) as error:
+            if is_full_disk(error):  # MMEngine copies a config before it runs it
+                raise
             raise HclError(f'{path}: is not a valid config ({type(error).__name__}: {error}). Mend it.') from None
     try:
         cfg.merge_from_dict(copy.deepcopy(dict(options or {})))  # merging takes _delete_ out of them

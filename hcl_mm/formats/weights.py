@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.errors import HclError
+from hcl_mm.errors import HclError, is_full_disk
 from hcl_mm.formats.paths import existing_file
 
 SCHEMES = ('hf://', 'safetensors://')
@@ -58,6 +58,8 @@ def _from_hub(repository: str) -> Path:
         cached = try_to_load_from_cache(repository, 'model.safetensors')
         return Path(cached if isinstance(cached, str) else hf_hub_download(repository, 'model.safetensors'))
     except Exception as error:  # the hub's errors share no base class
+        if is_full_disk(error):
+            raise
         raise HclError(
             f'hf://{repository}: could not be downloaded from huggingface.co ({type(error).__name__}). Check the name '
             'and the connection, or fetch model.safetensors elsewhere and give safetensors://PATH.'
