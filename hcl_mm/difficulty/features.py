@@ -149,7 +149,7 @@ class FeatureCache:
         device = torch.device(f'cuda:{int(os.environ.get("LOCAL_RANK", 0)) % gpus}' if gpus else 'cpu')
         for child in network.children():  # an MMEngine model tells its preprocessor only when it is moved itself
             child.to(device)
-        return network.eval().to(device, memory_format=torch.channels_last)
+        return network.eval().to(device).to(memory_format=torch.channels_last)
 
     @torch.no_grad()
     def _extract(self, files: Iterable[str]) -> np.ndarray:
