@@ -65,13 +65,18 @@ def curricula(summary: Summary) -> Figure | None:
     if not rows:
         return None
     figure, axes = new_figure(len(rows), 3, 4.0, 2.5)
+    lines = {}
     for axis, row in zip(axes, rows):
         history = row['curriculum']
         for depth, shares in enumerate(np.transpose(history['by_depth']), 1):
-            axis.plot(history['progress'], shares, label=f'depth {depth}' if depth <= 4 else None, linewidth=1.3)
-        axis.plot(history['progress'], history['blend'], 'k:', label='handed over')
+            label, colour = (f'depth {depth}', f'C{depth - 1}') if depth <= 6 else ('deeper', '0.7')
+            lines[label] = axis.plot(history['progress'], shares, color=colour, linewidth=1.3)[0]
+        if any(history['blend']):
+            lines['handed over'] = axis.plot(history['progress'], history['blend'], 'k:')[0]
         axis.set(
             title=f'{row["method"]}, {row["dataset"]}', xlabel='share of the run', ylabel='selected', ylim=(-0.04, 1.04)
         )
-    axes[0].legend()
+    figure.legend(
+        lines.values(), lines, loc='outside lower center', ncols=min(len(lines), 3 * len(axes)), frameon=False
+    )
     return figure
