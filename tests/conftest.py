@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,14 @@ def real_data():
         return DATA / name
 
     return find
+
+
+@pytest.fixture(autouse=True)
+def unformatted_configs(monkeypatch):
+    """MMEngine lays its config out with yapf four times a run, which takes longer than these runs. Scripts keep it."""
+    for module in ('mmengine.config.config', 'yapf.yapflib.yapf_api'):
+        if module in sys.modules:
+            monkeypatch.setattr(sys.modules[module], 'FormatCode', lambda text, **_: (text, False), raising=False)
 
 
 @pytest.fixture
