@@ -45,7 +45,6 @@ methods:
       model.head.loss: {type: hcl_mm.HierarchicalCurriculumLoss}
       custom_hooks: [{type: hcl_mm.CurriculumHook}]
   Max-constraint:
-    only: [ImCLEF07A, Diatoms, Enron, eisen_FUN]
     options:
       model.head.loss: {type: hcl_mm.MaxConstraintLoss}
 published:

@@ -62,10 +62,10 @@ def _draw(hook: CurriculumHook, path: Path) -> None:
     tree = hook.curriculum.hierarchy
     iterations, masks, blends = zip(*hook.history)
     figure, (axis,) = new_figure(1, 1, 8, 4.6)
-    strength = np.stack([mask.cpu().numpy() for mask in masks], 1) * (1 - 0.6 * np.array(blends))
+    strength = np.stack([mask.cpu().numpy() for mask in masks], 1) * (1.4 - np.array(blends))
     axis.pcolormesh(iterations, np.arange(len(tree)), strength, cmap='Blues', vmin=0, vmax=1.1, shading='nearest')
     names = [' › '.join(tree.path(node)) for node in range(len(tree))]
     axis.set_yticks(range(len(tree)), names)
     axis.invert_yaxis()
-    axis.set(xlabel='iteration', title='White: waiting. Dark: trained with HCL. Light: handed over to BCE.')
+    axis.set(xlabel='iteration', title='White: not selected yet. Dark: selected for HCL. Light: handed over to BCE.')
     write_figure(figure, path)

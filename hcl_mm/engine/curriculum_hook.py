@@ -10,7 +10,7 @@ from hcl_mm.engine.binding import model_of
 from hcl_mm.engine.binding_hook import BindingHook
 from hcl_mm.engine.calibration import forward_samples
 from hcl_mm.errors import HclError, listing
-from hcl_mm.functional.curriculum import HANDOVER, RELEASE, Curriculum, check_schedule
+from hcl_mm.functional.curriculum import HANDOVER, RELEASE, START_BLEND, Curriculum, check_schedule
 from hcl_mm.models import HierarchicalCurriculumLoss
 from hcl_mm.registry import HOOKS
 
@@ -29,6 +29,7 @@ class CurriculumHook(BindingHook):
         order: ``'loss'`` is the paper's Algorithm 1. ``'difficulty'`` brings classes in from easy to hard by their
             difficulty score, from ``share`` to all by ``release``.
         calibration_samples: How many samples, over all ranks, give the first selection.
+        start_blend: The base loss's weight before the handover, if there is one.
 
     Attributes:
         history: ``(iteration, selected, blend)`` at up to 100 evenly spaced iterations.
@@ -42,14 +43,17 @@ class CurriculumHook(BindingHook):
         handover: tuple[float, float] | None = HANDOVER,
         order: str = 'loss',
         calibration_samples: int = 2048,
+        start_blend: float = START_BLEND,
     ) -> None:
         super().__init__()
-        check_schedule(share, threshold, release, handover)
+        self.schedule: dict[str, Any] = dict(
+            share=share, threshold=threshold, release=release, handover=handover, start_blend=start_blend
+        )
+        check_schedule(**self.schedule)
         if order not in ('loss', 'difficulty') or (
             order == 'difficulty' and (release is None or threshold is not None)
         ):
             raise HclError("order must be 'loss', or 'difficulty' with a release and no threshold.")
-        self.schedule: dict[str, Any] = dict(share=share, threshold=threshold, release=release, handover=handover)
         self.order, self.calibration_samples = order, calibration_samples
         self.history: list[tuple[int, Tensor, float]] = []
         self.curriculum: Curriculum

@@ -15,6 +15,7 @@ from hcl_mm.hierarchy import Hierarchy
 SHARE = 0.4
 RELEASE = 0.1
 HANDOVER = (0.25, 0.3)
+START_BLEND = 0.5
 
 
 def select_classes(class_losses: Tensor, threshold: float | Tensor, hierarchy: Hierarchy | None = None) -> Tensor:
@@ -38,7 +39,7 @@ def select_classes(class_losses: Tensor, threshold: float | Tensor, hierarchy: H
     return _mask(order, (costs > threshold).cumsum(0) == 0)
 
 
-def check_schedule(share: float | None, threshold: Any, release: float | None, handover: Any) -> None:
+def check_schedule(share: float | None, threshold: Any, release: float | None, handover: Any, start_blend: Any) -> None:
     """Refuse settings that :class:`Curriculum` cannot use."""
 
     def is_number(value: Any, low: float = 0, high: float = 1) -> bool:
@@ -54,6 +55,8 @@ def check_schedule(share: float | None, threshold: Any, release: float | None, h
     is_pair = isinstance(handover, list | tuple) and len(handover) == 2 and all(map(is_number, handover))
     if handover is not None and not (is_pair and handover[0] <= handover[1]):
         raise HclError(f'handover={handover!r} must be two rising shares of the run, such as (0.25, 0.5), or None.')
+    if not is_number(start_blend) or start_blend == 1:
+        raise HclError(f'start_blend={start_blend!r} must be at least 0 and under 1.')
 
 
 class Curriculum:
@@ -68,6 +71,7 @@ class Curriculum:
         closed: Whether a class must wait for its ancestors.
         hardness: ``(C,)``. If given, it orders the classes in place of their losses, and their number rises evenly
             from ``share`` to all by ``release``.
+        start_blend: The base loss's weight before the handover, if there is one.
 
     Attributes:
         selected: ``(C,)`` booleans, or None before the first update.
@@ -87,9 +91,10 @@ class Curriculum:
         handover: tuple[float, float] | None = HANDOVER,
         closed: bool = True,
         hardness: Tensor | None = None,
+        start_blend: float = START_BLEND,
     ) -> None:
-        check_schedule(share, threshold, release, handover)
-        self.hierarchy, self.release, self.handover = hierarchy, release, handover
+        check_schedule(share, threshold, release, handover, start_blend)
+        self.hierarchy, self.release, self.handover, self.start_blend = hierarchy, release, handover, start_blend
         self.closed, self.hardness, self.is_eq9 = closed, hardness, threshold == 'eq9'
         self.first_count = max(1, round((share or SHARE) * len(hierarchy)))
         self.threshold: float | Tensor | None = None if threshold is None or self.is_eq9 else float(threshold)
@@ -133,11 +138,14 @@ class Curriculum:
         return selected
 
     def blend(self, progress: float) -> float:
-        """The base loss's weight: 0 before the handover, and 1 after it."""
+        """The base loss's weight: ``start_blend`` before the handover and 1 after it, or 0 if there is none."""
         if self.handover is None:
             return 0.0
         start, end = self.handover
-        return 1.0 if progress >= end else 0.0 if progress <= start else (progress - start) / (end - start)
+        if progress >= end:
+            return 1.0
+        done = (progress - start) / (end - start) if progress > start else 0.0
+        return self.start_blend + (1 - self.start_blend) * done
 
     def state_dict(self) -> dict[str, Any]:
         """The threshold and the selection, as plain data."""

@@ -72,7 +72,7 @@ def curricula(summary: Summary) -> Figure | None:
             label, colour = (f'depth {depth}', f'C{depth - 1}') if depth <= 6 else ('deeper', '0.7')
             lines[label] = axis.plot(history['progress'], shares, color=colour, linewidth=1.3)[0]
         if any(history['blend']):
-            lines['handed over'] = axis.plot(history['progress'], history['blend'], 'k:')[0]
+            lines["base loss's weight"] = axis.plot(history['progress'], history['blend'], 'k:')[0]
         axis.set(
             title=f'{row["method"]}, {row["dataset"]}', xlabel='share of the run', ylabel='selected', ylim=(-0.04, 1.04)
         )

@@ -62,7 +62,9 @@ def test_release_and_handover_follow_their_schedule():
     curriculum = Curriculum(Hierarchy.flat(list('abcdefghij')), threshold=0, release=0.5, handover=(0.2, 0.6))
     counts = [int(curriculum.update(torch.arange(1.0, 11), progress).sum()) for progress in (0, 0.1, 0.25, 0.5, 1)]
     assert counts == [1, 2, 5, 10, 10]
-    assert [curriculum.blend(progress) for progress in (0, 0.2, 0.3, 0.6, 1)] == pytest.approx([0, 0, 0.25, 1, 1])
+    assert [curriculum.blend(progress) for progress in (0, 0.2, 0.3, 0.6, 1)] == pytest.approx([0.5, 0.5, 0.625, 1, 1])
+    assert Curriculum(TREE, handover=(0.2, 0.6), start_blend=0).blend(0.3) == pytest.approx(0.25)
+    assert Curriculum(TREE, handover=None).blend(0.9) == 0
 
 
 def test_hardness_brings_classes_in_from_easy_to_hard_after_their_ancestors():
@@ -81,7 +83,15 @@ def test_a_loss_that_is_not_finite_leaves_the_state_alone(bad):
 
 
 @pytest.mark.parametrize(
-    'settings', [dict(share=40), dict(share=0.4, threshold=3), dict(threshold='x'), dict(release=0), dict(handover=0.5)]
+    'settings',
+    [
+        dict(share=40),
+        dict(share=0.4, threshold=3),
+        dict(threshold='x'),
+        dict(release=0),
+        dict(handover=0.5),
+        dict(start_blend=1),
+    ],
 )
 def test_bad_settings_are_refused(settings):
     with pytest.raises(HclError, match=next(iter(settings))):

@@ -41,7 +41,7 @@ def hcl_step(
     def step() -> None:
         sums.zero_()
         passes()
-        loss.select(curriculum.update(sums[:-2], 0.0))
+        loss.select(curriculum.update(sums[:-2], 0.0), curriculum.blend(0) if hands_over else 0)
 
     return step, sums[:-2].clone()
 
@@ -57,7 +57,7 @@ def node_head(name: str, hierarchy: Hierarchy, args: argparse.Namespace) -> None
     """HCL with a logit a node, in the paper's form and in the default's, against BCE."""
     logits, targets = torch.randn(256, len(hierarchy), device=args.device), leaf_targets(hierarchy, 256, args.device)
     peer = backward(lambda z: F.binary_cross_entropy_with_logits(z, targets, reduction='sum') / len(z), logits)
-    for form, hands_over in (("paper's form", False), ('gradient matched', True)):
+    for form, hands_over in (("paper's form", False), ('default', True)):
         ours, sums = hcl_step(Binding(hierarchy.names, 'sigmoid', hierarchy, closed=True), logits, targets, hands_over)
         check_sums(sums, F.binary_cross_entropy_with_logits(logits, targets, reduction='none'), hierarchy)
         compare(f'HCL, {name}, {form}; BCE', ours, peer, args)

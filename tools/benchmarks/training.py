@@ -56,7 +56,7 @@ def imclef(args: argparse.Namespace) -> None:
         bce, runner = runner_epochs('bce', folder, args)
         compare("IMCLEF epoch, HCL and hook, paper's form; BCE", runner_epochs('hcl', folder, args)[0], bce, args)
         default = runner_epochs('hcl', folder, args, custom_hooks=[dict(type='hcl_mm.CurriculumHook')])[0]
-        compare('IMCLEF epoch, HCL and hook, gradient matched; BCE', default, bce, args)
+        compare('IMCLEF epoch, HCL and hook, default; BCE', default, bce, args)
 
         bce, runner = runner_epochs('bce', folder, args)
         data = runner.train_dataloader.dataset.data
