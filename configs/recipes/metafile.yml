@@ -38,31 +38,31 @@ Models:
   Results:
   - Task: Multi-Label Classification
     Dataset: ImCLEF07A
-    Metrics: {ranking/micro_ap: 96.67, hier/violations: 30.17, hier/cons@3: 0.528, hier/leaf_hit@1: 88.801}
+    Metrics: {ranking/micro_ap: 96.749, hier/violations: 35.044, hier/cons@3: 0.631, hier/leaf_hit@1: 88.469}
   - Task: Multi-Label Classification
     Dataset: ImCLEF07D
-    Metrics: {ranking/micro_ap: 94.011, hier/violations: 20.212, hier/cons@3: 0.647, hier/leaf_hit@1: 82.737}
+    Metrics: {ranking/micro_ap: 94.07, hier/violations: 20.173, hier/cons@3: 0.657, hier/leaf_hit@1: 83.333}
   - Task: Multi-Label Classification
     Dataset: Diatoms
-    Metrics: {ranking/micro_ap: 79.747, hier/violations: 2.406, hier/cons@3: 0.801, hier/leaf_hit@1: 72.91}
+    Metrics: {ranking/micro_ap: 80.395, hier/violations: 3.446, hier/cons@3: 0.806, hier/leaf_hit@1: 73.414}
   - Task: Multi-Label Classification
     Dataset: Enron
-    Metrics: {ranking/micro_ap: 76.472, hier/violations: 0.144, hier/cons@3: 0.999, hier/leaf_hit@1: 67.576}
+    Metrics: {ranking/micro_ap: 76.699, hier/violations: 0.16, hier/cons@3: 0.999, hier/leaf_hit@1: 67.828}
   - Task: Multi-Label Classification
     Dataset: cellcycle_FUN
-    Metrics: {ranking/micro_ap: 26.151, hier/violations: 3.005, hier/cons@3: 0.986, hier/leaf_hit@1: 21.775}
+    Metrics: {ranking/micro_ap: 26.437, hier/violations: 4.229, hier/cons@3: 0.982, hier/leaf_hit@1: 22.271}
   - Task: Multi-Label Classification
     Dataset: derisi_FUN
-    Metrics: {ranking/micro_ap: 19.084, hier/violations: 2.946, hier/cons@3: 0.999, hier/leaf_hit@1: 13.727}
+    Metrics: {ranking/micro_ap: 19.248, hier/violations: 4.36, hier/cons@3: 0.999, hier/leaf_hit@1: 13.904}
   - Task: Multi-Label Classification
     Dataset: eisen_FUN
-    Metrics: {ranking/micro_ap: 30.494, hier/violations: 3.178, hier/cons@3: 0.964, hier/leaf_hit@1: 25.622}
+    Metrics: {ranking/micro_ap: 30.898, hier/violations: 4.281, hier/cons@3: 0.962, hier/leaf_hit@1: 26.127}
   - Task: Multi-Label Classification
     Dataset: cellcycle_GO
-    Metrics: {ranking/micro_ap: 38.963, hier/violations: 7.811, hier/cons@3: 1.0, hier/leaf_hit@1: 34.149}
+    Metrics: {ranking/micro_ap: 40.919, hier/violations: 9.901, hier/cons@3: 0.999, hier/leaf_hit@1: 36.378}
   - Task: Multi-Label Classification
     Dataset: eisen_GO
-    Metrics: {ranking/micro_ap: 43.585, hier/violations: 8.192, hier/cons@3: 0.997, hier/leaf_hit@1: 37.312}
+    Metrics: {ranking/micro_ap: 45.42, hier/violations: 11.579, hier/cons@3: 0.993, hier/leaf_hit@1: 38.733}
 - Name: 'auprc: Max-constraint'
   In Collection: recipes
   Metadata: {Leaderboard: configs/recipes/auprc.yaml, Seeds: 3, Split: test}
@@ -71,11 +71,26 @@ Models:
     Dataset: ImCLEF07A
     Metrics: {ranking/micro_ap: 96.675, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 88.966}
   - Task: Multi-Label Classification
+    Dataset: ImCLEF07D
+    Metrics: {ranking/micro_ap: 94.008, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 83.035}
+  - Task: Multi-Label Classification
     Dataset: Diatoms
     Metrics: {ranking/micro_ap: 79.58, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 72.978}
   - Task: Multi-Label Classification
     Dataset: Enron
     Metrics: {ranking/micro_ap: 76.926, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 68.03}
   - Task: Multi-Label Classification
+    Dataset: cellcycle_FUN
+    Metrics: {ranking/micro_ap: 26.583, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 22.329}
+  - Task: Multi-Label Classification
+    Dataset: derisi_FUN
+    Metrics: {ranking/micro_ap: 19.303, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 14.403}
+  - Task: Multi-Label Classification
     Dataset: eisen_FUN
     Metrics: {ranking/micro_ap: 31.156, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 26.169}
+  - Task: Multi-Label Classification
+    Dataset: cellcycle_GO
+    Metrics: {ranking/micro_ap: 40.922, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 37.575}
+  - Task: Multi-Label Classification
+    Dataset: eisen_GO
+    Metrics: {ranking/micro_ap: 45.51, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 38.611}
