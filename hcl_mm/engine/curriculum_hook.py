@@ -58,7 +58,6 @@ class CurriculumHook(BindingHook):
         self.history: list[tuple[int, Tensor, float]] = []
         self.curriculum: Curriculum
         self.loss: HierarchicalCurriculumLoss
-        self._ever_selected: Tensor | None = None
 
     def before_train(self, runner: Any) -> None:
         """Take up a resumed run's state, or else calibrate."""
@@ -76,12 +75,11 @@ class CurriculumHook(BindingHook):
         self.curriculum = Curriculum(hierarchy, **self.schedule, closed=self.loss.constraint, hardness=self._hardness())
         self.loss.statistics = torch.zeros(len(hierarchy) + 2, dtype=torch.float64, device=device)
         self.loss.counts_errors, self.loss.hands_over = self.curriculum.is_eq9, self.curriculum.handover is not None
-        self._ever_selected, self.history = torch.zeros(len(hierarchy), dtype=torch.bool, device=device), []
-        self._samples = len(runner.train_dataloader.dataset)
+        self._samples, self.history = len(runner.train_dataloader.dataset), []
         if runner.iter and self.stored and self.stored.curriculum:
             self._load_state(self.stored.curriculum, device)
         else:
-            self.loss.select(~self._ever_selected)
+            self.loss.select(torch.ones(len(hierarchy), dtype=torch.bool, device=device))
             forward_samples(runner, self.calibration_samples)
             self._faults[0] += self.loss.statistics.sum()
             self._reselect(runner.iter / runner.max_iters)
@@ -101,29 +99,29 @@ class CurriculumHook(BindingHook):
             self._apply(runner.iter + 1, runner.max_iters)
 
     def after_train(self, runner: Any) -> None:
-        """Name the classes that were never trained."""
-        assert self.binding is not None and self._ever_selected is not None
+        """Name the classes that were hardly trained."""
+        if self.binding is None or not self.history:
+            return
         names = self.binding.space.node_names
-        starved = [names[node] for node in (~self._ever_selected).nonzero()[:, 0].tolist()]
+        shares = torch.stack([selected for _, selected, _ in self.history]).float().mean(0)
+        starved = [name for name, share in zip(names, shares.tolist()) if share < 0.1]
         if starved and not self.curriculum.blend(1 - 1 / runner.max_iters):
             runner.logger.warning(
-                f'{len(starved)} of {len(names)} classes were never selected: {listing(starved, 30)}. '
-                'Set release on CurriculumHook to bring all classes in.'
+                f'{len(starved)} of {len(names)} classes were never selected, or for under a tenth of the run: '
+                f'{listing(starved, 30)}. Set release on CurriculumHook to bring all classes in early.'
             )
 
     def state(self) -> dict[str, Any] | None:
         """The threshold, the selection and its history, with each mask of the history as hexadecimal bits."""
-        if self._ever_selected is None:
+        if not self.history:
             return None
         return self.curriculum.state_dict() | {
-            'ever_selected': _pack(self._ever_selected),
             'history': [[iteration, _pack(selected), blend] for iteration, selected, blend in self.history],
         }
 
     def _load_state(self, state: dict[str, Any], device: torch.device) -> None:
         self.curriculum.load_state_dict(state, device)
         count = len(self.curriculum.hierarchy)
-        self._ever_selected = unpack(state['ever_selected'], count).to(device)
         self.history = [
             (iteration, unpack(bits, count).to(device), blend) for iteration, bits, blend in state['history']
         ]
@@ -147,14 +145,12 @@ class CurriculumHook(BindingHook):
 
     def _apply(self, iteration: int, iterations: int) -> None:
         selected, progress = self.curriculum.selected, iteration / iterations
-        assert selected is not None and self._ever_selected is not None
+        assert selected is not None
         blend = self.curriculum.blend(progress)
         if not self.loss.handed_over or blend < 1:
             selected = torch.ones_like(selected) if blend == 1 else selected
             self.loss.select(selected, blend)
             self._selected, self._blend = selected, blend
-            if iteration < iterations:
-                self._ever_selected |= selected
         if blend == 1 or progress >= (self.curriculum.release or 2):  # there is nothing left to select
             self.loss.statistics = None
         if iteration < iterations and (not self.history or iteration >= self.history[-1][0] + iterations / _SNAPSHOTS):

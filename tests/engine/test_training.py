@@ -148,6 +148,9 @@ def test_the_other_thresholds_and_the_warning_of_starved_classes(tmp_path, thres
     else:
         assert all(selected.sum() == 1 for _, selected, _ in hook.history)
         assert any('never selected' in text and 'bulldog' in text for text in warned)
+        hook.history = [(0, torch.ones(7, dtype=torch.bool), 0.0), *hook.history[-1:] * 10]  # once is not enough
+        hook.after_train(runner)
+        assert warned[-1] == warned[-2]
 
 
 def test_a_stock_runner_needs_no_imports(tmp_path):
