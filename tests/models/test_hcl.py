@@ -188,8 +188,11 @@ def test_with_1000_leaves_the_gradient_keeps_its_size(margin, activation, own, s
         ).norm()
 
     norm(loss)
-    loss.select(Curriculum(loss.space.hierarchy, share).update(loss.statistics[:-2], 0))
-    # An untrained sigmoid head's own gradient points one way for all samples, so it adds up to more than HCL's.
+    curriculum = Curriculum(loss.space.hierarchy, share)
+    loss.select(curriculum.update(loss.statistics[:-2], 0), curriculum.blend(0))
+    assert 1 / 3 < norm(loss) / norm(build_module(own)) < 3
+    loss.select(curriculum.selected)
+    # An untrained sigmoid head's own gradient points one way for all samples, so it adds up to more than pure HCL's.
     assert (1 / 3 if activation == 'softmax' else 1 / 4) < norm(loss) / norm(build_module(own)) < 3
 
 
