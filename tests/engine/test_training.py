@@ -150,7 +150,7 @@ def test_the_other_thresholds_and_the_warning_of_starved_classes(tmp_path, thres
         assert any('never selected' in text and 'bulldog' in text for text in warned)
         hook.history = [(0, torch.ones(7, dtype=torch.bool), 0.0), *hook.history[-1:] * 10]  # once is not enough
         hook.after_train(runner)
-        assert warned[-1] == warned[-2]
+        assert warned[-1].startswith('6 of 7 classes')
 
 
 def test_a_stock_runner_needs_no_imports(tmp_path):
