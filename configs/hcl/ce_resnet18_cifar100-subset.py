@@ -17,8 +17,16 @@ val_evaluator = [
 ]
 test_evaluator = val_evaluator
 
-optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.05, momentum=0.9, weight_decay=1e-4))
-param_scheduler = [dict(type='OneCycleLR', eta_max=0.05, pct_start=0.15, by_epoch=False)]
-train_cfg = dict(by_epoch=True, max_epochs=2)
+# These weights have large norms in the deep stages, which SGD hardly moves at the head's rate.
+stages = {'backbone.layer1': dict(lr_mult=5), **{f'backbone.layer{n}': dict(lr_mult=20) for n in (2, 3, 4)}}
+optim_wrapper = dict(
+    optimizer=dict(type='SGD', lr=0.05, momentum=0.9, weight_decay=1e-4),
+    paramwise_cfg=dict(custom_keys=stages),
+)
+param_scheduler = [
+    dict(type='LinearLR', start_factor=0.04, by_epoch=False, end=40),
+    dict(type='CosineAnnealingLR', by_epoch=False, begin=40),
+]
+train_cfg = dict(by_epoch=True, max_epochs=3)
 val_cfg = dict()
 test_cfg = dict()

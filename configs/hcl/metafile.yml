@@ -77,20 +77,6 @@ Models:
   - Task: Multi-Label Classification
     Dataset: CIFAR-100 features
     Metrics: {hier/hit@1: 72.268, hier/mrr: 79.317, hier/dist: 0.549, hier/cons@3: 0.946, hier/leaf_hit@1: 57.46}
-- Name: 'finetune: Cross entropy'
-  In Collection: hcl
-  Metadata: {Leaderboard: configs/hcl/finetune.yaml, Seeds: 3, Split: test}
-  Results:
-  - Task: Multi-Label Classification
-    Dataset: CIFAR-100 subset
-    Metrics: {accuracy/top1: 45.48, hier/level1_acc: 62.107, hier/leaf_dist: 0.929, hier/severity: 1.704, hier/dist@3: 1.304}
-- Name: 'finetune: HCL'
-  In Collection: hcl
-  Metadata: {Leaderboard: configs/hcl/finetune.yaml, Seeds: 3, Split: test}
-  Results:
-  - Task: Multi-Label Classification
-    Dataset: CIFAR-100 subset
-    Metrics: {accuracy/top1: 43.9, hier/level1_acc: 61.413, hier/leaf_dist: 0.954, hier/severity: 1.7, hier/dist@3: 1.29}
 - Name: 'comparison: BCE'
   In Collection: hcl
   Metadata: {Leaderboard: configs/hcl/comparison.yaml, Seeds: 5, Split: test}
@@ -258,3 +244,17 @@ Models:
   - Task: Multi-Label Classification
     Dataset: 40% noise
     Metrics: {hier/hit@1: 81.345, hier/mrr: 87.872, hier/dist: 0.55, hier/cons@3: 0.816, hier/leaf_hit@1: 70.113}
+- Name: 'finetune: Cross entropy'
+  In Collection: hcl
+  Metadata: {Leaderboard: configs/hcl/finetune.yaml, Seeds: 3, Split: test}
+  Results:
+  - Task: Multi-Label Classification
+    Dataset: CIFAR-100 subset
+    Metrics: {accuracy/top1: 53.433, hier/level1_acc: 68.427, hier/leaf_dist: 0.787, hier/severity: 1.689, hier/dist@3: 1.243}
+- Name: 'finetune: HCL'
+  In Collection: hcl
+  Metadata: {Leaderboard: configs/hcl/finetune.yaml, Seeds: 3, Split: test}
+  Results:
+  - Task: Multi-Label Classification
+    Dataset: CIFAR-100 subset
+    Metrics: {accuracy/top1: 50.253, hier/level1_acc: 65.54, hier/leaf_dist: 0.845, hier/severity: 1.699, hier/dist@3: 1.248}
