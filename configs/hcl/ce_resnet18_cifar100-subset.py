@@ -20,7 +20,7 @@ test_evaluator = val_evaluator
 # These weights have large norms in the deep stages, which SGD hardly moves at the head's rate.
 stages = {'backbone.layer1': dict(lr_mult=5), **{f'backbone.layer{n}': dict(lr_mult=20) for n in (2, 3, 4)}}
 optim_wrapper = dict(
-    optimizer=dict(type='SGD', lr=0.05, momentum=0.9, weight_decay=1e-4),
+    optimizer=dict(type='SGD', lr=0.025, momentum=0.9, weight_decay=1e-4),
     paramwise_cfg=dict(custom_keys=stages),
 )
 param_scheduler = [

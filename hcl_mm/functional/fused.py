@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hcl_mm.functional.elementwise import bce_values, gradient_ratio
+from hcl_mm.functional.elementwise import bce_values
+from hcl_mm.functional.matching import gradient_ratio
 from hcl_mm.functional.plan import Plan, plan_for, transposed
 from hcl_mm.functional.propagate import raise_to_ancestors, return_to_holders, sum_rows
 from hcl_mm.hierarchy import LabelSpace

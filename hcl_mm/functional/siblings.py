@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hcl_mm.functional.elementwise import gradient_ratio
 from hcl_mm.functional.fused import FLOOR, WithGradient, in_blocks
+from hcl_mm.functional.matching import softmax_gradient_ratio
 from hcl_mm.functional.nodes import spans
 from hcl_mm.functional.plan import derived, plan_for
 from hcl_mm.functional.propagate import path_sum, subtree_sum
@@ -39,7 +39,7 @@ class _Tables(NamedTuple):
 def one_leaf_hcl(
     logits: Tensor, labels: Tensor, space: LabelSpace, weights: Tensor, blend: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """HCL beside cross entropy, with each sample's gradient scaled to the norm that cross entropy gives it.
+    """HCL beside cross entropy, with each sample's gradient scaled to the one that cross entropy gives it.
 
     Args:
         logits: ``(N, leaves)``.
@@ -100,8 +100,9 @@ def one_leaf_hcl(
         by_slot += spread(path_weight.flip(1).cumsum(1).flip(1) - _before(path_pull))
         by_slot = torch.cat([-of_all - path_pull.sum(1, keepdim=True), by_slot], 1)
         torch.mul(chances, by_slot.gather(1, slot_of), out=gradient)
-        own = chances.scatter_(1, label[:, None], -beside.sum(1, keepdim=True))
-        gradient.mul_(gradient_ratio(own, gradient))
+        wrong = beside.sum(1, keepdim=True)
+        own, mass = chances.scatter_(1, label[:, None], -wrong), by_slot.abs_().mul_(masses).sum(1, keepdim=True)
+        gradient.mul_(softmax_gradient_ratio(own, gradient, blend, (2 * wrong, mass)))
         of_tops, of_path = by_rank(tops, losses), by_rank(path, path_odds.log1p() * on_path)
         if blend is None:
             return of_tops, of_path, of_path[:0].sum()

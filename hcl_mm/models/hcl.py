@@ -11,8 +11,9 @@ from torch import Tensor
 from hcl_mm.errors import HclError
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.functional import ancestor_max, node_logits, node_targets
-from hcl_mm.functional.elementwise import at_least_float32, fork_with_matched_gradient
+from hcl_mm.functional.elementwise import at_least_float32
 from hcl_mm.functional.fused import sigmoid_hcl, softmax_hcl
+from hcl_mm.functional.matching import fork_with_matched_gradient
 from hcl_mm.functional.propagate import ancestor_max_sums
 from hcl_mm.functional.siblings import one_leaf_hcl
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace
@@ -29,7 +30,7 @@ class HierarchicalCurriculumLoss(BoundLoss):
     """HCL (Goyal et al. 2021): over the selected nodes, the sum of the largest base loss on the way up from each.
 
     On a head with one logit a leaf, with ``head_loss``, or under a hook with a handover, each sample's gradient is
-    scaled to the norm that the head's own loss gives it. So the learning rate needs no change, and the optimiser meets
+    scaled to the size that the head's own loss gives it. So the learning rate needs no change, and the optimiser meets
     no jump at the handover. With a head loss, the reported value is the mean over nodes.
 
     Args:
@@ -138,7 +139,7 @@ class HierarchicalCurriculumLoss(BoundLoss):
             total, sums = one_leaf_hcl(logits, label, space, self._weights(logits), blend)
             self._count(sums, len(logits))
             return total
-        own_logits, logits = fork_with_matched_gradient(logits, blend)
+        own_logits, logits = fork_with_matched_gradient(logits, blend, space.activation == 'softmax')
         own = own_loss(own_logits, label, weight, avg_factor=1)
         if getattr(own_loss, 'label_smooth_val', 0):
             label = self._smoothed(self.dense_targets(label, logits))

@@ -50,6 +50,14 @@ def batch(head, rows=6):
     ).float()
 
 
+def blended_by_mass(own, hcl, blend):
+    rows = []
+    for ours, theirs in zip(hcl, own):
+        by_mass, by_norm = (theirs.norm(p) / max(ours.norm(p), 1e-30) for p in (1, 2))
+        rows.append(blend * theirs + max((1 - blend) * min(by_mass, by_norm), (0.5 - blend) * by_norm) * ours)
+    return torch.stack(rows)
+
+
 @pytest.mark.parametrize(('constraint', 'blend'), [(True, 0), (False, 0), (True, 0.25), (True, 1)])
 @given(seed=seeds)
 def test_value_and_gradient_match_the_formula(constraint, blend, seed):
@@ -107,7 +115,7 @@ def test_one_true_leaf_gives_what_the_whole_tree_gives(scale, dtype, seed):
     whole = random_hierarchy(seed, dag=False)
     classes = [whole.names[leaf] for leaf in whole.leaves[::-1]]
     logits = randn(seed, 20, len(classes)) * scale
-    labels, blend = (logits + randn(seed + 1, *logits.shape) * scale).argmax(1), (0, 0.25)[seed % 2]
+    labels, blend = (logits + randn(seed + 1, *logits.shape) * scale).argmax(1), (0, 0.25, 0.5)[seed % 3]
     loss = HierarchicalCurriculumLoss(whole, 'softmax', classes)
     tree = loss.space_for(logits).hierarchy
     loss.select(randn(seed + 2, len(tree)) > -0.5, blend)
@@ -120,11 +128,11 @@ def test_one_true_leaf_gives_what_the_whole_tree_gives(scale, dtype, seed):
         return plain.ancestor_max(-torch.where(members[labels], inside, outside).log(), tree)
 
     own = gradient(lambda z: F.cross_entropy(z, labels), logits)
-    matched = F.normalize(gradient(lambda z: (terms(z) * loss.node_weights).sum(), logits)) * own.norm(dim=1)[:, None]
+    pure = gradient(lambda z: (terms(z) * loss.node_weights).sum(), logits)
     value = torch.lerp((terms(logits) * loss.node_weights).mean(), F.cross_entropy(logits, labels), blend)
     with mock.patch.object(siblings, '_VALUES_A_BLOCK', 7 * len(classes)):
         ours = gradient(lambda z: loss(z, labels), logits.to(dtype)), loss(logits.to(dtype), labels)
-    expected = matched.lerp(own, blend), value, 2 * terms(logits).sum(0)
+    expected = blended_by_mass(own, pure, blend), value, 2 * terms(logits).sum(0)
     assert_close((*ours, loss.statistics[:-2]), expected, rtol=1e-3, atol=1e-6, check_dtype=False)
 
 
@@ -137,7 +145,7 @@ def test_a_confidently_wrong_softmax_is_pushed_the_right_way_in_float32():
     assert torch.cosine_similarity(ours[1], expected[1].float(), 0) > 0.9
 
 
-def test_on_a_softmax_head_the_direction_is_hcls_and_the_length_is_cross_entropys():
+def test_on_a_softmax_head_the_direction_is_hcls_and_the_mass_is_cross_entropys():
     logits, labels = randn(1, 6, 4), torch.arange(6) % 4
     members = torch.tensor(
         [[j in plain.ancestors(TREE, TREE.index(leaf)) for j in range(7)] for leaf in LEAVES]
@@ -150,13 +158,32 @@ def test_on_a_softmax_head_the_direction_is_hcls_and_the_length_is_cross_entropy
 
     loss = HierarchicalCurriculumLoss(TREE, 'softmax', LEAVES, curriculum=False)
     ours, own = gradient(lambda z: loss(z, labels), logits), gradient(lambda z: F.cross_entropy(z, labels), logits)
-    assert_close(ours, F.normalize(gradient(hcl, logits)) * own.norm(dim=1, keepdim=True))
+    assert_close(ours, blended_by_mass(own, gradient(hcl, logits), 0))
     assert_close(loss(logits, labels), hcl(logits) / 6 / 7)
     assert_close(loss(logits, F.one_hot(labels).double()), loss(logits, labels))
     loss.select(torch.ones(7, dtype=torch.bool), 0.5)
-    assert_close(gradient(lambda z: loss(z, labels), logits), (ours + own) / 2)
+    assert_close(gradient(lambda z: loss(z, labels), logits), blended_by_mass(own, ours, 0.5))
     loss.select(torch.ones(7, dtype=torch.bool), 1)
     assert_close(loss(logits, labels), F.cross_entropy(logits, labels))
+
+
+@pytest.mark.parametrize('own', [None, dict(type='LabelSmoothLoss', label_smooth_val=0.1, mode='original')])
+@pytest.mark.parametrize('dag', [False, True])
+@pytest.mark.parametrize(('groups', 'size'), [(20, 5), (4, 100)])
+def test_on_a_softmax_head_no_group_of_leaves_gets_a_higher_learning_rate(own, dag, groups, size):
+    edges = [(f'group{n // size}', f'leaf{n}') for n in range(groups * size)]
+    hierarchy = Hierarchy.from_edges(edges + [('group1', 'leaf0')] * dag)
+    loss = HierarchicalCurriculumLoss(hierarchy, 'softmax', [leaf for _, leaf in edges], head_loss=own)
+    loss.select(torch.ones(len(hierarchy), dtype=torch.bool), Curriculum(hierarchy).blend(0))
+    logits, labels = randn(0, 16, len(edges)) / 10, torch.arange(16) * 6 + 1
+
+    def pull_on_the_true_group(function):
+        by_group = gradient(lambda z: function(z, labels), logits).view(16, groups, size).sum(2)
+        return by_group[torch.arange(16), labels // size]
+
+    # The head's own loss takes 1 / groups of the true leaf's pull back from its siblings, and HCL need not.
+    ratios = pull_on_the_true_group(loss) / pull_on_the_true_group(loss.head_loss)
+    assert ratios.min() > 0.9 and ratios.max() < groups / (groups - 1)
 
 
 @pytest.mark.parametrize('margin', [0, 12], ids=['untrained', 'accurate'])
@@ -169,8 +196,9 @@ def test_on_a_softmax_head_the_direction_is_hcls_and_the_length_is_cross_entropy
     ],
 )
 @pytest.mark.parametrize('share', [0.4, 1])
-def test_with_1000_leaves_the_gradient_keeps_its_size(margin, activation, own, share):
-    paths = [f'{n // 100}/{n // 10}/{n}' for n in range(1000)]
+@pytest.mark.parametrize('sizes', [(100, 10), (500, 250, 50, 10, 2)], ids=['shallow', 'deep'])
+def test_with_1000_leaves_the_gradient_keeps_its_size(margin, activation, own, share, sizes):
+    paths = ['/'.join(str(n // size) for size in (*sizes, 1)) for n in range(1000)]
     tree, generator = Hierarchy.from_paths(paths), torch.Generator().manual_seed(0)
     labels, features = (
         torch.randint(1000, (128,), generator=generator),

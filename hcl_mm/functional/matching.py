@@ -1,0 +1,62 @@
+"""Scaling HCL's gradient to that of a head's own loss, a sample at a time."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_LEAST_NORM = 0.5
+
+
+def gradient_ratio(own: Tensor, other: Tensor) -> Tensor:
+    """``(N, 1)``: what scales each row of ``other`` to the norm of that row of ``own``."""
+    return _ratio(*(torch.linalg.vector_norm(side, dim=1, keepdim=True) for side in (own, other)))
+
+
+def softmax_gradient_ratio(
+    own: Tensor, other: Tensor, blend: Tensor | None, masses: tuple[Tensor, Tensor] | None = None
+) -> Tensor:
+    """``(N, 1)``: what scales each row of ``other`` to the mass, the sum of absolute values, of that row of ``own``.
+
+    A pull on a node is shared among its k leaves, which divides its norm by the root of k but keeps its mass. Matching
+    the norms would thus raise the learning rate of the coarse nodes. The result is still at most the norms' ratio, and
+    large enough that, after blending, the two gradients' norms add up to half of ``own``'s.
+
+    Args:
+        own: ``(N, leaves)``, the gradient of the head's own loss.
+        other: The same of HCL.
+        blend: The weight that ``own`` will have, under 1.
+        masses: ``(N, 1)`` for each side, if the caller has a faster way to them.
+    """
+    by_norm = gradient_ratio(own, other)
+    by_mass = _ratio(*(masses or (side.abs().sum(1, keepdim=True) for side in (own, other))))
+    least = _LEAST_NORM if blend is None else (_LEAST_NORM - blend) / (1 - blend)
+    return by_mass.clamp(by_norm * least, by_norm)
+
+
+def fork_with_matched_gradient(logits: Tensor, blend: Tensor | None, softmax: bool = False) -> tuple[Tensor, Tensor]:
+    """Two copies of the logits: one for a head's own loss, and one for a loss that is to have the same scale.
+
+    On the way back, each sample's second gradient is scaled to its first: by norm, or for a ``softmax`` by mass. The
+    logits get ``blend`` of the first and ``1 - blend`` of the second. So the optimiser sees steps of the size that it
+    was tuned for.
+    """
+    return _Fork.apply(logits, blend, softmax)
+
+
+def _ratio(own: Tensor, other: Tensor) -> Tensor:
+    return (own / other).masked_fill_(other < 1e-18, 0)
+
+
+class _Fork(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, blend: Tensor | None, softmax: bool) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(blend)
+        ctx.softmax = softmax
+        return logits.view_as(logits), logits.view_as(logits)
+
+    @staticmethod
+    def backward(ctx: Any, own: Tensor, other: Tensor) -> tuple[Tensor, None, None]:
+        (blend,) = ctx.saved_tensors
+        matched = other * (softmax_gradient_ratio(own, other, blend) if ctx.softmax else gradient_ratio(own, other))
+        return matched if blend is None else matched.lerp_(own, blend.to(own.dtype)), None, None
