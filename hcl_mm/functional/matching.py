@@ -18,19 +18,19 @@ def softmax_gradient_ratio(
 ) -> Tensor:
     """``(N, 1)``: what scales each row of ``other`` to the mass, the sum of absolute values, of that row of ``own``.
 
-    A pull on a node is shared among its k leaves, which divides its norm by the root of k but keeps its mass. Matching
-    the norms would thus raise the learning rate of the coarse nodes. The result is still at most the norms' ratio, and
-    large enough that, after blending, the two gradients' norms add up to half of ``own``'s.
+    A pull on a node is shared among its k leaves, which divides its norm by up to the root of k but keeps its mass.
+    Matching the norms would thus raise the learning rate of the coarse nodes. The result is still at most the norms'
+    ratio, and large enough that the norms of the two blended parts sum to at least half of ``own``'s.
 
     Args:
         own: ``(N, leaves)``, the gradient of the head's own loss.
         other: The same of HCL.
-        blend: The weight that ``own`` will have, under 1.
+        blend: The weight that ``own`` will have.
         masses: ``(N, 1)`` for each side, if the caller has a faster way to them.
     """
     by_norm = gradient_ratio(own, other)
     by_mass = _ratio(*(masses or (side.abs().sum(1, keepdim=True) for side in (own, other))))
-    least = _LEAST_NORM if blend is None else (_LEAST_NORM - blend) / (1 - blend)
+    least = _LEAST_NORM if blend is None else (_LEAST_NORM - blend) / (1 - blend.clamp_max(_LEAST_NORM))
     return by_mass.clamp(by_norm * least, by_norm)
 
 

@@ -39,7 +39,7 @@ class _Tables(NamedTuple):
 def one_leaf_hcl(
     logits: Tensor, labels: Tensor, space: LabelSpace, weights: Tensor, blend: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """HCL beside cross entropy, with each sample's gradient scaled to the one that cross entropy gives it.
+    """HCL beside cross entropy, with each sample's gradient scaled to the size that cross entropy gives it.
 
     Args:
         logits: ``(N, leaves)``.

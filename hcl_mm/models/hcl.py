@@ -30,8 +30,8 @@ class HierarchicalCurriculumLoss(BoundLoss):
     """HCL (Goyal et al. 2021): over the selected nodes, the sum of the largest base loss on the way up from each.
 
     On a head with one logit a leaf, with ``head_loss``, or under a hook with a handover, each sample's gradient is
-    scaled to the size that the head's own loss gives it. So the learning rate needs no change, and the optimiser meets
-    no jump at the handover. With a head loss, the reported value is the mean over nodes.
+    scaled to the size that the head's own loss gives it. So under the default hook the learning rate needs no change,
+    and the optimiser meets no jump at the handover. With a head loss, the reported value is the mean over nodes.
 
     Args:
         hierarchy: The taxonomy, unless the data set or the head has it.

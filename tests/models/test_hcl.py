@@ -136,6 +136,16 @@ def test_one_true_leaf_gives_what_the_whole_tree_gives(scale, dtype, seed):
     assert_close((*ours, loss.statistics[:-2]), expected, rtol=1e-3, atol=1e-6, check_dtype=False)
 
 
+@pytest.mark.parametrize('weight', [None, torch.tensor([0.0, 1])])
+@pytest.mark.parametrize('head', HEADS)
+def test_a_blend_that_rounds_to_1_gives_the_heads_own_gradient(head, weight):
+    logits, targets = batch(head, 2)
+    logits[0] = F.one_hot(torch.tensor(0), logits.shape[1]) * 200 - 100  # a sample with no gradient
+    nearly, fully = (selected_loss(TREE, blend, **head) for blend in (1 - 1e-12, 1))
+    nearly.hands_over = fully.hands_over = True
+    assert_close(*(gradient(functools.partial(loss, label=targets, weight=weight), logits) for loss in (nearly, fully)))
+
+
 def test_a_confidently_wrong_softmax_is_pushed_the_right_way_in_float32():
     logits, labels = torch.tensor([[40.0, 39, -20, -25], [100, 100, -100, -100]]), torch.tensor([3, 2])
     loss = HierarchicalCurriculumLoss(TREE, 'softmax', LEAVES, curriculum=False)
@@ -170,7 +180,7 @@ def test_on_a_softmax_head_the_direction_is_hcls_and_the_mass_is_cross_entropys(
 @pytest.mark.parametrize('own', [None, dict(type='LabelSmoothLoss', label_smooth_val=0.1, mode='original')])
 @pytest.mark.parametrize('dag', [False, True])
 @pytest.mark.parametrize(('groups', 'size'), [(20, 5), (4, 100)])
-def test_on_a_softmax_head_no_group_of_leaves_gets_a_higher_learning_rate(own, dag, groups, size):
+def test_by_default_an_untrained_softmax_heads_groups_get_no_higher_learning_rate(own, dag, groups, size):
     edges = [(f'group{n // size}', f'leaf{n}') for n in range(groups * size)]
     hierarchy = Hierarchy.from_edges(edges + [('group1', 'leaf0')] * dag)
     loss = HierarchicalCurriculumLoss(hierarchy, 'softmax', [leaf for _, leaf in edges], head_loss=own)
