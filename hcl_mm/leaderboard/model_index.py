@@ -25,7 +25,7 @@ def update_model_index(spec: Spec, summary: dict[str, Any], index: Path) -> Path
         rows = [row for row in summary['rows'] if row['method'] == method and row['kind'] == 'trained']
         results = [
             {
-                'Task': 'Multi-Label Classification',
+                'Task': _task(row['metrics']),
                 'Dataset': row['dataset'],
                 'Metrics': {m: round(row['metrics'][m]['mean'], 3) for m in spec.metrics if m in row['metrics']},
             }
@@ -45,6 +45,12 @@ def update_model_index(spec: Spec, summary: dict[str, Any], index: Path) -> Path
         imports | {'Import': sorted({*imports.get('Import', []), Path(os.path.relpath(metafile, root)).as_posix()})},
     )
     return metafile
+
+
+def _task(metrics: dict[str, Any]) -> str:
+    """MMPretrain's name for the task, going by whether one of its single-label metrics scored the row."""
+    single_label = any(name.startswith(('accuracy/', 'single-label/')) for name in metrics)
+    return 'Image Classification' if single_label else 'Multi-Label Classification'
 
 
 def _read(path: Path) -> dict[str, Any]:
