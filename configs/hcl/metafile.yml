@@ -248,13 +248,26 @@ Models:
   In Collection: hcl
   Metadata: {Leaderboard: configs/hcl/finetune.yaml, Seeds: 3, Split: test}
   Results:
-  - Task: Multi-Label Classification
+  - Task: Image Classification
     Dataset: CIFAR-100 subset
+    Metrics: {accuracy/top1: 56.147, hier/level1_acc: 71.187, hier/leaf_dist: 0.731, hier/severity: 1.666, hier/dist@3: 1.209}
+  - Task: Image Classification
+    Dataset: CIFAR-100 subset, twice the rate
     Metrics: {accuracy/top1: 53.433, hier/level1_acc: 68.427, hier/leaf_dist: 0.787, hier/severity: 1.689, hier/dist@3: 1.243}
 - Name: 'finetune: HCL'
   In Collection: hcl
   Metadata: {Leaderboard: configs/hcl/finetune.yaml, Seeds: 3, Split: test}
   Results:
-  - Task: Multi-Label Classification
+  - Task: Image Classification
     Dataset: CIFAR-100 subset
-    Metrics: {accuracy/top1: 50.253, hier/level1_acc: 65.54, hier/leaf_dist: 0.845, hier/severity: 1.699, hier/dist@3: 1.248}
+    Metrics: {accuracy/top1: 55.52, hier/level1_acc: 71.167, hier/leaf_dist: 0.738, hier/severity: 1.659, hier/dist@3: 1.192}
+  - Task: Image Classification
+    Dataset: CIFAR-100 subset, twice the rate
+    Metrics: {accuracy/top1: 52.4, hier/level1_acc: 68.333, hier/leaf_dist: 0.798, hier/severity: 1.677, hier/dist@3: 1.23}
+- Name: 'finetune: HCL, blended to the end'
+  In Collection: hcl
+  Metadata: {Leaderboard: configs/hcl/finetune.yaml, Seeds: 3, Split: test}
+  Results:
+  - Task: Image Classification
+    Dataset: CIFAR-100 subset
+    Metrics: {accuracy/top1: 54.44, hier/level1_acc: 70.933, hier/leaf_dist: 0.744, hier/severity: 1.633, hier/dist@3: 1.165}
