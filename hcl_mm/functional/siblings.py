@@ -56,6 +56,9 @@ def one_leaf_hcl(
     own_weight, tree_weight = weights[at.nodes], subtree_sum(weights[None], hierarchy)[0][at.nodes]
     levels = torch.arange(len(plan.sizes), device=logits.device)
     slots = torch.arange(1, len(at.level) + 1, device=logits.device)
+    # Neighbouring leaves add to one slot, and each addition would wait for the last. So they take turns among copies.
+    lanes = 4 if count >= 8 * len(slots) else 1
+    lane_of = torch.arange(count, device=logits.device) % lanes * (len(slots) + 1)
 
     def spread(by_level: Tensor) -> Tensor:
         return by_level.gather(1, at.level.expand(len(by_level), -1))
@@ -75,9 +78,10 @@ def one_leaf_hcl(
         # Each leaf's slot, counted from 1, with 0 for the true leaf.
         marks, numbers = path.new_zeros(len(z), count + 1), slots * is_top
         marks.scatter_add_(1, at.start.take(tops), numbers).scatter_add_(1, at.stop.take(tops), -numbers)
-        slot_of = marks.cumsum_(1).gather(1, at.position.expand(len(z), -1))
+        slot_of = marks.cumsum_(1).gather(1, at.position.expand(len(z), -1)).add_(lane_of)
         chances = z.softmax(1).clamp_min_(FLOOR)
-        masses = chances.new_zeros(len(z), len(slots) + 1).scatter_add_(1, slot_of, chances)
+        masses = chances.new_zeros(len(z), lanes * (len(slots) + 1)).scatter_add_(1, slot_of, chances)
+        masses = masses.unflatten(1, (lanes, -1)).sum(1)
         true, p = masses[:, :1], masses[:, 1:]
 
         # A loss is log(1 + odds). Both sides of the odds are sums, so nothing cancels for a confident node.
@@ -99,7 +103,7 @@ def one_leaf_hcl(
         by_slot = weight + light_pull - torch.where(heavy, of_light, of_all)
         by_slot += spread(path_weight.flip(1).cumsum(1).flip(1) - _before(path_pull))
         by_slot = torch.cat([-of_all - path_pull.sum(1, keepdim=True), by_slot], 1)
-        torch.mul(chances, by_slot.gather(1, slot_of), out=gradient)
+        torch.mul(chances, by_slot.repeat(1, lanes).gather(1, slot_of), out=gradient)
         wrong = beside.sum(1, keepdim=True)
         own, mass = chances.scatter_(1, label[:, None], -wrong), by_slot.abs_().mul_(masses).sum(1, keepdim=True)
         gradient.mul_(softmax_gradient_ratio(own, gradient, blend, (2 * wrong, mass)))

@@ -21,6 +21,7 @@ from tests.runs import LEAVES
 BASES = [None, dict(type='hcl_mm.FocalLoss'), dict(type='hcl_mm.FocalLoss', gamma=0.5), dict(type='AsymmetricLoss')]
 HEADS = [dict(), dict(classes=LEAVES, activation='softmax'), dict(classes=LEAVES, activation='sigmoid')]
 DAG = Hierarchy.from_edges([*plain.EDGES, ('vehicle', 'poodle')])
+BUSHY = Hierarchy.from_paths([f'{n // 25}/{n // 5}/{n}' for n in range(123)])  # far more leaves than siblings on a path
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')
 
 
@@ -110,9 +111,10 @@ def test_the_fused_versions_equal_those_through_autograd(activation, seed):
 
 
 @pytest.mark.parametrize(('scale', 'dtype'), [(1, torch.float64), (3, torch.float64), (3, torch.float32)])
+@pytest.mark.parametrize('whole', [None, BUSHY], ids=['random', 'bushy'])
 @given(seed=seeds)
-def test_one_true_leaf_gives_what_the_whole_tree_gives(scale, dtype, seed):
-    whole = random_hierarchy(seed, dag=False)
+def test_one_true_leaf_gives_what_the_whole_tree_gives(scale, dtype, whole, seed):
+    whole = whole or random_hierarchy(seed, dag=False)
     classes = [whole.names[leaf] for leaf in whole.leaves[::-1]]
     logits = randn(seed, 20, len(classes)) * scale
     labels, blend = (logits + randn(seed + 1, *logits.shape) * scale).argmax(1), (0, 0.25, 0.5)[seed % 3]
