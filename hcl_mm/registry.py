@@ -3,7 +3,7 @@
 from typing import Any
 
 from hcl_mm import compat
-from hcl_mm.formats import weights
+from hcl_mm.io import weights
 
 compat.apply()
 

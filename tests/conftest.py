@@ -28,6 +28,14 @@ def real_data():
     return find
 
 
+@pytest.fixture(autouse=True, scope='session')
+def own_digest_notes(tmp_path_factory):
+    os.environ.setdefault(
+        'HF_HOME', str(Path(os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache') / 'huggingface')
+    )
+    os.environ['XDG_CACHE_HOME'] = str(tmp_path_factory.mktemp('cache'))
+
+
 @pytest.fixture(autouse=True)
 def unformatted_configs(monkeypatch):
     """MMEngine lays its config out with yapf four times a run, which takes longer than these runs. Scripts keep it."""

@@ -10,7 +10,7 @@ from mmengine.logging import HistoryBuffer
 from hcl_mm import HclError, compat
 from hcl_mm.datasets import ColorJitter
 from hcl_mm.engine.config import load_config
-from hcl_mm.formats.weights import read_checkpoint
+from hcl_mm.io.weights import read_checkpoint
 from tests.runs import script
 
 

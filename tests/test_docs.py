@@ -12,7 +12,7 @@ import timm
 
 from hcl_mm import registry
 from hcl_mm.cli import build_parser
-from hcl_mm.formats import weights
+from hcl_mm.io import weights
 from hcl_mm.leaderboard.spec import read_spec
 from tests import wordnet_support
 from tests.plain import TREE_CSV

@@ -16,10 +16,10 @@ from torch.testing import assert_close
 
 from hcl_mm.apis import train
 from hcl_mm.difficulty import FeatureCache
-from hcl_mm.formats.download import download
-from hcl_mm.formats.weights import read_weights
-from tests.formats import test_download
-from tests.formats.test_download import CONTENT, DIGEST
+from hcl_mm.io.download import download
+from hcl_mm.io.weights import read_weights
+from tests.io import test_download
+from tests.io.test_download import CONTENT, DIGEST
 from tests.runs import feature_config, image_folders, load, script
 
 server = test_download.server
@@ -81,7 +81,7 @@ def test_feature_extraction_outlives_a_kill_and_a_full_disk_and_two_runs_share_t
 @pytest.mark.parametrize('fault', [f'os.fsync = lambda file: {KILL}', disk_takes(3)], ids=['kill', 'full disk'])
 def test_a_stopped_download_is_not_taken_for_the_file(server, tmp_path, fault):
     url, path = f'{server.url}/a', tmp_path / 'a'
-    imports = 'import pathlib, pooch; from hcl_mm.formats.download import download'
+    imports = 'import pathlib, pooch; from hcl_mm.io.download import download'
     stopped = python(imports, fault, f'download({url!r}, pathlib.Path({str(path)!r}), None)')
     assert stopped.returncode == -signal.SIGKILL or 'Free some space' in stopped.stderr
     assert not path.exists() and download(url, path, DIGEST).read_bytes() == CONTENT

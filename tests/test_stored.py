@@ -11,7 +11,7 @@ from hcl_mm import HclError
 from hcl_mm.apis import Inferencer, score, train
 from hcl_mm.datasets import NpzDataset
 from hcl_mm.difficulty import DifficultyWeights, FeatureCache
-from hcl_mm.formats.stored import VERSIONS
+from hcl_mm.io.stored import VERSIONS
 from hcl_mm.leaderboard.records import read_record
 from hcl_mm.leaderboard.report import read_summary, write_report
 from tests.plain import TREE

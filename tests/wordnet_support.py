@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from hcl_mm.formats.wordnet import find_wordnet, load_wordnet
+from hcl_mm.lexicon.wordnet import find_wordnet, load_wordnet
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from hcl_mm.engine.checkpoint import innermost, plain
 from hcl_mm.engine.config import as_list, classifier_of, is_type, load_config
 from hcl_mm.errors import HclError
 from hcl_mm.formats.classes import as_classes, read_classes
-from hcl_mm.formats.paths import config_path, existing_file
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
+from hcl_mm.io.paths import config_path, existing_file
 from hcl_mm.models import HierarchicalClsHead
 from hcl_mm.models.binding import output_names
 

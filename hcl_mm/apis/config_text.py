@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError
-from hcl_mm.formats.atomic import write_text
+from hcl_mm.io.atomic import write_text
 
 _WIDTH = 110
 

@@ -11,9 +11,9 @@ from hcl_mm.apis.running import build_runner, run_training
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.engine import CurriculumHook
 from hcl_mm.engine.config import load_config
-from hcl_mm.formats.atomic import write_text
-from hcl_mm.formats.npz import write_arrays
-from hcl_mm.formats.pages import new_figure, write_figure
+from hcl_mm.formats.features.npz import write_arrays
+from hcl_mm.io.atomic import write_text
+from hcl_mm.reports.pages import new_figure, write_figure
 
 # Model-labelled: the digits grouped by the look of their strokes.
 TAXONOMY = """\

@@ -19,17 +19,17 @@ from hcl_mm.difficulty import FeatureCache
 from hcl_mm.engine.checkpoint import StoredModel
 from hcl_mm.engine.config import is_type
 from hcl_mm.errors import HclError, quote
-from hcl_mm.formats.files import list_files
-from hcl_mm.formats.images import IMAGE_SUFFIXES, read_image
-from hcl_mm.formats.paths import existing_file, locate
-from hcl_mm.formats.rows import ROW_SUFFIXES, read_rows
-from hcl_mm.formats.video import VIDEO_SUFFIXES, read_keyframes
-from hcl_mm.formats.weights import read_checkpoint
+from hcl_mm.formats.annotations.files import list_files
+from hcl_mm.formats.features.rows import ROW_SUFFIXES, read_rows
 from hcl_mm.functional.labels import Label, predicted_labels
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
+from hcl_mm.io.images import IMAGE_SUFFIXES, read_image
+from hcl_mm.io.paths import existing_file, locate
+from hcl_mm.io.weights import read_checkpoint
 from hcl_mm.models import FeatureClassifier, HierarchicalClsHead
 from hcl_mm.models.binding import find_head
 from hcl_mm.models.loss import build_module
+from hcl_mm.video.clips import VIDEO_SUFFIXES, read_keyframes
 
 _REGISTERED = re.compile(r'((hcl_mm|mmpretrain|mmcv|mmengine)\.|torchvision/)?[A-Z]\w*')
 _ROWS = 1024

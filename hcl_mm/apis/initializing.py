@@ -11,13 +11,13 @@ from hcl_mm.apis.config_text import Name, write_config
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.datasets.features import check_alike
 from hcl_mm.errors import HclError, listing
+from hcl_mm.formats.annotations.files import list_files
 from hcl_mm.formats.classes import read_classes
-from hcl_mm.formats.files import list_files
-from hcl_mm.formats.images import IMAGE_SUFFIXES, read_image
-from hcl_mm.formats.paths import existing_file, locate, suffix_of
-from hcl_mm.formats.video import VIDEO_SUFFIXES, check_clip
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.io.images import IMAGE_SUFFIXES, read_image
+from hcl_mm.io.paths import existing_file, locate, suffix_of
+from hcl_mm.video.clips import VIDEO_SUFFIXES, check_clip
 
 DEFAULT_WEIGHTS = 'hf://timm/resnet18.a1_in1k'
 

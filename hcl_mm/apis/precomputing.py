@@ -16,9 +16,9 @@ from hcl_mm.engine.binding import resolve
 from hcl_mm.engine.checkpoint import innermost
 from hcl_mm.engine.config import LOADERS, as_list, fill_auto, is_type
 from hcl_mm.errors import HclError
-from hcl_mm.formats.keyframe_cache import fill_cache
-from hcl_mm.formats.npz import write_arrays
+from hcl_mm.formats.features.npz import write_arrays
 from hcl_mm.models.loss import build_module
+from hcl_mm.video.keyframe_cache import fill_cache
 
 
 def extract_features(cfg: Config, extractor: Mapping[str, Any], out: str | Path | None = None) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Any
 
 from hcl_mm import compat
 from hcl_mm.errors import HclError
-from hcl_mm.formats.atomic import write_json
 from hcl_mm.formats.per_class import write_per_class
+from hcl_mm.io.atomic import write_json
 
 compat.require_stack()
 

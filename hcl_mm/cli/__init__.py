@@ -11,6 +11,7 @@ from typing import Any
 from hcl_mm import __version__
 from hcl_mm.cli import comparing, measuring, predicting, running, starting, taxonomies
 from hcl_mm.errors import HclError, HclWarning, is_full_disk
+from hcl_mm.io.text import text_encoding
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -41,7 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     warnings.showwarning = show  # type: ignore[assignment]
     try:
-        return args.run(args) or 0
+        with text_encoding(args.encoding):
+            return args.run(args) or 0
     except KeyboardInterrupt:
         print('Stopped.', file=sys.stderr)
         return 130

@@ -16,6 +16,7 @@ def add_command(commands: Any, name: str, run: Callable[[argparse.Namespace], An
     summary = (run.__doc__ or '').splitlines()[0]
     parser = commands.add_parser(name, help=summary, description=summary)
     parser.set_defaults(run=run)
+    parser.add_argument('--encoding', help='of the text files, such as cp1251; told from their bytes by default')
     if reports:
         parser.add_argument('--json', action='store_true', help='print the result as JSON')
     return parser

@@ -48,7 +48,7 @@ def leaderboard(args: argparse.Namespace) -> int:
     """Compare methods over data sets and seeds."""
     compat.require_stack()
     with logs_aside():
-        from hcl_mm.formats.paths import config_path
+        from hcl_mm.io.paths import config_path
         from hcl_mm.leaderboard import tables
         from hcl_mm.leaderboard.board import run_board
         from hcl_mm.leaderboard.model_index import update_model_index

@@ -93,8 +93,8 @@ def difficulty_report(args: argparse.Namespace) -> None:
     """Write the class difficulty page, and predict each class's AP."""
     from hcl_mm.difficulty import DifficultyWeights
     from hcl_mm.difficulty.prediction import PerformanceModel
-    from hcl_mm.difficulty.report import write_difficulty_report
     from hcl_mm.formats.per_class import mean_per_class, read_per_class
+    from hcl_mm.reports.difficulty import write_difficulty_report
 
     results, weighted = (mean_per_class(list(map(read_per_class, files))) for files in (args.results, args.weighted))
     source = None

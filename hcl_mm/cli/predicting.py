@@ -9,7 +9,7 @@ from typing import Any
 from hcl_mm import compat
 from hcl_mm.cli.common import add_command, logs_aside, positive, print_json, print_table
 from hcl_mm.errors import HclError
-from hcl_mm.formats.atomic import csv_text, write_csv, write_json
+from hcl_mm.io.atomic import csv_text, write_csv, write_json
 
 
 def add_commands(commands: Any) -> None:
@@ -36,8 +36,8 @@ def predict(args: argparse.Namespace) -> None:
         raise HclError(f'{args.out}: predictions are written as .csv or .json. Choose such a name.')
     compat.require_stack()
     with logs_aside():
-        from hcl_mm.apis.drawing import draw_labels
         from hcl_mm.apis.inferencer import Inferencer
+        from hcl_mm.reports.drawing import draw_labels
 
         inferencer = Inferencer(args.checkpoint, args.device, args.batch_size)
         results = list(inferencer(args.inputs, args.decoder, args.thr, args.topk, args.confidence, args.frames))

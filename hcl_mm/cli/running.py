@@ -95,7 +95,7 @@ def test(args: argparse.Namespace) -> None:
     if args.out and args.out_item == 'metrics' and os.environ.get('RANK', '0') == '0':
         import mmengine
 
-        from hcl_mm.formats.atomic import atomic_path
+        from hcl_mm.io.atomic import atomic_path
 
         with atomic_path(args.out) as partial:
             mmengine.dump(metrics, partial)

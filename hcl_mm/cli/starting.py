@@ -107,7 +107,8 @@ def attach(args: argparse.Namespace) -> None:
 
 def prepare(args: argparse.Namespace) -> None:
     """Download benchmark data, the concreteness norms or WordNet."""
-    from hcl_mm.formats import catalog, norms, wordnet
+    from hcl_mm.formats import catalog
+    from hcl_mm.lexicon import norms, wordnet
 
     if not args.names:
         names = [*catalog.CATALOG, 'concreteness', 'wordnet']

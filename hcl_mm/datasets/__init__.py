@@ -1,6 +1,6 @@
 """Data sets and transforms."""
 
-from hcl_mm.datasets.features import ArffDataset, CachedFeatureDataset, NpzDataset, tensor_batch
+from hcl_mm.datasets.features import CachedFeatureDataset, tensor_batch
 from hcl_mm.datasets.images import (
     CocoDataset,
     Corel5kDataset,
@@ -9,6 +9,7 @@ from hcl_mm.datasets.images import (
     LabelTableDataset,
     VisualGenomeDataset,
 )
+from hcl_mm.datasets.rows import ArffDataset, NpzDataset
 from hcl_mm.datasets.transforms import ColorJitter, EachFrame, FlipViews, LoadImage, TenCrop
 from hcl_mm.datasets.video import LoadKeyframes, LoadRandomFrame, VideoKeyframeDataset
 

@@ -1,6 +1,7 @@
 """What the data sets of images and clips share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from mmpretrain.datasets import BaseDataset
@@ -8,10 +9,12 @@ from mmpretrain.datasets import BaseDataset
 from hcl_mm.datasets.describe import metainfo_of
 from hcl_mm.formats.classes import ClassesLike, as_classes
 from hcl_mm.formats.samples import Samples
-from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
+from hcl_mm.hierarchy import as_hierarchy
 from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.io.text import text_encoding
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FileDataset(BaseDataset):
     """Labelled files, for MMPretrain's pipelines and heads. A subclass implements :meth:`read`.
 
@@ -27,33 +30,35 @@ class FileDataset(BaseDataset):
         indices: Keep the first few samples, or the listed ones.
         pipeline: The transforms.
         test_mode: As in MMEngine.
+        encoding: Of the text files, where it is not told right from their bytes.
     """
 
     MULTI_LABEL = True
 
-    def __init__(
-        self,
-        hierarchy: HierarchyLike | None = None,
-        classes: ClassesLike | None = None,
-        multi_label: bool | None = None,
-        split: str | None = None,
-        val_share: float = 0.1,
-        test_share: float = 0.0,
-        split_seed: int = 0,
-        indices: int | Sequence[int] | None = None,
-        pipeline: Sequence = (),
-        test_mode: bool = False,
-    ) -> None:
-        self.hierarchy = None if hierarchy is None else as_hierarchy(hierarchy)
-        self.class_names = None if classes is None else as_classes(classes)
-        self.multi_label = self.MULTI_LABEL if multi_label is None else multi_label
-        samples = self.read()
+    hierarchy: Any = None
+    classes: ClassesLike | None = None
+    multi_label: bool | None = None
+    split: str | None = None
+    val_share: float = 0.1
+    test_share: float = 0.0
+    split_seed: int = 0
+    indices: int | Sequence[int] | None = None
+    pipeline: Any = ()
+    test_mode: bool = False
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        with text_encoding(self.encoding):
+            self.hierarchy = None if self.hierarchy is None else as_hierarchy(self.hierarchy)
+            self.class_names = None if self.classes is None else as_classes(self.classes)
+            samples = self.read()
+        self.multi_label = self.MULTI_LABEL if self.multi_label is None else self.multi_label
         data = Labelled.from_samples(samples, self.hierarchy, self.class_names, single_label=not self.multi_label)
-        data = data.split(split, val_share, test_share, split_seed)
-        if indices is not None:
-            data = data.take(range(len(data))[:indices] if isinstance(indices, int) else indices)
+        data = data.split(self.split, self.val_share, self.test_share, self.split_seed)
+        if self.indices is not None:
+            data = data.take(range(len(data))[: self.indices] if isinstance(self.indices, int) else self.indices)
         self.data = self.screen(data)
-        super().__init__(ann_file='', metainfo=metainfo_of(self.data), pipeline=pipeline, test_mode=test_mode)
+        super().__init__(ann_file='', metainfo=metainfo_of(self.data), pipeline=self.pipeline, test_mode=self.test_mode)
 
     def read(self) -> Samples:
         """The annotations, with each sample's file."""

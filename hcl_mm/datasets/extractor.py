@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from hcl_mm.difficulty import FeatureCache
 from hcl_mm.errors import HclError
-from hcl_mm.formats.paths import config_path
+from hcl_mm.io.paths import config_path
+from hcl_mm.io.weights import check_fit, read_weights
 
 
 def feature_cache(**settings: Any) -> FeatureCache:
@@ -36,9 +37,13 @@ class _ConfigCache(FeatureCache):
     def build(self) -> nn.Module:
         return _Pooled(MODELS.build({'_scope_': 'mmpretrain', **self.config}))
 
-    def load(self, network: Any, state: dict[str, Any]) -> list[str]:
-        has_prefix = any(name.startswith('backbone.') for name in state)
-        return super().load(network.classifier if has_prefix else network.classifier.backbone, state)
+    def load(self, network: Any) -> None:
+        state = read_weights(self.weights)
+        part = (
+            network.classifier if any(name.startswith('backbone.') for name in state) else network.classifier.backbone
+        )
+        check_fit(part, state, self.weights)
+        part.load_state_dict(state, strict=False)
 
     def embed(self, network: Any, rgb: Tensor) -> Tensor:
         return network(rgb)

@@ -1,26 +1,27 @@
 """Image data sets. Each also takes the arguments of :class:`~hcl_mm.datasets.base.FileDataset`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from hcl_mm.datasets.base import FileDataset
 from hcl_mm.errors import HclError
+from hcl_mm.formats.annotations.coco import read_coco
+from hcl_mm.formats.annotations.files import find_files, read_class_folders
+from hcl_mm.formats.annotations.lists import read_index_list
+from hcl_mm.formats.annotations.tables import FILE_KEYS, read_label_table
+from hcl_mm.formats.annotations.visual_genome import read_visual_genome
 from hcl_mm.formats.classes import read_classes
-from hcl_mm.formats.coco import read_coco
-from hcl_mm.formats.files import find_files, read_class_folders
-from hcl_mm.formats.images import IMAGE_SUFFIXES
-from hcl_mm.formats.label_lists import read_index_list
-from hcl_mm.formats.labels import FILE_KEYS, read_label_table
-from hcl_mm.formats.paths import locate
 from hcl_mm.formats.samples import Samples
-from hcl_mm.formats.visual_genome import read_visual_genome
 from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
 from hcl_mm.hierarchy.species import place_species
+from hcl_mm.io.images import IMAGE_SUFFIXES
+from hcl_mm.io.paths import locate
 from hcl_mm.registry import DATASETS
 
 
 @DATASETS.register_module()
+@dataclass(eq=False, repr=False)
 class ImageFolderDataset(FileDataset):
     """A folder a class. Nested folders are the taxonomy, and a class is then named by its path.
 
@@ -30,15 +31,14 @@ class ImageFolderDataset(FileDataset):
 
     MULTI_LABEL = False
 
-    def __init__(self, data_root: str, **options: Any) -> None:
-        self.folder = data_root
-        super().__init__(**options)
+    data_root: str
 
     def read(self) -> Samples:
-        return read_class_folders(self.folder, IMAGE_SUFFIXES)
+        return read_class_folders(self.data_root, IMAGE_SUFFIXES)
 
 
 @DATASETS.register_module()
+@dataclass(eq=False, repr=False)
 class LabelTableDataset(FileDataset):
     """A CSV, TSV or xlsx table: the labels in one cell, or a 0/1 column a class.
 
@@ -47,17 +47,17 @@ class LabelTableDataset(FileDataset):
         data_root: The folder with the images; the table's own by default.
     """
 
-    def __init__(self, ann_file: str, data_root: str | None = None, **options: Any) -> None:
-        self.table, self.folder = ann_file, data_root or locate(ann_file).parent
-        super().__init__(**options)
+    ann_file: str
+    data_root: str | None = None
 
     def read(self) -> Samples:
-        samples = read_label_table(self.table, self.known_names(), FILE_KEYS)
-        samples.files = find_files(samples, self.folder, IMAGE_SUFFIXES)
+        samples = read_label_table(self.ann_file, self.known_names(), FILE_KEYS)
+        samples.files = find_files(samples, self.data_root or locate(self.ann_file).parent, IMAGE_SUFFIXES)
         return samples
 
 
 @DATASETS.register_module()
+@dataclass(eq=False, repr=False)
 class CocoDataset(FileDataset):
     """The categories in each image of a COCO file, under their supercategories.
 
@@ -66,15 +66,15 @@ class CocoDataset(FileDataset):
         data_root: The folder with the images.
     """
 
-    def __init__(self, ann_file: str, data_root: str, **options: Any) -> None:
-        self.annotations, self.folder = ann_file, data_root
-        super().__init__(**options)
+    ann_file: str
+    data_root: str
 
     def read(self) -> Samples:
-        return read_coco(self.annotations, self.folder, by_path=self.hierarchy is None)
+        return read_coco(self.ann_file, self.data_root, by_path=self.hierarchy is None)
 
 
 @DATASETS.register_module()
+@dataclass(eq=False, repr=False)
 class INaturalistDataset(FileDataset):
     """iNaturalist 2017 to 2021. A taxon is known by its path, so genera that share a name stay apart.
 
@@ -89,25 +89,20 @@ class INaturalistDataset(FileDataset):
 
     MULTI_LABEL = False
 
-    def __init__(
-        self,
-        ann_file: str,
-        data_root: str,
-        group: str | Sequence[str] = (),
-        categories: str | None = None,
-        taxonomy: HierarchyLike | None = None,
-        **options: Any,
-    ) -> None:
-        self.annotations, self.folder, self.categories, self.taxonomy = ann_file, data_root, categories, taxonomy
-        self.groups = [group] if isinstance(group, str) else list(group)
-        super().__init__(**options)
+    ann_file: str
+    data_root: str
+    group: str | Sequence[str] = ()
+    categories: str | None = None
+    taxonomy: HierarchyLike | None = None
 
     def read(self) -> Samples:
-        samples = read_coco(self.annotations, self.folder, self.categories, self.groups, self.hierarchy is None)
+        groups = [self.group] if isinstance(self.group, str) else self.group
+        samples = read_coco(self.ann_file, self.data_root, self.categories, groups, self.hierarchy is None)
         return samples if self.taxonomy is None else place_species(samples, as_hierarchy(self.taxonomy))
 
 
 @DATASETS.register_module()
+@dataclass(eq=False, repr=False)
 class Corel5kDataset(FileDataset):
     """Corel5k: ``labels/words``, ``labels/training_label``, ``labels/test_label`` and ``images/``.
 
@@ -116,21 +111,33 @@ class Corel5kDataset(FileDataset):
         part: ``'train'`` or ``'test'``, the official split.
     """
 
-    def __init__(self, data_root: str, part: str = 'train', **options: Any) -> None:
-        if part not in ('train', 'test'):
-            raise HclError(f"Corel5k has no part {part!r}. Use 'train' or 'test'; split='val' carves one from either.")
-        self.folder, self.part = Path(data_root), part
-        super().__init__(**options)
+    data_root: str
+    part: str = 'train'
 
     def read(self) -> Samples:
-        listed = self.folder / 'labels' / ('training_label' if self.part == 'train' else 'test_label')
-        samples = read_index_list(listed, read_classes(self.folder / 'labels' / 'words'), first_index=1)
-        samples.files = find_files(samples, self.folder / 'images', IMAGE_SUFFIXES)
+        if self.part not in ('train', 'test'):
+            raise HclError(f"Corel5k has no part {self.part!r}. Use 'train' or 'test'; split='val' carves from either.")
+        labels = Path(self.data_root, 'labels')
+        listed = labels / ('training_label' if self.part == 'train' else 'test_label')
+        samples = read_index_list(listed, read_classes(labels / 'words'), first_index=1)
+        samples.files = find_files(samples, Path(self.data_root, 'images'), IMAGE_SUFFIXES)
         return samples
 
 
+@dataclass(eq=False, repr=False)
+class _VisualGenomeFiles:
+    """As a later base, it puts these arguments before ``split``."""
+
+    ann_file: str
+    data_root: str
+    image_data: str | None = None
+    split: str | None = 'train'
+    top: int = 250
+
+
 @DATASETS.register_module()
-class VisualGenomeDataset(FileDataset):
+@dataclass(eq=False, repr=False)
+class VisualGenomeDataset(FileDataset, _VisualGenomeFiles):
     """The most frequent attributes of Visual Genome v1.0 or v1.2, in a seeded 7:1:2 split.
 
     Args:
@@ -142,18 +149,9 @@ class VisualGenomeDataset(FileDataset):
         split_seed: Seeds the split.
     """
 
-    def __init__(
-        self,
-        ann_file: str,
-        data_root: str,
-        image_data: str | None = None,
-        split: str = 'train',
-        top: int = 250,
-        split_seed: int = 0,
-        **options: Any,
-    ) -> None:
-        self.arguments = (ann_file, image_data, data_root, split, top, split_seed)
-        super().__init__(**options)
+    split: str | None = 'train'
+    split_seed: int = 0
 
     def read(self) -> Samples:
-        return read_visual_genome(*self.arguments)
+        part, self.split = self.split or 'train', None  # the reader carves, as the classes are the training part's
+        return read_visual_genome(self.ann_file, self.image_data, self.data_root, part, self.top, self.split_seed)

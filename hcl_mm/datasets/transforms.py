@@ -10,7 +10,7 @@ from mmengine.dataset import Compose
 from PIL import Image
 
 from hcl_mm.errors import HclError
-from hcl_mm.formats.images import read_image
+from hcl_mm.io.images import read_image
 from hcl_mm.registry import TRANSFORMS
 
 Results = dict[str, Any]

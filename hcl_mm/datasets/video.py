@@ -1,6 +1,7 @@
 """Labelled clips, and the transforms that load their frames."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +12,23 @@ from mmcv.transforms import BaseTransform
 from hcl_mm.datasets.base import FileDataset
 from hcl_mm.datasets.transforms import Results, with_image
 from hcl_mm.errors import HclError, warn
-from hcl_mm.formats import paths
-from hcl_mm.formats.files import find_files, read_class_folders
-from hcl_mm.formats.images import IMAGE_SUFFIXES
-from hcl_mm.formats.keyframe_cache import KeyframeCache
-from hcl_mm.formats.label_lists import read_index_list, read_label_matrix
-from hcl_mm.formats.labels import FILE_KEYS, read_label_table
-from hcl_mm.formats.paths import locate, suffix_of
+from hcl_mm.formats.annotations.files import find_files, read_class_folders
+from hcl_mm.formats.annotations.lists import read_index_list, read_label_matrix
+from hcl_mm.formats.annotations.tables import FILE_KEYS, read_label_table
 from hcl_mm.formats.samples import Samples
-from hcl_mm.formats.video import VIDEO_SUFFIXES, ClipError, check_clip
 from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.io import paths
+from hcl_mm.io.images import IMAGE_SUFFIXES
+from hcl_mm.io.paths import locate, suffix_of
 from hcl_mm.registry import DATASETS, TRANSFORMS
+from hcl_mm.video.clips import VIDEO_SUFFIXES, ClipError, check_clip
+from hcl_mm.video.keyframe_cache import KeyframeCache
 
 _LAYOUTS = ('table', 'list', 'frame_list', 'matrix', 'folders', 'frame_folders')
 
 
 @DATASETS.register_module()
+@dataclass(eq=False, repr=False)
 class VideoKeyframeDataset(FileDataset):
     """Video files or folders of frames. It also takes the arguments of :class:`~hcl_mm.datasets.base.FileDataset`.
 
@@ -42,33 +44,29 @@ class VideoKeyframeDataset(FileDataset):
         check_files: Whether a missing clip stops the run now, or only when it is read.
     """
 
-    def __init__(
-        self,
-        data_root: str | None = None,
-        ann_file: str | None = None,
-        layout: str | None = None,
-        matrix: str | None = None,
-        skip_bad: bool = False,
-        check_files: bool = True,
-        **options: Any,
-    ) -> None:
+    data_root: str | None = None
+    ann_file: str | None = None
+    layout: str | None = None
+    matrix: str | None = None
+    skip_bad: bool = False
+    check_files: bool = True
+
+    def __post_init__(self) -> None:
+        ann_file = self.ann_file
         is_list = ann_file is not None and suffix_of(ann_file) in ('.txt', '.list', '')
-        self.layout = layout or ('matrix' if matrix else 'list' if is_list else 'table' if ann_file else 'folders')
+        layout = self.layout or ('matrix' if self.matrix else 'list' if is_list else 'table' if ann_file else 'folders')
         if (
-            self.layout not in _LAYOUTS
-            or self.layout.endswith('folders') != (ann_file is None)
-            or not (data_root or ann_file)
+            layout not in _LAYOUTS
+            or layout.endswith('folders') != (ann_file is None)
+            or not (self.data_root or ann_file)
         ):
-            raise HclError(
-                f'VideoKeyframeDataset needs data_root or ann_file, and a layout that fits them: {_LAYOUTS}.'
-            )
-        self.annotations, self.matrix, self.skip_bad = ann_file or '', matrix, skip_bad
-        self.folder = data_root or locate(self.annotations).parent
-        options.setdefault('multi_label', ann_file is not None)
-        self.missing_ok, self._left_out = skip_bad or not check_files, 0
-        super().__init__(**options)
+            raise HclError(f'VideoKeyframeDataset needs data_root or ann_file, and a layout that fits: {_LAYOUTS}.')
+        self.layout, self.annotations, self._left_out = layout, ann_file or '', 0
+        self.folder = self.data_root or locate(self.annotations).parent
+        self.multi_label = ann_file is not None if self.multi_label is None else self.multi_label
+        super().__post_init__()
         self._failed = torch.zeros(len(self.data), dtype=torch.bool)
-        if skip_bad:
+        if self.skip_bad:
             self._failed.share_memory_()  # so that the workers count together
 
     @property
@@ -77,7 +75,7 @@ class VideoKeyframeDataset(FileDataset):
         return self._left_out + int(self._failed.sum())
 
     def read(self) -> Samples:
-        if self.layout.endswith('folders'):
+        if self.layout in ('folders', 'frame_folders'):
             frames = self.layout == 'frame_folders'
             return read_class_folders(self.folder, IMAGE_SUFFIXES if frames else VIDEO_SUFFIXES, frames)
         if self.layout == 'table':
@@ -88,7 +86,7 @@ class VideoKeyframeDataset(FileDataset):
             raise HclError(f"{self.annotations}: layout='matrix' also needs matrix= and classes=. Give both files.")
         else:
             samples = read_label_matrix(self.annotations, self.matrix, self.class_names)
-        samples.files = find_files(samples, self.folder, VIDEO_SUFFIXES, self.missing_ok)
+        samples.files = find_files(samples, self.folder, VIDEO_SUFFIXES, self.skip_bad or not self.check_files)
         return samples
 
     def screen(self, data: Labelled) -> Labelled:

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from hcl_mm.difficulty.concreteness import rate_words
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.hierarchy import Hierarchy
+from hcl_mm.lexicon.concreteness import rate_words
 
 PAPER_FACTORS = ('frequency', 'visual', 'semantic', 'cooccurrence')
 _PAIRS = 4096  # (sample, class) pairs a pass

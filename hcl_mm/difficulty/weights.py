@@ -9,11 +9,11 @@ import numpy as np
 
 from hcl_mm.difficulty.factors import FACTORS, PAPER_FACTORS, FactorInputs
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.atomic import write_json
 from hcl_mm.formats.classes import check_unique
-from hcl_mm.formats.stored import check_stamp, stamp
-from hcl_mm.formats.text import read_json
 from hcl_mm.hierarchy import Hierarchy
+from hcl_mm.io.atomic import write_json
+from hcl_mm.io.stored import check_stamp, stamp
+from hcl_mm.io.text import read_json
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from hcl_mm.datasets.features import check_alike
 from hcl_mm.engine.checkpoint import StoredModel
 from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.classes import as_classes
-from hcl_mm.formats.paths import locate
 from hcl_mm.hierarchy import Hierarchy, as_hierarchy
+from hcl_mm.io.paths import locate
 from hcl_mm.models import Binding, BoundLoss, HierarchicalClsHead
 from hcl_mm.models.binding import activation_of, check_same_classes, find_head, output_names
 

@@ -12,8 +12,8 @@ from hcl_mm import __version__
 from hcl_mm.datasets.describe import classes_of, own_data
 from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.errors import HclError
-from hcl_mm.formats.stored import check_stamp, stamp
 from hcl_mm.hierarchy import Hierarchy
+from hcl_mm.io.stored import check_stamp, stamp
 from hcl_mm.models import Binding, HierarchicalClsHead
 
 _TRAINING_KEYS = ('loss', 'init_cfg', 'pretrained', 'train_cfg', 'batch_augments', 'hierarchy')

@@ -10,8 +10,8 @@ from mmengine.config import Config
 import hcl_mm.registry  # noqa: F401  (applies the workarounds that reading a config needs)
 from hcl_mm.datasets.describe import build_dataset, classes_of, hierarchy_of, own_data
 from hcl_mm.errors import HclError, is_full_disk
-from hcl_mm.formats.paths import config_path
 from hcl_mm.hierarchy import as_hierarchy
+from hcl_mm.io.paths import config_path
 
 LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
 

@@ -16,8 +16,8 @@ from hcl_mm.difficulty import DifficultyWeights, FactorInputs, measure_difficult
 from hcl_mm.difficulty.factors import PAPER_FACTORS
 from hcl_mm.difficulty.weights import check_factors
 from hcl_mm.errors import HclError
-from hcl_mm.formats.norms import NORMS_LICENCE, default_norms_path, read_norms
 from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.lexicon.norms import NORMS_LICENCE, default_norms_path, read_norms
 from hcl_mm.models import Binding
 from hcl_mm.registry import HOOKS
 

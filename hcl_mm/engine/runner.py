@@ -9,8 +9,8 @@ from mmengine.runner.checkpoint import _load_checkpoint_to_model
 
 from hcl_mm.engine.binding import model_of
 from hcl_mm.errors import HclError, listing
-from hcl_mm.formats.atomic import atomic_path
-from hcl_mm.formats.weights import read_checkpoint
+from hcl_mm.io.atomic import atomic_path
+from hcl_mm.io.weights import read_checkpoint
 
 
 class SafeRunner(Runner):

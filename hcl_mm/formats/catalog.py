@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from hcl_mm.errors import HclError
-from hcl_mm.formats.download import download
-from hcl_mm.formats.paths import data_root, locate
+from hcl_mm.io.download import download
+from hcl_mm.io.paths import data_root, locate
 
 ADDRESS = 'https://raw.githubusercontent.com/EGiunchiglia/C-HMCNN/e887855ab4b3b8f22e4fafc80a0a33c1d1ac0041/HMC_data'
 CATALOG = {

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing
-from hcl_mm.formats.paths import suffix_of
-from hcl_mm.formats.tables import filled, header_key, read_table
-from hcl_mm.formats.text import read_json
+from hcl_mm.io.paths import suffix_of
+from hcl_mm.io.tables import filled, header_key, read_table
+from hcl_mm.io.text import read_json
 
 ClassesLike = str | Path | Sequence[str]
 _NAME_KEYS = ('classname', 'name', 'class', 'classes', 'label', 'labels', 'fine', 'category')

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hcl_mm.errors import HclError, quote
-from hcl_mm.formats.taxonomy import Taxonomy
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 
 
 @dataclass
@@ -23,6 +23,8 @@ class Samples:
         features: ``(N, D)`` float32, as an array or a SciPy CSR array; NaN is a missing value.
         feature_names: The names of those columns, where the file has them.
         files: Each sample's image or clip.
+        unknown: Each sample's classes that the file marks as neither true nor false, where it can.
+        groups: Each sample's patient, camera or source, which no split may cut through, where the file has them.
     """
 
     source: str
@@ -34,6 +36,8 @@ class Samples:
     features: Any = None
     feature_names: tuple[str, ...] | None = None
     files: list[str] | None = None
+    unknown: list[list[str]] | None = None
+    groups: list[str] | None = None
 
     def __post_init__(self) -> None:
         if not self.ids:

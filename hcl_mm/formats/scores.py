@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
-from hcl_mm.formats.atomic import write_csv
+from hcl_mm.formats.annotations.tables import ID_KEYS, read_label_table
 from hcl_mm.formats.classes import check_unique
-from hcl_mm.formats.labels import ID_KEYS, read_label_table
-from hcl_mm.formats.npz import pick, read_arrays, samples_of, texts, write_arrays
-from hcl_mm.formats.paths import suffix_of
+from hcl_mm.formats.features.npz import pick, read_arrays, samples_of, texts, write_arrays
 from hcl_mm.formats.samples import Samples
-from hcl_mm.formats.tables import read_table
-from hcl_mm.formats.taxonomy import Taxonomy
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+from hcl_mm.io.atomic import write_csv
+from hcl_mm.io.paths import suffix_of
+from hcl_mm.io.tables import read_table
 
 
 @dataclass(frozen=True)

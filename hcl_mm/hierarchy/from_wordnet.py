@@ -6,12 +6,12 @@ from functools import cache
 
 from hcl_mm.errors import HclError
 from hcl_mm.formats.classes import check_unique
-from hcl_mm.formats.overrides import read_overrides
-from hcl_mm.formats.wordnet import Synset, ancestors, hypernyms, imagenet_table
-from hcl_mm.formats.words import IMAGENET_ID
 from hcl_mm.hierarchy.hierarchy import Hierarchy
 from hcl_mm.hierarchy.matching import NameMatcher, loose
-from hcl_mm.hierarchy.senses import Sense, choose_senses
+from hcl_mm.lexicon.overrides import read_overrides
+from hcl_mm.lexicon.senses import Sense, choose_senses
+from hcl_mm.lexicon.wordnet import Synset, ancestors, hypernyms, imagenet_table
+from hcl_mm.lexicon.words import IMAGENET_ID
 
 __all__ = ['Sense', 'from_wordnet', 'imagenet_hierarchy', 'imagenet_ids', 'read_overrides']
 

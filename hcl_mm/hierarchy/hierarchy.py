@@ -11,15 +11,15 @@ import numpy as np
 from scipy import sparse
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats import limits
-from hcl_mm.formats.arff import read_arff_taxonomy
-from hcl_mm.formats.atomic import write_csv
 from hcl_mm.formats.classes import check_unique
-from hcl_mm.formats.paths import suffix_of
-from hcl_mm.formats.taxonomy import Taxonomy
-from hcl_mm.formats.taxonomy_nested import read_taxonomy_nested
-from hcl_mm.formats.taxonomy_tables import read_taxonomy_table
+from hcl_mm.formats.features.arff import read_arff_taxonomy
+from hcl_mm.formats.taxonomy.nested import read_taxonomy_nested
+from hcl_mm.formats.taxonomy.tables import read_taxonomy_table
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.hierarchy.matching import NameMatcher
+from hcl_mm.io import limits
+from hcl_mm.io.atomic import write_csv
+from hcl_mm.io.paths import suffix_of
 
 
 class Hierarchy:

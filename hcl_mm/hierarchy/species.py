@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.samples import Samples
-from hcl_mm.formats.taxonomy import Taxonomy
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.hierarchy.hierarchy import Hierarchy
 
 

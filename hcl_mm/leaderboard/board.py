@@ -10,7 +10,7 @@ import numpy as np
 from hcl_mm.apis.scoring import score
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.per_class import mean_per_class
-from hcl_mm.formats.stored import stamp
+from hcl_mm.io.stored import stamp
 from hcl_mm.leaderboard.jobs import Job, JobMaker, describe_point
 from hcl_mm.leaderboard.pool import run_jobs
 from hcl_mm.leaderboard.records import read_record, record_path

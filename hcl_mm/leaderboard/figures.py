@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from hcl_mm.formats.pages import new_figure
+from hcl_mm.reports.pages import new_figure
 
 Summary = dict[str, Any]
 

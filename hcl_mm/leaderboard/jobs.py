@@ -14,17 +14,17 @@ from typing import Any
 from mmengine.config import Config
 
 from hcl_mm import __version__
-from hcl_mm.difficulty.features import fingerprint
 from hcl_mm.engine.checkpoint import plain
 from hcl_mm.engine.config import as_list, is_type, load_config
 from hcl_mm.errors import HclError
-from hcl_mm.formats.download import checksum
-from hcl_mm.formats.files import list_files
-from hcl_mm.formats.images import IMAGE_SUFFIXES
-from hcl_mm.formats.paths import locate
-from hcl_mm.formats.stored import stamp
-from hcl_mm.formats.video import VIDEO_SUFFIXES
+from hcl_mm.formats.annotations.files import list_files
+from hcl_mm.io.digests import file_digests
+from hcl_mm.io.download import checksum
+from hcl_mm.io.images import IMAGE_SUFFIXES
+from hcl_mm.io.paths import locate
+from hcl_mm.io.stored import stamp
 from hcl_mm.leaderboard.spec import Options, Spec
+from hcl_mm.video.clips import VIDEO_SUFFIXES
 
 _PACKAGES = ('torch', 'numpy', 'mmengine', 'mmpretrain', 'onedl-mmengine', 'onedl-mmpretrain')
 _NOT_DATA = ('type', 'work_dir', 'default_scope', '_scope_', 'split', 'part', 'cache', 'folder', 'mode')
@@ -109,7 +109,7 @@ class JobMaker:
                     f'{os.path.relpath(own, path.resolve())}/' for own in (self.folder, Path('work_dirs').resolve())
                 )
                 names = [name for name in list_files(path, _DATA_SUFFIXES) if not name.startswith(skipped)]
-                parts = (name + fingerprint(os.path.join(path, name)) for name in names)
+                parts = map(str.__add__, names, file_digests(path / name for name in names))
                 self._hashes[path] = hashlib.sha256('\n'.join(parts).encode(errors='replace')).hexdigest()
             else:
                 self._hashes[path] = checksum(path)

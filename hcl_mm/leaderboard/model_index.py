@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from hcl_mm.errors import HclError
-from hcl_mm.formats.atomic import write_text
-from hcl_mm.formats.text import read_text
+from hcl_mm.io.atomic import write_text
+from hcl_mm.io.text import read_text
 from hcl_mm.leaderboard.spec import Spec
 
 

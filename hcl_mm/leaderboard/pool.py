@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.formats.atomic import write_json
+from hcl_mm.io.atomic import write_json
 from hcl_mm.leaderboard.jobs import Job
 from hcl_mm.leaderboard.records import finished, read_record, record_path
 from hcl_mm.leaderboard.worker import work

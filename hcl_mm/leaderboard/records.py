@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError
-from hcl_mm.formats.stored import check_stamp
-from hcl_mm.formats.text import read_json
+from hcl_mm.io.stored import check_stamp
+from hcl_mm.io.text import read_json
 
 
 def record_path(folder: Path, key: str) -> Path:

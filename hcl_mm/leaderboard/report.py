@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.formats.atomic import write_json, write_text
-from hcl_mm.formats.pages import write_figures, write_page
 from hcl_mm.formats.per_class import write_per_class
-from hcl_mm.formats.stored import check_stamp
-from hcl_mm.formats.text import read_json
+from hcl_mm.io.atomic import write_json, write_text
+from hcl_mm.io.stored import check_stamp
+from hcl_mm.io.text import read_json
 from hcl_mm.leaderboard import figures, tables
+from hcl_mm.reports.pages import write_figures, write_page
 
 
 def write_report(summary: dict[str, Any], folder: Path) -> Path:

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from hcl_mm.errors import HclError, listing, quote
-from hcl_mm.formats.text import read_yaml_nodes
+from hcl_mm.io.text import read_yaml_nodes
 
 DEFAULT_METRICS = ('hier/hit@1', 'hier/mrr', 'hier/dist', 'hier/cons@3', 'hier/leaf_hit@1', 'ranking/micro_ap')
 Options = dict[str, Any]

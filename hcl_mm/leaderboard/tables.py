@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from hcl_mm.formats.atomic import csv_text
+from hcl_mm.io.atomic import csv_text
 
 Summary = dict[str, Any]
 _LATEX = {'\\': r'\textbackslash{}', '~': r'\textasciitilde{}', '^': r'\textasciicircum{}', '<': '$<$', '>': '$>$'}

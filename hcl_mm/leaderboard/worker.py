@@ -20,10 +20,10 @@ from hcl_mm.engine import BindingHook
 from hcl_mm.engine.curriculum_hook import unpack
 from hcl_mm.errors import HclError
 from hcl_mm.evaluation import DumpScores, RankingMetric
-from hcl_mm.formats.atomic import write_json
 from hcl_mm.functional import decode, node_scores
 from hcl_mm.functional.decoders import distances_to_truth
 from hcl_mm.functional.nodes import most_specific, own_scores
+from hcl_mm.io.atomic import write_json
 from hcl_mm.leaderboard.jobs import Job
 from hcl_mm.leaderboard.records import finished, record_path
 

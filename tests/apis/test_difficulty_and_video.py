@@ -12,8 +12,8 @@ from hcl_mm.apis.running import build_runner, run_training
 from hcl_mm.datasets import ImageFolderDataset, LoadRandomFrame, VideoKeyframeDataset
 from hcl_mm.engine import CurriculumHook, seeding
 from hcl_mm.engine.config import load_config
-from hcl_mm.formats.images import read_image
 from hcl_mm.formats.scores import read_scores
+from hcl_mm.io.images import read_image
 from hcl_mm.models import Binding, HierarchicalClsHead
 from hcl_mm.models.loss import build_module
 from tests.clips import frame_numbers, numbered_frames, write_clip, write_sound

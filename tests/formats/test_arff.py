@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from hcl_mm import HclError, Hierarchy
-from hcl_mm.formats.arff import read_arff
+from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.hierarchy.labelled import Labelled
 
 HEADER = "% made up\n@RELATION r\n@attribute 'a b' numeric\n@attribute c {x,'y, z'}\n"

@@ -12,17 +12,17 @@ import openpyxl
 import pytest
 
 from hcl_mm import HclError, Hierarchy
-from hcl_mm.formats import limits
-from hcl_mm.formats.arff import read_arff
+from hcl_mm.formats.annotations.coco import read_coco
+from hcl_mm.formats.annotations.lists import read_index_list
+from hcl_mm.formats.annotations.tables import read_label_table
 from hcl_mm.formats.classes import read_classes
-from hcl_mm.formats.coco import read_coco
-from hcl_mm.formats.label_lists import read_index_list
-from hcl_mm.formats.labels import read_label_table
-from hcl_mm.formats.npz import read_features
+from hcl_mm.formats.features.arff import read_arff
+from hcl_mm.formats.features.npz import read_features
+from hcl_mm.formats.features.rows import read_rows
 from hcl_mm.formats.per_class import read_per_class
-from hcl_mm.formats.rows import read_rows
 from hcl_mm.formats.scores import read_scores
-from hcl_mm.formats.text import read_text
+from hcl_mm.io import limits
+from hcl_mm.io.text import read_text
 from hcl_mm.leaderboard.spec import read_spec
 from tests.formats.test_arff import HEADER, ROWS
 from tests.hierarchy.test_hierarchy import SAME_TREE

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 
 from hcl_mm import HclError, HclWarning, Hierarchy
-from hcl_mm.formats import limits
 from hcl_mm.formats.samples import Samples
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.io import limits
 from tests import plain
 from tests.plain import EDGES, TREE, TREE_CSV, random_hierarchy, seeds
 

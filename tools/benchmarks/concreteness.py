@@ -12,13 +12,13 @@ from pathlib import Path
 
 from scipy.stats import spearmanr
 
-from hcl_mm.difficulty.concreteness import rate_words
-from hcl_mm.difficulty.neighbours import from_neighbours, from_structure, word_senses
 from hcl_mm.formats.classes import read_classes
-from hcl_mm.formats.norms import default_norms_path, read_norms
-from hcl_mm.formats.paths import locate
-from hcl_mm.formats.tables import read_table
-from hcl_mm.formats.words import split_words
+from hcl_mm.io.paths import locate
+from hcl_mm.io.tables import read_table
+from hcl_mm.lexicon.concreteness import rate_words
+from hcl_mm.lexicon.neighbours import from_neighbours, from_structure, word_senses
+from hcl_mm.lexicon.norms import default_norms_path, read_norms
+from hcl_mm.lexicon.words import split_words
 
 
 def sample_words(path: Path, pos: str, part: str, count: int) -> list[str]:

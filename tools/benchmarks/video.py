@@ -15,8 +15,8 @@ import cv2
 import mmcv
 import numpy as np
 
-from hcl_mm.formats.keyframe_cache import KeyframeCache
-from hcl_mm.formats.video import read_frames_at, read_keyframes
+from hcl_mm.video.clips import read_frames_at, read_keyframes
+from hcl_mm.video.keyframe_cache import KeyframeCache
 
 SECONDS = 20
 RATE = 25  # at 30 a second, all ten frames would be I-frames of the GOP 30 clip, which flatters us

@@ -7,8 +7,8 @@ import random
 from collections.abc import Collection, Mapping
 
 from hcl_mm.formats.classes import read_classes
-from hcl_mm.formats.wordnet import imagenet_table, load_wordnet, synset_of_id
 from hcl_mm.hierarchy.from_wordnet import from_wordnet, imagenet_ids
+from hcl_mm.lexicon.wordnet import imagenet_table, load_wordnet, synset_of_id
 
 # Model-labelled: the senses that fit CIFAR-100's names and superclasses, where that is not just the first noun sense.
 CIFAR_SENSES = {

@@ -1,0 +1,89 @@
+"""Data sets that read feature rows from files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from hcl_mm.datasets.features import FeatureDataset, check_alike
+from hcl_mm.errors import HclError
+from hcl_mm.formats.catalog import check_prepared
+from hcl_mm.formats.classes import ClassesLike, as_classes
+from hcl_mm.formats.features.arff import read_arff
+from hcl_mm.formats.features.npz import read_features
+from hcl_mm.formats.samples import Samples
+from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
+from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.registry import DATASETS
+
+Files = str | Path | Sequence[str | Path]
+
+
+@DATASETS.register_module()
+@dataclass(eq=False)
+class ArffDataset(FeatureDataset):
+    """A Clus ARFF file: a tree or a DAG, dense or sparse, gzipped or not.
+
+    Args:
+        ann_file: The file, or several with the same header, which are joined.
+        target: The hierarchical attribute with the labels, if there are several.
+        hierarchy: Replaces the header's.
+    """
+
+    ann_file: Files
+    target: str | None = None
+    hierarchy: HierarchyLike | None = None
+
+    def read(self) -> Labelled:
+        parts = []
+        for path in _listed(self.ann_file):
+            check_prepared(path)
+            parts.append(read_arff(path, self.target))
+            if parts[-1].taxonomy is None:
+                raise HclError(f'{path}: has no labels. Declare them as "@attribute class hierarchical a,a/b".')
+        return _joined(parts, self.hierarchy, None)
+
+
+@DATASETS.register_module()
+@dataclass(eq=False)
+class NpzDataset(FeatureDataset):
+    """An .npz file with ``features`` and ``labels``, and optionally ``classes`` and ``ids``.
+
+    Args:
+        ann_file: The file, or several, which are joined.
+        hierarchy: The taxonomy, unless the file holds one.
+        classes: The class names; where the file has none, its label indices or columns stand for these.
+    """
+
+    ann_file: Files
+    hierarchy: HierarchyLike | None = None
+    classes: ClassesLike | None = None
+
+    def read(self) -> Labelled:
+        names = None if self.classes is None else as_classes(self.classes)
+        return _joined([read_features(path, classes=names) for path in _listed(self.ann_file)], self.hierarchy, names)
+
+
+def _listed(files: Files) -> Sequence[str | Path]:
+    return [files] if isinstance(files, str | Path) else files
+
+
+def _joined(parts: list[Samples], hierarchy: HierarchyLike | None, classes: Sequence[str] | None) -> Labelled:
+    first = Labelled.from_samples(parts[0], None if hierarchy is None else as_hierarchy(hierarchy), classes)
+    if len(parts) == 1:
+        return first
+    tables = [first]
+    for part in parts[1:]:
+        table = Labelled.from_samples(part, None if hierarchy is None else first.hierarchy, first.classes)
+        check_alike(first, table)
+        tables.append(table)
+    is_sparse = any(sparse.issparse(table.features) for table in tables)
+    features = [table.features for table in tables]
+    return replace(
+        first,
+        ids=[f'{number}:{name}' for number, table in enumerate(tables) for name in table.ids],
+        labels=sparse.csr_array(sparse.vstack([table.labels for table in tables])),
+        features=sparse.vstack(list(map(sparse.csr_array, features)), 'csr') if is_sparse else np.concatenate(features),
+    )

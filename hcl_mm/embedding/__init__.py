@@ -1,0 +1,1 @@
+"""Pretrained networks by name, and the cache of their features."""

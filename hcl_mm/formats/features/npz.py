@@ -1,0 +1,134 @@
+"""Arrays in .npz files, which are never unpickled: labelled features, and predictions."""
+
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hcl_mm.errors import HclError, listing
+from hcl_mm.formats.annotations.tables import split_label_cells
+from hcl_mm.formats.classes import check_unique
+from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+from hcl_mm.io import limits
+from hcl_mm.io.atomic import atomic_path
+from hcl_mm.io.paths import existing_file
+from hcl_mm.io.stored import check_stamp, stamp
+
+_KINDS = ('features', 'predictions')
+
+
+def read_arrays(path: str | Path) -> dict[str, np.ndarray]:
+    """Every array of the file."""
+    path = existing_file(path)
+    limits.check_zip(path, default_gb=64)
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = {name: np.asarray(file[name]) for name in file.files}
+    except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        if 'pickle' in str(error):
+            raise HclError(f'{path}: holds Python objects, which could run code. Save text with dtype=str.') from None
+        raise HclError(f'{path}: is damaged ({error}). Save it again with numpy.savez.') from None
+    kind = str(arrays.get('format', '')).removeprefix('hcl_mm/')
+    if kind in _KINDS:
+        check_stamp({name: arrays[name].tolist() for name in ('format', 'version') if name in arrays}, kind, path)
+    return arrays
+
+
+def write_arrays(path: str | Path, kind: str, hierarchy: dict | None = None, **arrays: Any) -> None:
+    """Write a versioned file atomically; ``hierarchy`` is ``Hierarchy.to_dict()``."""
+    if hierarchy is not None:
+        arrays['hierarchy'] = json.dumps(hierarchy)
+    with atomic_path(path) as partial, open(partial, 'wb') as file:
+        np.savez(file, **stamp(kind), **arrays)
+
+
+def read_features(path: str | Path, labelled: bool = True, classes: tuple[str, ...] | None = None) -> Samples:
+    """Read ``features`` (or ``X``), with ``labels`` (or ``y``) and optionally ``classes``, ``ids`` and ``hierarchy``.
+
+    Sparse features are the arrays ``data``, ``indices``, ``indptr`` and ``shape`` of a CSR matrix. ``classes``
+    stands in for the file's where it has none.
+    """
+    arrays = ({'classes': np.array(classes)} if classes else {}) | read_arrays(path)
+    features: Any = pick(arrays, 'features', 'X', 'x')
+    if features is None and {'data', 'indices', 'indptr', 'shape'} <= arrays.keys():
+        try:
+            features = sparse.csr_array((arrays['data'], arrays['indices'], arrays['indptr']), tuple(arrays['shape']))
+            features.check_format(full_check=True)
+        except (ValueError, TypeError) as error:
+            raise HclError(f'{path}: its sparse arrays are not a CSR matrix ({error}). Save tocsr().') from None
+    if features is None or features.ndim != 2 or features.dtype.kind not in 'fiub':
+        raise HclError(f'{path}: needs numbers named "features", a row a sample, but has {listing(arrays)}.')
+    features = features.astype(np.float32)
+    if np.isinf(features.data if sparse.issparse(features) else features).any():
+        raise HclError(f'{path}: "features" holds an infinite value. Use NaN for a missing one.')
+    samples = samples_of(arrays, features.shape[0], str(path), labelled)
+    samples.features = features
+    return samples
+
+
+def pick(arrays: dict[str, np.ndarray], *names: str) -> np.ndarray | None:
+    """The first of the named arrays that is there."""
+    return next((arrays[name] for name in names if name in arrays), None)
+
+
+def texts(array: np.ndarray) -> list[str]:
+    """An array's values as text."""
+    return [item.decode(errors='replace') if isinstance(item, bytes) else str(item) for item in array.ravel().tolist()]
+
+
+def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled: bool = True) -> Samples:
+    """The ids, labels, classes and hierarchy among the arrays."""
+    names = pick(arrays, 'label_classes', 'classes')
+    classes = None if names is None else tuple(texts(names))
+    check_unique(classes or (), source)
+    ids = texts(pick(arrays, 'ids', 'id') if {'ids', 'id'} & arrays.keys() else np.arange(count))  # type: ignore[arg-type]
+    given = pick(arrays, 'labels', 'y', 'Y') if labelled else None
+    if labelled and (given is None or given.ndim not in (1, 2)):
+        raise HclError(
+            f'{source}: needs "labels", a name or index a sample or a 0/1 matrix, but has {listing(arrays)}.'
+        )
+    if len(ids) != count or (given is not None and len(given) != count):
+        raise HclError(f'{source}: "ids" and "labels" must each have {count} rows, one a sample.')
+    labels: list[list[str]] = [[] for _ in ids]
+    if given is not None and given.ndim == 2:
+        classes = classes or tuple(map(str, range(given.shape[1])))
+        _check_matrix(given, len(classes), source)
+        for row, column in np.argwhere(given).tolist():
+            labels[row].append(classes[column])
+    elif given is not None and given.dtype.kind in 'US':
+        labels = split_label_cells(texts(given), source, classes or ())
+    elif given is not None:
+        is_index = given.dtype.kind in 'iu' and (given >= 0).all()
+        if not is_index or (classes and given.max(initial=0) >= len(classes)):
+            raise HclError(f'{source}: "labels" must be whole numbers from 0 that index "classes". Or give the names.')
+        labels = [[classes[index] if classes else str(index)] for index in given.tolist()]
+    return Samples(source, ids, labels, classes, _taxonomy(arrays, source))
+
+
+def _check_matrix(labels: np.ndarray, classes: int, source: str) -> None:
+    if labels.shape[1] != classes:
+        raise HclError(f'{source}: "labels" has {labels.shape[1]} columns for {classes} classes. Give each a column.')
+    for row, column in np.argwhere((labels != 0) & (labels != 1))[:1]:
+        raise HclError(
+            f'{source}: labels[{row}, {column}] is {labels[row, column]}. A label matrix holds 0 or 1; for one index a '
+            'sample, make it one-dimensional.'
+        )
+
+
+def _taxonomy(arrays: dict[str, np.ndarray], source: str) -> Taxonomy | None:
+    if 'hierarchy' not in arrays:
+        return None
+    try:
+        record = json.loads(str(arrays['hierarchy']))
+        names = record['names']
+        parents = {name: [names[parent] for parent in own] for name, own in zip(names, record['parents'], strict=True)}
+        return Taxonomy(source, parents, dict(zip(names, record.get('labels', names))))
+    except (ValueError, KeyError, TypeError, IndexError):
+        raise HclError(
+            f'{source}: "hierarchy" must be the JSON text of Hierarchy.to_dict(). Or leave it out.'
+        ) from None

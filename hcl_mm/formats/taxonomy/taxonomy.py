@@ -1,0 +1,67 @@
+"""A taxonomy as a file gave it, before it is checked and becomes a ``Hierarchy``."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from hcl_mm.errors import HclError, quote
+from hcl_mm.io import limits
+
+
+@dataclass
+class Taxonomy:
+    """Nodes in order of first mention.
+
+    Attributes:
+        source: The file, for messages.
+        parents: Each node's name, with its parents' names.
+        labels: A node's short name, where that differs from its name.
+    """
+
+    source: str
+    parents: dict[str, list[str]] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+
+    def add_node(self, name: str) -> list[str]:
+        """Mention a node, and get its list of parents."""
+        if len(self.parents) >= limits.MAX_NODES and name not in self.parents:
+            raise HclError(f'{self.source}: has over {limits.MAX_NODES:,} nodes, the limit. Prune the taxonomy.')
+        return self.parents.setdefault(name, [])
+
+    def add_path(self, parts: Sequence[str], place: str = '') -> str:
+        """Add a node, known by its path, with its ancestors; return its name."""
+        place = place or self.source
+        if len(parts) > limits.MAX_DEPTH:
+            raise HclError(f'{place}: the path is over {limits.MAX_DEPTH:,} deep, the limit. Shorten it.')
+        if not all(parts):
+            raise HclError(f'{place}: the path {quote("/".join(parts))} has an empty level. Fill it in or remove it.')
+        name = ''
+        for part in parts:
+            name = self.add_child(name, part, place)
+        return name
+
+    def add_child(self, parent: str, part: str, place: str) -> str:
+        """Add one step of a path under ``parent``, which is empty at the top; return the node's name."""
+        name, above = (f'{parent}/{part}', [parent]) if parent else (part, [])
+        if name not in self.parents:
+            self.add_node(name).extend(above)
+            self.labels[name] = part
+        elif self.parents[name] != above:
+            raise HclError(f'{place}: {quote(name)} is ambiguous, as two different paths spell it. Rename one.')
+        return name
+
+    @classmethod
+    def from_edges(cls, edges: Iterable[tuple[str, str]], source: str) -> 'Taxonomy':
+        """Nodes known by their ids, from ``(parent, child)`` pairs. A sole top node is the root, and is left out."""
+        taxonomy = cls(source)
+        for parent, child in dict.fromkeys(edges):
+            if parent:
+                taxonomy.add_node(parent)
+            if child:
+                taxonomy.add_node(child).extend([parent] if parent else [])
+        tops = [name for name, parents in taxonomy.parents.items() if not parents]
+        if len(tops) == 1 and len(taxonomy.parents) > 1:
+            del taxonomy.parents[tops[0]]
+            for parents in taxonomy.parents.values():
+                if tops[0] in parents:
+                    parents.remove(tops[0])
+        return taxonomy

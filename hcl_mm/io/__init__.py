@@ -1,0 +1,1 @@
+"""Text, tables, images, weights and downloads; atomic writes, stored-format versions and limits."""

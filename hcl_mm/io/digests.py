@@ -1,0 +1,68 @@
+"""Knowing files by their whole content, without reading them again while they stay as they are."""
+
+import hashlib
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+
+import platformdirs
+
+from hcl_mm.errors import HclError
+
+Digest = Callable[[str], str]
+
+
+def sized_sha256(file: str) -> str:
+    """The SHA-256 of a file's size and content, which is the key of the feature cache."""
+    with open(file, 'rb') as stream:
+        start = hashlib.sha256(b'%d\0' % os.fstat(stream.fileno()).st_size)
+        return hashlib.file_digest(stream, lambda: start).hexdigest()
+
+
+def plain_sha256(file: str) -> str:
+    """The SHA-256 of a file's content, of which the keys of the keyframe cache are made."""
+    with open(file, 'rb') as stream:
+        return hashlib.file_digest(stream, 'sha256').hexdigest()
+
+
+def file_digests(paths: Iterable[str | Path], digest: Digest = sized_sha256) -> list[str]:
+    """Each file's digest; for a folder, the digest of those of the files in it.
+
+    Digests are noted in the user's cache folder by path, size and times. The notes may be deleted at any time. General
+    memoisers would not do: they pickle, and trust a file that changed within one step of the clock.
+    """
+    new: dict[str, tuple[str, str]] = {}
+
+    def of(path: str) -> str:
+        if os.path.isdir(path):
+            files = [entry.path for entry in sorted(os.scandir(path), key=lambda e: e.name) if entry.is_file()]
+            return hashlib.sha256(''.join(map(of, files)).encode()).hexdigest()
+        stat, name = os.stat(path), ascii(f'{digest.__name__} {os.path.abspath(path)}')
+        state = f'{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}'
+        with suppress(sqlite3.Error, TypeError):
+            return notes.execute('SELECT digest FROM notes WHERE file = ? AND state = ?', (name, state)).fetchone()[0]
+        clock_step = 0.02 if stat.st_ctime_ns % 10**9 else 2  # some file systems keep only even seconds
+        is_settled, found = abs(time.time() - stat.st_ctime) > clock_step, digest(path)
+        new.update({name: (state, found)} if is_settled else {})
+        return found
+
+    with closing(_notes()) as notes:
+        try:
+            digests = [of(str(path)) for path in paths]
+        except OSError as error:
+            raise HclError(f'{error.filename}: could not be read ({error.strerror}). Check the path.') from None
+        with suppress(sqlite3.Error), notes:
+            notes.executemany('REPLACE INTO notes VALUES (?, ?, ?)', [(name, *own) for name, own in new.items()])
+    return digests
+
+
+def _notes() -> sqlite3.Connection:
+    try:
+        notes = sqlite3.connect(platformdirs.user_cache_path('hcl_mm', ensure_exists=True) / 'digests.sqlite')
+        notes.execute('CREATE TABLE IF NOT EXISTS notes (file TEXT PRIMARY KEY, state TEXT, digest TEXT)')
+    except (sqlite3.Error, OSError):  # a home that cannot be written costs only time
+        return sqlite3.connect(':memory:')
+    return notes

@@ -1,0 +1,56 @@
+"""Reading images of any usual kind as upright 8-bit BGR."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from hcl_mm.errors import HclError
+from hcl_mm.io.paths import existing_file
+
+IMAGE_SUFFIXES = ('.avif', '.bmp', '.gif', '.jpeg', '.jpg', '.pgm', '.png', '.ppm', '.tif', '.tiff', '.webp')
+# Pillow picks a reader by content. Naming ours keeps out those that start other programs, such as EPS.
+_READERS = ('JPEG', 'PNG', 'TIFF', 'WEBP', 'BMP', 'GIF', 'PPM', 'AVIF')
+
+
+def read_image(path: str | Path) -> np.ndarray:
+    """An image as ``(H, W, 3)`` uint8 BGR, turned as its EXIF data says, with transparency laid over white.
+
+    16-bit values are scaled from their full range, and floating-point ones from 0 to 1. Of an animation or a
+    many-page TIFF, the first picture is read.
+    """
+    path = existing_file(path)
+    try:
+        # Pillow decodes, since OpenCV fills the rest of a cut-off JPEG with grey and reports success.
+        with open(path, 'rb') as file:
+            Image.init()
+            image = Image.open(file, formats=[name for name in _READERS if name in Image.OPEN])
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            return _as_bgr(image, path)
+    except HclError:
+        raise
+    except PermissionError as error:
+        raise HclError(f'{path}: could not be read ({error.strerror}). Check its permissions.') from None
+    except Image.UnidentifiedImageError:
+        raise HclError(f'{path}: is empty, or not an image of a known kind. Save it as JPEG or PNG.') from None
+    except Image.DecompressionBombError:
+        raise HclError(f'{path}: has too many pixels. Scale it down, or cut it into tiles.') from None
+    except Exception as error:  # Pillow's readers have no common error class
+        raise HclError(f'{path}: is a damaged or cut-off image ({error}). Copy it again, or remove it.') from None
+
+
+def _as_bgr(image: Image.Image, path: Path) -> np.ndarray:
+    if image.mode.startswith(('I', 'F')):  # deep grey, which Pillow's own conversion clips at 255
+        values = np.asarray(image)
+        white = 1 if image.mode == 'F' else 65535
+        if not 0 <= values.min() <= values.max() <= white:
+            raise HclError(f'{path}: has values outside 0 to {white}, so its white is unknown. Save it as 8-bit.')
+        grey = np.rint(values * (255 / white)).astype(np.uint8)
+        if 'transparency' in image.info:
+            grey[values == image.info['transparency']] = 255
+        return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new('RGBA', image.size, 'white'), image.convert('RGBA'))
+    return cv2.cvtColor(np.asarray(image if image.mode == 'RGB' else image.convert('RGB')), cv2.COLOR_RGB2BGR)

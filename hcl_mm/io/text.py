@@ -1,0 +1,147 @@
+"""Decoding users' text files, however they were saved."""
+
+import codecs
+import gzip
+import json
+import unicodedata
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hcl_mm.errors import HclError
+from hcl_mm.io import limits
+from hcl_mm.io.paths import existing_file
+
+_ENCODING: ContextVar[str | None] = ContextVar('encoding', default=None)
+_MARKS = (
+    (codecs.BOM_UTF32_LE, 'utf-32'),
+    (codecs.BOM_UTF32_BE, 'utf-32'),
+    (codecs.BOM_UTF16_LE, 'utf-16'),
+    (codecs.BOM_UTF16_BE, 'utf-16'),
+)
+
+
+@contextmanager
+def text_encoding(encoding: str | None) -> Iterator[None]:
+    """Read users' text files in this encoding within the block. None changes nothing."""
+    token = _ENCODING.set(encoding or _ENCODING.get())
+    try:
+        yield
+    finally:
+        _ENCODING.reset(token)
+
+
+def read_text(path: str | Path, *, long_lines: bool = False) -> str:
+    """A file's text, with ``\\n`` line ends and composed accents.
+
+    Reads UTF-8, UTF-16, UTF-32 and Windows-1252, gzipped or not.
+
+    Args:
+        path: The file.
+        long_lines: Lift the limit on a line's length, for JSON, which often is one line.
+    """
+    path = existing_file(path)
+    text = _decode(_read_bytes(path, long_lines), path)
+    if '\0' in text:
+        raise HclError(f'{path}: is not a text file. Save it as UTF-8 text.')
+    if '\r' in text:
+        text = text.replace('\r\r\n', '\n').replace('\r\n', '\n').replace('\r', '\n')
+    return unicodedata.normalize('NFC', text.lstrip('\ufeff').rstrip('\x1a'))
+
+
+def read_json(path: str | Path, **options: Any) -> Any:
+    """Parse a JSON file; ``options`` go to :func:`json.loads`."""
+    text = read_text(path, long_lines=True)
+    try:
+        return json.loads(text, **options)
+    except json.JSONDecodeError as error:
+        raise HclError(f'{path}, line {error.lineno}: is not valid JSON ({error.msg}). Mend that line.') from None
+    except HclError:
+        raise
+    except (RecursionError, ValueError):
+        raise HclError(f'{path}: is nested too deeply, or holds an enormous number. Simplify it.') from None
+
+
+def read_yaml_nodes(path: str | Path, *, aliases: bool = False) -> yaml.Node | None:
+    """Parse YAML to its node graph, in which every scalar is still text.
+
+    Args:
+        path: The file.
+        aliases: Whether to accept ``*alias``. Even then, the document must stay small with them expanded.
+    """
+    text = read_text(path)
+    try:
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, 'problem_mark', None)
+        place = f', line {mark.line + 1}' if mark else ''
+        problem = getattr(error, 'problem', None) or 'a character that YAML forbids'
+        raise HclError(f'{path}{place}: is not valid YAML ({problem}). Mend that line.') from None
+    except (RecursionError, ValueError, OverflowError):
+        raise HclError(f'{path}: is nested too deeply or badly escaped for YAML. Use a table instead.') from None
+    seen: set[int] = set()
+    repeats, pending = 0, [root] if root else []
+    while pending:
+        node = pending.pop()
+        repeats += id(node) in seen
+        if repeats > (100_000 if aliases else 0):
+            raise HclError(
+                f'{path}, line {node.start_mark.line + 1}: a YAML alias repeats this entry'
+                f'{" too often" if aliases else ""}. Write the entries out.'
+            )
+        seen.add(id(node))
+        if isinstance(node, yaml.MappingNode):
+            pending.extend(part for pair in node.value for part in pair)
+        elif isinstance(node, yaml.SequenceNode):
+            pending.extend(node.value)
+    return root
+
+
+def _read_bytes(path: Path, long_lines: bool) -> bytes:
+    """Check the limits in a pass that keeps nothing, then read."""
+    try:
+        with open(path, 'rb') as file:
+            if not file.seekable():
+                return file.read()
+            packed = file.read(2) == b'\x1f\x8b'
+        limits.check_size(path.stat().st_size, path)
+        with gzip.open(path) if packed else open(path, 'rb') as stream:
+            size = line = 0
+            while chunk := stream.read(1 << 20):
+                size += len(chunk)
+                end = max(chunk.rfind(b'\n'), chunk.rfind(b'\r'))
+                line = line + len(chunk) if end < 0 else len(chunk) - end
+                limits.check_size(size, path)
+                if line > limits.MAX_LINE_BYTES and not long_lines:
+                    raise HclError(f'{path}: has a line of over {limits.MAX_LINE_BYTES >> 20} MB. Check the file.')
+            stream.seek(0)
+            return stream.read()
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise HclError(f'{path}: is a damaged or cut-off gzip file. Copy or download it again.') from None
+    except OSError as error:
+        raise HclError(f'{path}: could not be read ({error.strerror}). Check its permissions.') from None
+
+
+def _decode(data: bytes, path: Path) -> str:
+    encodings = [name for name in [_ENCODING.get()] if name] or [n for mark, n in _MARKS if data.startswith(mark)][:1]
+    if not encodings:
+        head = data[:4096]
+        even, odd = head[::2].count(0), head[1::2].count(0)
+        if max(even, odd) > len(head) / 4:  # UTF-16 without its mark
+            encodings = ['utf-16-le' if odd > even else 'utf-16-be']
+        else:
+            encodings = ['utf-8'] if data.startswith(codecs.BOM_UTF8) else ['utf-8', 'cp1252']
+    for encoding in encodings:
+        try:
+            return data.decode(encoding)
+        except UnicodeDecodeError as error:
+            line = data.count(b'\n', 0, error.start) + 1
+            # Valid multi-byte text elsewhere means damaged UTF-8, which Windows-1252 would garble in silence.
+            if encoding == 'utf-8' and not data.decode('utf-8', 'ignore').isascii():
+                break
+    raise HclError(f'{path}, line {line}: is damaged, or in an unknown encoding. Save the file as UTF-8.')

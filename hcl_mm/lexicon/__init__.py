@@ -1,0 +1,1 @@
+"""WordNet, word senses and concreteness."""

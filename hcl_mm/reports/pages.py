@@ -1,0 +1,55 @@
+"""Self-contained HTML pages and their figures, in which users' text stays text."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from hcl_mm.io.atomic import write_bytes, write_text
+
+
+def new_figure(panels: int, columns: int, width: float, height: float) -> tuple[Figure, list[Any]]:
+    """A figure and its panels, each of this size in inches."""
+    columns = min(columns, panels)
+    rows = math.ceil(panels / columns)
+    figure = Figure((width * columns, height * rows), layout='constrained')
+    axes = [figure.add_subplot(rows, columns, panel + 1) for panel in range(panels)]
+    for axis in axes:
+        axis.spines[['top', 'right']].set_visible(False)
+        axis.tick_params(labelsize=9)
+    return figure, axes
+
+
+def write_figure(figure: Figure, path: str | Path) -> bytes:
+    """Write a PNG file, and return its bytes."""
+    for text in figure.findobj(Text):
+        text.set_parse_math(False)  # a class may be called $5 or $10
+    out = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings('ignore', 'Glyph .* missing')
+        figure.savefig(out, format='png', dpi=110)
+    write_bytes(path, out.getvalue())
+    return out.getvalue()
+
+
+def write_figures(figures: Mapping[str, Figure | None], folder: Path) -> dict[str, str]:
+    """Write each as ``NAME.png``, and return it as an address that holds the picture itself."""
+    return {
+        name: 'data:image/png;base64,' + base64.b64encode(write_figure(figure, folder / f'{name}.png')).decode()
+        for name, figure in figures.items()
+        if figure is not None
+    }
+
+
+def write_page(path: str | Path, template: str, **values: Any) -> None:
+    """Fill one of the templates beside this module, escaping every value."""
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name('templates'))
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    write_text(path, environment.get_template(template).render(**values))
