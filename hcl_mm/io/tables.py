@@ -144,7 +144,10 @@ def _number(cell: str) -> float:
 
 
 def _sniff(text: str) -> str | None:
-    """The delimiter that splits the most lines, and among those the most evenly."""
+    """The delimiter that splits the most lines, and among those the most evenly.
+
+    ``csv.Sniffer`` fails on a title, on rows of unequal length and on a single column.
+    """
     lines = list(islice((line.rstrip('\n') for line in io.StringIO(text[: 8 << 20]) if line.strip()), _SNIFF_ROWS))
     bare = [re.sub(r'"[^"]*"', 'x', line) for line in lines if not line.startswith('#')]
 

@@ -1,8 +1,8 @@
 """Decoding users' text files, however they were saved."""
 
-import codecs
 import gzip
 import json
+import re
 import unicodedata
 import zlib
 from collections.abc import Iterator
@@ -13,17 +13,13 @@ from typing import Any
 
 import yaml
 
-from hcl_mm.errors import HclError
+from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.io import limits
 from hcl_mm.io.paths import existing_file
 
 _ENCODING: ContextVar[str | None] = ContextVar('encoding', default=None)
-_MARKS = (
-    (codecs.BOM_UTF32_LE, 'utf-32'),
-    (codecs.BOM_UTF32_BE, 'utf-32'),
-    (codecs.BOM_UTF16_LE, 'utf-16'),
-    (codecs.BOM_UTF16_BE, 'utf-16'),
-)
+# With more candidates, a short Western file is often taken for another code page.
+_TOLD = ('ascii', 'utf-8', 'utf-8-sig', 'utf-16', 'utf-16-le', 'utf-16-be', 'utf-32', 'cp1252')
 
 
 @contextmanager
@@ -37,16 +33,25 @@ def text_encoding(encoding: str | None) -> Iterator[None]:
 
 
 def read_text(path: str | Path, *, long_lines: bool = False) -> str:
-    """A file's text, with ``\\n`` line ends and composed accents.
-
-    Reads UTF-8, UTF-16, UTF-32 and Windows-1252, gzipped or not.
+    """A file's text, with ``\\n`` line ends and composed accents. The file may be gzipped.
 
     Args:
         path: The file.
         long_lines: Lift the limit on a line's length, for JSON, which often is one line.
     """
-    path = existing_file(path)
-    text = _decode(_read_bytes(path, long_lines), path)
+    import chardet
+
+    path, given = existing_file(path), _ENCODING.get()
+    data = _read_bytes(path, long_lines)
+    encoding = given or chardet.detect(data, include_encodings=_TOLD, max_bytes=len(data) + 1)['encoding'] or 'utf-8'
+    try:
+        text = data.decode(encoding)
+    except LookupError:
+        raise HclError(f'There is no text encoding {quote(encoding)}. Name one such as utf-8 or cp1251.') from None
+    except UnicodeError:
+        raise HclError(f'{path}: is not a text file in {encoding}. Save it as UTF-8, or give its --encoding.') from None
+    if not given and encoding.endswith('1252') and (word := re.search(r'\w{,20}[^\0-\x7f]\w{,20}', text)):
+        warn(f'{path}: read as {encoding}, with {quote(word[0])}. If that is garbled, give --encoding, such as cp1251.')
     if '\0' in text:
         raise HclError(f'{path}: is not a text file. Save it as UTF-8 text.')
     if '\r' in text:
@@ -103,7 +108,7 @@ def read_yaml_nodes(path: str | Path, *, aliases: bool = False) -> yaml.Node | N
 
 
 def _read_bytes(path: Path, long_lines: bool) -> bytes:
-    """Check the limits in a pass that keeps nothing, then read."""
+    """Check the limits in a pass that keeps nothing, then read. No library's opener bounds what gzip unpacks."""
     try:
         with open(path, 'rb') as file:
             if not file.seekable():
@@ -125,23 +130,3 @@ def _read_bytes(path: Path, long_lines: bool) -> bytes:
         raise HclError(f'{path}: is a damaged or cut-off gzip file. Copy or download it again.') from None
     except OSError as error:
         raise HclError(f'{path}: could not be read ({error.strerror}). Check its permissions.') from None
-
-
-def _decode(data: bytes, path: Path) -> str:
-    encodings = [name for name in [_ENCODING.get()] if name] or [n for mark, n in _MARKS if data.startswith(mark)][:1]
-    if not encodings:
-        head = data[:4096]
-        even, odd = head[::2].count(0), head[1::2].count(0)
-        if max(even, odd) > len(head) / 4:  # UTF-16 without its mark
-            encodings = ['utf-16-le' if odd > even else 'utf-16-be']
-        else:
-            encodings = ['utf-8'] if data.startswith(codecs.BOM_UTF8) else ['utf-8', 'cp1252']
-    for encoding in encodings:
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError as error:
-            line = data.count(b'\n', 0, error.start) + 1
-            # Valid multi-byte text elsewhere means damaged UTF-8, which Windows-1252 would garble in silence.
-            if encoding == 'utf-8' and not data.decode('utf-8', 'ignore').isascii():
-                break
-    raise HclError(f'{path}, line {line}: is damaged, or in an unknown encoding. Save the file as UTF-8.')

@@ -145,7 +145,6 @@ def test_a_known_name_is_not_split_at_its_comma(write):
         (scores_of, 'id,a,a\n1,0,1\n', "repeats 'a'"),
         (scores_of, 'a,b\n0.5,1\n', 'no id column'),
         (read_classes, 'a\nb\na\n', "'a' repeat"),
-        (read_classes, 'é\n'.encode() + b'\xe9\n', 'line 2.*UTF-8'),
         (read_classes, b'\x89PNG\r\n\0\0\0\rIHDR' * 3, 'not a text file'),
         (read_classes, gzip.compress(b'a\nb\n')[:-6], 'cut-off gzip'),
     ],
