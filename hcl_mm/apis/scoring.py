@@ -11,10 +11,11 @@ import torch
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.samples import Samples
 from hcl_mm.formats.scores import Scores, read_scores, read_truth
-from hcl_mm.functional import descendant_max, node_scores, ranking_metrics
+from hcl_mm.functional import descendant_max, node_logits, node_scores, ranking_metrics
 from hcl_mm.functional.metrics import MetricOptions, MetricSums
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace, as_hierarchy
 from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.io.text import text_encoding
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,12 @@ def score(
     ignore: Sequence[str] = (),
     coherent: bool = False,
     logits: bool = False,
-    **options: Any,
+    *,
+    topk: Sequence[int] | None = None,
+    thr: float | None = None,
+    decoders: Sequence[str] | None = None,
+    confidence: float | None = None,
+    encoding: str | None = None,
 ) -> Scored:
     """Match rows by id and columns by name, and compute every metric.
 
@@ -46,20 +52,35 @@ def score(
         ignore: Nodes that are not scored.
         coherent: Take the ranking metrics over all nodes, each raised to its descendants' maximum, as AU(PRC) is.
         logits: Apply the activation to the scores first.
-        **options: ``topk``, ``thr``, ``decoders`` and ``confidence``.
+        topk: The k of ``cons@k`` and ``dist@k``; 3 by default.
+        thr: The score from which a node counts as predicted; 0.5 by default.
+        decoders: Decoders to score as well.
+        confidence: For the ``back_off`` decoder; 0.5 by default.
+        encoding: Of the text files, where it is not told right from their bytes.
     """
-    predicted = read_scores(scores)
-    if hierarchy is None and predicted.taxonomy is not None:
-        hierarchy = Hierarchy.from_taxonomy(predicted.taxonomy)
-    tree = Hierarchy(predicted.classes, [()] * len(predicted.classes), source=f'the columns of {scores}')
-    tree = tree if hierarchy is None else as_hierarchy(hierarchy)
-    labels = read_truth(truth, {*tree.names, *tree.labels})
+    given: dict[str, Any] = dict(topk=topk, thr=thr, decoders=decoders or None, confidence=confidence)
+    options = {name: value for name, value in given.items() if value is not None}
+    with text_encoding(encoding):
+        predicted = read_scores(scores)
+        if hierarchy is None and predicted.taxonomy is not None:
+            hierarchy = Hierarchy.from_taxonomy(predicted.taxonomy)
+        tree = Hierarchy(predicted.classes, [()] * len(predicted.classes), source=f'the columns of {scores}')
+        tree = tree if hierarchy is None else as_hierarchy(hierarchy)
+        labels = read_truth(truth, {*tree.names, *tree.labels})
+    idle = [*options, *['coherent'] * coherent, *['activation'] * bool(activation and not logits)]
+    if hierarchy is None and idle:
+        warn(f'Without a hierarchy, --{" and --".join(idle)} can change nothing. Add --hierarchy FILE.')
+    elif confidence is not None and 'back_off' not in (decoders or ()):
+        warn('--confidence changes nothing without the back_off decoder. Add --decoders back_off.')
     values = torch.from_numpy(predicted.values[_rows(labels, predicted)].astype(np.float64))
     space = LabelSpace.fit(tree, predicted.classes, 'sigmoid', f'{scores}, header')
+    if activation and predicted.activation not in (None, activation):
+        warn(f'{scores}: is from a {predicted.activation} head, and is scored as {activation}, as --activation says.')
     activation = activation or predicted.activation or _activation(values, space, logits, str(scores))
     space = LabelSpace(space.hierarchy, space.classes, activation)
     if logits:
-        values = values.softmax(1) if activation == 'softmax' else values.sigmoid()
+        odds = node_logits(values, space)
+        values = _probabilities(values if activation == 'sigmoid' else _softmax_odds(values))
     elif hierarchy is not None and (values.min() < 0 or values.max() > 1 + 1e-4):
         raise HclError(f'{scores}: has scores outside 0 to 1. Give probabilities, or add --logits.')
     labels.taxonomy = None
@@ -69,13 +90,29 @@ def score(
         sums = MetricSums(space.hierarchy, MetricOptions(ignore=ignore, **options))
         sums.add_outputs(values, true, space)
         metrics = {f'hier/{name}': value for name, value in sums.result().items()}
-    ranked = descendant_max(node_scores(values, space), space.hierarchy) if coherent else values
+    ranked = descendant_max(odds if logits else node_scores(values, space), space.hierarchy) if coherent else values
     ignored = set(space.nodes_of(ignore, 'ignore'))
     columns = [column for column in range(ranked.shape[1]) if column not in ignored]
     ranking = ranking_metrics(ranked[:, columns], true[:, columns])
     names = space.node_names
     metrics |= {f'ranking/{name}': value for name, value in ranking.summary().items()}
     return Scored(metrics, ranking.records([names[column] for column in columns]))
+
+
+def _softmax_odds(logits: torch.Tensor) -> torch.Tensor:
+    """Each class's ``log(p / (1 - p))``. Only a row's largest would cancel, so its rivals are added up apart."""
+    largest = logits.argmax(1, keepdim=True)
+    logs = logits.log_softmax(1)
+    rivals = logs.scatter(1, largest, -torch.inf).logsumexp(1, keepdim=True)
+    return logs - (-logs.exp()).log1p().scatter(1, largest, rivals)
+
+
+def _probabilities(odds: torch.Tensor) -> torch.Tensor:
+    """The sigmoid, in which values that differ stay apart: where it rounds them to one, they get adjacent floats."""
+    distinct, position = odds.unique(return_inverse=True)
+    steps = torch.arange(len(distinct))
+    slack = distinct.sigmoid().view(torch.int64) - steps  # the bits of positive floats count in their order
+    return (slack.flip(0).cummin(0).values.flip(0).clamp_min(0) + steps).view(torch.float64)[position]
 
 
 def _rows(labels: Samples, predicted: Scores) -> list[int]:

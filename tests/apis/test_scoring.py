@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from hcl_mm import HclWarning, Hierarchy
+from hcl_mm.apis import score
 from tests.functional.test_metrics import SCORES
 from tests.plain import TREE, TREE_CSV
 
@@ -52,3 +54,30 @@ def test_rows_and_names_that_do_not_match_are_refused(files, cli, write, truth, 
 
 def test_a_pickle_is_refused(files, cli, write):
     assert 'could run code' in cli(*command(files, scores=write('a.pkl', '')), status=2)
+
+
+@pytest.mark.parametrize('scale', [1, 60, 2000])
+@pytest.mark.parametrize('activation', ['sigmoid', 'softmax'])
+def test_large_logits_keep_their_order(write, activation, scale):
+    logits = np.array([[4, -4], [3, -3], [2, -2], [1, -1]]) * scale
+    scores = write('s.csv', 'id,a,b\n' + ''.join(f'{n},{a},{b}\n' for n, (a, b) in enumerate(logits)))
+    truth = write('t.csv', 'id,labels\n0,a\n1,a\n2,b\n3,b\n')
+    assert score(truth, scores, activation=activation, logits=True).metrics['ranking/map'] == 100
+
+
+def test_large_logits_keep_their_order_within_a_row(write):
+    scores, truth = write('s.csv', 'id,a,a/b,c\n0,50,40,60\n1,-900,-950,-800\n'), write('t.csv', 'id,label\n0,c\n1,c\n')
+    assert score(truth, scores, Hierarchy.from_paths(['a/b', 'c']), logits=True).metrics['hier/hit@1'] == 100
+
+
+@pytest.mark.parametrize(
+    ('options', 'message'),
+    [
+        (dict(topk=[2], thr=0.3), 'Without a hierarchy, --topk and --thr'),
+        (dict(coherent=True), 'Without a hierarchy, --coherent'),
+        (dict(hierarchy=TREE, confidence=0.9), 'without the back_off decoder'),
+    ],
+)
+def test_an_option_that_can_change_nothing_is_named(files, options, message):
+    with pytest.warns(HclWarning, match=message):
+        score(files['--truth'], files['--scores'], **options)
