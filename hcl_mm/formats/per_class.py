@@ -1,7 +1,6 @@
 """Tables of each class's AP and AUC."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +30,8 @@ def read_per_class(path: str | Path) -> Records:
     check_unique([record['name'] for record in records], str(path))
     for key in ('ap', 'auc'):
         if (column := table.column([key])) is not None:
-            rows = [index for index, row in enumerate(table.rows) if row[column]]
-            given = replace(table, rows=[table.rows[i] for i in rows], lines=[table.lines[i] for i in rows])
-            for index, value in zip(rows, given.numbers([column], 'Write a percentage.')[:, 0].tolist()):
-                records[index][key] = value
+            for record, value in zip(records, table.numbers([column], 'Write a percentage.', [''])[:, 0].tolist()):
+                record[key] = None if np.isnan(value) else value
     return records
 
 

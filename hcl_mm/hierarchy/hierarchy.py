@@ -20,6 +20,7 @@ from hcl_mm.hierarchy.matching import NameMatcher
 from hcl_mm.io import limits
 from hcl_mm.io.atomic import write_csv
 from hcl_mm.io.paths import suffix_of
+from hcl_mm.io.text import text_encoding
 
 
 class Hierarchy:
@@ -72,13 +73,14 @@ class Hierarchy:
         vars(self).update(zip(('depths', 'heights'), self._measure()))
 
     @classmethod
-    def from_file(cls, path: str | Path) -> 'Hierarchy':
+    def from_file(cls, path: str | Path, encoding: str | None = None) -> 'Hierarchy':
         """Read an edge list, a path list, a table with a column a level, nested JSON or YAML, or an ARFF header."""
         suffix = suffix_of(path)
-        if suffix == '.arff':
-            return cls.from_taxonomy(read_arff_taxonomy(path))
-        nested = suffix in ('.json', '.yaml', '.yml')
-        taxonomy = read_taxonomy_nested(path) if nested else read_taxonomy_table(path)
+        with text_encoding(encoding):
+            if suffix == '.arff':
+                return cls.from_taxonomy(read_arff_taxonomy(path))
+            nested = suffix in ('.json', '.yaml', '.yml')
+            taxonomy = read_taxonomy_nested(path) if nested else read_taxonomy_table(path)
         spellings = Counter(name.casefold().rstrip('.') for name in taxonomy.parents)
         if alike := [name for name in taxonomy.parents if spellings[name.casefold().rstrip('.')] > 1]:
             warn(f'{path}: {listing(alike)} are read as different nodes. If they are one, spell them alike.')

@@ -7,6 +7,7 @@ from pathlib import Path
 from hcl_mm.errors import HclError
 
 MAX_NODES = 1_000_000
+MAX_TAXONOMY_LINES = 5_000_000
 MAX_DEPTH = 1_000
 MAX_ANCESTOR_PAIRS = 100_000_000
 MAX_LINE_BYTES = 64 << 20

@@ -1,14 +1,15 @@
-"""Tables from CSV, TSV and xlsx files, with every cell kept as text."""
+"""Tables from CSV, TSV, xlsx and Parquet files, with every cell kept as text."""
 
 import csv
-import io
 import re
 import unicodedata
 import warnings
+from array import array
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import cached_property
+from itertools import compress, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,16 @@ import numpy as np
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.io import limits
 from hcl_mm.io.atomic import FORMULA
+from hcl_mm.io.numbers import is_ambiguous, parse_numbers
+from hcl_mm.io.parquet import PARQUET_SUFFIXES, parquet_rows
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.text import read_text
 
 _DELIMITERS = '\t;,'
 _TITLE_ROWS = 20  # how far down a header is looked for
 _SNIFF_ROWS = 200
+_BLOCK_ROWS = 500  # so few that the garbage collector never walks the finished columns
+_SHARED_CELLS = 200_000
 
 
 def header_key(cell: str) -> str:
@@ -36,13 +41,26 @@ def filled(row: Sequence[str]) -> int:
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of equal width, without the empty ones. ``lines`` has each row's line number in the file."""
+    """Columns of equal length, without the empty rows. ``lines`` has each row's line number in the file."""
 
     path: Path
-    rows: list[list[str]]
-    lines: list[int]
+    columns: list[list[str]]
+    lines: Sequence[int]
     header: tuple[str, ...] = ()
     delimiter: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @cached_property
+    def rows(self) -> list[list[str]]:
+        """The cells by row, which takes far more memory than ``columns``."""
+        return list(map(list, zip(*self.columns)))
+
+    @cached_property
+    def head(self) -> list[list[str]]:
+        """The first rows, among which the header is."""
+        return list(map(list, islice(zip(*self.columns), _TITLE_ROWS)))
 
     def place(self, row: int) -> str:
         """The start of a message about a row."""
@@ -50,27 +68,47 @@ class Table:
 
     def find_row(self, keys: Collection[str], least: int = 1) -> int | None:
         """The first row near the top with ``least`` filled cells or more, one of which is among the header ``keys``."""
-        for index, row in enumerate(self.rows[:_TITLE_ROWS]):
+        for index, row in enumerate(self.head):
             if filled(row) >= least and any(header_key(cell) in keys for cell in row):
                 return index
         return None
 
-    def below(self, row: int) -> 'Table':
-        """The table whose header is ``row``; what stands above it is a title."""
-        return replace(self, header=tuple(self.rows[row]), rows=self.rows[row + 1 :], lines=self.lines[row + 1 :])
+    def after(self, count: int) -> 'Table':
+        """Without the first rows."""
+        return replace(self, columns=[column[count:] for column in self.columns], lines=self.lines[count:])
 
-    def with_header(self, keys: Collection[str] = ()) -> 'Table':
-        """Split off the header: the row that has one of ``keys``, or else the first that is not a title."""
+    def below(self, row: int) -> 'Table':
+        """The table whose header is ``row``; what stands above it is a title. pandas' ``Unnamed: 0`` is no name."""
+        names = (re.sub(r'^Unnamed: \d+(\.\d+)?$', '', column[row], flags=re.I) for column in self.columns)
+        return replace(self.after(row + 1), header=tuple(names))
+
+    def where(self, keep: Sequence[bool]) -> 'Table':
+        """The marked rows."""
+        columns = [list(compress(column, keep)) for column in self.columns]
+        return replace(self, columns=columns, lines=array('q', compress(self.lines, keep)))
+
+    def only(self, columns: Sequence[int]) -> 'Table':
+        """The given columns."""
+        header = tuple(self.header[column] for column in columns) if self.header else ()
+        return replace(self, columns=[self.columns[column] for column in columns], header=header)
+
+    def header_row(self, keys: Collection[str] = ()) -> int:
+        """The row that has one of ``keys``, or else the first that is not a title."""
         found = self.find_row(keys, least=2)
-        if found is None:
-            counts = [filled(row) for row in self.rows[:_TITLE_ROWS]]
-            # One cell may be empty: the corner above the ids.
-            found = next(i for i, count in enumerate(counts) if count >= max(max(counts) - 1, min(2, max(counts))))
+        if found is not None:
+            return found
+        counts = [filled(row) for row in self.head]
+        # One cell may be empty: the corner above the ids.
+        return next(i for i, count in enumerate(counts) if count >= max(max(counts) - 1, min(2, max(counts))))
+
+    def with_header(self, keys: Collection[str] = (), row: int | None = None) -> 'Table':
+        """Split off and check the header, which is ``row`` or else :meth:`header_row`."""
+        found = self.header_row(keys) if row is None else row
         table = self.below(found)
         repeated = [name for name, count in Counter(table.header).items() if name and count > 1]
         if repeated:
             raise HclError(f'{self.place(found)}: the header repeats {listing(repeated)}. Name each column once.')
-        if not table.rows:
+        if not table:
             raise HclError(f'{self.path}: has a header and no rows. Add the rows.')
         return table
 
@@ -79,68 +117,98 @@ class Table:
         present = [header_key(cell) for cell in self.header]
         return next((present.index(key) for key in keys if key in present), None)
 
-    def numbers(self, columns: Sequence[int], cure: str = 'Write a plain one, such as 0.25.') -> np.ndarray:
-        """The given columns as finite float64 values ``(rows, columns)``. A decimal comma is accepted."""
-        values = np.empty((len(self.rows), len(columns)))
-        for index, row in enumerate(self.rows):
-            try:
-                values[index] = [float(row[column]) for column in columns]
-            except ValueError:
-                values[index] = [_number(row[column]) for column in columns]
-        for index, position in np.argwhere(~np.isfinite(values))[:1]:
-            column = columns[position]
-            raise HclError(
-                f'{self.place(index)}, column {quote(self.header[column])}: {quote(self.rows[index][column])} is not '
-                f'a finite number. {cure}'
-            )
+    def saved_index(self) -> list[int]:
+        """The leading columns of row numbers that pandas and R save: whole numbers under no name."""
+        count = 0
+        for name, cells in zip(self.header, self.columns[:-1]):
+            if name not in ('', 'level_0') or not all(map(str.isdecimal, cells)):
+                break
+            count += 1
+        return list(range(count))
+
+    def without_index(self) -> 'Table':
+        """Without :meth:`saved_index`."""
+        return self.only(range(len(self.saved_index()), len(self.columns)))
+
+    def numbers(
+        self, columns: Sequence[int], cure: str = 'Write a plain one, such as 0.25.', missing: Collection[str] = ()
+    ) -> np.ndarray:
+        """The given columns as float64 ``(rows, columns)``: finite, but for NaN where a cell is among ``missing``."""
+        values = np.empty((len(self), len(columns)))
+        try:
+            for position, column in enumerate(columns):
+                values[:, position] = ['nan' if cell in missing else cell for cell in self.columns[column]]
+        except ValueError:
+            cells = set().union(*(self.columns[column] for column in columns)).difference(missing)
+            parsed = parse_numbers(cells, ',' if self.delimiter == ';' and ',' in ''.join(cells) else None)
+            for position, column in enumerate(columns):
+                values[:, position] = [parsed.get(cell, np.nan) for cell in self.columns[column]]
+        for index, position in zip(*np.nonzero(~np.isfinite(values))):
+            cell, name = self.columns[columns[position]][index], self.header[columns[position]]
+            if is_ambiguous(cell):
+                raise HclError(
+                    f'{self.place(index)}, column {quote(name)}: {quote(cell)} could be {cell.replace(",", ".")} or '
+                    f'{cell.replace(",", "")}. Save the numbers with a decimal point, and without grouped thousands.'
+                )
+            if cell not in missing:
+                raise HclError(
+                    f'{self.place(index)}, column {quote(name)}: {quote(cell)} is not a finite number. {cure}'
+                )
         return values
 
 
-def read_table(path: str | Path, *, split: bool = True) -> Table:
+def read_table(path: str | Path, *, split: bool = True, most_lines: int | None = None) -> Table:
     """Read a table; the header, if it has one, is still among the rows.
 
     Args:
-        path: An xlsx file, or text whose cells are parted by tabs, semicolons or commas.
+        path: An xlsx or Parquet file, or text whose cells are parted by tabs, semicolons or commas.
         split: False reads each line of a text file as one cell.
+        most_lines: Refuse a longer text file before it is parsed.
     """
     path = existing_file(path)
-    delimiter = None
     if suffix_of(path) in ('.xlsx', '.xlsm'):
-        numbered = _sheet_rows(path)
-    elif suffix_of(path) in ('.xls', '.ods', '.numbers'):
+        return table_of(_sheet_rows(path), path)
+    if suffix_of(path) in PARQUET_SUFFIXES:
+        return table_of(enumerate(parquet_rows(path)), path)
+    if suffix_of(path) in ('.xls', '.ods', '.numbers'):
         raise HclError(f'{path}: this spreadsheet format is not read. Save it as xlsx or CSV.')
-    else:
-        text = read_text(path)
-        if declared := re.match(r'"?sep=(.)"?\n', text):
-            delimiter, text = declared[1], text[declared.end() - 1 :]
-        elif split:
-            delimiter = _sniff(text)
-        numbered = _text_rows(text, delimiter, path)
-    rows, lines = [], []
-    for line, cells in numbered:
-        row = [cell.strip() for cell in cells]
-        if any(row) and not row[0].startswith('```'):  # the fence of a table that was pasted from Markdown
-            rows.append([cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in row])
-            lines.append(line)
-    if not rows:
+    text, delimiter = read_text(path), None
+    if most_lines and text.count('\n') > most_lines:
+        raise HclError(f'{path}: has over {most_lines:,} lines, the limit. Prune it.')
+    if declared := re.match(r'"?sep=(.)"?\n', text):
+        delimiter, text = declared[1], text[declared.end() - 1 :]
+    elif split:
+        delimiter = _sniff(text)
+    return replace(table_of(_text_rows(text, delimiter, path), path), delimiter=delimiter)
+
+
+def table_of(numbered: Iterable[tuple[int, Sequence[str]]], path: Path) -> Table:
+    """From rows of any width, each with its line number. Equal cells of a column share their memory."""
+    columns: list[list[str]] = []
+    shared: list[dict[str, str]] = []
+    lines, numbered = array('q'), iter(numbered)
+    while block := list(islice(numbered, _BLOCK_ROWS)):
+        # The fence is that of a table that was pasted from Markdown.
+        block = [(line, row) for line, row in block if (text := ''.join(row).lstrip()) and text[:3] != '```']
+        width = max([len(columns), *(len(row) for _, row in block)])
+        limits.check_size(width * (len(lines) + len(block)) * 8, path)
+        shared += [{} for _ in range(len(columns), width)]
+        columns += [[''] * len(lines) for _ in range(len(columns), width)]
+        lines.extend(line for line, _ in block)
+        parts = zip_longest(*(row for _, row in block), fillvalue='')
+        for column, known in zip(columns, shared):
+            cells = list(map(str.strip, next(parts, [''] * len(block))))
+            if "'" in ''.join(cells):
+                cells = [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells]
+            column += map(known.setdefault if len(known) * width < _SHARED_CELLS else known.get, cells, cells)
+    if not lines:
         raise HclError(f'{path}: is empty. Check the path.')
-    width = max(map(len, rows))
-    limits.check_size(width * len(rows) * 8, path)
-    for row in rows:
-        row.extend([''] * (width - len(row)))
-    used = [column for column in range(width) if any(row[column] for row in rows)]
-    if len(used) < width:
-        rows = [[row[column] for column in used] for row in rows]
-    return Table(path, rows, lines, delimiter=delimiter)
+    return Table(path, [column for column in columns if any(column)], lines)
 
 
-def _number(cell: str) -> float:
-    cell = cell.replace('\u2212', '-').replace(',', '.')
-    cell = {'true': '1', 'false': '0'}.get(cell.casefold(), cell)
-    try:
-        return float(cell)
-    except ValueError:
-        return float('nan')
+def _lines(text: str) -> Iterator[str]:
+    """As ``io.StringIO`` gives them, which takes four bytes a character."""
+    return (line[0] for line in re.finditer(r'.*\n|.+', text))
 
 
 def _sniff(text: str) -> str | None:
@@ -148,7 +216,7 @@ def _sniff(text: str) -> str | None:
 
     ``csv.Sniffer`` fails on a title, on rows of unequal length and on a single column.
     """
-    lines = list(islice((line.rstrip('\n') for line in io.StringIO(text[: 8 << 20]) if line.strip()), _SNIFF_ROWS))
+    lines = list(islice((line.rstrip('\n') for line in _lines(text[: 8 << 20]) if line.strip()), _SNIFF_ROWS))
     bare = [re.sub(r'"[^"]*"', 'x', line) for line in lines if not line.startswith('#')]
 
     def merit(delimiter: str) -> tuple[int, int]:
@@ -161,14 +229,14 @@ def _sniff(text: str) -> str | None:
 
 def _text_rows(text: str, delimiter: str | None, path: Path) -> Iterator[tuple[int, list[str]]]:
     if delimiter is None:
-        for number, line in enumerate(text.split('\n'), 1):
-            quoted = re.fullmatch(r'\s*"((?:[^"]|"")*)"\s*', line)
+        for number, line in enumerate(_lines(text), 1):
+            quoted = '"' in line and re.fullmatch(r'\s*"((?:[^"]|"")*)"\s*', line)
             yield number, [quoted[1].replace('""', '"') if quoted else line]
         return
     csv.field_size_limit(limits.MAX_LINE_BYTES)
     start = 1
     try:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != ' ')
+        reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=delimiter != ' ')
         for cells in reader:
             if reader.line_num > start and any('\n' in cell and delimiter in cell for cell in cells):
                 raise HclError(f'{path}, line {start}: a quotation mark opens and swallows later rows. Close it.')

@@ -11,7 +11,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from hcl_mm import HclError, Hierarchy
+from hcl_mm import HclError, HclWarning, Hierarchy
 from hcl_mm.formats.annotations.coco import read_coco
 from hcl_mm.formats.annotations.lists import read_index_list
 from hcl_mm.formats.annotations.tables import read_label_table
@@ -220,3 +220,41 @@ def test_damaged_text_gives_data_or_our_own_error(write, name, text, reader):
             assert name in str(error), damaged
             refused += 1
     assert 0 < refused < 300
+
+
+@pytest.mark.parametrize('name', ['château', 'ñandú', 'Å', 'Men’s', '5 €', 'maçã'])
+def test_short_western_files_are_not_taken_for_another_code_page(write, name):
+    with pytest.warns(HclWarning, match='Windows-1252'):
+        assert read_classes(write('a.txt', f'{name}\n'.encode('cp1252'))) == (name,)
+
+
+def test_another_code_page_is_pointed_out_and_can_be_named(write, cli):
+    path = write('a.txt', 'зверь/кошка\n'.encode('cp1251'))
+    with pytest.warns(HclWarning, match="with 'çâåðü'.*--encoding"):
+        Hierarchy.from_file(path)
+    assert Hierarchy.from_file(path, encoding='cp1251').labels == ('зверь', 'кошка')
+    assert "no text encoding 'klingon'" in cli('hierarchy', 'show', path, '--encoding', 'klingon', status=2)
+    assert 'not a text file in utf-8' in cli('hierarchy', 'show', path, '--encoding', 'utf-8', status=2)
+
+
+@pytest.mark.parametrize(
+    ('cells', 'values'),
+    [
+        (['1,250', '2.5'], [1250, 2.5]),
+        (['1,250', '2,5'], [1.25, 2.5]),
+        (['1.250', '2,5'], [1250, 2.5]),
+        (['1.250', '2'], [1.25, 2]),
+        (['1,250', '0,125'], [1.25, 0.125]),
+        (['1,250,000', '1,250'], [1_250_000, 1250]),
+        (['1.250,5', '1\u202f250,5', '\u22122,5'], [1250.5, 1250.5, -2.5]),
+        (['1,250', '2'], None),
+        (['1,250', '2.5', '2,5'], None),
+    ],
+)
+def test_a_comma_means_what_the_other_numbers_show(write, cells, values):
+    path = write('a.tsv', 'id\ta\n' + ''.join(f'{n}\t{cell}\n' for n, cell in enumerate(cells)))
+    if values is None:
+        with pytest.raises(HclError, match="line 2, column 'a': '1,250' could be 1.250 or 1250"):
+            read_scores(path)
+    else:
+        assert read_scores(path).values[:, 0].tolist() == values

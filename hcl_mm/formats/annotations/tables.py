@@ -106,7 +106,7 @@ def _matrix(table: Table, columns: list[int]) -> tuple[tuple[str, ...], np.ndarr
     cure = 'Write 0 or 1 under each class, or put the names in one column headed "labels".'
     if blank := [table.header[column] for column in columns if any(not row[column] for row in table.rows)]:
         warn(f'{table.path}: the empty cells under {listing(blank)} are read as 0.')
-        table = replace(table, rows=[[cell or '0' for cell in row] for row in table.rows])
+        table = replace(table, columns=[[cell or '0' for cell in column] for column in table.columns])
     marks = table.numbers(columns, cure)
     for row, position in np.argwhere((marks != 0) & (marks != 1))[:1]:
         column = columns[position]

@@ -35,12 +35,9 @@ def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str],
         columns = _positions(table.header, names, path)
     elif names:
         warn(f'{path}: no column is named like a training feature, such as {names[0]!r}, so they are taken in order.')
-    missing = np.array([[row[column] in ('', '?') for column in columns] for row in table.rows])
-    values = replace(table, rows=[['0' if cell in ('', '?') else cell for cell in row] for row in table.rows]).numbers(
-        columns
-    )
+    values = table.numbers(columns, missing=('', '?'))
     ids = [str(index) if id_column is None else row[id_column] for index, row in enumerate(table.rows)]
-    return ids, np.where(missing, np.nan, values).astype(np.float32)
+    return ids, values.astype(np.float32)
 
 
 def _is_number(cell: str) -> bool:

@@ -5,7 +5,8 @@ from collections import Counter
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, warn
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, check_node_count
+from hcl_mm.io import limits
 from hcl_mm.io.tables import Table, filled, header_key, read_table
 
 _PARENT = ('parent', 'parentid', 'parentname', 'parentnode', 'parentclass', 'parentlabel', 'hypernym', 'source', 'from')
@@ -19,7 +20,8 @@ _LEVEL = re.compile(
 
 def read_taxonomy_table(path: str | Path) -> Taxonomy:
     """Tell the layout from the header, or from the shape where there is none."""
-    table = _without_comments(read_table(path))
+    table = _without_comments(read_table(path, most_lines=limits.MAX_TAXONOMY_LINES))
+    check_node_count(len(set(table.columns[-1])) - (len(table.columns) > 1) * 20, table.path)
     header = table.find_row(_PARENT, least=2)
     if header is not None and (table.below(header).column(_CHILD) is not None or filled(table.rows[header]) == 2):
         named = table.below(header)
@@ -47,7 +49,7 @@ def read_taxonomy_table(path: str | Path) -> Taxonomy:
         pairs = [row[0].split() for row in table.rows]
         if not all(len(pair) == 2 and not re.search(r'[/>\\]', row[0]) for pair, row in zip(pairs, table.rows)):
             return _paths(table, 0)
-        table = Table(table.path, pairs, table.lines)
+        table = Table(table.path, list(map(list, zip(*pairs))), table.lines)
         if table.find_row(_PARENT, least=2) == 0:
             return _named_edges(table.below(0))
     return _unnamed(table)
@@ -59,12 +61,11 @@ def _is_id(cell: str) -> bool:
 
 def _without_comments(table: Table) -> Table:
     """Drop the ``#`` lines at the top; further down, a name may start with one."""
-    start = next((i for i, row in enumerate(table.rows) if not re.match(r'#(\s|$)', row[0])), None)
+    start = next((i for i, row in enumerate(table.columns[0]) if not re.match(r'#(\s|$)', row)), None)
     if start is None:
         raise HclError(f'{table.path}: holds only comments. Add the classes.')
-    rows = table.rows[start:]
-    width = max(max(i for i, cell in enumerate(row) if cell) for row in rows) + 1
-    return Table(table.path, [row[:width] for row in rows], table.lines[start:], delimiter=table.delimiter)
+    table = table.after(start)
+    return table.only(range(max(i for i, column in enumerate(table.columns) if any(column)) + 1))
 
 
 def _named_edges(table: Table) -> Taxonomy:
@@ -127,7 +128,7 @@ def _unnamed(table: Table) -> Taxonomy:
     mentions = Counter(cell for row in table.rows for cell in row if cell)
     while len(table.rows) > 1 and filled(table.rows[0]) == 1 and mentions[max(table.rows[0])] == 1:
         warn(f'{table.place(0)}: read as a title, since nothing else mentions it. If it is a class, add a header.')
-        table = Table(table.path, table.rows[1:], table.lines[1:])
+        table = table.after(1)
     rows = table.rows
     isolated = len(rows) > 2 and all(mentions[cell] == 1 for cell in rows[0] if cell)
     firsts = [row[0] for row in rows]

@@ -7,6 +7,12 @@ from hcl_mm.errors import HclError, quote
 from hcl_mm.io import limits
 
 
+def check_node_count(count: int, source: object) -> None:
+    """Refuse too many nodes. Readers call it with the least that a file can hold, before they build anything."""
+    if count > limits.MAX_NODES:
+        raise HclError(f'{source}: has over {limits.MAX_NODES:,} nodes, the limit. Prune the taxonomy.')
+
+
 @dataclass
 class Taxonomy:
     """Nodes in order of first mention.
@@ -23,8 +29,7 @@ class Taxonomy:
 
     def add_node(self, name: str) -> list[str]:
         """Mention a node, and get its list of parents."""
-        if len(self.parents) >= limits.MAX_NODES and name not in self.parents:
-            raise HclError(f'{self.source}: has over {limits.MAX_NODES:,} nodes, the limit. Prune the taxonomy.')
+        check_node_count(len(self.parents) + (name not in self.parents), self.source)
         return self.parents.setdefault(name, [])
 
     def add_path(self, parts: Sequence[str], place: str = '') -> str:

@@ -1,0 +1,48 @@
+"""Numbers as spreadsheets write them, with a decimal point or comma and with grouped thousands."""
+
+import re
+from collections.abc import Collection
+from math import nan
+
+_COMMA_GROUPS = re.compile(r'[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?')
+_POINT_GROUPS = re.compile(r'[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?')
+_EITHER = re.compile(r'[-+]?[1-9]\d{0,2}[.,]\d{3}')
+
+
+def is_ambiguous(cell: str) -> bool:
+    """Whether a cell, such as ``1,250``, does not show by itself what its mark means."""
+    return _EITHER.fullmatch(cell.replace('\u2212', '-')) is not None
+
+
+def parse_numbers(cells: Collection[str], usual_mark: str | None = None) -> dict[str, float]:
+    """Each cell's value; NaN if it is no number, or if the others do not settle whether ``1,250`` is 1.25.
+
+    Args:
+        cells: All the numbers of one file.
+        usual_mark: The decimal mark to assume where no cell shows one.
+    """
+    plain = {cell: re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", '', cell.replace('\u2212', '-')) for cell in cells}
+    shown = {_decimal_mark(text) for text in plain.values() if not is_ambiguous(text)} - {None}
+    agreed = None if len(shown) > 1 else next(iter(shown), usual_mark)
+
+    def value(text: str) -> float:
+        mark = _decimal_mark(text) if not is_ambiguous(text) else agreed or ('.' if '.' in text else None)
+        if mark:
+            text = text.replace(',' if mark == '.' else '.', '') if _is_grouped(text) else text
+            text = text.replace(mark, '.')
+        try:
+            return float({'true': '1', 'false': '0'}.get(text.casefold(), text))
+        except ValueError:
+            return nan
+
+    return {cell: value(text) for cell, text in plain.items()}
+
+
+def _is_grouped(text: str) -> bool:
+    return bool(_COMMA_GROUPS.fullmatch(text) or _POINT_GROUPS.fullmatch(text))
+
+
+def _decimal_mark(text: str) -> str | None:
+    if _is_grouped(text):
+        return '.' if _COMMA_GROUPS.fullmatch(text) else ','
+    return next((mark for mark in ',.' if mark in text), None)
