@@ -16,6 +16,6 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that ``import hcl_mm`` loads neither torch nor OpenMMLab."""
     if name == 'Hierarchy':
         return import_module('hcl_mm.hierarchy').Hierarchy
-    if name in ('formats', 'functional', 'difficulty', 'apis'):
+    if name in ('formats', 'functional', 'nn', 'difficulty', 'apis'):
         return import_module(f'hcl_mm.{name}')
     raise AttributeError(f'module hcl_mm has no attribute {name!r}')

@@ -1,4 +1,4 @@
-"""Workarounds for faults of the OpenMMLab stacks. Each is applied only where the fault is present."""
+"""Workarounds for faults of the OpenMMLab stacks. Each is called where it is needed, and none on import."""
 
 import importlib.metadata
 import importlib.util
@@ -30,7 +30,9 @@ def require_stack() -> None:
 def import_models() -> None:
     """Import MMPretrain's models, and name the cause where its multimodal ones clash with transformers 5."""
     try:
-        importlib.import_module('mmpretrain.models')
+        with warnings.catch_warnings():  # mmcv-lite warns of a compiled operator that no classifier uses
+            warnings.filterwarnings('ignore', 'Fail to import ``MultiScaleDeformableAttention``')
+            importlib.import_module('mmpretrain.models')
     except (ImportError, TypeError, AttributeError) as error:
         if _major_version('transformers') < 5:
             raise
@@ -38,15 +40,6 @@ def import_models() -> None:
             f"MMPretrain's multimodal models cannot be imported beside transformers 5 ({error}). "
             'Run: pip install "transformers<5". Or uninstall pycocotools, without which they are not loaded.'
         ) from error
-
-
-def apply() -> None:
-    """Apply the workarounds that change the stack itself."""
-    require_stack()
-    # mmcv-lite warns, at every start, of a compiled operator that no classifier uses.
-    warnings.filterwarnings('ignore', 'Fail to import ``MultiScaleDeformableAttention``')
-    allow_stock_checkpoints()
-    resolve_packages_without_pkg_resources()
 
 
 def allow_stock_checkpoints() -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from hcl_mm import compat
 from hcl_mm.io import weights
 
-compat.apply()
+compat.require_stack()
 
 from mmengine import registry as _root  # noqa: E402
 from mmengine.runner import CheckpointLoader  # noqa: E402

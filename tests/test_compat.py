@@ -16,6 +16,7 @@ from tests.runs import script
 
 def test_a_stock_checkpoint_loads_with_the_guard_on(tmp_path):
     torch.save({'message_hub': {'loss': HistoryBuffer([1.0, 3.0], [1, 1])}, 'best': np.float64(2)}, tmp_path / 'a.pth')
+    compat.allow_stock_checkpoints()
     assert read_checkpoint(tmp_path / 'a.pth')['message_hub']['loss'].mean() == 2
 
 
@@ -29,6 +30,7 @@ class Calls:
 
 @pytest.mark.parametrize('payload', [Calls(getattr, HistoryBuffer, '__init__'), Calls(os.getcwd)])
 def test_a_checkpoint_that_could_run_code_is_refused(tmp_path, payload):
+    compat.allow_stock_checkpoints()
     torch.save({'state_dict': payload}, tmp_path / 'a.pth')
     with pytest.raises(HclError, match='a.pth.*could run code'):
         read_checkpoint(tmp_path / 'a.pth')
@@ -66,7 +68,9 @@ def test_an_import_that_fails_names_its_cause(monkeypatch, call, message):
         call()
 
 
-def test_importing_and_help_load_neither_torch_nor_openmmlab():
+def test_importing_and_help_load_neither_torch_nor_openmmlab_and_the_registry_patches_nothing():
     code = 'import sys, hcl_mm.cli; hcl_mm.cli.build_parser().format_help()\n'
-    code += 'print({"torch", "mmengine"} & set(sys.modules))'
-    assert script(sys.executable, '-c', code).stdout == 'set()\n'
+    code += 'print({"torch", "mmengine"} & set(sys.modules))\n'
+    code += 'import torch; guard = torch.serialization.get_safe_globals; before = guard()\n'
+    code += 'import hcl_mm.registry; print([own for own in guard() if own not in before and "mmengine" in str(own)])'
+    assert script(sys.executable, '-c', code).stdout == 'set()\n[]\n'

@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pytest
@@ -34,7 +35,9 @@ def build_parts(cfg):
 @pytest.mark.parametrize('path', CONFIGS, ids=lambda path: path.stem)
 def test_every_shipped_config_builds_and_is_in_its_readme(path):
     build_parts(load_config(f'hcl_mm::{path.parent.name}/{path.name}'))
-    assert path.stem.rpartition('_')[2] in (path.parent / 'README.md').read_text()
+    listed = re.findall(r'`([\w{},*-]+?)(?:\.py)?`', (path.parent / 'README.md').read_text())
+    patterns = [name.replace('{', '(').replace('}', ')').replace(',', '|') for name in listed if '*' not in name]
+    assert any(re.fullmatch(pattern, path.stem) for pattern in patterns)
 
 
 @pytest.mark.parametrize('path', sorted((ROOT / 'configs').glob('*/*.yaml')), ids=lambda path: path.stem)

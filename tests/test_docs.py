@@ -63,7 +63,7 @@ def test_commands_parse_and_links_and_files_exist(page):
 def test_the_reference_has_every_command_and_public_name():
     text = (ROOT / 'docs/reference.md').read_text()
     names = [f'hcl-mm {name}' for name in build_parser()._subparsers._group_actions[0].choices]
-    for module in ('functional', 'formats', 'difficulty', 'datasets', 'models', 'evaluation', 'engine', 'apis'):
+    for module in ('functional', 'nn', 'formats', 'difficulty', 'datasets', 'models', 'evaluation', 'engine', 'apis'):
         names += importlib.import_module(f'hcl_mm.{module}').__all__
     names += [name for own in registry.__all__ for name in getattr(registry, own).module_dict]
     assert [name for name in names if f'`{name}`' not in text] == []
@@ -93,7 +93,15 @@ def test_the_readmes_lines_add_hcl(own_folder, write, cli):
 
 
 @pytest.mark.parametrize(
-    'module', ['hierarchy.hierarchy', 'functional.propagate', 'functional.curriculum', 'functional.metrics']
+    'module',
+    [
+        'hierarchy.hierarchy',
+        'functional.propagate',
+        'functional.curriculum',
+        'functional.metrics',
+        'nn.hcl',
+        'nn.elementwise',
+    ],
 )
 def test_docstring_examples(module):
     result = doctest.testmod(importlib.import_module(f'hcl_mm.{module}'))

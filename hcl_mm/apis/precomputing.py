@@ -12,7 +12,7 @@ from hcl_mm.datasets.extractor import feature_cache
 from hcl_mm.datasets.video import LoadFrames
 from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.engine import DifficultyHook
-from hcl_mm.engine.binding import resolve
+from hcl_mm.engine.binding import bind_to
 from hcl_mm.engine.checkpoint import innermost
 from hcl_mm.engine.config import LOADERS, as_list, fill_auto, is_type
 from hcl_mm.errors import HclError
@@ -73,7 +73,7 @@ def measure_config(cfg: Config, options: Mapping[str, Any]) -> DifficultyWeights
     if not cfg.get('train_dataloader') or not cfg.get('model'):
         raise HclError(f'{cfg.filename}: needs a model and a train_dataloader. Give a whole training config.')
     fill_auto(cfg, 'train_dataloader')
-    binding = resolve(build_module(cfg.model), build_dataset(cfg.train_dataloader.dataset), [])
+    binding = bind_to(build_module(cfg.model), build_dataset(cfg.train_dataloader.dataset), [])
     if binding is None:
         raise HclError(f'{cfg.filename}: its training data has no class names. Give the data set classes=[...].')
     return hook.measure(binding)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hcl_mm import __version__
-from hcl_mm.cli import comparing, measuring, predicting, running, starting, taxonomies
+from hcl_mm.cli import comparing, measuring, predicting, running, scoring, starting, taxonomies
 from hcl_mm.errors import HclError, HclWarning, is_full_disk
 from hcl_mm.io.text import text_encoding
 
@@ -21,7 +21,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument('--version', action='version', version=f'hcl-mm {__version__}')
     commands = parser.add_subparsers(dest='command', required=True, metavar='COMMAND')
-    for module in (starting, running, predicting, taxonomies, measuring, comparing):
+    for module in (starting, running, predicting, taxonomies, measuring, scoring, comparing):
         module.add_commands(commands)
     return parser
 

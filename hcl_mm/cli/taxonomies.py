@@ -69,7 +69,7 @@ def from_wordnet(args: argparse.Namespace) -> None:
     if args.classes == 'imagenet' and not source.is_file():
         names = builder.imagenet_ids()
     elif args.classes == 'cifar100' and not source.is_file():
-        compat.apply()
+        compat.require_stack()
         from mmpretrain.datasets import CIFAR100
 
         names = tuple(CIFAR100.METAINFO['classes'])

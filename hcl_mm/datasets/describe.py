@@ -34,12 +34,11 @@ def classes_of(dataset: Any) -> tuple[str, ...] | None:
     return None if classes is None else tuple(map(str, classes))
 
 
-def hierarchy_of(dataset: Any) -> Hierarchy | None:
-    """The hierarchy, if the data set has one."""
-    if data := own_data(dataset):
-        return data.hierarchy
-    record = getattr(dataset, 'metainfo', {}).get('hierarchy')
-    return Hierarchy.from_dict(record, "the data set's hierarchy") if record else None
+def about(dataset: Any) -> dict[str, Any]:
+    """The ``classes`` and the ``hierarchy`` of a data set, each None if it has none."""
+    data, record = own_data(dataset), getattr(dataset, 'metainfo', {}).get('hierarchy')
+    hierarchy = data.hierarchy if data else record and Hierarchy.from_dict(record, "the data set's hierarchy")
+    return {'classes': classes_of(dataset), 'hierarchy': hierarchy}
 
 
 def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> Labelled:
@@ -59,7 +58,12 @@ def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> Labelled:
     has_files = all(files)
     ids = list(map(str, files if has_files else range(len(rows))))
     return Labelled(
-        name, ids, classes, index_rows(rows, len(classes)), hierarchy_of(dataset), files=ids if has_files else None
+        name,
+        ids,
+        classes,
+        index_rows(rows, len(classes)),
+        about(dataset)['hierarchy'],
+        files=ids if has_files else None,
     )
 
 

@@ -7,6 +7,7 @@ from mmengine.config import Config
 from mmpretrain.registry import MODELS
 from torch import Tensor, nn
 
+from hcl_mm import compat
 from hcl_mm.difficulty import FeatureCache
 from hcl_mm.errors import HclError
 from hcl_mm.io.paths import config_path
@@ -15,6 +16,7 @@ from hcl_mm.io.weights import check_fit, read_weights
 
 def feature_cache(**settings: Any) -> FeatureCache:
     """The cache of a timm model, or of an MMPretrain config where ``model`` ends in ``.py``."""
+    compat.allow_stock_checkpoints()
     return (_ConfigCache if str(settings.get('model')).endswith('.py') else FeatureCache)(**settings)
 
 
@@ -22,6 +24,7 @@ class _ConfigCache(FeatureCache):
     def __init__(self, model: str, weights: str | None = None, **settings: Any) -> None:
         if weights is None:
             raise HclError(f'{model}: an MMPretrain config needs its checkpoint. Give it as weights (--weights FILE).')
+        compat.resolve_packages_without_pkg_resources()
         cfg = Config.fromfile(str(config_path(model)))
         self.config = {'type': 'ImageClassifier', 'backbone': cfg.model.backbone, 'neck': cfg.model.get('neck')}
         preprocessor = cfg.model.get('data_preprocessor') or cfg.get('data_preprocessor') or {}

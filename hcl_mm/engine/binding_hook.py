@@ -3,27 +3,23 @@
 from dataclasses import replace
 from typing import Any
 
-import torch
-from mmengine import dist
-from mmengine.hooks import Hook, LoggerHook
-from mmengine.runner import BaseLoop, IterBasedTrainLoop
-from torch import Tensor
+from mmengine.hooks import Hook
+from mmengine.runner import BaseLoop
 
+from hcl_mm import compat
 from hcl_mm.datasets.describe import classes_of, own_data
 from hcl_mm.datasets.features import FeatureDataset
 from hcl_mm.difficulty import DifficultyWeights
-from hcl_mm.engine import checkpoint as stored_data
-from hcl_mm.engine import seeding
-from hcl_mm.engine.binding import for_dataset, model_of, resolve
+from hcl_mm.engine.binding import bind_to, for_dataset, model_of
 from hcl_mm.engine.checkpoint import StoredModel
-from hcl_mm.engine.difficulty_hook import DifficultyHook
+from hcl_mm.engine.guard_hook import GuardHook
+from hcl_mm.engine.record_hook import RecordHook
+from hcl_mm.engine.seeding import SeedingHook
 from hcl_mm.errors import HclError
 from hcl_mm.evaluation.base import BatchMetric
-from hcl_mm.models import Binding, DifficultyWeightedLoss, HierarchicalClsHead, HierarchicalCurriculumLoss
-from hcl_mm.models.binding import check_same_classes, find_head
+from hcl_mm.models import Binding, DifficultyWeightedLoss
+from hcl_mm.models.binding import bind_all, check_same_classes, find_head
 from hcl_mm.models.features import FeaturePreprocessor
-from hcl_mm.models.hcl import HOOK_LINE
-from hcl_mm.models.loss import BAD_TARGETS, Loss, bind_inner
 from hcl_mm.registry import HOOKS
 
 _BY_POSITION = ('Accuracy', 'SingleLabelMetric', 'MultiLabelMetric', 'AveragePrecision', 'ConfusionMatrix')
@@ -31,49 +27,58 @@ _BY_POSITION = ('Accuracy', 'SingleLabelMetric', 'MultiLabelMetric', 'AveragePre
 
 @HOOKS.register_module()
 class BindingHook(Hook):
-    """Ties a run together. ``hcl-mm train`` and ``test`` add it, and ``CurriculumHook`` includes it.
+    """Gives the class names and the hierarchy to the head, the losses and the metrics.
 
-    It gives the class names and the hierarchy to the head, the losses and the metrics; stores them in checkpoints, and
-    refuses one made for other classes; reseeds each epoch, so that a resumed run equals an unbroken one; and stops a
-    run whose loss is not finite or whose targets are out of range.
+    It refuses a checkpoint that was made for other classes. ``hcl-mm train`` and ``test`` add it, and so does
+    ``CurriculumHook``.
+
+    It brings the hooks that seed each epoch, stop a run that has gone wrong, and fill the checkpoint. Any other hook
+    may add to the binding before training, with a method ``complete(runner, binding)``.
+
+    Attributes:
+        binding: The run's, once it has started.
+        stored: What the loaded checkpoint says of itself.
     """
 
-    priority = 'HIGH'  # before EMA copies the model, and before the logger and the checkpoint hook
+    priority = 1  # before any hook that asks for the binding, and before EMA copies the model
 
     def __init__(self) -> None:
         self.binding: Binding | None = None
         self.stored: StoredModel | None = None
-        self._active = True
         self._is_training = False
         self._stock_classes: tuple[str, ...] | None = None
-        self._faults = torch.zeros(2)  # the sum of the losses, and the count of batches with bad targets
-        self._interval = 50
+
+    @classmethod
+    def of(cls, runner: Any) -> 'BindingHook':
+        """The runner's own, which is added and started if it has none."""
+        hook = next((hook for hook in runner.hooks if isinstance(hook, BindingHook)), None)
+        if hook is None:
+            _add_hook(runner, hook := cls())
+            hook.before_run(runner)
+        return hook
 
     def before_run(self, runner: Any) -> None:
         """Bind for training, before the weights are initialised."""
-        hooks = [hook for hook in runner.hooks if isinstance(hook, BindingHook)]
-        self._active = self is max(hooks, key=lambda hook: type(hook) is not BindingHook)
+        compat.allow_stock_checkpoints()
+        for hook in (SeedingHook(), GuardHook(), RecordHook(self)):
+            _add_hook(runner, hook)
         self._is_training = isinstance(runner._train_loop, BaseLoop) and runner.iter < runner.max_iters
-        if not (self._active and self._is_training):
+        if not self._is_training:
             return
         model, dataset = model_of(runner), runner.train_dataloader.dataset
         evaluates = isinstance(runner._val_loop, BaseLoop)
-        self.binding = resolve(model, dataset, _metrics(runner.val_loop) if evaluates else [])
-        if self.binding is not None and evaluates:
-            self._bind_metrics(runner.val_loop)  # so that a mistake shows now, and not after an epoch
-        head, data = find_head(model), own_data(dataset)
-        if isinstance(head, HierarchicalClsHead) and self.binding is not None:
-            head.bind(self.binding)
-        if isinstance(model.data_preprocessor, FeaturePreprocessor) and data is not None:
+        self.binding = bind_to(model, dataset, _metrics(runner.val_loop) if evaluates else [])
+        if self.binding is not None:
+            if evaluates:
+                self._bind_metrics(runner.val_loop)  # so that a mistake shows now, and not after an epoch
+            getattr(find_head(model), 'bind', id)(self.binding)
+        if isinstance(model.data_preprocessor, FeaturePreprocessor) and (data := own_data(dataset)) is not None:
             model.data_preprocessor.fit(data.features)
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict) -> None:
         """Read what the checkpoint was trained on."""
-        if not self._active:
-            return
         source = str(runner._load_from or 'The checkpoint')
         self.stored = StoredModel.of(checkpoint, source)
-        stored_data.restore_objects(checkpoint)
         names = (checkpoint.get('meta', {}).get('dataset_meta') or {}).get('classes')
         self._stock_classes = None if names is None else tuple(map(str, names))
         if not self._is_training:
@@ -87,103 +92,31 @@ class BindingHook(Hook):
 
     def before_train(self, runner: Any) -> None:
         """Bind the losses, now that any checkpoint has been read."""
-        if not self._active:
+        if self.binding is None:
             return
-        model = model_of(runner)
-        self._faults = torch.zeros(2, device=next(model.parameters()).device)
-        self._interval = next((hook.interval for hook in runner.hooks if isinstance(hook, LoggerHook)), self._interval)
-        head = find_head(model)
-        if self.binding is not None:
-            self.binding = replace(self.binding, difficulty=self._difficulty(runner, self.binding))
-            inner = head.loss_binding(self.binding) if isinstance(head, HierarchicalClsHead) else self.binding
-            bind_inner(head.loss_module, inner)
-        for module in model.modules():
-            if isinstance(module, Loss):
-                module.bad_targets = self._faults[1]
-            if isinstance(module, HierarchicalCurriculumLoss) and module.curriculum and type(self) is BindingHook:
-                raise HclError(f'HierarchicalCurriculumLoss needs its hook. Add {HOOK_LINE} to the config.')
-
-    def before_train_epoch(self, runner: Any) -> None:
-        """Reseed the process and the workers."""
-        if not self._active or isinstance(runner.train_loop, IterBasedTrainLoop):
-            return
-        sampler = getattr(runner.train_dataloader, 'sampler', None)
-        if runner._resume and hasattr(sampler, 'seed') and not runner._randomness_cfg.get('diff_rank_seed'):
-            sampler.seed = runner.seed  # type: ignore[union-attr]  # it was built before the checkpoint's was read
-        seeding.reseed(runner.seed, runner.epoch, runner.rank)
-        seeding.reseed_workers(runner.train_dataloader, runner.seed, runner.epoch, runner.rank)
-
-    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
-        """A loop by iterations may be resumed at any of them, so reseed each."""
-        if self._active and isinstance(runner.train_loop, IterBasedTrainLoop):
-            seeding.reseed(runner.seed, runner.iter, runner.rank)
-
-    def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
-        """Note the loss on the device. Only an iteration that is logged reads it."""
-        if not self._active:
-            return
-        if outputs and isinstance(outputs.get('loss'), Tensor):
-            self._faults[0] += outputs['loss'].detach()
-        logs = (
-            (batch_idx + 1) % self._interval == 0
-            or batch_idx + 1 == len(runner.train_dataloader)
-            or runner.iter + 1 == runner.max_iters
-        )
-        self.step(runner, logs)
-        if logs:
-            self._check_faults(runner)
-
-    def step(self, runner: Any, logs: bool) -> None:
-        """The iteration's one collective call, if it needs one."""
-        if logs:
-            self.share(None)
-
-    def share(self, statistics: Tensor | None) -> Tensor | None:
-        """Sum the fault flags, and ``statistics`` with them, over the ranks."""
-        if dist.get_world_size() == 1:
-            return statistics
-        flags = torch.stack([self._faults[0] * 0, self._faults[1].clamp_max(1)])  # 0 unless the loss was not finite
-        payload = flags if statistics is None else torch.cat([statistics, flags.to(statistics.dtype)])
-        dist.all_reduce(payload)
-        self._faults.copy_(payload[-2:])
-        return None if statistics is None else payload[:-2]
+        self.binding = replace(self.binding, difficulty=self._difficulty(runner, self.binding))
+        for hook in runner.hooks:
+            self.binding = hook.complete(runner, self.binding) if hasattr(hook, 'complete') else self.binding
+        bind_all(model_of(runner), self.binding)
 
     def before_val(self, runner: Any) -> None:
-        """Bind the metrics. All ranks take the first's batch-norm statistics, which are what a checkpoint holds."""
-        for buffer in model_of(runner).buffers() if self._active and runner.distributed else ():
-            dist.broadcast(buffer)
+        """Bind the metrics."""
         self._before_evaluation(runner, runner.val_loop)
 
     def before_test(self, runner: Any) -> None:
         """Bind the metrics."""
         self._before_evaluation(runner, runner.test_loop)
 
-    def before_save_checkpoint(self, runner: Any, checkpoint: dict) -> None:
-        """Store what predicting needs, unless the run has gone wrong."""
-        if not self._active:
-            return
-        self._check_faults(runner)
-        stored_data.strip_objects(checkpoint)
-        if self.binding is not None:
-            head = find_head(model_of(runner))
-            checkpoint['meta']['hcl_mm'] = stored_data.record_of(self.binding, head, runner.cfg, self.state())
-
-    def state(self) -> dict[str, Any] | None:
-        """The curriculum's state, if there is one."""
-        return None
-
     def _before_evaluation(self, runner: Any, loop: Any) -> None:
-        if not self._active:
-            return
         model, dataset = model_of(runner), loop.dataloader.dataset
         if self.binding is None:
-            self.binding = resolve(model, dataset, _metrics(loop), self.stored)
+            self.binding = bind_to(model, dataset, _metrics(loop), self.stored)
             if self.binding is None:
                 return
             source = str(runner._load_from or 'The checkpoint')
             self._check_classes(source, self.binding, 'Test it on data with the classes that it was trained on.')
-            if isinstance(head := find_head(model), HierarchicalClsHead):
-                head.restore(self.binding.space.hierarchy, self.stored.head if self.stored else {})
+            trained_head = self.stored.head if self.stored else {}
+            getattr(find_head(model), 'bind', id)(replace(self.binding, trained_head=trained_head))
         data = own_data(dataset)
         if isinstance(model.data_preprocessor, FeaturePreprocessor) and data is not None:
             model.data_preprocessor.check(data.features, data.source)
@@ -225,7 +158,7 @@ class BindingHook(Hook):
         """A resumed run's own, or those that the hook measures, or those in the file that a loss names."""
         if runner.iter and self.stored and self.stored.difficulty:
             return self.stored.difficulty
-        hook = next((hook for hook in runner.hooks if isinstance(hook, DifficultyHook)), None)
+        hook = next((hook for hook in runner.hooks if hasattr(hook, 'measure_once')), None)
         files = {
             str(m.weights) for m in model_of(runner).modules() if isinstance(m, DifficultyWeightedLoss) and m.weights
         }
@@ -237,16 +170,11 @@ class BindingHook(Hook):
             return hook.measure_once(runner, binding)
         return DifficultyWeights.from_file(files.pop()) if files else None
 
-    def _check_faults(self, runner: Any) -> None:
-        loss, bad_targets = self._faults.tolist()
-        if bad_targets:
-            raise HclError(f'By iteration {runner.iter + 1}: {BAD_TARGETS}')
-        if loss - loss != 0:
-            raise HclError(
-                f'The loss became NaN or infinite by iteration {runner.iter + 1}; no checkpoint holds that state. '
-                'Lower the learning rate, and check the input for NaN.'
-            )
-        self._faults[0] = 0
+
+def _add_hook(runner: Any, hook: Hook) -> None:
+    if not any(type(own) is type(hook) for own in runner.hooks):
+        runner._hooks = list(runner.hooks)  # the runner is going through its list
+        runner.register_hook(hook)
 
 
 def _metrics(loop: Any) -> list[BatchMetric]:

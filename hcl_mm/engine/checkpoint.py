@@ -14,7 +14,7 @@ from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.errors import HclError
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.stored import check_stamp, stamp
-from hcl_mm.models import Binding, HierarchicalClsHead
+from hcl_mm.models import Binding
 
 _TRAINING_KEYS = ('loss', 'init_cfg', 'pretrained', 'train_cfg', 'batch_augments', 'hierarchy')
 _HISTORY_KEPT = 1000  # of each logged value: more than any smoothing window needs
@@ -69,7 +69,7 @@ class StoredModel:
         )
 
 
-def record_of(binding: Binding, head: Any, cfg: Any, curriculum: dict[str, Any] | None) -> dict[str, Any]:
+def record_of(binding: Binding, head: Any, cfg: Any) -> dict[str, Any]:
     """The entry for a checkpoint that is being saved."""
     return stamp('checkpoint') | {
         'release': __version__,
@@ -78,7 +78,7 @@ def record_of(binding: Binding, head: Any, cfg: Any, curriculum: dict[str, Any] 
         'activation': binding.activation,
         'hierarchy': binding.space.hierarchy.to_dict() if binding.hierarchy else None,
         'difficulty': binding.difficulty.to_dict() if binding.difficulty else None,
-        'curriculum': curriculum,
+        'curriculum': None,
         'inference': _inference(binding, head, cfg),
     }
 
@@ -92,7 +92,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, type):
-        return f'hcl_mm.{value.__name__}' if value.__module__.startswith('hcl_mm') else value.__name__
+        return f'hcl_mm.{value.__name__}' if value.__module__.startswith('hcl_mm.') else value.__name__
     if isinstance(value, Hierarchy | Path):
         return str(value) if isinstance(value, Path) else value.to_dict()
     if value is None or isinstance(value, str | int | float):
@@ -135,9 +135,11 @@ def _inference(binding: Binding, head: Any, cfg: Any) -> dict[str, Any] | None:
         return None
     loader = cfg.get('test_dataloader') or cfg.get('val_dataloader') or {}
     dataset = innermost(loader.get('dataset', {})) if isinstance(loader, Mapping) else {}
-    model = _for_inference(cfg['model'], head)
+    model = _for_inference(cfg['model'])
+    if hasattr(head, 'inference_options') and (own := model.get('classifier', model).get('head')):
+        own |= head.inference_options()
     if cfg.get('data_preprocessor') and 'data_preprocessor' not in model:
-        model['data_preprocessor'] = _for_inference(cfg['data_preprocessor'], head)
+        model['data_preprocessor'] = _for_inference(cfg['data_preprocessor'])
     data = own_data(binding.dataset)
     extractor = getattr(binding.dataset, 'extractor', None)
     try:
@@ -153,11 +155,8 @@ def _inference(binding: Binding, head: Any, cfg: Any) -> dict[str, Any] | None:
         return None
 
 
-def _for_inference(config: Any, head: Any) -> Any:
+def _for_inference(config: Any) -> Any:
     """A model's config without what only training needs, and so without any file."""
     if not isinstance(config, Mapping):
         return config
-    kept = {key: _for_inference(value, head) for key, value in config.items() if key not in _TRAINING_KEYS}
-    if isinstance(head, HierarchicalClsHead) and 'HierarchicalClsHead' in str(config.get('type')):
-        kept |= {'scoring': head.scoring, 'coherent': head.coherent}
-    return kept
+    return {key: _for_inference(value) for key, value in config.items() if key not in _TRAINING_KEYS}

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmpretrain.registry import MODELS
 
-import hcl_mm.registry  # noqa: F401  (applies the workarounds that reading a config needs)
-from hcl_mm.datasets.describe import build_dataset, classes_of, hierarchy_of, own_data
+import hcl_mm.registry  # noqa: F401  (registers the scope, and the schemes of pretrained weights)
+from hcl_mm import compat
+from hcl_mm.datasets.describe import about, build_dataset, own_data
 from hcl_mm.errors import HclError, is_full_disk
-from hcl_mm.hierarchy import as_hierarchy
 from hcl_mm.io.paths import config_path
+from hcl_mm.models.binding import resolve
 
 LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
 
@@ -22,6 +24,7 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
         cfg = copy.deepcopy(config)
     else:
         path = config_path(config)
+        compat.resolve_packages_without_pkg_resources()
         try:
             cfg = Config.fromfile(str(path))
         except (SyntaxError, NameError, OSError, KeyError, TypeError, ImportError) as error:
@@ -62,9 +65,9 @@ def fill_auto(cfg: Config, loader: str) -> None:
     if 'auto' in (backbone.get('in_channels'), head.get('num_classes')):
         dataset = build_dataset(cfg[loader].dataset)
         if head.get('num_classes') == 'auto':
-            named = head.get('hierarchy') or (head.get('loss') or {}).get('hierarchy')
-            hierarchy = as_hierarchy(named) if named else hierarchy_of(dataset)
-            head['num_classes'] = len((is_type(head, 'HierarchicalClsHead') and hierarchy) or classes_of(dataset) or ())
+            per_node = getattr(MODELS.get(head['type']), 'per_node', False)
+            binding = resolve([head, head.get('loss')], about(dataset), 'sigmoid', per_node=per_node)
+            head['num_classes'] = len(binding.classes) if binding else 0
         if backbone.get('in_channels') == 'auto' and (data := own_data(dataset)) is not None:
             backbone['in_channels'] = data.features.shape[1]
     if head.get('in_channels') == 'auto' and is_type(backbone, 'MLP'):

@@ -1,25 +1,28 @@
 """The hook that selects HCL's classes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+from mmengine.hooks import Hook
 from torch import Tensor
 
 from hcl_mm.engine.binding import model_of
 from hcl_mm.engine.binding_hook import BindingHook
-from hcl_mm.engine.calibration import forward_samples
+from hcl_mm.engine.first_pass import forward_samples
+from hcl_mm.engine.guard_hook import is_logged
 from hcl_mm.errors import HclError, listing
-from hcl_mm.functional.curriculum import HANDOVER, RELEASE, START_BLEND, Curriculum, check_schedule
-from hcl_mm.models import HierarchicalCurriculumLoss
+from hcl_mm.functional.curriculum import HANDOVER, RELEASE, START_BLEND, check_schedule
+from hcl_mm.models import Binding, HierarchicalCurriculumLoss
 from hcl_mm.registry import HOOKS
 
 _SNAPSHOTS = 100
 
 
 @HOOKS.register_module()
-class CurriculumHook(BindingHook):
-    """Reselects the classes of ``HierarchicalCurriculumLoss`` after every optimiser step, the same on all ranks.
+class CurriculumHook(Hook):
+    """Gives ``HierarchicalCurriculumLoss`` its schedule, and steps it after every optimiser step.
 
     Args:
         share: Set the threshold so that this share of the classes is selected at the start; 0.4 by default.
@@ -35,6 +38,8 @@ class CurriculumHook(BindingHook):
         history: ``(iteration, selected, blend)`` at up to 100 evenly spaced iterations.
     """
 
+    priority = 'ABOVE_NORMAL'  # after the binding and the record, and before the logger
+
     def __init__(
         self,
         share: float | None = None,
@@ -45,7 +50,6 @@ class CurriculumHook(BindingHook):
         calibration_samples: int = 2048,
         start_blend: float = START_BLEND,
     ) -> None:
-        super().__init__()
         self.schedule: dict[str, Any] = dict(
             share=share, threshold=threshold, release=release, handover=handover, start_blend=start_blend
         )
@@ -56,60 +60,66 @@ class CurriculumHook(BindingHook):
             raise HclError("order must be 'loss', or 'difficulty' with a release and no threshold.")
         self.order, self.calibration_samples = order, calibration_samples
         self.history: list[tuple[int, Tensor, float]] = []
-        self.curriculum: Curriculum
-        self.loss: HierarchicalCurriculumLoss
+
+    def before_run(self, runner: Any) -> None:
+        self._binder = BindingHook.of(runner)
+
+    def complete(self, runner: Any, binding: Binding) -> Binding:
+        """Add the schedule to the binding."""
+        options = self.schedule | {'samples': len(runner.train_dataloader.dataset)}
+        if self.order == 'difficulty':
+            if binding.difficulty is None:
+                raise HclError(
+                    "order='difficulty' needs scores. Add dict(type='hcl_mm.DifficultyHook') to custom_hooks."
+                )
+            options['hardness'] = -torch.from_numpy(binding.difficulty.values('score', binding.space.node_names))
+        return replace(binding, curriculum=options)
 
     def before_train(self, runner: Any) -> None:
-        """Take up a resumed run's state, or else calibrate."""
+        """Take up a resumed run's state, or else select from a first pass."""
         losses = [m for m in model_of(runner).modules() if isinstance(m, HierarchicalCurriculumLoss) and m.curriculum]
-        if len(losses) != 1 or not self._active:
+        if len(losses) != 1 or sum(isinstance(hook, CurriculumHook) for hook in runner.hooks) > 1:
             raise HclError(
                 "CurriculumHook needs one loss to steer. Set model.head.loss = dict(type='hcl_mm."
                 "HierarchicalCurriculumLoss') with curriculum=True, or remove the hook."
             )
-        super().before_train(runner)
-        if self.binding is None:
-            raise HclError('The data set has no class names. Give classes= to it, or to the loss.')
-        self.loss, device = losses[0], self._faults.device
-        hierarchy = self.binding.space.hierarchy
-        self.curriculum = Curriculum(hierarchy, **self.schedule, closed=self.loss.constraint, hardness=self._hardness())
-        self.loss.statistics = torch.zeros(len(hierarchy) + 2, dtype=torch.float64, device=device)
-        self.loss.counts_errors, self.loss.hands_over = self.curriculum.is_eq9, self.curriculum.handover is not None
-        self._samples, self.history = len(runner.train_dataloader.dataset), []
-        if runner.iter and self.stored and self.stored.curriculum:
-            self._load_state(self.stored.curriculum, device)
+        self.loss, self.binding, self.history = losses[0].core, self._binder.binding, []
+        self.curriculum, stored = self.loss.curriculum, self._binder.stored
+        if runner.iter and stored and (state := stored.curriculum):
+            self.loss.set_extra_state(state | {'progress': runner.iter / runner.max_iters})
+            self.history = [(at, unpack(bits, len(self.loss.selected)), blend) for at, bits, blend in state['history']]
         else:
-            self.loss.select(torch.ones(len(hierarchy), dtype=torch.bool, device=device))
             forward_samples(runner, self.calibration_samples)
-            self._faults[0] += self.loss.statistics.sum()
-            self._reselect(runner.iter / runner.max_iters)
-            self._check_faults(runner)
-        self._apply(runner.iter, runner.max_iters)
+            self.loss.step(runner.iter / runner.max_iters)
+        self._note(runner.iter, runner.max_iters)
 
-    def step(self, runner: Any, logs: bool) -> None:
-        """Select for the next iteration, from the losses since the last optimiser step."""
-        if logs:
-            self._log(runner)
-        updates = getattr(runner.optim_wrapper, 'should_update', lambda: True)()
-        if updates and self.loss.statistics is not None:
-            self._reselect((runner.iter + 1) / runner.max_iters)
-        else:
-            super().step(runner, logs)
-        if updates:
-            self._apply(runner.iter + 1, runner.max_iters)
+    def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        """Log the selection, and make the next from the losses since the last optimiser step."""
+        if is_logged(runner, batch_idx):
+            selected, depths = self.loss.selected.cpu().numpy(), self.curriculum.hierarchy.depths
+            by_depth = {f'depth{d}': share for d, share in enumerate(shares_by_depth(selected, depths), 1)}
+            for name, value in {'selected': selected.mean(), **by_depth, 'blend': self.loss.blend}.items():
+                runner.message_hub.update_scalar(f'train/curriculum/{name}', float(value))
+        if getattr(runner.optim_wrapper, 'should_update', lambda: True)():
+            self.loss.step(min(1, (runner.iter + 1) / runner.max_iters))
+            self._note(runner.iter + 1, runner.max_iters)
 
     def after_train(self, runner: Any) -> None:
         """Name the classes that were hardly trained."""
         if self.binding is None or not self.history:
             return
         names = self.binding.space.node_names
-        shares = torch.stack([selected for _, selected, _ in self.history]).float().mean(0)
+        shares = torch.stack([selected.cpu() for _, selected, _ in self.history]).float().mean(0)
         starved = [name for name, share in zip(names, shares.tolist()) if share < 0.1]
         if starved and not self.curriculum.blend(1 - 1 / runner.max_iters):
             runner.logger.warning(
                 f'{len(starved)} of {len(names)} classes were never selected, or for under a tenth of the run: '
                 f'{listing(starved, 30)}. Set release on CurriculumHook to bring all classes in early.'
             )
+
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict) -> None:
+        if 'hcl_mm' in checkpoint['meta']:
+            checkpoint['meta']['hcl_mm']['curriculum'] = self.state()
 
     def state(self) -> dict[str, Any] | None:
         """The threshold, the selection and its history, with each mask of the history as hexadecimal bits."""
@@ -119,53 +129,14 @@ class CurriculumHook(BindingHook):
             'history': [[iteration, _pack(selected), blend] for iteration, selected, blend in self.history],
         }
 
-    def _load_state(self, state: dict[str, Any], device: torch.device) -> None:
-        self.curriculum.load_state_dict(state, device)
-        count = len(self.curriculum.hierarchy)
-        self.history = [
-            (iteration, unpack(bits, count).to(device), blend) for iteration, bits, blend in state['history']
-        ]
-
-    def _hardness(self) -> Tensor | None:
-        if self.order == 'loss':
-            return None
-        assert self.binding is not None
-        if self.binding.difficulty is None:
-            raise HclError("order='difficulty' needs scores. Add dict(type='hcl_mm.DifficultyHook') to custom_hooks.")
-        return -torch.from_numpy(self.binding.difficulty.values('score', self.binding.space.node_names))
-
-    def _reselect(self, progress: float) -> None:
-        local = self.loss.statistics
-        assert local is not None
-        total = self.share(local)
-        assert total is not None
-        scaled = total * (self._samples / total[-2])  # as if summed over the whole training set
-        self.curriculum.update(scaled[:-2], progress, scaled[-1])
-        local.zero_()
-
-    def _apply(self, iteration: int, iterations: int) -> None:
-        selected, progress = self.curriculum.selected, iteration / iterations
-        assert selected is not None
-        blend = self.curriculum.blend(progress)
-        if not self.loss.handed_over or blend < 1:
-            selected = torch.ones_like(selected) if blend == 1 else selected
-            self.loss.select(selected, blend)
-            self._selected, self._blend = selected, blend
-        if blend == 1 or progress >= (self.curriculum.release or 2):  # there is nothing left to select
-            self.loss.statistics = None
+    def _note(self, iteration: int, iterations: int) -> None:
         if iteration < iterations and (not self.history or iteration >= self.history[-1][0] + iterations / _SNAPSHOTS):
-            self.history.append((iteration, self._selected, blend))
+            self.history.append((iteration, self.loss.selected, self.loss.blend))
 
-    def _log(self, runner: Any) -> None:
-        selected, depths = self._selected.cpu().numpy(), self.curriculum.hierarchy.depths
-        by_depth = np.bincount(depths, selected)[1:] / np.bincount(depths)[1:]
-        values = {
-            'selected': selected.mean(),
-            **{f'depth{d}': v for d, v in enumerate(by_depth, 1)},
-            'blend': self._blend,
-        }
-        for name, value in values.items():
-            runner.message_hub.update_scalar(f'train/curriculum/{name}', float(value))
+
+def shares_by_depth(selected: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """The selected share of the nodes at each depth."""
+    return np.bincount(depths, selected)[1:] / np.bincount(depths)[1:]
 
 
 def _pack(mask: Tensor) -> str:

@@ -15,6 +15,7 @@ from hcl_mm.datasets.extractor import feature_cache
 from hcl_mm.difficulty import DifficultyWeights, FactorInputs, measure_difficulty
 from hcl_mm.difficulty.factors import PAPER_FACTORS
 from hcl_mm.difficulty.weights import check_factors
+from hcl_mm.engine.binding_hook import BindingHook
 from hcl_mm.errors import HclError
 from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.lexicon.norms import NORMS_LICENCE, default_norms_path, read_norms
@@ -54,9 +55,8 @@ class DifficultyHook(Hook):
         self.norms, self.extractor = norms, dict(extractor or {})
 
     def before_run(self, runner: Any) -> None:
-        """Stop if no hook will ask for the weights."""
-        if not any(hasattr(hook, 'binding') for hook in runner.hooks):
-            raise HclError("DifficultyHook needs dict(type='hcl_mm.BindingHook') beside it in custom_hooks.")
+        """Make sure of the hook that asks for the weights."""
+        BindingHook.of(runner)
 
     def measure_once(self, runner: Any, binding: Binding) -> DifficultyWeights:
         """Measure, unless another rank of this run has. A file lock has no time limit, where a collective call has."""

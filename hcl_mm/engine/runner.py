@@ -7,6 +7,7 @@ from typing import Any
 from mmengine.runner import Runner
 from mmengine.runner.checkpoint import _load_checkpoint_to_model
 
+from hcl_mm import compat
 from hcl_mm.engine.binding import model_of
 from hcl_mm.errors import HclError, listing
 from hcl_mm.io.atomic import atomic_path
@@ -26,6 +27,7 @@ class SafeRunner(Runner):
 
     def load_checkpoint(self, filename: str, map_location: Any = 'cpu', strict: bool = False, **options: Any) -> dict:
         """Load under torch's guard, and refuse to evaluate a model that the checkpoint does not fill."""
+        compat.allow_stock_checkpoints()
         if '://' in str(filename):
             return super().load_checkpoint(filename, map_location, strict, **options)
         checkpoint = read_checkpoint(filename, map_location)

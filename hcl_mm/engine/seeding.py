@@ -7,8 +7,31 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmengine.hooks import Hook
+from mmengine.runner import IterBasedTrainLoop
 
 from hcl_mm import compat
+
+
+class SeedingHook(Hook):
+    """Reseeds each epoch, or in a loop by iterations each of those, so that a resumed run equals an unbroken one."""
+
+    priority = 'HIGH'
+
+    def before_train_epoch(self, runner: Any) -> None:
+        """Reseed the process and the workers."""
+        if isinstance(runner.train_loop, IterBasedTrainLoop):
+            return
+        sampler = getattr(runner.train_dataloader, 'sampler', None)
+        if runner._resume and hasattr(sampler, 'seed') and not runner._randomness_cfg.get('diff_rank_seed'):
+            sampler.seed = runner.seed  # type: ignore[union-attr]  # it was built before the checkpoint's was read
+        reseed(runner.seed, runner.epoch, runner.rank)
+        reseed_workers(runner.train_dataloader, runner.seed, runner.epoch, runner.rank)
+
+    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
+        """A loop by iterations may be resumed at any of them, so reseed each."""
+        if isinstance(runner.train_loop, IterBasedTrainLoop):
+            reseed(runner.seed, runner.iter, runner.rank)
 
 
 def reseed(*keys: int) -> None:

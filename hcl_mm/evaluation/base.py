@@ -14,7 +14,7 @@ from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.classes import ClassesLike, as_classes
 from hcl_mm.functional import descendant_max
 from hcl_mm.hierarchy import HierarchyLike, LabelSpace, as_hierarchy
-from hcl_mm.models.binding import Binding, output_names
+from hcl_mm.models.binding import Binding, output_names, resolve
 
 
 class Batch(NamedTuple):
@@ -37,6 +37,7 @@ class BatchMetric(BaseMetric):
         classes: The node of each output, in order, where the data set's names are missing or do not match.
         activation: The head's, where no hook tells it.
         prefix: Replaces the start of the keys.
+        collect_device: As in MMEngine. The states are small or on the host, so it changes nothing.
     """
 
     def __init__(
@@ -45,8 +46,9 @@ class BatchMetric(BaseMetric):
         classes: ClassesLike | None = None,
         activation: str | None = None,
         prefix: str | None = None,
+        collect_device: str = 'cpu',
     ) -> None:
-        super().__init__(prefix=prefix)
+        super().__init__(collect_device, prefix)
         self.hierarchy, self.classes, self.activation = hierarchy, classes, activation
         self.binding: Binding | None = None
         self._label_nodes = torch.zeros(0, dtype=torch.long)
@@ -118,7 +120,7 @@ class BatchMetric(BaseMetric):
         states = dist.gather_object(state) if ranks > 1 else [state]
         results = [self.compute_metrics(states) if rank == 0 else None]
         dist.broadcast_object_list(results)
-        return {f'{self.prefix}/{name}': value for name, value in (results[0] or {}).items()}
+        return {f'{self.prefix}/{name}' if self.prefix else name: value for name, value in (results[0] or {}).items()}
 
     def _labels(self, samples: Sequence[dict]) -> Tensor:
         if 'gt_score' in samples[0]:
@@ -134,17 +136,9 @@ class BatchMetric(BaseMetric):
 
     def _own_binding(self, scores: Tensor) -> Binding:
         """With no hook: from the arguments, and from what MMEngine tells of the data set."""
-        about = self.dataset_meta or {}
-        source = self.hierarchy if self.hierarchy is not None else about.get('hierarchy')
-        hierarchy = None if source is None else as_hierarchy(source)
-        classes = output_names(
-            None if self.classes is None else as_classes(self.classes), about.get('classes'), hierarchy
-        )
-        if classes is None and hierarchy is not None and scores.shape[1] == len(hierarchy):
-            classes = hierarchy.names
-        if classes is None:
+        binding = resolve([self], self.dataset_meta or {}, self.activation or 'sigmoid', scores.shape[1])
+        if binding is None:
             raise HclError(f'{type(self).__name__} does not know the class names. Give classes= to it or the data set.')
-        binding = Binding(classes, self.activation or 'sigmoid', hierarchy)
         if self.activation is None and not binding.space.per_node:
             activation = 'softmax' if (scores.sum(1) - 1).abs().max() < 0.01 else 'sigmoid'
             warn(f'{type(self).__name__} takes the head for a {activation}, by its scores. Say so with activation=.')

@@ -1,12 +1,12 @@
 """Saving a test run's scores."""
 
-from typing import Any
-
 import numpy as np
 
 from hcl_mm.datasets.describe import own_data
 from hcl_mm.evaluation.base import Batch, BatchMetric
+from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.formats.scores import Scores, write_scores
+from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.registry import METRICS
 
 
@@ -25,8 +25,16 @@ class DumpScores(BatchMetric):
 
     default_prefix = 'dump'
 
-    def __init__(self, path: str | None = None, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(
+        self,
+        path: str | None = None,
+        hierarchy: HierarchyLike | None = None,
+        classes: ClassesLike | None = None,
+        activation: str | None = None,
+        prefix: str | None = None,
+        collect_device: str = 'cpu',
+    ) -> None:
+        super().__init__(hierarchy, classes, activation, prefix, collect_device)
         self.path = path
         self.scores: Scores | None = None
         self.truth: np.ndarray | None = None

@@ -1,13 +1,14 @@
 """The hierarchical metrics, for MMEngine."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
 from hcl_mm.errors import HclError
 from hcl_mm.evaluation.base import Batch, BatchMetric
+from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.functional.metrics import MetricOptions, MetricSums
+from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.models.binding import Binding
 from hcl_mm.registry import METRICS
 
@@ -24,23 +25,27 @@ class HierarchicalMetric(BatchMetric):
         decoders: Decoders to score as well, among ``best_leaf``, ``top_down``, ``conditional_risk`` and ``back_off``.
         confidence: For ``back_off``.
         coherent: First raise each score to its descendants' maximum.
-        **options: ``classes``, ``activation`` and ``prefix``.
+
+    The other arguments are those of :class:`BatchMetric`.
     """
 
     default_prefix = 'hier'
 
     def __init__(
         self,
-        hierarchy: Any = None,
+        hierarchy: HierarchyLike | None = None,
         topk: int | Sequence[int] = (3,),
         thr: float = 0.5,
         ignore: Sequence[str] = (),
         decoders: Sequence[str] = (),
         confidence: float = 0.5,
         coherent: bool = False,
-        **options: Any,
+        classes: ClassesLike | None = None,
+        activation: str | None = None,
+        prefix: str | None = None,
+        collect_device: str = 'cpu',
     ) -> None:
-        super().__init__(hierarchy, **options)
+        super().__init__(hierarchy, classes, activation, prefix, collect_device)
         self.options = MetricOptions((topk,) if isinstance(topk, int) else topk, thr, ignore, decoders, confidence)
         self.coherent = coherent
         self._sums: MetricSums | None = None

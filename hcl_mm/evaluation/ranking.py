@@ -9,7 +9,9 @@ from mmengine.logging import print_log
 
 from hcl_mm.errors import listing
 from hcl_mm.evaluation.base import Batch, BatchMetric
+from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.functional import descendant_max, node_scores, ranking_metrics
+from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.registry import METRICS
 
 Arrays = tuple[np.ndarray, np.ndarray]
@@ -24,7 +26,8 @@ class RankingMetric(BatchMetric):
             outputs are scored as they are.
         ignore: Classes that are not scored.
         classwise: Also report ``ranking/ap/NAME`` and ``ranking/auc/NAME``.
-        **options: ``hierarchy``, ``classes``, ``activation`` and ``prefix``.
+
+    The other arguments are those of :class:`BatchMetric`.
 
     Attributes:
         per_class: After an evaluation, on the main rank: each class's ``name``, ``positives``, ``ap`` and ``auc``.
@@ -33,9 +36,17 @@ class RankingMetric(BatchMetric):
     default_prefix = 'ranking'
 
     def __init__(
-        self, coherent: bool = False, ignore: Sequence[str] = (), classwise: bool = False, **options: Any
+        self,
+        coherent: bool = False,
+        ignore: Sequence[str] = (),
+        classwise: bool = False,
+        hierarchy: HierarchyLike | None = None,
+        classes: ClassesLike | None = None,
+        activation: str | None = None,
+        prefix: str | None = None,
+        collect_device: str = 'cpu',
     ) -> None:
-        super().__init__(**options)
+        super().__init__(hierarchy, classes, activation, prefix, collect_device)
         self.coherent, self.ignore, self.classwise = coherent, ignore, classwise
         self.per_class: list[dict[str, Any]] = []
 

@@ -95,9 +95,10 @@ class Curriculum:
     ) -> None:
         check_schedule(share, threshold, release, handover, start_blend)
         self.hierarchy, self.release, self.handover, self.start_blend = hierarchy, release, handover, start_blend
-        self.closed, self.hardness, self.is_eq9 = closed, hardness, threshold == 'eq9'
+        self.waits_for_ancestors, self.hardness, self.is_eq9 = closed, hardness, threshold == 'eq9'
         self.first_count = max(1, round((share or SHARE) * len(hierarchy)))
-        self.threshold: float | Tensor | None = None if threshold is None or self.is_eq9 else float(threshold)
+        self._given = None if threshold is None or self.is_eq9 else float(threshold)
+        self.threshold: float | Tensor | None = self._given
         self.selected: Tensor | None = None
 
     def update(self, class_losses: Tensor, progress: float, errors: float | Tensor = 0.0) -> Tensor:
@@ -118,13 +119,15 @@ class Curriculum:
             return self.selected
         if self.hardness is not None:
             class_losses = self.hardness = self.hardness.to(class_losses.device)
-        if self.closed:  # sums of l_h are in this order already, but for rounding
+        if self.waits_for_ancestors:  # sums of l_h are in this order already, but for rounding
             class_losses = ancestor_max(class_losses[None], self.hierarchy)[0]
         order, costs = _costs(class_losses / math.log(2) if self.is_eq9 else class_losses, self.hierarchy)
         if self.is_eq9:
             self.threshold = total + errors
         elif self.threshold is None:
             self.threshold = costs[self.first_count - 1] + 0.5  # the next cost is at least 1 higher
+        elif isinstance(self.threshold, Tensor):  # the first losses may not have been finite
+            self.threshold = self.threshold.where(self.threshold < math.inf, costs[self.first_count - 1] + 0.5)
         if self.hardness is None:
             chosen, floor = costs <= self.threshold, max(1, math.ceil(released * total))
         else:
@@ -147,16 +150,20 @@ class Curriculum:
         done = (progress - start) / (end - start) if progress > start else 0.0
         return self.start_blend + (1 - self.start_blend) * done
 
+    def to(self, device: torch.device) -> None:
+        """Move the state."""
+        vars(self).update({name: own.to(device) for name, own in vars(self).items() if isinstance(own, Tensor)})
+
     def state_dict(self) -> dict[str, Any]:
         """The threshold and the selection, as plain data."""
         return {
-            'threshold': None if self.threshold is None else float(self.threshold),
+            'threshold': float(self.threshold) if self.threshold is not None and self.threshold < math.inf else None,
             'selected': None if self.selected is None else self.selected.tolist(),
         }
 
     def load_state_dict(self, state: Mapping[str, Any], device: torch.device | str = 'cpu') -> None:
         """The reverse of :meth:`state_dict`. A threshold that was given as a number stays."""
-        self.threshold = state['threshold'] if self.threshold is None else self.threshold
+        self.threshold = state['threshold'] if self._given is None else self._given
         self.selected = None if state['selected'] is None else torch.tensor(state['selected'], device=device)
 
 

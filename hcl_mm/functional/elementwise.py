@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hcl_mm.errors import HclError
+
 
 def at_least_float32(values: Tensor) -> Tensor:
     """Half precision overflows in a sum over classes, so losses are computed in float32 or better."""
@@ -24,7 +26,18 @@ def bce_values(logits: Tensor, targets: Tensor) -> Tensor:
     return logits.clamp_min(0).addcmul_(logits, targets, value=-1).add_(tail)
 
 
+def refuse_second_derivative() -> None:
+    """For the backward pass of a gradient that is worked out by hand, which autograd would take for a constant."""
+    if torch.is_grad_enabled():
+        raise HclError(
+            'HCL has no second derivative here, so it cannot run under create_graph=True. Build the loss from '
+            'hcl_mm.functional.ancestor_max, which has one.'
+        )
+
+
 class _BinaryCrossEntropy(torch.autograd.Function):
+    """The loss is ``log(1 + exp(z)) - y z``, so its derivative is ``sigmoid(z) - y``."""
+
     @staticmethod
     def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
         ctx.save_for_backward(logits, targets)
@@ -33,4 +46,6 @@ class _BinaryCrossEntropy(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         logits, targets = ctx.saved_tensors
+        if torch.is_grad_enabled():  # a second derivative needs the steps kept
+            return (logits.sigmoid() - targets) * gradient, None
         return logits.sigmoid().sub_(targets).mul_(gradient), None

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hcl_mm.functional.elementwise import bce_values
+from hcl_mm.functional.elementwise import bce_values, refuse_second_derivative
 from hcl_mm.functional.matching import gradient_ratio
 from hcl_mm.functional.plan import Plan, plan_for, transposed
 from hcl_mm.functional.propagate import raise_to_ancestors, return_to_holders, sum_rows
@@ -25,6 +25,9 @@ def sigmoid_hcl(
     logits: Tensor, targets: Tensor, space: LabelSpace, weights: Tensor, blend: Tensor | None, matched: bool
 ) -> tuple[Tensor, Tensor]:
     """HCL on a head with a logit a node.
+
+    Each selected node's maximum is one node's loss. So the total is the sum of ``w[j] * BCE[j]``, where ``w[j]`` counts
+    the selected nodes whose maximum ``j`` holds, and is constant nearby. Its gradient is ``w * (sigmoid(z) - y)``.
 
     Args:
         logits: ``(N, C)``.
@@ -65,6 +68,12 @@ def softmax_hcl(logits: Tensor, targets: Tensor, space: LabelSpace, weights: Ten
 
     Subtracting from 1 would lose ``q = 1 - p`` for a confident node. But a level has at most one node above a half, and
     its ``q`` is the sum of the level's other nodes and of the classes that end higher up, in which nothing cancels.
+
+    With ``w`` as for :func:`sigmoid_hcl`, a node's loss changes by ``w (p - y)`` for a unit of its logit ``log(p /
+    q)``. For a class with the softmax value ``s``, that logit changes by ``s / p`` if the class is under the node, and
+    by ``-s / q`` if not. So its gradient is ``s`` times the sum of ``w (p - y) (1 / p + 1 / q)`` along its path, less
+    the sum of ``w (p - y) / q`` over all nodes. A confident node's ``1 / q`` is kept out of both sums, where it would
+    cancel.
     """
     plan, count = plan_for(space.hierarchy, logits), logits.shape[1]
     class_rows, row_weights = plan.row[:count], weights.to(logits.dtype).index_select(0, plan.order)
@@ -143,4 +152,5 @@ class WithGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        refuse_second_derivative()
         return ctx.saved_tensors[0] * upstream, None, None

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hcl_mm.functional.elementwise import refuse_second_derivative
+
 _LEAST_NORM = 0.5
 
 
@@ -57,6 +59,7 @@ class _Fork(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, own: Tensor, other: Tensor) -> tuple[Tensor, None, None]:
+        refuse_second_derivative()
         (blend,) = ctx.saved_tensors
         matched = other * (softmax_gradient_ratio(own, other, blend) if ctx.softmax else gradient_ratio(own, other))
         return matched if blend is None else matched.lerp_(own, blend.to(own.dtype)), None, None

@@ -116,6 +116,8 @@ def sum_rows(rows: Tensor, plan: Plan, upward: bool) -> Tensor:
 
 
 class _AncestorMax(torch.autograd.Function):
+    """A maximum equals the value that holds it, so its gradient goes there: up the edges on which it was inherited."""
+
     @staticmethod
     def forward(ctx: Any, losses: Tensor, plan: Plan, summed: bool) -> Tensor:
         rows = plan.to_rows(losses)

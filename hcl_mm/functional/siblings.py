@@ -2,6 +2,10 @@
 
 Off the true path, a node is no likelier than its parent, so its loss is no larger. A subtree that branches off the path
 therefore has one ``l_h`` throughout: its top's loss, or that of the path node above. Only those tops are computed.
+
+The gradient: a loss is ``log(1 + A / B) = log(A + B) - log(B)``, where ``B`` is the probability on the right side of
+the node and ``A = 1 - B``. For a leaf with the softmax value ``s``, its derivative is ``s`` if the leaf counts in
+``A``, and ``s - s / B = -s A / B`` if in ``B``. Each loss counts once for every selected node whose maximum it holds.
 """
 
 from typing import NamedTuple
@@ -85,8 +89,8 @@ def one_leaf_hcl(
         true, p = masses[:, :1], masses[:, 1:]
 
         # A loss is log(1 + odds). Both sides of the odds are sums, so nothing cancels for a confident node.
-        beside = gathered(p)
-        path_odds = beside.cumsum(1) / (true + _before(beside.flip(1)).flip(1))
+        off_path = gathered(p)
+        path_odds = off_path.cumsum(1) / (true + _before(off_path.flip(1)).flip(1))
         heavy = p > 0.6
         odds = p / torch.where(heavy, true + p.masked_fill(heavy, 0).sum(1, keepdim=True), 1 - p)
         above = spread(F.pad(path_odds[:, :-1], (1, 0)))
@@ -104,7 +108,7 @@ def one_leaf_hcl(
         by_slot += spread(path_weight.flip(1).cumsum(1).flip(1) - _before(path_pull))
         by_slot = torch.cat([-of_all - path_pull.sum(1, keepdim=True), by_slot], 1)
         torch.mul(chances, by_slot.repeat(1, lanes).gather(1, slot_of), out=gradient)
-        wrong = beside.sum(1, keepdim=True)
+        wrong = off_path.sum(1, keepdim=True)
         own, mass = chances.scatter_(1, label[:, None], -wrong), by_slot.abs_().mul_(masses).sum(1, keepdim=True)
         gradient.mul_(softmax_gradient_ratio(own, gradient, blend, (2 * wrong, mass)))
         of_tops, of_path = by_rank(tops, losses), by_rank(path, path_odds.log1p() * on_path)

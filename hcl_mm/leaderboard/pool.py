@@ -1,12 +1,15 @@
 """Running jobs side by side, each in a process of its own that is forked after the imports."""
 
 import multiprocessing
-import multiprocessing.connection
 import os
 import sys
 from collections.abc import Sequence
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
+
+import joblib
 
 from hcl_mm.io.atomic import write_json
 from hcl_mm.leaderboard.jobs import Job
@@ -27,34 +30,36 @@ def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> N
         return
     (folder / 'runs').mkdir(parents=True, exist_ok=True)
     gpus = _gpus()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1
+    cores = joblib.cpu_count()
     # On the CPU each run has one thread, so that its result does not depend on how many run beside it.
-    free = list(range(workers or len(gpus) or cores))
-    threads = max(1, cores // len(free)) if gpus else 1
+    slots: SimpleQueue[int] = SimpleQueue()
+    for slot in range(workers := workers or len(gpus) or cores):
+        slots.put(slot)
     # Asking for CUDA in the usual way would start it in the fork server, and then no child could use it.
     os.environ.setdefault('PYTORCH_NVML_BASED_CUDA_CHECK', '1')
     context = multiprocessing.get_context('forkserver')
-    context.set_forkserver_preload([work.__module__, 'torch._dynamo', 'matplotlib.pyplot'])
-    running: dict[Any, tuple[Any, Job, int]] = {}
-    total, done = len(pending), 0
+    context.set_forkserver_preload([work.__module__, 'torch._dynamo', 'matplotlib.pyplot', 'sklearn.preprocessing'])
+
+    def run(job: Job) -> str:
+        """A pool of processes would fail all its jobs when one crashes, so a pool of threads waits for one each."""
+        if not finished(folder, job.key):
+            record_path(folder, job.key).unlink(missing_ok=True)  # an earlier failure is not this run's
+        slot = slots.get()
+        environment = dict(os.environ) | ({'CUDA_VISIBLE_DEVICES': gpus[slot % len(gpus)]} if gpus else {})
+        process = context.Process(target=work, args=(job, folder, max(1, cores // workers) if gpus else 1, environment))
+        started.append(process)
+        process.start()
+        process.join()
+        slots.put(slot)
+        return f'{job.label}: {_outcome(job, folder, process.exitcode)}'
+
+    started: list[Any] = []
     try:
-        while pending or running:
-            while pending and free:
-                job, slot = pending.pop(0), free.pop()
-                if not finished(folder, job.key):
-                    record_path(folder, job.key).unlink(missing_ok=True)  # an earlier failure is not this run's
-                environment = dict(os.environ) | ({'CUDA_VISIBLE_DEVICES': gpus[slot % len(gpus)]} if gpus else {})
-                process = context.Process(target=work, args=(job, folder, threads, environment))
-                process.start()
-                running[process.sentinel] = process, job, slot
-            for sentinel in multiprocessing.connection.wait(list(running)):
-                process, job, slot = running.pop(sentinel)
-                process.join()
-                free.append(slot)
-                done += 1
-                print(f'[{done}/{total}] {job.label}: {_outcome(job, folder, process.exitcode)}', file=sys.stderr)
+        with ThreadPool(workers) as pool:
+            for done, line in enumerate(pool.imap_unordered(run, pending), 1):
+                print(f'[{done}/{len(pending)}] {line}', file=sys.stderr)
     finally:
-        for process, _, _ in running.values():
+        for process in filter(context.Process.is_alive, started):
             process.kill()
 
 

@@ -9,15 +9,14 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from filelock import FileLock
 from mmengine.config import Config
 from mmengine.utils import import_modules_from_strings
 
 from hcl_mm.apis.running import build_runner, run_test, run_training
-from hcl_mm.engine import BindingHook
-from hcl_mm.engine.curriculum_hook import unpack
+from hcl_mm.engine import BindingHook, CurriculumHook
+from hcl_mm.engine.curriculum_hook import shares_by_depth
 from hcl_mm.errors import HclError
 from hcl_mm.evaluation import DumpScores, RankingMetric
 from hcl_mm.functional import decode, node_scores
@@ -60,30 +59,27 @@ def _run(job: Job, scratch: Path) -> dict[str, Any]:
     start = time.perf_counter()
     metrics = run_training(runner)
     seconds = time.perf_counter() - start
-    hook = next(hook for hook in runner.hooks if isinstance(hook, BindingHook))
+    steering = next((hook for hook in runner.hooks if isinstance(hook, CurriculumHook)), None)
     if job.split == 'test':
         metrics = run_test(runner, trained=True)
     scorers = (runner.test_loop if job.split == 'test' else runner.val_loop).evaluator.metrics
     ranking = next((metric for metric in scorers if isinstance(metric, RankingMetric)), None)
-    state, binding = hook.state(), hook.binding
+    binding = BindingHook.of(runner).binding
     return {
         'status': 'ok',
         'metrics': metrics | {'seconds': seconds},
         'per_class': ranking and ranking.per_class,
         'difficulty': binding and binding.difficulty and binding.difficulty.to_dict(),
-        'curriculum': state and binding and _curriculum(state, binding.space.hierarchy.depths, runner.max_iters),
+        'curriculum': steering and _curriculum(steering, runner.max_iters),
         'confusions': _confusions(scorers[-1]) if binding and binding.hierarchy else None,
     }
 
 
-def _curriculum(state: dict[str, Any], depths: np.ndarray, iterations: int) -> dict[str, Any]:
+def _curriculum(hook: CurriculumHook, iterations: int) -> dict[str, Any]:
     """The selected share of each depth over the run."""
-    masks = [unpack(bits, len(depths)).numpy() for _, bits, _ in state['history']]
-    return {
-        'progress': [iteration / iterations for iteration, _, _ in state['history']],
-        'blend': [blend for _, _, blend in state['history']],
-        'by_depth': [(np.bincount(depths, mask)[1:] / np.bincount(depths)[1:]).round(4).tolist() for mask in masks],
-    }
+    (steps, masks, blends), depths = zip(*hook.history), hook.curriculum.hierarchy.depths
+    by_depth = [shares_by_depth(mask.cpu().numpy(), depths).round(4).tolist() for mask in masks]
+    return {'progress': [step / iterations for step in steps], 'blend': list(blends), 'by_depth': by_depth}
 
 
 def _confusions(dump: DumpScores) -> list[dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 from hcl_mm import compat
 
-compat.apply()
 compat.import_models()
 
 from hcl_mm.models.baselines import (  # noqa: E402

@@ -1,19 +1,34 @@
-"""What a loss or a metric needs to know about the head and the data, and cannot see for itself."""
+"""What a loss or a metric needs to know about the head and the data, and the one place that finds it out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from mmpretrain.models import ClsHead, MultiLabelClsHead
 from torch import nn
 
 from hcl_mm.datasets.describe import describe, own_data
 from hcl_mm.difficulty import DifficultyWeights
-from hcl_mm.errors import HclError, quote
-from hcl_mm.hierarchy import Hierarchy, LabelSpace
+from hcl_mm.errors import HclError, listing, quote
+from hcl_mm.formats.classes import as_classes
+from hcl_mm.hierarchy import Hierarchy, LabelSpace, as_hierarchy
 from hcl_mm.hierarchy.imagenet import unique_imagenet_names
 from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.hierarchy.space import ACTIVATIONS
+from hcl_mm.io.paths import locate
+
+
+class Head(Protocol):
+    """What makes a module a head. MMPretrain's need neither attribute, as their classes tell.
+
+    A head may also have ``per_node = True``, if its outputs are the hierarchy's nodes and not the data's classes;
+    ``bind(binding)``, which returns the binding for its losses; and ``inference_options()``, the changes to its config
+    with which it predicts alone.
+    """
+
+    activation: str
+    num_classes: int
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,8 @@ class Binding:
         difficulty: The class difficulty, where it was measured for this run or stored in its checkpoint.
         closed: Whether the loss is sure to get valid targets that are closed under ancestors.
         scores_by_loss: Whether the head makes its scores as the loss asks, which ``HierarchicalClsHead`` does.
+        curriculum: The arguments that a hook has for :class:`hcl_mm.nn.HCLoss`.
+        trained_head: Where a checkpoint is scored and nothing is trained: the config of its head.
     """
 
     classes: tuple[str, ...]
@@ -39,6 +56,8 @@ class Binding:
     difficulty: DifficultyWeights | None = None
     closed: bool = False
     scores_by_loss: bool = False
+    curriculum: Mapping[str, Any] | None = None
+    trained_head: Mapping[str, Any] | None = None
 
     @cached_property
     def space(self) -> LabelSpace:
@@ -61,15 +80,76 @@ class Binding:
         return space.nodes_of(self.label_classes, f'the classes of {data.source if data else "the data set"}')
 
 
+def resolve(
+    parts: Sequence[Any],
+    about: Mapping[str, Any],
+    activation: str,
+    outputs: int | None = None,
+    per_node: bool = False,
+    stored: Any = None,
+    metrics: Sequence[Any] = (),
+) -> Binding | None:
+    """The outputs' names and the hierarchy, or None if nothing names the classes.
+
+    Args:
+        parts: The head and its losses, or their configs. The first that names ``hierarchy`` or ``classes`` decides.
+        about: What the data set tells, which comes next.
+        activation: The head's.
+        outputs: Their number, where it is known.
+        per_node: Whether they are the hierarchy's nodes.
+        stored: The ``StoredModel`` of a checkpoint, which comes next.
+        metrics: They come last.
+    """
+
+    def setting(among: Iterable[Any], name: str) -> Any:
+        """A file that is gone is passed over where a checkpoint holds its content."""
+        given = filter(None, (getattr(part, name, None) for part in among))
+        return next((own for own in given if not (stored and isinstance(own, str) and not locate(own).exists())), None)
+
+    named = setting(parts, 'hierarchy') or about.get('hierarchy') or (stored and stored.hierarchy)
+    hierarchy = as_hierarchy(named) if (named := named or setting(metrics, 'hierarchy')) else None
+    given = None if per_node else setting(parts, 'classes') or setting(metrics, 'classes')
+    labels = classes = output_names(as_classes(given) if given else None, about.get('classes'), hierarchy)
+    if stored is not None and per_node:  # the checkpoint's order of the nodes is kept, whatever the files' order
+        check_same_hierarchy(stored, hierarchy)
+        classes, hierarchy = stored.classes, stored.hierarchy or hierarchy
+    elif stored is not None and (classes is None or (not given and about.get('classes') == stored.label_classes)):
+        classes = stored.classes
+    elif hierarchy is not None and (per_node or (classes is None and outputs == len(hierarchy))):
+        classes = hierarchy.names
+    if classes is None:
+        return None
+    binding = Binding(classes, activation, hierarchy)
+    return replace(binding, label_classes=labels, scores_by_loss=True) if per_node else binding
+
+
+def bind_all(module: Any, binding: Binding) -> None:
+    """Give a binding to a module and all inside it, through any wrapper. A ``bind`` that returns none does the rest."""
+    inner = module.bind(binding) if hasattr(module, 'bind') else binding
+    for child in module.children() if inner is not None and isinstance(module, nn.Module) else ():
+        bind_all(child, inner)
+
+
 def find_head(model: nn.Module) -> Any:
-    """A classifier's one head, or None."""
-    heads = [module for module in model.modules() if isinstance(module, ClsHead | MultiLabelClsHead)]
+    """A classifier's one :class:`Head`, or None."""
+    heads = [module for module in model.modules() if activation_of(module)]
     return heads[0] if len(heads) == 1 else None
 
 
-def activation_of(head: nn.Module) -> str:
-    """How a head turns its logits into scores."""
-    return 'sigmoid' if isinstance(head, MultiLabelClsHead) else 'softmax'
+def activation_of(module: nn.Module) -> str | None:
+    """How a head turns its logits into scores; None for a module that is no head."""
+    if getattr(module, 'activation', None) in ACTIVATIONS and hasattr(module, 'num_classes'):
+        return str(module.activation)
+    return 'sigmoid' if isinstance(module, MultiLabelClsHead) else 'softmax' if isinstance(module, ClsHead) else None
+
+
+def check_same_hierarchy(stored: Any, hierarchy: Hierarchy | None) -> None:
+    """Refuse a checkpoint that was trained on another hierarchy."""
+    if hierarchy and stored.hierarchy and (different := hierarchy.differences(stored.hierarchy)):
+        raise HclError(
+            f'{stored.source}: was trained on another hierarchy than {hierarchy.source}; they differ at '
+            f'{listing(different)}. Use the data and the taxonomy that it was trained with.'
+        )
 
 
 def output_names(

@@ -1,57 +1,31 @@
-"""Losses with a term for each class. Each serves a sigmoid head by itself, and HCL as its base loss."""
+"""The element-wise losses of :mod:`hcl_mm.nn`, registered."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
-from torchvision.ops import sigmoid_focal_loss
 
+from hcl_mm import nn
 from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.difficulty.weights import class_balanced_weights
 from hcl_mm.errors import HclError
-from hcl_mm.functional.elementwise import binary_cross_entropy
-from hcl_mm.models.binding import Binding
-from hcl_mm.models.loss import BoundLoss, Loss, bind_inner, build_module, element_losses
+from hcl_mm.formats.classes import ClassesLike
+from hcl_mm.hierarchy import HierarchyLike
+from hcl_mm.models.binding import Binding, bind_all
+from hcl_mm.models.loss import BoundLoss, build_module
+from hcl_mm.nn import BCELoss, FocalLoss
 from hcl_mm.registry import MODELS
 
-
-@MODELS.register_module()
-class BCELoss(Loss):
-    """Binary cross entropy on logits."""
-
-    def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return binary_cross_entropy(logits, targets)
+MODELS.register_module(module=BCELoss)
+MODELS.register_module(module=FocalLoss)
 
 
-@MODELS.register_module()
-class FocalLoss(Loss):
-    """Sigmoid focal loss (Lin et al. 2017).
+class _ClassWeightedLoss(BoundLoss):
+    """A base loss times a weight for each class. A subclass sets ``base_loss``, and implements :meth:`weights_for`."""
 
-    Args:
-        gamma: How much less easy terms count.
-        alpha: The weight of positives, against ``1 - alpha`` for negatives; None weights both by 1.
-    """
-
-    def __init__(self, gamma: float = 2.0, alpha: float | None = None, **options: Any) -> None:
-        super().__init__(**options)
-        self.gamma, self.alpha = gamma, alpha
-
-    def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
-        if self.gamma < 1:  # the power has no finite slope at 0, so keep a right answer off certainty
-            logits = torch.where(targets > 0.5, logits.clamp_max(15), logits.clamp_min(-15))
-        return sigmoid_focal_loss(logits, targets, -1 if self.alpha is None else self.alpha, self.gamma)
-
-
-class ClassWeightedLoss(BoundLoss):
-    """A base loss times a weight for each class. A subclass implements :meth:`weights_for`."""
-
-    def __init__(self, base_loss: dict | None = None, **options: Any) -> None:
-        super().__init__(**options)
-        self.base_loss = BCELoss() if base_loss is None else build_module(base_loss)
-        self.class_weights = torch.ones(())
+    base_loss: Any
 
     def weights_for(self, binding: Binding) -> np.ndarray:
         """``(classes,)``."""
@@ -61,18 +35,16 @@ class ClassWeightedLoss(BoundLoss):
         if binding.activation != 'sigmoid':
             raise HclError(f"{type(self).__name__} needs a sigmoid head. On this one, use it as HCL's base_loss.")
         super().bind(binding)
-        bind_inner(self.base_loss, replace(binding, closed=True))
-        self.class_weights = torch.tensor(self.weights_for(binding), dtype=torch.float32)
+        bind_all(self.base_loss, replace(binding, closed=True))
+        vars(self)['core'] = nn.DifficultyWeightedLoss(self.weights_for(binding), self.base_loss)  # as no submodule
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
         self.space_for(logits)
-        if self.class_weights.device != logits.device:
-            self.class_weights = self.class_weights.to(logits.device)
-        return element_losses(self.base_loss, logits, targets) * self.class_weights
+        return vars(self)['core'].compute(logits, targets)
 
 
 @MODELS.register_module()
-class DifficultyWeightedLoss(ClassWeightedLoss):
+class DifficultyWeightedLoss(_ClassWeightedLoss):
     """Each class's loss, positive and negative terms alike, times its difficulty weight (Marsden et al.).
 
     Args:
@@ -81,8 +53,18 @@ class DifficultyWeightedLoss(ClassWeightedLoss):
         base_loss: An element-wise loss; BCE by default.
     """
 
-    def __init__(self, weights: str | Path | None = None, base_loss: dict | None = None, **options: Any) -> None:
-        super().__init__(base_loss, **options)
+    def __init__(
+        self,
+        weights: str | Path | None = None,
+        base_loss: dict | None = None,
+        hierarchy: HierarchyLike | None = None,
+        classes: ClassesLike | None = None,
+        activation: str | None = None,
+        reduction: str = 'mean',
+        loss_weight: float = 1.0,
+    ) -> None:
+        super().__init__(hierarchy, classes, activation, reduction, loss_weight)
+        self.base_loss = build_module(base_loss or BCELoss())
         self.weights = weights
 
     def weights_for(self, binding: Binding) -> np.ndarray:
@@ -96,7 +78,7 @@ class DifficultyWeightedLoss(ClassWeightedLoss):
 
 
 @MODELS.register_module()
-class ClassBalancedLoss(ClassWeightedLoss):
+class ClassBalancedLoss(_ClassWeightedLoss):
     """Each class's loss over its effective number of training samples (Cui et al. 2019).
 
     Args:
@@ -104,8 +86,18 @@ class ClassBalancedLoss(ClassWeightedLoss):
         base_loss: An element-wise loss; BCE by default.
     """
 
-    def __init__(self, beta: float = 0.99, base_loss: dict | None = None, **options: Any) -> None:
-        super().__init__(base_loss, **options)
+    def __init__(
+        self,
+        beta: float = 0.99,
+        base_loss: dict | None = None,
+        hierarchy: HierarchyLike | None = None,
+        classes: ClassesLike | None = None,
+        activation: str | None = None,
+        reduction: str = 'mean',
+        loss_weight: float = 1.0,
+    ) -> None:
+        super().__init__(hierarchy, classes, activation, reduction, loss_weight)
+        self.base_loss = build_module(base_loss or BCELoss())
         if not 0 <= beta < 1:
             raise HclError(f'beta={beta} must be at least 0 and under 1.')
         self.beta = beta

@@ -11,7 +11,6 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from hcl_mm.errors import HclError
-from hcl_mm.models.head import HierarchicalClsHead
 from hcl_mm.models.loss import build_module
 from hcl_mm.registry import MODELS
 
@@ -36,21 +35,17 @@ class FeaturePreprocessor(BaseDataPreprocessor):
 
     def fit(self, features: Any) -> None:
         """Measure the training rows. Loading a checkpoint afterwards brings back the scaling that it was trained on."""
-        count, width = features.shape
-        self._check_width(width)
-        if sparse.issparse(features):
-            missing = np.isnan(features.data)
-            known = count - np.bincount(features.indices[missing], minlength=width)
-            mean = np.bincount(features.indices[~missing], features.data[~missing], width) / np.maximum(known, 1)
-        else:
-            blocks = [features[start : start + _FIT_ROWS] for start in range(0, count, _FIT_ROWS)]
-            known = np.maximum(sum((~np.isnan(block)).sum(0) for block in blocks), 1)
-            mean = sum(np.nansum(block, 0, np.float64) for block in blocks) / known
-            spread = np.sqrt(sum(np.nansum(np.square(block - mean), 0) for block in blocks) / known)
-            if self.standardize:
-                self.centre.copy_(torch.from_numpy(mean))
-                self.scale.copy_(torch.from_numpy(np.where(spread > 1e-7 * np.abs(mean), spread, 1)))
-        self.mean.copy_(torch.from_numpy(mean))
+        from sklearn.preprocessing import StandardScaler
+
+        self._check_width(features.shape[1])
+        scaler = StandardScaler(with_mean=False)
+        with np.errstate(invalid='ignore', divide='ignore'):  # a column may have no value
+            for start in range(0, features.shape[0], _FIT_ROWS):
+                scaler.partial_fit(features[start : start + _FIT_ROWS].astype(np.float64))
+        self.mean.copy_(torch.from_numpy(np.nan_to_num(scaler.mean_)))
+        if self.standardize and not sparse.issparse(features):
+            self.centre.copy_(self.mean)
+            self.scale.copy_(torch.from_numpy(np.nan_to_num(scaler.scale_, nan=1)))
 
     def check(self, features: Any, source: str) -> None:
         """Refuse sparse rows for a model that was trained on centred ones."""
@@ -158,7 +153,7 @@ class FeatureClassifier(BaseModel):
     def __init__(self, backbone: dict, head: dict, standardize: bool = True, init_cfg: dict | None = None) -> None:
         super().__init__(FeaturePreprocessor(backbone['in_channels'], standardize), init_cfg)
         self.backbone, self.head = build_module(backbone), build_module(head)
-        if not isinstance(self.head, HierarchicalClsHead):
+        if not hasattr(self.head, 'scores'):
             raise HclError("FeatureClassifier needs head=dict(type='hcl_mm.HierarchicalClsHead').")
 
     def forward(

@@ -1,6 +1,5 @@
 """A head with one logit a node."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -42,6 +41,8 @@ class HierarchicalClsHead(MultiLabelClsHead):
         init_cfg: As in MMEngine.
     """
 
+    activation, per_node = 'sigmoid', True
+
     def __init__(
         self,
         num_classes: int,
@@ -58,41 +59,41 @@ class HierarchicalClsHead(MultiLabelClsHead):
             raise HclError("Only hcl-mm train and test fill in 'auto'. Give num_classes and in_channels as numbers.")
         super().__init__(BCELoss() if loss is None else build_module(loss), thr=thr, init_cfg=init_cfg)
         self.num_classes, self.hierarchy, self.prior_bias = num_classes, hierarchy, prior_bias
-        self.scoring = scoring or getattr(self.loss_module, 'scoring', 'sigmoid')
+        self.scoring = scoring or self._asked('scoring', 'sigmoid')
         if self.scoring not in ('sigmoid', 'softmax', 'conditional'):
             raise HclError(f"scoring={scoring!r} must be 'sigmoid', 'softmax' or 'conditional'.")
-        self.coherent = getattr(self.loss_module, 'coherent', False) if coherent is None else coherent
+        self.coherent = self._asked('coherent', False) if coherent is None else coherent
         self._given = {'scoring': scoring, 'coherent': coherent}
         self.fc = nn.Linear(in_channels, num_classes)
         self.nodes: Hierarchy | None = None
         self._prior: Tensor | None = None
         self._label_nodes: Tensor | None = None
-        self._closed = self._single_label = False
+        self._has_closed_targets = self._single_label = False
 
-    def bind(self, binding: Binding) -> None:
-        """Learn the hierarchy, and which node each of the training labels is."""
+    def bind(self, binding: Binding) -> Binding | None:
+        """Learn the hierarchy, and which node each of the training labels is. The loss gets closed targets."""
         self.nodes = binding.space.hierarchy
+        if (trained := binding.trained_head) is not None:  # score as that head did, unless the config says how
+            for name in trained.keys() & {name for name, given in self._given.items() if given is None}:
+                setattr(self, name, trained[name])
+            return None
         nodes, data = binding.label_nodes(binding.space), own_data(binding.dataset)
         is_identity = nodes == list(range(self.num_classes))
         self._label_nodes = None if is_identity else torch.tensor(nodes)
-        is_closed = data is not None and getattr(binding.dataset, 'multi_label', True)
-        self._closed = is_identity and is_closed and data is not None and data.hierarchy == binding.hierarchy
+        has_ancestors = data is not None and getattr(binding.dataset, 'multi_label', True)
+        self._has_closed_targets = (
+            is_identity and has_ancestors and data is not None and data.hierarchy == binding.hierarchy
+        )
         first = binding.dataset.get_data_info(0) if hasattr(binding.dataset, 'get_data_info') else {}
         self._single_label = 'gt_score' not in first and isinstance(first.get('gt_label'), Integral)
         if self.prior_bias and self.scoring == 'sigmoid':
             counts = binding.data.labels.sum(axis=0)
             self._prior = torch.from_numpy(np.log((counts + 0.5) / (len(binding.data) - counts + 0.5)))
+        return replace(binding, closed=data is not None)
 
-    def restore(self, nodes: Hierarchy, trained: Mapping[str, Any]) -> None:
-        """For evaluation: learn the nodes, and make scores as the ``trained`` head did, unless the config says how."""
-        self.nodes = nodes
-        for name, given in self._given.items():
-            if given is None and name in trained:
-                setattr(self, name, trained[name])
-
-    def loss_binding(self, binding: Binding) -> Binding:
-        """The binding for the loss, which gets targets that are closed, and valid if the data set is ours."""
-        return replace(binding, closed=own_data(binding.dataset) is not None)
+    def inference_options(self) -> dict[str, Any]:
+        """How it makes its scores, which otherwise the loss says."""
+        return {'scoring': self.scoring, 'coherent': self.coherent}
 
     def init_weights(self) -> None:
         """Initialise as the config says, and then set the prior bias."""
@@ -115,7 +116,7 @@ class HierarchicalClsHead(MultiLabelClsHead):
             targets = targets.new_zeros(logits.shape).index_add_(1, self._label_nodes, targets)
         if self._single_label:  # Mixup's parts add up in the ancestors that they share
             targets = subtree_sum(targets, nodes).clamp_max(1).contiguous()
-        elif not self._closed:
+        elif not self._has_closed_targets:
             targets = descendant_max(targets, nodes)
         return {'loss': self.loss_module(logits, targets, avg_factor=len(logits), **kwargs)}
 
@@ -132,6 +133,10 @@ class HierarchicalClsHead(MultiLabelClsHead):
 
     def _get_predictions(self, cls_score: Tensor, data_samples: list[DataSample] | None) -> list[DataSample]:
         return with_predictions(self, self.scores(cls_score), data_samples)
+
+    def _asked(self, name: str, default: Any) -> Any:
+        """What the loss asks of the head, also from inside a wrapper."""
+        return next((getattr(loss, name) for loss in self.loss_module.modules() if hasattr(loss, name)), default)
 
     def _nodes(self) -> Hierarchy:
         if self.nodes is None:

@@ -142,9 +142,17 @@ def test_the_other_thresholds_and_the_warning_of_starved_classes(tmp_path, thres
     runner, hook = runner_of(feature_config(tmp_path, custom_hooks=[PAPER_HOOK | {'threshold': threshold}]))
     warned = []
     runner.logger.warning = warned.append
+    mistakes = []
+
+    class Count(Hook):
+        def before_train_iter(self, runner, batch_idx, data_batch=None):
+            logits = runner.model(runner.model.data_preprocessor(data_batch)['inputs'])
+            mistakes.append(plain.ancestor_max(((logits > 0) != data_batch['targets']).float(), TREE).sum())
+
+    runner.register_hook(Count())
     run_training(runner)
     if threshold == 'eq9':
-        assert hook.curriculum.threshold > 7 and hook.curriculum.threshold % 4 == 3  # C + 64 / 16 a mistake
+        assert hook.curriculum.threshold == 7 + mistakes[-1] * 64 / 16 and mistakes[-1] > 0  # C + e_h
     else:
         assert all(selected.sum() == 1 for _, selected, _ in hook.history)
         assert any('never selected' in text and 'bulldog' in text for text in warned)
@@ -250,7 +258,7 @@ def test_a_full_disk_leaves_no_half_checkpoint_and_resuming_finishes_the_same(tm
 
 
 def test_an_iteration_that_is_not_logged_never_waits_for_the_device(tmp_path):
-    from tests.models.test_hcl import NoHostSync
+    from tests.nn.test_hcl import NoHostSync
 
     hooks = [dict(type='hcl_mm.CurriculumHook', release=0.9, handover=(0.1, 0.9))]
     runner, hook = runner_of(feature_config(tmp_path, custom_hooks=hooks))

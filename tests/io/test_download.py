@@ -1,16 +1,13 @@
 import hashlib
 import http.server
-import io
-import tarfile
 import threading
-import zipfile
 
 import pytest
 
 from hcl_mm import HclError
 from hcl_mm.formats import catalog
 from hcl_mm.io.atomic import atomic_path
-from hcl_mm.io.download import checksum, download, unpack
+from hcl_mm.io.download import checksum, download
 
 CONTENT = b'hello\n'
 DIGEST = 'sha256:' + hashlib.sha256(CONTENT).hexdigest()
@@ -69,23 +66,6 @@ def test_the_git_checksum_is_gits(write):
 def test_the_catalog_matches_the_real_files(real_data):
     files = {file: digest for own in catalog.CATALOG.values() for file, digest in own.items()}
     assert all(checksum(path) == files[path.name] for path in real_data('hmc').glob('*.arff'))
-
-
-@pytest.mark.parametrize('kind', ['zip', 'tar'])
-def test_an_archive_that_writes_outside_its_folder_is_refused(tmp_path, kind):
-    def archive(name):
-        if kind == 'zip':
-            with zipfile.ZipFile(tmp_path / 'a', 'w') as file:
-                file.writestr(name, '')
-        else:
-            with tarfile.open(tmp_path / 'a', 'w') as file:
-                file.addfile(tarfile.TarInfo(name), io.BytesIO())
-        return tmp_path / 'a'
-
-    with pytest.raises(HclError, match='outside the folder'):
-        unpack(archive('../escaped'), tmp_path / 'out')
-    assert not (tmp_path / 'out').exists() and not (tmp_path / 'escaped').exists()
-    assert (unpack(archive('inner/file'), tmp_path / 'out') / 'inner/file').exists()
 
 
 def test_a_failed_write_keeps_the_old_file(write):

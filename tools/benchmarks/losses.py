@@ -9,8 +9,8 @@ from timing import Work, arguments, compare
 from torch import Tensor
 
 from hcl_mm import Hierarchy
-from hcl_mm.functional import Curriculum, descendant_max, max_constraint_loss
-from hcl_mm.models import Binding, HierarchicalCurriculumLoss
+from hcl_mm.functional import descendant_max, max_constraint_loss
+from hcl_mm.nn import HCLoss
 
 INATURALIST, GO = 'data/inaturalist/edges/inat21.csv', 'data/hmc/cellcycle_GO.train.arff'
 
@@ -26,24 +26,17 @@ def leaf_targets(hierarchy: Hierarchy, batch: int, device: torch.device) -> Tens
     return descendant_max(F.one_hot(leaves, len(hierarchy)).float(), hierarchy).to(device)
 
 
-def hcl_step(
-    binding: Binding, logits: Tensor, targets: Tensor, hands_over: bool, head_loss: dict | None = None
-) -> tuple[Work, Tensor]:
-    """The loss, its gradient and the selection, as the hook runs them; and each node's summed loss."""
-    loss, hierarchy = HierarchicalCurriculumLoss(head_loss=head_loss), binding.space.hierarchy
-    loss.bind(binding)
-    loss.hands_over = hands_over
-    loss.statistics = sums = torch.zeros(len(hierarchy) + 2, dtype=torch.float64, device=logits.device)
-    loss.select(torch.ones(len(hierarchy), dtype=torch.bool, device=logits.device))
-    curriculum, passes = Curriculum(hierarchy), backward(lambda z: loss(z, targets), logits)
+def hcl_step(loss: HCLoss, logits: Tensor, targets: Tensor) -> tuple[Work, Tensor]:
+    """The loss, its gradient and the selection, as a training step runs them; and each node's summed loss."""
+    loss.checks_targets = False  # as for our data sets, whose targets are closed
+    passes = backward(lambda z: loss(z, targets), logits)
     passes()
 
     def step() -> None:
-        sums.zero_()
         passes()
-        loss.select(curriculum.update(sums[:-2], 0.0), curriculum.blend(0) if hands_over else 0)
+        loss.step(0)
 
-    return step, sums[:-2].clone()
+    return step, loss.statistics[:-2].clone()
 
 
 def check_sums(sums: Tensor, base: Tensor, hierarchy: Hierarchy) -> None:
@@ -57,28 +50,28 @@ def node_head(name: str, hierarchy: Hierarchy, args: argparse.Namespace) -> None
     """HCL with a logit a node, in the paper's form and in the default's, against BCE."""
     logits, targets = torch.randn(256, len(hierarchy), device=args.device), leaf_targets(hierarchy, 256, args.device)
     peer = backward(lambda z: F.binary_cross_entropy_with_logits(z, targets, reduction='sum') / len(z), logits)
-    for form, hands_over in (("paper's form", False), ('default', True)):
-        ours, sums = hcl_step(Binding(hierarchy.names, 'sigmoid', hierarchy, closed=True), logits, targets, hands_over)
+    for form, options in (("paper's form", dict(release=None, handover=None)), ('default', {})):
+        ours, sums = hcl_step(HCLoss(hierarchy, **options), logits, targets)
         check_sums(sums, F.binary_cross_entropy_with_logits(logits, targets, reduction='none'), hierarchy)
         compare(f'HCL, {name}, {form}; BCE', ours, peer, args)
 
 
 def softmax_head(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
     """HCL over the sums of a softmax, against cross entropy."""
-    binding = Binding(tuple(hierarchy.names[leaf] for leaf in hierarchy.leaves), 'softmax', hierarchy)
-    count, fitted = len(binding.classes), binding.space.hierarchy
+    loss = HCLoss(hierarchy, activation='softmax')
+    count, fitted = len(loss.space.classes), loss.space.hierarchy
     logits, labels = torch.randn(256, count, device=args.device), torch.randint(count, (256,), device=args.device)
 
     def cross_entropy(targets: Tensor) -> Work:
         return backward(lambda z: F.cross_entropy(z, targets), logits)
 
-    ours, sums = hcl_step(binding, logits, labels, True)
+    ours, sums = hcl_step(loss, logits, labels)
     members = fitted.closure[:count].astype(float)
     nodes, truth = logits.softmax(1).cpu().numpy() @ members, members[labels.tolist()].toarray()
     check_sums(sums.cpu(), F.binary_cross_entropy(torch.tensor(nodes), torch.tensor(truth), reduction='none'), fitted)
     compare('HCL, softmax over 10,000 leaves; cross entropy', ours, cross_entropy(labels), args)
     soft = F.one_hot(labels, count) * 0.9 + 0.1 / count
-    ours = hcl_step(binding, logits, soft, True, head_loss=dict(type='CrossEntropyLoss', use_soft=True))[0]
+    ours = hcl_step(loss, logits, soft)[0]
     compare('The same on soft labels', ours, cross_entropy(soft), args)
 
 

@@ -1,5 +1,6 @@
 import functools
 import itertools
+import json
 from unittest import mock
 
 import pytest
@@ -10,9 +11,9 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from hcl_mm import HclError, Hierarchy
-from hcl_mm.functional import Curriculum, fused, siblings
-from hcl_mm.models import Binding, HierarchicalClsHead, HierarchicalCurriculumLoss
+from hcl_mm.functional import Curriculum, ancestor_max, fused, siblings
 from hcl_mm.models.loss import build_module
+from hcl_mm.nn import BCELoss, FocalLoss, HCLoss, SoftmaxLoss
 from tests import plain
 from tests.functional.test_propagate import random_space
 from tests.plain import TREE, gradient, randn, random_hierarchy, random_truth, seeds
@@ -36,11 +37,14 @@ class NoHostSync(TorchDispatchMode):
         return function(*args, **kwargs or {})
 
 
-def selected_loss(hierarchy, blend=0.0, device='cpu', **options):
-    loss = HierarchicalCurriculumLoss(hierarchy, **options)
-    loss.select(torch.arange(len(hierarchy), device=device) % 3 != 1, blend)
-    loss.statistics = torch.zeros(len(hierarchy) + 2, dtype=torch.float64, device=device)
+def selected_loss(hierarchy, blend=0.0, handover=None, base_loss=None, **options):
+    loss = HCLoss(hierarchy, handover=handover, base_loss=base_loss and build_module(base_loss), **options)
+    loss.select(torch.arange(len(hierarchy)) % 3 != 1, blend)
     return loss
+
+
+def everything(hierarchy, classes, activation='softmax', own=None):
+    return HCLoss(hierarchy, classes, activation, head_loss=own and build_module(own), handover=None)
 
 
 def batch(head, rows=6):
@@ -71,7 +75,7 @@ def test_value_and_gradient_match_the_formula(constraint, blend, seed):
         base = F.binary_cross_entropy_with_logits(
             z, plain.descendant_max(marks, hierarchy), weight[:, None], reduction='none'
         )
-        terms = (plain.ancestor_max(base, hierarchy) if constraint else base) * loss.node_weights
+        terms = (plain.ancestor_max(base, hierarchy) if constraint else base) * (torch.arange(len(hierarchy)) % 3 != 1)
         return 2 * ((1 - blend) * terms + blend * base)
 
     assert_close(loss(logits, marks, weight, reduction_override='none'), reference(logits))
@@ -102,8 +106,7 @@ def test_the_fused_versions_equal_those_through_autograd(activation, seed):
     labels = soft.argmax(1) if seed % 3 else soft
     results = []
     for weight in (None, torch.ones(70)):  # the fused versions take no weights
-        loss = selected_loss(hierarchy, (0, 0.25)[seed % 5 > 2], **options)
-        loss.hands_over = seed % 7 > 2
+        loss = selected_loss(hierarchy, (0, 0.25)[seed % 5 > 2], (None, (0.2, 0.3))[seed % 7 > 2], **options)
         with mock.patch.object(fused, '_VALUES_A_STEP', 0):  # in several blocks
             call = functools.partial(loss, label=labels, weight=weight)
             results.append([gradient(call, logits), call(logits).double(), loss.statistics])
@@ -118,11 +121,11 @@ def test_one_true_leaf_gives_what_the_whole_tree_gives(scale, dtype, whole, seed
     classes = [whole.names[leaf] for leaf in whole.leaves[::-1]]
     logits = randn(seed, 20, len(classes)) * scale
     labels, blend = (logits + randn(seed + 1, *logits.shape) * scale).argmax(1), (0, 0.25, 0.5)[seed % 3]
-    loss = HierarchicalCurriculumLoss(whole, 'softmax', classes)
+    loss = everything(whole, classes)
     tree = loss.space_for(logits).hierarchy
-    loss.select(randn(seed + 2, len(tree)) > -0.5, blend)
-    loss.node_weights[: len(classes)] = 1  # so that no sample's gradient is 0, which has no direction
-    loss.statistics = torch.zeros(len(tree) + 2, dtype=torch.float64)
+    chosen = randn(seed + 2, len(tree)) > -0.5
+    chosen[: len(classes)] = True  # so that no sample's gradient is 0, which has no direction
+    loss.select(chosen, blend)
     members = torch.tensor([[j in plain.ancestors(tree, c) for j in range(len(tree))] for c in range(len(classes))])
 
     def terms(z):
@@ -130,8 +133,8 @@ def test_one_true_leaf_gives_what_the_whole_tree_gives(scale, dtype, whole, seed
         return plain.ancestor_max(-torch.where(members[labels], inside, outside).log(), tree)
 
     own = gradient(lambda z: F.cross_entropy(z, labels), logits)
-    pure = gradient(lambda z: (terms(z) * loss.node_weights).sum(), logits)
-    value = torch.lerp((terms(logits) * loss.node_weights).mean(), F.cross_entropy(logits, labels), blend)
+    pure = gradient(lambda z: (terms(z) * chosen).sum(), logits)
+    value = torch.lerp((terms(logits) * chosen).mean(), F.cross_entropy(logits, labels), blend)
     with mock.patch.object(siblings, '_VALUES_A_BLOCK', 7 * len(classes)):
         ours = gradient(lambda z: loss(z, labels), logits.to(dtype)), loss(logits.to(dtype), labels)
     expected = blended_by_mass(own, pure, blend), value, 2 * terms(logits).sum(0)
@@ -143,14 +146,13 @@ def test_one_true_leaf_gives_what_the_whole_tree_gives(scale, dtype, whole, seed
 def test_a_blend_that_rounds_to_1_gives_the_heads_own_gradient(head, weight):
     logits, targets = batch(head, 2)
     logits[0] = F.one_hot(torch.tensor(0), logits.shape[1]) * 200 - 100  # a sample with no gradient
-    nearly, fully = (selected_loss(TREE, blend, **head) for blend in (1 - 1e-12, 1))
-    nearly.hands_over = fully.hands_over = True
+    nearly, fully = (selected_loss(TREE, blend, (0.2, 0.3), **head) for blend in (1 - 1e-12, 1))
     assert_close(*(gradient(functools.partial(loss, label=targets, weight=weight), logits) for loss in (nearly, fully)))
 
 
 def test_a_confidently_wrong_softmax_is_pushed_the_right_way_in_float32():
     logits, labels = torch.tensor([[40.0, 39, -20, -25], [100, 100, -100, -100]]), torch.tensor([3, 2])
-    loss = HierarchicalCurriculumLoss(TREE, 'softmax', LEAVES, curriculum=False)
+    loss = HCLoss(TREE, LEAVES, 'softmax', curriculum=False)
     ours = gradient(lambda z: loss(z, labels), logits)
     expected = gradient(lambda z: loss(z, labels, torch.ones(2)), logits.double())
     assert_close(ours[0], expected[0].float())
@@ -168,7 +170,7 @@ def test_on_a_softmax_head_the_direction_is_hcls_and_the_mass_is_cross_entropys(
             F.binary_cross_entropy(z.softmax(1) @ members, members[labels], reduction='none'), TREE
         ).sum()
 
-    loss = HierarchicalCurriculumLoss(TREE, 'softmax', LEAVES, curriculum=False)
+    loss = HCLoss(TREE, LEAVES, 'softmax', curriculum=False)
     ours, own = gradient(lambda z: loss(z, labels), logits), gradient(lambda z: F.cross_entropy(z, labels), logits)
     assert_close(ours, blended_by_mass(own, gradient(hcl, logits), 0))
     assert_close(loss(logits, labels), hcl(logits) / 6 / 7)
@@ -185,7 +187,7 @@ def test_on_a_softmax_head_the_direction_is_hcls_and_the_mass_is_cross_entropys(
 def test_by_default_an_untrained_softmax_heads_groups_get_no_higher_learning_rate(own, dag, groups, size):
     edges = [(f'group{n // size}', f'leaf{n}') for n in range(groups * size)]
     hierarchy = Hierarchy.from_edges(edges + [('group1', 'leaf0')] * dag)
-    loss = HierarchicalCurriculumLoss(hierarchy, 'softmax', [leaf for _, leaf in edges], head_loss=own)
+    loss = everything(hierarchy, [leaf for _, leaf in edges], own=own)
     loss.select(torch.ones(len(hierarchy), dtype=torch.bool), Curriculum(hierarchy).blend(0))
     logits, labels = randn(0, 16, len(edges)) / 10, torch.arange(16) * 6 + 1
 
@@ -194,7 +196,7 @@ def test_by_default_an_untrained_softmax_heads_groups_get_no_higher_learning_rat
         return by_group[torch.arange(16), labels // size]
 
     # The head's own loss takes 1 / groups of the true leaf's pull back from its siblings, and HCL need not.
-    ratios = pull_on_the_true_group(loss) / pull_on_the_true_group(loss.head_loss)
+    ratios = pull_on_the_true_group(loss) / pull_on_the_true_group(loss.head_loss or F.cross_entropy)
     assert ratios.min() > 0.9 and ratios.max() < groups / (groups - 1)
 
 
@@ -218,9 +220,7 @@ def test_with_1000_leaves_the_gradient_keeps_its_size(margin, activation, own, s
     )
     weights, onehot = torch.randn(64, 1000, generator=generator) * 0.05, F.one_hot(labels, 1000).float()
     targets, shift = (labels, 0) if activation == 'softmax' else (onehot, margin / 2)
-    loss = HierarchicalCurriculumLoss(tree, activation, paths, head_loss=own)
-    loss.select(torch.ones(len(tree), dtype=torch.bool))
-    loss.statistics = torch.zeros(len(tree) + 2, dtype=torch.float64)
+    loss = everything(tree, paths, activation, own)
 
     def norm(function):
         return gradient(
@@ -240,7 +240,6 @@ def test_with_1000_leaves_the_gradient_keeps_its_size(margin, activation, own, s
 @pytest.mark.parametrize('hierarchy', [TREE, DAG], ids=['tree', 'dag'])
 def test_the_loss_never_waits_for_the_device_and_compiles_whole(head, hierarchy):
     loss, (logits, targets) = selected_loss(hierarchy, 0.3, **head), batch(head)
-    loss.space_for(logits)
     torch.compiler.reset()
     compiled = gradient(lambda z: torch.compile(loss, fullgraph=True, backend='aot_eager')(z, targets), logits)
     with NoHostSync():
@@ -254,7 +253,7 @@ def test_the_loss_never_waits_for_the_device_and_compiles_whole(head, hierarchy)
 def test_cuda_agrees_with_the_cpu_without_syncing_and_under_amp(head):
     logits, targets = batch(head)
     expected = selected_loss(DAG, 0.3, **head)(logits, targets)
-    loss, logits, targets = selected_loss(DAG, 0.3, 'cuda', **head), logits.cuda().requires_grad_(), targets.cuda()
+    loss, logits, targets = selected_loss(DAG, 0.3, **head), logits.cuda().requires_grad_(), targets.cuda()
     assert_close(loss(logits, targets).cpu(), expected)
     torch.cuda.set_sync_debug_mode('error')
     try:
@@ -265,47 +264,59 @@ def test_cuda_agrees_with_the_cpu_without_syncing_and_under_amp(head):
     assert logits.grad.isfinite().all()
 
 
-def test_mistakes_are_refused():
-    with pytest.raises(HclError, match='CurriculumHook'):
-        HierarchicalCurriculumLoss(TREE)(*batch({}))
-    with pytest.raises(HclError, match='classes='):
-        HierarchicalCurriculumLoss(TREE, curriculum=False)(*batch(HEADS[1]))
-    with pytest.raises(HclError, match="'bull dog' is not in .*nearest: 'bulldog'"):
-        HierarchicalCurriculumLoss(TREE, classes=['bull dog', 'cat'], curriculum=False)(
-            torch.zeros(1, 2), torch.zeros(1, 2)
-        )
-    with pytest.raises(HclError, match='loss for each class'):
-        selected_loss(TREE, base_loss=dict(type='CrossEntropyLoss'))(*batch({}))
-    for targets in (torch.full((2, 7), 2.0), torch.tensor([0, 7])):
-        with pytest.raises(RuntimeError, match='outside 0 to 1'):
-            selected_loss(TREE)(torch.zeros(2, 7), targets)
+@pytest.mark.parametrize('head', HEADS)
+def test_a_second_derivative_is_refused(head):
+    logits, targets = batch(head)
+    for weight in (None, torch.ones(6)):
+        value = HCLoss(TREE, **head)(logits.requires_grad_(), targets, weight)
+        with pytest.raises(HclError, match='no second derivative'):
+            torch.autograd.grad(value, logits, create_graph=True)
 
 
-@pytest.mark.parametrize(
-    'name', ['BCE', 'Focal', 'Softmax', 'HierarchicalCrossEntropy', 'SoftLabel', 'ConditionalSoftmax', 'MaxConstraint']
-)
-def test_each_baseline_fits_the_node_head_with_several_paths_inner_labels_and_none(name):
-    head = HierarchicalClsHead(7, 7, dict(type=f'hcl_mm.{name}Loss'))
-    binding = Binding(TREE.names, 'sigmoid', TREE, scores_by_loss=True)
-    head.bind(binding)
-    head.loss_module.bind(binding)
-    targets = torch.cat([torch.eye(7)[TREE.leaves.tolist()], torch.tensor([[0, 1, 0, 0, 0, 0, 1.0], [0] * 7])])
-    optimizer = torch.optim.Adam(head.parameters(), 0.2)
-    for _ in range(100):
-        optimizer.zero_grad()
-        head.loss((torch.eye(6, 7),), targets)['loss'].backward()
-        optimizer.step()
-    scores = head.scores(head((torch.eye(6, 7),)))
-    assert torch.equal(scores[:4] > 0.5, plain.descendant_max(targets[:4], TREE) > 0)
-    assert scores[4, [0, 1, 5, 6]].min() > 0.4 > scores[4, 4]
-    if name not in ('BCE', 'Focal'):
-        assert_close(scores, plain.descendant_max(scores, TREE))
+@pytest.mark.parametrize('hierarchy', [TREE, DAG], ids=['tree', 'dag'])
+def test_the_unfused_parts_have_a_right_second_derivative(hierarchy):
+    logits, targets = randn(0, 3, 7).requires_grad_(), random_truth(0, hierarchy, 3)
+    for loss in (
+        lambda z: BCELoss()(z, targets),
+        lambda z: HCLoss(hierarchy, base_loss=FocalLoss(), handover=None)(z, targets),
+        lambda z: ancestor_max(z**2, hierarchy).square().sum(),
+        lambda z: SoftmaxLoss(hierarchy, activation='sigmoid')(z, targets),
+    ):
+        assert torch.autograd.gradgradcheck(loss, logits)
 
 
-@given(seed=seeds)
-def test_focal_is_its_formula(seed):
-    logits, targets = randn(seed, 3, 7), random_truth(seed, TREE, 3)
-    right = torch.where(targets > 0, logits.sigmoid(), 1 - logits.sigmoid())
-    assert_close(
-        build_module(dict(type='hcl_mm.FocalLoss'))(logits, targets), -((1 - right) ** 2 * right.log()).sum() / 3
-    )
+def test_pytorchs_losses_serve_as_base_and_head_loss():
+    logits, labels = batch(HEADS[1])
+    theirs = dict(base_loss=torch.nn.BCEWithLogitsLoss(reduction='none'))
+    theirs['head_loss'] = torch.nn.CrossEntropyLoss(label_smoothing=0.1)
+    ours = dict(head_loss=build_module(dict(type='LabelSmoothLoss', label_smooth_val=0.1, mode='original')))
+    first, second = (HCLoss(TREE, activation='softmax', **own) for own in (theirs, ours))
+    assert_close(*(gradient(functools.partial(loss, label=labels), logits) for loss in (first, second)))
+
+
+@pytest.mark.parametrize('stop', [1, 3, 12])
+def test_the_state_dict_carries_the_curriculum_and_an_overflow_or_eval_mode_leaves_it_alone(stop):
+    def run(loss, steps):
+        for step in steps:
+            loss.eval()(randn(99, 6, 7) * 50, batch({})[1])
+            value = loss.train()(randn(step, 6, 7) * (3 if step else torch.inf), batch({})[1])
+            loss.step((step + 1) / 20)
+            yield value.nan_to_num().item(), loss.selected.tolist(), loss.blend
+
+    make = functools.partial(HCLoss, TREE, release=0.5, handover=(0.3, 0.6))
+    whole, first, second = list(run(make(), range(20))), make(), make()
+    assert [sum(step[1]) for step in whole[:2]] == [7, 3] and whole[-1][2] == 1
+    start = list(run(first, range(stop)))
+    second.load_state_dict(json.loads(json.dumps(first.state_dict())))
+    assert start + list(run(second, range(stop, 20))) == whole
+
+
+def test_wrong_use_is_named():
+    for wrong, message in (
+        (lambda: HCLoss(TREE, threshold=5), 'samples='),
+        (lambda: HCLoss(TREE).step(12), 'from 0 to 1'),
+        (lambda: HCLoss(TREE)(*batch(HEADS[1])), 'classes='),
+        (lambda: HCLoss(BUSHY).load_state_dict(HCLoss(TREE).state_dict()), 'another hierarchy'),
+    ):
+        with pytest.raises(HclError, match=message):
+            wrong()

@@ -1,0 +1,95 @@
+"""The hierarchical losses that HCL is compared with. Each takes the arguments of ``HierarchyLoss``."""
+
+from torch import Tensor
+
+from hcl_mm import functional
+from hcl_mm.formats.classes import ClassesLike
+from hcl_mm.functional.baselines import label_distribution
+from hcl_mm.functional.nodes import leaf_space, widen
+from hcl_mm.functional.plan import plan_for
+from hcl_mm.hierarchy import HierarchyLike, LabelSpace
+from hcl_mm.nn.loss import HierarchyLoss
+
+
+class SoftmaxLoss(HierarchyLoss):
+    """Softmax cross entropy over the leaves. Of a logit a node (``activation='sigmoid'``) it uses the leaves' alone.
+
+    A sample with several paths counts as equal parts of each, and a label may stop at an inner node.
+    """
+
+    DEFAULT_ACTIVATION = scoring = 'softmax'
+
+    def on_distribution(self, logits: Tensor, labels: Tensor, space: LabelSpace) -> Tensor:
+        """``(N, classes)`` logits and an ``(N, C)`` distribution over nodes, to ``(N,)``."""
+        return functional.hierarchical_cross_entropy(logits, labels, space, alpha=0)
+
+    def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        space = self.space_for(logits)
+        if space.activation == 'softmax':
+            return self.on_distribution(logits, widen(targets, space.hierarchy), space)
+        over_leaves, order = leaf_space(space.hierarchy, logits.device)
+        labels = label_distribution(targets, space.hierarchy).index_select(1, order)
+        leaf_logits = logits.index_select(1, plan_for(space.hierarchy, logits).leaves)
+        return self.on_distribution(leaf_logits, labels, over_leaves)
+
+
+class HierarchicalCrossEntropyLoss(SoftmaxLoss):
+    """HXE (Bertinetto et al. 2020), for trees. ``alpha`` is how fast deeper levels count less; 0 is cross entropy."""
+
+    def __init__(
+        self,
+        alpha: float = 0.1,
+        hierarchy: HierarchyLike | None = None,
+        classes: ClassesLike | None = None,
+        activation: str | None = None,
+        reduction: str = 'mean',
+        loss_weight: float = 1.0,
+    ) -> None:
+        super().__init__(hierarchy, classes, activation, reduction, loss_weight)
+        self.alpha = alpha
+
+    def on_distribution(self, logits: Tensor, labels: Tensor, space: LabelSpace) -> Tensor:
+        return functional.hierarchical_cross_entropy(logits, labels, space, self.alpha)
+
+
+class SoftLabelLoss(SoftmaxLoss):
+    """Cross entropy against targets that fall off with the distance in a tree (Bertinetto et al. 2020).
+
+    ``beta`` is how fast they fall off; a large one is cross entropy.
+    """
+
+    def __init__(
+        self,
+        beta: float = 10.0,
+        hierarchy: HierarchyLike | None = None,
+        classes: ClassesLike | None = None,
+        activation: str | None = None,
+        reduction: str = 'mean',
+        loss_weight: float = 1.0,
+    ) -> None:
+        super().__init__(hierarchy, classes, activation, reduction, loss_weight)
+        self.beta = beta
+
+    def on_distribution(self, logits: Tensor, labels: Tensor, space: LabelSpace) -> Tensor:
+        return functional.soft_label_loss(logits, labels, space, self.beta)
+
+
+class ConditionalSoftmaxLoss(HierarchyLoss):
+    """A softmax over each node's children, for a logit a node of a tree."""
+
+    scoring = 'conditional'
+
+    def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        hierarchy = self.space_for(logits).hierarchy
+        return functional.conditional_softmax_loss(logits, label_distribution(targets, hierarchy), hierarchy)
+
+
+class MaxConstraintLoss(HierarchyLoss):
+    """C-HMCNN's loss (Giunchiglia and Lukasiewicz 2020), for a logit a node. Score with ``descendant_max``."""
+
+    coherent = True
+
+    def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        space = self.space_for(logits)
+        with_ancestors = functional.node_targets(targets, space) if self.checks_targets else targets
+        return functional.max_constraint_loss(logits, with_ancestors, space.hierarchy)

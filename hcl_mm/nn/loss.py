@@ -1,0 +1,177 @@
+"""The base of our losses: fitting the classes to a hierarchy, checking targets, and reducing."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from hcl_mm.errors import HclError
+from hcl_mm.formats.classes import ClassesLike, as_classes
+from hcl_mm.functional.elementwise import at_least_float32
+from hcl_mm.hierarchy import HierarchyLike, LabelSpace, as_hierarchy
+
+BAD_TARGETS = (
+    'A target is outside 0 to 1, or a label index is outside the classes. Check gt_score and gt_label in the training '
+    'data: gt_label lists each true class once, by index, and a 0/1 row belongs in gt_score.'
+)
+_SLACK = 1e-4  # Mixup's sums may round past 1
+
+
+class Loss(nn.Module):
+    """A loss that is called as ``loss(logits, target)``, or as MMPretrain's heads call theirs.
+
+    A subclass implements :meth:`compute`.
+
+    Args:
+        reduction: ``'mean'`` sums over classes and averages over samples, as MMPretrain's heads do with BCE;
+            ``'sum'``; or ``'none'``.
+        loss_weight: A factor on the result.
+
+    Attributes:
+        bad_targets: Set it to a scalar on the device to have bad targets counted there, where otherwise they raise.
+        checks_targets: False skips that check, for targets that are sure to be valid and closed under ancestors.
+    """
+
+    def __init__(self, reduction: str = 'mean', loss_weight: float = 1.0) -> None:
+        super().__init__()
+        if reduction not in ('mean', 'sum', 'none'):
+            raise HclError(f"reduction={reduction!r} must be 'mean', 'sum' or 'none'.")
+        self.reduction, self.loss_weight = reduction, loss_weight
+        self.checks_targets = True
+        self.bad_targets: Tensor | None = None
+
+    def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """``(N, classes)`` logits and targets in float32 or better, to ``(N,)`` or ``(N, C)`` losses."""
+        raise NotImplementedError
+
+    def forward(
+        self,
+        cls_score: Tensor,
+        label: Tensor,
+        weight: Tensor | None = None,
+        avg_factor: float | None = None,
+        reduction_override: str | None = None,
+    ) -> Tensor:
+        """The loss.
+
+        Args:
+            cls_score: ``(N, classes)`` logits.
+            label: ``(N,)`` class indices, or ``(N, classes)`` targets from 0 to 1.
+            weight: ``(N,)``, a weight a sample.
+            avg_factor: Replaces N in the mean.
+            reduction_override: Replaces ``reduction``.
+        """
+        logits = at_least_float32(cls_score)
+        losses = self.compute(logits, self.dense_targets(label, logits))
+        if weight is not None:
+            losses = losses * (weight[:, None] if losses.dim() > weight.dim() else weight)
+        return self.reduce(losses, avg_factor or len(logits), reduction_override)
+
+    def reduce(self, losses: Tensor, count: float, reduction_override: str | None) -> Tensor:
+        """Apply the reduction and ``loss_weight``."""
+        reduction = reduction_override or self.reduction
+        if reduction == 'none':
+            return losses if self.loss_weight == 1 else losses * self.loss_weight
+        return losses.sum() * (self.loss_weight / (count if reduction == 'mean' else 1))
+
+    def dense_targets(self, label: Tensor, logits: Tensor) -> Tensor:
+        """``(N, classes)`` targets from either form of label, checked without waiting for the device."""
+        if label.shape == logits.shape:
+            targets = label.to(logits.dtype)
+            if self.checks_targets and len(targets):
+                low, high = targets.aminmax()
+                self._require((low >= 0) & (high <= 1 + _SLACK))
+            return targets
+        return torch.zeros_like(logits).scatter_(1, self.checked_indices(label, logits)[:, None], 1)
+
+    def checked_indices(self, label: Tensor, logits: Tensor) -> Tensor:
+        """``(N,)`` class indices, checked in the same way."""
+        if label.shape != logits.shape[:1] or label.is_floating_point():
+            raise HclError(
+                f'The logits are {tuple(logits.shape)} and the labels {tuple(label.shape)}. A softmax head needs one '
+                'class index a sample; for several labels use a sigmoid head, with a column a class.'
+            )
+        inside = label.clamp(0, logits.shape[1] - 1)
+        self._require((inside == label).all())
+        return inside.long()
+
+    def _require(self, is_valid: Tensor) -> None:
+        if self.bad_targets is None:
+            torch._assert_async(is_valid, BAD_TARGETS)
+        else:
+            self.bad_targets += ~is_valid
+
+
+class HierarchyLoss(Loss):
+    """A loss that knows where the outputs sit in a hierarchy.
+
+    Args:
+        hierarchy: The taxonomy, or its file.
+        classes: The node of each output, in order. By default every node, or for a softmax every leaf.
+        activation: ``'sigmoid'`` or ``'softmax'``: how the logits become scores.
+        reduction: As for :class:`Loss`.
+        loss_weight: A factor on the result.
+    """
+
+    DEFAULT_ACTIVATION = 'sigmoid'
+
+    def __init__(
+        self,
+        hierarchy: HierarchyLike | None = None,
+        classes: ClassesLike | None = None,
+        activation: str | None = None,
+        reduction: str = 'mean',
+        loss_weight: float = 1.0,
+    ) -> None:
+        super().__init__(reduction, loss_weight)
+        self.hierarchy, self.classes, self.activation = hierarchy, classes, activation
+        self.space = self._first_space()
+
+    def space_for(self, logits: Tensor) -> LabelSpace:
+        """Where the outputs sit in the hierarchy."""
+        assert self.space is not None
+        if logits.shape[1:] != (count := len(self.space.classes),):
+            raise HclError(
+                f'The logits are {tuple(logits.shape)}, for {count} classes. Set num_classes={count}, or give the loss '
+                'classes= with the node of each output.'
+            )
+        return self.space
+
+    def _first_space(self) -> LabelSpace | None:
+        if self.hierarchy is None:
+            raise HclError(f"{type(self).__name__} has no hierarchy. Give it hierarchy='taxonomy.csv'.")
+        tree, activation = as_hierarchy(self.hierarchy), self.activation or self.DEFAULT_ACTIVATION
+        usual = [tree.names[leaf] for leaf in tree.leaves] if activation == 'softmax' else tree.names
+        return LabelSpace.fit(tree, as_classes(usual if self.classes is None else self.classes), activation)
+
+
+def by_element(loss: Callable) -> Callable[[Tensor, Tensor], Tensor]:
+    """A function to ``(N, C)`` losses, from a loss of ours, of MMPretrain, or of PyTorch with no reduction."""
+    return partial(_by_element, loss, {'reduction_override': 'none'} if _takes(loss, 'reduction_override') else {})
+
+
+def summed(loss: Callable) -> Callable[..., Tensor]:
+    """A function of logits, targets and weights to the sum over the samples, from a loss that gives their mean."""
+    return partial(loss, avg_factor=1) if _takes(loss, 'avg_factor') else partial(_times_samples, loss)
+
+
+def _takes(loss: Callable, argument: str) -> bool:
+    return not {argument, 'kwargs'}.isdisjoint(inspect.signature(getattr(loss, 'forward', loss)).parameters)
+
+
+def _times_samples(loss: Callable, logits: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+    if weight is not None:
+        raise HclError(f'{type(loss).__name__} takes no weight a sample. Use a loss of hcl_mm.nn as head_loss.')
+    return loss(logits, target) * len(logits)
+
+
+def _by_element(loss: Callable, options: dict, logits: Tensor, targets: Tensor) -> Tensor:
+    losses = loss(logits, targets, **options)
+    if losses.shape != logits.shape:
+        raise HclError(
+            f'base_loss={type(loss).__name__} does not give a loss for each class. Use BCELoss, FocalLoss, '
+            "AsymmetricLoss, CrossEntropyLoss with use_sigmoid=True, or a PyTorch loss with reduction='none'."
+        )
+    return losses
