@@ -31,6 +31,7 @@ class Hierarchy:
         parents: For each node, the positions of its parents.
         labels: Short names for display; the names themselves by default.
         source: The file that it came from, for messages.
+        ranks: The name of each node's level, such as ``'family'``; empty if the levels have no names.
 
     Attributes:
         depths: ``(C,)`` the longest way up; top-level nodes have 1.
@@ -49,6 +50,7 @@ class Hierarchy:
     depths: np.ndarray
     heights: np.ndarray
     source: str
+    ranks: tuple[str, ...]
     _derived: '_Derived'  # index tensors that the functional layer keeps, by device
 
     def __init__(
@@ -57,6 +59,7 @@ class Hierarchy:
         parents: Sequence[Sequence[int]],
         labels: Sequence[str] | None = None,
         source: str = 'the hierarchy',
+        ranks: Sequence[str] = (),
     ) -> None:
         if not names:
             raise HclError(f'{source}: holds no class. Add at least one.')
@@ -69,7 +72,7 @@ class Hierarchy:
             for parent in own:
                 below[parent].append(node)
         vars(self).update(names=tuple(names), labels=tuple(labels or names), source=source, _derived=_Derived())
-        vars(self).update(parents=above, children=tuple(map(tuple, below)))
+        vars(self).update(parents=above, children=tuple(map(tuple, below)), ranks=tuple(ranks))
         vars(self).update(zip(('depths', 'heights'), self._measure()))
 
     @classmethod
@@ -109,19 +112,22 @@ class Hierarchy:
         """From what a reader returned."""
         position = {name: node for node, name in enumerate(taxonomy.parents)}
         parents = [[position[parent] for parent in own] for own in taxonomy.parents.values()]
-        return cls(list(position), parents, [taxonomy.labels.get(name, name) for name in position], taxonomy.source)
+        labels = [taxonomy.labels.get(name, name) for name in position]
+        ranks = [taxonomy.ranks[name] for name in position] if taxonomy.ranks.keys() >= position.keys() else []
+        return cls(list(position), parents, labels, taxonomy.source, ranks)
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any], source: str = 'the stored hierarchy') -> 'Hierarchy':
         """The reverse of :meth:`to_dict`."""
         try:
-            return cls(record['names'], record['parents'], record.get('labels'), source)
+            return cls(record['names'], record['parents'], record.get('labels'), source, record.get('ranks', ()))
         except (KeyError, TypeError):
             raise HclError(f'{source}: needs the lists "names" and "parents", as Hierarchy.to_dict gives.') from None
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as checkpoints hold it."""
-        return {'names': list(self.names), 'parents': [list(own) for own in self.parents], 'labels': list(self.labels)}
+        nodes = {'names': list(self.names), 'parents': [list(own) for own in self.parents], 'labels': list(self.labels)}
+        return nodes | ({'ranks': list(self.ranks)} if self.ranks else {})
 
     def to_file(self, path: str | Path) -> None:
         """Write a CSV edge list that :meth:`from_file` reads back with the same nodes and parents."""
@@ -155,7 +161,7 @@ class Hierarchy:
         return self
 
     def __reduce__(self) -> tuple:
-        return Hierarchy, (self.names, self.parents, self.labels, self.source)
+        return Hierarchy, (self.names, self.parents, self.labels, self.source, self.ranks)
 
     @cached_property
     def depth(self) -> int:
@@ -224,7 +230,8 @@ class Hierarchy:
         """The given nodes in the given order, with the edges among them."""
         position = {int(node): new for new, node in enumerate(nodes)}
         parents = [[position[parent] for parent in self.parents[node] if parent in position] for node in position]
-        return Hierarchy([self.names[n] for n in position], parents, [self.labels[n] for n in position], self.source)
+        names, labels, ranks = ([own[n] for n in position if own] for own in (self.names, self.labels, self.ranks))
+        return Hierarchy(names, parents, labels, self.source, ranks)
 
     def differences(self, other: 'Hierarchy') -> list[str]:
         """The nodes that only one of the two has, or whose parents differ. Class order does not count."""

@@ -19,8 +19,9 @@ def category_taxonomy(categories: Sequence[Mapping[str, Any]], source: str) -> t
     nodes: dict[str, Any] = {}
     for category in categories:
         keys = RANKS if RANKS[0] in category else ('supercategory',)
-        above = [str(category[key]).strip() for key in keys if category.get(key) not in (None, '', 'NA')]
-        node = taxonomy.add_path([*above, str(category['name']).strip()])
+        above = {key: str(category[key]).strip() for key in keys if category.get(key) not in (None, '', 'NA')}
+        ranks = [*above, 'species' if keys is RANKS else 'category']
+        node = taxonomy.add_path([*above.values(), str(category['name']).strip()], ranks=ranks)
         if node in nodes:
             raise HclError(
                 f'{source}: categories {nodes[node]} and {category["id"]} are both {quote(node)}. Rename one.'

@@ -111,15 +111,16 @@ def _levels(table: Table) -> Taxonomy:
                 raise HclError(f'{table.place(index)}: has a cell under no header. Name that column, or remove it.')
         columns = [i for i in columns if not _is_id(table.header[i])]
     rows = [[row[i] for i in columns] for row in table.rows]
+    ranks = [table.header[i] for i in columns] if table.header else []
     if rows and columns and all(row[-1] for row in rows):
         first, last = ({row[i] for row in rows} - {''} for i in (0, -1))
         if len(last) < len(first) == len({tuple(row) for row in rows if row[0]}):  # the finest level comes first
-            rows = [row[::-1] for row in rows]
+            rows, ranks = [row[::-1] for row in rows], ranks[::-1]
     taxonomy = Taxonomy(str(table.path))
     for index, row in enumerate(rows):
         while row and not row[-1]:
             row.pop()
-        taxonomy.add_path(row, table.place(index))
+        taxonomy.add_path(row, table.place(index), ranks)
     return taxonomy
 
 

@@ -21,27 +21,31 @@ class Taxonomy:
         source: The file, for messages.
         parents: Each node's name, with its parents' names.
         labels: A node's short name, where that differs from its name.
+        ranks: The name of a node's level, such as ``family``, where the file gives one.
     """
 
     source: str
     parents: dict[str, list[str]] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
+    ranks: dict[str, str] = field(default_factory=dict)
 
     def add_node(self, name: str) -> list[str]:
         """Mention a node, and get its list of parents."""
         check_node_count(len(self.parents) + (name not in self.parents), self.source)
         return self.parents.setdefault(name, [])
 
-    def add_path(self, parts: Sequence[str], place: str = '') -> str:
-        """Add a node, known by its path, with its ancestors; return its name."""
+    def add_path(self, parts: Sequence[str], place: str = '', ranks: Sequence[str] = ()) -> str:
+        """Add a node, known by its path, with its ancestors and their levels' names; return its name."""
         place = place or self.source
         if len(parts) > limits.MAX_DEPTH:
             raise HclError(f'{place}: the path is over {limits.MAX_DEPTH:,} deep, the limit. Shorten it.')
         if not all(parts):
             raise HclError(f'{place}: the path {quote("/".join(parts))} has an empty level. Fill it in or remove it.')
         name = ''
-        for part in parts:
+        for level, part in enumerate(parts):
             name = self.add_child(name, part, place)
+            if ranks:
+                self.ranks[name] = ranks[level]
         return name
 
     def add_child(self, parent: str, part: str, place: str) -> str:
