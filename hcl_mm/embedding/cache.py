@@ -132,7 +132,8 @@ class FeatureCache:
         return network((rgb / 255 - mean) / std)
 
     @cached_property
-    def _network(self) -> torch.nn.Module:
+    def network(self) -> torch.nn.Module:
+        """The network with its weights, on a GPU if there is one."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             network = self.build()
@@ -146,13 +147,16 @@ class FeatureCache:
 
     @torch.no_grad()
     def _extract(self, files: Iterable[str]) -> np.ndarray:
-        device, views = next(self._network.parameters()).device, [self._views(file) for file in files]
+        device, views = next(self.network.parameters()).device, [self._views(file) for file in files]
         batches = torch.cat(views).split(self.batch_size)
-        features = torch.cat([self.embed(self._network, batch.to(device)) for batch in batches])
+        features = torch.cat([self.embed(self.network, batch.to(device)) for batch in batches])
         return torch.stack([part.mean(0) for part in features.split([len(own) for own in views])]).cpu().numpy()
 
     def _views(self, file: str) -> torch.Tensor:
         is_clip = os.path.isdir(file) or Path(file).suffix.lower() in VIDEO_SUFFIXES
-        frames = read_keyframes(file, self.frames) if is_clip else read_image(file)[None]
+        return self.resize(read_keyframes(file, self.frames) if is_clip else read_image(file)[None])
+
+    def resize(self, frames: np.ndarray) -> torch.Tensor:
+        """``(N, H, W, 3)`` BGR bytes to what :meth:`embed` takes."""
         rgb = torch.from_numpy(frames[..., ::-1].copy()).permute(0, 3, 1, 2)
         return F.interpolate(rgb, (self.size, self.size), mode='bilinear', antialias=True)

@@ -78,7 +78,7 @@ def sibling_log_softmax(logits: Tensor, hierarchy: Hierarchy) -> Tensor:
     """``log p(node | parent)`` from a softmax over each node's children, ``(N, C)`` to ``(N, C)``."""
     require_tree(hierarchy, 'Conditional softmax')
     parent = plan_for(hierarchy, logits).parent.expand_as(logits)
-    groups = logits.new_zeros(len(logits), len(hierarchy) + 1)
+    groups = logits.new_zeros(logits.shape[0], len(hierarchy) + 1)
     shifted = logits - groups.scatter_reduce(1, parent, logits.detach(), 'amax', include_self=False).gather(1, parent)
     return shifted - groups.scatter_add(1, parent, shifted.exp()).gather(1, parent).log()
 

@@ -65,7 +65,7 @@ def most_specific(marked: Tensor, hierarchy: Hierarchy) -> Tensor:
 def widen(values: Tensor, hierarchy: Hierarchy, fill: float = 0) -> Tensor:
     """``(N, classes)`` to ``(N, C)``, with ``fill`` for the nodes that are no output."""
     extra = len(hierarchy) - values.shape[1]
-    return torch.cat([transposed(values), values.new_full((extra, len(values)), fill)]).t() if extra else values
+    return torch.cat([transposed(values), values.new_full((extra, values.shape[0]), fill)]).t() if extra else values
 
 
 def _maximum(values: Tensor, space: LabelSpace, fill: float) -> Tensor:

@@ -79,7 +79,7 @@ class Plan:
 
 def transposed(values: Tensor) -> Tensor:
     """``values.t().contiguous()``, through a four-dimensional copy, which is twice as fast on the CPU."""
-    if values.numel() < 1 << 16 or not values.is_contiguous():
+    if torch.compiler.is_compiling() or values.numel() < 1 << 16 or not values.is_contiguous():
         return values.t().contiguous()
     return values[None, :, :, None].contiguous(memory_format=torch.channels_last)[0, :, :, 0].t()
 
