@@ -1,0 +1,30 @@
+"""Accuracy against specificity, for MMEngine."""
+
+import numpy as np
+import torch
+
+from hcl_mm.evaluation.base import Batch, BatchMetric
+from hcl_mm.functional.operating import Climbs, operating_metrics
+from hcl_mm.registry import METRICS
+
+
+@METRICS.register_module()
+class OperatingMetric(BatchMetric):
+    """The ``operating/`` metrics of ``docs/metrics.md``: how specific answers can be at a given accuracy.
+
+    It takes the arguments of :class:`BatchMetric`, and keeps a few numbers for each sample and level.
+    """
+
+    default_prefix = 'operating'
+
+    def add(self, batch: Batch) -> None:
+        self.results.append([part.numpy() for part in Climbs.of(batch.scores, batch.truth, self.space)])
+
+    def take_state(self) -> list:
+        state, self.results = self.results, []
+        return state
+
+    def compute_metrics(self, results: list[list]) -> dict[str, float]:
+        """Put all the ranks' samples on one curve."""
+        batches = [batch for state in results for batch in state]
+        return operating_metrics(Climbs(*(torch.from_numpy(np.concatenate(side)) for side in zip(*batches))))
