@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from onnxruntime import InferenceSession
 
 from hcl_mm import HclError
 from hcl_mm.apis import Inferencer, score, train
@@ -19,6 +20,7 @@ from tests.runs import ROOT, feature_config
 
 pytestmark = pytest.mark.plugin
 SAMPLES = ROOT / 'tests/samples'
+ANSWERS = ['animal', 'animal', None, None, None, None, None, 'bulldog']
 
 
 def test_each_version_of_each_format_has_a_sample():
@@ -44,6 +46,19 @@ def test_checkpoint_1_predicts_what_it_did_and_resumes(tmp_path):
         after['curriculum']['threshold'] == before['curriculum']['threshold']
         and after['difficulty'] == before['difficulty']
     )
+
+
+def test_checkpoint_2_and_export_1_give_the_calibrated_answers():
+    rows = np.load(SAMPLES / 'features-v1.npz')['features'].astype(np.float32)
+    inferencer, model = Inferencer(SAMPLES / 'checkpoint-v2.pth'), InferenceSession(SAMPLES / 'export-v1.onnx')
+    about, (scores, answers) = (
+        json.loads(model.get_modelmeta().custom_metadata_map['hcl_mm']),
+        model.run(None, {'rows': rows}),
+    )
+    assert inferencer.calibration['accuracy'] == about['calibration']['accuracy'] == 0.7
+    np.testing.assert_allclose(next(inferencer.scores(rows))[1][:, TREE.leaves], scores[:, TREE.leaves], atol=1e-5)
+    assert [labels[0].label if labels else None for _, labels in inferencer(rows)] == ANSWERS
+    assert [[*about['names'], None][node] for node in answers] == ANSWERS
 
 
 def test_features_1_and_predictions_1():

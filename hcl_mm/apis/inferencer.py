@@ -1,188 +1,222 @@
 """Predicting from a checkpoint alone."""
 
 import os
-import re
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from mmcv.transforms import LoadImageFromFile
-from mmengine.dataset import Compose, default_collate
-from mmengine.registry import DefaultScope
 from torch import Tensor
+from tqdm import tqdm
 
-from hcl_mm.datasets.features import as_tensor
-from hcl_mm.difficulty import FeatureCache
-from hcl_mm.engine.checkpoint import StoredModel
-from hcl_mm.engine.config import is_type
-from hcl_mm.errors import HclError, quote
-from hcl_mm.formats.annotations.files import list_files
-from hcl_mm.formats.features.rows import ROW_SUFFIXES, read_rows
-from hcl_mm.functional.labels import Label, predicted_labels
-from hcl_mm.hierarchy import Hierarchy, LabelSpace
-from hcl_mm.io.images import IMAGE_SUFFIXES, read_image
-from hcl_mm.io.paths import existing_file, locate
-from hcl_mm.io.weights import read_checkpoint
-from hcl_mm.models import FeatureClassifier, HierarchicalClsHead
-from hcl_mm.models.binding import find_head
-from hcl_mm.models.loss import build_module
-from hcl_mm.video.clips import VIDEO_SUFFIXES, read_keyframes
+from hcl_mm.apis.inputs import Input, inputs_of, read_ahead
+from hcl_mm.apis.trained import Trained
+from hcl_mm.errors import HclError, warn
+from hcl_mm.formats.classes import ClassesLike, as_classes
+from hcl_mm.formats.features.rows import read_rows
+from hcl_mm.functional.labels import Label, Labeller, allowed_nodes
+from hcl_mm.functional.spans import Span, merge_spans
+from hcl_mm.video.container import ClipError
+from hcl_mm.video.steps import read_steps
 
-_REGISTERED = re.compile(r'((hcl_mm|mmpretrain|mmcv|mmengine)\.|torchvision/)?[A-Z]\w*')
+Rule = Callable[[Tensor], list[list[Label]]]
 _ROWS = 1024
 
 
+class Outputs(NamedTuple):
+    """Samples' names with the head's ``(N, classes)`` probabilities, or one input's name with why it has none."""
+
+    names: list[str]
+    values: Tensor | HclError
+
+
 class Inferencer:
-    """A trained model with its classes, hierarchy and preprocessing. It runs no text from the checkpoint.
+    """A trained model with its classes, hierarchy, preprocessing and calibration. It runs no text from the checkpoint.
 
     Args:
-        checkpoint: One that was trained with hcl_mm.
+        checkpoint: One that was trained or calibrated with hcl_mm.
         device: A GPU by default, if there is one.
-        batch_size: Images a forward pass.
+        batch_size: Images, or feature rows, a forward pass; by default 32, or 1024.
+        workers: Threads that decode images and clips; by default one a core, up to 8.
+        bgr: Whether image arrays are BGR, as OpenCV's are, and not RGB.
 
     Attributes:
         space: The classes and the hierarchy.
+        calibration: What ``hcl-mm calibrate`` stored, or None.
 
     Example:
         ``for name, labels in Inferencer('epoch_10.pth')(['photos/']): print(name, labels[0].path)``
     """
 
-    def __init__(self, checkpoint: str | Path, device: str | None = None, batch_size: int = 32) -> None:
-        content = read_checkpoint(checkpoint)
-        stored = StoredModel.of(content, str(checkpoint))
-        if stored is None or stored.inference is None:
-            raise HclError(
-                f'{checkpoint}: holds no hcl_mm model to predict with. Train with hcl-mm train, or score it with its '
-                'config: hcl-mm test CONFIG CHECKPOINT.'
-            )
-        self.source, self.settings, self.batch_size = str(checkpoint), stored.inference, batch_size
-        _check_types(self.settings, self.source)
-        self.space = LabelSpace(stored.hierarchy or Hierarchy.flat(stored.classes), stored.classes, stored.activation)
-        config = self.settings['model']
-        if not is_type(config, 'FeatureClassifier', 'MultiViewClassifier'):
-            config = dict(type='hcl_mm.MultiViewClassifier', classifier=config)
-        self.model = build_module(config)
-        missing = self.model.load_state_dict(content['state_dict'], strict=False).missing_keys
-        if missing := [name for name in missing if 'loss_module' not in name]:
-            raise HclError(f'{checkpoint}: lacks the weight {missing[0]}. Use a whole checkpoint.')
-        self.model.to(device or ('cuda' if torch.cuda.is_available() else 'cpu')).eval()
-        self.head = find_head(self.model)
-        if isinstance(self.head, HierarchicalClsHead):
-            self.head.nodes = self.space.hierarchy
+    def __init__(
+        self,
+        checkpoint: str | Path,
+        device: str | None = None,
+        batch_size: int | None = None,
+        workers: int | None = None,
+        bgr: bool = False,
+    ) -> None:
+        self.trained = Trained(checkpoint, device, batch_size or 32)
+        self.space, self.calibration, self.bgr = self.trained.space, self.trained.calibration, bgr
+        self.batch_size, self._rows = self.trained.batch_size, batch_size or _ROWS
+        self.workers = workers or min(8, os.cpu_count() or 1)
 
     def __call__(
         self,
-        inputs: Sequence[str | Path] | str | Path | np.ndarray,
+        inputs: Any,
         decoder: str | None = None,
         thr: float | None = None,
         topk: int | None = None,
-        confidence: float = 0.5,
+        confidence: float | None = None,
         frames: bool = False,
+        level: str | int | None = None,
+        within: str | None = None,
+        only: ClassesLike | None = None,
+        on_error: Callable[[str, HclError], None] | None = None,
     ) -> Iterator[tuple[str, list[Label]]]:
-        """Each sample's name, with its predicted labels.
+        """Each sample's name, with its labels; none where the model trusts no node.
+
+        A calibrated checkpoint answers as it was calibrated. Else a softmax head gives its best leaf, and a sigmoid
+        head the most specific nodes that reach its threshold. The arguments choose another rule.
 
         Args:
-            inputs: Images, clips, folders of them, or files of feature rows; or an array of feature rows.
-            decoder: Give one label by this decoder. A softmax head's default is ``'best_leaf'``.
-            thr: Give the most specific nodes that reach this score, which is a sigmoid head's default.
+            inputs: Images, clips, folders of them, files of feature rows, PIL images, uint8 image arrays, or arrays of
+                feature rows: one, or any iterable, which is read as the answers are.
+            decoder: Give one label by this decoder.
+            thr: Give the most specific nodes that reach this score.
             topk: Give this many leaves.
-            confidence: For the ``'back_off'`` decoder.
-            frames: Take each folder for the frames of one clip.
+            confidence: Back off to the deepest node that reaches this score. For ``'back_off'`` the default is the
+                calibrated threshold, or else 0.5.
+            frames: Take each folder, or array of images, for the frames of one clip.
+            level: Answer at this level, such as ``'family'`` or 2.
+            within: Allow only what lies under this node. Probabilities that add up to 1 are renormalised.
+            only: The same for several nodes: their names, or a file of them.
+            on_error: Called with an unreadable input's name and error, which is then not raised.
         """
-        if decoder is None and thr is None and topk is None:
-            thr, topk = (self.head.thr, self.head.topk) if self.space.activation == 'sigmoid' else (None, None)
-        for names, scores in self.scores(inputs, frames):
-            yield from zip(names, predicted_labels(scores, self.space, decoder, thr, topk, confidence))
+        rule = self.rule(decoder, thr, topk, confidence, level, within, only)
+        for names, values in self.outputs(inputs_of(inputs, self.trained, frames, self.bgr)):
+            if isinstance(values, Tensor):
+                yield from zip(names, rule(values))
+            elif on_error is None:
+                raise values
+            else:
+                on_error(names[0], values)
 
     def scores(self, inputs: Any, frames: bool = False) -> Iterator[tuple[list[str], Tensor]]:
-        """Batches of names, with the head's ``(N, classes)`` probabilities."""
-        if isinstance(inputs, np.ndarray):
-            yield from self._score_rows(list(map(str, range(len(inputs)))), np.atleast_2d(inputs).astype(np.float32))
+        """Batches of names, with the head's ``(N, classes)`` probabilities, at the calibrated temperature."""
+        for names, values in self.outputs(inputs_of(inputs, self.trained, frames, self.bgr)):
+            if isinstance(values, HclError):
+                raise values
+            yield names, self.trained.calibrator.temper(values)
+
+    def spans(self, video: str | Path, every: float, rule: Rule | None = None) -> Iterator[Span]:
+        """A video's labels in time, in constant memory. Each step is scored as a clip, and equal neighbours are joined.
+
+        Args:
+            video: A file of any length.
+            every: The seconds in a step.
+            rule: From :meth:`rule`; by default the checkpoint's own.
+
+        Raises:
+            HclError: For a damaged or cut-off video, after the spans that could be read.
+        """
+        pictures, chosen = self.trained.pictures, rule or self.rule()
+        faults: list[ClipError] = []
+
+        def steps() -> Iterator[tuple[float, float, Tensor]]:
+            try:
+                for start, end, frames in read_steps(video, every, pictures.frames):
+                    yield start, end, pictures.prepare(frames, str(video))
+            except ClipError as error:
+                faults.append(error)
+
+        def labelled(steps: Iterator[tuple[float, float, Tensor]]) -> Iterator[Span]:
+            while batch := list(islice(steps, max(1, self.batch_size // pictures.frames))):
+                starts, ends, views = zip(*batch)
+                yield from map(Span, starts, ends, chosen(self._predict(views)))
+
+        yield from merge_spans(
+            tqdm(labelled(steps()), Path(video).name, unit='step', disable=None, delay=2, leave=False)
+        )
+        if faults:
+            raise faults[0]
+
+    def rule(
+        self,
+        decoder: str | None = None,
+        thr: float | None = None,
+        topk: int | None = None,
+        confidence: float | None = None,
+        level: str | int | None = None,
+        within: str | None = None,
+        only: ClassesLike | None = None,
+    ) -> Rule:
+        """The function from the head's probabilities to labels. The arguments are those of calling the inferencer."""
+        calibrator, head = self.trained.calibrator, self.trained.head
+        if confidence is not None and decoder is None and thr is None and topk is None:
+            decoder = 'back_off'
+        elif confidence is not None and decoder != 'back_off':
+            warn('confidence is for the back_off decoder, and plays no part in this rule.')
+        if decoder == 'back_off' and confidence is None and calibrator.threshold is not None and level is None:
+            decoder = None
+        promise, cut = None, thr if thr is None else torch.tensor(thr)
+        if decoder is None and thr is None and topk is None:
+            promise, cut = calibrator.threshold, calibrator.thresholds
+            if cut is not None and not self.calibration and head.get('thr') is None and head.get('topk'):
+                cut, topk = None, head['topk']
+        names = None if only is None else as_classes(only, unique=False)
+        allowed = allowed_nodes(self.space, within, names, str(only) if isinstance(only, str | Path) else 'only')
+        if promise is not None and allowed is not None:
+            warn('The accuracy was promised for answers among all the classes. It need not hold within a part of them.')
+        confidence = 0.5 if confidence is None else confidence
+        labeller = Labeller(self.space, decoder, cut, topk, confidence, promise, level, allowed)
+        return lambda outputs: labeller(calibrator.temper(outputs, allowed))
+
+    def outputs(self, inputs: Iterable[Input]) -> Iterator[Outputs]:
+        """The head's own probabilities, in order, a batch at a time."""
+        for is_rows, group in groupby(inputs, lambda given: given.is_rows):
+            if is_rows:
+                for given in group:
+                    yield from self._row_outputs(given)
+            else:
+                yield from self._picture_outputs(group)
+
+    def _row_outputs(self, given: Input) -> Iterator[Outputs]:
+        model, rows = self.trained.rows, given.values
+        try:
+            if rows is None:
+                names, rows = read_rows(given.name, self.trained.settings['feature_names'])
+            else:
+                names = [str(int(given.name) + row) for row in range(len(rows))]
+            model.check(rows, given.name if given.values is None else 'The input')
+        except HclError as error:
+            yield Outputs([given.name], error)
             return
-        for given in [inputs] if isinstance(inputs, str | Path) else inputs:
-            path = locate(given)
-            if path.is_dir() and not frames:
-                files = [os.path.join(path, name) for name in list_files(path, {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES})]
-                if not files:
-                    raise HclError(f'{path}: holds no image or clip. Check the folder.')
-            else:
-                files = [str(path if path.is_dir() else existing_file(path))]
-            if str(path).lower().removesuffix('.gz').endswith(ROW_SUFFIXES) and not path.is_dir():
-                ids, rows = read_rows(path, self.settings['feature_names'])
-                yield from self._score_rows(ids, rows, str(path))
-            elif isinstance(self.model, FeatureClassifier):
-                yield from self._score_rows(files, self._extracted(files), str(path))
-            else:
-                yield from self._score_files(files)
-
-    def _score_rows(self, names: list[str], rows: Any, source: str = 'The input') -> Iterator[tuple[list[str], Tensor]]:
-        if not isinstance(self.model, FeatureClassifier):
-            raise HclError(f'{source}: holds feature rows, but {self.source} takes images or clips.')
-        self.model.data_preprocessor.check(rows, source)
-        for start in range(0, len(names), _ROWS):
+        for start in range(0, len(names), self._rows):
             with torch.no_grad():
-                scores = self.model.test_step({'inputs': as_tensor(rows[start : start + _ROWS])})[0]['pred_score']
-            yield names[start : start + _ROWS], scores.cpu()
+                values = model.predict(rows[start : start + self._rows]).cpu()
+            yield Outputs(names[start : start + self._rows], values)
 
-    def _extracted(self, files: list[str]) -> np.ndarray:
-        if not self.settings['extractor']:
-            raise HclError(f'{files[0]}: {self.source} takes feature rows. Give an ARFF, .npz or CSV file.')
-        if self.settings['extractor']['model'].endswith('.py'):
-            raise HclError(
-                f'{self.source}: its features come from a config, which is code. Run hcl-mm features -o first.'
-            )
-        with tempfile.TemporaryDirectory() as folder:
-            return np.concatenate(list(FeatureCache(**self.settings['extractor'], folder=folder).read(files)))
+    def _picture_outputs(self, inputs: Iterable[Input]) -> Iterator[Outputs]:
+        pictures = self.trained.pictures
 
-    def _score_files(self, files: list[str]) -> Iterator[tuple[list[str], Tensor]]:
-        steps = list(self.settings['pipeline'] or [])
-        if not steps:
-            raise HclError(f'{self.source}: was trained with no validation or test pipeline, so it cannot load images.')
-        loader = steps.pop(0) if 'Load' in steps[0]['type'] else None
-        split = next(
-            (i for i, step in enumerate(steps) if is_type(step, 'TenCrop', 'FlipViews', 'PackInputs')), len(steps)
-        )
-        each = (
-            steps[:split]
-            if any(is_type(s, 'EachFrame') for s in steps)
-            else [dict(type='hcl_mm.EachFrame', transforms=steps[:split])]
-        )
-        with DefaultScope.overwrite_default_scope('mmpretrain'):
-            pipeline = Compose([*each, *steps[split:]])
-        for start in range(0, len(files), self.batch_size):
-            names = files[start : start + self.batch_size]
-            samples = [pipeline({'img_path': file, 'img': _load(file, loader)}) for file in names]
-            alike = len({sample['inputs'].shape for sample in samples}) == 1
-            with torch.no_grad():
-                groups = [
-                    self.model.test_step(default_collate(group)) for group in ([samples] if alike else zip(samples))
-                ]
-            yield names, torch.stack([sample.pred_score for group in groups for sample in group]).cpu()
+        def prepared(given: Input) -> tuple[str, Any]:
+            try:
+                frames = pictures.read(given.name) if given.values is None else given.values
+                return given.name, pictures.prepare(frames, given.name)
+            except HclError as error:
+                return given.name, error
+            except Exception as error:  # the transforms share no error class
+                return given.name, HclError(f'{given.name}: does not pass the test pipeline ({error}). Check its size.')
 
+        samples = read_ahead(prepared, inputs, self.workers, self.batch_size + self.workers)
+        for is_read, group in groupby(samples, lambda sample: isinstance(sample[1], Tensor)):
+            while batch := list(islice(group, self.batch_size if is_read else 1)):
+                names, views = zip(*batch)
+                yield Outputs(list(names), self._predict(views) if is_read else views[0])
 
-def _load(file: str, loader: Mapping[str, Any] | None) -> np.ndarray:
-    """``(frames, H, W, 3)``, as the test data's loader gave them. A data set with no loader, as CIFAR, holds RGB."""
-    options = loader or {}
-    if os.path.isdir(file) or Path(file).suffix.lower() in VIDEO_SUFFIXES:
-        short_side = options.get('short_side', 256 if is_type(options, 'LoadKeyframes') else None)
-        frames = read_keyframes(file, options.get('count', 10), fast=options.get('fast', False), short_side=short_side)
-    elif is_type(options, 'LoadImageFromFile') and options.get('color_type', 'color') != 'color':
-        read_image(file)  # names a bad file
-        frames = np.atleast_3d(LoadImageFromFile(color_type=options['color_type'])({'img_path': file})['img'])[None]
-    else:
-        frames = read_image(file)[None]
-    return frames if loader else np.ascontiguousarray(frames[..., ::-1])
-
-
-def _check_types(config: Any, source: str) -> None:
-    """MMEngine takes a dotted ``type`` for an import path, through which a checkpoint could call anything."""
-    if isinstance(config, Mapping):
-        for key in ('type', '_scope_'):
-            allowed = _REGISTERED if key == 'type' else re.compile('hcl_mm|mmpretrain|mmcv|mmengine')
-            if key in config and not allowed.fullmatch(str(config[key])):
-                raise HclError(f'{source}: its model asks for {quote(config[key])}, which is not a registered name.')
-    for item in config.values() if isinstance(config, Mapping) else config if isinstance(config, list | tuple) else ():
-        _check_types(item, source)
+    @torch.no_grad()
+    def _predict(self, views: Sequence[Tensor]) -> Tensor:
+        alike = (list(group) for _, group in groupby(views, lambda own: own.shape))
+        return torch.cat([self.trained.pictures.predict(torch.stack(group)).cpu() for group in alike])

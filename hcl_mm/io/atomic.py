@@ -50,7 +50,13 @@ def write_bytes(path: str | Path, data: bytes) -> None:
 
 def write_text(path: str | Path, text: str) -> None:
     """Write UTF-8 atomically."""
-    write_bytes(path, text.encode('utf-8', 'backslashreplace'))
+    write_parts(path, [text])
+
+
+def write_parts(path: str | Path, parts: Iterable[str]) -> None:
+    """Write UTF-8 atomically, holding one part of the text at a time."""
+    with atomic_path(path) as partial, open(partial, 'wb') as file:
+        file.writelines(part.encode('utf-8', 'backslashreplace') for part in parts)
 
 
 def write_json(path: str | Path, value: Any) -> None:

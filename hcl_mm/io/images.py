@@ -41,7 +41,15 @@ def read_image(path: str | Path) -> np.ndarray:
         raise HclError(f'{path}: is a damaged or cut-off image ({error}). Copy it again, or remove it.') from None
 
 
-def _as_bgr(image: Image.Image, path: Path) -> np.ndarray:
+def as_bgr(image: Image.Image, name: str) -> np.ndarray:
+    """As :func:`read_image`, for an image in memory, which is left as it is."""
+    try:
+        return _as_bgr(ImageOps.exif_transpose(image), name)
+    except OSError as error:  # Pillow reads a file only now
+        raise HclError(f'{name}: is a damaged or cut-off image ({error}). Copy it again, or remove it.') from None
+
+
+def _as_bgr(image: Image.Image, path: str | Path) -> np.ndarray:
     if image.mode.startswith(('I', 'F')):  # deep grey, which Pillow's own conversion clips at 255
         values = np.asarray(image)
         white = 1 if image.mode == 'F' else 65535

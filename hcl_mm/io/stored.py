@@ -7,8 +7,9 @@ from typing import Any
 from hcl_mm.errors import HclError
 
 VERSIONS = {
-    'checkpoint': 1,
+    'checkpoint': 2,  # 2 may hold a calibration, which a release that reads only 1 would pass over
     'difficulty-weights': 1,
+    'export': 1,
     'feature-cache': 1,
     'features': 1,
     'keyframe-cache': 1,

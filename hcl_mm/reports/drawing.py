@@ -1,6 +1,5 @@
 """Predictions drawn on their images."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,18 +9,24 @@ from PIL import Image, ImageDraw, ImageFont
 from hcl_mm.functional.labels import Label
 from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.images import read_image
-from hcl_mm.video.clips import VIDEO_SUFFIXES, read_keyframes
+from hcl_mm.reports.answers import caption
+from hcl_mm.video.clips import is_clip, read_keyframes
 
 _WIDTH, _LINE, _MARGIN = 480, 22, 8
+_LONGEST = 400  # characters a line
+
+
+def picture_of(file: str) -> Image.Image:
+    """The image, or a clip's middle frame."""
+    return Image.fromarray((read_keyframes(file, 1)[0] if is_clip(file) else read_image(file))[..., ::-1])
 
 
 def draw_labels(file: str, labels: Sequence[Label], out: Path) -> None:
     """Save the image, or a clip's middle frame, with each label's path and score below it."""
-    is_clip = os.path.isdir(file) or Path(file).suffix.lower() in VIDEO_SUFFIXES
-    image = Image.fromarray((read_keyframes(file, 1)[0] if is_clip else read_image(file))[..., ::-1])
-    image = image.resize((_WIDTH, max(1, round(image.height * _WIDTH / image.width))))
+    image = picture_of(file)
+    image = image.resize((_WIDTH, min(max(1, round(image.height * _WIDTH / image.width)), 8 * _WIDTH)))
     font = ImageFont.truetype(font_manager.findfont('DejaVu Sans'), 15)
-    lines = [f'{label.score:.2f}{"?" * label.guess}  {" › ".join(label.path)}' for label in labels] or ['no label']
+    lines = [caption(label.path, label.score, label.guess)[:_LONGEST] for label in labels] or ['no label']
     width = max(_WIDTH, *(int(font.getlength(line)) + 2 * _MARGIN for line in lines))
     canvas = Image.new('RGB', (width, image.height + len(lines) * _LINE + 2 * _MARGIN), 'white')
     canvas.paste(image)

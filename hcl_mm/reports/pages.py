@@ -27,22 +27,32 @@ def new_figure(panels: int, columns: int, width: float, height: float) -> tuple[
     return figure, axes
 
 
-def write_figure(figure: Figure, path: str | Path) -> bytes:
-    """Write a PNG file, and return its bytes."""
+def as_png(figure: Figure) -> bytes:
+    """A figure as the bytes of a PNG file."""
     for text in figure.findobj(Text):
         text.set_parse_math(False)  # a class may be called $5 or $10
     out = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings('ignore', 'Glyph .* missing')
         figure.savefig(out, format='png', dpi=110)
-    write_bytes(path, out.getvalue())
     return out.getvalue()
+
+
+def address_of(picture: bytes, kind: str = 'png') -> str:
+    """An address that holds the picture itself."""
+    return f'data:image/{kind};base64,{base64.b64encode(picture).decode()}'
+
+
+def write_figure(figure: Figure, path: str | Path) -> bytes:
+    """Write a PNG file, and return its bytes."""
+    write_bytes(path, picture := as_png(figure))
+    return picture
 
 
 def write_figures(figures: Mapping[str, Figure | None], folder: Path) -> dict[str, str]:
     """Write each as ``NAME.png``, and return it as an address that holds the picture itself."""
     return {
-        name: 'data:image/png;base64,' + base64.b64encode(write_figure(figure, folder / f'{name}.png')).decode()
+        name: address_of(write_figure(figure, folder / f'{name}.png'))
         for name, figure in figures.items()
         if figure is not None
     }

@@ -85,6 +85,11 @@ def check_clip(path: str | Path) -> ClipInfo:
     return ClipInfo(len(timeline.starts), seconds, (picture.shape[1], picture.shape[0]))
 
 
+def is_clip(path: str | Path) -> bool:
+    """Whether a sample's path is a video or a folder of frames, and not an image."""
+    return os.path.isdir(path) or Path(path).suffix.lower() in VIDEO_SUFFIXES
+
+
 def span_middles(count: int) -> list[float]:
     """The positions at the middles of ``count`` equal spans."""
     check_positive('count', count)

@@ -1,0 +1,103 @@
+"""``hcl-mm predict`` beside the bare model: the time to its first answer, its rate, and its memory on many files.
+
+Times are processor times on one thread, so decoding counts in full, though with free cores it runs beside the model.
+"""
+
+import argparse
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from PIL import Image
+
+from hcl_mm import cli
+from hcl_mm.apis.inputs import files_of
+from hcl_mm.apis.trained import Trained
+
+PREDICT = [sys.executable, '-m', 'hcl_mm', 'predict']
+
+
+def usage(command: list[str]) -> tuple[float, float]:
+    """A process's processor seconds, and its peak resident megabytes."""
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {'OMP_NUM_THREADS': '1'})
+    _, status, used = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f'{command} failed.')
+    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+
+
+def start(checkpoint: str, files: list[str], repeats: int) -> str:
+    """The whole command on one image, beside a process that only imports torch and builds the backbone."""
+    settings = Trained(checkpoint, 'cpu').settings
+    if extractor := settings['extractor']:
+        bare = f'import torch, timm; timm.create_model({extractor["model"]!r})'
+    else:
+        backbone = settings['model'].get('classifier', settings['model'])['backbone']
+        bare = f'import torch, mmpretrain.models as models; models.build_backbone({backbone!r})'
+    commands = [*PREDICT, checkpoint, files[0], '--csv'], [sys.executable, '-W', 'ignore', '-c', bare]
+    pairs = [[usage(command)[0] for command in commands] for _ in range(repeats)]
+    ours, peer = map(statistics.median, zip(*pairs))
+    return f'First answer, s | {ours:.1f} | {peer:.1f} | {statistics.median(a / b for a, b in pairs):.2f}'
+
+
+def rate(checkpoint: str, files: list[str], repeats: int) -> str:
+    """From files to a CSV file, without the start, beside the network alone on a batch that is ready."""
+
+    def seconds(work: Callable[[], object]) -> float:
+        before = time.process_time()
+        work()
+        return time.process_time() - before
+
+    pictures, files, pairs = Trained(checkpoint, 'cpu').pictures, files[:257], []
+    side = pictures.prepare(pictures.read(files[0]), '').shape[1:3]
+    network = pictures.network if hasattr(pictures, 'network') else pictures.model.classifier
+    batch = torch.randn(32, 3, *side).contiguous(memory_format=torch.channels_last)
+    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+        for _ in range(repeats):
+            one, many = (
+                seconds(lambda own=own: cli.main(['predict', checkpoint, *own, '-o', f'{folder}/out.csv']))
+                for own in (files[:1], files)
+            )
+            pairs.append(((len(files) - 1) / (many - one), 256 / seconds(lambda: [network(batch) for _ in range(8)])))
+    ours, peer = map(statistics.median, zip(*pairs))
+    return f'Images a second | {ours:.1f} | {peer:.1f} | {statistics.median(a / b for a, b in pairs):.2f}'
+
+
+def memory(checkpoint: str, files: list[str], repeats: int) -> str:
+    """100,000 links to a few tiny images, beside 10,000."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for number, file in enumerate(files[:10]):
+            Image.open(file).convert('RGB').resize((32, 32)).save(folder / f'{number}.bmp')
+        for part, number in itertools.product(range(10), range(10_000)):
+            (folder / f'all/{part}').mkdir(parents=True, exist_ok=True)
+            (folder / f'all/{part}/{number}.bmp').symlink_to(folder / f'{number % len(files[:10])}.bmp')
+        few, many = (
+            usage([*PREDICT, checkpoint, f'{name}/{own}', '-o', f'{name}/out.csv'])[1] for own in ('all/0', 'all')
+        )
+    return f'Peak MB, 100,000 images and 10,000 | {many:.0f} | {few:.0f} | {many / few:.2f}'
+
+
+def main() -> None:
+    rows = {row.__name__: row for row in (start, rate, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('checkpoint')
+    parser.add_argument('images', help='a folder of a few hundred')
+    parser.add_argument('--only', nargs='+', choices=list(rows), default=list(rows))
+    parser.add_argument('--repeats', type=int, default=3)
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    print('| Work | Ours | Peer | Ours / peer |\n|---|---|---|---|')
+    for name in args.only:
+        print(f'| {rows[name](args.checkpoint, files_of(args.images, False), args.repeats)} |', flush=True)
+
+
+if __name__ == '__main__':
+    main()
