@@ -1,5 +1,6 @@
 """A ready config for a user's own data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,29 +9,32 @@ import numpy as np
 
 from hcl_mm.apis import recipes
 from hcl_mm.apis.config_text import Name, write_config
+from hcl_mm.apis.sources import find_sources
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.datasets.features import check_alike
 from hcl_mm.errors import HclError, listing
-from hcl_mm.formats.annotations.files import list_files
-from hcl_mm.formats.classes import read_classes
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.hierarchy.labelled import Labelled
-from hcl_mm.io.images import IMAGE_SUFFIXES, read_image
-from hcl_mm.io.paths import existing_file, locate, suffix_of
-from hcl_mm.video.clips import VIDEO_SUFFIXES, check_clip
+from hcl_mm.io.images import read_image
+from hcl_mm.io.paths import existing_file
+from hcl_mm.video.clips import check_clip
 
 DEFAULT_WEIGHTS = 'hf://timm/resnet18.a1_in1k'
 
 
 @dataclass(frozen=True)
 class Initialized:
-    """What was found in the data: its ``kind``, the ``samples`` of each split, and the ``classes`` and ``nodes``."""
+    """What was found in the data: its ``kind``, the ``samples`` of each split, and the ``classes`` and ``nodes``.
+
+    ``reading`` says how each file is read, in a line.
+    """
 
     kind: str
     samples: dict[str, int]
     classes: int
     nodes: int | None
     multi_label: bool
+    reading: tuple[str, ...] = ()
 
 
 def init_config(
@@ -45,31 +49,27 @@ def init_config(
     size: int | None = None,
     epochs: int | None = None,
     force: bool = False,
+    reading: Mapping[str, Any] | None = None,
 ) -> Initialized:
     """Read and check the data, and write a config that trains on it, with HCL if there is a hierarchy.
 
     Args:
-        train: A folder of class folders, a label table, a COCO file, an ARFF file or an .npz file.
+        train: A folder of class folders, a label or feature table, or a COCO, ARFF or .npz file; with splits or not.
         out: The config to write.
         val: The same for validation; by default a tenth of ``train`` is held out.
         test: The same for testing; by default the validation data.
         hierarchy: The taxonomy, unless the data has one.
         files: The folder with a table's images or clips; by default the table's own.
-        classes: A file of class names, for labels that are given as indices.
+        classes: A file of class names, also for labels that are ids or indices.
         weights: The pretrained ResNet-18: ``hf://owner/model``, a file, or None to start from nothing.
         size: The side of the network's input; by default the images' own, from 64 to 224.
         epochs: The length of training.
         force: Replace ``out`` if it is there.
+        reading: Overrules how the files are read, by the names of the flags: ``{'group': 'patient'}``.
     """
-    shared: dict[str, Any] = {} if hierarchy is None else {'hierarchy': str(existing_file(hierarchy).absolute())}
-    shared |= {} if classes is None else {'classes': list(read_classes(classes))}
-    given = {split: path for split, path in (('train', train), ('val', val), ('test', test)) if path is not None}
-    datasets = {split: _dataset(path, files, classes is not None) | shared for split, path in given.items()}
-    if len({_kind(dataset) for dataset in datasets.values()}) > 1:
-        raise HclError(
-            f'{train}: holds {_kind(datasets["train"])}, and another split does not. Give all the same kind.'
-        )
-    kind = _kind(datasets['train'])
+    sources = find_sources(dict(train=train, val=val, test=test), hierarchy, files, classes, reading)
+    datasets, shared, kind = sources.datasets(), sources.shared, sources.kind
+    has_val = 'val' in datasets
     probe = {} if kind == 'features' else {'multi_label': True}
     data = {split: build_dataset(dataset | probe).data for split, dataset in datasets.items()}
     tree, multi_label, names = _labels(data, kind == 'features')
@@ -88,7 +88,7 @@ def init_config(
         if kind == 'features':
             check_alike(data['train'], data[split])
     samples = {split: len(own) for split, own in data.items()}
-    if val is None:
+    if not has_val:
         datasets['val'] = datasets['train'] | {'split': 'val'}
         datasets['train']['split'] = 'train'
         samples |= {split: len(data['train'].split(split)) for split in ('train', 'val')}
@@ -97,7 +97,7 @@ def init_config(
     has_tree = tree is not None and tree.depth > 1
     outputs = len(tree) if tree is not None and multi_label else len(stated.get('classes', names))
     if kind == 'features':
-        rows = data['train'].split('train' if val is None else None)
+        rows = data['train'].split(None if has_val else 'train')
         recipe = recipes.feature_recipe(datasets, rows, outputs, recipes.HCL if has_tree else recipes.BCE, epochs)
     else:
         size = size or _size(data['train'], kind == 'clips')
@@ -105,33 +105,9 @@ def init_config(
         recipe = recipes.image_recipe(datasets, *arguments, kind == 'clips', epochs)
     runtime = recipes.runtime(has_tree, multi_label, recipe['train_cfg']['val_interval'])
     comment = f'Written by hcl-mm init, for {kind}. Edit it freely, and train it with hcl-mm train.'
-    comment += '' if test else ' No test data was given, so hcl-mm test scores the validation data.'
+    comment += '' if 'test' in datasets else ' No test data was given, so hcl-mm test scores the validation data.'
     write_config(out, comment, stated | recipe | runtime, force)
-    return Initialized(kind, samples, len(names), len(tree) if tree else None, multi_label)
-
-
-def _dataset(path: str | Path, files: str | Path | None, has_classes: bool) -> dict[str, Any]:
-    """The data set that reads this path."""
-    path = locate(path).absolute()
-    suffix = None if path.is_dir() else suffix_of(existing_file(path))
-    if suffix in ('.arff', '.npz'):
-        if has_classes and suffix == '.arff':
-            raise HclError(f'{path}: an ARFF file names its own classes. Drop --classes.')
-        return dict(type=f'hcl_mm.{suffix[1:].capitalize()}Dataset', ann_file=str(path))
-    folder = path if suffix is None else locate(files).absolute() if files else path.parent
-    images, clips = (len(list_files(folder, kinds)) for kinds in (IMAGE_SUFFIXES, VIDEO_SUFFIXES))
-    if not images and not clips:
-        raise HclError(f'{folder}: holds no image or clip. For a table, give their folder with --files.')
-    where = dict(data_root=str(folder)) | ({} if suffix is None else dict(ann_file=str(path)))
-    if suffix == '.json':
-        return dict(type='hcl_mm.CocoDataset', **where)
-    if clips > images:
-        return dict(type='hcl_mm.VideoKeyframeDataset', **where)
-    return dict(type='hcl_mm.ImageFolderDataset' if suffix is None else 'hcl_mm.LabelTableDataset', **where)
-
-
-def _kind(dataset: dict[str, Any]) -> str:
-    return 'clips' if 'Video' in dataset['type'] else 'images' if 'data_root' in dataset else 'features'
+    return Initialized(kind, samples, len(names), len(tree) if tree else None, multi_label, tuple(sources.description))
 
 
 def _labels(data: dict[str, Labelled], are_features: bool) -> tuple[Hierarchy | None, bool, list[str]]:

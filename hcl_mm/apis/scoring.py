@@ -1,13 +1,14 @@
 """Scoring predictions from any framework. It needs no OpenMMLab."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from hcl_mm.apis.reading import open_taxonomy, split_reading
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.samples import Samples
 from hcl_mm.formats.scores import Scores, read_scores, read_truth
@@ -40,6 +41,8 @@ def score(
     decoders: Sequence[str] | None = None,
     confidence: float | None = None,
     encoding: str | None = None,
+    classes: str | Path | None = None,
+    reading: Mapping[str, Any] | None = None,
 ) -> Scored:
     """Match rows by id and columns by name, and compute every metric.
 
@@ -57,22 +60,29 @@ def score(
         decoders: Decoders to score as well.
         confidence: For the ``back_off`` decoder; 0.5 by default.
         encoding: Of the text files, where it is not told right from their bytes.
+        classes: A file of class names, for true labels that are ids or indices.
+        reading: Overrules how the truth and the taxonomy are read, by the names of the flags.
     """
     given: dict[str, Any] = dict(topk=topk, thr=thr, decoders=decoders or None, confidence=confidence)
     options = {name: value for name, value in given.items() if value is not None}
-    with text_encoding(encoding):
+    layout, taxonomy_layout, also_encoding = split_reading(reading)
+    layout = layout if classes is None else replace(layout, names=str(classes))
+    with text_encoding(encoding or also_encoding):
         predicted = read_scores(scores)
-        if hierarchy is None and predicted.taxonomy is not None:
-            hierarchy = Hierarchy.from_taxonomy(predicted.taxonomy)
+        file = hierarchy if isinstance(hierarchy, str | Path) else None
+        taxonomy = open_taxonomy(file, taxonomy_layout, layout.names)
+        if taxonomy := taxonomy or (predicted.taxonomy if hierarchy is None else None):
+            hierarchy = Hierarchy.from_taxonomy(taxonomy)
         tree = Hierarchy(predicted.classes, [()] * len(predicted.classes), source=f'the columns of {scores}')
         tree = tree if hierarchy is None else as_hierarchy(hierarchy)
-        labels = read_truth(truth, {*tree.names, *tree.labels})
+        table = read_truth(truth, layout, tree.spellings())
+    labels = table.samples
     idle = [*options, *['coherent'] * coherent, *['activation'] * bool(activation and not logits)]
     if hierarchy is None and idle:
         warn(f'Without a hierarchy, --{" and --".join(idle)} can change nothing. Add --hierarchy FILE.')
     elif confidence is not None and 'back_off' not in (decoders or ()):
         warn('--confidence changes nothing without the back_off decoder. Add --decoders back_off.')
-    values = torch.from_numpy(predicted.values[_rows(labels, predicted)].astype(np.float64))
+    values = torch.from_numpy(predicted.values[_rows(labels, table.left_out, predicted)].astype(np.float64))
     space = LabelSpace.fit(tree, predicted.classes, 'sigmoid', f'{scores}, header')
     if activation and predicted.activation not in (None, activation):
         warn(f'{scores}: is from a {predicted.activation} head, and is scored as {activation}, as --activation says.')
@@ -83,6 +93,8 @@ def score(
         values = _probabilities(values if activation == 'sigmoid' else _softmax_odds(values))
     elif hierarchy is not None and (values.min() < 0 or values.max() > 1 + 1e-4):
         raise HclError(f'{scores}: has scores outside 0 to 1. Give probabilities, or add --logits.')
+    if labels.unknown:
+        raise HclError(f'{truth}: has marks that are unknown. Say what they count as with --minus-one false or true.')
     labels.taxonomy = None
     closed = Labelled.from_samples(labels, tree, space.hierarchy.names).labels
     true, metrics = torch.from_numpy(closed.toarray()), {}
@@ -115,9 +127,9 @@ def _probabilities(odds: torch.Tensor) -> torch.Tensor:
     return (slack.flip(0).cummin(0).values.flip(0).clamp_min(0) + steps).view(torch.float64)[position]
 
 
-def _rows(labels: Samples, predicted: Scores) -> list[int]:
+def _rows(labels: Samples, left_out: Sequence[str], predicted: Scores) -> list[int]:
     """The row of the scores for each row of the truth."""
-    row, known = {name: index for index, name in enumerate(predicted.ids)}, set(labels.ids)
+    row, known = {name: index for index, name in enumerate(predicted.ids)}, {*labels.ids, *left_out}
     if missing := [name for name in labels.ids if name not in row]:
         raise HclError(f'{predicted.source}: has no row for the ids {listing(missing)} of {labels.source}. Add them.')
     if extra := [name for name in predicted.ids if name not in known]:

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from hcl_mm.cli.common import add_command, print_metrics
+from hcl_mm.cli.reading import add_label_reading, add_taxonomy_reading, reading_of
 
 
 def add_commands(commands: Any) -> None:
@@ -21,6 +22,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument('--decoders', nargs='+', metavar='NAME', help='decoders to score as well')
     parser.add_argument('--confidence', type=float, help='for the back_off decoder; 0.5 by default')
     parser.add_argument('--per-class', metavar='FILE', help="write each class's AP and AUC as CSV")
+    parser.add_argument('--classes', metavar='FILE', help='the class names, for true labels that are ids or indices')
+    add_label_reading(parser, without=['feature_columns', 'split_column', 'group'])
+    add_taxonomy_reading(parser)
 
 
 def score(args: argparse.Namespace) -> None:
@@ -29,7 +33,8 @@ def score(args: argparse.Namespace) -> None:
     from hcl_mm.formats.per_class import write_per_class
 
     names = ('hierarchy', 'activation', 'ignore', 'coherent', 'logits', 'topk', 'thr', 'decoders', 'confidence')
-    scored = score(args.truth, args.scores, **{name: getattr(args, name) for name in names})
+    options = {name: getattr(args, name) for name in names}
+    scored = score(args.truth, args.scores, **options, classes=args.classes, reading=reading_of(args))
     if args.per_class:
         write_per_class(args.per_class, scored.per_class)
     print_metrics(scored.metrics, args.json)

@@ -10,6 +10,7 @@ from typing import Any
 
 from hcl_mm import compat
 from hcl_mm.cli.common import add_command, logs_aside, positive, print_json, print_table
+from hcl_mm.cli.reading import add_data, reading_of
 
 _DEMO_METRICS = {
     'hier/hit@1': 'the top node is true, %',
@@ -26,12 +27,8 @@ def add_commands(commands: Any) -> None:
     add_command(commands, 'demo', demo).add_argument('--work-dir', default='work_dirs/demo', help='for the runs')
 
     initializing = add_command(commands, 'init', init)
-    initializing.add_argument('--train', required=True, help='class folders, a label table, COCO JSON, ARFF or .npz')
-    initializing.add_argument('--val', help='the same for validation; by default a tenth of --train')
-    initializing.add_argument('--test', help='the same for testing')
-    initializing.add_argument('--hierarchy', help='the taxonomy, unless the data has one')
-    initializing.add_argument('--files', '--images', help="the folder with a table's images or clips")
-    initializing.add_argument('--classes', help='the class names, for labels that are given as indices')
+    initializing.add_argument('--train', required=True, help='class folders, a table, COCO JSON, ARFF or .npz')
+    add_data(initializing)
     initializing.add_argument('--weights', help='a pretrained ResNet-18: hf://OWNER/MODEL, a file, or none')
     initializing.add_argument('--size', type=positive, help="the side of the network's input")
     initializing.add_argument('--epochs', type=positive, help='the length of training')
@@ -82,10 +79,12 @@ def init(args: argparse.Namespace) -> None:
         names = ('val', 'test', 'hierarchy', 'files', 'classes', 'size', 'epochs', 'force')
         options = {name: getattr(args, name) for name in names}
         options |= {} if args.weights is None else {'weights': None if args.weights == 'none' else args.weights}
-        found = init_config(args.train, args.out, **options)
+        found = init_config(args.train, args.out, reading=reading_of(args), **options)
     splits = ', '.join(f'{count} for {split}' for split, count in found.samples.items())
     tree = f'a hierarchy of {found.nodes} nodes' if found.nodes else 'no hierarchy, so HCL is not used'
-    _written(args, asdict(found), f'Found {found.kind} ({splits}), {found.classes} classes, and {tree}.')
+    facts = asdict(found)
+    print(*facts.pop('reading'), sep='\n', file=sys.stderr if args.json else sys.stdout)
+    _written(args, facts, f'Found {found.kind} ({splits}), {found.classes} classes, and {tree}.')
 
 
 def attach(args: argparse.Namespace) -> None:

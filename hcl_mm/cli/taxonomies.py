@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hcl_mm import compat
+from hcl_mm.cli import inspecting
 from hcl_mm.cli.common import add_command, positive, print_json
+from hcl_mm.cli.reading import add_taxonomy_reading, reading_of
 from hcl_mm.errors import HclError
 
 if TYPE_CHECKING:
@@ -15,13 +17,16 @@ if TYPE_CHECKING:
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``hierarchy`` and its two commands."""
+    """Add ``hierarchy`` and its two commands, and ``inspect``."""
+    inspecting.add_commands(commands)
     group = commands.add_parser('hierarchy', help='Show a taxonomy, or build one from WordNet.')
     inner = group.add_subparsers(required=True, metavar='COMMAND')
     parser = add_command(inner, 'show', show)
     parser.add_argument('file', help='any supported taxonomy')
     parser.add_argument('--depth', type=positive, help='draw only this many levels')
     parser.add_argument('--lines', type=positive, default=200, help='draw at most this many lines')
+    parser.add_argument('--classes', metavar='FILE', help="names for the nodes' ids")
+    add_taxonomy_reading(parser)
 
     parser = add_command(inner, 'from-wordnet', from_wordnet)
     parser.add_argument(
@@ -34,9 +39,14 @@ def add_commands(commands: Any) -> None:
 
 def show(args: argparse.Namespace) -> None:
     """Check a taxonomy, and draw it."""
+    from hcl_mm.formats.taxonomy.reading import read_taxonomy
+    from hcl_mm.formats.taxonomy.taxonomy import TaxonomyLayout
     from hcl_mm.hierarchy import Hierarchy
 
-    hierarchy = Hierarchy.from_file(args.file)
+    options = {name: value for name, value in reading_of(args).items() if name != 'encoding'}
+    taxonomy = read_taxonomy(args.file, TaxonomyLayout(**options, names=args.classes))
+    hierarchy = Hierarchy.from_taxonomy(taxonomy)
+    print(f'{args.file}: {taxonomy.reading}.', file=sys.stderr)
     if args.json:
         print_json(_facts(hierarchy) | {'names': hierarchy.names})
         return

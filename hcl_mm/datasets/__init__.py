@@ -9,7 +9,7 @@ from hcl_mm.datasets.images import (
     LabelTableDataset,
     VisualGenomeDataset,
 )
-from hcl_mm.datasets.rows import ArffDataset, NpzDataset
+from hcl_mm.datasets.rows import ArffDataset, FeatureTableDataset, NpzDataset
 from hcl_mm.datasets.transforms import ColorJitter, EachFrame, FlipViews, LoadImage, TenCrop
 from hcl_mm.datasets.video import LoadKeyframes, LoadRandomFrame, VideoKeyframeDataset
 
@@ -23,6 +23,7 @@ __all__ = [
     'ColorJitter',
     'Corel5kDataset',
     'EachFrame',
+    'FeatureTableDataset',
     'FlipViews',
     'INaturalistDataset',
     'ImageFolderDataset',

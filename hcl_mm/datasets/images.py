@@ -1,15 +1,17 @@
 """Image data sets. Each also takes the arguments of :class:`~hcl_mm.datasets.base.FileDataset`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hcl_mm.datasets.base import FileDataset
 from hcl_mm.errors import HclError
 from hcl_mm.formats.annotations.coco import read_coco
-from hcl_mm.formats.annotations.files import find_files, read_class_folders
+from hcl_mm.formats.annotations.files import FileFinder, find_files, read_class_folders
+from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.lists import read_index_list
-from hcl_mm.formats.annotations.tables import FILE_KEYS, read_label_table
+from hcl_mm.formats.annotations.tables import name_folders, read_labels
 from hcl_mm.formats.annotations.visual_genome import read_visual_genome
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.samples import Samples
@@ -20,6 +22,11 @@ from hcl_mm.io.paths import locate
 from hcl_mm.registry import DATASETS
 
 
+def known_names(dataset: FileDataset) -> set[str]:
+    """The names that a label may have."""
+    return {*(dataset.class_names or ()), *(dataset.hierarchy.spellings() if dataset.hierarchy else ())}
+
+
 @DATASETS.register_module()
 @dataclass(eq=False, repr=False)
 class ImageFolderDataset(FileDataset):
@@ -27,32 +34,43 @@ class ImageFolderDataset(FileDataset):
 
     Args:
         data_root: The top folder.
+        reading: ``names`` and ``first_index``, for folders that are named by ids or numbers.
+        part: ``'train'``, ``'val'`` or ``'test'``, where the folders hold those splits.
     """
 
     MULTI_LABEL = False
 
     data_root: str
+    reading: Mapping[str, Any] | None = None
+    part: str | None = None
 
     def read(self) -> Samples:
-        return read_class_folders(self.data_root, IMAGE_SUFFIXES)
+        samples = read_class_folders(self.data_root, IMAGE_SUFFIXES)
+        return name_folders(samples, Layout.of(self.reading), known_names(self)).samples.part(self.part)
 
 
 @DATASETS.register_module()
 @dataclass(eq=False, repr=False)
 class LabelTableDataset(FileDataset):
-    """A CSV, TSV or xlsx table: the labels in one cell, or a 0/1 column a class.
+    """A table, a list of lines or JSON records, in any layout of ``docs/files.md``.
 
     Args:
         ann_file: The table. It may name an image without its folder or extension.
         data_root: The folder with the images; the table's own by default.
+        reading: Which column is what, as ``hcl-mm init`` writes it. What it leaves open is told from the content.
+        part: ``'train'``, ``'val'`` or ``'test'``: the rows that the table's split column marks so.
     """
 
     ann_file: str
     data_root: str | None = None
+    reading: Mapping[str, Any] | None = None
+    part: str | None = None
 
     def read(self) -> Samples:
-        samples = read_label_table(self.ann_file, self.known_names(), FILE_KEYS)
-        samples.files = find_files(samples, self.data_root or locate(self.ann_file).parent, IMAGE_SUFFIXES)
+        finder = FileFinder(self.data_root or locate(self.ann_file).parent, IMAGE_SUFFIXES)
+        table = read_labels(self.ann_file, Layout.of(self.reading), known_names(self), self.class_names, finder)
+        samples = table.samples.part(self.part)
+        samples.files = find_files(samples, finder)
         return samples
 
 
@@ -120,7 +138,7 @@ class Corel5kDataset(FileDataset):
         labels = Path(self.data_root, 'labels')
         listed = labels / ('training_label' if self.part == 'train' else 'test_label')
         samples = read_index_list(listed, read_classes(labels / 'words'), first_index=1)
-        samples.files = find_files(samples, Path(self.data_root, 'images'), IMAGE_SUFFIXES)
+        samples.files = find_files(samples, FileFinder(Path(self.data_root, 'images'), IMAGE_SUFFIXES))
         return samples
 
 

@@ -1,14 +1,18 @@
 """Data sets that read feature rows from files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from hcl_mm.datasets.features import FeatureDataset, check_alike
 from hcl_mm.errors import HclError
+from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.annotations.naming import labels_in
+from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.catalog import check_prepared
 from hcl_mm.formats.classes import ClassesLike, as_classes
 from hcl_mm.formats.features.arff import read_arff
@@ -64,6 +68,35 @@ class NpzDataset(FeatureDataset):
     def read(self) -> Labelled:
         names = None if self.classes is None else as_classes(self.classes)
         return _joined([read_features(path, classes=names) for path in _listed(self.ann_file)], self.hierarchy, names)
+
+
+@DATASETS.register_module()
+@dataclass(eq=False)
+class FeatureTableDataset(FeatureDataset):
+    """A CSV, xlsx or Parquet table with labels, and features in columns of numbers or in a column of vectors.
+
+    Args:
+        ann_file: The table.
+        hierarchy: The taxonomy, unless the labels are levels or paths.
+        classes: The class order.
+        reading: Which column is what, as ``hcl-mm init`` writes it. What it leaves open is told from the content.
+        part: ``'train'``, ``'val'`` or ``'test'``: the rows that the table's split column marks so.
+    """
+
+    ann_file: str | Path
+    hierarchy: HierarchyLike | None = None
+    classes: ClassesLike | None = None
+    reading: Mapping[str, Any] | None = None
+    part: str | None = None
+
+    def read(self) -> Labelled:
+        tree = None if self.hierarchy is None else as_hierarchy(self.hierarchy)
+        names = None if self.classes is None else as_classes(self.classes)
+        known = {*(names or ()), *(tree.spellings() if tree else ())}
+        samples = read_labels(self.ann_file, Layout.of(self.reading), known, names, features=True).samples
+        if tree is None and samples.taxonomy is None and samples.classes is None:  # the same in every part
+            samples.classes = tuple(sorted(labels_in(samples)))
+        return Labelled.from_samples(samples.part(self.part), tree, names)
 
 
 def _listed(files: Files) -> Sequence[str | Path]:

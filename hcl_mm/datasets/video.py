@@ -1,5 +1,6 @@
 """Labelled clips, and the transforms that load their frames."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,13 @@ import torch
 from mmcv.transforms import BaseTransform
 
 from hcl_mm.datasets.base import FileDataset
+from hcl_mm.datasets.images import known_names
 from hcl_mm.datasets.transforms import Results, with_image
 from hcl_mm.errors import HclError, warn
-from hcl_mm.formats.annotations.files import find_files, read_class_folders
+from hcl_mm.formats.annotations.files import FileFinder, find_files, read_class_folders
+from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.lists import read_index_list, read_label_matrix
-from hcl_mm.formats.annotations.tables import FILE_KEYS, read_label_table
+from hcl_mm.formats.annotations.tables import name_folders, read_labels
 from hcl_mm.formats.samples import Samples
 from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.io import paths
@@ -42,6 +45,8 @@ class VideoKeyframeDataset(FileDataset):
         matrix: A file with a 0/1 row for each line of ``ann_file``, and a column for each of ``classes``.
         skip_bad: In training, leave out each clip that cannot be read, name it and count it, instead of stopping.
         check_files: Whether a missing clip stops the run now, or only when it is read.
+        reading: Of a table, which column is what, as ``hcl-mm init`` writes it. With it, a .txt file is a table too.
+        part: ``'train'``, ``'val'`` or ``'test'``, where the table or the folders hold those splits.
     """
 
     data_root: str | None = None
@@ -50,10 +55,12 @@ class VideoKeyframeDataset(FileDataset):
     matrix: str | None = None
     skip_bad: bool = False
     check_files: bool = True
+    reading: Mapping[str, Any] | None = None
+    part: str | None = None
 
     def __post_init__(self) -> None:
         ann_file = self.ann_file
-        is_list = ann_file is not None and suffix_of(ann_file) in ('.txt', '.list', '')
+        is_list = ann_file is not None and suffix_of(ann_file) in ('.txt', '.list', '') and not self.reading
         layout = self.layout or ('matrix' if self.matrix else 'list' if is_list else 'table' if ann_file else 'folders')
         if (
             layout not in _LAYOUTS
@@ -75,18 +82,23 @@ class VideoKeyframeDataset(FileDataset):
         return self._left_out + int(self._failed.sum())
 
     def read(self) -> Samples:
+        reading, finder = Layout.of(self.reading), FileFinder(self.folder, VIDEO_SUFFIXES)
         if self.layout in ('folders', 'frame_folders'):
             frames = self.layout == 'frame_folders'
-            return read_class_folders(self.folder, IMAGE_SUFFIXES if frames else VIDEO_SUFFIXES, frames)
+            samples = read_class_folders(self.folder, IMAGE_SUFFIXES if frames else VIDEO_SUFFIXES, frames)
+            return name_folders(samples, reading, known_names(self)).samples.part(self.part)
+        if self.layout != 'table':
+            reading.allow([], self.annotations, f'a {self.layout}')
         if self.layout == 'table':
-            samples = read_label_table(self.annotations, self.known_names(), FILE_KEYS)
+            samples = read_labels(self.annotations, reading, known_names(self), self.class_names, finder).samples
         elif self.layout != 'matrix':
             samples = read_index_list(self.annotations, self.class_names, frame_counts=self.layout == 'frame_list')
         elif self.matrix is None or self.class_names is None:
             raise HclError(f"{self.annotations}: layout='matrix' also needs matrix= and classes=. Give both files.")
         else:
             samples = read_label_matrix(self.annotations, self.matrix, self.class_names)
-        samples.files = find_files(samples, self.folder, VIDEO_SUFFIXES, self.skip_bad or not self.check_files)
+        samples = samples.part(self.part)
+        samples.files = find_files(samples, finder, self.skip_bad or not self.check_files)
         return samples
 
     def screen(self, data: Labelled) -> Labelled:

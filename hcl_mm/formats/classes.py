@@ -1,31 +1,56 @@
-"""Lists of class names."""
+"""Lists of class names, with the ids or numbers that stand for them."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing
-from hcl_mm.io.paths import suffix_of
-from hcl_mm.io.tables import filled, header_key, read_table
+from hcl_mm.formats.levels import is_id
+from hcl_mm.io.paths import existing_file, suffix_of
+from hcl_mm.io.tables import Table, filled, header_key, read_table, table_of_records
 from hcl_mm.io.text import read_json
 
 ClassesLike = str | Path | Sequence[str]
-_NAME_KEYS = ('classname', 'name', 'class', 'classes', 'label', 'labels', 'fine', 'category')
+_NAME_KEYS = (
+    'displayname', 'classname', 'name', 'class', 'classes', 'label', 'labels', 'fine', 'category', 'classnamestr',
+    'categoryname', 'labelname', 'attributename', 'scientificname', 'species',
+)  # fmt: skip
+_ID_KEYS = ('mid', 'wnid', 'labelname', 'code', 'synset', 'label', 'class', 'number')
+_NUMBERED = (
+    re.compile(r'(?P<id>\d{1,9})(?:[.)]?\s+(?:- )?|\s*[:=,;]\s*)(?P<name>\S.*)'),
+    re.compile(r'(?P<name>.*[^\s:=,;])[\s:=,;]{1,4}(?P<id>\d{1,9})'),
+)
+
+
+@dataclass(frozen=True)
+class ClassList:
+    """The ``names`` in order, and for each kind of id that the file has, each class's."""
+
+    names: Sequence[str]
+    ids: Sequence[Sequence[str]] = field(default_factory=list)
 
 
 def read_classes(path: str | Path, *, unique: bool = True) -> tuple[str, ...]:
-    """Class names in order: one a line, a JSON list, or a table with a ``name`` or ``class`` column."""
-    if suffix_of(path) == '.json':
-        names = read_json(path, parse_int=str, parse_float=str)
-        if not isinstance(names, list) or not all(isinstance(name, str) and name for name in names):
-            raise HclError(f'{path}: must be a list of names, such as ["cat", "dog"].')
-    else:
-        names = _listed_names(path)
-    if not names:
+    """Class names in order; see :func:`read_class_list`."""
+    return tuple(read_class_list(path, unique=unique).names)
+
+
+def read_class_list(path: str | Path, *, unique: bool = True) -> ClassList:
+    """Read a name a line, numbered or not; ids beside names; a table with a ``name`` column; or JSON.
+
+    With ``unique``, a name that repeats is followed by its id, or refused if it has none.
+    """
+    found = _from_json(path) if suffix_of(path) == '.json' else _from_table(path)
+    if not found.names:
         raise HclError(f'{path}: lists no class. Write one name a line.')
+    ids = [own for own in found.ids if len(set(own) - {''}) == len(own)]
+    counts = Counter(found.names)
+    names = [f'{n} ({ids[-1][row]})' if unique and ids and counts[n] > 1 else n for row, n in enumerate(found.names)]
     if unique:
         check_unique(names, str(path))
-    return tuple(names)
+    return ClassList(names, ids)
 
 
 def as_classes(classes: ClassesLike, *, unique: bool = True) -> tuple[str, ...]:
@@ -45,22 +70,72 @@ def check_unique(names: Sequence[str], source: str) -> None:
         raise HclError(f'{source}: the class names {listing(repeated)} repeat. Give each class its own name or path.')
 
 
-def _listed_names(path: str | Path) -> list[str]:
+def _from_json(path: str | Path) -> ClassList:
+    content = read_json(path, parse_int=str, parse_float=str)
+    if isinstance(content, dict):
+        content = content.get('id2label', content.get('categories', content))
+    if isinstance(content, list) and content and all(isinstance(record, dict) and record for record in content):
+        return _from_columns(table_of_records(content, existing_file(path)).below(0))
+    if isinstance(content, list) and all(isinstance(name, str) and name for name in content):
+        return ClassList(content)
+    if isinstance(content, dict):  # {"0": "cat"}, {"cat": 0} or {"0": ["n02121620", "cat"]}
+        rows = [[key, *(own if isinstance(own, list) else [own])] for key, own in content.items()]
+        if len(set(map(len, rows))) == 1 and all(isinstance(cell, str) and cell for row in rows for cell in row):
+            return _from_pairs(list(zip(*rows)))
+    raise HclError(f'{path}: must be a list of names, such as ["cat", "dog"], or map each id to its name.')
+
+
+def _from_table(path: str | Path) -> ClassList:
     table = read_table(path)
-    is_sheet = suffix_of(path) in ('.csv', '.tsv', '.xlsx')
-    if len(table.rows[0]) == 1:
+    is_sheet = suffix_of(path) in ('.csv', '.tsv', '.xlsx', '.parquet')
+    if len(table.columns) == 1:
         # In a plain list a class may be called "label"; only a sheet is taken to have a header.
-        header = table.find_row(_NAME_KEYS) if is_sheet else None
-        has_header = header is not None and header < 4 and header_key(table.rows[header][0]) != 'fine'
-        return [row[0] for row in table.rows[(header or 0) + 1 if has_header else 0 :]]
+        header = table.find_row(_NAME_KEYS[:9]) if is_sheet else None
+        has_header = header is not None and header < 4 and header_key(table.head[header][0]) != 'fine'
+        return _from_lines(table.columns[0][(header or 0) + 1 if has_header else 0 :])
     header = table.find_row(_NAME_KEYS, least=2)
-    if header is not None:
-        table = table.below(header)
-        column = table.column(_NAME_KEYS) or 0
-        for index, row in enumerate(table.rows):
-            if not row[column]:
-                raise HclError(f'{table.place(index)}: the class has no name. Fill it in.')
-        return [row[column] for row in table.rows]
-    if is_sheet and all(filled(row) > 1 for row in table.rows):
+    if header is not None and not (table.head[header][0].isdecimal() or table.head[header][0].startswith('/')):
+        return _from_columns(table.below(header))
+    table = table.after(next((row for row, cells in enumerate(table.head) if filled(cells) > 1 or not is_sheet), 0))
+    if table.head[:1] == [['', '0']]:  # a series that pandas saved
+        table = table.after(1)
+    has_ids = any(all(re.search(r'\d|^/', cell) and ' ' not in cell for cell in own) for own in table.columns[:2])
+    if table and len(table.columns) == 2 and all(map(all, table.columns)) and has_ids:
+        return _from_pairs(table.columns)
+    if is_sheet and table and all(filled(row) > 1 for row in table.rows):
         raise HclError(f'{path}: has several columns. Head the one with the class names "name".')
-    return [row[0] for row in read_table(path, split=False).rows]
+    return _from_lines(read_table(path, split=False).columns[0])
+
+
+def _from_columns(table: Table) -> ClassList:
+    named = [c for key in _NAME_KEYS if (c := table.column([key])) is not None]
+    if not named:
+        raise HclError(f'{table.path}: has several columns. Head the one with the class names "name".')
+    column = next((c for c in named if not all(map(str.isdecimal, table.columns[c]))), named[0])
+    if '' in table.columns[column]:
+        raise HclError(f'{table.place(table.columns[column].index(""))}: the class has no name. Fill it in.')
+    ids = [c for c, name in enumerate(table.header) if c != column and (is_id(name) or header_key(name) in _ID_KEYS)]
+    return ClassList(table.columns[column], [table.columns[c] for c in ids or table.saved_index()[-1:]])
+
+
+def _from_pairs(columns: Sequence[Sequence[str]]) -> ClassList:
+    """Ids and then names, or names and then numbers. Numbers also give the order."""
+    if all(map(str.isdecimal, columns[-1])) and not all(map(str.isdecimal, columns[0])):
+        columns = columns[::-1]
+    if all(cell.isdecimal() and len(cell) < 19 for cell in columns[0]):
+        columns = list(zip(*sorted(zip(*columns), key=lambda row: int(row[0]))))
+    return ClassList(columns[-1], columns[:-1])
+
+
+def _from_lines(lines: Sequence[str]) -> ClassList:
+    """Numbers count the lines if they start at 0 or 1, run with few gaps, and leave names that differ."""
+    for pattern in _NUMBERED:
+        if len(lines) > 1 and all(map(pattern.fullmatch, lines)):
+            ids, names = zip(*(match.group('id', 'name') for match in map(pattern.fullmatch, lines) if match))
+            numbers = set(map(int, ids))
+            is_count = len(numbers) == len(lines) and min(numbers) <= 1 and max(numbers) <= 1.25 * len(lines)
+            if is_count and len(set(names)) > 0.9 * len(names):
+                return _from_pairs([ids, names])
+    if lines and all(re.match(r'n\d{8}\s', line) for line in lines):  # ImageNet's, whose names repeat without the ids
+        return ClassList(lines, [[line[:9] for line in lines]])
+    return ClassList(lines)

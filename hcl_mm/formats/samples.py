@@ -1,12 +1,25 @@
 """What the readers of labelled data return."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from hcl_mm.errors import HclError, quote
+from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+
+SPLITS = ('train', 'val', 'test')
+_SPLIT_NAME = re.compile(
+    r'(?:[a-z]+[\W_])?(?:(train(?:ing|val)?)|(val(?:id|idate|idation)?|dev)|(test(?:ing)?))'
+    r'(?:[\W_]?(?:\d+|set|data|images|split))?'
+)
+
+
+def split_named(name: str) -> str | None:
+    """The split that a folder or a cell names, as ``Training``, ``valid`` and ``test_set`` do."""
+    match = _SPLIT_NAME.fullmatch(name.casefold())
+    return SPLITS[(match.lastindex or 1) - 1] if match else None
 
 
 @dataclass
@@ -25,6 +38,7 @@ class Samples:
         files: Each sample's image or clip.
         unknown: Each sample's classes that the file marks as neither true nor false, where it can.
         groups: Each sample's patient, camera or source, which no split may cut through, where the file has them.
+        splits: Each sample's ``'train'``, ``'val'`` or ``'test'``, where the file says.
     """
 
     source: str
@@ -38,6 +52,7 @@ class Samples:
     files: list[str] | None = None
     unknown: list[list[str]] | None = None
     groups: list[str] | None = None
+    splits: list[str] | None = None
 
     def __post_init__(self) -> None:
         if not self.ids:
@@ -48,6 +63,24 @@ class Samples:
             repeated = next(name for name, count in Counter(self.ids).items() if count > 1)
             second = self.ids.index(repeated, self.ids.index(repeated) + 1)
             raise HclError(f'{self.place(second)}: the id {quote(repeated)} repeats. Give each sample one row.')
+
+    def take(self, rows: Sequence[int]) -> 'Samples':
+        """The given samples."""
+        names = ('ids', 'labels', 'lines', 'files', 'unknown', 'groups', 'splits')
+        lists: dict[str, Any] = {name: getattr(self, name) for name in names}
+        lists = {name: [own[row] for row in rows] for name, own in lists.items() if own is not None}
+        return replace(self, **lists, features=None if self.features is None else self.features[list(rows)])
+
+    def part(self, name: str | None) -> 'Samples':
+        """One of the file's own splits; None is everything."""
+        present = list(dict.fromkeys(self.splits or ()))
+        if name is None:
+            if len(present) > 1:
+                warn(f"{self.source}: its splits {listing(present)} are all used. Choose one with part='train'.")
+            return self
+        if name not in present:
+            raise HclError(f'{self.source}: has no split {quote(name)}, but {listing(present) or "none"}. Mend part=.')
+        return self.take([row for row, own in enumerate(self.splits or ()) if own == name])
 
     def place(self, row: int) -> str:
         """The start of a message about a sample."""

@@ -1,16 +1,19 @@
 """Predictions from any framework: a table with a column a class, or an .npz file."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
-from hcl_mm.formats.annotations.tables import ID_KEYS, read_label_table
+from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.annotations.shapes import ID_KEYS, is_number
+from hcl_mm.formats.annotations.tables import LabelTable, read_labels
 from hcl_mm.formats.classes import check_unique
 from hcl_mm.formats.features.npz import pick, read_arrays, samples_of, texts, write_arrays
+from hcl_mm.formats.options import NONE
 from hcl_mm.formats.samples import Samples
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.atomic import write_csv
@@ -37,26 +40,31 @@ def read_scores(path: str | Path) -> Scores:
     if suffix_of(path) == '.npz':
         return _read_arrays(path)
     table = read_table(path).with_header(ID_KEYS)
-    id_column = table.column(ID_KEYS)
-    if id_column is None and table.header[0]:
+    index, id_column = table.saved_index(), table.column(ID_KEYS)
+    if id_column is None:  # the first text, or else the index that pandas saved
+        first = min(len(index), len(table.header) - 1)
+        is_text = not table.header[first] and not index or not any(map(is_number, table.columns[first][:200]))
+        id_column = first if is_text else index[0] if index else None
+    if id_column is None:
         raise HclError(f'{path}: has no id column, only {listing(table.header)}. Head the samples\' names "id".')
-    columns = [c for c, name in enumerate(table.header) if c != (id_column or 0) and (name or c)]
+    columns = [column for column in range(len(table.header)) if column != id_column and column not in index]
     if not columns or not all(table.header[column] for column in columns):
         raise HclError(
             f'{path}: a column of scores has no header. Name each after its class, and quote decimal commas.'
         )
-    ids = [row[id_column or 0] for row in table.rows]
+    ids = list(table.columns[id_column])
     Samples(str(path), ids, [], lines=table.lines)  # checks the ids
     return Scores(str(path), ids, tuple(table.header[column] for column in columns), table.numbers(columns))
 
 
-def read_truth(path: str | Path, known: Collection[str] = ()) -> Samples:
+def read_truth(path: str | Path, layout: Layout, known: Collection[str] = ()) -> LabelTable:
     """Read a label table, or an .npz file with ``labels``; ``known`` names are never split."""
     if suffix_of(path) != '.npz':
-        return read_label_table(path, known)
+        return read_labels(path, replace(layout, split_column=NONE), known)
+    layout.allow([], path, 'arrays')
     arrays = read_arrays(path)
     labels = pick(arrays, 'labels', 'y', 'Y')
-    return samples_of(arrays, len(labels) if labels is not None and labels.ndim else 0, str(path))
+    return LabelTable(samples_of(arrays, len(labels) if labels is not None and labels.ndim else 0, str(path)), layout)
 
 
 def write_scores(

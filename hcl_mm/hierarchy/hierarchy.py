@@ -1,6 +1,5 @@
 """The hierarchy: an immutable tree, forest or DAG of classes under an implicit root."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
@@ -10,16 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.classes import check_unique
-from hcl_mm.formats.features.arff import read_arff_taxonomy
-from hcl_mm.formats.taxonomy.nested import read_taxonomy_nested
-from hcl_mm.formats.taxonomy.tables import read_taxonomy_table
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+from hcl_mm.formats.taxonomy.reading import read_taxonomy
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout
 from hcl_mm.hierarchy.matching import NameMatcher
 from hcl_mm.io import limits
 from hcl_mm.io.atomic import write_csv
-from hcl_mm.io.paths import suffix_of
 from hcl_mm.io.text import text_encoding
 
 
@@ -32,6 +28,7 @@ class Hierarchy:
         labels: Short names for display; the names themselves by default.
         source: The file that it came from, for messages.
         ranks: The name of each node's level, such as ``'family'``; empty if the levels have no names.
+        aliases: For each node, what else a label may call it, such as its id; empty if none has any.
 
     Attributes:
         depths: ``(C,)`` the longest way up; top-level nodes have 1.
@@ -51,6 +48,7 @@ class Hierarchy:
     heights: np.ndarray
     source: str
     ranks: tuple[str, ...]
+    aliases: tuple[tuple[str, ...], ...]
     _derived: '_Derived'  # index tensors that the functional layer keeps, by device
 
     def __init__(
@@ -60,6 +58,7 @@ class Hierarchy:
         labels: Sequence[str] | None = None,
         source: str = 'the hierarchy',
         ranks: Sequence[str] = (),
+        aliases: Sequence[Sequence[str]] = (),
     ) -> None:
         if not names:
             raise HclError(f'{source}: holds no class. Add at least one.')
@@ -73,21 +72,22 @@ class Hierarchy:
                 below[parent].append(node)
         vars(self).update(names=tuple(names), labels=tuple(labels or names), source=source, _derived=_Derived())
         vars(self).update(parents=above, children=tuple(map(tuple, below)), ranks=tuple(ranks))
+        vars(self).update(aliases=tuple(map(tuple, aliases)) if any(aliases) else ())
         vars(self).update(zip(('depths', 'heights'), self._measure()))
 
     @classmethod
-    def from_file(cls, path: str | Path, encoding: str | None = None) -> 'Hierarchy':
-        """Read an edge list, a path list, a table with a column a level, nested JSON or YAML, or an ARFF header."""
-        suffix = suffix_of(path)
+    def from_file(
+        cls, path: str | Path, encoding: str | None = None, reading: Mapping[str, Any] | None = None
+    ) -> 'Hierarchy':
+        """Read a taxonomy in any layout of ``docs/files.md``.
+
+        Args:
+            path: The file.
+            encoding: Its encoding, where that is not told right from its bytes.
+            reading: Overrules how it is read, as the flags of ``hcl-mm hierarchy show`` do: ``{'language': 'de'}``.
+        """
         with text_encoding(encoding):
-            if suffix == '.arff':
-                return cls.from_taxonomy(read_arff_taxonomy(path))
-            nested = suffix in ('.json', '.yaml', '.yml')
-            taxonomy = read_taxonomy_nested(path) if nested else read_taxonomy_table(path)
-        spellings = Counter(name.casefold().rstrip('.') for name in taxonomy.parents)
-        if alike := [name for name in taxonomy.parents if spellings[name.casefold().rstrip('.')] > 1]:
-            warn(f'{path}: {listing(alike)} are read as different nodes. If they are one, spell them alike.')
-        return cls.from_taxonomy(taxonomy)
+            return cls.from_taxonomy(read_taxonomy(path, TaxonomyLayout.of(reading)))
 
     @classmethod
     def from_edges(cls, edges: Iterable[tuple[str, str]]) -> 'Hierarchy':
@@ -114,20 +114,23 @@ class Hierarchy:
         parents = [[position[parent] for parent in own] for own in taxonomy.parents.values()]
         labels = [taxonomy.labels.get(name, name) for name in position]
         ranks = [taxonomy.ranks[name] for name in position] if taxonomy.ranks.keys() >= position.keys() else []
-        return cls(list(position), parents, labels, taxonomy.source, ranks)
+        aliases = [taxonomy.aliases.get(name, ()) for name in position] if taxonomy.aliases else []
+        return cls(list(position), parents, labels, taxonomy.source, ranks, aliases)
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any], source: str = 'the stored hierarchy') -> 'Hierarchy':
         """The reverse of :meth:`to_dict`."""
         try:
-            return cls(record['names'], record['parents'], record.get('labels'), source, record.get('ranks', ()))
+            more = record.get('ranks', ()), record.get('aliases', ())
+            return cls(record['names'], record['parents'], record.get('labels'), source, *more)
         except (KeyError, TypeError):
             raise HclError(f'{source}: needs the lists "names" and "parents", as Hierarchy.to_dict gives.') from None
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as checkpoints hold it."""
         nodes = {'names': list(self.names), 'parents': [list(own) for own in self.parents], 'labels': list(self.labels)}
-        return nodes | ({'ranks': list(self.ranks)} if self.ranks else {})
+        more = {'ranks': list(self.ranks), 'aliases': list(map(list, self.aliases))}
+        return nodes | {key: own for key, own in more.items() if own}
 
     def to_file(self, path: str | Path) -> None:
         """Write a CSV edge list that :meth:`from_file` reads back with the same nodes and parents."""
@@ -161,7 +164,7 @@ class Hierarchy:
         return self
 
     def __reduce__(self) -> tuple:
-        return Hierarchy, (self.names, self.parents, self.labels, self.source, self.ranks)
+        return Hierarchy, (self.names, self.parents, self.labels, self.source, self.ranks, self.aliases)
 
     @cached_property
     def depth(self) -> int:
@@ -199,19 +202,27 @@ class Hierarchy:
 
     @cached_property
     def _matcher(self) -> NameMatcher:
-        return NameMatcher(self.names, self.labels, self.source)
+        return NameMatcher(self.names, self.labels, self.source, self.aliases, self.parents)
+
+    def spellings(self) -> set[str]:
+        """The names, short names and aliases that mean one node, so that a reader of labels leaves them whole."""
+        return self._matcher.spellings()
 
     def has(self, name: str) -> bool:
         """Whether :meth:`index` finds one node for this name."""
         return len(self._matcher.candidates(name)) == 1
 
     def index(self, name: str, place: str = '') -> int:
-        """The position of the node with this name, or with this short name if only one has it."""
+        """The position of the node with this name, or with this short name, alias or path if only one has it."""
         return self._matcher.match([name], place)[0]
 
     def indices(self, names: Iterable[str], place: str = '', cure: str = '') -> list[int]:
         """As :meth:`index`; one error lists all the names that match no node, or several."""
         return self._matcher.match(names, place, cure)
+
+    def nearest(self, name: str) -> list[str]:
+        """For a name that is not one node's: the nodes that it could mean, or else names that are spelled like it."""
+        return [self.names[node] for node in self._matcher.candidates(name)] or self._matcher.nearest(name)
 
     def path(self, node: int) -> tuple[str, ...]:
         """The short names from the top down to a node; in a DAG, along its longest way."""
@@ -231,7 +242,8 @@ class Hierarchy:
         position = {int(node): new for new, node in enumerate(nodes)}
         parents = [[position[parent] for parent in self.parents[node] if parent in position] for node in position]
         names, labels, ranks = ([own[n] for n in position if own] for own in (self.names, self.labels, self.ranks))
-        return Hierarchy(names, parents, labels, self.source, ranks)
+        aliases = [self.aliases[n] for n in position if self.aliases]
+        return Hierarchy(names, parents, labels, self.source, ranks, aliases)
 
     def differences(self, other: 'Hierarchy') -> list[str]:
         """The nodes that only one of the two has, or whose parents differ. Class order does not count."""
@@ -277,9 +289,11 @@ HierarchyLike = Hierarchy | str | Path | Mapping[str, Any]
 
 
 def as_hierarchy(value: HierarchyLike) -> Hierarchy:
-    """What a config may give as ``hierarchy``: a file, :meth:`Hierarchy.to_dict`'s data, or the object."""
+    """What a config may give as ``hierarchy``: a file, ``dict(file=..., OPTION=...)``, stored data, or the object."""
     if isinstance(value, Hierarchy):
         return value
+    if isinstance(value, Mapping) and 'file' in value:
+        return Hierarchy.from_file(value['file'], reading={key: own for key, own in value.items() if key != 'file'})
     return Hierarchy.from_dict(value) if isinstance(value, Mapping) else Hierarchy.from_file(value)
 
 

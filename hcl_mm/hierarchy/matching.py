@@ -16,14 +16,21 @@ _SHOWN = 8
 def loose(name: str) -> str:
     """A name without its case, and with spaces, underscores and hyphens made alike."""
     name = re.sub(r'\s*(?:[/\\]|\s>\s)\s*', '/', unicodedata.normalize('NFC', name).casefold().strip())
-    return re.sub(r'[\s_-]+', ' ', name)
+    return re.sub(r'[\s_-]+', ' ', re.sub(r'^(\d+)\.0$', r'\1', name))  # pandas saves the id 3 as 3.0
 
 
 class NameMatcher:
-    """Matches a name as it is, then as a short name, then either of them spelled loosely."""
+    """Matches a name as it is, as a short name or an alias, then any of them spelled loosely, then as a path."""
 
-    def __init__(self, names: Sequence[str], labels: Sequence[str], source: str) -> None:
-        self.names, self.labels, self.source = names, labels, source
+    def __init__(
+        self,
+        names: Sequence[str],
+        labels: Sequence[str],
+        source: str,
+        aliases: Sequence[Sequence[str]] = (),
+        parents: Sequence[Sequence[int]] = (),
+    ) -> None:
+        self.names, self.labels, self.source, self.aliases, self.parents = names, labels, source, aliases, parents
         self.exact = {name: node for node, name in enumerate(names)}
 
     def match(self, names: Iterable[str], place: str = '', cure: str = '') -> list[int]:
@@ -43,31 +50,62 @@ class NameMatcher:
         """The nodes that a name could mean."""
         if name in self.exact:
             return [self.exact[name]]
-        return self._short.get(name) or self._loose_full.get(loose(name)) or self._loose_short.get(loose(name)) or []
+        found = self._short.get(name) or self._aliases.get(name)
+        return found or self._loose_full.get(key := loose(name)) or self._loosely(key) or self._by_path(key.split('/'))
+
+    def spellings(self) -> set[str]:
+        """What matches one node exactly."""
+        return {*self.names, *(name for name, nodes in (self._aliases | self._short).items() if len(nodes) == 1)}
+
+    def nearest(self, name: str) -> list[str]:
+        """A few names that are spelled like this one."""
+        pool = self.names if '/' in name else self.labels
+        near = process.extract(name, pool, limit=3, score_cutoff=60, processor=utils.default_process)
+        return list(dict.fromkeys(match[0] for match in near))
+
+    def _loosely(self, key: str) -> list[int]:
+        return self._loose_short.get(key) or self._loose_aliases.get(key) or []
+
+    def _by_path(self, parts: list[str]) -> list[int]:
+        """The nodes below these short names, also where nodes are known by their ids."""
+        nodes = self._loosely(parts[0]) if self.parents and len(parts) > 1 else []
+        for part in parts[1:]:
+            nodes = (
+                [node for node in self._loosely(part) if not set(nodes).isdisjoint(self.parents[node])] if nodes else []
+            )
+        return nodes
 
     def _problem(self, name: str, nodes: list[int]) -> str:
         if nodes:
             return f'{quote(name)} is ambiguous: it could be {listing((self.names[node] for node in nodes), 4)}'
-        pool = self.names if '/' in name else self.labels
-        near = process.extract(name, pool, limit=3, score_cutoff=60, processor=utils.default_process)
-        hint = f' (nearest: {listing(dict.fromkeys(match[0] for match in near))})' if near else ''
-        return f'{quote(name)} is not in {self.source}{hint}'
+        near = self.nearest(name)
+        return f'{quote(name)} is not in {self.source}' + (f' (nearest: {listing(near)})' if near else '')
 
     @cached_property
     def _short(self) -> dict[str, list[int]]:
-        return _group(self.labels, str)
+        return _group(zip(self.labels), str)
+
+    @cached_property
+    def _aliases(self) -> dict[str, list[int]]:
+        return _group(self.aliases, str)
 
     @cached_property
     def _loose_full(self) -> dict[str, list[int]]:
-        return _group(self.names, loose)
+        return _group(zip(self.names), loose)
 
     @cached_property
     def _loose_short(self) -> dict[str, list[int]]:
-        return _group(self.labels, loose)
+        return _group(zip(self.labels), loose)
+
+    @cached_property
+    def _loose_aliases(self) -> dict[str, list[int]]:
+        return _group(self.aliases, loose)
 
 
-def _group(names: Sequence[str], key: Callable[[str], str]) -> dict[str, list[int]]:
+def _group(names: Iterable[Sequence[str]], key: Callable[[str], str]) -> dict[str, list[int]]:
+    """The nodes for each key of their names."""
     groups = defaultdict(list)
-    for node, name in enumerate(names):
-        groups[key(name)].append(node)
+    for node, own in enumerate(names):
+        for spelling in set(map(key, own)):
+            groups[spelling].append(node)
     return dict(groups)

@@ -1,11 +1,12 @@
-"""Parquet files, as rows of text and as blocks of numbers."""
+"""Parquet files, as columns of text."""
 
 import json
 import unicodedata
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from hcl_mm.errors import HclError
 from hcl_mm.io import limits
@@ -13,39 +14,65 @@ from hcl_mm.io import limits
 PARQUET_SUFFIXES = ('.parquet', '.pq')
 
 
-@contextmanager
-def open_parquet(path: Path) -> Iterator[Any]:
-    """A ``pyarrow.parquet.ParquetFile``. What goes wrong while it is read becomes our own error."""
+class NumberColumn(Sequence[str]):
+    """Floats, or lists of them, that become text only where they are looked at. ``head`` stands above them."""
+
+    def __init__(self, head: list[str], values: Any) -> None:
+        self.head, self.values = head, values
+        self.has_lists = hasattr(values.type, 'value_type')
+
+    def __len__(self) -> int:
+        return len(self.head) + len(self.values)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            start, stop, _ = index.indices(len(self))
+            above = len(self.head)
+            return NumberColumn(self.head[start:stop], self.values[max(0, start - above) : max(0, stop - above)])
+        return self.head[index] if index < len(self.head) else as_text(self.values[index - len(self.head)].as_py())
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self.head
+        for start in range(0, len(self.values), 64):
+            yield from map(as_text, self.values[start : start + 64].to_pylist())
+
+    def array(self) -> np.ndarray:
+        """The values, with NaN for the missing; lists give an array of arrays."""
+        return self.values.to_numpy()
+
+
+def parquet_columns(path: Path) -> list[Sequence[str]]:
+    """Each column under its name. An index that pandas saved comes first and has no name, as in its CSV files."""
     import pyarrow
     from pyarrow.parquet import ParquetFile
 
+    columns: list[Sequence[str]] = []
     try:
         with ParquetFile(path) as file:
             limits.check_size(file.metadata.num_rows * file.metadata.num_columns * 8, path)
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             limits.check_size(sum(group.total_byte_size for group in groups), path)
-            yield file
+            table = file.read(use_threads=False)
+        for name, values in zip(table.column_names, table.columns):
+            head = ['' if name.startswith('__index_level_') else as_text(name)]
+            is_float = pyarrow.types.is_floating(getattr(values.type, 'value_type', values.type))
+            column = NumberColumn(head, values) if is_float else [*head, *map(as_text, values.to_pylist())]
+            columns.insert(len(columns) if head[0] else 0, column)
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
         raise HclError(f'{path}: is not a readable Parquet file ({str(error)[:100]}). Save it again.') from None
+    if not columns:
+        raise HclError(f'{path}: is empty. Check the path.')
+    return columns
 
 
-def parquet_rows(path: Path) -> Iterator[Sequence[str]]:
-    """The header, then each row as CSV would have it. A list becomes a JSON list, and an embedded file its path."""
-    with open_parquet(path) as file:
-        names = file.schema_arrow.names
-        order = sorted(range(len(names)), key=lambda column: not names[column].startswith('__index_level_'))
-        yield ['' if names[column].startswith('__index_level_') else _text(names[column]) for column in order]
-        for batch in file.iter_batches(10_000):
-            yield from zip(*(map(_text, batch.column(column).to_pylist()) for column in order))
-
-
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
+    """A value as a cell of CSV would have it. A list becomes a JSON list, and an embedded file its path."""
     if isinstance(value, str):
-        return unicodedata.normalize('NFC', value)
+        return unicodedata.normalize('NFC', value.strip())
     if isinstance(value, list):
-        return json.dumps(list(map(_text, value)), ensure_ascii=False)
+        return json.dumps(list(map(as_text, value)), ensure_ascii=False)
     if isinstance(value, dict):
-        return _text(value.get('path'))
+        return as_text(value.get('path', value.get('id')))
     if isinstance(value, bytes):
-        return _text(value.decode(errors='replace')) if len(value) < 1000 else ''
+        return as_text(value.decode(errors='replace')) if len(value) < 1000 else ''
     return '' if value is None or value != value else str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,37 +1,35 @@
 """Tables from CSV, TSV, xlsx and Parquet files, with every cell kept as text."""
 
-import csv
 import re
-import unicodedata
-import warnings
 from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress, islice, zip_longest
+from itertools import chain, compress, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
-from hcl_mm.io import limits
-from hcl_mm.io.atomic import FORMULA
+from hcl_mm.io.cells import blocks_of, gather, sheet_rows, sniff, text_blocks
 from hcl_mm.io.numbers import is_ambiguous, parse_numbers
-from hcl_mm.io.parquet import PARQUET_SUFFIXES, parquet_rows
+from hcl_mm.io.parquet import PARQUET_SUFFIXES, NumberColumn, as_text, parquet_columns
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.text import read_text
 
-_DELIMITERS = '\t;,'
 _TITLE_ROWS = 20  # how far down a header is looked for
-_SNIFF_ROWS = 200
-_BLOCK_ROWS = 500  # so few that the garbage collector never walks the finished columns
-_SHARED_CELLS = 200_000
 
 
 def header_key(cell: str) -> str:
     """A header cell without its case and punctuation: ``Image ID`` and ``image_id`` give ``imageid``."""
     return re.sub(r'[\W_]+', '', cell.casefold())
+
+
+def header_words(cell: str) -> list[str]:
+    """A header cell's words, without a note in brackets: ``ClassID (int)`` gives ``class`` and ``id``."""
+    return re.findall(r'[^\W\d_]+|\d+', re.sub(r'(?<=[a-z])(?=[A-Z])|(?<=\S)\s*\(.*\)$', ' ', cell).casefold())
 
 
 def filled(row: Sequence[str]) -> int:
@@ -44,10 +42,11 @@ class Table:
     """Columns of equal length, without the empty rows. ``lines`` has each row's line number in the file."""
 
     path: Path
-    columns: list[list[str]]
+    columns: list[Sequence[str]]
     lines: Sequence[int]
     header: tuple[str, ...] = ()
     delimiter: str | None = None
+    unit: str = 'line'
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -64,7 +63,7 @@ class Table:
 
     def place(self, row: int) -> str:
         """The start of a message about a row."""
-        return f'{self.path}, line {self.lines[row]}'
+        return f'{self.path}, {self.unit} {self.lines[row]}'
 
     def find_row(self, keys: Collection[str], least: int = 1) -> int | None:
         """The first row near the top with ``least`` filled cells or more, one of which is among the header ``keys``."""
@@ -84,7 +83,7 @@ class Table:
 
     def where(self, keep: Sequence[bool]) -> 'Table':
         """The marked rows."""
-        columns = [list(compress(column, keep)) for column in self.columns]
+        columns: list[Sequence[str]] = [list(compress(column, keep)) for column in self.columns]
         return replace(self, columns=columns, lines=array('q', compress(self.lines, keep)))
 
     def only(self, columns: Sequence[int]) -> 'Table':
@@ -117,6 +116,40 @@ class Table:
         present = [header_key(cell) for cell in self.header]
         return next((present.index(key) for key in keys if key in present), None)
 
+    def numbered(self) -> 'Table':
+        """With the header 1, 2, ..., for a table that has none."""
+        return replace(self, header=tuple(str(column + 1) for column in range(len(self.columns))))
+
+    def name_of(self, column: int) -> str:
+        """What :meth:`find` knows a column by."""
+        return self.header[column] or f'column {column + 1}'
+
+    def find(self, names: Iterable[str], flag: str) -> list[int]:
+        """The columns that a user names: by header, by number from 1, or as ``FIRST..LAST``."""
+        known = {f'{word}{c + 1}': c for c in range(len(self.header)) for word in ('', 'column ')}
+        known |= {name.casefold(): c for c, name in enumerate(self.header)}
+        known |= {name: c for c, name in enumerate(self.header)}
+        found: list[int] = []
+        for name in map(str, names):
+            ends = [name] if name in known else name.split('..', 1)
+            ends_at = [known.get(end, known.get(end.casefold(), -1)) for end in ends]
+            if -1 in ends_at or ends_at[0] > ends_at[-1] or not name:
+                present = listing(map(self.name_of, range(len(self.header))), 12)
+                raise HclError(f'{self.path}: has no column {quote(name)}, only {present}. Correct {flag}.')
+            found += range(ends_at[0], ends_at[-1] + 1)
+        return list(dict.fromkeys(found))
+
+    def distinct(self, column: int) -> set[str]:
+        """A column's different cells, without the empty one."""
+        if column not in self._distinct:
+            self._distinct[column] = set(self.columns[column])
+            self._distinct[column].discard('')
+        return self._distinct[column]
+
+    @cached_property
+    def _distinct(self) -> dict[int, set[str]]:
+        return {}
+
     def saved_index(self) -> list[int]:
         """The leading columns of row numbers that pandas and R save: whole numbers under no name."""
         count = 0
@@ -137,7 +170,11 @@ class Table:
         values = np.empty((len(self), len(columns)))
         try:
             for position, column in enumerate(columns):
-                values[:, position] = ['nan' if cell in missing else cell for cell in self.columns[column]]
+                own = self.columns[column]
+                if isinstance(own, NumberColumn) and not own.has_lists:
+                    values[:, position] = own.array()
+                else:
+                    values[:, position] = ['nan' if cell in missing else cell for cell in own]
         except ValueError:
             cells = set().union(*(self.columns[column] for column in columns)).difference(missing)
             parsed = parse_numbers(cells, ',' if self.delimiter == ';' and ',' in ''.join(cells) else None)
@@ -167,9 +204,10 @@ def read_table(path: str | Path, *, split: bool = True, most_lines: int | None =
     """
     path = existing_file(path)
     if suffix_of(path) in ('.xlsx', '.xlsm'):
-        return table_of(_sheet_rows(path), path)
+        return table_of(sheet_rows(path), path)
     if suffix_of(path) in PARQUET_SUFFIXES:
-        return table_of(enumerate(parquet_rows(path)), path)
+        columns = parquet_columns(path)
+        return Table(path, columns, range(len(columns[0])), unit='row')
     if suffix_of(path) in ('.xls', '.ods', '.numbers'):
         raise HclError(f'{path}: this spreadsheet format is not read. Save it as xlsx or CSV.')
     text, delimiter = read_text(path), None
@@ -178,109 +216,17 @@ def read_table(path: str | Path, *, split: bool = True, most_lines: int | None =
     if declared := re.match(r'"?sep=(.)"?\n', text):
         delimiter, text = declared[1], text[declared.end() - 1 :]
     elif split:
-        delimiter = _sniff(text)
-    return replace(table_of(_text_rows(text, delimiter, path), path), delimiter=delimiter)
+        delimiter = sniff(text)
+    return Table(path, *gather(text_blocks(text, delimiter, path), path), delimiter=delimiter)
 
 
-def table_of(numbered: Iterable[tuple[int, Sequence[str]]], path: Path) -> Table:
-    """From rows of any width, each with its line number. Equal cells of a column share their memory."""
-    columns: list[list[str]] = []
-    shared: list[dict[str, str]] = []
-    lines, numbered = array('q'), iter(numbered)
-    while block := list(islice(numbered, _BLOCK_ROWS)):
-        # The fence is that of a table that was pasted from Markdown.
-        block = [(line, row) for line, row in block if (text := ''.join(row).lstrip()) and text[:3] != '```']
-        width = max([len(columns), *(len(row) for _, row in block)])
-        limits.check_size(width * (len(lines) + len(block)) * 8, path)
-        shared += [{} for _ in range(len(columns), width)]
-        columns += [[''] * len(lines) for _ in range(len(columns), width)]
-        lines.extend(line for line, _ in block)
-        parts = zip_longest(*(row for _, row in block), fillvalue='')
-        for column, known in zip(columns, shared):
-            cells = list(map(str.strip, next(parts, [''] * len(block))))
-            if "'" in ''.join(cells):
-                cells = [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells]
-            column += map(known.setdefault if len(known) * width < _SHARED_CELLS else known.get, cells, cells)
-    if not lines:
-        raise HclError(f'{path}: is empty. Check the path.')
-    return Table(path, [column for column in columns if any(column)], lines)
+def table_of(rows: Iterable[Sequence[str]], path: Path, lines: Sequence[int] = range(1, 1 << 62)) -> Table:
+    """From rows of any width."""
+    return Table(path, *gather(blocks_of(rows, lines), path))
 
 
-def _lines(text: str) -> Iterator[str]:
-    """As ``io.StringIO`` gives them, which takes four bytes a character."""
-    return (line[0] for line in re.finditer(r'.*\n|.+', text))
-
-
-def _sniff(text: str) -> str | None:
-    """The delimiter that splits the most lines, and among those the most evenly.
-
-    ``csv.Sniffer`` fails on a title, on rows of unequal length and on a single column.
-    """
-    lines = list(islice((line.rstrip('\n') for line in _lines(text[: 8 << 20]) if line.strip()), _SNIFF_ROWS))
-    bare = [re.sub(r'"[^"]*"', 'x', line) for line in lines if not line.startswith('#')]
-
-    def merit(delimiter: str) -> tuple[int, int]:
-        counts = Counter(line.count(delimiter) for line in bare if delimiter in line)
-        return counts.total(), max(counts.values(), default=0)
-
-    best = max(_DELIMITERS, key=merit)
-    return best if merit(best)[0] else None
-
-
-def _text_rows(text: str, delimiter: str | None, path: Path) -> Iterator[tuple[int, list[str]]]:
-    if delimiter is None:
-        for number, line in enumerate(_lines(text), 1):
-            quoted = '"' in line and re.fullmatch(r'\s*"((?:[^"]|"")*)"\s*', line)
-            yield number, [quoted[1].replace('""', '"') if quoted else line]
-        return
-    csv.field_size_limit(limits.MAX_LINE_BYTES)
-    start = 1
-    try:
-        reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=delimiter != ' ')
-        for cells in reader:
-            if reader.line_num > start and any('\n' in cell and delimiter in cell for cell in cells):
-                raise HclError(f'{path}, line {start}: a quotation mark opens and swallows later rows. Close it.')
-            yield start, cells
-            start = reader.line_num + 1
-    except HclError:
-        raise
-    except (csv.Error, ValueError) as error:
-        raise HclError(f'{path}, line {start}: is not valid CSV ({error}). Mend that line.') from None
-
-
-def _sheet_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    import openpyxl
-
-    limits.check_zip(path)
-    sheets = {}
-    try:
-        with warnings.catch_warnings(), open(path, 'rb') as file:
-            warnings.simplefilter('ignore')  # about styles, which are not read
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()
-                rows = [[_cell_text(cell) for cell in row] for row in sheet.iter_rows()]
-                if sheet.sheet_state == 'visible' and any(map(any, rows)):
-                    sheets[sheet.title] = rows
-    except Exception as error:  # openpyxl has no error class of its own
-        raise HclError(f'{path}: is not a readable xlsx file ({error}). Save it again, or as CSV.') from None
-    if len(sheets) > 1:
-        raise HclError(f'{path}: has several filled sheets, {listing(sheets)}. Keep one, or save it as CSV.')
-    yield from enumerate(next(iter(sheets.values()), []), 1)
-
-
-def _cell_text(cell: object) -> str:
-    value = getattr(cell, 'value', None)
-    if value is None:
-        return ''
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int | float):
-        # A format such as 000 or 0.0 is how a sheet shows the names 007 and 1.0. It never rounds a value here.
-        shape = re.fullmatch(r'(0+)(?:\.(0+))?', getattr(cell, 'number_format', None) or '')
-        if shape:
-            decimals = len(shape[2] or '')
-            shown = f'{value:0{len(shape[0])}.{decimals}f}'
-            if float(shown) == value:
-                return shown
-        return str(int(value)) if float(value).is_integer() else repr(value)
-    return unicodedata.normalize('NFC', str(value))
+def table_of_records(records: Sequence[Mapping[str, Any]], path: Path) -> Table:
+    """From JSON records, with their keys as the first row."""
+    keys = list(dict.fromkeys(chain.from_iterable(records)))
+    rows = ([as_text(record.get(key)) for key in keys] for record in records)
+    return replace(table_of(chain([keys], rows), path, range(1 << 62)), unit='record')

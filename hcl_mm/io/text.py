@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -72,21 +73,29 @@ def read_json(path: str | Path, **options: Any) -> Any:
         raise HclError(f'{path}: is nested too deeply, or holds an enormous number. Simplify it.') from None
 
 
-def read_yaml_nodes(path: str | Path, *, aliases: bool = False) -> yaml.Node | None:
+def read_yaml_nodes(path: str | Path, *, aliases: bool = False, most_names: int | None = None) -> yaml.Node | None:
     """Parse YAML to its node graph, in which every scalar is still text.
 
     Args:
         path: The file.
         aliases: Whether to accept ``*alias``. Even then, the document must stay small with them expanded.
+        most_names: Refuse a document with more scalars, which libyaml counts far faster than they are composed.
     """
     text = read_text(path)
     try:
+        if most_names and len(text) > 2 * most_names:
+            events = yaml.parse(text, Loader=getattr(yaml, 'CSafeLoader', yaml.SafeLoader))
+            names = (event for event in events if getattr(event, 'value', '') not in ('', 'name', 'children'))
+            if next(islice(names, most_names, None), None):
+                raise HclError(f'{path}: has over {most_names:,} nodes, the limit. Prune it.')
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, 'problem_mark', None)
         place = f', line {mark.line + 1}' if mark else ''
         problem = getattr(error, 'problem', None) or 'a character that YAML forbids'
         raise HclError(f'{path}{place}: is not valid YAML ({problem}). Mend that line.') from None
+    except HclError:
+        raise
     except (RecursionError, ValueError, OverflowError):
         raise HclError(f'{path}: is nested too deeply or badly escaped for YAML. Use a table instead.') from None
     seen: set[int] = set()

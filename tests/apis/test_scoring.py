@@ -81,3 +81,18 @@ def test_large_logits_keep_their_order_within_a_row(write):
 def test_an_option_that_can_change_nothing_is_named(files, options, message):
     with pytest.warns(HclWarning, match=message):
         score(files['--truth'], files['--scores'], **options)
+
+
+def test_what_pandas_saves_scores_as_the_plain_files_do(files, cli, write):
+    def indexed(name, text, corner):
+        header, *rows = text.splitlines()
+        return write(name, '\n'.join([f'{corner},{header}', *(f'{n},{row}' for n, row in enumerate(rows))]))
+
+    parents = [f'{own[0] + 1}.0' if own else '' for own in TREE.parents]
+    tree = 'id,name,parent_id\n' + ''.join(f'{n + 1},{name},{parents[n]}\n' for n, name in enumerate(TREE.names))
+    saved = dict(
+        hierarchy=indexed('h.csv', tree, ''),
+        scores=indexed('s.csv', files['--scores'].read_text(), 'Unnamed: 0'),
+        truth=indexed('t.csv', 'photo,label\na,3.0\nb,5.0\nc,7.0', ''),
+    )
+    assert cli(*command(files, **saved), '--json') == pytest.approx(cli(*command(files), '--json'))

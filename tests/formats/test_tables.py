@@ -138,7 +138,7 @@ def test_a_known_name_is_not_split_at_its_comma(write):
         (labels_of, 'id,labels\n1,a\n1,b\n', "line 3: the id '1' repeats"),
         (labels_of, 'id,labels\n1,a\n,b\n', 'line 3: the id is missing'),
         (labels_of, 'id,labels\n1,0 1 0\n2,1 0 0\n', '0/1 rows'),
-        (labels_of, 'a.jpg,0\nb.jpg,1\n', 'no header'),
+        (labels_of, 'a.jpg,0,1\nb.jpg,1,0\n', 'no header'),
         (labels_of, 'id,a,b\n1,0,2\n', "line 2, column 'b': is 2"),
         (scores_of, 'id,a,b\n1,0.5,NaN\n', "line 2, column 'b': 'NaN' is not a finite number"),
         (scores_of, 'id,a,b\n1,0,5,0,25\n', 'decimal commas'),

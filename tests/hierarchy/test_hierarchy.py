@@ -134,7 +134,7 @@ def test_a_header_that_is_only_likely_gets_a_warning(write):
 
 @pytest.mark.parametrize(
     ('text', 'message'),
-    [('level1,level2\nANIMAL,dog\nanimal,cat\n', 'different nodes'), ('level1,level2,notes\na,b,c\n', 'a level too')],
+    [('level1,level2\nANIMAL,dog\nanimal,cat\n', 'different nodes'), ('level1,level2,item\na,b,c\n', 'a level too')],
 )
 def test_a_likely_slip_gets_a_warning(write, text, message):
     with pytest.warns(HclWarning, match=message):

@@ -8,7 +8,13 @@ from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.samples import Samples
 from hcl_mm.formats.taxonomy.categories import RANKS, category_taxonomy
 from hcl_mm.io.paths import locate
-from hcl_mm.io.text import read_json
+from hcl_mm.io.text import read_json, read_text
+
+
+def is_coco(path: str | Path) -> bool:
+    """Whether a JSON file is meant as one, which is told without parsing it."""
+    text = read_text(path, long_lines=True)
+    return text.lstrip()[:1] == '{' and '"annotations"' in text and '"data_list"' not in text
 
 
 def read_coco(

@@ -4,12 +4,15 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.samples import Samples, split_named
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.paths import locate
+
+_CONTAINERS = ('images', 'image', 'imgs', 'img', 'jpegimages', 'videos', 'clips', 'frames')
 
 
 def list_files(folder: str | Path, suffixes: Collection[str]) -> list[str]:
@@ -33,6 +36,8 @@ def list_files(folder: str | Path, suffixes: Collection[str]) -> list[str]:
 def read_class_folders(folder: str | Path, suffixes: Collection[str], frames: bool = False) -> Samples:
     """Each file's folder is its class, and nested folders are the taxonomy.
 
+    Folders such as ``train`` and ``test`` are splits, and an ``images`` in every class is no class.
+
     Args:
         folder: The top folder.
         suffixes: The kinds of file.
@@ -41,58 +46,122 @@ def read_class_folders(folder: str | Path, suffixes: Collection[str], frames: bo
     root, names = locate(folder), list_files(folder, suffixes)
     if frames:
         names = list(dict.fromkeys(name.rpartition('/')[0] for name in names))
-    if loose := [name for name in names if '/' not in name]:
-        if len(loose) == len(names):
-            raise HclError(f'{root}: has no class folders. Move each file into a folder named after its class.')
+    folders = [name.rpartition('/')[0] for name in names]
+    placed = _place_folders(set(folders))
+    if not placed:
+        raise HclError(f'{root}: has no class folders. Move each file into a folder named after its class.')
+    if loose := [name for name, own in zip(names, folders) if own not in placed]:
         warn(f'{root}: {listing(loose)} are in no class folder, and are not used.')
-        names = [name for name in names if '/' in name]
-    labels = [[unicodedata.normalize('NFC', name.rpartition('/')[0])] for name in names]
+    names, folders = [name for name, own in zip(names, folders) if own in placed], [f for f in folders if f in placed]
+    labels = [[unicodedata.normalize('NFC', placed[own][1])] for own in folders]
+    splits = [placed[own][0] for own in folders]
     classes = tuple(sorted({own[0] for own in labels}))
     taxonomy = Taxonomy(str(root))
     for name in classes:
         taxonomy.add_path(name.split('/'))
     is_nested = any('/' in name for name in classes)
     files = [str(root / name) for name in names]
-    return Samples(str(root), names, labels, classes, taxonomy if is_nested else None, files=files)
+    tree = taxonomy if is_nested else None
+    return Samples(str(root), names, labels, classes, tree, files=files, splits=splits if splits[0] else None)
 
 
-def find_files(samples: Samples, folder: str | Path, suffixes: Collection[str], missing_ok: bool = False) -> list[str]:
-    """Each id's file under ``folder``. An id may lack its folders or its extension, and may be a Windows path.
+def _place_folders(folders: set[str]) -> dict[str, tuple[str, str]]:
+    """The split, which may be empty, and the class of each folder that has a class."""
+    paths = {folder: folder.split('/') for folder in folders if folder}
+    splits = dict.fromkeys(paths, '')
+    for level in (0, 1, -1):  # at the top, under one wrapping folder, or within each class
+        named = {f: split_named(path[level]) for f, path in paths.items() if len(path) > abs(level)}
+        found = set(named.values())
+        is_classed = any(own == 'train' and len(paths[f]) > 1 + (level == 1) for f, own in named.items())
+        is_whole = found == {'train'} or len(found - {None}) > 1 and (level == 0 or None not in found)
+        is_wrapped = level != 1 or len({path[0] for path in paths.values()}) == 1
+        if is_classed and is_whole and is_wrapped and (len(named) == len(paths) or len(found) > 1):
+            splits = {f: own for f, own in named.items() if own}
+            paths = {f: paths[f][level + 1 :] if level >= 0 else paths[f][:-1] for f in splits}
+            if all(len(path) > 1 and folder.startswith(f'{path[0]}/') for folder, path in paths.items()) and not level:
+                paths = {folder: path[1:] for folder, path in paths.items()}  # train/train, as archives unpack
+            break
+    trained = [path for folder, path in paths.items() if path and splits[folder] in ('', 'train')]
+    inner = defaultdict(set)
+    for path in trained:
+        inner[tuple(path[:-1])].add(path[-1])
+    if len(inner) > 1 and () not in inner:
+        everywhere = set.intersection(*inner.values())
+        is_sole = all(len(own) == 1 for own in inner.values())
+        for name in sorted(name for name in everywhere if is_sole or name.casefold() in _CONTAINERS)[:1]:
+            paths = {f: path[:-1] for f, path in paths.items() if path[-1:] == [name]} | {
+                f: path for f, path in paths.items() if tuple(path) in inner
+            }
+    classes = {'/'.join(path) for folder, path in paths.items() if splits[folder] == 'train'}
+    for split in ('val', 'test'):  # one folder that training lacks, such as test/images, holds unlabelled files
+        own = {'/'.join(path) for folder, path in paths.items() if splits[folder] == split}
+        if len(own) == 1 and not own & classes:
+            paths = {folder: path for folder, path in paths.items() if splits[folder] != split}
+    return {folder: (splits[folder], '/'.join(path)) for folder, path in paths.items() if path}
 
-    With ``missing_ok``, an id without a file gives the path where one was expected.
-    """
-    root = locate(folder)
-    index: dict[str, list[str]] | None = None
+
+class FileFinder:
+    """Finds an id's file under a folder. An id may lack its folders or its extension, and may be a Windows path."""
+
+    def __init__(self, folder: str | Path, suffixes: Collection[str]) -> None:
+        self.root, self.suffixes = locate(folder), suffixes
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """As :func:`list_files`."""
+        return list_files(self.root, self.suffixes)
+
+    def of_kind(self, suffixes: tuple[str, ...]) -> 'FileFinder':
+        """For some of the suffixes, without walking the folder again."""
+        finder = FileFinder(self.root, suffixes)
+        finder.paths = [path for path in self.paths if path.lower().endswith(suffixes)]
+        return finder
+
+    def find(self, name: str) -> list[str]:
+        """The paths that an id could mean."""
+        name = name.replace('\\', '/')
+        direct = os.path.join(self.root, name)
+        if os.path.isfile(direct):
+            return [direct]
+        parts = name.split('/')
+        # Leading folders are dropped only from an absolute path, which is from another machine, or if they are ours.
+        starts = range(len(parts) if name[:1] == '/' or ':' in parts[0] else 1)
+        ours = [n for n in range(1, len(parts)) if self._parts[-n:] == tuple(parts[:n])]
+        tails = ('/'.join(parts[start:]) for start in (*starts, *ours))
+        found = next((self._index[tail] for tail in tails if tail in self._index), [])
+        return [os.path.join(self.root, path) for path in found] or [direct] * os.path.isdir(direct)
+
+    @cached_property
+    def _parts(self) -> tuple[str, ...]:
+        return self.root.absolute().parts
+
+    @cached_property
+    def _index(self) -> dict[str, list[str]]:
+        """Every tail of every path, with and without the extension."""
+        index = defaultdict(list)
+        for path in self.paths:
+            parts = unicodedata.normalize('NFC', path).split('/')
+            for start in range(len(parts)):
+                tail = '/'.join(parts[start:])
+                index[tail].append(path)
+                index[os.path.splitext(tail)[0]].append(path)
+        return dict(index)
+
+
+def find_files(samples: Samples, finder: FileFinder, missing_ok: bool = False) -> list[str]:
+    """Each id's file. With ``missing_ok``, an id without a file gives the path where one was expected."""
     files, missing = [], []
     for row, name in enumerate(samples.ids):
-        name = name.replace('\\', '/')
-        direct = os.path.join(root, name)
-        if os.path.isfile(direct):
-            files.append(direct)
-            continue
-        index = _index(root, suffixes) if index is None else index
-        parts = name.split('/')
-        # Leading folders are dropped only from an absolute path, which is from another machine.
-        tails = ['/'.join(parts[start:]) for start in range(len(parts) if name[:1] == '/' or ':' in parts[0] else 1)]
-        found = next((index[tail] for tail in tails if tail in index), [])
+        found = finder.find(name)
         if len(found) > 1:
-            raise HclError(f'{samples.place(row)}: {quote(name)} could be {listing(found, 3)}. Give its full path.')
-        if not found and not os.path.isdir(direct):
-            missing.append(row)
-        files.append(os.path.join(root, found[0]) if found else direct)
+            options = listing((os.path.relpath(path, finder.root) for path in found), 3)
+            raise HclError(f'{samples.place(row)}: {quote(name)} could be {options}. Give its full path.')
+        missing += [] if found else [row]
+        files += found or [os.path.join(finder.root, name.replace('\\', '/'))]
     if missing and not missing_ok:
         names = listing((samples.ids[row] for row in missing), 4)
-        raise HclError(f'{samples.place(missing[0])}: there is no file for {names} under {root}. Check the folder.')
+        raise HclError(
+            f'{samples.place(missing[0])}: there is no file for {names} under {finder.root}. Check the folder '
+            '(--files), and which column names the files (--file-column).'
+        )
     return files
-
-
-def _index(root: Path, suffixes: Collection[str]) -> dict[str, list[str]]:
-    """Every tail of every path, with and without the extension."""
-    index = defaultdict(list)
-    for path in list_files(root, suffixes):
-        parts = unicodedata.normalize('NFC', path).split('/')
-        for start in range(len(parts)):
-            tail = '/'.join(parts[start:])
-            index[tail].append(path)
-            index[os.path.splitext(tail)[0]].append(path)
-    return dict(index)

@@ -1,116 +1,189 @@
-"""Label tables: a list of labels in a cell, or a 0/1 column a class."""
+"""Reading a label table as its layout says, and proposing what the layout leaves open."""
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
-import numpy as np
-
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.samples import Samples
-from hcl_mm.io.tables import Table, read_table
+from hcl_mm.formats.annotations.columns import MARKS, SPLIT_FLAGS, TIME, Columns
+from hcl_mm.formats.annotations.files import FileFinder
+from hcl_mm.formats.annotations.labels import Labels
+from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.annotations.naming import labels_in, name_labels
+from hcl_mm.formats.annotations.shapes import FILE_KEYS, ID_KEYS, MEDIA_FILE, open_labels
+from hcl_mm.formats.classes import ClassList, read_class_list
+from hcl_mm.formats.features.rows import feature_matrix
+from hcl_mm.formats.options import NONE
+from hcl_mm.formats.samples import Samples, split_named
+from hcl_mm.io.tables import Table, header_key
 
-ID_KEYS = (
-    'id', 'imageid', 'image', 'filename', 'file', 'filepath', 'imagepath', 'imgpath', 'path', 'img', 'imagename',
-    'imagelabel', 'videoid', 'video', 'clip', 'sampleid',
-)  # fmt: skip
-FILE_KEYS = ('filename', 'file', 'filepath', 'imagepath', 'imgpath', 'path', *ID_KEYS)
-_LABEL_KEYS = ('labels', 'label', 'classes', 'class', 'tags', 'categories', 'category', 'keywords', 'target')
-_BINARY = ('0', '1', '0.0', '1.0', '0,0', '1,0', 'true', 'false', '')
-_SEPARATORS = '|;,'
+_FIELD = re.compile(r'\{([^{}]+?)(?::0(\d))?\}')
+_CLIP_NAMES = ('{0}_{1:06}_{2:06}', '{0}_{1:06}', '{0}_{1}_{2}', 'Y{0}_{1}_{2}', 'Y{0}')
 
 
-def read_label_table(path: str | Path, known: Collection[str] = (), id_keys: Sequence[str] = ID_KEYS) -> Samples:
-    """Read a CSV, TSV or xlsx file with a row a sample.
+@dataclass(frozen=True)
+class LabelTable:
+    """The ``samples``, the whole ``layout`` that they were read by, and the ids ``left_out`` as unknown or unsplit."""
+
+    samples: Samples
+    layout: Layout
+    left_out: Sequence[str] = ()
+
+
+def read_label_table(path: str | Path, known: Collection[str] = ()) -> Samples:
+    """The samples of a table, as it is proposed to be read; ``known`` names are never split."""
+    return read_labels(path, Layout(), known).samples
+
+
+def read_labels(
+    path: str | Path,
+    layout: Layout,
+    known: Collection[str] = (),
+    classes: Sequence[str] | None = None,
+    finder: FileFinder | None = None,
+    features: bool | None = False,
+    groups: bool = False,
+) -> LabelTable:
+    """Read a table, a list of lines or JSON records.
 
     Args:
-        path: The table. Its ids are in the column ``id``, ``image``, ``file`` or the like, or else in the first.
-        known: Names that are never split, even if they hold a separator.
-        id_keys: The headers of the id column, the preferred one first.
+        path: The file.
+        layout: What is settled; the rest is proposed.
+        known: The names that a label may have.
+        classes: What indices stand for, where neither the file nor ``layout.names`` says.
+        finder: Where the samples' files are, if they are to be files. They are not looked up yet.
+        features: Whether the samples are rows of numbers; None says so if there are numbers and no files.
+        groups: Propose a group column too.
     """
-    table = read_table(path)
-    if len(table.rows[0]) < 2:
-        raise HclError(f'{path}: has one column. Give it two, id and labels, parted by commas, semicolons or tabs.')
-    table = table.with_header(id_keys)
-    binary = [all(row[c].casefold() in _BINARY for row in table.rows) for c in range(len(table.header))]
-    # A class of a 0/1 table may itself be called "path" or "target".
-    named = replace(
-        table,
-        header=tuple('' if is_class and len(table.rows) > 2 else name for name, is_class in zip(table.header, binary)),
+    id_keys = ID_KEYS if finder is None else FILE_KEYS
+    opened = open_labels(path, layout.header, id_keys)
+    table, listed = opened.table, read_class_list(layout.names) if layout.names else None
+    if listed is None and (opened.classes or classes):
+        listed = ClassList(opened.classes or classes or ())
+    spelled = {*known, *chain(listed.names, *listed.ids)} if listed else known
+    columns = Columns(opened, layout, spelled)
+    file_column = columns.samples(id_keys)
+    if file_column and layout.file_column is None:
+        file_column = _clip_names(table, file_column, finder)
+    if layout.feature_columns or features is None:
+        some = _ids(table, file_column, 20) if file_column else []
+        are_files = any(MEDIA_FILE.fullmatch(name) or finder and name and finder.find(name) for name in some)
+        features = bool(layout.feature_columns) or not are_files and columns.has_features()
+        if features and not file_column and finder and not layout.feature_columns:
+            features = not all(name and finder.find(name) for name in table.columns[0][:20])
+    file_column = file_column or (NONE if features else columns.first())
+    is_proposed = not columns.is_labelled
+    layout = replace(columns.layout(bool(features), groups), file_column=file_column)
+
+    labels = Labels(opened, layout, spelled, listed)
+    ids = _ids(table, file_column)
+    rows = labels.read(ids)
+    layout = labels.layout
+    splits = _splits(table, layout.split_column)
+    if splits and '' in splits:
+        rows = [row for row in rows if splits[row]]
+    samples = _samples(table, ids, rows, labels, splits)
+    if features:
+        samples.feature_names, values = feature_matrix(table, table.find(layout.feature_columns or (), 'the features'))
+        samples.features = values if len(rows) == len(table) else values[list(rows)]
+    if listed:
+        samples, named = name_labels(samples, listed, layout, known)
+        layout = layout if layout.class_columns and not layout.header else named  # there the list is the header
+    elif layout.first_index is not None:
+        raise HclError(f'{path}: --first-index needs the class names. Give them with --classes FILE.')
+    elif opened.is_list and all(name.isdecimal() and len(name) < 19 for name in labels_in(samples)):
+        samples.classes = tuple(sorted(labels_in(samples), key=int)) or None
+    if is_proposed and not layout.class_columns:
+        used = labels_in(samples)
+        if len(used) > max(4, 0.9 * len(rows)) and not all(name in spelled or name in known for name in used):
+            warn(
+                f'{path}: has {len(used)} different labels for {len(rows)} samples: {listing(sorted(used), 2)}. '
+                'If those are no classes, give --label-columns or --separator.'
+            )
+    left_out = sorted(set(ids).difference(samples.ids)) if len(rows) < len(ids) else []
+    return LabelTable(samples, layout, left_out)
+
+
+def name_folders(samples: Samples, layout: Layout, known: Collection[str] = ()) -> LabelTable:
+    """The samples of class folders, with the names that ``layout`` gives for the folders' ids or numbers."""
+    layout.allow(['names', 'first_index'] * bool(layout.names), samples.source, 'class folders')
+    if not layout.names:
+        return LabelTable(samples, layout)
+    return LabelTable(*name_labels(samples, read_class_list(layout.names), layout, known))
+
+
+def _samples(
+    table: Table, ids: Sequence[str], rows: Sequence[int], labels: Labels, splits: list[str] | None
+) -> Samples:
+    """``rows`` are those that stand for a sample."""
+
+    def own(values: Sequence) -> list:
+        return list(values) if len(rows) == len(table) else [values[row] for row in rows]
+
+    groups = None
+    if labels.layout.group not in (None, NONE):
+        cells = table.columns[table.find([labels.layout.group or ''], '--group')[0]]
+        groups = own([cell or f'only {name}' for cell, name in zip(cells, ids)] if '' in cells else cells)
+    if splits and labels.layout.row_per_label and len(set(zip(ids, splits))) > len(set(ids)):
+        raise HclError(f'{table.path}: the rows of one sample are in different splits. Give each sample one split.')
+    lines = table.lines if len(rows) == len(table) else own(table.lines)
+    return Samples(
+        str(table.path),
+        own(ids),
+        own(labels.true),
+        labels.classes,
+        labels.taxonomy,
+        lines if table.unit == 'line' else None,
+        unknown=labels.unknown and own(labels.unknown),
+        groups=groups,
+        splits=splits and own(splits),
     )
-    id_column = named.column(id_keys) or 0
-    ids = [row[id_column] for row in table.rows]
-    others = [column for column in range(len(table.header)) if column != id_column]
-    label_column = table.column(_LABEL_KEYS)
-    is_matrix = len(others) > 1 and all(binary[column] for column in others)
-    if table.column(id_keys) is None and all(table.header[column] in _BINARY for column in others):
-        raise HclError(f'{path}: seems to have no header. Start it with the line id,labels, or name each class.')
-    if is_matrix and label_column in others:
-        name = quote(table.header[label_column or 0])
-        warn(f'{path}: every column holds 0 or 1, so {name} is read as a class. If it is the label, remove the others.')
-    if label_column is not None and label_column != id_column and not is_matrix:
-        cells = _label_cells(table, label_column)
-        return Samples(str(table.path), ids, split_label_cells(cells, str(table.path), known), lines=table.lines)
-    classes, marks = _matrix(table, others)
-    labels = [[classes[column] for column in np.flatnonzero(row)] for row in marks]
-    return Samples(str(table.path), ids, labels, classes, lines=table.lines)
 
 
-def split_label_cells(cells: Sequence[str], source: str, known: Collection[str] = ()) -> list[list[str]]:
-    """Each cell's names, joined by ``|``, ``;`` or ``,``, or written as a Python list.
+def _ids(table: Table, column: str, count: int | None = None) -> Sequence[str]:
+    """The first ids, from a column or a pattern. In a pattern, ``{start:06}`` pads a whole number with zeros."""
+    if column == NONE:
+        return list(map(str, range(len(table))[:count]))
+    if column in table.header or not _FIELD.search(column):
+        return table.columns[table.find([column], '--file-column')[0]][:count]
+    texts = _FIELD.split(column)
+    parts: list[Sequence[str]] = []
+    for text, name, width in zip(texts[::3], texts[1::3], texts[2::3]):
+        cells = table.columns[table.find([name], '--file-column')[0]][:count]
+        parts += [[text] * len(cells), [re.sub(r'\.0*$', '', c).zfill(int(width)) for c in cells] if width else cells]
+    return [''.join(row) + texts[-1] for row in zip(*parts)]
 
-    A file has one separator: the first of the three that it uses. Another is tried only where it yields known names.
-    """
-    known = set(known)
-    rows = {tuple(re.split(r'[\s,;|]+', cell.strip('[]() '))) for cell in cells if cell}
-    if rows and len({len(row) for row in rows}) == 1 and all(len(row) > 2 and set(row) <= {'0', '1'} for row in rows):
-        raise HclError(
-            f'{source}: the labels are 0/1 rows such as {quote(max(cells, key=len))}, where names or indices are '
-            'expected. List the true classes, or give each class its own column.'
+
+def _clip_names(table: Table, column: str, finder: FileFinder | None) -> str:
+    """A segment of a video is often named by the video and its times."""
+    times = [name for name in table.header if TIME.fullmatch(header_key(name))]
+    if len(times) != 2 or re.search('[{}]', ''.join([column, *times])):
+        return column
+    names = (column, *times)
+    patterns = [column, *(re.sub(r'\{(\d)', lambda field: '{' + names[int(field[1])], own) for own in _CLIP_NAMES)]
+    for pattern in patterns if finder else ():
+        if finder and any(name and finder.find(name) for name in _ids(table, pattern, 50)):
+            return pattern
+    return column if len(set(_ids(table, column))) == len(table) else patterns[1]
+
+
+def _splits(table: Table, name: str | None) -> list[str] | None:
+    """Each row's split, which is empty where its cell names none."""
+    if name is None or name == NONE:
+        return None
+    column = table.find([name], '--split-column')[0]
+    flags = SPLIT_FLAGS.get(header_key(table.header[column]))
+    named = {
+        cell: flags[MARKS.get(cell.casefold()) == 1] if flags else split_named(cell) or ''
+        for cell in set(table.columns[column])
+    }
+    if others := sorted(cell for cell, split in named.items() if not split):
+        if len(others) == len(named):
+            raise HclError(f'{table.path}: {quote(name)} holds {listing(others)}. Write train, val or test there.')
+        warn(
+            f'{table.path}: the rows with {listing(others)} under {quote(name)} are in no split, and are not used. '
+            'To use all rows, give --split-column none.'
         )
-    separator = next((s for s in _SEPARATORS if any(s in cell and cell not in known for cell in cells)), '|')
-
-    def split(cell: str, separators: str) -> list[str]:
-        return [name for part in re.split(f'[{separators}]', cell) if (name := part.strip())]
-
-    def names(cell: str) -> list[str]:
-        if cell in known:
-            return [cell]
-        if cell[:1] == '[' and cell[-1:] == ']':
-            return [a or b or c.strip() for a, b, c in re.findall(r"""\s*'([^']+)'|\s*"([^"]+)"|([^,]+)""", cell[1:-1])]
-        parts = split(cell, separator)
-        finer = split(cell, _SEPARATORS) if not known.issuperset(parts) else parts
-        return finer if known.issuperset(finer) else parts
-
-    parsed = {cell: list(dict.fromkeys(filter(None, names(cell)))) for cell in set(cells)}
-    return [parsed[cell] for cell in cells]
-
-
-def _label_cells(table: Table, column: int) -> list[str]:
-    """Unquoted lists spill into the columns after the last header; they belong to the labels if those are last."""
-    named = max(index for index, name in enumerate(table.header) if name) + 1
-    if column + 1 == named:
-        return [(table.delimiter or '|').join(filter(None, row[column:])) for row in table.rows]
-    for index, row in enumerate(table.rows):
-        if any(row[named:]):
-            raise HclError(f'{table.place(index)}: has more cells than the header. Join the labels with |.')
-    return [row[column] for row in table.rows]
-
-
-def _matrix(table: Table, columns: list[int]) -> tuple[tuple[str, ...], np.ndarray]:
-    if not table.header[columns[0]] and columns[0] == 0:  # the row numbers that pandas writes
-        columns = columns[1:]
-    if not columns or not all(table.header[column] for column in columns):
-        raise HclError(f'{table.path}: a column has no header. Start with the line id,labels, or name every class.')
-    cure = 'Write 0 or 1 under each class, or put the names in one column headed "labels".'
-    if blank := [table.header[column] for column in columns if any(not row[column] for row in table.rows)]:
-        warn(f'{table.path}: the empty cells under {listing(blank)} are read as 0.')
-        table = replace(table, columns=[[cell or '0' for cell in column] for column in table.columns])
-    marks = table.numbers(columns, cure)
-    for row, position in np.argwhere((marks != 0) & (marks != 1))[:1]:
-        column = columns[position]
-        raise HclError(
-            f'{table.place(row)}, column {quote(table.header[column])}: is {table.rows[row][column]}. {cure}'
-        )
-    return tuple(table.header[column] for column in columns), marks
+    return list(map(named.__getitem__, table.columns[column]))

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from hcl_mm.errors import HclError, listing
-from hcl_mm.formats.annotations.tables import split_label_cells
+from hcl_mm.formats.annotations.cells import split_label_cells
 from hcl_mm.formats.classes import check_unique
 from hcl_mm.formats.samples import Samples
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
@@ -127,7 +127,8 @@ def _taxonomy(arrays: dict[str, np.ndarray], source: str) -> Taxonomy | None:
         record = json.loads(str(arrays['hierarchy']))
         names = record['names']
         parents = {name: [names[parent] for parent in own] for name, own in zip(names, record['parents'], strict=True)}
-        return Taxonomy(source, parents, dict(zip(names, record.get('labels', names))))
+        labels, ranks, aliases = (dict(zip(names, record.get(key, ()))) for key in ('labels', 'ranks', 'aliases'))
+        return Taxonomy(source, parents, labels, ranks, aliases)
     except (ValueError, KeyError, TypeError, IndexError):
         raise HclError(
             f'{source}: "hierarchy" must be the JSON text of Hierarchy.to_dict(). Or leave it out.'

@@ -1,19 +1,22 @@
-"""Feature rows to predict on, from ARFF, .npz or a table."""
+"""Feature rows in a table, and rows to predict on from ARFF, .npz or a table."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.annotations.cells import list_items
+from hcl_mm.formats.annotations.columns import MISSING
+from hcl_mm.formats.annotations.shapes import ID_KEYS, is_number
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
+from hcl_mm.io.parquet import PARQUET_SUFFIXES, NumberColumn
 from hcl_mm.io.paths import suffix_of
-from hcl_mm.io.tables import read_table
+from hcl_mm.io.tables import Table, read_table
 
-ROW_SUFFIXES = ('.arff', '.npz', '.csv', '.tsv', '.xlsx')
+ROW_SUFFIXES = ('.arff', '.npz', '.csv', '.tsv', '.xlsx', *PARQUET_SUFFIXES)
 
 
 def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str], Any]:
@@ -24,27 +27,54 @@ def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str],
             return samples.ids, samples.features[:, _positions(samples.feature_names, names, path)]
         return samples.ids, samples.features
     table = read_table(path)
-    if not all(_is_number(cell) for cell in table.rows[0]):
+    first = table.head[0]
+    is_pandas = first in ([*map(str, range(len(first)))], ['', *map(str, range(len(first) - 1))]) and len(first) > 2
+    if table.unit != 'line' or is_pandas or not all(is_number(cell) or cell in MISSING for cell in first):
         table = table.with_header(['id'])
     else:
-        table = replace(table, header=tuple(f'{column + 1}' for column in range(len(table.rows[0]))))
-        names = None
-    id_column = table.column(['id'])
-    columns = [column for column in range(len(table.header)) if column != id_column]
-    if names and set(names) & set(table.header):
-        columns = _positions(table.header, names, path)
+        table, names = table.numbered(), None
+    wanted = list(
+        dict.fromkeys(name if name in table.header else name.rpartition('[')[0] or name for name in names or ())
+    )
+    id_column = table.column([key for key in ID_KEYS if key not in wanted])
+    index = table.saved_index() or [0] * (not table.header[0])
+    id_column = index[0] if id_column is None and index else id_column
+    columns = [column for column in range(len(table.header)) if column != id_column and column not in index]
+    if set(wanted) & set(table.header):
+        columns = _positions(table.header, wanted, path)
     elif names:
         warn(f'{path}: no column is named like a training feature, such as {names[0]!r}, so they are taken in order.')
-    values = table.numbers(columns, missing=('', '?'))
-    ids = [str(index) if id_column is None else row[id_column] for index, row in enumerate(table.rows)]
-    return ids, values.astype(np.float32)
+    ids = list(map(str, range(len(table)) if id_column is None else table.columns[id_column]))
+    return ids, feature_matrix(table, columns)[1]
 
 
-def _is_number(cell: str) -> bool:
-    try:
-        return cell in ('', '?') or float(cell.replace(',', '.')) is not None
-    except ValueError:
-        return False
+def feature_matrix(table: Table, columns: Sequence[int]) -> tuple[tuple[str, ...], np.ndarray]:
+    """Names, and ``(N, D)`` float32 with NaN for missing. A column of vectors gives ``name[0]``, ``name[1]``, ..."""
+    vectors = {c: _vectors(table, c) for c in columns if list_items(next(filter(None, table.columns[c]), ''))}
+    plain = [column for column in columns if column not in vectors]
+    names = [table.name_of(column) for column in plain]
+    names += [f'{table.name_of(c)}[{position}]' for c, own in vectors.items() for position in range(own.shape[1])]
+    with np.errstate(over='ignore'):
+        values = np.concatenate([table.numbers(plain, missing=MISSING), *vectors.values()], 1, dtype=np.float32)
+    for row, position in np.argwhere(np.isinf(values))[:1]:
+        raise HclError(f'{table.place(row)}: {quote(names[position])} is too large. Scale it down.')
+    return tuple(names), values
+
+
+def _vectors(table: Table, column: int) -> np.ndarray:
+    cells = table.columns[column]
+    rows: list[np.ndarray] = []
+    for row, items in enumerate(cells.array() if isinstance(cells, NumberColumn) else map(list_items, cells)):
+        try:
+            rows.append(np.asarray(items, np.float32))
+            if rows[-1].ndim != 1 or len(rows[-1]) != len(rows[0]):
+                raise ValueError
+        except ValueError:
+            raise HclError(
+                f'{table.place(row)}, column {quote(table.header[column])}: is no whole list of numbers as long as the '
+                'others. Save every vector in full.'
+            ) from None
+    return np.stack(rows)
 
 
 def _positions(present: Sequence[str], names: Sequence[str], path: str | Path) -> list[int]:

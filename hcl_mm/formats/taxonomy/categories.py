@@ -15,7 +15,7 @@ def category_taxonomy(categories: Sequence[Mapping[str, Any]], source: str) -> t
     The path is the biological ranks where a record has them, and else its ``supercategory``. A rank of ``NA`` is
     unknown and skipped, so that it does not make relatives of unrelated species.
     """
-    taxonomy = Taxonomy(source)
+    taxonomy = Taxonomy(source, reading='categories under their supercategories or ranks')
     nodes: dict[str, Any] = {}
     for category in categories:
         keys = RANKS if RANKS[0] in category else ('supercategory',)

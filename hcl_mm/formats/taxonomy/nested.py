@@ -8,14 +8,19 @@ import yaml
 
 from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.taxonomy.categories import category_taxonomy
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+from hcl_mm.formats.taxonomy.records import from_records
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
 from hcl_mm.io import limits
-from hcl_mm.io.paths import suffix_of
+from hcl_mm.io.paths import existing_file, suffix_of
+from hcl_mm.io.tables import header_key, table_of_records
 from hcl_mm.io.text import read_json, read_yaml_nodes
 
+_NAME_KEYS = ('name', 'Name', 'label', 'title', 'text', 'id')
+_CHILDREN_KEYS = ('children', 'subcategories', 'subcategory', 'subclasses', 'childs', 'childnodes', 'nodes', 'items')
 
-def read_taxonomy_nested(path: str | Path) -> Taxonomy:
-    """Read ``{name: children}``, ``{"name":, "children":}``, or the categories of a COCO or iNaturalist file."""
+
+def read_taxonomy_nested(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
+    """Read ``{name: children}``, nested records, records that refer to each other, or COCO's categories."""
 
     def mapping(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
         result: dict[str, Any] = {}
@@ -38,19 +43,85 @@ def read_taxonomy_nested(path: str | Path) -> Taxonomy:
         tree = read_json(path, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=mapping)
     else:
         try:
-            tree = plain(read_yaml_nodes(path))
+            tree = plain(read_yaml_nodes(path, most_names=limits.MAX_NODES))
         except RecursionError:
             raise HclError(f'{path}: is nested too deeply for YAML. Use an edge list.') from None
-    records = tree.get('categories') if isinstance(tree, dict) else tree
-    if isinstance(records, list) and records and all(_is_category(record) for record in records):
-        return category_taxonomy(records, str(path))[0]
+    source, records = str(path), _flat_records(tree)
+    check_node_count(len(records), path)
+    if records:
+        by_content = records[0].keys().isdisjoint(['children', 'supercategory', 'kingdom'])
+        linked = from_records(table_of_records(records, existing_file(path)).below(0), layout, by_content)
+        if linked is not None and (layout.given() or 'children' not in records[0] or _children_are_listed(records)):
+            return linked
+    top = tree if isinstance(tree, list) else [tree]
+    if top and all(isinstance(record, dict) and 'LabelName' in record for record in top):
+        layout.allow(['names', 'relations'], path, "Open Images' nesting")
+        return _open_images(top, source, layout)
+    layout.allow(['names'], path, 'nested names')
+    categories = tree.get('categories') if isinstance(tree, dict) else tree
+    if isinstance(categories, list) and categories and all(_is_category(record) for record in categories):
+        return category_taxonomy(categories, source)[0]
     if _is_adjacency(tree):
-        return Taxonomy.from_edges(((key, child) for key, value in tree.items() for child in value or ['']), str(path))
-    return _walk(tree, str(path))
+        check_node_count(len(set(tree).union(*filter(None, tree.values()))) - 1, path)
+        return Taxonomy.from_edges(((key, child) for key, value in tree.items() for child in value or ['']), source)
+    return _walk(tree, source)
+
+
+def _flat_records(tree: Any) -> list[dict[str, Any]]:
+    """Records that hold no records: in a list, in an object's one such list, or under their ids."""
+    if isinstance(tree, dict):
+        lists = [own for own in tree.values() if isinstance(own, list) and own and isinstance(own[0], dict)]
+        if 'categories' in tree or len(lists) == 1 and _name_of(tree) is None:
+            tree = tree.get('categories') or (lists or [[]])[0]
+        elif all(isinstance(own, dict) and _name_of(own) is not None for own in tree.values()):
+            tree = [{'id': key} | own for key, own in tree.items()]
+    if not isinstance(tree, list) or not all(isinstance(record, dict) and record for record in tree):
+        return []
+    values = (value for record in tree for value in record.values())
+    is_nested = any(isinstance(own, list) and own and isinstance(own[0], dict) for own in values)
+    return [] if is_nested or not all(any(isinstance(v, str) for v in own.values()) for own in tree) else tree
+
+
+def _children_are_listed(records: list[dict[str, Any]]) -> bool:
+    """Whether ``children`` refers to other records, rather than naming new leaves."""
+    listed = {str(record.get(key)) for record in records for key in _NAME_KEYS if key in record}
+    lists = ((own, own['children']) for own in records if isinstance(own.get('children'), list))
+    return any(str(child) in listed and child != _name_of(own) for own, children in lists for child in children)
+
+
+def _open_images(top: list[Any], source: str, layout: TaxonomyLayout) -> Taxonomy:
+    """A class may stand in several places, so it is known by its id. A ``Part`` is no kind of its parent."""
+    keys, edges = ['Subcategory', *(layout.relations or ())], []
+    pending = [('', record) for record in reversed(top)]
+    while pending:
+        parent, record = pending.pop()
+        is_whole = isinstance(record, dict) and all(isinstance(record.get(key, []), list) for key in keys)
+        if not is_whole or not isinstance(record.get('LabelName'), str):
+            raise HclError(f'{source}: an entry under {quote(parent or "the top")} needs a LabelName. Mend it.')
+        edges.append((parent, record['LabelName']))
+        pending += [(record['LabelName'], child) for key in keys[::-1] for child in record.get(key, [])[::-1]]
+    taxonomy = Taxonomy.from_edges(edges, source)
+    taxonomy.reading = f'ids nested by {" and ".join(keys)}'
+    return taxonomy
+
+
+def _name_of(record: dict[str, Any]) -> str | None:
+    return next((record[key] for key in _NAME_KEYS if isinstance(record.get(key), str)), None)
+
+
+def _children_of(record: dict[str, Any]) -> Any:
+    named = (own for key, own in record.items() if header_key(key) in _CHILDREN_KEYS and isinstance(own, list | dict))
+    nested = (own for own in record.values() if isinstance(own, list) and own and isinstance(own[0], dict))
+    return record['children'] if 'children' in record else next(named, None) or next(nested, None)
 
 
 def _is_category(record: Any) -> bool:
-    return isinstance(record, dict) and {'id', 'name'} <= record.keys() and 'children' not in record
+    return (
+        isinstance(record, dict)
+        and {'id', 'name'} <= record.keys()
+        and 'children' not in record
+        and not _children_of(record)
+    )
 
 
 def _is_adjacency(tree: Any) -> bool:
@@ -62,21 +133,23 @@ def _is_adjacency(tree: Any) -> bool:
 
 
 def _walk(tree: Any, source: str) -> Taxonomy:
-    taxonomy = Taxonomy(source)
+    taxonomy = Taxonomy(source, reading='nested names')
     pending = [('', 0, entry) for entry in reversed(_entries(tree, source, ''))]
     while pending:
-        parent, depth, (part, children) = pending.pop()
+        parent, depth, (part, children, key) = pending.pop()
         if not isinstance(part, str) or not part.strip():
             raise HclError(f'{source}: a class under {quote(parent or "the top")} has no name. Put it in quotes.')
         if depth >= limits.MAX_DEPTH:
             raise HclError(f'{source}: is over {limits.MAX_DEPTH:,} levels deep, the limit. Shorten it.')
         name = taxonomy.add_child(parent, unicodedata.normalize('NFC', part.strip()), source)
+        if isinstance(key, str):
+            taxonomy.add_aliases(name, [key])
         pending += [(name, depth + 1, entry) for entry in reversed(_entries(children, source, name))]
     return taxonomy
 
 
-def _entries(value: Any, source: str, parent: str) -> list[tuple[Any, Any]]:
-    """One level, as ``(name, children)`` pairs."""
+def _entries(value: Any, source: str, parent: str) -> list[tuple[Any, Any, Any]]:
+    """One level: each name, with its children and its id."""
     if value is None:
         return []
     if not isinstance(value, list | dict):
@@ -84,12 +157,13 @@ def _entries(value: Any, source: str, parent: str) -> list[tuple[Any, Any]]:
             f'{source}: under {quote(parent or "the top")} stands {quote(value)}, which could be a child or a parent. '
             'Write children as a list.'
         )
-    entries: list[tuple[Any, Any]] = []
+    check_node_count(len(value), source)
+    entries: list[tuple[Any, Any, Any]] = []
     for item in value if isinstance(value, list) else [value]:
         if not isinstance(item, dict):
-            entries.append((item, None))
-        elif isinstance(item.get('name'), str):
-            entries.append((item['name'], item.get('children')))
+            entries.append((item, None, None))
+        elif (name := _name_of(item)) is not None:
+            entries.append((name, _children_of(item), item.get('id')))
         else:
-            entries += item.items()
+            entries += [(name, children, None) for name, children in item.items()]
     return entries

@@ -1,150 +1,227 @@
-"""Taxonomies written as tables: edge lists, path lists, and a column a level."""
+"""Taxonomies written as tables: telling records, paths and levels apart, with a header or without."""
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
-from hcl_mm.errors import HclError, listing, warn
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, check_node_count
+from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.levels import is_id, is_level, top_down
+from hcl_mm.formats.options import NONE
+from hcl_mm.formats.taxonomy.ranks import check_cells_have_headers, from_levels, level_columns, ranks_header
+from hcl_mm.formats.taxonomy.records import CHILDREN_KEYS, PARENT_KEYS, from_records, whole_numbers
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
 from hcl_mm.io import limits
-from hcl_mm.io.tables import Table, filled, header_key, read_table
+from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table
 
-_PARENT = ('parent', 'parentid', 'parentname', 'parentnode', 'parentclass', 'parentlabel', 'hypernym', 'source', 'from')
-_CHILD = ('child', 'childid', 'childname', 'hyponym', 'target', 'to', 'id', 'node', 'name', 'class', 'label', 'code')
-_PATH = ('path', 'paths', 'fullpath', 'classpath')
-_LEVEL = re.compile(
-    r'(level|lvl|l|depth|tier|rank)\d+|coarse|middle|medium|fine|top|leaf|label|name|kingdom|phylum|order|family|genus|'
-    r'species|(super|sub)*(class|category|group|type)\d*'
-)
+_PATH_KEYS = ('path', 'paths', 'fullpath', 'classpath')
+_ID_IN_FRONT = re.compile(r'(\S*\d\S*|\w+://\S+)\s+[-:\u2013]\s+(.+)|(\d+)[:\s]\s*(.+)')
 
 
-def read_taxonomy_table(path: str | Path) -> Taxonomy:
-    """Tell the layout from the header, or from the shape where there is none."""
+def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
+    """Read as ``layout`` says, or else tell the layout from the header, or from the shape where there is none."""
     table = _without_comments(read_table(path, most_lines=limits.MAX_TAXONOMY_LINES))
-    check_node_count(len(set(table.columns[-1])) - (len(table.columns) > 1) * 20, table.path)
-    header = table.find_row(_PARENT, least=2)
-    if header is not None and (table.below(header).column(_CHILD) is not None or filled(table.rows[header]) == 2):
-        named = table.below(header)
-        if named.column(_CHILD) is not None or named.column(_PARENT[:-2]) is not None:
-            return _named_edges(named)
-    header = table.find_row(_PATH)
-    if header is not None and header < 4:
-        named = table.below(header)
-        if len(named.header) > 1 or not any(re.match(rf'{named.header[0]}\s*[/>]', row[0]) for row in named.rows):
-            return _paths(named, named.column(_PATH) or 0)
-    for index, row in enumerate(table.rows[:20]):
-        cells = [cell for cell in row if cell and not _is_id(cell)]
-        others = [cell for cell in cells if not _LEVEL.fullmatch(header_key(cell))]
-        if len(cells) - len(others) > max(1, len(others)):
-            if others:
-                warn(f'{table.place(index)}: {listing(others)} is read as a level too. If it is none, remove it.')
-            return _levels(table.below(index))
-    if len(table.rows[0]) > 1 and table.delimiter:
+    if len(table) > limits.MAX_NODES:
+        check_node_count(len(set(table.columns[-1])) - (len(table.columns) > 1) * 20, path)
+    if layout.given().keys() - {'names'}:
+        return _as_told(table, layout)
+    if (taxonomy := _by_header(table)) is not None:
+        return taxonomy
+    if len(table.columns) > 1 and table.delimiter:
         # Commas in a path list belong to its names.
-        separated = sum('>' in row[0] or '/' in row[0] for row in table.rows)
-        split = sum(filled(row) > 1 for row in table.rows)
-        if separated and split < len(table.rows) and separated >= split:
+        separated = sum('>' in cell or '/' in cell for cell in table.columns[0])
+        split = sum(map(any, zip(*table.columns[1:])))
+        if separated and split < len(table) and separated >= split:
             table = _without_comments(read_table(path, split=False))
-    if len(table.rows[0]) == 1:
-        pairs = [row[0].split() for row in table.rows]
-        if not all(len(pair) == 2 and not re.search(r'[/>\\]', row[0]) for pair, row in zip(pairs, table.rows)):
+    if len(table.columns) == 1:
+        if not _are_pairs(table.columns[0]):
             return _paths(table, 0)
-        table = Table(table.path, list(map(list, zip(*pairs))), table.lines)
-        if table.find_row(_PARENT, least=2) == 0:
-            return _named_edges(table.below(0))
+        table = _words(table)
+        if table.find_row(PARENT_KEYS, least=2) == 0 and (taxonomy := _by_header(table)) is not None:
+            return taxonomy
     return _unnamed(table)
 
 
-def _is_id(cell: str) -> bool:
-    return re.search(r'(^|[\W_])(id|index)$', cell.casefold()) is not None
+def _as_told(table: Table, layout: TaxonomyLayout) -> Taxonomy:
+    layout.allow([key for key in layout.options() if key not in ('language', 'relations')], table.path, 'a table')
+    table = _words(table) if len(table.columns) == 1 and _are_pairs(table.columns[0]) else table
+    told = [layout.id_column, layout.parent_column, layout.children_column, layout.name_column]
+    names = [name for name in (*told, *(layout.rank_columns or ())) if name and name != NONE]
+    keys = {header_key(end) for name in names for end in name.split('..') if not end.isdecimal()}
+    row = table.find_row(keys, least=2) if keys else 0 if _has_header(table) else None
+    table = table.numbered() if row is None and not keys else _below(table, row or 0)
+    if layout.rank_columns:
+        layout.allow(['names', 'rank_columns'], table.path, 'a column a level')
+        return from_levels(table, table.find(layout.rank_columns, '--rank-columns'), row is not None)
+    taxonomy = from_records(table, layout)
+    if taxonomy is None:
+        raise HclError(f'{table.path}: needs both --id-column and --parent-column. Give the other one too.')
+    return taxonomy
+
+
+def _by_header(table: Table) -> Taxonomy | None:
+    for row, cells in enumerate(table.head):
+        keys = {header_key(cell.rpartition(':')[2]) for cell in cells}
+        is_worded = row < 3 and any('parent' in header_words(cell) for cell in cells)
+        if filled(cells) > 1 and (is_worded or keys & {*PARENT_KEYS, *CHILDREN_KEYS, 'source', 'from'}):
+            named = _below(table, row)
+            if (taxonomy := from_records(named, TaxonomyLayout(), by_content=False)) is not None:
+                if table.delimiter in (',', ';') and not any(above[-1] for above in table.head[:row]):
+                    check_cells_have_headers(named)
+                return taxonomy
+    header = table.find_row(_PATH_KEYS)
+    if header is not None and header < 4 and sum(map(is_level, table.head[header])) < 3:
+        named = table.below(header)
+        first = rf'{re.escape(named.header[0])}\s*[/>]'
+        if len(named.header) > 1 or not any(re.match(first, cell) for cell in named.columns[0]):
+            return _paths(named, named.column(_PATH_KEYS) or 0)
+    for row, cells in enumerate(table.head[:-1]):
+        levels = [cell for cell in cells if is_level(cell.rpartition(':')[2]) and not is_id(cell)]
+        if len(levels) > 1 and (2 * len(levels) > filled(cells) or row == table.header_row()):
+            named = _below(table, row)
+            check_cells_have_headers(named)
+            return from_levels(named, level_columns(named, table.place(row)))
+    return None
+
+
+def _below(table: Table, row: int) -> Table:
+    """Without the namespaces of headers such as ``dwc:taxonID``."""
+    table = table.below(row)
+    return replace(table, header=tuple(re.sub(r'^(https?://.*/|[a-z]+:)(?=\w)', '', name) for name in table.header))
 
 
 def _without_comments(table: Table) -> Table:
     """Drop the ``#`` lines at the top; further down, a name may start with one."""
-    start = next((i for i, row in enumerate(table.columns[0]) if not re.match(r'#(\s|$)', row)), None)
+    start = next((i for i, cell in enumerate(table.columns[0]) if not re.match(r'#(\s|$)', cell)), None)
     if start is None:
         raise HclError(f'{table.path}: holds only comments. Add the classes.')
     table = table.after(start)
     return table.only(range(max(i for i, column in enumerate(table.columns) if any(column)) + 1))
 
 
-def _named_edges(table: Table) -> Taxonomy:
-    parent = table.column(_PARENT) or 0
-    child = table.column(_CHILD)
-    if child is None:
-        child = next(i for i, cell in enumerate(table.header) if cell and i != parent)
-    if table.column(['id']) == child and table.column(['name']) is not None:  # the parents may be given by either
-        name = table.column(['name']) or 0
-        parents = {row[parent] for row in table.rows}
-        if len(parents & {row[name] for row in table.rows}) > len(parents & {row[child] for row in table.rows}):
-            child = name
-    for index, row in enumerate(table.rows):
-        if any(cell and not name for cell, name in zip(row[child:], table.header[child:])):
-            raise HclError(f'{table.place(index)}: has more cells than the header. Quote a name that has a comma.')
-        if not row[child]:
-            raise HclError(f'{table.place(index)}: the child is missing. For a top-level class, leave out the parent.')
-    taxonomy = Taxonomy.from_edges(((row[parent], row[child]) for row in table.rows), str(table.path))
-    label = table.column(['name', 'label'])
-    if label is not None and label != child:
-        taxonomy.labels = {row[child]: row[label] for row in table.rows if row[label]}
-    return taxonomy
+def _are_pairs(lines: Sequence[str]) -> bool:
+    """Whether each line is two words, and no path. Before a number, the first may be an id with a slash."""
+    return all(re.fullmatch(r'[^\s/>\\]+\s+[^\s/>\\]+', line) for line in lines) or (
+        lines[0].endswith(' -1') and all(re.fullmatch(r'.+\s(-1|\d+)', line) for line in lines)
+    )
+
+
+def _words(table: Table) -> Table:
+    return replace(table, columns=list(zip(*(line.rsplit(None, 1) for line in table.columns[0]))))
+
+
+def _has_header(table: Table) -> bool:
+    """Whether the first row is a header, as it has text above numbers, or an empty corner above row numbers."""
+    first, below = table.head[0], table.below(0)
+    numbers = [c for c in range(len(first)) if all(re.fullmatch(r'(-?\d+(\.0)?)?', cell) for cell in below.columns[c])]
+    is_text = any(re.search(r'[^\W\d]', first[c]) and below.distinct(c) for c in numbers)
+    return len(table) > 2 and (is_text and all(first[1:]) or bool(below.saved_index()))
 
 
 def _paths(table: Table, column: int) -> Taxonomy:
-    cells = [row[column] for row in table.rows]
-    separator = next((mark for mark in (' > ', '/', '\\', '>') if any(mark in cell for cell in cells)), '/').strip()
-    taxonomy = Taxonomy(str(table.path))
+    cells = table.columns[column]
+    ids = [own for c, own in enumerate(table.columns) if c != column and (not table.header or is_id(table.header[c]))]
+    if all(map(_ID_IN_FRONT.fullmatch, cells)):
+        found = [[part for part in match.groups() if part] for match in map(_ID_IN_FRONT.fullmatch, cells) if match]
+        keys, rest = zip(*found) if found else ((), ())
+        # Numbers that are part of the top names, as in "1 Animals > Dogs", repeat.
+        if len(set(keys)) == len(keys) > 1 and any(re.search('[>/]', cell) for cell in rest):
+            cells, ids = rest, [keys]
+    text = '\n'.join(cells)
+    separator = next((mark for mark in (' > ', '/', '\\', '>') if mark in text), '/').strip()
+    taxonomy = Taxonomy(
+        str(table.path), reading=f'paths parted by {quote(separator)}' + ', each with an id' * bool(ids)
+    )
     for index, cell in enumerate(cells):
-        taxonomy.add_path([part.strip() for part in cell.strip(separator).split(separator)], table.place(index))
-    if len(cells) > 1 and not any(taxonomy.parents.values()):
-        warn(f'{table.path}: no class has a parent. To give one, write paths such as animal/dog.')
-    elif len(cells) > 1 and taxonomy.parents.get(cells[0]) == [] and [cells[0]] not in taxonomy.parents.values():
+        node = taxonomy.add_path([part.strip() for part in cell.strip(separator).split(separator)], table.place(index))
+        if ids:
+            taxonomy.add_aliases(node, [own[index] for own in ids])
+    is_alone = len(cells) > 1 and taxonomy.parents.get(cells[0]) == [] and [cells[0]] not in taxonomy.parents.values()
+    if is_alone and not ids and any(taxonomy.parents.values()):
         warn(f'{table.place(0)}: read as a class with no children. If it is a title, start it with "# ".')
-    return taxonomy
-
-
-def _levels(table: Table) -> Taxonomy:
-    columns = [i for i in range(len(table.rows[0]) if table.rows else 0) if not table.header or table.header[i]]
-    if table.header:
-        for index, row in enumerate(table.rows):
-            if filled(row) > sum(bool(row[i]) for i in columns):
-                raise HclError(f'{table.place(index)}: has a cell under no header. Name that column, or remove it.')
-        columns = [i for i in columns if not _is_id(table.header[i])]
-    rows = [[row[i] for i in columns] for row in table.rows]
-    ranks = [table.header[i] for i in columns] if table.header else []
-    if rows and columns and all(row[-1] for row in rows):
-        first, last = ({row[i] for row in rows} - {''} for i in (0, -1))
-        if len(last) < len(first) == len({tuple(row) for row in rows if row[0]}):  # the finest level comes first
-            rows, ranks = [row[::-1] for row in rows], ranks[::-1]
-    taxonomy = Taxonomy(str(table.path))
-    for index, row in enumerate(rows):
-        while row and not row[-1]:
-            row.pop()
-        taxonomy.add_path(row, table.place(index), ranks)
     return taxonomy
 
 
 def _unnamed(table: Table) -> Taxonomy:
     """A table whose first row is not a header that we know."""
-    mentions = Counter(cell for row in table.rows for cell in row if cell)
-    while len(table.rows) > 1 and filled(table.rows[0]) == 1 and mentions[max(table.rows[0])] == 1:
+    mentions = Counter(chain(*table.columns))
+    while len(table) > 1 and filled(table.head[0]) == 1 and mentions[max(table.head[0])] == 1:
         warn(f'{table.place(0)}: read as a title, since nothing else mentions it. If it is a class, add a header.')
         table = table.after(1)
-    rows = table.rows
-    isolated = len(rows) > 2 and all(mentions[cell] == 1 for cell in rows[0] if cell)
-    firsts = [row[0] for row in rows]
-    if len(rows[0]) > 2:
-        if len(set(firsts)) == len(firsts) and set(firsts) & {cell for row in rows for cell in row[1:] if cell}:
-            return Taxonomy.from_edges(((row[0], cell) for row in rows for cell in row[1:] if cell), str(table.path))
-        if isolated:
-            warn(f'{table.place(0)}: read as the names of the levels. If it is data, add the header level1,level2,...')
-        return _levels(table.below(0) if isolated else table)
-    children = {row[1] for row in rows}
-    if len(set(firsts)) == len(firsts) and len(children) < len(rows):
-        raise HclError(f'{table.path}: seems to list the child first. Add the header child,parent or parent,child.')
-    if isolated:
-        doubt = f'{table.place(0)}: {listing(rows[0])} may be a header or an edge'
+    isolated = len(table) > 2 and all(mentions[cell] == 1 for cell in table.head[0] if cell)
+    has_header = _has_header(table) and (len(table.columns) > 2 or not table.head[0][0].isdecimal() and isolated)
+    body = table.after(has_header)
+    paths = [
+        c for c, cells in enumerate(body.columns) if 2 * sum(' > ' in cell for cell in cells[:200]) >= len(cells[:200])
+    ]
+    if len(paths) == 1:
+        return _paths(table.below(0) if has_header else table, paths[0])
+    if len(table.columns) == 2:
+        return _edges(body, isolated and not has_header)
+    if not has_header and (header := ranks_header(table)):
+        taxonomy = from_levels(replace(table, header=header), list(range(1, len(header) - 1)))
+        return replace(taxonomy, layout=TaxonomyLayout())
+    firsts, rest = body.distinct(0), [body.distinct(c) for c in range(1, len(table.columns))]
+    is_adjacency = len(firsts) == len(body) and sum(not firsts.isdisjoint(own) for own in rest)
+    # A parent repeats, or has no row. Among lists of children neither happens, but several columns hold ids.
+    if not is_adjacency or any(all(own) and firsts.isdisjoint(own) for own in body.columns[1:]) or has_header:
+        for own in [table.below(0)] if has_header else [table.numbered(), *[table.below(0)] * isolated]:
+            is_repeated = any(len(own.distinct(c)) < filled(list(cells)) for c, cells in enumerate(own.columns))
+            if is_repeated and (linked := from_records(own, TaxonomyLayout())) is not None:
+                return linked
+    is_counted = list(body.columns[0]) == list(map(str, range(len(body))))
+    is_indexed = has_header and table.below(0).saved_index()
+    if is_indexed or (is_counted and not is_adjacency or is_counted and len(rest) == 2 and all(map(all, body.columns))):
+        rows = body.only(range(1, len(table.columns)))  # an index that pandas saved
+        if len(rows.columns) == 2:
+            return _edges(rows, False)
+        if is_indexed:
+            return _unnamed(rows)
+    if is_adjacency:
+        check_node_count(len(firsts.union(*rest)) - 1, table.path)
+        edges = ((row[0], cell) for row in zip(*body.columns) for cell in row[1:] if cell)
+        return replace(Taxonomy.from_edges(edges, str(table.path)), reading='a parent and its children on each line')
+    if isolated and not has_header:
+        warn(f'{table.place(0)}: read as the names of the levels. If it is data, add the header level1,level2,...')
+    named = table.below(0) if isolated or has_header else table.numbered()
+    has_ids = len(named.distinct(0)) == len(named) > 2 and all(map(str.isdecimal, named.columns[0]))
+    named = replace(named, header=('id', *named.header[1:])) if has_ids else named
+    check_cells_have_headers(named)
+    columns = [c for c, name in enumerate(named.header) if name and not is_id(name)]
+    taxonomy = from_levels(named, top_down(named, columns), isolated or has_header)
+    return replace(taxonomy, layout=TaxonomyLayout())
+
+
+def _edges(table: Table, is_doubtful: bool) -> Taxonomy:
+    """Two columns: a parent and a child, or Darknet's name and its parent's line, counted from 0."""
+    table = whole_numbers(table)
+    firsts, seconds = table.columns
+    children, source = set(seconds), str(table.path)
+    check_node_count(len(children.union(firsts)) - 2, source)
+    is_unique = len(set(firsts)) == len(firsts)
+    if (
+        '-1' in children
+        and not all(map(str.isdecimal, firsts))
+        and all(re.fullmatch(r'-1|\d{1,9}', c) for c in children)
+    ):
+        for row, cell in enumerate(seconds):
+            if int(cell) >= len(firsts):
+                raise HclError(f'{table.place(row)}: there is no line {cell} for its parent. They count from 0.')
+        counts = Counter(firsts)
+        names = [name if counts[name] == 1 else f'{name} ({row})' for row, name in enumerate(firsts)]
+        parents = ('\0' if cell == '-1' else names[int(cell)] for cell in seconds)  # no name has this character
+        taxonomy = Taxonomy.from_edges(chain((('', name) for name in names), zip(parents, names)), source)
+        return replace(taxonomy, labels=dict(zip(names, firsts)), reading="names with their parents' lines")
+    if is_unique and len(children) < len(table):
+        raise HclError(
+            f'{source}: seems to list the child first. Give --id-column 1 --parent-column 2, or add the header '
+            'child,parent or parent,child.'
+        )
+    if is_doubtful:
+        doubt = f'{table.place(0)}: {listing(table.head[0])} may be a header or an edge'
         if len(set(firsts[1:]) - children) == 1 and set(firsts[1:]) & children:
             raise HclError(f'{doubt}. Start the file with the header parent,child.')
         warn(f'{doubt}, and is read as an edge. To be sure, start the file with the header parent,child.')
-    return Taxonomy.from_edges(((row[0], row[1]) for row in rows), str(table.path))
+    return Taxonomy.from_edges(zip(firsts, seconds), source)

@@ -4,7 +4,33 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hcl_mm.errors import HclError, quote
+from hcl_mm.formats.options import Options
 from hcl_mm.io import limits
+
+
+@dataclass(frozen=True)
+class TaxonomyLayout(Options):
+    """How a taxonomy is read. A column is given by its header, by its number from 1, or as ``FIRST..LAST``.
+
+    Attributes:
+        id_column: Of records, the one that the others refer to.
+        parent_column: Each record's parent, or a list of them.
+        children_column: Each record's children.
+        name_column: Each record's name.
+        rank_columns: A column a level, from the top down.
+        names: A file that names the nodes' ids.
+        language: Of the names in SKOS.
+        relations: What also makes a parent: ``part_of`` in OBO, or ``Part`` in Open Images.
+    """
+
+    id_column: str | None = None
+    parent_column: str | None = None
+    children_column: str | None = None
+    name_column: str | None = None
+    rank_columns: Sequence[str] | None = None
+    names: str | None = None
+    language: str | None = None
+    relations: Sequence[str] | None = None
 
 
 def check_node_count(count: int, source: object) -> None:
@@ -22,12 +48,24 @@ class Taxonomy:
         parents: Each node's name, with its parents' names.
         labels: A node's short name, where that differs from its name.
         ranks: The name of a node's level, such as ``family``, where the file gives one.
+        aliases: What else a label may call a node, such as its id or its common name.
+        reading: How the file was read, in a line.
+        layout: The same as options, where the file left a choice.
     """
 
     source: str
     parents: dict[str, list[str]] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
     ranks: dict[str, str] = field(default_factory=dict)
+    aliases: dict[str, list[str]] = field(default_factory=dict)
+    reading: str = ''
+    layout: TaxonomyLayout = TaxonomyLayout()
+
+    def add_aliases(self, name: str, others: Iterable[str]) -> None:
+        """Let a node also be called by these."""
+        own = self.aliases.get(name, [])
+        if new := [other for other in dict.fromkeys(others) if other not in ('', name, self.labels.get(name), *own)]:
+            self.aliases[name] = own + new
 
     def add_node(self, name: str) -> list[str]:
         """Mention a node, and get its list of parents."""
@@ -59,9 +97,18 @@ class Taxonomy:
         return name
 
     @classmethod
+    def joined(cls, parts: Sequence['Taxonomy']) -> 'Taxonomy':
+        """The nodes of them all, as the splits of a data set each imply some."""
+        whole = cls(parts[0].source)
+        for part in parts:
+            for name in ('parents', 'labels', 'ranks', 'aliases'):
+                getattr(whole, name).update(getattr(part, name))
+        return whole
+
+    @classmethod
     def from_edges(cls, edges: Iterable[tuple[str, str]], source: str) -> 'Taxonomy':
         """Nodes known by their ids, from ``(parent, child)`` pairs. A sole top node is the root, and is left out."""
-        taxonomy = cls(source)
+        taxonomy = cls(source, reading='an edge list')
         for parent, child in dict.fromkeys(edges):
             if parent:
                 taxonomy.add_node(parent)

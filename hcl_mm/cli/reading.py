@@ -1,0 +1,68 @@
+"""The flags that say how label tables and taxonomies are read."""
+
+import argparse
+from collections.abc import Collection
+from typing import Any
+
+_COLUMN, _COLUMNS = dict(metavar='COLUMN'), dict(metavar='COLUMN', nargs='+')
+_SWITCH = dict(action=argparse.BooleanOptionalAction)
+_LABELS: dict[str, tuple[dict[str, Any], str]] = {
+    'header': (_SWITCH, 'whether the table has one'),
+    'file_column': (_COLUMN, "the samples' files or ids, or a pattern such as {video}_{start:06}"),
+    'label_columns': (_COLUMNS, 'labels by name, id or index'),
+    'level_columns': (_COLUMNS, 'a column a level, from the top down'),
+    'class_columns': (_COLUMNS, 'a 0/1 column a class'),
+    'feature_columns': (_COLUMNS, 'the numbers to train on'),
+    'separator': (dict(metavar='MARK'), "between a cell's labels: a character, space, list or none"),
+    'path_separator': (dict(metavar='MARK'), 'between the levels of a label that is a path, or none'),
+    'row_per_label': (_SWITCH, 'whether a sample has a row for each label'),
+    'mark_column': (_COLUMN, "says whether such a row's label is true"),
+    'minus_one': (dict(choices=['unknown', 'false', 'true']), 'what -1 means'),
+    'blank': (dict(choices=['false', 'unknown']), 'what an empty cell means'),
+    'no_label': (dict(metavar='NAME', nargs='+'), 'names that stand for having no label'),
+    'first_index': (dict(metavar='N', type=int), 'the index of the first of --classes'),
+    'split_column': (_COLUMN, 'holds train, val or test'),
+    'group': (_COLUMN, 'the patient, camera or source, which no split may cut through'),
+}
+_TAXONOMY: dict[str, tuple[dict[str, Any], str]] = {
+    'id_column': (_COLUMN, 'what the other rows refer to'),
+    'parent_column': (_COLUMN, "each row's parent"),
+    'children_column': (_COLUMN, "each row's children"),
+    'name_column': (_COLUMN, "each row's name"),
+    'rank_columns': (_COLUMNS, 'a column a level, from the top down'),
+    'language': (dict(metavar='CODE'), 'of the names in SKOS'),
+    'relations': (dict(metavar='NAME', nargs='+'), "what also makes a parent, such as OBO's part_of"),
+}
+_HOW = 'Each is told from the content unless it is given. A COLUMN is a header, a number from 1, FIRST..LAST, or none.'
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    """What ``init`` and ``inspect`` take beside the training data."""
+    parser.add_argument('--val', help='the same for validation, unless the training data holds that split')
+    parser.add_argument('--test', help='the same for testing')
+    parser.add_argument('--hierarchy', help='the taxonomy, unless the data has one')
+    parser.add_argument('--files', '--images', help="the folder with a table's images or clips")
+    parser.add_argument('--classes', help='the class names in order, also for labels that are ids or indices')
+    add_label_reading(parser)
+    add_taxonomy_reading(parser)
+
+
+def add_label_reading(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+    """The flags for a label table."""
+    _add(parser, 'how the label table is read', {name: own for name, own in _LABELS.items() if name not in without})
+
+
+def add_taxonomy_reading(parser: argparse.ArgumentParser) -> None:
+    """The flags for a taxonomy."""
+    _add(parser, 'how the taxonomy is read', _TAXONOMY)
+
+
+def reading_of(args: argparse.Namespace) -> dict[str, Any]:
+    """The flags above that were given, and ``--encoding``."""
+    return {name: value for name in (*_LABELS, *_TAXONOMY, 'encoding') if (value := vars(args).get(name)) is not None}
+
+
+def _add(parser: argparse.ArgumentParser, title: str, flags: dict[str, tuple[dict[str, Any], str]]) -> None:
+    group = parser.add_argument_group(title, _HOW)
+    for name, (options, text) in flags.items():
+        group.add_argument(f'--{name.replace("_", "-")}', **options, help=text)

@@ -1,0 +1,122 @@
+"""The labels within a cell."""
+
+import ast
+import re
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+
+from hcl_mm.errors import HclError, quote, warn
+from hcl_mm.formats.options import NONE
+
+_SEPARATORS = '|;,'
+_LIST = re.compile(
+    r'(?:(?:np\.)?array\(|tensor\(|frozenset\(|list\()?(?:\[(.*)\]|\{(.*)\})(?:,\s*dtype=[^()]*)?\)?|'
+    r'c?\((\s*(?:[\'"].*[\'"]|np\..*|[\d\s.,]*),?\s*)\)|set\(\)|character\(0\)',
+    re.DOTALL,
+)
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ITEM = re.compile(rf"""\s*(?:np\.\w+\(|[ub](?=['"]))?({_QUOTED})\)?(?=[\s,]|$)|\s*np\.\w+\(([^)]*)\)|([^,]+)""")
+
+
+def list_items(cell: str) -> list[str] | None:
+    """The items of a printed list, tuple, set or NumPy array; None if the cell is no such thing."""
+    match = _LIST.fullmatch(cell)
+    if match is None:
+        return None
+    inner = match[match.lastindex] if match.lastindex else ''
+    if re.fullmatch(r'[\d\s,.eE+-]*', inner):
+        return [item.removesuffix('.') if item != '...' else item for item in inner.replace(',', ' ').split()]
+    items = (_unquoted(text) if text else (number or bare).strip() for text, number, bare in _ITEM.findall(inner))
+    return list(filter(None, items))
+
+
+def propose_separator(cells: Collection[str], source: str, known: Collection[str] = (), header: str = '') -> str:
+    """What parts the labels in these distinct cells: the first of ``|;,`` in use, or else perhaps spaces."""
+    others = [cell for cell in cells if cell not in known]
+    plain = [cell for cell in others if not _LIST.fullmatch(cell)]
+    text = '\n'.join(plain)
+    if found := [separator for separator in _SEPARATORS if separator in text]:
+        return found[0]
+    if len(plain) < len(others):
+        return 'list'
+    several = [cell.split() for cell in plain if ' ' in cell]
+    if not several:
+        return NONE
+    words = {word for cell in cells for word in cell.split()}
+    if all(word in known or word.isdecimal() for own in several for word in own):
+        return 'space'
+    if any(' ' in cell and cell in known for cell in cells):
+        return NONE
+    # Tags recombine, and change places. The words of names such as "black bear" and "brown bear" keep theirs.
+    moves = not {own[0] for own in several}.isdisjoint(word for own in several for word in own[1:])
+    stand_alone = any(all(word in cells for word in own) for own in several)
+    are_few, example = len(words) < len(cells), quote(' '.join(several[0]))
+    if (
+        (are_few and moves and len({len(cell.split()) for cell in cells}) > 1)
+        or (are_few and stand_alone)
+        or (header.casefold() == 'tags' and (moves or stand_alone))
+    ):
+        warn(f'{source}: {example} is read as several labels. If it is one name, give --separator none.')
+        return 'space'
+    if are_few or stand_alone or header.casefold().endswith('s') and (moves or any('_' in word for word in words)):
+        warn(f'{source}: {example} is read as one name. If it is several labels, give --separator space.')
+    return NONE
+
+
+def split_cells(cells: Iterable[str], separator: str, source: str, known: Collection[str] = ()) -> dict[str, list[str]]:
+    """The names in each distinct cell. A known name stays whole; another separator serves if it gives known ones."""
+    pattern = r'\s' if separator in ('space', ' ') else '$' if separator == 'list' else re.escape(separator)
+
+    def split(cell: str, at: str) -> list[str]:
+        return [name for part in re.split(at, cell) if (name := part.strip())]
+
+    def names(cell: str) -> list[str]:
+        if cell in known or separator == NONE:
+            return [cell] if cell else []
+        if (items := list_items(cell)) is not None:
+            if '...' in items:
+                raise HclError(f'{source}: {quote(cell)} was cut short when it was printed. Save it as a list.')
+            return items
+        parts = split(cell, pattern)
+        if not known or all(part in known for part in parts):
+            return parts
+        finer = split(cell, f'[{_SEPARATORS}]')
+        return finer if all(part in known for part in finer) else parts
+
+    parsed = {cell: names(cell) for cell in cells}
+    rows = [own for own in parsed.values() if own]
+    if rows and all(len(own) == len(rows[0]) > 2 and set(own) <= {'0', '1', '0.0', '1.0'} for own in rows):
+        raise HclError(
+            f'{source}: the labels are 0/1 rows such as {quote(max(parsed, key=len))}, where names or indices are '
+            'expected. List the true classes, or give each class its own column.'
+        )
+    return {cell: list(dict.fromkeys(own)) for cell, own in parsed.items()}
+
+
+def split_label_cells(cells: Sequence[str], source: str, known: Collection[str] = ()) -> list[list[str]]:
+    """Each cell's names, where no flag can say what parts them; so a space does only between known names."""
+    distinct, known = set(cells), set(known)
+    with warnings.catch_warnings(action='ignore'):
+        separator = propose_separator(distinct, source, known)
+    if separator == 'space' and not all(word in known or word.isdecimal() for c in distinct for word in c.split()):
+        separator = NONE
+    parsed = split_cells(distinct, separator, source, known)
+    return [parsed[cell] for cell in cells]
+
+
+def propose_path_separator(labels: Collection[str]) -> str:
+    """The mark between levels, if most of these distinct labels are paths and some share their top."""
+    for mark in (' > ', '>', '::', '/', '\\'):
+        paths = [label.split(mark) for label in labels if mark in label]
+        tops = [label.partition(mark)[0] for label in labels]
+        if paths and 2 * len(paths) >= len(labels) and all(map(all, paths)) and len(set(tops)) < len(tops):
+            return mark.strip()
+    return NONE
+
+
+def _unquoted(text: str) -> str:
+    try:
+        with warnings.catch_warnings(action='ignore'):
+            return ast.literal_eval(text).strip() if '\\' in text else text[1:-1].strip()
+    except (SyntaxError, ValueError):
+        return text[1:-1].strip()

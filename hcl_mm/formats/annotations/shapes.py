@@ -1,0 +1,147 @@
+"""Making one table with a header of whatever holds labels: a sheet, lines of words, or JSON records."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hcl_mm.errors import HclError
+from hcl_mm.io.paths import existing_file, suffix_of
+from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table, table_of, table_of_records
+from hcl_mm.io.text import read_json, read_text
+
+ID_KEYS = (
+    'id', 'imageid', 'image', 'filename', 'file', 'filepath', 'imagepath', 'imgpath', 'path', 'img', 'imagename',
+    'imagelabel', 'videoid', 'video', 'clip', 'sampleid',
+)  # fmt: skip
+FILE_KEYS = ('filename', 'file', 'filepath', 'imagepath', 'imgpath', 'path', *ID_KEYS)
+LABEL_KEYS = ('labels', 'label', 'classes', 'class', 'tags', 'categories', 'category', 'keywords', 'target')
+LABEL_WORDS = {*LABEL_KEYS, 'tag', 'targets', 'species', 'breed', 'diagnosis', 'dx', 'genre', 'genres', 'attribute'}
+_MEDIA = r'\.(?i:jpe?g|png|bmp|gif|tiff?|webp|avif|p[gp]m|mp4|m4v|mkv|avi|mov|webm|mpe?g|wmv|flv|ogv|ts)'
+MEDIA_FILE = re.compile(rf'(?!https?:).+{_MEDIA}')
+_NUMBER = re.compile(r'[-+\u2212]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?')
+_INDEXED = re.compile(r'(.*?\S)((?:\s+-?\d+,?(?:\d+,?)*+)+)')
+_NAMED = re.compile(rf'(.*?{_MEDIA})(?:\s+(.*))?')
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A table below its header, which is 1, 2, ... where the file has none, and the ``classes`` that it lists."""
+
+    table: Table
+    has_header: bool = True
+    classes: tuple[str, ...] | None = None
+    is_list: bool = False
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is written as a number."""
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def open_labels(path: str | Path, header: bool | None, id_keys: tuple[str, ...]) -> Opened:
+    """Read a file of labels; ``header`` says whether it has one, where that is not to be told from its content."""
+    if suffix_of(path) in ('.json', '.jsonl', '.ndjson'):
+        return _from_json(existing_file(path))
+    table = read_table(path)
+    if table.unit != 'line':
+        return Opened(table.with_header(row=0))
+    is_list = len(table.columns) == 1
+    if table.delimiter in (',', ';') and all(re.search(rf'{_MEDIA}\s+\S', ','.join(row)) for row in table.head):
+        table, is_list = read_table(path, split=False), True  # the commas are within names or lists
+    if is_list:
+        table = _from_words(table)
+    comments = next((row for row, cell in enumerate(table.columns[0]) if not re.match(r'#(\s|$|\w+$)', cell)), 0)
+    keys = (*id_keys, *LABEL_KEYS)
+    if comments and header is not False:
+        last = [column[comments - 1] for column in table.columns]
+        last[0] = last[0].lstrip('# ')
+        below = table.after(comments)
+        is_named = any(header_key(cell) in keys or LABEL_WORDS & {*header_words(cell)} for cell in last)
+        is_header = is_named or filled(last) == len(last) and _is_data(below, 0)
+        if is_header and filled(last) > 1 and {*keys}.isdisjoint(map(header_key, below.head[0])):
+            return Opened(replace(below, header=tuple(last)), is_list=is_list)
+    if comments and (header is False or filled(table.head[0]) < len(table.columns) or table.head[0][0][:2] == '# '):
+        table = table.after(comments)
+    first = next((r for r, row in enumerate(table.head) if filled(row) > 1 or MEDIA_FILE.fullmatch(row[0])), 0)
+    if header is None:
+        has_file = any(map(MEDIA_FILE.fullmatch, table.head[first]))
+        is_keyed = table.find_row(keys, least=2) is not None and (not is_list or table.find_row(keys) == first)
+        header = not has_file and (is_keyed or not (is_list or _is_data(table, first)))
+    if not header:
+        return Opened(table.after(first).numbered(), False, is_list=is_list)
+    row = table.header_row(id_keys if table.find_row(id_keys, least=2) is not None else ())
+    if any(MEDIA_FILE.fullmatch(cell) for cells in table.head[: row + 1] for cell in cells):
+        row = first  # the key is a label that reads like a header
+    return Opened(table.with_header(row=row), is_list=is_list)
+
+
+def _is_data(table: Table, row: int) -> bool:
+    """Whether a row is like those below it."""
+    cells, below = table.head[row], [column[row + 1 : row + 2000] for column in table.columns]
+    if not cells[0] or not len(below[0]) or cells[0].startswith('Unnamed: '):
+        return False
+    if any(MEDIA_FILE.fullmatch(cell) or cell[:1] == '[' for cell in cells):
+        return True
+    if any(cell and not is_number(cell) and cell in own for cell, own in zip(cells, below)):
+        return True
+    if re.sub(r'\d+', '0', cells[0]) == re.sub(r'\d+', '0', below[0][0]) and not is_number(cells[0]):
+        return True
+    numbers = [cell for cell in cells if is_number(cell)]
+    counts = len(numbers) > 2 and numbers == [str(int(numbers[0] != '0') + n) for n in range(len(numbers))]
+    return (
+        not counts
+        and all(is_number(cell) or not cell for cell in cells[1:])
+        or 2 * len(numbers) > len(cells)
+        and not counts
+    )
+
+
+def _from_words(table: Table) -> Table:
+    """Lines of a file and then its labels, or a matrix whose cells are parted by spaces."""
+    lines = table.columns[0]
+    last = lines[-1].split()
+    if len(last) > 3 and set(last[1:]) <= {'0', '1', '-1'}:
+        for start, line in enumerate(lines[:3]):
+            names = line.split()
+            if len(last) - len(names) in (0, 1) and not any(map(is_number, names)):
+                rows = [['id', *names[1 - len(last) :]], *map(str.split, lines[start + 1 :])]
+                return table_of(rows, table.path, table.lines[start:])
+
+    def parts(line: str) -> tuple[str, ...]:
+        match = not line.startswith('# ') and (_NAMED.fullmatch(line) or _INDEXED.fullmatch(line))
+        return (match[1], ' '.join((match[2] or '').split())) if match else tuple(line.split(None, line[:2] != '# '))
+
+    split = table_of(map(parts, lines), table.path, table.lines)
+    if len(split.columns) < 2:
+        raise HclError(
+            f'{table.path}: has one column. Give it two, id and labels, parted by commas, semicolons, tabs or spaces.'
+        )
+    return split
+
+
+def _from_json(path: Path) -> Opened:
+    """MMPretrain's ``data_list``, any list of records, or a mapping from files to labels."""
+    content: Any = read_json(path) if suffix_of(path) == '.json' else _json_lines(path)
+    classes = None
+    if isinstance(content, dict) and 'data_list' in content:
+        names = content['metainfo'].get('classes') if isinstance(content.get('metainfo'), dict) else None
+        content, classes = content['data_list'], tuple(map(str, names)) if isinstance(names, list) else None
+    elif isinstance(content, dict) and content and all(map(MEDIA_FILE.fullmatch, content)):
+        content = [{'file': name, 'labels': labels} for name, labels in content.items()]
+    if not isinstance(content, list) or not content or not all(isinstance(own, dict) and own for own in content):
+        raise HclError(
+            f"{path}: is neither a COCO file, nor MMPretrain's with data_list, nor a list of records. Save it as one."
+        )
+    return Opened(table_of_records(content, path).with_header(row=0), classes=classes)
+
+
+def _json_lines(path: Path) -> list[Any]:
+    records = []
+    for number, line in enumerate(read_text(path).split('\n'), 1):
+        try:
+            records += [json.loads(line)] if line.strip() else []
+        except (ValueError, RecursionError):
+            raise HclError(f'{path}, line {number}: is not valid JSON. Mend that line.') from None
+    return records

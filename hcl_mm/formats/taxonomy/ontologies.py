@@ -1,0 +1,146 @@
+"""Newick, OBO and SKOS, through their libraries, which the extra ``taxonomies`` installs."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
+from hcl_mm.io.paths import existing_file, suffix_of
+from hcl_mm.io.text import read_text
+
+# JSON-LD is left out, as reading it may fetch a context from the network.
+_RDF = ('.ttl', '.nt', '.rdf', '.owl', '.xml', '.skos')
+
+
+def read_ontology(path: str | Path, layout: TaxonomyLayout) -> Taxonomy | None:
+    """The taxonomy, if the file is in one of these formats."""
+    suffix, source = suffix_of(path), str(path)
+    if suffix == '.obo':
+        layout.allow(['names', 'relations'], path, 'OBO')
+        return _obo(read_text(path), source, layout)
+    if suffix in _RDF:
+        layout.allow(['names', 'language'], path, 'SKOS')
+        return _skos(read_text(path, long_lines=True), source, layout)
+    is_named = suffix in ('.nwk', '.newick', '.nhx', '.tre', '.treefile')
+    if is_named or suffix in ('.tree', '.txt', '') and existing_file(path).is_file():
+        text = read_text(path).strip()
+        if is_named or text[:1] in ('(', '[') and text[-1:] == ';':
+            layout.allow(['names'], path, 'Newick')
+            return _newick(text, source)
+    return None
+
+
+@contextmanager
+def _library(name: str, source: str, kind: str) -> Iterator[Any]:
+    try:
+        library = import_module(name)
+    except ImportError:
+        raise HclError(f"{source}: {kind} needs {name}. Install it with: pip install 'hcl-mm[taxonomies]'") from None
+    try:
+        yield library
+    except RecursionError:
+        raise HclError(f'{source}: is nested too deeply for {kind}. Use an edge list.') from None
+    except Exception as error:  # none of the three has an error class of its own
+        raise HclError(f'{source}: is not valid {kind} ({quote(error, 160)}). Mend it.') from None
+
+
+def _newick(text: str, source: str) -> Taxonomy:
+    check_node_count(sum(map(re.sub(r"'[^']*'|\[[^\]]*\]", '', text).count, '(,')), source)
+    with _library('newick', source, 'Newick') as newick:
+        trees = newick.loads(text, strip_comments=True)
+    if len(trees) != 1:
+        raise HclError(f'{source}: holds {len(trees)} trees. Keep one.')
+    edges, labels, seen = [], {}, Counter[str]()
+    pending = [('', trees[0])]
+    while pending:
+        parent, node = pending.pop()
+        label = node.unquoted_name or ''
+        if node.descendants and re.fullmatch(r'[\d./]*', label):  # no name, or a support value
+            label = f'{_outermost(node, 0)} to {_outermost(node, -1)}'
+        if not label:
+            raise HclError(f'{source}: a leaf under {quote(parent)} has no name. Name every leaf.')
+        seen[label] += 1
+        name = label if seen[label] == 1 else f'{label} ({seen[label]})'
+        edges.append((parent, name))
+        labels[name] = label
+        pending += [(name, child) for child in reversed(node.descendants)]
+    taxonomy = Taxonomy.from_edges(edges, source)
+    taxonomy.labels, taxonomy.reading = labels, 'Newick'
+    return taxonomy
+
+
+def _outermost(node: Any, side: int) -> str:
+    while node.descendants:
+        node = node.descendants[side]
+    return node.unquoted_name or ''
+
+
+def _obo(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
+    check_node_count(text.count('[Term]') - text.count('is_obsolete: true') - 1, source)
+    with _library('obonet', source, 'OBO') as obonet:
+        # obonet logs about a header without a name, and needs an empty line before each stanza.
+        graph = obonet.read_obo(io.StringIO('ontology: taxonomy\n' + re.sub(r'(?m)^\[', '\n[', text.lstrip())))
+    present = {kind for _, _, kind in graph.edges(keys=True)}
+    relations = ['is_a', *(name for name in layout.relations or () if name != 'is_a')]
+    if absent := [name for name in relations[1:] if name not in present]:
+        raise HclError(
+            f'{source}: has no relation {listing(absent)}, only {listing(sorted(present))}. Mend --relations.'
+        )
+    if layout.relations is None and 'part_of' in present:
+        warn(f'{source}: only is_a makes a parent. To count part_of too, give --relations part_of.')
+    edges = [(parent, child) for child, parent, kind in graph.edges(keys=True) if kind in relations]
+    taxonomy = Taxonomy.from_edges([*(('', term) for term, facts in graph.nodes.items() if facts), *edges], source)
+    for term, facts in graph.nodes.items():
+        taxonomy.labels[term] = facts.get('name') or term
+        taxonomy.add_aliases(term, facts.get('alt_id', ()))
+    taxonomy.reading, taxonomy.layout = f'OBO, by {" and ".join(relations)}', TaxonomyLayout(relations=relations)
+    return taxonomy
+
+
+def _skos(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
+    """By ``broader`` and ``narrower``, or in a file without them by ``subClassOf``."""
+    check_node_count(len(re.findall(r'(?<!/skos)[:#]Concept\b', text)) - 1, source)
+    with _library('rdflib', source, 'RDF') as rdflib:
+        is_xml = re.match(r'\s*<(\?xml|!|[\w:]+\s+xmlns)', text)
+        graph = rdflib.Graph().parse(data=text, format='xml' if is_xml else 'turtle')
+    skos, rdfs = rdflib.SKOS, rdflib.RDFS
+    links = {*graph.subject_objects(skos.narrower), *((b, a) for a, b in graph.subject_objects(skos.broader))}
+    concepts = set(graph.subjects(rdflib.RDF.type, skos.Concept))
+    kind = 'SKOS, by broader and narrower' if links or concepts else 'RDF, by subClassOf'
+    if not links and not concepts:
+        links = {(b, a) for a, b in graph.subject_objects(rdfs.subClassOf)}
+    links = {link for link in links if all(isinstance(end, rdflib.URIRef) for end in link)}
+    nodes = sorted({own for own in concepts if isinstance(own, rdflib.URIRef)}.union(*links))
+    short = {node: re.split('[/#]', str(node).rstrip('/'))[-1] for node in nodes}
+    name = short if len(set(short.values()) - {''}) == len(nodes) else {node: str(node) for node in nodes}
+    titles = {
+        node: sorted(
+            (getattr(text, 'language', None) or '', str(text))
+            for text in graph.objects(node, skos.prefLabel | rdfs.label)
+        )
+        for node in nodes
+    }
+    languages = [tag for tag, _ in Counter(tag for own in titles.values() for tag, _ in own if tag).most_common()]
+    language = layout.language or next(
+        (tag for tag in languages if tag[:2] == 'en'), languages[0] if languages else None
+    )
+    if layout.language and language not in languages:
+        raise HclError(f'{source}: has no names in {quote(language)}, only in {listing(languages)}. Mend --language.')
+    if len(languages) > 1 and not layout.language:
+        warn(f'{source}: of {listing(languages)}, the names in {quote(language)} are shown. Choose with --language.')
+    edges = [*(('', name[node]) for node in nodes), *sorted((name[a], name[b]) for a, b in links)]
+    taxonomy = Taxonomy.from_edges(edges, source)
+    for node, own in titles.items():
+        best = min(own, key=lambda title: (title[0] != language, title[0][:2] not in ('en', '')), default=('', ''))
+        taxonomy.labels[name[node]] = best[1] or name[node]
+        others = sorted(map(str, graph.objects(node, skos.notation | skos.altLabel)))
+        taxonomy.add_aliases(name[node], [str(node), *(text for _, text in own), *others])
+    taxonomy.reading = kind + (f', with names in {quote(language)}' if language else '')
+    taxonomy.layout = TaxonomyLayout(language=language)
+    return taxonomy

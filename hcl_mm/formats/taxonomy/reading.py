@@ -1,0 +1,53 @@
+"""Choosing the reader of a taxonomy, and what holds for them all."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.formats.classes import read_class_list
+from hcl_mm.formats.features.arff import read_arff_taxonomy
+from hcl_mm.formats.taxonomy import ontologies
+from hcl_mm.formats.taxonomy.nested import read_taxonomy_nested
+from hcl_mm.formats.taxonomy.tables import read_taxonomy_table
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout
+from hcl_mm.io.paths import suffix_of
+
+
+def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
+    """Read any layout; ``layout`` overrules what the content suggests."""
+    suffix = suffix_of(path)
+    if suffix == '.arff':
+        layout.allow([], path, 'ARFF')
+        return replace(read_arff_taxonomy(path), reading='an ARFF header')
+    if suffix in ('.json', '.yaml', '.yml'):
+        taxonomy = read_taxonomy_nested(path, layout)
+    else:
+        taxonomy = ontologies.read_ontology(path, layout) or read_taxonomy_table(path, layout)
+    taxonomy.layout = replace(taxonomy.layout, **layout.given())
+    if layout.names and not name_nodes(taxonomy, layout.names):
+        raise HclError(f'{layout.names}: has no id that is a node of {path}. Give a file of ids and names.')
+    spellings = Counter(name.casefold().rstrip('.') for name in taxonomy.parents)
+    if alike := [name for name in taxonomy.parents if spellings[name.casefold().rstrip('.')] > 1]:
+        warn(f'{path}: {listing(alike)} are read as different nodes. If they are one, spell them alike.')
+    if len(taxonomy.parents) > 1 and not any(taxonomy.parents.values()):
+        warn(
+            f'{path}: read as {taxonomy.reading}, no class has a parent. To give one, write paths such as animal/dog, '
+            'or name the columns with --parent-column or --rank-columns.'
+        )
+    elif len(taxonomy.parents) == 1:
+        warn(f'{path}: read as {taxonomy.reading}, it has only the class {listing(taxonomy.parents)}. Check the file.')
+    return taxonomy
+
+
+def name_nodes(taxonomy: Taxonomy, names: str) -> bool:
+    """Give short names from a file to nodes that are known by their ids; say whether it had any."""
+    listed = read_class_list(names, unique=False)
+    found = max(
+        ({i: n for i, n in zip(own, listed.names) if i in taxonomy.parents} for own in listed.ids), key=len, default={}
+    )
+    if found:
+        taxonomy.labels |= found
+        taxonomy.reading += f'; names from {names}'
+        taxonomy.layout = replace(taxonomy.layout, names=names)
+    return bool(found)
