@@ -8,16 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError
+from hcl_mm.io.paths import PROJECTS
+
+INSTALL = 'In the hcl_mm checkout run: pip install ".[mmlab]" (or ".[onedl]" for the maintained fork).'
+
+
+def is_installed(package: str) -> bool:
+    """Whether a package is there, without importing it."""
+    return importlib.util.find_spec(package) is not None
 
 
 def require_stack() -> None:
-    """Stop with the cure if MMPretrain is missing or cannot be imported."""
-    missing = [name for name in ('mmengine', 'mmcv', 'mmpretrain') if importlib.util.find_spec(name) is None]
-    if missing:
-        raise HclError(
-            f'This needs {", ".join(missing)}. In the hcl_mm checkout run: pip install ".[mmlab]" '
-            '(or ".[onedl]" for the maintained fork).'
-        )
+    """Stop with the cure if OpenMMLab is missing or cannot be imported. Another project may stand in for MMPretrain."""
+    needed = ('mmengine', 'mmcv') if any(map(is_installed, PROJECTS)) else ('mmengine', 'mmcv', 'mmpretrain')
+    if missing := [name for name in needed if not is_installed(name)]:
+        raise HclError(f'This needs {", ".join(missing)}. {INSTALL}')
     try:
         importlib.import_module('cv2')
     except ImportError as error:
@@ -93,7 +98,7 @@ def resolve_packages_without_pkg_resources() -> None:
                 raise HclError(f'The config inherits from the package {package}, which is not installed. Install it.')
             return str(Path(spec.origin).parent)
 
-        config.is_installed = utils.is_installed = lambda package: importlib.util.find_spec(package) is not None
+        config.is_installed = utils.is_installed = is_installed
         config.get_installed_path = get_installed_path
 
 

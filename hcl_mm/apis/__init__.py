@@ -6,6 +6,9 @@ from typing import Any
 _MODULES = {
     'Inferencer': 'inferencer',
     'attach': 'attaching',
+    'calibrate': 'calibrating',
+    'export': 'exporting',
+    'report': 'reporting',
     'init_config': 'initializing',
     'score': 'scoring',
     'test': 'running',

@@ -14,7 +14,8 @@ from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.engine import DifficultyHook
 from hcl_mm.engine.binding import bind_to
 from hcl_mm.engine.checkpoint import innermost
-from hcl_mm.engine.config import LOADERS, as_list, fill_auto, is_type
+from hcl_mm.engine.config import LOADERS, as_list, is_type
+from hcl_mm.engine.sizing import fill_auto
 from hcl_mm.errors import HclError
 from hcl_mm.formats.features.npz import write_arrays
 from hcl_mm.models.loss import build_module

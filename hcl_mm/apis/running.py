@@ -17,9 +17,8 @@ compat.require_stack()
 from mmengine.config import Config  # noqa: E402
 from mmengine.hooks import Hook  # noqa: E402
 
-from hcl_mm.engine.config import LOADERS, as_list, fill_auto, is_type, load_config  # noqa: E402
+from hcl_mm.engine.config import LOADERS, as_list, is_type, load_config, project_of  # noqa: E402
 from hcl_mm.engine.runner import SafeRunner, latest_checkpoint  # noqa: E402
-from hcl_mm.evaluation import RankingMetric  # noqa: E402
 
 _RUNS = itertools.count()
 
@@ -61,15 +60,18 @@ def build_runner(cfg: Config, loader: str) -> SafeRunner:
         cfg.experiment_name = f'{cfg.get("experiment_name") or Path(cfg.filename or "run").stem}-{number}'
     for name in LOADERS:
         if cfg.get(name):
-            cfg[name].setdefault('collate_fn', dict(type='default_collate'))
+            cfg[name].setdefault('collate_fn', dict(type='pseudo_collate' if project_of(cfg) else 'default_collate'))
             if not cfg[name].get('num_workers'):
                 cfg[name]['persistent_workers'] = False
     hooks = as_list(cfg.get('custom_hooks'))
-    if not any(is_type(hook, 'BindingHook', 'CurriculumHook') for hook in hooks):
+    if not project_of(cfg) and not any(is_type(hook, 'BindingHook', 'CurriculumHook') for hook in hooks):
         cfg.custom_hooks = [*hooks, dict(type='hcl_mm.BindingHook')]
     compat.start_cpu_group(cfg)
     with our_errors():
-        fill_auto(cfg, loader)
+        if not project_of(cfg):
+            from hcl_mm.engine.sizing import fill_auto
+
+            fill_auto(cfg, loader)
         return SafeRunner.from_cfg(cfg)
 
 
@@ -123,9 +125,7 @@ def _write_results(runner: SafeRunner, metrics: Mapping[str, Any], loop: Any) ->
         flat |= {key: item for key, item in items.items() if isinstance(item, int | float) and math.isfinite(item)}
     if runner.rank == 0:
         write_json(Path(runner.work_dir) / 'metrics.json', flat)
-        ranked = [
-            m for m in getattr(loop and loop.evaluator, 'metrics', []) if isinstance(m, RankingMetric) and m.per_class
-        ]
+        ranked = [m for m in getattr(loop and loop.evaluator, 'metrics', []) if getattr(m, 'per_class', None)]
         if ranked:
             write_per_class(Path(runner.work_dir) / 'per_class.csv', ranked[0].per_class)
     return flat

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from hcl_mm import __version__
+from hcl_mm import __version__, compat
 from hcl_mm.cli import comparing, measuring, predicting, running, scoring, starting, taxonomies
 from hcl_mm.errors import HclError, HclWarning, is_full_disk
 from hcl_mm.io.text import text_encoding
@@ -50,6 +50,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+    except ModuleNotFoundError as error:  # beside MMDetection and the like, only some commands work without it
+        if (error.name or '').partition('.')[0] != 'mmpretrain':
+            raise
+        print(f'error: This needs mmpretrain. {compat.INSTALL}', file=sys.stderr)
+        return 2
     except (HclError, OSError) as error:
         if os.environ.get('HCL_MM_DEBUG'):
             raise

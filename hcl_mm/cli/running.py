@@ -67,9 +67,14 @@ def test(args: argparse.Namespace) -> None:
     with logs_aside(args.json):
         cfg = _configured(args)
         from hcl_mm.apis.running import test
-        from hcl_mm.engine.config import as_list
-        from hcl_mm.engine.views import use_views
+        from hcl_mm.engine.config import as_list, project_of
 
+        dumps = args.out and args.out_item == 'pred' and args.out.lower().endswith(('.npz', '.csv'))
+        if project_of(cfg) and (dumps or args.tta or args.ten_crop or args.show or args.show_dir):
+            raise HclError(
+                f'{args.config}: --tta, --ten-crop, --show, --show-dir and scores in .npz or .csv are for MMPretrain. '
+                f"Use {project_of(cfg)}'s own tools/test.py."
+            )
         if args.amp:
             cfg.test_cfg.fp16 = True
         if args.show or args.show_dir:
@@ -78,16 +83,17 @@ def test(args: argparse.Namespace) -> None:
             )
             cfg.merge_from_dict({'default_hooks.visualization': dict(type='VisualizationHook', **shown)})
         if args.tta or args.ten_crop:
+            from hcl_mm.engine.views import use_views
+
             use_views(cfg, args.ten_crop)
         if args.out and args.out_item == 'pred':
             if not args.out.lower().endswith(('.npz', '.csv', '.pkl', '.pickle')):
                 raise HclError(
                     f'--out {args.out}: scores go in .npz, .csv or .pkl. For metrics add --out-item metrics.'
                 )
-            ours = args.out.lower().endswith(('.npz', '.csv'))
             dump = (
                 dict(type='hcl_mm.DumpScores', path=args.out)
-                if ours
+                if dumps
                 else dict(type='DumpResults', out_file_path=args.out)
             )
             cfg.test_evaluator = [*as_list(cfg.get('test_evaluator')), dump]

@@ -34,7 +34,7 @@ def add_commands(commands: Any) -> None:
     initializing.add_argument('--epochs', type=positive, help='the length of training')
 
     attaching = add_command(commands, 'attach', attach)
-    attaching.add_argument('config', help='a config file, or mmpretrain::FOLDER/FILE')
+    attaching.add_argument('config', help='a config file, or PACKAGE::FOLDER/FILE: mmpretrain, mmdet, mmseg, mmaction')
     attaching.add_argument('--hierarchy', required=True, help='the taxonomy')
     attaching.add_argument('--classes', help='the node of each output in order, where names repeat or are missing')
     for parser in (initializing, attaching):

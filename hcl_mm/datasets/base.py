@@ -31,6 +31,9 @@ class FileDataset(BaseDataset):
         pipeline: The transforms.
         test_mode: As in MMEngine.
         encoding: Of the text files, where it is not told right from their bytes.
+        inner_labels: What a label at an inner node says. ``'class'``: that nothing below it is true. ``'unknown'``:
+            that it is not known which. ``'skip'`` leaves such samples out.
+        stratify: Keep each class's share in every part of the split, and a sample of every class for training.
     """
 
     MULTI_LABEL = True
@@ -46,6 +49,8 @@ class FileDataset(BaseDataset):
     pipeline: Any = ()
     test_mode: bool = False
     encoding: str | None = None
+    inner_labels: str = 'class'
+    stratify: bool = False
 
     def __post_init__(self) -> None:
         with text_encoding(self.encoding):
@@ -53,11 +58,11 @@ class FileDataset(BaseDataset):
             self.class_names = None if self.classes is None else as_classes(self.classes)
             samples = self.read()
         self.multi_label = self.MULTI_LABEL if self.multi_label is None else self.multi_label
-        data = Labelled.from_samples(samples, self.hierarchy, self.class_names, single_label=not self.multi_label)
-        data = data.split(self.split, self.val_share, self.test_share, self.split_seed)
+        data = Labelled.from_samples(samples, self.hierarchy, self.class_names, not self.multi_label, self.inner_labels)
+        data = data.split(self.split, self.val_share, self.test_share, self.split_seed, self.stratify)
         if self.indices is not None:
             data = data.take(range(len(data))[: self.indices] if isinstance(self.indices, int) else self.indices)
-        self.data = self.screen(data)
+        self.data = self.screen(data.known() if self.inner_labels == 'skip' else data)
         super().__init__(ann_file='', metainfo=metainfo_of(self.data), pipeline=self.pipeline, test_mode=self.test_mode)
 
     def read(self) -> Samples:
@@ -77,11 +82,16 @@ class FileDataset(BaseDataset):
         """A record a sample, as MMPretrain expects."""
         starts, columns = self.data.labels.indptr.tolist(), self.data.labels.indices.tolist()
         return [
-            {'img_path': file, 'gt_label': columns[start:stop] if self.multi_label else columns[start]}
+            {'img_path': file, 'gt_label': columns[start:stop] if self.multi_label or start == stop else columns[start]}
             for file, start, stop in zip(self.data.files or [], starts, starts[1:])
         ]
+
+    def get_data_info(self, idx: int) -> dict[str, Any]:
+        """A sample's record. Where any label is unknown, it also has ``gt_score``, with NaN for that."""
+        info = super().get_data_info(idx)
+        return info if self.data.unknown is None else info | {'gt_score': self.data.targets([idx])[0]}
 
     def get_cat_ids(self, idx: int) -> list[int]:
         """A sample's classes, for MMEngine's ``ClassBalancedDataset``."""
         label = self.get_data_info(idx)['gt_label']
-        return label if self.multi_label else [label]
+        return label if isinstance(label, list) else [label]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from mmengine.dataset import ClassBalancedDataset, ConcatDataset, RepeatDataset
 from mmpretrain.registry import DATASETS
 
 from hcl_mm.errors import HclError
@@ -25,6 +26,18 @@ def own_data(dataset: Any) -> Labelled | None:
     """The samples of one of our data sets."""
     data = getattr(dataset, 'data', None)
     return data if isinstance(data, Labelled) else None
+
+
+def parts_of(dataset: Any) -> list[Any]:
+    """The data sets inside any that repeat or join them; else the data set itself."""
+    if isinstance(dataset, RepeatDataset | ClassBalancedDataset | ConcatDataset):
+        return [part for own in getattr(dataset, 'datasets', None) or [dataset.dataset] for part in parts_of(own)]
+    return [dataset]
+
+
+def has_unknown(dataset: Any) -> bool:
+    """Whether some of its targets are NaN."""
+    return any(data and data.unknown is not None for data in map(own_data, parts_of(dataset)))
 
 
 def classes_of(dataset: Any) -> tuple[str, ...] | None:

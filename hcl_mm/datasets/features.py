@@ -14,11 +14,11 @@ from hcl_mm.datasets.extractor import feature_cache
 from hcl_mm.embedding.cache import DEFAULT_MODEL
 from hcl_mm.errors import HclError, listing
 from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
-from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.hierarchy.labelled import Labelled, lowest
 from hcl_mm.io.text import text_encoding
 from hcl_mm.registry import DATASETS, FUNCTIONS
 
-_DENSE_LABELS = 1 << 26  # up to this many cells, a byte a cell is kept, which indexes faster
+_DENSE_LABELS = 1 << 25  # up to this many cells the targets are kept dense, which indexes faster
 
 
 @FUNCTIONS.register_module()
@@ -47,6 +47,10 @@ class FeatureDataset(Dataset):
         split_seed: Seeds the split and the label noise.
         label_noise: The share of samples that are moved to a wrong leaf, for experiments.
         encoding: Of the text files, where it is not told right from their bytes.
+        inner_labels: What a label at an inner node says. ``'class'``: that nothing below it is true. ``'unknown'``:
+            that it is not known which. ``'skip'`` leaves such samples out.
+        stratify: Keep each class's share in every part of the split, and a sample of every class for training.
+        multi_label: False gives one label a sample, among the leaves or the given classes, for a softmax head.
     """
 
     split: str | None = None
@@ -55,15 +59,29 @@ class FeatureDataset(Dataset):
     split_seed: int = 0
     label_noise: float = 0.0
     encoding: str | None = None
+    inner_labels: str = 'class'
+    stratify: bool = False
+    multi_label: bool = True
 
     def __post_init__(self) -> None:
         with text_encoding(self.encoding):
             data = self.read()
-        data = data.over(data.hierarchy) if data.hierarchy else data
-        data = data.split(self.split, self.val_share, self.test_share, self.split_seed)
+        tree, classes = data.hierarchy, data.classes
+        if self.multi_label:
+            data = data.over(tree) if tree else data
+            data = data if self.inner_labels == 'class' else data.fitted(data.classes, False, self.inner_labels)
+        elif not data.single_label:
+            if tree is not None and (self.inner_labels != 'class' or classes == tree.names):
+                classes = lowest(classes, tree)
+            data = data.fitted(classes, True, self.inner_labels)
+        data = data.split(self.split, self.val_share, self.test_share, self.split_seed, self.stratify)
+        data = data.known() if self.inner_labels == 'skip' else data
         self.data = data.with_wrong_leaves(self.label_noise, self.split_seed) if self.label_noise else data
-        labels = self.data.labels
-        self._labels = labels.toarray() if np.prod(labels.shape) <= _DENSE_LABELS else labels
+        self._targets = None
+        if not self.multi_label and self.data.unknown is None:
+            self._targets = self.data.labels.indices.astype(np.int64)
+        elif np.prod(self.data.labels.shape) <= _DENSE_LABELS:
+            self._targets = self.data.targets(np.arange(len(self.data)))
 
     def read(self) -> Labelled:
         """All the samples."""
@@ -82,10 +100,9 @@ class FeatureDataset(Dataset):
 
     def __getitems__(self, indices: Sequence[int]) -> dict[str, torch.Tensor]:
         rows = np.asarray(indices)
-        labels = self._labels[rows]
         return {
             'inputs': as_tensor(self.data.features[rows]),
-            'targets': torch.from_numpy((labels.toarray() if sparse.issparse(labels) else labels).astype(np.float32)),
+            'targets': torch.from_numpy(self.data.targets(rows) if self._targets is None else self._targets[rows]),
             'indices': torch.from_numpy(rows),
         }
 

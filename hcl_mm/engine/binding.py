@@ -4,20 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mmengine.model import is_model_wrapper
 from torch import nn
 
-from hcl_mm.datasets.describe import about, classes_of, own_data
+from hcl_mm.datasets.describe import about, classes_of, has_unknown, own_data
 from hcl_mm.datasets.features import check_alike
 from hcl_mm.engine.checkpoint import StoredModel
-from hcl_mm.errors import HclError
+from hcl_mm.engine.runner import model_of as model_of
+from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.models import Binding, BoundLoss
 from hcl_mm.models.binding import activation_of, check_same_classes, find_head, resolve
+from hcl_mm.nn.loss import Loss
 
-
-def model_of(runner: Any) -> Any:
-    """The model, without its distributed wrapper."""
-    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+_COUNTED_SAMPLES = 200_000  # another project's data set gives its labels one by one, which takes seconds for so many
 
 
 def bind_to(
@@ -36,13 +34,32 @@ def bind_to(
     if binding is not None and outputs not in (None, count := len(binding.classes)):
         what = f'nodes of {binding.hierarchy.source}' if binding.hierarchy and per_node else 'classes of the data'
         raise HclError(f'The head has {outputs} outputs for the {count} {what}. Set num_classes={count}.')
-    return binding and replace(binding, dataset=dataset)
+    counts = stored.counts if stored else None
+    return binding and replace(binding, dataset=dataset, unknown=has_unknown(dataset), counts=counts)
+
+
+def checked_for_training(binding: Binding, model: nn.Module) -> Binding:
+    """With each output's samples. It names those that have none, and refuses a loss that cannot take the labels."""
+    if binding.unknown and not any(isinstance(module, Loss) for module in model.modules()):
+        loss = 'hcl_mm.SoftmaxLoss' if binding.activation == 'softmax' else 'hcl_mm.BCELoss'
+        raise HclError(f"Some training labels are unknown, which MMPretrain's losses cannot take. Use {loss}, or HCL.")
+    is_ours = own_data(binding.dataset) is not None
+    if not is_ours and (not hasattr(binding.dataset, 'get_data_info') or len(binding.dataset) > _COUNTED_SAMPLES):
+        return binding
+    counts = binding.count_samples()
+    if unseen := [name for name, count in zip(binding.classes, counts) if not count]:
+        warn(
+            f'{len(unseen)} of the {len(counts)} classes have no training sample, so the model cannot learn them: '
+            f'{listing(unseen)}. Add samples, or check that each class is spelled and placed alike in every split.'
+        )
+    return replace(binding, counts=tuple(counts.tolist()))
 
 
 def for_dataset(binding: Binding, dataset: Any) -> Binding:
     """The same model's binding to another split. Ours may list its classes differently; MMPretrain's heads' may not."""
     if dataset is binding.dataset:
         return binding
+    binding = replace(binding, unknown=has_unknown(dataset))
     first, second = own_data(binding.dataset), own_data(dataset)
     names, trained = classes_of(dataset), classes_of(binding.dataset)
     if first and second:

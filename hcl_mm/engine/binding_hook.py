@@ -10,7 +10,7 @@ from hcl_mm import compat
 from hcl_mm.datasets.describe import classes_of, own_data
 from hcl_mm.datasets.features import FeatureDataset
 from hcl_mm.difficulty import DifficultyWeights
-from hcl_mm.engine.binding import bind_to, for_dataset, model_of
+from hcl_mm.engine.binding import bind_to, checked_for_training, for_dataset, model_of
 from hcl_mm.engine.checkpoint import StoredModel
 from hcl_mm.engine.guard_hook import GuardHook
 from hcl_mm.engine.record_hook import RecordHook
@@ -69,6 +69,7 @@ class BindingHook(Hook):
         evaluates = isinstance(runner._val_loop, BaseLoop)
         self.binding = bind_to(model, dataset, _metrics(runner.val_loop) if evaluates else [])
         if self.binding is not None:
+            self.binding = checked_for_training(self.binding, model)
             if evaluates:
                 self._bind_metrics(runner.val_loop)  # so that a mistake shows now, and not after an epoch
             getattr(find_head(model), 'bind', id)(self.binding)
@@ -136,9 +137,9 @@ class BindingHook(Hook):
         binding = for_dataset(self.binding, loop.dataloader.dataset)
         stock = [type(m).__name__ for m in getattr(loop.evaluator, 'metrics', []) if type(m).__name__ in _BY_POSITION]
         is_whole = isinstance(loop.dataloader.dataset, FeatureDataset)
-        if stock and binding.scores_by_loss and (is_whole or binding.label_classes != binding.classes):
+        if stock and (is_whole or binding.unknown or binding.label_classes not in (None, binding.classes)):
             raise HclError(
-                f"{stock[0]} cannot score this head, whose outputs are not the data's classes one by one. Use "
+                f'{stock[0]} cannot score this head: it takes no feature rows, unknown labels or logits of nodes. Use '
                 'hcl_mm.HierarchicalMetric, whose hier/leaf_hit@1 is the accuracy, or hcl_mm.RankingMetric.'
             )
         for metric in _metrics(loop):

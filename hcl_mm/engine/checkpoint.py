@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from mmengine.logging import HistoryBuffer
 from hcl_mm import __version__
 from hcl_mm.datasets.describe import classes_of, own_data
 from hcl_mm.difficulty import DifficultyWeights
+from hcl_mm.engine.config import innermost, plain
 from hcl_mm.errors import HclError
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.stored import check_stamp, stamp
@@ -33,6 +33,7 @@ class StoredModel:
         difficulty: The weights that it was trained with.
         curriculum: The hook's state.
         inference: The model's config, the test pipeline and the feature columns.
+        counts: The training samples of each output.
     """
 
     source: str
@@ -43,6 +44,7 @@ class StoredModel:
     difficulty: DifficultyWeights | None
     curriculum: dict[str, Any] | None
     inference: dict[str, Any] | None
+    counts: tuple[float, ...] | None = None
 
     @property
     def head(self) -> dict[str, Any]:
@@ -66,6 +68,7 @@ class StoredModel:
             record['difficulty'] and DifficultyWeights.from_dict(record['difficulty'], source),
             record['curriculum'],
             record['inference'],
+            record.get('counts') and tuple(record['counts']),
         )
 
 
@@ -79,25 +82,9 @@ def record_of(binding: Binding, head: Any, cfg: Any) -> dict[str, Any]:
         'hierarchy': binding.space.hierarchy.to_dict() if binding.hierarchy else None,
         'difficulty': binding.difficulty.to_dict() if binding.difficulty else None,
         'curriculum': None,
+        'counts': plain(binding.counts),
         'inference': _inference(binding, head, cfg),
     }
-
-
-def plain(value: Any) -> Any:
-    """Lists, dicts and scalars. A registered class becomes its name, and anything else is refused."""
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return (tuple if isinstance(value, tuple) else list)(map(plain, value))
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, type):
-        return f'hcl_mm.{value.__name__}' if value.__module__.startswith('hcl_mm.') else value.__name__
-    if isinstance(value, Hierarchy | Path):
-        return str(value) if isinstance(value, Path) else value.to_dict()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    raise HclError(f'{type(value).__name__} is not plain data.')
 
 
 def strip_objects(checkpoint: dict[str, Any]) -> None:
@@ -120,16 +107,6 @@ def restore_objects(checkpoint: dict[str, Any]) -> None:
     scalars.update({name: HistoryBuffer(*parts) for name, parts in scalars.items() if isinstance(parts, list)})
 
 
-def innermost(dataset: Mapping[str, Any]) -> Any:
-    """The config of the data set inside any wrappers."""
-    while 'pipeline' not in dataset and 'CachedFeatureDataset' not in str(dataset.get('type')):
-        inner = dataset.get('dataset') or next(iter(dataset.get('datasets', ())), None)
-        if inner is None:
-            break
-        dataset = inner
-    return dataset
-
-
 def _inference(binding: Binding, head: Any, cfg: Any) -> dict[str, Any] | None:
     if not isinstance(cfg.get('model'), Mapping):
         return None
@@ -137,7 +114,8 @@ def _inference(binding: Binding, head: Any, cfg: Any) -> dict[str, Any] | None:
     dataset = innermost(loader.get('dataset', {})) if isinstance(loader, Mapping) else {}
     model = _for_inference(cfg['model'])
     if hasattr(head, 'inference_options') and (own := model.get('classifier', model).get('head')):
-        own |= head.inference_options()
+        for key, value in head.inference_options().items():
+            own.pop(key, None) if value is None else own.update({key: value})
     if cfg.get('data_preprocessor') and 'data_preprocessor' not in model:
         model['data_preprocessor'] = _for_inference(cfg['data_preprocessor'])
     data = own_data(binding.dataset)

@@ -5,15 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine.config import Config
-from mmpretrain.registry import MODELS
 
 import hcl_mm.registry  # noqa: F401  (registers the scope, and the schemes of pretrained weights)
 from hcl_mm import compat
-from hcl_mm.datasets.describe import about, build_dataset, own_data
 from hcl_mm.errors import HclError, is_full_disk
-from hcl_mm.io.paths import config_path
-from hcl_mm.models.binding import resolve
+from hcl_mm.hierarchy import Hierarchy
+from hcl_mm.io.paths import PROJECTS, config_path
 
 LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
 
@@ -38,6 +37,38 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
     return cfg
 
 
+def project_of(cfg: Config) -> str | None:
+    """``'mmaction'``, ``'mmseg'`` or ``'mmdet'`` for a config of theirs, and None for one of MMPretrain."""
+    return cfg.default_scope if cfg.get('default_scope') in PROJECTS else None
+
+
+def plain(value: Any) -> Any:
+    """Lists, dicts and scalars. A registered class becomes its name, and anything else is refused."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (tuple if isinstance(value, tuple) else list)(map(plain, value))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, type):
+        return f'hcl_mm.{value.__name__}' if value.__module__.startswith('hcl_mm.') else value.__name__
+    if isinstance(value, Hierarchy | Path):
+        return str(value) if isinstance(value, Path) else value.to_dict()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise HclError(f'{type(value).__name__} is not plain data.')
+
+
+def innermost(dataset: Mapping[str, Any]) -> Any:
+    """The config of the data set inside any wrappers."""
+    while 'pipeline' not in dataset and 'CachedFeatureDataset' not in str(dataset.get('type')):
+        inner = dataset.get('dataset') or next(iter(dataset.get('datasets', ())), None)
+        if inner is None:
+            break
+        dataset = inner
+    return dataset
+
+
 def classifier_of(cfg: Config) -> Any:
     """The config of the classifier, inside any ``MultiViewClassifier``."""
     if 'model' not in cfg:
@@ -58,17 +89,9 @@ def is_type(config: Mapping[str, Any], *names: str) -> bool:
     return (kind.__name__ if isinstance(kind, type) else str(kind).rpartition('.')[2]) in names
 
 
-def fill_auto(cfg: Config, loader: str) -> None:
-    """Replace ``'auto'`` in the model's ``num_classes`` and ``in_channels`` by what the data has."""
-    model = classifier_of(cfg)
-    backbone, head = model.get('backbone') or {}, model.get('head') or {}
-    if 'auto' in (backbone.get('in_channels'), head.get('num_classes')):
-        dataset = build_dataset(cfg[loader].dataset)
-        if head.get('num_classes') == 'auto':
-            per_node = getattr(MODELS.get(head['type']), 'per_node', False)
-            binding = resolve([head, head.get('loss')], about(dataset), 'sigmoid', per_node=per_node)
-            head['num_classes'] = len(binding.classes) if binding else 0
-        if backbone.get('in_channels') == 'auto' and (data := own_data(dataset)) is not None:
-            backbone['in_channels'] = data.features.shape[1]
-    if head.get('in_channels') == 'auto' and is_type(backbone, 'MLP'):
-        head['in_channels'] = [backbone['in_channels'], *backbone.get('hidden_channels', (800,))][-1]
+def losses_of(head: Mapping[str, Any]) -> list[Any]:
+    """The configs of a head's loss and of those inside it."""
+    losses = [head['loss']] if head.get('loss') else []
+    for loss in losses:  # grows
+        losses += [own for own in loss.values() if isinstance(own, Mapping) and 'type' in own]
+    return losses

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from typing import Any
 
+from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 from mmengine.runner.checkpoint import _load_checkpoint_to_model
 
 from hcl_mm import compat
-from hcl_mm.engine.binding import model_of
 from hcl_mm.errors import HclError, listing
 from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.weights import read_checkpoint
@@ -44,6 +44,11 @@ class SafeRunner(Runner):
     def _log_env(self, env_cfg: dict) -> None:
         if self.cfg.get('log_level', 'INFO') in ('INFO', 'DEBUG'):  # collecting it takes a second
             super()._log_env(env_cfg)
+
+
+def model_of(runner: Any) -> Any:
+    """The model, without its distributed wrapper."""
+    return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
 def latest_checkpoint(folder: Path) -> str | None:

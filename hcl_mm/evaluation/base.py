@@ -9,24 +9,35 @@ from mmengine import dist
 from mmengine.evaluator import BaseMetric
 from torch import Tensor
 
-from hcl_mm.datasets.describe import check_indices
+from hcl_mm.datasets.describe import check_indices, own_data, parts_of
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.classes import ClassesLike, as_classes
 from hcl_mm.functional import descendant_max
+from hcl_mm.functional.partial import known_node_targets
 from hcl_mm.hierarchy import HierarchyLike, LabelSpace, as_hierarchy
 from hcl_mm.models.binding import Binding, output_names, resolve
 
 
-class Batch(NamedTuple):
-    """``(N, outputs)`` scores, ``(N, C)`` closed booleans, and ``(N,)`` positions in the data set."""
-
+class _Tensors(NamedTuple):
     scores: Tensor
     truth: Tensor
     indices: Tensor
 
+
+class Batch(_Tensors):
+    """``(N, outputs)`` scores, ``(N, C)`` booleans of the true nodes, and ``(N,)`` positions in the data set.
+
+    Attributes:
+        unknown: ``(N, C)`` booleans of the nodes that are neither true nor false; None if the data has none.
+    """
+
+    unknown: Tensor | None = None
+
     def rows(self, which: slice) -> 'Batch':
         """Some of the samples."""
-        return Batch(*(values[which] for values in self))
+        some = Batch(*(values[which] for values in self))
+        some.unknown = None if self.unknown is None else self.unknown[which]
+        return some
 
 
 class BatchMetric(BaseMetric):
@@ -62,6 +73,13 @@ class BatchMetric(BaseMetric):
         assert self.binding is not None
         return self.binding.space
 
+    @property
+    def single_label(self) -> bool:
+        """Whether just one class is true of a sample."""
+        assert self.binding is not None
+        data = own_data(parts_of(self.binding.dataset)[0])
+        return self.binding.activation == 'softmax' or bool(data and data.single_label)
+
     def add(self, batch: Batch) -> None:
         """Count some samples."""
         raise NotImplementedError
@@ -91,14 +109,23 @@ class BatchMetric(BaseMetric):
                 f'The head has {scores.shape[1]} outputs for {len(self.space.classes)} classes. Fix num_classes.'
             )
         labels = (first['gt_score'] if is_whole else self._labels(data_samples)).to(scores.device)
+        labels = labels if labels.dim() == 2 else torch.nn.functional.one_hot(labels, len(self._label_nodes))
+        assert self.binding is not None
+        unknown = labels.isnan() if self.binding.unknown else None
+        labels = labels if unknown is None else labels.nan_to_num()
         if labels.shape[1] != len(self._label_nodes) or not ((labels >= 0) & (labels <= 1)).all():
             raise HclError(
                 f'gt_score must hold {len(self._label_nodes)} values from 0 to 1. Check the evaluation data.'
             )
-        truth = scores.new_zeros(len(scores), len(self.space.hierarchy))
-        truth.index_add_(1, self._label_nodes.to(scores.device), (labels >= 0.5).float())
+        marks = (labels >= 0.5).float() if unknown is None else (labels >= 0.5).float().masked_fill(unknown, torch.nan)
+        tree = self.space.hierarchy
+        truth = scores.new_zeros(len(scores), len(tree)).index_add_(1, self._label_nodes.to(scores.device), marks)
+        if unknown is not None:
+            nodes = LabelSpace(tree, tree.names, 'softmax' if self.single_label else 'sigmoid')
+            truth = known_node_targets(truth, nodes)
         indices = first['sample_idx'] if is_whole else torch.tensor([s.get('sample_idx', -1) for s in data_samples])
-        batch = Batch(scores, descendant_max(truth > 0, self.space.hierarchy), indices)
+        batch = Batch(scores, descendant_max(truth > 0, tree), indices)
+        batch.unknown = None if unknown is None else truth.isnan()
         # The sampler may pad a rank with one repeated sample, at its end. So the last batch waits for the size.
         if self._last is not None:
             self.add(self._last)

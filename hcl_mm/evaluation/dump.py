@@ -20,7 +20,7 @@ class DumpScores(BatchMetric):
 
     Attributes:
         scores: After an evaluation, on the main rank: the scores, in the data set's order.
-        truth: The ``(N, C)`` closed labels beside them.
+        truth: The ``(N, C)`` labels beside them, with their ancestors; floats with NaN if some are unknown.
     """
 
     default_prefix = 'dump'
@@ -40,7 +40,8 @@ class DumpScores(BatchMetric):
         self.truth: np.ndarray | None = None
 
     def add(self, batch: Batch) -> None:
-        self.results.append([values.cpu().numpy() for values in batch])
+        truth = batch.truth if batch.unknown is None else batch.truth.float().masked_fill(batch.unknown, np.nan)
+        self.results.append([values.cpu().numpy() for values in (batch.scores, truth, batch.indices)])
 
     def take_state(self) -> list:
         state, self.results = self.results, []

@@ -61,7 +61,7 @@ class HierarchicalMetric(BatchMetric):
 
     def add(self, batch: Batch) -> None:
         assert self._sums is not None
-        self._sums.add_outputs(batch.scores, batch.truth, self.space, self.coherent)
+        self._sums.add_outputs(batch.scores, batch.truth, self.space, self.coherent, batch.unknown)
 
     def take_state(self) -> dict[str, list[float]]:
         if self._sums is None:

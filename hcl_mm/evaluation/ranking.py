@@ -54,7 +54,10 @@ class RankingMetric(BatchMetric):
         scores, columns = batch.scores, self._columns()
         if self.coherent:
             scores = descendant_max(node_scores(scores, self.space), self.space.hierarchy)
-        self.results.append((scores[:, columns].cpu().numpy(), batch.truth[:, columns].cpu().numpy()))
+        scores = scores[:, columns]
+        if batch.unknown is not None:  # no probability is negative, so the mark costs no memory
+            scores = scores.masked_fill(batch.unknown[:, columns], -1)
+        self.results.append((scores.cpu().numpy(), batch.truth[:, columns].cpu().numpy()))
 
     def take_state(self) -> list[Arrays]:
         state, self.results = self.results, []
@@ -64,7 +67,7 @@ class RankingMetric(BatchMetric):
         """Rank all the ranks' scores together."""
         batches = [batch for state in results for batch in state]
         scores, truth = (torch.from_numpy(np.concatenate(side)) for side in zip(*batches))
-        ranking = ranking_metrics(scores, truth)
+        ranking = ranking_metrics(scores, truth, unknown=scores < 0 if self.binding and self.binding.unknown else None)
         known = self.space.node_names
         self.per_class = ranking.records([known[column] for column in self._columns().tolist()])
         metrics = ranking.summary()

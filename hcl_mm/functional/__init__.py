@@ -10,6 +10,7 @@ from hcl_mm.functional.curriculum import Curriculum, select_classes
 from hcl_mm.functional.decoders import decode
 from hcl_mm.functional.metrics import MetricOptions, hierarchical_metrics
 from hcl_mm.functional.nodes import node_logits, node_scores, node_targets
+from hcl_mm.functional.partial import marginal_cross_entropy
 from hcl_mm.functional.propagate import ancestor_max, descendant_max
 from hcl_mm.functional.ranking import ranking_metrics
 
@@ -22,6 +23,7 @@ __all__ = [
     'descendant_max',
     'hierarchical_cross_entropy',
     'hierarchical_metrics',
+    'marginal_cross_entropy',
     'max_constraint_loss',
     'node_logits',
     'node_scores',

@@ -87,8 +87,11 @@ class MetricSums:
         self.scored[hierarchy.indices(options.ignore, 'ignore')] = False
         self.sums: dict[str, Tensor] = {}
 
-    def add(self, scores: Tensor, truth: Tensor, own: Tensor | None = None) -> None:
-        """Count a batch: ``(N, C)`` scores and 0/1 truth, and ``own`` as for :func:`decode`."""
+    def add(self, scores: Tensor, truth: Tensor, own: Tensor | None = None, unknown: Tensor | None = None) -> None:
+        """Count a batch: ``(N, C)`` scores and 0/1 truth, and ``own`` as for :func:`decode`.
+
+        Nodes that the booleans ``unknown`` mark are left out of their sample's ranking, and of its predicted set.
+        """
         check_columns(scores, self.hierarchy)
         if truth.shape != scores.shape:
             raise HclError(f'The truth is {tuple(truth.shape)} and the scores {tuple(scores.shape)}. Make them alike.')
@@ -96,15 +99,17 @@ class MetricSums:
         rows = max(1, _BLOCK // len(self.hierarchy))
         for start in range(0, len(scores), rows):
             block = slice(start, start + rows)
-            closed = descendant_max(truth[block] > 0, self.hierarchy)
-            self.merge(self._measure(scores[block], closed, None if own is None else own[block]))
+            true = descendant_max(truth[block] > 0, self.hierarchy)
+            self.merge(self._measure(scores[block], true, *(None if x is None else x[block] for x in (own, unknown))))
 
-    def add_outputs(self, outputs: Tensor, truth: Tensor, space: LabelSpace, coherent: bool = False) -> None:
+    def add_outputs(
+        self, outputs: Tensor, truth: Tensor, space: LabelSpace, coherent: bool = False, unknown: Tensor | None = None
+    ) -> None:
         """As :meth:`add`, from a head's ``(N, classes)`` probabilities."""
         check_scores(outputs)
         scores = node_scores(outputs, space)
         scores = descendant_max(scores, self.hierarchy) if coherent else scores
-        self.add(scores, truth, own_scores(outputs, space))
+        self.add(scores, truth, own_scores(outputs, space), unknown)
 
     def merge(self, sums: Mapping[str, Tensor]) -> None:
         """Add the sums of another batch or rank."""
@@ -117,7 +122,7 @@ class MetricSums:
         result = {name: part / whole for name, (part, whole) in pairs.items() if whole and not name.startswith('no_')}
         return result | {name: int(part) for name, (part, _) in pairs.items() if name.startswith('no_')}
 
-    def _measure(self, scores: Tensor, truth: Tensor, own: Tensor | None) -> dict[str, Tensor]:
+    def _measure(self, scores: Tensor, truth: Tensor, own: Tensor | None, unknown: Tensor | None) -> dict[str, Tensor]:
         hierarchy, plan = self.hierarchy, plan_for(self.hierarchy, scores)
         scored = self.scored.to(scores.device)
         sums: dict[str, Tensor] = {}
@@ -128,9 +133,12 @@ class MetricSums:
         def at(values: Tensor, nodes: Tensor) -> Tensor:
             return values.gather(1, nodes[:, None])[:, 0]
 
+        def known(values: Tensor, fill: float = -torch.inf) -> Tensor:
+            return values if unknown is None else values.masked_fill(unknown, fill)
+
         # In this column order, the first maximum is the one that wins a tie.
         ranked = plan.top_down[scored[plan.top_down]]
-        ranked_scores, ranked_truth = scores.index_select(1, ranked), truth.index_select(1, ranked)
+        ranked_scores, ranked_truth = known(scores).index_select(1, ranked), truth.index_select(1, ranked)
         labelled, everyone = ranked_truth.any(1), torch.ones_like(truth[:, 0])
         distances = distances_to_truth(truth, hierarchy)
         top = ranked[_top(ranked_scores, max(self.options.topk, default=1))]
@@ -147,7 +155,7 @@ class MetricSums:
         leaves = ranked[is_end[ranked]]
         if len(leaves):
             has_leaf = truth.index_select(1, leaves).any(1)
-            leaf_scores = (scores if own is None else own).index_select(1, leaves)
+            leaf_scores = known(scores if own is None else own).index_select(1, leaves)
             top_leaves = leaves[_top(leaf_scores, max(self.options.topk, default=1))]
             leaf_hit, leaf_distances = at(truth, top_leaves[:, 0]), distances.gather(1, top_leaves)
             mean('leaf_hit@1', leaf_hit, has_leaf, 100)
@@ -157,7 +165,7 @@ class MetricSums:
                 mean(f'dist@{k}', leaf_distances[:, :k].double().mean(1), has_leaf)
             mean('no_leaf', ~has_leaf, everyone)
             for method in self.options.decoders:
-                node = decode(scores, hierarchy, method, self.options.confidence, own)
+                node = decode(known(scores, 0), hierarchy, method, self.options.confidence, own)
                 at_root, node = node < 0, node.clamp_min(0)
                 mean(f'{method}/hit', at(truth, node) & ~at_root, has_leaf, 100)
                 # For an inner node, even a true one, this is its height: stopping early has a cost.
@@ -166,7 +174,7 @@ class MetricSums:
                 mean(f'{method}/depth', plan.depths[node] * ~at_root, has_leaf)
         mean('no_label', ~labelled, everyone)
 
-        predicted, true = descendant_max(scores >= self.options.thr, hierarchy) & scored, truth & scored
+        predicted, true = known(descendant_max(scores >= self.options.thr, hierarchy), False) & scored, truth & scored
         both, said, wanted = set_counts(predicted, true).double()
         sums['precision'], sums['recall'] = torch.stack([100 * both, said]), torch.stack([100 * both, wanted])
         sums['f1'] = torch.stack([200 * both, said + wanted])

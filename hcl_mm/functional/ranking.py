@@ -51,7 +51,7 @@ class Ranking:
         ]
 
 
-def ranking_metrics(scores: Tensor, truth: Tensor, micro: bool = True) -> Ranking:
+def ranking_metrics(scores: Tensor, truth: Tensor, micro: bool = True, unknown: Tensor | None = None) -> Ranking:
     """AP and AUC of each class, and micro AP. Equal scores form one threshold, as in scikit-learn.
 
     Only the scores are sorted; each positive's rank is then found by binary search.
@@ -60,11 +60,14 @@ def ranking_metrics(scores: Tensor, truth: Tensor, micro: bool = True) -> Rankin
         scores: ``(N, C)``.
         truth: ``(N, C)`` 0/1.
         micro: False saves the sort for micro AP, and leaves it NaN.
+        unknown: ``(N, C)`` booleans: the scores that are left out, as their truth is not known.
     """
     if scores.dim() != 2 or truth.shape != scores.shape or not scores.numel():
         raise HclError(f'The truth is {tuple(truth.shape)} and the scores {tuple(scores.shape)}. Make both (N, C).')
     check_scores(scores)
     scores, truth = at_least_float32(scores.detach()), truth.bool()
+    if unknown is not None:  # below every other score, they change no precision
+        scores, truth = scores.masked_fill(unknown, -torch.inf), truth & ~unknown
     width = max(1, _BLOCK // len(scores))
     blocks = [
         _by_row(transposed(block.contiguous()), transposed(true.contiguous()))
@@ -88,7 +91,8 @@ def _by_row(scores: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     precision = (count[:, None] - positive_below).double() / (size - below).clamp_min(1)
     # Mann-Whitney: twice the positives' mid-ranks, less what they give each other.
     twice_ranks = ((below + torch.searchsorted(everything, positive, right=True)) * is_real).sum(1)
-    auc = (twice_ranks - count * count).double() / (2 * count * (size - count))
+    left_out = torch.searchsorted(everything, scores.new_full((len(scores), 1), -torch.inf), right=True)[:, 0]
+    auc = (twice_ranks - count * (count + 2 * left_out)).double() / (2 * count * (size - left_out - count))
     return 100 * (precision * is_real).sum(1) / count, 100 * auc, count
 
 

@@ -1,6 +1,7 @@
 """Samples with their label names turned into a sparse matrix over known classes."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,11 @@ from scipy import sparse
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.samples import Samples
 from hcl_mm.hierarchy.hierarchy import Hierarchy, index_rows
+from hcl_mm.hierarchy.splitting import fair_parts, random_parts
+
+# A label at an inner node is a class of its own, so that nothing below it is true; or it leaves unknown what is below
+# it; or that, and a sample with anything unknown is skipped.
+INNER_LABELS = ('class', 'unknown', 'skip')
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,10 @@ class Labelled:
         features: ``(N, D)``, dense or sparse, if the samples are rows of numbers.
         feature_names: Their columns' names, where known.
         files: Each sample's image or clip, if they are files.
+        unknown: Like ``labels``: the classes that are neither true nor false, if there are any.
+        groups: Each sample's patient, camera or source, if the data names them.
+        single_label: Whether just one class is true of a sample: its label, or else one of its unknown classes.
+        origin: For a part of a data set: a digest of the whole one's ids.
     """
 
     source: str
@@ -35,6 +45,10 @@ class Labelled:
     features: Any = None
     feature_names: tuple[str, ...] | None = None
     files: list[str] | None = None
+    unknown: sparse.csr_array | None = None
+    groups: list[str] | None = None
+    single_label: bool = False
+    origin: str | None = None
 
     @classmethod
     def from_samples(
@@ -43,6 +57,7 @@ class Labelled:
         hierarchy: Hierarchy | None = None,
         classes: Sequence[str] | None = None,
         single_label: bool = False,
+        inner_labels: str = 'class',
     ) -> 'Labelled':
         """Match each label to a class.
 
@@ -52,49 +67,65 @@ class Labelled:
             classes: The class order. By default it is the file's, or else all the hierarchy's nodes (its leaves, for
                 ``single_label``), or else the sorted labels.
             single_label: Keep each sample's one most specific label, where otherwise its ancestors are added.
+            inner_labels: What a label at an inner node says: one of :data:`INNER_LABELS`.
         """
         if hierarchy is None and samples.taxonomy is not None:
             hierarchy = Hierarchy.from_taxonomy(samples.taxonomy)
-        first_row = {name: row for row, own in reversed(list(enumerate(samples.labels))) for name in own}
+        lists = [samples.labels, *([samples.unknown] if samples.unknown and any(samples.unknown) else [])]
+        first_row = {name: row for rows in lists for row, own in reversed(list(enumerate(rows))) for name in own}
+        wants_lowest = classes is None and single_label and inner_labels != 'class'
         classes = classes or samples.classes
         if classes is None and hierarchy is not None:
             classes = [hierarchy.names[leaf] for leaf in hierarchy.leaves] if single_label else hierarchy.names
         classes = tuple(classes or sorted(first_row))
         if not classes:
             raise HclError(f'{samples.source}: no sample has a label. Check the file.')
-        known = hierarchy or Hierarchy.flat(classes)
-        unknown = [row for name, row in first_row.items() if not known.has(name)]
-        node = dict(zip(first_row, known.indices(first_row, samples.place(min(unknown, default=0)))))
-        columns = known.indices(classes, f'the classes of {samples.source}')
-        closed = known.close(index_rows([[node[name] for name in own] for own in samples.labels], len(known)))
-        labels = closed[:, columns]
-        # A label that is no class is fine only as the ancestor of one that is.
-        lost = closed.astype(np.int8) - known.close(labels @ index_rows([[c] for c in columns], len(known)))
-        lost.eliminate_zeros()
-        if lost.nnz:
-            row = int(lost.nonzero()[0][0])
-            raise HclError(
-                f'{samples.place(row)}: {listing(samples.labels[row])} is not among the {len(classes)} classes. '
-                'Add it to classes=, or correct the label.'
-            )
-        if single_label:
-            labels = _most_specific(labels, known.closure[columns][:, columns])
-            for row in np.flatnonzero(np.diff(labels.indptr) != 1)[:1]:
-                raise HclError(
-                    f'{samples.place(row)}: {quote(samples.ids[row])} has {len(samples.labels[row])} labels, where one '
-                    'is needed. Mend it, or set multi_label=True and use a sigmoid head.'
-                )
-        labels.sort_indices()
-        return cls(
-            samples.source,
-            samples.ids,
-            classes,
-            labels,
-            hierarchy,
-            samples.features,
-            samples.feature_names,
-            samples.files,
+        tree = hierarchy or Hierarchy.flat(classes)
+        unmatched = [row for name, row in first_row.items() if not tree.has(name)]
+        node = dict(zip(first_row, tree.indices(first_row, samples.place(min(unmatched, default=0)))))
+        labels, *unknown = (index_rows([[node[name] for name in own] for own in rows], len(tree)) for rows in lists)
+        rest = (samples.features, samples.feature_names, samples.files, next(iter(unknown), None), samples.groups)
+        data = cls(samples.source, samples.ids, tree.names, labels, hierarchy, *rest)
+        classes = lowest(classes, tree) if wants_lowest else classes
+        return data.fitted(classes, single_label, inner_labels, samples.place)
+
+    def fitted(
+        self, classes: Sequence[str], single_label: bool, inner_labels: str, place: Callable[[int], str] | None = None
+    ) -> 'Labelled':
+        """With a column for each of ``classes``. The arguments are those of :meth:`from_samples`."""
+        if inner_labels not in INNER_LABELS:
+            raise HclError(f'inner_labels={inner_labels!r} must be one of {listing(INNER_LABELS)}.')
+        tree = self.hierarchy or Hierarchy.flat(self.classes)
+        nodes, columns = self.over(tree), tree.indices(classes, f'the classes of {self.source}')
+        ends, to_nodes = nodes.most_specific(), index_rows([[column] for column in columns], len(tree))
+        unknown = sparse.csr_array(ends.shape, dtype=bool) if nodes.unknown is None else nodes.unknown
+        if inner_labels != 'class':
+            unknown = (unknown + ends @ tree.closure.T) > nodes.labels
+        labels, unknown = nodes.labels[:, columns], sparse.csr_array(unknown)[:, columns]
+
+        def refuse(rows: np.ndarray, problem: str) -> None:
+            for row in rows[:1].tolist():
+                names = [tree.names[end] for end in ends[[row]].indices]
+                start = place(row) if place else f'{self.source}, sample {quote(self.ids[row])}'
+                facts = dict(id=quote(self.ids[row]), names=listing(names), count=len(names))
+                raise HclError(f'{start}: {problem.format(**facts)}')
+
+        # A label that is no class is fine only as the ancestor of one that is true or unknown.
+        refuse(
+            (ends > tree.close((labels + unknown) @ to_nodes)).nonzero()[0],
+            f'{{names}} is not among the {len(classes)} classes. Add it to classes=, or correct the label; or, if it '
+            "stands for any of the classes below it, set inner_labels='unknown'.",
         )
+        if single_label:  # a label that is one of the classes is that class, whatever is below it
+            labels = sparse.csr_array(ends[:, columns])
+            refuse(
+                np.flatnonzero((np.diff(ends.indptr) > 1) | (np.diff((labels + unknown).indptr) == 0)),
+                '{id} has {count} labels, where one is needed. Mend it, or set multi_label=True for a sigmoid head.',
+            )
+            unknown = sparse.csr_array(unknown.multiply((np.diff(labels.indptr) == 0)[:, None]) > 0)
+        labels.sort_indices()
+        kept = unknown if unknown.count_nonzero() else None
+        return replace(self, classes=tuple(classes), labels=labels, unknown=kept, single_label=single_label)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -104,7 +135,24 @@ class Labelled:
         if self.hierarchy is None:
             return self.labels
         nodes = self.hierarchy.indices(self.classes)
-        return _most_specific(self.labels, self.hierarchy.closure[nodes][:, nodes])
+        closure = self.hierarchy.closure[nodes][:, nodes]
+        return sparse.csr_array(self.labels.astype(np.int32) @ closure.astype(np.int32) == 1)
+
+    def counts(self) -> np.ndarray:
+        """Samples a class. One whose single label is unknown counts as equal parts of those that it could be."""
+        counts = self.labels.sum(axis=0).astype(float)
+        if self.single_label and self.unknown is not None:
+            counts += self.unknown.T @ (1 / np.maximum(self.unknown.sum(axis=1), 1))
+        return counts
+
+    def targets(self, rows: np.ndarray | list[int]) -> np.ndarray:
+        """Dense ``(rows, classes)`` float32: 1, 0, and NaN for unknown."""
+        targets = self.labels[rows].toarray().astype(np.float32)
+        return targets if self.unknown is None else np.where(self.unknown[rows].toarray(), np.float32('nan'), targets)
+
+    def whole_digest(self) -> str:
+        """The same for all the parts of one data set, under whatever name its file goes."""
+        return self.origin or hashlib.sha256(ascii(self.ids).encode()).hexdigest()
 
     def take(self, rows: Sequence[int] | np.ndarray) -> 'Labelled':
         """The given samples."""
@@ -115,41 +163,75 @@ class Labelled:
             labels=self.labels[rows],
             features=None if self.features is None else self.features[rows],
             files=None if self.files is None else [self.files[row] for row in rows],
+            unknown=None if self.unknown is None or not self.unknown[rows].nnz else self.unknown[rows],
+            groups=None if self.groups is None else [self.groups[row] for row in rows],
+            origin=self.whole_digest(),
         )
+
+    def known(self) -> 'Labelled':
+        """The samples of which nothing is unknown."""
+        rows = np.arange(len(self)) if self.unknown is None else np.flatnonzero(np.diff(self.unknown.indptr) == 0)
+        if not len(rows):
+            raise HclError(f"{self.source}: no sample is labelled in full. Label some, or set inner_labels='unknown'.")
+        return self.take(rows) if len(rows) < len(self) else self
 
     def over(self, hierarchy: Hierarchy, nodes: Sequence[int] | None = None) -> 'Labelled':
         """With a column for each node of ``hierarchy``, closed under ancestors; ``nodes`` are the classes' own."""
         nodes = hierarchy.indices(self.classes, f'the classes of {self.source}') if nodes is None else nodes
-        labels = hierarchy.close(self.labels @ index_rows([[node] for node in nodes], len(hierarchy)))
-        return replace(self, classes=hierarchy.names, labels=labels, hierarchy=hierarchy)
+        to_nodes = index_rows([[node] for node in nodes], len(hierarchy))
+        labels, unknown = hierarchy.close(self.labels @ to_nodes), None
+        if self.unknown is not None:
+            under = sparse.csr_array(self.unknown.astype(np.int32) @ (to_nodes @ hierarchy.closure).astype(np.int32))
+            if self.single_label:  # a node above all that a sample could be is true
+                certain = under.copy()
+                certain.data = under.data == np.repeat(self.unknown.sum(axis=1), np.diff(under.indptr))
+                labels = hierarchy.close(labels + certain)
+            unknown = sparse.csr_array((under > 0) > labels)
+        return replace(
+            self, classes=hierarchy.names, labels=labels, hierarchy=hierarchy, unknown=unknown, single_label=False
+        )
 
-    def split(self, part: str | None, val_share: float = 0.1, test_share: float = 0.0, seed: int = 0) -> 'Labelled':
-        """The ``'train'``, ``'val'`` or ``'test'`` part of a seeded random split; None is everything."""
+    def split(
+        self, part: str | None, val_share: float = 0.1, test_share: float = 0.0, seed: int = 0, stratify: bool = False
+    ) -> 'Labelled':
+        """The ``'train'``, ``'val'`` or ``'test'`` part of a seeded split; None is everything.
+
+        With ``stratify``, and always where there are groups, the split is :func:`fair_parts`.
+        """
         if part is None:
             return self
         if part not in ('train', 'val', 'test') or min(val_share, test_share) < 0 or val_share + test_share >= 1:
             raise HclError(
                 f"{self.source}: split must be 'train', 'val' or 'test', with shares that add up to under 1."
             )
-        # The legacy generator's stream is frozen, so a split stays the same under any numpy.
-        order = np.random.RandomState(seed).permutation(len(self))
-        test, val = (max(1, round(share * len(self))) if share else 0 for share in (test_share, val_share))
-        rows = {'test': order[:test], 'val': order[test : test + val], 'train': order[test + val :]}[part]
-        if not len(rows):
-            raise HclError(f'{self.source}: the {part} part of its {len(self)} samples is empty. Change the shares.')
+        if stratify or self.groups is not None:
+            parts = fair_parts(self.most_specific(), self.groups, (test_share, val_share), seed)
+        else:
+            parts = random_parts(len(self), (test_share, val_share), seed)
+        if not len(rows := parts[('test', 'val', 'train').index(part)]):
+            raise HclError(
+                f'{self.source}: the {part} part of its {len(self)} samples is empty. Change the shares, or add samples'
+                f'{" of more groups" if self.groups else ""}.'
+            )
         return self.take(np.sort(rows))
 
     def with_wrong_leaves(self, share: float, seed: int = 0) -> 'Labelled':
         """Label noise: a share of the samples get one leaf that they did not have, in place of their labels."""
+        if self.unknown is not None:
+            raise HclError(f'{self.source}: label_noise needs labels that are all known. Remove it.')
         hierarchy = self.hierarchy or Hierarchy.flat(self.classes)
         data, random = self.over(hierarchy), np.random.RandomState(seed)
         rows = np.split(data.labels.indices, data.labels.indptr[1:-1])
         for row in random.permutation(len(self))[: round(share * len(self))]:
             wrong = np.setdiff1d(hierarchy.leaves, rows[row])
             rows[row] = random.choice(wrong, 1) if len(wrong) else rows[row]
-        return replace(data, labels=hierarchy.close(index_rows(rows, len(hierarchy))), hierarchy=self.hierarchy)  # type: ignore[arg-type]
+        noisy = replace(data, labels=hierarchy.close(index_rows(rows, len(hierarchy))), hierarchy=self.hierarchy)  # type: ignore[arg-type]
+        return noisy.fitted(self.classes, True, 'class') if self.single_label else noisy
 
 
-def _most_specific(labels: sparse.csr_array, closure: sparse.csr_array) -> sparse.csr_array:
-    """Of closed labels, those with no label below them."""
-    return sparse.csr_array((labels.astype(np.int32) @ closure.astype(np.int32)) == 1)
+def lowest(classes: Sequence[str], hierarchy: Hierarchy) -> tuple[str, ...]:
+    """The classes that have no other below them."""
+    nodes = hierarchy.indices(classes)
+    return tuple(
+        name for name, count in zip(classes, hierarchy.closure[sorted(set(nodes))].sum(axis=0)[nodes]) if count == 1
+    )

@@ -7,6 +7,7 @@ from pathlib import Path
 from hcl_mm.errors import HclError
 
 _PACKAGE = Path(__file__).parent.parent
+PROJECTS = ('mmaction', 'mmseg', 'mmdet')  # beside MMPretrain: the OpenMMLab packages that have an adapter
 
 
 def data_root() -> Path:
@@ -35,9 +36,9 @@ def existing_file(path: str | Path) -> Path:
 
 
 def config_path(name: str | Path) -> Path:
-    """The file of a path, of ``mmpretrain::folder/config.py``, or of ``hcl_mm::folder/config.py``."""
+    """The file of a path, of ``mmpretrain::folder/config.py`` and the like, or of ``hcl_mm::folder/config.py``."""
     package, _, inner = str(name).rpartition('::')
-    if package == 'mmpretrain' and (found := find_spec(package)):
+    if package in ('mmpretrain', *PROJECTS) and (found := find_spec(package)):
         path = Path(found.origin or '').parent / '.mim' / 'configs' / inner
     elif package == 'hcl_mm':  # an installed package holds the configs, and a checkout has them beside it
         path = next(folder for folder in (_PACKAGE / 'configs', _PACKAGE.parent / 'configs') if folder.is_dir()) / inner

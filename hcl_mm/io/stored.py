@@ -8,6 +8,7 @@ from hcl_mm.errors import HclError
 
 VERSIONS = {
     'checkpoint': 2,  # 2 may hold a calibration, which a release that reads only 1 would pass over
+    'curriculum': 1,
     'difficulty-weights': 1,
     'export': 1,
     'feature-cache': 1,

@@ -85,11 +85,16 @@ def _curriculum(hook: CurriculumHook, iterations: int) -> dict[str, Any]:
 def _confusions(dump: DumpScores) -> list[dict[str, Any]]:
     """The pairs of true and predicted leaves with the most distance in all."""
     assert dump.scores is not None and dump.truth is not None
-    hierarchy, outputs, truth = dump.space.hierarchy, torch.from_numpy(dump.scores.values), torch.from_numpy(dump.truth)
+    hierarchy, outputs, truth = (
+        dump.space.hierarchy,
+        torch.from_numpy(dump.scores.values),
+        torch.from_numpy(dump.truth > 0),
+    )
     predicted = decode(node_scores(outputs, dump.space), hierarchy, own=own_scores(outputs, dump.space))
     distances = distances_to_truth(truth, hierarchy).gather(1, predicted[:, None])[:, 0]
     ends = most_specific(truth.float(), hierarchy)
     wrong = (distances > 0) & (ends.sum(1) == 1)  # with several paths, no one of them was confused
+    wrong &= ~torch.from_numpy(dump.truth).isnan().any(1)
     counts = Counter(zip(ends.argmax(1)[wrong].tolist(), predicted[wrong].tolist(), distances[wrong].int().tolist()))
     worst = sorted(counts.items(), key=lambda item: -item[1] * item[0][2])[:_CONFUSIONS]
     return [

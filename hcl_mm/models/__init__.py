@@ -4,6 +4,8 @@ from hcl_mm import compat
 
 compat.import_models()
 
+from hcl_mm.models.adjustment import LogitAdjustedLoss  # noqa: E402
+from hcl_mm.models.backbone import NamedBackbone  # noqa: E402
 from hcl_mm.models.baselines import (  # noqa: E402
     ConditionalSoftmaxLoss,
     HierarchicalCrossEntropyLoss,
@@ -18,6 +20,7 @@ from hcl_mm.models.hcl import HierarchicalCurriculumLoss  # noqa: E402
 from hcl_mm.models.head import HierarchicalClsHead  # noqa: E402
 from hcl_mm.models.loss import BoundLoss  # noqa: E402
 from hcl_mm.models.multi_view import MultiViewClassifier  # noqa: E402
+from hcl_mm.models.sharing import SharingClsHead, SharingMultiLabelClsHead  # noqa: E402
 
 __all__ = [
     'MLP',
@@ -32,8 +35,12 @@ __all__ = [
     'HierarchicalClsHead',
     'HierarchicalCrossEntropyLoss',
     'HierarchicalCurriculumLoss',
+    'LogitAdjustedLoss',
     'MaxConstraintLoss',
     'MultiViewClassifier',
+    'NamedBackbone',
+    'SharingClsHead',
+    'SharingMultiLabelClsHead',
     'SoftLabelLoss',
     'SoftmaxLoss',
 ]

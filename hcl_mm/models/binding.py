@@ -5,18 +5,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
+import numpy as np
 from mmpretrain.models import ClsHead, MultiLabelClsHead
 from torch import nn
 
 from hcl_mm.datasets.describe import describe, own_data
 from hcl_mm.difficulty import DifficultyWeights
-from hcl_mm.errors import HclError, listing, quote
+from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.classes import as_classes
 from hcl_mm.hierarchy import Hierarchy, LabelSpace, as_hierarchy
-from hcl_mm.hierarchy.imagenet import unique_imagenet_names
 from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.hierarchy.outputs import check_same_classes as check_same_classes
+from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.hierarchy.space import ACTIVATIONS
 from hcl_mm.io.paths import locate
+from hcl_mm.nn.loss import Loss
 
 
 class Head(Protocol):
@@ -46,6 +49,8 @@ class Binding:
         scores_by_loss: Whether the head makes its scores as the loss asks, which ``HierarchicalClsHead`` does.
         curriculum: The arguments that a hook has for :class:`hcl_mm.nn.HCLoss`.
         trained_head: Where a checkpoint is scored and nothing is trained: the config of its head.
+        unknown: Whether a target may be NaN, for unknown.
+        counts: The training samples of each output, where the data set or the checkpoint tells.
     """
 
     classes: tuple[str, ...]
@@ -58,6 +63,8 @@ class Binding:
     scores_by_loss: bool = False
     curriculum: Mapping[str, Any] | None = None
     trained_head: Mapping[str, Any] | None = None
+    unknown: bool = False
+    counts: tuple[float, ...] | None = None
 
     @cached_property
     def space(self) -> LabelSpace:
@@ -71,6 +78,12 @@ class Binding:
             raise HclError("This needs the training data. Add custom_hooks = [dict(type='hcl_mm.BindingHook')].")
         data = describe(self.dataset, self.label_classes or self.classes)
         return data.over(self.space.hierarchy, self.label_nodes(self.space))
+
+    def count_samples(self) -> np.ndarray:
+        """The data set's samples of each output."""
+        if self.scores_by_loss or self.dataset is None:
+            return self.data.counts()[: len(self.classes)]
+        return describe(self.dataset, self.classes).counts()
 
     def label_nodes(self, space: LabelSpace) -> list[int]:
         """The node in ``space`` of each of the data set's labels."""
@@ -125,6 +138,8 @@ def resolve(
 
 def bind_all(module: Any, binding: Binding) -> None:
     """Give a binding to a module and all inside it, through any wrapper. A ``bind`` that returns none does the rest."""
+    if isinstance(module, Loss):
+        module.unknown = binding.unknown
     inner = module.bind(binding) if hasattr(module, 'bind') else binding
     for child in module.children() if inner is not None and isinstance(module, nn.Module) else ():
         bind_all(child, inner)
@@ -150,27 +165,3 @@ def check_same_hierarchy(stored: Any, hierarchy: Hierarchy | None) -> None:
             f'{stored.source}: was trained on another hierarchy than {hierarchy.source}; they differ at '
             f'{listing(different)}. Use the data and the taxonomy that it was trained with.'
         )
-
-
-def output_names(
-    given: Sequence[str] | None, from_data: Sequence[str] | None, hierarchy: Hierarchy | None = None
-) -> tuple[str, ...] | None:
-    """The outputs' names: the ``classes`` that a config gave, which rename the data set's in order, or else those."""
-    if given is None:
-        return None if from_data is None else unique_imagenet_names(from_data, hierarchy)
-    if from_data is not None and len(given) != len(from_data):
-        raise HclError(
-            f'classes= lists {len(given)} names for the {len(from_data)} classes of the data. List them all.'
-        )
-    if from_data is not None and sorted(given) == sorted(from_data):
-        check_same_classes(given, from_data, 'classes=', 'the data set', 'Remove classes=, or put it in that order.')
-    return tuple(given)
-
-
-def check_same_classes(first: Sequence[str], second: Sequence[str], one: str, other: str, cure: str) -> None:
-    """Refuse two class lists that differ, by their first difference; ``one`` and ``other`` say whose they are."""
-    if len(first) != len(second):
-        raise HclError(f'{one} has {len(first)} classes, and {other} has {len(second)}. {cure}')
-    for index, (a, b) in enumerate(zip(first, second)):
-        if a != b:
-            raise HclError(f'{one} has {quote(a)} as class {index}, where {other} has {quote(b)}. {cure}')

@@ -11,6 +11,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from hcl_mm.errors import HclError
+from hcl_mm.models.binding import activation_of
 from hcl_mm.models.loss import build_module
 from hcl_mm.registry import MODELS
 
@@ -141,11 +142,12 @@ class MLP(BaseModule):
 
 @MODELS.register_module()
 class FeatureClassifier(BaseModel):
-    """A backbone and a ``HierarchicalClsHead`` on batches of feature rows.
+    """A backbone and a head on batches of feature rows.
 
     Args:
         backbone: Such as ``hcl_mm.MLP``.
-        head: An ``hcl_mm.HierarchicalClsHead``.
+        head: ``hcl_mm.HierarchicalClsHead``; or a softmax head such as ``LinearClsHead``, on data with
+            ``multi_label=False``.
         standardize: Scale dense features to mean 0 and variance 1 on the training split.
         init_cfg: As in MMEngine.
     """
@@ -153,17 +155,25 @@ class FeatureClassifier(BaseModel):
     def __init__(self, backbone: dict, head: dict, standardize: bool = True, init_cfg: dict | None = None) -> None:
         super().__init__(FeaturePreprocessor(backbone['in_channels'], standardize), init_cfg)
         self.backbone, self.head = build_module(backbone), build_module(head)
-        if not hasattr(self.head, 'scores'):
-            raise HclError("FeatureClassifier needs head=dict(type='hcl_mm.HierarchicalClsHead').")
+        if activation_of(self.head) is None:
+            raise HclError('FeatureClassifier needs a head such as hcl_mm.HierarchicalClsHead or LinearClsHead.')
 
     def forward(
         self, inputs: Tensor, targets: Tensor | None = None, indices: Tensor | None = None, mode: str = 'tensor'
     ) -> Any:
         """Logits, the loss, or for ``mode='predict'`` a list of one record that holds the whole batch."""
         features = self.backbone(inputs)
-        if mode == 'loss':
+        if mode == 'loss' and hasattr(self.head, 'scores'):  # our own head takes a tensor of targets
             return self.head.loss(features, targets)
         logits = self.head(features)
+        if mode == 'loss':
+            return {'loss': self.head.loss_module(logits, targets, avg_factor=len(logits))}
         if mode == 'predict':
-            return [{'pred_score': self.head.scores(logits), 'gt_score': targets, 'sample_idx': indices}]
+            return [{'pred_score': self.scores(logits), 'gt_score': targets, 'sample_idx': indices}]
         return logits
+
+    def scores(self, logits: Tensor) -> Tensor:
+        """The head's probabilities."""
+        if hasattr(self.head, 'scores'):
+            return self.head.scores(logits)
+        return logits.float().softmax(1) if activation_of(self.head) == 'softmax' else logits.float().sigmoid()

@@ -10,6 +10,7 @@ from torch import Tensor
 from hcl_mm.errors import HclError
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike
+from hcl_mm.models.baselines import SoftmaxLoss
 from hcl_mm.models.binding import Binding, bind_all
 from hcl_mm.models.loss import BoundLoss, build_module
 from hcl_mm.nn import BCELoss, HCLoss
@@ -68,11 +69,16 @@ class HierarchicalCurriculumLoss(BoundLoss):
             self.head_loss = copy.deepcopy(self.base_loss)  # which is bound to the outputs, and not to the nodes
         tree = Hierarchy(names, space.hierarchy.parents, space.hierarchy.labels, space.hierarchy.source)
         labels = binding.label_classes or binding.classes
-        bind_all(self.head_loss, replace(binding, closed=True))
+        bind_all(self.head_loss, replace(binding, closed=True, unknown=False))
         over_nodes = replace(binding, classes=names, activation='sigmoid', hierarchy=tree, label_classes=labels)
-        bind_all(self.base_loss, replace(over_nodes, closed=True))
+        bind_all(self.base_loss, replace(over_nodes, closed=True, unknown=False))
         own: Any = None if space.activation == 'softmax' and _is_cross_entropy(self.head_loss) else self.head_loss
-        options = {'reduction': self.reduction, 'loss_weight': self.loss_weight, 'handover': None}
+        options = {
+            'reduction': self.reduction,
+            'loss_weight': self.loss_weight,
+            'handover': None,
+            'unknown': self.unknown,
+        }
         options |= binding.curriculum or {}
         parts = (tree, space.classes, space.activation, self.base_loss, own, self.constraint, self.curriculum)
         vars(self)['core'] = HCLoss(*parts, **options)  # type: ignore[arg-type]
@@ -105,7 +111,9 @@ class HierarchicalCurriculumLoss(BoundLoss):
 
 
 def _is_cross_entropy(loss: Any) -> bool:
-    """Whether this is MMPretrain's softmax cross entropy, with no option set."""
+    """Whether this is softmax cross entropy, with no option set."""
+    if type(loss) is SoftmaxLoss:
+        return loss.loss_weight == 1
     if type(loss) is not CrossEntropyLoss or loss.use_sigmoid:
         return False
     return loss.class_weight is None and loss.loss_weight == 1 and loss.reduction == 'mean'

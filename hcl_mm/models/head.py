@@ -15,9 +15,10 @@ from hcl_mm.errors import HclError
 from hcl_mm.functional import descendant_max, node_scores
 from hcl_mm.functional.baselines import sibling_log_softmax
 from hcl_mm.functional.nodes import leaf_space
+from hcl_mm.functional.partial import known_node_targets
 from hcl_mm.functional.plan import plan_for
 from hcl_mm.functional.propagate import path_sum, subtree_sum
-from hcl_mm.hierarchy import Hierarchy, HierarchyLike
+from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace
 from hcl_mm.models.binding import Binding
 from hcl_mm.models.elementwise import BCELoss
 from hcl_mm.models.loss import build_module
@@ -67,6 +68,7 @@ class HierarchicalClsHead(MultiLabelClsHead):
         self.fc = nn.Linear(in_channels, num_classes)
         self.nodes: Hierarchy | None = None
         self._prior: Tensor | None = None
+        self._partial: LabelSpace | None = None
         self._label_nodes: Tensor | None = None
         self._has_closed_targets = self._single_label = False
 
@@ -85,10 +87,14 @@ class HierarchicalClsHead(MultiLabelClsHead):
             is_identity and has_ancestors and data is not None and data.hierarchy == binding.hierarchy
         )
         first = binding.dataset.get_data_info(0) if hasattr(binding.dataset, 'get_data_info') else {}
-        self._single_label = 'gt_score' not in first and isinstance(first.get('gt_label'), Integral)
+        has_index = 'gt_score' not in first and isinstance(first.get('gt_label'), Integral)
+        self._single_label, self._partial = data.single_label if data else has_index, None
+        if binding.unknown and not self._has_closed_targets:
+            self._partial = LabelSpace(self.nodes, self.nodes.names, 'softmax' if self._single_label else 'sigmoid')
         if self.prior_bias and self.scoring == 'sigmoid':
-            counts = binding.data.labels.sum(axis=0)
-            self._prior = torch.from_numpy(np.log((counts + 0.5) / (len(binding.data) - counts + 0.5)))
+            counts, unknown = binding.data.counts(), binding.data.unknown
+            false = len(binding.data) - counts - (0 if unknown is None else unknown.sum(axis=0))
+            self._prior = torch.from_numpy(np.log((counts + 0.5) / (false + 0.5)))
         return replace(binding, closed=data is not None)
 
     def inference_options(self) -> dict[str, Any]:
@@ -111,10 +117,13 @@ class HierarchicalClsHead(MultiLabelClsHead):
         logits, nodes = self(feats), self._nodes()
         width = self.num_classes if self._label_nodes is None else len(self._label_nodes)
         targets = data_samples if isinstance(data_samples, Tensor) else _targets(data_samples, width)
+        targets = targets if targets.dim() == 2 else nn.functional.one_hot(targets, width).float()
         if self._label_nodes is not None:
             self._label_nodes = self._label_nodes.to(targets.device)
             targets = targets.new_zeros(logits.shape).index_add_(1, self._label_nodes, targets)
-        if self._single_label:  # Mixup's parts add up in the ancestors that they share
+        if self._partial is not None:
+            targets = known_node_targets(targets, self._partial)
+        elif self._single_label:  # Mixup's parts add up in the ancestors that they share
             targets = subtree_sum(targets, nodes).clamp_max(1).contiguous()
         elif not self._has_closed_targets:
             targets = descendant_max(targets, nodes)

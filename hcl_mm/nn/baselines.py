@@ -1,11 +1,13 @@
 """The hierarchical losses that HCL is compared with. Each takes the arguments of ``HierarchyLoss``."""
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from hcl_mm import functional
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.functional.baselines import label_distribution
 from hcl_mm.functional.nodes import leaf_space, widen
+from hcl_mm.functional.partial import known_node_targets, marginal_cross_entropy, stop_distribution
 from hcl_mm.functional.plan import plan_for
 from hcl_mm.hierarchy import HierarchyLike, LabelSpace
 from hcl_mm.nn.loss import HierarchyLoss
@@ -23,8 +25,22 @@ class SoftmaxLoss(HierarchyLoss):
         """``(N, classes)`` logits and an ``(N, C)`` distribution over nodes, to ``(N,)``."""
         return functional.hierarchical_cross_entropy(logits, labels, space, alpha=0)
 
+    def compute_known(self, logits: Tensor, targets: Tensor) -> Tensor:
+        space = self.space_for(logits)
+        if space.activation != 'softmax':
+            return super().compute_known(logits, targets)
+        if self._is_cross_entropy:
+            return marginal_cross_entropy(logits, targets)
+        return self.on_distribution(logits, stop_distribution(targets, space), space)
+
+    @property
+    def _is_cross_entropy(self) -> bool:
+        return type(self).on_distribution is SoftmaxLoss.on_distribution
+
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
         space = self.space_for(logits)
+        if space.activation == 'softmax' and self._is_cross_entropy:
+            return F.cross_entropy(logits, targets, reduction='none')
         if space.activation == 'softmax':
             return self.on_distribution(logits, widen(targets, space.hierarchy), space)
         over_leaves, order = leaf_space(space.hierarchy, logits.device)
@@ -44,8 +60,9 @@ class HierarchicalCrossEntropyLoss(SoftmaxLoss):
         activation: str | None = None,
         reduction: str = 'mean',
         loss_weight: float = 1.0,
+        unknown: bool = False,
     ) -> None:
-        super().__init__(hierarchy, classes, activation, reduction, loss_weight)
+        super().__init__(hierarchy, classes, activation, reduction, loss_weight, unknown)
         self.alpha = alpha
 
     def on_distribution(self, logits: Tensor, labels: Tensor, space: LabelSpace) -> Tensor:
@@ -66,8 +83,9 @@ class SoftLabelLoss(SoftmaxLoss):
         activation: str | None = None,
         reduction: str = 'mean',
         loss_weight: float = 1.0,
+        unknown: bool = False,
     ) -> None:
-        super().__init__(hierarchy, classes, activation, reduction, loss_weight)
+        super().__init__(hierarchy, classes, activation, reduction, loss_weight, unknown)
         self.beta = beta
 
     def on_distribution(self, logits: Tensor, labels: Tensor, space: LabelSpace) -> Tensor:
@@ -88,6 +106,9 @@ class MaxConstraintLoss(HierarchyLoss):
     """C-HMCNN's loss (Giunchiglia and Lukasiewicz 2020), for a logit a node. Score with ``descendant_max``."""
 
     coherent = True
+
+    def compute_known(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return super().compute_known(logits, known_node_targets(targets, self.space_for(logits)))
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
         space = self.space_for(logits)

@@ -12,10 +12,11 @@ from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.functional import Curriculum, ancestor_max, node_logits, node_targets
 from hcl_mm.functional.curriculum import HANDOVER, RELEASE, START_BLEND
 from hcl_mm.functional.elementwise import at_least_float32
+from hcl_mm.functional.partial import known_node_targets
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.nn.elementwise import BCELoss
 from hcl_mm.nn.loss import HierarchyLoss, by_element, summed
-from hcl_mm.nn.routes import Selection, choose_route, cross_entropy, dense, smoothed
+from hcl_mm.nn.routes import Selection, choose_route, cross_entropy, dense, known_loss, smoothed
 
 _USUAL_SAMPLES = 10_000
 
@@ -50,11 +51,13 @@ class HCLoss(HierarchyLoss):
         hardness: ``(C,)``. If given, it orders the nodes in place of their losses.
         reduction: ``'mean'`` over the samples, ``'sum'``, or ``'none'`` for ``(N, C)`` terms where nothing is scaled.
         loss_weight: A factor on the result.
+        unknown: Take a target of NaN as unknown. A label at an inner node is NaN on the outputs below it.
 
     Attributes:
         selected: ``(C,)`` booleans, in the order of ``space.node_names``: the nodes that are being trained.
         blend: The weight of the head's own loss.
         statistics: While there is something to select, ``(C + 2,)`` sums: each node's loss, the samples, and ``e_h``.
+            With ``unknown``, how often each node was unknown stands after the losses.
 
     Example:
         >>> from hcl_mm import Hierarchy
@@ -83,8 +86,9 @@ class HCLoss(HierarchyLoss):
         hardness: Tensor | None = None,
         reduction: str = 'mean',
         loss_weight: float = 1.0,
+        unknown: bool = False,
     ) -> None:
-        super().__init__(hierarchy, classes, activation, reduction, loss_weight)
+        super().__init__(hierarchy, classes, activation, reduction, loss_weight, unknown)
         assert self.space is not None
         space, tree, handover = self.space, self.space.hierarchy, handover if curriculum else None
         self.curriculum = Curriculum(tree, share, threshold, release, handover, constraint, hardness, start_blend)
@@ -95,11 +99,15 @@ class HCLoss(HierarchyLoss):
 
         is_own_base = head_loss is None and space.per_node
         own = cross_entropy if head_loss is None and activation == 'softmax' else summed(head_loss or self.base_loss)
+        if unknown and activation == 'softmax' and head_loss is not None:
+            raise HclError(f'{type(head_loss).__name__} cannot take unknown labels. Remove head_loss.')
+        if unknown:
+            own = partial(known_loss, by_element(head_loss or self.base_loss) if activation == 'sigmoid' else None)
         smoothing = getattr(head_loss, 'label_smooth_val', 0) or getattr(head_loss, 'label_smoothing', 0)
         smooth = partial(smoothed, smoothing, getattr(head_loss, 'mode', 'original')) if smoothing else None
         is_bce = type(self.base_loss).compute is BCELoss.compute if isinstance(self.base_loss, BCELoss) else False
         is_plain = is_bce and getattr(self.base_loss, 'loss_weight', 1) == 1 and constraint
-        self._route = choose_route(space, is_plain, head_loss is not None)(
+        self._route = choose_route(space, is_plain, head_loss is not None, unknown)(
             space,
             by_element(self.base_loss),
             None if is_own_base and not handover else own,
@@ -124,7 +132,8 @@ class HCLoss(HierarchyLoss):
             raise HclError("HCL is scaled to the head's own loss here, so it needs reduction='mean' or 'sum'.")
         is_index = label.dim() == 1 and space.activation == 'softmax'
         target = self.checked_indices(label, logits) if is_index else self.dense_targets(label, logits)
-        target = node_targets(target, space) if route.is_own_base and self.checks_targets else target
+        close = known_node_targets if self.unknown else node_targets
+        target = close(target, space) if route.is_own_base and self.checks_targets else target
         if self.blend == 1 and route.own is not None:
             return self.reduce(route.own(logits, target, weight), avg_factor or len(logits), reduction_override)
         chosen = self._selection_like(logits)
@@ -135,8 +144,8 @@ class HCLoss(HierarchyLoss):
             self.statistics[:-2].add_(sums)
             self.statistics[-2].add_(len(logits))
             if self.curriculum.is_eq9:
-                truth = node_targets(dense(target, logits), space) > 0.5
-                wrong = ((node_logits(logits.detach(), space) > 0) != truth).float()
+                truth = close(dense(target, logits), space)
+                wrong = torch.where(node_logits(logits.detach(), space) > 0, truth <= 0.5, truth > 0.5).float()
                 self.statistics[-1].add_((ancestor_max(wrong, space.hierarchy) if route.constraint else wrong).sum())
         return self.reduce(total, avg_factor or len(logits), reduction_override)
 
@@ -155,7 +164,10 @@ class HCLoss(HierarchyLoss):
                 flag.copy_(total[-1])
                 total = total[:-1]
             scaled = total * (self.samples / total[-2])  # as if summed over the whole training set
-            self.curriculum.update(scaled[:-2], progress, scaled[-1])
+            losses = scaled[: len(self.selected)]
+            if self.unknown:  # a node's mean is over the samples in which it is known
+                losses = losses / (1 - total[len(losses) : -2] / total[-2]).clamp_min(1e-9)
+            self.curriculum.update(losses, progress, scaled[-1])
             self.statistics.zero_()
         self._advance(progress)
 
@@ -176,7 +188,9 @@ class HCLoss(HierarchyLoss):
             )
         self.curriculum.load_state_dict(state)
         # Plain attributes, not buffers, which DDP would overwrite with the first rank's and EMA would average.
-        self.statistics: Tensor | None = torch.zeros(len(state['selected']) + 2, dtype=torch.float64)
+        self.statistics: Tensor | None = torch.zeros(
+            len(state['selected']) * (1 + self.unknown) + 2, dtype=torch.float64
+        )
         self.blend = 0.0
         self._advance(state['progress'])
 

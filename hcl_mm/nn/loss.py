@@ -28,23 +28,28 @@ class Loss(nn.Module):
         reduction: ``'mean'`` sums over classes and averages over samples, as MMPretrain's heads do with BCE;
             ``'sum'``; or ``'none'``.
         loss_weight: A factor on the result.
+        unknown: Take a target of NaN as unknown, where otherwise it is an error.
 
     Attributes:
         bad_targets: Set it to a scalar on the device to have bad targets counted there, where otherwise they raise.
         checks_targets: False skips that check, for targets that are sure to be valid and closed under ancestors.
     """
 
-    def __init__(self, reduction: str = 'mean', loss_weight: float = 1.0) -> None:
+    def __init__(self, reduction: str = 'mean', loss_weight: float = 1.0, unknown: bool = False) -> None:
         super().__init__()
         if reduction not in ('mean', 'sum', 'none'):
             raise HclError(f"reduction={reduction!r} must be 'mean', 'sum' or 'none'.")
-        self.reduction, self.loss_weight = reduction, loss_weight
+        self.reduction, self.loss_weight, self.unknown = reduction, loss_weight, unknown
         self.checks_targets = True
         self.bad_targets: Tensor | None = None
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
         """``(N, classes)`` logits and targets in float32 or better, to ``(N,)`` or ``(N, C)`` losses."""
         raise NotImplementedError
+
+    def compute_known(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """As :meth:`compute`, where NaN is unknown. By default it is computed as false, and its own term left out."""
+        return known_terms(self.compute, logits, targets)
 
     def forward(
         self,
@@ -64,10 +69,8 @@ class Loss(nn.Module):
             reduction_override: Replaces ``reduction``.
         """
         logits = at_least_float32(cls_score)
-        losses = self.compute(logits, self.dense_targets(label, logits))
-        if weight is not None:
-            losses = losses * (weight[:, None] if losses.dim() > weight.dim() else weight)
-        return self.reduce(losses, avg_factor or len(logits), reduction_override)
+        losses = (self.compute_known if self.unknown else self.compute)(logits, self.dense_targets(label, logits))
+        return self.reduce(weighted(losses, weight), avg_factor or len(logits), reduction_override)
 
     def reduce(self, losses: Tensor, count: float, reduction_override: str | None) -> Tensor:
         """Apply the reduction and ``loss_weight``."""
@@ -81,7 +84,7 @@ class Loss(nn.Module):
         if label.shape == logits.shape:
             targets = label.to(logits.dtype)
             if self.checks_targets and len(targets):
-                low, high = targets.aminmax()
+                low, high = (targets.nan_to_num() if self.unknown else targets).aminmax()
                 self._require((low >= 0) & (high <= 1 + _SLACK))
             return targets
         return torch.zeros_like(logits).scatter_(1, self.checked_indices(label, logits)[:, None], 1)
@@ -113,6 +116,7 @@ class HierarchyLoss(Loss):
         activation: ``'sigmoid'`` or ``'softmax'``: how the logits become scores.
         reduction: As for :class:`Loss`.
         loss_weight: A factor on the result.
+        unknown: Take a target of NaN as unknown, where otherwise it is an error.
     """
 
     DEFAULT_ACTIVATION = 'sigmoid'
@@ -124,8 +128,9 @@ class HierarchyLoss(Loss):
         activation: str | None = None,
         reduction: str = 'mean',
         loss_weight: float = 1.0,
+        unknown: bool = False,
     ) -> None:
-        super().__init__(reduction, loss_weight)
+        super().__init__(reduction, loss_weight, unknown)
         self.hierarchy, self.classes, self.activation = hierarchy, classes, activation
         self.space = self._first_space()
 
@@ -145,6 +150,17 @@ class HierarchyLoss(Loss):
         tree, activation = as_hierarchy(self.hierarchy), self.activation or self.DEFAULT_ACTIVATION
         usual = [tree.names[leaf] for leaf in tree.leaves] if activation == 'softmax' else tree.names
         return LabelSpace.fit(tree, as_classes(usual if self.classes is None else self.classes), activation)
+
+
+def weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
+    """Losses times a weight a sample, or a weight an element."""
+    return losses if weight is None else losses * (weight[:, None] if losses.dim() > weight.dim() else weight)
+
+
+def known_terms(loss: Callable[[Tensor, Tensor], Tensor], logits: Tensor, targets: Tensor) -> Tensor:
+    """A loss without the terms of the targets that are NaN."""
+    losses = loss(logits, targets.nan_to_num())
+    return losses.masked_fill(targets.isnan(), 0) if losses.shape == targets.shape else losses
 
 
 def by_element(loss: Callable) -> Callable[[Tensor, Tensor], Tensor]:

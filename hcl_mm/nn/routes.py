@@ -11,9 +11,11 @@ from torch import Tensor
 from hcl_mm.functional import ancestor_max, node_logits, node_targets
 from hcl_mm.functional.fused import sigmoid_hcl, softmax_hcl
 from hcl_mm.functional.matching import fork_with_matched_gradient
+from hcl_mm.functional.partial import known_node_targets, marginal_cross_entropy
 from hcl_mm.functional.propagate import ancestor_max_sums
 from hcl_mm.functional.siblings import one_leaf_hcl
 from hcl_mm.hierarchy import LabelSpace
+from hcl_mm.nn.loss import known_terms, weighted
 
 
 class Selection(NamedTuple):
@@ -56,7 +58,7 @@ class Route:
         target = self.smooth(dense(target, logits)) if self.smooth else target
         hcl, sums = self.unscaled(logits, target, chosen.nodes, weight)
         both = own + hcl  # the fork blends their gradients
-        shown = hcl if self.is_own_base else hcl / len(sums)
+        shown = hcl if self.is_own_base else hcl / len(chosen.nodes)
         return both - both.detach() + (shown if chosen.blend is None else shown.lerp(own, chosen.blend)).detach(), sums
 
     def unscaled(self, logits: Tensor, target: Tensor, nodes: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -68,9 +70,7 @@ class Route:
         self, logits: Tensor, targets: Tensor, chosen: Selection, weight: Tensor | None, apart: bool = False
     ) -> tuple[Tensor, Tensor]:
         """HCL from the nodes' logits and targets. ``apart`` gives the ``(N, C)`` terms in place of their sum."""
-        losses = self.base(logits, targets)
-        if weight is not None:
-            losses = losses * (weight[:, None] if weight.dim() == 1 else weight)
+        losses = weighted(self.base(logits, targets), weight)
         terms = plain = losses if apart else losses.sum(0)
         if self.constraint:
             terms = (ancestor_max if apart else ancestor_max_sums)(losses, self.space.hierarchy)
@@ -109,8 +109,28 @@ class _Leaves(_Softmax):
         return one_leaf_hcl(logits, target, self.space, *chosen)
 
 
-def choose_route(space: LabelSpace, is_plain: bool, has_head_loss: bool) -> type[Route]:
+class _Partial(Route):
+    """Targets that may be unknown. Such a node has no loss of its own, and inherits none."""
+
+    def unscaled(self, logits: Tensor, target: Tensor, nodes: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor]:
+        targets = target if self.is_own_base else known_node_targets(dense(target, logits), self.space)
+        return self.terms(node_logits(logits, self.space), targets, Selection(nodes, None), weight)
+
+    def terms(
+        self, logits: Tensor, targets: Tensor, chosen: Selection, weight: Tensor | None, apart: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The second result is ``(2 C,)``: after the nodes' sums, how many samples each is unknown in."""
+        terms = plain = weighted(known_terms(self.base, logits, targets), weight)
+        if self.constraint:
+            terms = ancestor_max(plain, self.space.hierarchy).masked_fill(targets.isnan(), 0)
+        total = terms * chosen.nodes if chosen.blend is None else torch.lerp(terms * chosen.nodes, plain, chosen.blend)
+        return total if apart else total.sum(), torch.cat([terms.detach().sum(0), targets.isnan().sum(0)])
+
+
+def choose_route(space: LabelSpace, is_plain: bool, has_head_loss: bool, unknown: bool) -> type[Route]:
     """``is_plain`` is the constraint over plain BCE; ``has_head_loss``, that the head has an unusual loss."""
+    if unknown:
+        return _Partial
     if is_plain and space.per_node and not has_head_loss:
         return _Nodes
     if is_plain and space.activation == 'softmax' and space.hierarchy.is_tree:
@@ -125,8 +145,14 @@ def dense(target: Tensor, logits: Tensor) -> Tensor:
 
 def cross_entropy(logits: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
     """A softmax head's usual loss, summed over the samples."""
-    losses = F.cross_entropy(logits, target, reduction='none')
-    return (losses if weight is None else losses * weight).sum()
+    return weighted(F.cross_entropy(logits, target, reduction='none'), weight).sum()
+
+
+def known_loss(loss: Callable | None, logits: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+    """The same where targets may be unknown: of a sigmoid head's element-wise ``loss``, or else of a softmax."""
+    targets = dense(target, logits)
+    losses = known_terms(loss, logits, targets) if loss else marginal_cross_entropy(logits, targets)
+    return weighted(losses, weight).sum()
 
 
 def smoothed(share: float, mode: str, targets: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""HCL for MMAction2, MMSegmentation and MMDetection: a file each. None needs MMPretrain."""

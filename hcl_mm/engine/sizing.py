@@ -1,0 +1,49 @@
+"""Filling in the sizes of an MMPretrain model from its data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmpretrain.registry import MODELS
+
+from hcl_mm.datasets.describe import about, build_dataset, own_data
+from hcl_mm.engine.config import classifier_of, is_type, losses_of
+from hcl_mm.models.binding import resolve
+from hcl_mm.models.loss import build_module
+
+
+def fill_auto(cfg: Config, loader: str) -> None:
+    """Replace ``'auto'`` in the model's sizes by what the data or the backbone has."""
+    model = classifier_of(cfg)
+    backbone, head = model.get('backbone') or {}, model.get('head') or {}
+    kind = MODELS.get(head['type']) if 'type' in head else None
+    counts_nodes = hasattr(kind, 'share') and not isinstance(head.get('num_nodes'), int)
+    if 'auto' in (backbone.get('in_channels'), head.get('num_classes')) or counts_nodes:
+        dataset = build_dataset(cfg[loader].dataset)
+        parts, per_node = [head, *losses_of(head)], getattr(kind, 'per_node', False)
+        binding = resolve(parts, about(dataset), 'sigmoid', per_node=per_node)
+        if head.get('num_classes') == 'auto':
+            head['num_classes'] = len(binding.classes) if binding else 0
+        if counts_nodes and binding:
+            head['num_nodes'] = len(binding.space.hierarchy)
+        if backbone.get('in_channels') == 'auto':
+            data = own_data(dataset)
+            backbone['in_channels'] = 3 if data is None or data.features is None else data.features.shape[1]
+    if head.get('in_channels') == 'auto':
+        head['in_channels'] = feature_width(model)
+
+
+@torch.no_grad()
+def feature_width(model: Mapping[str, Any]) -> int:
+    """Of the features that a classifier's head gets, from one pass through an untrained backbone."""
+    backbone = {key: value for key, value in model['backbone'].items() if key not in ('pretrained', 'init_cfg')}
+    if is_type(backbone, 'MLP'):
+        return [backbone['in_channels'], *backbone.get('hidden_channels', (800,))][-1]
+    size = backbone.get('size') or backbone.get('img_size') or 224
+    with torch.random.fork_rng(devices=[]):
+        features = torch.zeros(1, backbone.get('in_channels', 3), *([size] * 2 if isinstance(size, int) else size))
+        for part in filter(None, (backbone, model.get('neck'))):
+            (module := build_module(part)).eval()
+            features = module(features)
+    return (features if isinstance(features, torch.Tensor) else features[-1]).shape[1]

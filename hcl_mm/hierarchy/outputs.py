@@ -1,0 +1,31 @@
+"""The names of a head's outputs."""
+
+from collections.abc import Sequence
+
+from hcl_mm.errors import HclError, quote
+from hcl_mm.hierarchy.hierarchy import Hierarchy
+from hcl_mm.hierarchy.imagenet import unique_imagenet_names
+
+
+def output_names(
+    given: Sequence[str] | None, from_data: Sequence[str] | None, hierarchy: Hierarchy | None = None
+) -> tuple[str, ...] | None:
+    """The outputs' names: the ``classes`` that a config gave, which rename the data set's in order, or else those."""
+    if given is None:
+        return None if from_data is None else unique_imagenet_names(from_data, hierarchy)
+    if from_data is not None and len(given) != len(from_data):
+        raise HclError(
+            f'classes= lists {len(given)} names for the {len(from_data)} classes of the data. List them all.'
+        )
+    if from_data is not None and sorted(given) == sorted(from_data):
+        check_same_classes(given, from_data, 'classes=', 'the data set', 'Remove classes=, or put it in that order.')
+    return tuple(given)
+
+
+def check_same_classes(first: Sequence[str], second: Sequence[str], one: str, other: str, cure: str) -> None:
+    """Refuse two class lists that differ, by their first difference; ``one`` and ``other`` say whose they are."""
+    if len(first) != len(second):
+        raise HclError(f'{one} has {len(first)} classes, and {other} has {len(second)}. {cure}')
+    for index, (a, b) in enumerate(zip(first, second)):
+        if a != b:
+            raise HclError(f'{one} has {quote(a)} as class {index}, where {other} has {quote(b)}. {cure}')

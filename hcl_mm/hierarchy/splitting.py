@@ -1,0 +1,57 @@
+"""Holding out parts of a data set. The legacy generator's stream is frozen, so a split is the same under any numpy."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+
+def random_parts(count: int, shares: Sequence[float], seed: int) -> list[np.ndarray]:
+    """The rows of a random part for each share, and then the rest."""
+    sizes = [max(1, round(share * count)) if share else 0 for share in shares]
+    return np.split(np.random.RandomState(seed).permutation(count), np.cumsum(sizes))
+
+
+def fair_parts(
+    labels: sparse.csr_array, groups: Sequence[str] | None, shares: Sequence[float], seed: int
+) -> list[np.ndarray]:
+    """As :func:`random_parts`, with each class in proportion. No group is cut, and the rest keeps every class.
+
+    The groups are lined up by their rarest class, and each part takes one whenever it has fallen behind its share.
+    Scikit-learn's splitters take one label a sample, may take a class's last sample, and change between releases.
+
+    Args:
+        labels: ``(N, classes)`` booleans.
+        groups: Each sample's group; without them each is its own.
+        shares: Of the samples, for each part.
+        seed: Orders the classes, and the groups of each.
+    """
+    random, (count, classes) = np.random.RandomState(seed), labels.shape
+    group_of = np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
+    members = sparse.csr_array((np.ones(count, np.int64), (group_of, np.arange(count))))
+    held, sizes = sparse.csr_array(members @ labels.astype(np.int64)), members.sum(axis=1)
+    held.sort_indices()
+    left = held.sum(axis=0)
+    rank = np.argsort(np.lexsort((random.permutation(classes), -left)))  # the rarest class has the highest
+    rarest = sparse.csr_array((rank[held.indices] + 1, held.indices, held.indptr), held.shape).max(axis=1).toarray()
+    order = np.lexsort((random.permutation(len(sizes)), -rarest.ravel()))
+    part_of = np.full(len(sizes), len(shares))
+
+    def take(group: int, part: int) -> bool:
+        own = slice(held.indptr[group], held.indptr[group + 1])
+        if (left[held.indices[own]] <= held.data[own]).any():
+            return False
+        left[held.indices[own]] -= held.data[own]
+        part_of[group] = part
+        return True
+
+    for part, share in enumerate(shares):
+        free = order[part_of[order] == len(shares)]
+        rate, owed = share * count / max(1, sizes[free].sum()), 0.0
+        for group, size in zip(free.tolist(), sizes[free].tolist()):
+            owed += rate * size
+            if owed >= size / 2 and take(group, part):
+                owed -= size
+        if share and not (part_of == part).any():
+            any(take(group, part) for group in free[np.argsort(sizes[free], kind='stable')].tolist())
+    return [np.flatnonzero(part_of[group_of] == part) for part in range(len(shares) + 1)]

@@ -1,0 +1,82 @@
+"""A linear layer that shares its weights along a hierarchy."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hcl_mm.errors import HclError
+from hcl_mm.functional.propagate import path_sum
+from hcl_mm.hierarchy import LabelSpace
+
+
+class SharingLinear(nn.Module):
+    """Each node has a weight vector, and a class's is the sum along its path (Valmadre 2022).
+
+    So a sample also teaches its class's relatives, and weight decay pulls relatives together. The state dict is that of
+    the ``nn.Linear`` which computes the same: either loads the other's.
+
+    Args:
+        in_features: The width of the input.
+        space: The classes and their hierarchy. To give it later, through :meth:`place`, give its two sizes instead: the
+            number of classes and the number of nodes.
+
+    Example:
+        >>> from hcl_mm import Hierarchy
+        >>> tree = Hierarchy.from_paths(['animal/dog', 'animal/cat', 'vehicle/car'])
+        >>> layer = SharingLinear(8, LabelSpace.fit(tree, ['dog', 'cat', 'car'], 'softmax'))
+        >>> nn.Linear(8, 3).load_state_dict(layer.state_dict())
+        <All keys matched successfully>
+    """
+
+    def __init__(self, in_features: int, space: LabelSpace | tuple[int, int]) -> None:
+        super().__init__()
+        classes, nodes = space if isinstance(space, tuple) else (len(space.classes), len(space.hierarchy))
+        self.in_features, self.out_features = in_features, classes
+        self.space = None if isinstance(space, tuple) else space
+        # The shared rows start at 0, so that the layer starts as a plain one does.
+        self.node_weights = nn.Parameter(F.pad(torch.randn(classes, in_features) * 0.01, (0, 0, 0, nodes - classes)))
+        self.bias = nn.Parameter(torch.zeros(classes))
+
+    def place(self, space: LabelSpace) -> None:
+        """Learn the hierarchy. The layer goes on computing the same."""
+        if len(space.hierarchy) != len(self.node_weights):
+            raise HclError(
+                f'The head has room for {len(self.node_weights)} nodes, and its classes and their ancestors in '
+                f'{space.hierarchy.source} are {len(space.hierarchy)}. Set num_nodes={len(space.hierarchy)}.'
+            )
+        weight, self.space = self.weight.detach().clone(), space
+        self._unfold(weight)
+
+    @property
+    def weight(self) -> Tensor:
+        """``(classes, in_features)``: the weights of the plain layer."""
+        if self.space is None:
+            return self.node_weights[: self.out_features]
+        return path_sum(self.node_weights.t(), self.space.hierarchy).t()[: self.out_features]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return F.linear(inputs, self.weight, self.bias)
+
+    @torch.no_grad()
+    def _unfold(self, weight: Tensor) -> None:
+        """Change the classes' own rows so that their sums are ``weight``. Each pass settles one more level."""
+        for _ in range(1 if self.space is None else self.space.hierarchy.depth):
+            own = self.node_weights[: self.out_features]
+            own.copy_(weight.to(own) - (self.weight - own))
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        destination[prefix + 'weight'] = self.weight.detach().clone(memory_format=torch.contiguous_format)
+        destination[prefix + 'bias'] = self.bias if keep_vars else self.bias.detach()
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        weight, (missing, _, errors) = state.get(prefix + 'weight'), rest[-3:]
+        if weight is None:
+            missing.append(prefix + 'weight')
+        elif weight.shape != (self.out_features, self.in_features):
+            errors.append(f'size mismatch for {prefix}weight: {tuple(weight.shape)} in the checkpoint')
+        else:
+            self._unfold(weight)
+        others = {name: value for name, value in state.items() if name != prefix + 'weight'}
+        super()._load_from_state_dict(others | {prefix + 'node_weights': self.node_weights.detach()}, prefix, *rest)
