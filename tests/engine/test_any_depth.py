@@ -101,4 +101,4 @@ def test_photos_in_an_inner_folder_train_a_stock_image_classifier_under_mixup(ow
     weights = load(own_folder / 'run/epoch_1.pth')['state_dict']['head.fc.weight']
     assert weights.shape == (4, 96) and torch.isfinite(weights).all()
     with pytest.raises(HclError, match='Accuracy cannot score'):
-        train(config, {'val_evaluator': dict(type='Accuracy')})
+        train(config, {'val_evaluator': [dict(type='Accuracy')]})

@@ -1,7 +1,7 @@
 """Write the label tables of the hierarchy experiments into data/label_sets: python tools/experiments/label_sets.py
 
-Each data set gets its taxonomy, a table of its test images, and for each of five draws a training and a validation table
-in four forms. Validation images have their leaf, and come from the training folder; Grocery has its own.
+Each data set gets its taxonomy, a table of its test images, and for each of five draws a training and a validation
+table in four forms. Validation images have their leaf, and come from the training folder; Grocery has its own.
 
     full     every image has its leaf
     coarse   a tenth of each class has its leaf, and the rest its superclass, family or kind
@@ -28,8 +28,14 @@ Rows = list[tuple[str, str]]
 def taxonomy(root: Path) -> Hierarchy:
     """From the set's table, or from Grocery's folders."""
     if root.name == 'grocery':
-        return Hierarchy.from_paths(sorted({image.parent.parts[len(root.parts) + 1 :] for image in images(root, 'train')}))
-    name, levels = ('taxonomy.csv', ['order', 'family', 'genus', 'species']) if 'cub' in root.name else ('classes.csv', ['coarse', 'fine'])
+        return Hierarchy.from_paths(
+            sorted({image.parent.parts[len(root.parts) + 1 :] for image in images(root, 'train')})
+        )
+    name, levels = (
+        ('taxonomy.csv', ['order', 'family', 'genus', 'species'])
+        if 'cub' in root.name
+        else ('classes.csv', ['coarse', 'fine'])
+    )
     with open(root / name) as file:
         return Hierarchy.from_paths([row[level] for level in levels] for row in csv.DictReader(file))
 
