@@ -14,7 +14,14 @@ from hcl_mm.models.baselines import (  # noqa: E402
     SoftmaxLoss,
 )
 from hcl_mm.models.binding import Binding  # noqa: E402
-from hcl_mm.models.elementwise import BCELoss, ClassBalancedLoss, DifficultyWeightedLoss, FocalLoss  # noqa: E402
+from hcl_mm.models.elementwise import (  # noqa: E402
+    BCELoss,
+    ClassBalancedLoss,
+    DifficultyWeightedLoss,
+    DistributionBalancedLoss,
+    FocalLoss,
+)
+from hcl_mm.models.exemplars import ExemplarHead  # noqa: E402
 from hcl_mm.models.features import MLP, FeatureClassifier  # noqa: E402
 from hcl_mm.models.hcl import HierarchicalCurriculumLoss  # noqa: E402
 from hcl_mm.models.head import HierarchicalClsHead  # noqa: E402
@@ -30,6 +37,8 @@ __all__ = [
     'ClassBalancedLoss',
     'ConditionalSoftmaxLoss',
     'DifficultyWeightedLoss',
+    'DistributionBalancedLoss',
+    'ExemplarHead',
     'FeatureClassifier',
     'FocalLoss',
     'HierarchicalClsHead',

@@ -16,13 +16,32 @@ from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.models.binding import Binding, bind_all
 from hcl_mm.models.loss import BoundLoss, build_module
 from hcl_mm.nn import BCELoss, FocalLoss
+from hcl_mm.nn.loss import Loss
 from hcl_mm.registry import MODELS
 
 MODELS.register_module(module=BCELoss)
 MODELS.register_module(module=FocalLoss)
 
 
-class _ClassWeightedLoss(BoundLoss):
+class _SigmoidLoss(BoundLoss):
+    """A loss of :mod:`hcl_mm.nn` that can be built only once the run's classes are known, in :meth:`core_for`."""
+
+    def core_for(self, binding: Binding) -> Loss:
+        """The loss itself."""
+        raise NotImplementedError
+
+    def bind(self, binding: Binding) -> None:
+        if binding.activation != 'sigmoid':
+            raise HclError(f"{type(self).__name__} needs a sigmoid head. On this one, use it as HCL's base_loss.")
+        super().bind(binding)
+        vars(self)['core'] = self.core_for(binding)  # as no submodule
+
+    def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        self.space_for(logits)
+        return vars(self)['core'].compute(logits, targets)
+
+
+class _ClassWeightedLoss(_SigmoidLoss):
     """A base loss times a weight for each class. A subclass sets ``base_loss``, and implements :meth:`weights_for`."""
 
     base_loss: Any
@@ -31,16 +50,9 @@ class _ClassWeightedLoss(BoundLoss):
         """``(classes,)``."""
         raise NotImplementedError
 
-    def bind(self, binding: Binding) -> None:
-        if binding.activation != 'sigmoid':
-            raise HclError(f"{type(self).__name__} needs a sigmoid head. On this one, use it as HCL's base_loss.")
-        super().bind(binding)
+    def core_for(self, binding: Binding) -> Loss:
         bind_all(self.base_loss, replace(binding, closed=True))
-        vars(self)['core'] = nn.DifficultyWeightedLoss(self.weights_for(binding), self.base_loss)  # as no submodule
-
-    def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
-        self.space_for(logits)
-        return vars(self)['core'].compute(logits, targets)
+        return nn.DifficultyWeightedLoss(self.weights_for(binding), self.base_loss)
 
 
 @MODELS.register_module()
@@ -76,6 +88,11 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
             )
         return difficulty.values('weight', binding.classes)
 
+    def reweigh(self, difficulty: DifficultyWeights) -> None:
+        """Take other weights, once it is bound."""
+        assert self.space is not None
+        vars(self)['core'] = nn.DifficultyWeightedLoss(difficulty.values('weight', self.space.classes), self.base_loss)
+
 
 @MODELS.register_module()
 class ClassBalancedLoss(_ClassWeightedLoss):
@@ -104,3 +121,28 @@ class ClassBalancedLoss(_ClassWeightedLoss):
 
     def weights_for(self, binding: Binding) -> np.ndarray:
         return class_balanced_weights(binding.data.labels.sum(axis=0)[: len(binding.classes)], self.beta)
+
+
+@MODELS.register_module()
+class DistributionBalancedLoss(_SigmoidLoss):
+    """:class:`hcl_mm.nn.DistributionBalancedLoss` (Wu et al. 2020), on the counts of the run's training data."""
+
+    def __init__(
+        self,
+        alpha: float = 0.1,
+        beta: float = 10.0,
+        mu: float = 0.2,
+        negative_scale: float = 2.0,
+        kappa: float = 0.05,
+        hierarchy: HierarchyLike | None = None,
+        classes: ClassesLike | None = None,
+        activation: str | None = None,
+        reduction: str = 'mean',
+        loss_weight: float = 1.0,
+    ) -> None:
+        super().__init__(hierarchy, classes, activation, reduction, loss_weight)
+        self.options = alpha, beta, mu, negative_scale, kappa
+
+    def core_for(self, binding: Binding) -> Loss:
+        counts = binding.data.labels.sum(axis=0)[: len(binding.classes)]
+        return nn.DistributionBalancedLoss(counts, len(binding.data), *self.options)

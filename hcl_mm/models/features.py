@@ -158,6 +158,17 @@ class FeatureClassifier(BaseModel):
         if activation_of(self.head) is None:
             raise HclError('FeatureClassifier needs a head such as hcl_mm.HierarchicalClsHead or LinearClsHead.')
 
+    @torch.no_grad()
+    def bind(self, binding: Any) -> Any:
+        """Fit a head that is solved for, and not trained, to the training rows."""
+        if hasattr(self.head, 'fit'):
+            if next(self.backbone.parameters(), None) is not None:
+                raise HclError(f'{type(self.head).__name__} trains no layer. Give the MLP hidden_channels=[].')
+            self.eval()
+            self.head.fit(binding, lambda rows: self.backbone(self.data_preprocessor({'inputs': rows})['inputs'])[-1])
+            self.train()
+        return binding
+
     def forward(
         self, inputs: Tensor, targets: Tensor | None = None, indices: Tensor | None = None, mode: str = 'tensor'
     ) -> Any:

@@ -9,7 +9,8 @@ from hcl_mm.nn.baselines import (
     SoftmaxLoss,
 )
 from hcl_mm.nn.calibrator import Calibrator
-from hcl_mm.nn.elementwise import BCELoss, DifficultyWeightedLoss, FocalLoss
+from hcl_mm.nn.elementwise import BCELoss, DifficultyWeightedLoss, DistributionBalancedLoss, FocalLoss
+from hcl_mm.nn.exemplars import ExemplarClassifier
 from hcl_mm.nn.hcl import HCLoss
 from hcl_mm.nn.sharing import SharingLinear
 
@@ -18,6 +19,8 @@ __all__ = [
     'Calibrator',
     'ConditionalSoftmaxLoss',
     'DifficultyWeightedLoss',
+    'DistributionBalancedLoss',
+    'ExemplarClassifier',
     'FocalLoss',
     'HCLoss',
     'HierarchicalCrossEntropyLoss',

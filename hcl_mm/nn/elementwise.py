@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from hcl_mm.errors import HclError
 from hcl_mm.functional.elementwise import binary_cross_entropy
 from hcl_mm.nn.loss import Loss, by_element
 
@@ -26,9 +28,14 @@ class FocalLoss(Loss):
     """
 
     def __init__(
-        self, gamma: float = 2.0, alpha: float | None = None, reduction: str = 'mean', loss_weight: float = 1.0
+        self,
+        gamma: float = 2.0,
+        alpha: float | None = None,
+        reduction: str = 'mean',
+        loss_weight: float = 1.0,
+        unknown: bool = False,
     ) -> None:
-        super().__init__(reduction, loss_weight)
+        super().__init__(reduction, loss_weight, unknown)
         self.gamma, self.alpha = gamma, alpha
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
@@ -52,9 +59,14 @@ class DifficultyWeightedLoss(Loss):
     """
 
     def __init__(
-        self, weights: Any, base_loss: Callable | None = None, reduction: str = 'mean', loss_weight: float = 1.0
+        self,
+        weights: Any,
+        base_loss: Callable | None = None,
+        reduction: str = 'mean',
+        loss_weight: float = 1.0,
+        unknown: bool = False,
     ) -> None:
-        super().__init__(reduction, loss_weight)
+        super().__init__(reduction, loss_weight, unknown)
         self.class_weights = torch.as_tensor(weights, dtype=torch.float32)
         self.base_loss = BCELoss() if base_loss is None else base_loss
         self._by_element = by_element(self.base_loss)
@@ -63,3 +75,51 @@ class DifficultyWeightedLoss(Loss):
         if self.class_weights.device != logits.device:
             self.class_weights = self.class_weights.to(logits.device)
         return self._by_element(logits, targets) * self.class_weights
+
+
+class DistributionBalancedLoss(Loss):
+    """The distribution-balanced loss for long-tailed tags (Wu et al. 2020).
+
+    With ``n`` a class's count, a term's weight is ``alpha + sigmoid(beta * (r - mu))``, where ``r`` is ``1 / n`` over
+    the sum of ``1 / n`` among the sample's true classes. With ``z`` the logit less ``kappa * log(samples / n - 1)``, a
+    positive costs ``softplus(-z)`` and a negative ``softplus(negative_scale * z) / negative_scale``.
+
+    Args:
+        counts: Each class's number of training samples.
+        samples: The number of training samples.
+        alpha: The least weight.
+        beta: How steeply the weight rises.
+        mu: Where it does.
+        negative_scale: Above 1, negatives that are right already are pushed less.
+        kappa: How much of a class's prior its logit must make up for.
+    """
+
+    def __init__(
+        self,
+        counts: Any,
+        samples: int,
+        alpha: float = 0.1,
+        beta: float = 10.0,
+        mu: float = 0.2,
+        negative_scale: float = 2.0,
+        kappa: float = 0.05,
+        reduction: str = 'mean',
+        loss_weight: float = 1.0,
+        unknown: bool = False,
+    ) -> None:
+        super().__init__(reduction, loss_weight, unknown)
+        counts = torch.as_tensor(counts, dtype=torch.float32)
+        if counts.dim() != 1 or not ((counts >= 0) & (counts <= samples)).all():
+            raise HclError(f'counts must give each class a number from 0 to samples={samples}.')
+        if not (negative_scale > 0 and alpha >= 0):
+            raise HclError(f'negative_scale={negative_scale} must be above 0, and alpha={alpha} at least 0.')
+        self.alpha, self.beta, self.mu, self.negative_scale = alpha, beta, mu, negative_scale
+        self._rarity = 1 / counts.clamp_min(1)
+        self._shift = kappa * ((samples - counts).clamp_min(1) * self._rarity).log()
+
+    def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        if self._rarity.device != logits.device:
+            self._rarity, self._shift = self._rarity.to(logits.device), self._shift.to(logits.device)
+        shares = self._rarity / (targets * self._rarity).sum(1, keepdim=True).clamp_min(1e-12)
+        weights, logits = self.alpha + (self.beta * (shares - self.mu)).sigmoid(), logits - self._shift
+        return weights * (targets * F.softplus(-logits) + (1 - targets) * F.softplus(logits, self.negative_scale))
