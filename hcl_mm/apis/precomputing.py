@@ -1,6 +1,7 @@
 """What is computed from a config's data before training: features, keyframes and class difficulty."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ from hcl_mm.engine.binding import bind_to
 from hcl_mm.engine.checkpoint import innermost
 from hcl_mm.engine.config import LOADERS, as_list, is_type
 from hcl_mm.engine.sizing import fill_auto
-from hcl_mm.errors import HclError
+from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.features.npz import write_arrays
 from hcl_mm.models.loss import build_module
+from hcl_mm.video.clips import read_keyframes
 from hcl_mm.video.keyframe_cache import fill_cache
 
 
@@ -48,36 +50,70 @@ def extract_features(cfg: Config, extractor: Mapping[str, Any], out: str | Path 
 
 
 def extract_keyframes(cfg: Config, workers: int) -> dict[str, Any]:
-    """Check every clip of every split, and fill the caches that their pipelines read. Bad clips are listed."""
+    """Check every clip of every split, and fill the caches that their pipelines read. Bad clips are listed.
+
+    A frozen model reads no frame twice, so its clips are only checked.
+    """
     clips: dict[Path, tuple[Any, dict[str, None]]] = {}
+    frozen: dict[str, int] = {}
     for _, config in _datasets(cfg):
-        if is_type(config, 'VideoKeyframeDataset'):
-            dataset = build_dataset(config | {'skip_bad': False, 'check_files': False})
+        inner = config['dataset'] if is_type(config, 'CachedFeatureDataset') else config
+        if is_type(inner, 'VideoKeyframeDataset'):
+            dataset = build_dataset({**inner, 'skip_bad': False, 'check_files': False})
+            if inner is not config:
+                frozen |= dict.fromkeys(dataset.data.files, feature_cache(**config.get('extractor') or {}).frames)
+                continue
             for step in dataset.pipeline.transforms:
                 if isinstance(step, LoadFrames):
                     clips.setdefault(step.cache.folder, (step.cache, {}))[1].update(dict.fromkeys(dataset.data.files))
-    if not clips:
+    if not clips and not frozen:
         raise HclError(f'{cfg.filename}: has no VideoKeyframeDataset whose pipeline loads frames. Give a video config.')
-    bad: dict[str, str] = {}
+    with ThreadPoolExecutor(workers) as pool:
+        bad = {file: fault for file, fault in zip(frozen, pool.map(_fault, frozen, frozen.values())) if fault}
     for cache, files in clips.values():
         bad |= fill_cache(cache, list(files), workers, progress=True)
-    count = len({file for _, files in clips.values() for file in files})
+    count = len({*frozen, *(file for _, files in clips.values() for file in files)})
     return {'clips': count, 'bad': bad, 'caches': list(map(str, clips))}
 
 
-def measure_config(cfg: Config, options: Mapping[str, Any]) -> DifficultyWeights:
-    """The difficulty of the training split's classes; ``options`` change those of the config's ``DifficultyHook``."""
-    own = _hook_options(cfg)
-    hook = DifficultyHook(
-        **{**own, **options, 'extractor': {**own.get('extractor', {}), **options.get('extractor', {})}}
-    )
+def measure_config(cfg: Config, options: Mapping[str, Any], results: Sequence[dict] = ()) -> DifficultyWeights:
+    """The difficulty of the training split's classes.
+
+    ``options`` change those of the config's ``DifficultyHook``, and ``results`` give the measured factor its AP.
+    """
+    own, extractor = _hook_options(cfg), options.get('extractor', {})
+    own = {key: value for key, value in own.items() if key not in ('held_out', 'refreshes')}
+    hook = DifficultyHook(**{**own, **options, 'extractor': {**own.get('extractor', {}), **extractor}})
+    if hook.is_measured != bool(results):
+        raise HclError(
+            "The measured factor and --results go together: it is each class's AP in a run's per_class.csv. Give "
+            'both, or neither.'
+        )
     if not cfg.get('train_dataloader') or not cfg.get('model'):
         raise HclError(f'{cfg.filename}: needs a model and a train_dataloader. Give a whole training config.')
+    factors, flags = hook.options['factors'], ' and '.join(f'--{name}' for name in extractor)
+    if 'norms' in options and 'semantic' not in factors:
+        warn('--norms changes nothing without the semantic factor. Add it to --factors.')
+    if extractor and 'visual' not in factors:
+        warn(f'{flags} can change nothing without the visual factor. Add it to --factors.')
+    elif is_type(config := innermost(cfg.train_dataloader.dataset), 'CachedFeatureDataset'):
+        config['extractor'] = {**(config.get('extractor') or {}), **extractor}
     fill_auto(cfg, 'train_dataloader')
     binding = bind_to(build_module(cfg.model), build_dataset(cfg.train_dataloader.dataset), [])
     if binding is None:
         raise HclError(f'{cfg.filename}: its training data has no class names. Give the data set classes=[...].')
-    return hook.measure(binding)
+    if extractor and 'visual' in factors and binding.data.files is None:
+        warn(f'{flags} can change nothing here: the samples are rows of features, which the visual factor uses.')
+    weights = hook.measure(binding)
+    return weights.remeasured(results) if results else weights
+
+
+def _fault(clip: str, frames: int) -> str | None:
+    try:
+        read_keyframes(clip, frames, short_side=32)
+    except HclError as error:
+        return str(error)
+    return None
 
 
 def _datasets(cfg: Config) -> Iterator[tuple[str, dict[str, Any]]]:

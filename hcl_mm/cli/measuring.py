@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.cli.common import add_command, add_config, logs_aside, positive, print_json, print_table, read_config
+from hcl_mm.errors import listing
+
+_ADVISED = 8  # of each list; the page has more
 
 
 def add_commands(commands: Any) -> None:
@@ -20,8 +23,9 @@ def add_commands(commands: Any) -> None:
     extracting.add_argument('-o', '--out', metavar='FOLDER', help='also write each split there as an .npz file')
     measuring.add_argument('-o', '--out', required=True, help='the JSON file of weights to write')
     measuring.add_argument(
-        '--factors', nargs='+', metavar='NAME', help='of frequency, visual, semantic and cooccurrence'
+        '--factors', nargs='+', metavar='NAME', help='of frequency, visual, semantic, cooccurrence and measured'
     )
+    measuring.add_argument('--results', nargs='+', metavar='CSV', help='per_class.csv of runs, for the measured factor')
     measuring.add_argument('--invert', nargs='+', metavar='NAME', help='factors to replace by 1 minus their value')
     measuring.add_argument('--norms', help='the concreteness norms as txt or xlsx, or "wordnet" for an estimate')
     measuring.add_argument('--cap', type=float, help='the largest weight, in medians; 10 by default')
@@ -32,6 +36,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument('-o', '--out', required=True, metavar='FOLDER', help='for index.html and the figures')
     parser.add_argument('--results', nargs='+', default=[], metavar='CSV', help='per_class.csv of runs without weights')
     parser.add_argument('--weighted', nargs='+', default=[], metavar='CSV', help='the same of runs with them')
+    parser.add_argument('--scores', metavar='NPZ', help='from hcl-mm test --out; shows what is confused with what')
     parser.add_argument('--predict-from', nargs=2, metavar=('WEIGHTS', 'CSV'), help='predict AP by a fit on other data')
 
     parser = add_command(commands, 'keyframes', keyframes)
@@ -67,42 +72,46 @@ def keyframes(args: argparse.Namespace) -> int:
     if args.json:
         print_json(done)
     else:
-        print(f'{done["clips"] - len(done["bad"])} of {done["clips"]} clips are in {", ".join(done["caches"])}.')
+        where = f'in {", ".join(done["caches"])}' if done['caches'] else 'sound. A frozen model caches their features'
+        print(f'{done["clips"] - len(done["bad"])} of {done["clips"]} clips are {where}.')
     return 1 if done['bad'] else 0
 
 
 def difficulty(args: argparse.Namespace) -> None:
     """Measure how hard each class of a config's training data is."""
+    results = _mean_results(args.results or [])
     with logs_aside():
         cfg = read_config(args)
         from hcl_mm.apis.precomputing import measure_config
 
         options = _given(args, 'factors', 'invert', 'norms', 'cap', 'normalize')
-        weights = measure_config(cfg, options | {'extractor': _given(args, 'model', 'size', 'weights')})
+        weights = measure_config(cfg, options | {'extractor': _given(args, 'model', 'size', 'weights')}, results)
     weights.to_file(args.out)
     if args.json:
         print_json(weights.to_dict())
         return
-    hardest = sorted(weights.classes, key=lambda record: record['score'])[:15]
+    hardest = weights.hardest(15)
     rows = ([own['name'], own['samples'], *own['factors'].values(), own['weight']] for own in hardest)
-    print_table(['class', 'samples', *hardest[0]['factors'], 'weight'], rows, 'The hardest classes')
+    print_table(['class', 'samples', *weights.settings['factors'], 'weight'], rows, 'The hardest classes')
     print(f'Wrote the weights of {len(weights.classes)} classes to {args.out}.')
 
 
 def difficulty_report(args: argparse.Namespace) -> None:
-    """Write the class difficulty page, and predict each class's AP."""
+    """Write the class difficulty page, advise on the hard classes, and predict each class's AP."""
     from hcl_mm.difficulty import DifficultyWeights
+    from hcl_mm.difficulty.advice import HeldOut
     from hcl_mm.difficulty.prediction import PerformanceModel
-    from hcl_mm.formats.per_class import mean_per_class, read_per_class
+    from hcl_mm.formats.per_class import read_per_class
     from hcl_mm.reports.difficulty import write_difficulty_report
 
-    results, weighted = (mean_per_class(list(map(read_per_class, files))) for files in (args.results, args.weighted))
+    results, weighted = _mean_results(args.results), _mean_results(args.weighted)
+    held_out = HeldOut.from_file(args.scores) if args.scores else None
     source = None
     if args.predict_from:
         ap = {record['name']: record['ap'] for record in read_per_class(args.predict_from[1])}
         source = PerformanceModel(DifficultyWeights.from_file(args.predict_from[0]), ap)
     found = write_difficulty_report(
-        Path(args.out), DifficultyWeights.from_file(args.weights), results, weighted, source
+        Path(args.out), DifficultyWeights.from_file(args.weights), results, weighted, source, held_out
     )
     if args.json:
         print_json(found)
@@ -119,7 +128,27 @@ def difficulty_report(args: argparse.Namespace) -> None:
                     name, **found[key]
                 )
             )
+    _print_advice(found['advice'])
     print(f'The report is {Path(args.out) / "index.html"}')
+
+
+def _print_advice(advice: dict[str, Any]) -> None:
+    tables = {
+        'label_more': ('Label more of these', ['class', 'samples', 'likely AP']),
+        'confused': ('Confused with a neighbour', ['class', 'is said of', 'times', 'of its false alarms']),
+        'abstract': ('Perhaps too abstract to see', ['class', 'concreteness', 'AP']),
+    }
+    for key, (title, header) in tables.items():
+        if advice.get(key):
+            print_table(header, (list(own.values()) for own in advice[key][:_ADVISED]), title)
+    if advice['no_samples']:
+        print(f'{len(advice["no_samples"])} classes have no training sample: {listing(advice["no_samples"])}.')
+
+
+def _mean_results(files: list[str]) -> list[dict[str, Any]]:
+    from hcl_mm.formats.per_class import mean_per_class, read_per_class
+
+    return mean_per_class(list(map(read_per_class, files)))
 
 
 def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:

@@ -1,8 +1,9 @@
-"""The difficulty factors of Marsden et al. Each gives a value from 0 to 1 for each class."""
+"""The difficulty factors of Marsden et al., and a measured one. Each gives a value from 0 to 1 for each class."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +14,7 @@ from hcl_mm.lexicon.concreteness import rate_words
 
 PAPER_FACTORS = ('frequency', 'visual', 'semantic', 'cooccurrence')
 _PAIRS = 4096  # (sample, class) pairs a pass
+_TREND_POSITIVES = 2  # the held-out positives at which a class's own AP counts as much as the trend's
 
 
 @dataclass
@@ -115,6 +117,30 @@ def cooccurrence(inputs: FactorInputs) -> np.ndarray:
         closure = inputs.hierarchy.closure.astype(np.int64)
         pairs -= counts * (closure.sum(axis=1) - 1) + (closure.T @ counts - counts)
     return _over_maximum(pairs / np.maximum(counts, 1))
+
+
+@register_factor('measured')
+def measured(inputs: FactorInputs) -> np.ndarray:
+    """The class's AP on held-out data (after Sinha et al. 2020): alike for all, until it is ``remeasured``."""
+    return np.full(len(inputs.names), 0.5)
+
+
+def steadied_ap(counts: np.ndarray, results: Sequence[Mapping[str, Any]]) -> np.ndarray:
+    """Each class's AP from 0 to 1, drawn towards the line that AP follows over the log of the training ``counts``.
+
+    The AP of one or two positives is mostly chance, and a class with none has only the line. A record that does not
+    give its ``positives`` is taken as it is.
+    """
+    ap = np.array([record['ap'] for record in results], float) / 100
+    known = ~np.isnan(ap)
+    if not known.any():
+        raise HclError('No class has a positive sample in the held-out data, so none has an AP. Hold out more.')
+    positives = np.array([record.get('positives') for record in results], float).clip(1)
+    trust = np.nan_to_num(positives / (positives + _TREND_POSITIVES), nan=1) * known
+    sizes = np.log1p(counts) - np.log1p(counts[known]).mean()
+    slope = sizes[known] @ ap[known] / (sizes[known] @ sizes[known] + 1)  # the 1 keeps it flat among equal counts
+    trend = (ap[known].mean() + slope * sizes).clip(ap[known].min(), ap[known].max())
+    return (trust * np.nan_to_num(ap) + (1 - trust) * trend).clip(0, 1)
 
 
 def _over_maximum(values: np.ndarray) -> np.ndarray:

@@ -1,13 +1,13 @@
 """From factors to loss weights, and the file that holds them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hcl_mm.difficulty.factors import FACTORS, PAPER_FACTORS, FactorInputs
+from hcl_mm.difficulty.factors import FACTORS, PAPER_FACTORS, FactorInputs, steadied_ap
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.classes import check_unique
 from hcl_mm.hierarchy import Hierarchy
@@ -39,6 +39,26 @@ class DifficultyWeights:
         """``'weight'``, ``'score'``, ``'samples'`` or a factor, for the named classes or for all."""
         records = self.classes if names is None else [self.classes[row] for row in self._rows(names)]
         return np.array([record[key] if key in record else record['factors'][key] for record in records], float)
+
+    def hardest(self, count: int) -> list[dict[str, Any]]:
+        """The records with the lowest scores. A class with no training sample has no measured difficulty."""
+        return sorted((own for own in self.classes if own.get('samples') != 0), key=lambda own: own['score'])[:count]
+
+    def in_order(self, results: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+        """A run's record for each class, matched by name; one that the run does not list has no ``ap``."""
+        by_row = dict(zip(self._rows([record['name'] for record in results]), results))
+        return [by_row.get(row, {'name': name, 'ap': None, 'auc': None}) for row, name in enumerate(self.names)]
+
+    def remeasured(self, results: Sequence[Mapping[str, Any]]) -> 'DifficultyWeights':
+        """With the ``measured`` factor from these records of ``name``, ``ap`` and ``positives``, and new weights."""
+        values = {name: self.values(name) for name in self.settings['factors']}
+        values['measured'] = measured = steadied_ap(self.values('samples'), self.in_order(results))
+        weighed = _weigh(values, *(self.settings[key] for key in ('invert', 'cap', 'normalize')))
+        records = [
+            own | {'factors': own['factors'] | {'measured': ap}, 'score': score, 'weight': weight, 'capped': capped}
+            for own, ap, score, weight, capped in zip(self.classes, *(part.tolist() for part in (measured, *weighed)))
+        ]
+        return replace(self, classes=records)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as the file and checkpoints hold it."""
@@ -96,13 +116,7 @@ def measure_difficulty(
     if not 1 <= cap < np.inf:
         raise HclError(f'cap={cap} must be a finite number from 1.')
     values = {name: _measure(name, inputs) for name in factors}
-    scores = np.sum([1 - value if name in invert else value for name, value in values.items()], axis=0)
-    raw = np.divide(1, scores, out=np.full(len(scores), np.inf), where=scores > 0)
-    finite = raw[np.isfinite(raw)]
-    median = np.median(raw) if np.isfinite(np.median(raw)) else np.median(finite) if len(finite) else 1 / cap
-    weights = np.minimum(raw, cap * median)
-    capped = raw > weights
-    weights = weights / weights.mean() if normalize else weights
+    scores, weights, capped = _weigh(values, invert, cap, normalize)
     problems = {
         f'have their weight capped at {cap:g} times the median': capped,
         'have no training sample': inputs.counts == 0,
@@ -144,6 +158,18 @@ def class_balanced_weights(counts: np.ndarray, beta: float) -> np.ndarray:
     """The reciprocal of the effective number of samples (Cui et al. 2019), scaled to mean 1."""
     weights = (1 - beta) / (1 - beta ** np.maximum(counts, 1))
     return weights / weights.mean()
+
+
+def _weigh(
+    values: Mapping[str, np.ndarray], invert: Sequence[str], cap: float, normalize: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The scores, the weights, and which of those are capped."""
+    scores = np.sum([1 - value if name in invert else value for name, value in values.items()], axis=0)
+    raw = np.divide(1, scores, out=np.full(len(scores), np.inf), where=scores > 0)
+    finite = raw[np.isfinite(raw)]
+    median = np.median(raw) if np.isfinite(np.median(raw)) else np.median(finite) if len(finite) else 1 / cap
+    weights = np.minimum(raw, cap * median)
+    return scores, weights / weights.mean() if normalize else weights, raw > weights
 
 
 def _measure(name: str, inputs: FactorInputs) -> np.ndarray:

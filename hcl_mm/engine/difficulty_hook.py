@@ -3,11 +3,15 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from filelock import FileLock
+from mmengine import dist
+from mmengine.evaluator import Evaluator
 from mmengine.hooks import Hook
 from scipy import sparse
 
@@ -15,11 +19,14 @@ from hcl_mm.datasets.extractor import feature_cache
 from hcl_mm.difficulty import DifficultyWeights, FactorInputs, measure_difficulty
 from hcl_mm.difficulty.factors import PAPER_FACTORS
 from hcl_mm.difficulty.weights import check_factors
+from hcl_mm.engine.binding import for_dataset, model_of
 from hcl_mm.engine.binding_hook import BindingHook
-from hcl_mm.errors import HclError
+from hcl_mm.engine.seeding import kept_random_state
+from hcl_mm.errors import HclError, warn
+from hcl_mm.evaluation import RankingMetric
 from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.lexicon.norms import NORMS_LICENCE, default_norms_path, read_norms
-from hcl_mm.models import Binding
+from hcl_mm.models import Binding, DifficultyWeightedLoss
 from hcl_mm.registry import HOOKS
 
 _ROWS = 256
@@ -29,7 +36,8 @@ _ROWS = 256
 class DifficultyHook(Hook):
     """Measures class difficulty before training, for ``DifficultyWeightedLoss`` and for a curriculum by difficulty.
 
-    One rank measures and writes ``difficulty.json`` in the work folder, and the others read it.
+    One rank measures and writes ``difficulty.json`` in the work folder, and the others read it. With the factor
+    ``'measured'``, the weights follow each class's AP on held-out data as training goes on.
 
     Args:
         factors: The registered factors to add up.
@@ -39,6 +47,9 @@ class DifficultyHook(Hook):
         norms: The concreteness norms: their file; ``'wordnet'`` for an estimate from WordNet alone; or None for the
             file that ``hcl-mm prepare concreteness`` downloads.
         extractor: For the visual factor on images or clips: arguments of :class:`hcl_mm.difficulty.FeatureCache`.
+        held_out: For the ``measured`` factor: the config of a data loader to take each class's AP on. By default it
+            is the validation data, whose own metrics then flatter the model a little.
+        refreshes: How many times that AP is taken, evenly over the run; 9 by default.
     """
 
     def __init__(
@@ -49,14 +60,64 @@ class DifficultyHook(Hook):
         normalize: bool = True,
         norms: str | None = None,
         extractor: dict | None = None,
+        held_out: dict | None = None,
+        refreshes: int | None = None,
     ) -> None:
         check_factors(factors, invert)
-        self.options = {'factors': list(factors), 'invert': list(invert), 'cap': cap, 'normalize': normalize}
+        self.is_measured = 'measured' in factors
+        if not self.is_measured and (held_out is not None or refreshes is not None):
+            raise HclError("held_out and refreshes serve the measured factor. Add 'measured' to factors, or drop them.")
+        if refreshes is not None and (not isinstance(refreshes, int) or refreshes < 1):
+            raise HclError(f'refreshes={refreshes!r} must be a whole number from 1.')
+        self.held_out, self.refreshes = held_out, refreshes or 9
+        self.options: dict[str, Any] = {
+            'factors': list(factors),
+            'invert': list(invert),
+            'cap': cap,
+            'normalize': normalize,
+        }
         self.norms, self.extractor = norms, dict(extractor or {})
 
     def before_run(self, runner: Any) -> None:
         """Make sure of the hook that asks for the weights."""
         BindingHook.of(runner)
+
+    def before_train(self, runner: Any) -> None:
+        """For the measured factor, find the losses and the held-out data."""
+        if not self.is_measured:
+            return
+        self._losses = [m for m in model_of(runner).modules() if isinstance(m, DifficultyWeightedLoss)]
+        if not self._losses:
+            raise HclError(
+                "The measured factor changes only the weights of dict(type='hcl_mm.DifficultyWeightedLoss'). Give the "
+                'head that loss, or drop the factor.'
+            )
+        config = self.held_out or runner.cfg.get('val_dataloader')
+        if not config:
+            raise HclError("The measured factor needs held-out data. Give DifficultyHook held_out=, a loader's config.")
+        for split, name in (('val', 'validation'), ('test', 'test')):
+            if (runner.cfg.get(f'{split}_dataloader') or {}).get('dataset') == config.get('dataset'):
+                warn(
+                    f'The {name} data steers the class weights, so its metrics will flatter the model a little. Give '
+                    'DifficultyHook other data as held_out=.'
+                )
+        with kept_random_state():
+            config = {'collate_fn': dict(type='default_collate'), **config, 'persistent_workers': False}
+            self._loader = runner.build_dataloader(config, seed=runner.seed)
+
+    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
+        """Refresh the weights when it is due. That depends on the iteration alone, so a resumed run does the same."""
+        parts, step = self.refreshes + 1, runner.iter
+        if not self.is_measured or not step or step * parts % runner.max_iters >= parts:
+            return
+        binder = BindingHook.of(runner)
+        assert binder.binding is not None and binder.binding.difficulty is not None
+        difficulty = binder.binding.difficulty.remeasured(self._results(model_of(runner), binder.binding))
+        binder.binding = replace(binder.binding, difficulty=difficulty)
+        for loss in self._losses:
+            loss.reweigh(difficulty)
+        if runner.rank == 0:
+            difficulty.to_file(Path(runner.work_dir) / 'difficulty.json')
 
     def measure_once(self, runner: Any, binding: Binding) -> DifficultyWeights:
         """Measure, unless another rank of this run has. A file lock has no time limit, where a collective call has."""
@@ -81,10 +142,26 @@ class DifficultyHook(Hook):
             inputs.features = lambda: _blocks(data)
         elif data.files is not None:
             inputs.features = lambda: feature_cache(**self.extractor).read(data.files or [])
-        if 'semantic' in factors:  # type: ignore[operator]
+        if 'semantic' in factors:
             inputs.norms = self._read_norms()
             settings['norms'] = 'wordnet' if inputs.norms is None else 'Brysbaert et al. 2014'
-        return measure_difficulty(inputs, **self.options, settings=settings)  # type: ignore[arg-type]
+        return measure_difficulty(inputs, **self.options, settings=settings)
+
+    @torch.no_grad()
+    def _results(self, model: Any, binding: Binding) -> list[dict[str, Any]]:
+        """Each class's AP on the held-out data, the same on every rank."""
+        metric = RankingMetric(coherent=len(binding.space.hierarchy) > len(binding.classes))
+        metric.bind(for_dataset(binding, self._loader.dataset))
+        evaluator = Evaluator([metric])
+        with kept_random_state():
+            model.eval()
+            for batch in self._loader:
+                evaluator.process(model.val_step(batch), batch)
+            model.train()
+        evaluator.evaluate(len(self._loader.dataset))
+        results = [metric.per_class]
+        dist.broadcast_object_list(results)
+        return results[0]
 
     def _read_norms(self) -> dict[str, float] | None:
         if self.norms == 'wordnet':

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from hcl_mm.difficulty.advice import HeldOut, advise
 from hcl_mm.difficulty.prediction import PerformanceModel
 from hcl_mm.difficulty.weights import DifficultyWeights
 from hcl_mm.errors import HclError
@@ -22,6 +23,7 @@ def write_difficulty_report(
     results: Records | None = None,
     weighted: Records | None = None,
     source: PerformanceModel | None = None,
+    held_out: HeldOut | None = None,
 ) -> dict[str, Any]:
     """Write ``index.html`` and the figures, and return the statistics that the page shows.
 
@@ -31,12 +33,16 @@ def write_difficulty_report(
         results: Each class's AP and AUC after training without the weights.
         weighted: The same with them.
         source: A model from another data set, to predict this one's AP.
+        held_out: A run's scores, which show what is confused with what. They stand in for missing ``results``.
     """
+    if held_out is not None:
+        difficulty.values('weight', held_out.classes)  # refuses other classes
+        results = results or held_out.per_class()
     runs = {name: records for name, records in (('unweighted', results), ('weighted', weighted)) if records}
     for records in runs.values():
         difficulty.values('weight', [record['name'] for record in records])  # refuses other classes
     ap = {record['name']: record['ap'] for record in results or []}
-    statistics: dict[str, Any] = {}
+    statistics: dict[str, Any] = {'advice': advise(difficulty, results or weighted, held_out)}
     model = None
     if results:
         try:
