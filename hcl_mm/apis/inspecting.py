@@ -41,7 +41,7 @@ class Inspected:
         splits: The samples of each.
         unlabelled: Samples with no label.
         unknown: Marks that are neither true nor false.
-        left_out: Samples of the file that are not used, as their label or split is unknown.
+        left_out: Samples of the file that are not used, as their label is unknown or their split is not used.
         groups: How many there are; 0 without any.
         counts: Each label's samples, the most frequent first.
         tail: The samples of the ``largest``, ``median`` and ``smallest`` class, and the ``rare`` classes under ten.
@@ -109,6 +109,7 @@ def inspect(
     are_sought = any(own is not None for own in paths.values())
     sizes, groups = sorted(counts.values()) or [0], [set(own.groups or ()) for own in splits.values()]
     tables = {id(source.table): source.table for source in found.splits.values() if source.table}
+    listed = sum(len(table.left_out) + len(table.samples.ids) for table in tables.values())
     return Inspected(
         reading=found.description,
         kind=found.kind,
@@ -119,7 +120,7 @@ def inspect(
         splits={split: len(own.ids) for split, own in splits.items()},
         unlabelled=sum(own.labels.count([]) for own in splits.values()),
         unknown=sum(sum(map(len, own.unknown or ())) for own in splits.values()),
-        left_out=sum(len(table.left_out) for table in tables.values()),
+        left_out=max(0, listed - sum(len(own.ids) for own in splits.values())),
         groups=len(set().union(*groups)),
         counts=dict(counts.most_common()),
         tail=dict(

@@ -181,6 +181,10 @@ def _parts(source: Source, split: str, paths: Paths) -> dict[str, Source]:
     samples = source.table.samples if source.table else None
     if samples is None or samples.splits is None or len(present := set(samples.splits)) < 2:
         return {split: source}
+    if '' in present:
+        present.remove('')
+        place, count = samples.place(samples.splits.index('')), samples.splits.count('')
+        warn(f'{place}: names no split, so {count:,} such rows are not used. To use all, give --split-column none.')
     if split not in present:
         raise HclError(
             f'{samples.source}: has the splits {listing(sorted(present))}, and no {split}. To use all of it, give '

@@ -100,6 +100,8 @@ def _from_table(path: str | Path) -> ClassList:
     if table.head[:1] == [['', '0']]:  # a series that pandas saved
         table = table.after(1)
     has_ids = any(all(re.search(r'\d|^/', cell) and ' ' not in cell for cell in own) for own in table.columns[:2])
+    if table.delimiter == ',' and not is_sheet:  # in a plain list, commas part a class's synonyms
+        has_ids = any(all(cell.isdecimal() or cell[:1] == '/' for cell in own) for own in table.columns[:2])
     if table and len(table.columns) == 2 and all(map(all, table.columns)) and has_ids:
         return _from_pairs(table.columns)
     if is_sheet and table and all(filled(row) > 1 for row in table.rows):
@@ -134,6 +136,7 @@ def _from_lines(lines: Sequence[str]) -> ClassList:
             ids, names = zip(*(match.group('id', 'name') for match in map(pattern.fullmatch, lines) if match))
             numbers = set(map(int, ids))
             is_count = len(numbers) == len(lines) and min(numbers) <= 1 and max(numbers) <= 1.25 * len(lines)
+            is_count &= pattern is _NUMBERED[0] or 0 in numbers or not lines[0].endswith(f'{names[0]} {ids[0]}')
             if is_count and len(set(names)) > 0.9 * len(names):
                 return _from_pairs([ids, names])
     if lines and all(re.match(r'n\d{8}\s', line) for line in lines):  # ImageNet's, whose names repeat without the ids

@@ -11,7 +11,7 @@ from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 
 SPLITS = ('train', 'val', 'test')
 _SPLIT_NAME = re.compile(
-    r'(?:[a-z]+[\W_])?(?:(train(?:ing|val)?)|(val(?:id|idate|idation)?|dev)|(test(?:ing)?))'
+    r'(?:[a-z]+[\W_])?(?:(train(?:ing|val)?)|(val(?:id|idate|idation)?|dev|eval)|(test(?:ing)?|holdout))'
     r'(?:[\W_]?(?:\d+|set|data|images|split))?'
 )
 
@@ -38,7 +38,7 @@ class Samples:
         files: Each sample's image or clip.
         unknown: Each sample's classes that the file marks as neither true nor false, where it can.
         groups: Each sample's patient, camera or source, which no split may cut through, where the file has them.
-        splits: Each sample's ``'train'``, ``'val'`` or ``'test'``, where the file says.
+        splits: Each sample's ``'train'``, ``'val'`` or ``'test'``, or nothing, where the file has splits.
     """
 
     source: str
@@ -73,7 +73,7 @@ class Samples:
 
     def part(self, name: str | None) -> 'Samples':
         """One of the file's own splits; None is everything."""
-        present = list(dict.fromkeys(self.splits or ()))
+        present = list(filter(None, dict.fromkeys(self.splits or ())))
         if name is None:
             if len(present) > 1:
                 warn(f"{self.source}: its splits {listing(present)} are all used. Choose one with part='train'.")

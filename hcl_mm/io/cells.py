@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, compress, islice, zip_longest
 from pathlib import Path
 
+import numpy as np
+
 from hcl_mm.errors import HclError, listing
 from hcl_mm.io import limits
 from hcl_mm.io.atomic import FORMULA
@@ -18,7 +20,8 @@ from hcl_mm.io.atomic import FORMULA
 Block = tuple[Sequence[int], Sequence[Sequence[str]]]  # line numbers, and their rows
 _DELIMITERS = '\t;,'
 _SNIFF_ROWS = 200
-_BLOCK_ROWS = 500  # so few that the garbage collector never walks the finished columns
+_BLOCK_ROWS = 500  # so few that they are gone before the garbage collector looks
+_LARGE_TEXT = 1 << 20
 _SHARED_CELLS = 200_000
 
 
@@ -30,7 +33,7 @@ def gather(blocks: Iterable[Block], path: Path) -> tuple[list[Sequence[str]], Se
     for numbers, rows in blocks:
         width = max(len(columns), *map(len, rows), 1)
         limits.check_size(width * (len(lines) + len(rows)) * 8, path)
-        parts = [list(map(str.strip, part)) for part in zip_longest(*rows, fillvalue='')]
+        parts = list(map(_clean, zip_longest(*rows, fillvalue='')))
         if not parts:
             continue
         if '' in parts[0] or '```' in ''.join(parts[0]):  # the fence of a table that was pasted from Markdown
@@ -40,12 +43,19 @@ def gather(blocks: Iterable[Block], path: Path) -> tuple[list[Sequence[str]], Se
         columns += [[''] * len(lines) for _ in range(len(columns), width)]
         lines.extend(numbers)
         for column, known, cells in zip(columns, shared, parts + [[''] * len(numbers)] * (width - len(parts))):
-            if "'" in ''.join(cells):
-                cells = [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells]
             column += map(known.setdefault, cells, cells) if len(known) * width < _SHARED_CELLS else cells
     if not lines:
         raise HclError(f'{path}: is empty. Check the path.')
-    return [column for column in columns if any(column)], lines
+    # The garbage collector stops looking into a tuple of strings.
+    return [tuple(column) for column in columns if any(column)], lines
+
+
+def _clean(cells: Sequence[str]) -> Sequence[str]:
+    """Without stray spaces, and without the apostrophe that keeps text from being run as a formula."""
+    text = ''.join(cells)
+    if ' ' in text or not text.isprintable():
+        cells = list(map(str.strip, cells))
+    return [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells] if "'" in text else cells
 
 
 def blocks_of(rows: Iterable[Sequence[str]], lines: Sequence[int] = range(1, 1 << 62)) -> Iterator[Block]:
@@ -72,8 +82,41 @@ def sniff(text: str) -> str | None:
     return best if merit(best)[0] else None
 
 
-def text_blocks(text: str, delimiter: str | None, path: Path) -> Iterator[Block]:
-    """The rows of CSV text; without a delimiter, each line is one cell."""
+def text_columns(text: str, delimiter: str | None, path: Path) -> tuple[list[Sequence[str]], Sequence[int]]:
+    """As :func:`gather`, of CSV text; without a delimiter, each line is one cell."""
+    is_large = len(text) > _LARGE_TEXT and delimiter and delimiter.isascii() and ' "' not in text
+    columns = _by_arrow(text, delimiter or '') if is_large else None
+    return (columns, range(1, len(columns[0]) + 1)) if columns else gather(_text_blocks(text, delimiter, path), path)
+
+
+def _by_arrow(text: str, delimiter: str) -> list[Sequence[str]] | None:
+    """Three times as fast, but only for a row a line and rows of one width, as Arrow keeps no line numbers."""
+    import pyarrow
+    from pyarrow import csv as arrow
+
+    names = list(map(str, range(len(next(csv.reader(_lines(text[:65536]), delimiter=delimiter))))))
+    found: list[list[str]] = [[] for _ in names]
+    try:
+        for batch in arrow.open_csv(
+            pyarrow.py_buffer(text.encode()),
+            arrow.ReadOptions(use_threads=False, block_size=1 << 22, column_names=names),
+            arrow.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+            arrow.ConvertOptions(
+                column_types=dict.fromkeys(names, pyarrow.dictionary(pyarrow.int32(), pyarrow.string()))
+            ),
+        ):
+            for column, coded in zip(found, batch.columns):
+                column += np.array(_clean(coded.dictionary.to_pylist()), object)[coded.indices.to_numpy()].tolist()
+    except (pyarrow.ArrowException, UnicodeError):
+        return None
+    if not names or len(found[0]) != text.count('\n', 0, -1) + 1 or '```' in text:
+        return None
+    columns: list[Sequence[str]] = [tuple(found.pop(0)) for _ in names]
+    has_empty_rows = '' in columns[0][1:] and not all(map(any, zip(*columns)))
+    return None if has_empty_rows or not any(column[0] for column in columns) else list(filter(any, columns))
+
+
+def _text_blocks(text: str, delimiter: str | None, path: Path) -> Iterator[Block]:
     if delimiter is None:
         yield from blocks_of(zip(map(_unquoted, _lines(text)) if '"' in text else _lines(text)))
         return

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
-from hcl_mm.io.cells import blocks_of, gather, sheet_rows, sniff, text_blocks
+from hcl_mm.io.cells import blocks_of, gather, sheet_rows, sniff, text_columns
 from hcl_mm.io.numbers import is_ambiguous, parse_numbers
 from hcl_mm.io.parquet import PARQUET_SUFFIXES, NumberColumn, as_text, parquet_columns
 from hcl_mm.io.paths import existing_file, suffix_of
@@ -217,7 +217,7 @@ def read_table(path: str | Path, *, split: bool = True, most_lines: int | None =
         delimiter, text = declared[1], text[declared.end() - 1 :]
     elif split:
         delimiter = sniff(text)
-    return Table(path, *gather(text_blocks(text, delimiter, path), path), delimiter=delimiter)
+    return Table(path, *text_columns(text, delimiter, path), delimiter=delimiter)
 
 
 def table_of(rows: Iterable[Sequence[str]], path: Path, lines: Sequence[int] = range(1, 1 << 62)) -> Table:

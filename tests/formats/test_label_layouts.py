@@ -173,7 +173,7 @@ def test_levels_and_paths_imply_the_taxonomy(write, content):
         ('split', ['Train', 'validation', 'TEST'], ['train', 'val', 'test']),
         ('where', ['training', 'dev', 'training'], ['train', 'val', 'train']),
         ('is_valid', ['False', 'True', 'False'], ['train', 'val', 'train']),
-        ('split', ['train', 'extra', 'test'], ['train', 'test']),
+        ('split', ['train', 'extra', 'test'], ['train', '', 'test']),
         ('split', ['1', '2', '3'], None),
     ],
 )

@@ -6,10 +6,13 @@ import io
 import json
 import random
 import warnings
+from unittest import mock
 
 import numpy as np
 import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hcl_mm import HclError, HclWarning, Hierarchy
 from hcl_mm.formats.annotations.coco import read_coco
@@ -21,7 +24,7 @@ from hcl_mm.formats.features.npz import read_features
 from hcl_mm.formats.features.rows import read_rows
 from hcl_mm.formats.per_class import read_per_class
 from hcl_mm.formats.scores import read_scores
-from hcl_mm.io import limits
+from hcl_mm.io import cells, limits
 from hcl_mm.io.text import read_text
 from hcl_mm.leaderboard.spec import read_spec
 from tests.formats.test_arff import HEADER, ROWS
@@ -238,7 +241,7 @@ def test_another_code_page_is_pointed_out_and_can_be_named(write, cli):
 
 
 @pytest.mark.parametrize(
-    ('cells', 'values'),
+    ('texts', 'values'),
     [
         (['1,250', '2.5'], [1250, 2.5]),
         (['1,250', '2,5'], [1.25, 2.5]),
@@ -251,10 +254,24 @@ def test_another_code_page_is_pointed_out_and_can_be_named(write, cli):
         (['1,250', '2.5', '2,5'], None),
     ],
 )
-def test_a_comma_means_what_the_other_numbers_show(write, cells, values):
-    path = write('a.tsv', 'id\ta\n' + ''.join(f'{n}\t{cell}\n' for n, cell in enumerate(cells)))
+def test_a_comma_means_what_the_other_numbers_show(write, texts, values):
+    path = write('a.tsv', 'id\ta\n' + ''.join(f'{n}\t{cell}\n' for n, cell in enumerate(texts)))
     if values is None:
         with pytest.raises(HclError, match="line 2, column 'a': '1,250' could be 1.250 or 1250"):
             read_scores(path)
     else:
         assert read_scores(path).values[:, 0].tolist() == values
+
+
+@given(st.lists(st.lists(st.text(' a1\'=é",\n', max_size=3), min_size=2, max_size=2), min_size=1, max_size=5))
+def test_large_files_are_parsed_as_small_ones_are(rows):
+    def parsed():
+        try:
+            columns, lines = cells.text_columns(as_text(rows), ',', 'a.csv')
+        except HclError as error:
+            return str(error)
+        return columns, list(lines)
+
+    expected = parsed()
+    with mock.patch.object(cells, '_LARGE_TEXT', 0):
+        assert parsed() == expected

@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from hcl_mm.errors import HclError, quote, warn
@@ -11,7 +12,7 @@ from hcl_mm.formats.options import NONE
 _SEPARATORS = '|;,'
 _LIST = re.compile(
     r'(?:(?:np\.)?array\(|tensor\(|frozenset\(|list\()?(?:\[(.*)\]|\{(.*)\})(?:,\s*dtype=[^()]*)?\)?|'
-    r'c?\((\s*(?:[\'"].*[\'"]|np\..*|[\d\s.,]*),?\s*)\)|set\(\)|character\(0\)',
+    r'c?\((\s*(?:[\'"].*[\'"]|np\..*|[\d\s.]*,[\d\s.,]*)?,?\s*)\)|set\(\)|character\(0\)',
     re.DOTALL,
 )
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -33,7 +34,7 @@ def list_items(cell: str) -> list[str] | None:
 def propose_separator(cells: Collection[str], source: str, known: Collection[str] = (), header: str = '') -> str:
     """What parts the labels in these distinct cells: the first of ``|;,`` in use, or else perhaps spaces."""
     others = [cell for cell in cells if cell not in known]
-    plain = [cell for cell in others if not _LIST.fullmatch(cell)]
+    plain = [cell for cell in others if cell[-1:] not in ')]}' or not _LIST.fullmatch(cell)]
     text = '\n'.join(plain)
     if found := [separator for separator in _SEPARATORS if separator in text]:
         return found[0]
@@ -42,45 +43,44 @@ def propose_separator(cells: Collection[str], source: str, known: Collection[str
     several = [cell.split() for cell in plain if ' ' in cell]
     if not several:
         return NONE
-    words = {word for cell in cells for word in cell.split()}
-    if all(word in known or word.isdecimal() for own in several for word in own):
+    words = Counter(word for cell in cells for word in set(cell.split()))
+    if all(map(str.isdecimal, words)) or all(word in known for own in several for word in own):
         return 'space'
     if any(' ' in cell and cell in known for cell in cells):
         return NONE
-    # Tags recombine, and change places. The words of names such as "black bear" and "brown bear" keep theirs.
-    moves = not {own[0] for own in several}.isdisjoint(word for own in several for word in own[1:])
+    # Tags recombine, and change places. Of the words of names, many come once, and "black" keeps before "bear".
+    recombine = len(words) < len(cells) and sum(count > 1 for count in words.values()) >= 0.7 * len(words)
+    move = not {own[0] for own in several}.isdisjoint(word for own in several for word in own[1:])
     stand_alone = any(all(word in cells for word in own) for own in several)
-    are_few, example = len(words) < len(cells), quote(' '.join(several[0]))
-    if (
-        (are_few and moves and len({len(cell.split()) for cell in cells}) > 1)
-        or (are_few and stand_alone)
-        or (header.casefold() == 'tags' and (moves or stand_alone))
-    ):
+    header, example = header.casefold(), quote(' '.join(min(several)))
+    is_plural, are_joined = header.endswith('s') and not header.endswith(('class', 'species')), '_' in text
+    are_tags = recombine and is_plural and (are_joined or max(map(len, several)) > 2)
+    if (move or stand_alone) and (are_tags or header == 'tags'):
         warn(f'{source}: {example} is read as several labels. If it is one name, give --separator none.')
         return 'space'
-    if are_few or stand_alone or header.casefold().endswith('s') and (moves or any('_' in word for word in words)):
+    if recombine or stand_alone or header == 'tags' or is_plural and (move or are_joined):
         warn(f'{source}: {example} is read as one name. If it is several labels, give --separator space.')
     return NONE
 
 
 def split_cells(cells: Iterable[str], separator: str, source: str, known: Collection[str] = ()) -> dict[str, list[str]]:
     """The names in each distinct cell. A known name stays whole; another separator serves if it gives known ones."""
-    pattern = r'\s' if separator in ('space', ' ') else '$' if separator == 'list' else re.escape(separator)
+    mark = None if separator in ('space', ' ') else '\0' if separator == 'list' else separator
 
-    def split(cell: str, at: str) -> list[str]:
-        return [name for part in re.split(at, cell) if (name := part.strip())]
+    def tidy(parts: list[str]) -> list[str]:
+        return list(filter(None, map(str.strip, parts)))
 
     def names(cell: str) -> list[str]:
         if cell in known or separator == NONE:
             return [cell] if cell else []
-        if (items := list_items(cell)) is not None:
+        if cell[-1:] in ')]}' and (items := list_items(cell)) is not None:
             if '...' in items:
                 raise HclError(f'{source}: {quote(cell)} was cut short when it was printed. Save it as a list.')
             return items
-        parts = split(cell, pattern)
+        parts = tidy(cell.split(mark))
         if not known or all(part in known for part in parts):
             return parts
-        finer = split(cell, f'[{_SEPARATORS}]')
+        finer = tidy(re.split(f'[{_SEPARATORS}]', cell))
         return finer if all(part in known for part in finer) else parts
 
     parsed = {cell: names(cell) for cell in cells}
@@ -90,7 +90,7 @@ def split_cells(cells: Iterable[str], separator: str, source: str, known: Collec
             f'{source}: the labels are 0/1 rows such as {quote(max(parsed, key=len))}, where names or indices are '
             'expected. List the true classes, or give each class its own column.'
         )
-    return {cell: list(dict.fromkeys(own)) for cell, own in parsed.items()}
+    return {cell: own if len(set(own)) == len(own) else list(dict.fromkeys(own)) for cell, own in parsed.items()}
 
 
 def split_label_cells(cells: Sequence[str], source: str, known: Collection[str] = ()) -> list[list[str]]:

@@ -1,9 +1,9 @@
 """Proposing what each column of a label table is. Where two readings are plausible, both are named."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any, NoReturn
 
 from hcl_mm.errors import HclError, listing, quote, warn
@@ -16,17 +16,28 @@ from hcl_mm.formats.samples import split_named
 from hcl_mm.io.parquet import NumberColumn
 from hcl_mm.io.tables import header_key, header_words
 
-MARKS = {'': None, 'true': 1, 'false': 0, 'yes': 1, 'no': 0, '\u22121': -1} | {
-    f'{value}{end}': value for value in (1, 0, -1) for end in ('', '.0', ',0', '.00', ',00')
-}
+_WORDED_MARKS = {'true': 1, 'false': 0, 'yes': 1, 'no': 0}
+_MARK = re.compile(r'(1|0|-1)([.,]0*)?(e[-+]?0+)?')
+_FILE_WORDS = {'name', 'file', 'photo', 'picture', 'image', 'img', 'video', 'clip', 'sample', 'scan'}
 MISSING = ('', '?', 'NA', 'NaN', 'nan')  # of a feature
 SPLIT_FLAGS = {'isvalid': ('train', 'val'), 'isval': ('train', 'val'), 'istest': ('train', 'test')} | dict.fromkeys(
     ('istrain', 'istraining', 'istrainingimg', 'istrainingimage'), ('test', 'train')
 )
 TIME = re.compile(r'(time)?(start|end)(time|seconds|sec|s)?')
-_SPLIT_KEYS = ('split', 'set', 'subset', 'partition', 'phase', 'fold', 'dataset', 'usage')
+_SPLIT_KEYS = ('split', 'set', 'subset', 'partition', 'phase', 'fold', 'usage')
 _GROUP = re.compile(r'(patient|subject|participant|lesion)(id)?|groupid')
 _LOOKED_AT = 200
+
+
+def mark_of(cell: str) -> int | None:
+    """1, 0 or -1, however it is spelled; None for anything else."""
+    match = _MARK.fullmatch(cell.casefold().replace('\u2212', '-'))
+    return int(match[1]) if match else _WORDED_MARKS.get(cell.casefold())
+
+
+def are_marks(cells: Iterable[str]) -> bool:
+    """Whether each cell is a mark, or empty."""
+    return all(not cell or mark_of(cell) is not None for cell in cells)
 
 
 class Columns:
@@ -55,21 +66,10 @@ class Columns:
         free = [c for c in free if not self._is_vectors(c)]
         keyed = [c for key in id_keys for c in free if header_key(table.header[c]) == key]
         files = [c for c in free if all(map(MEDIA_FILE.fullmatch, self._some(c)))]
-        others = [
-            c for c in free if not self._is_label(c) and not is_level(table.header[c]) or table.header[c] == 'name'
-        ]
-        named = [c for c in others if is_id(table.header[c]) or header_key(table.header[c]) in ('ytid', 'fname')]
-        is_last = len(self.free) == 1 and not self.is_labelled
-        texts = (c for c in others if not is_last and not self._is_numbers(c) and len(table.distinct(c)) == len(table))
-        choices = [c for c in keyed if c in files and id_keys == FILE_KEYS] + keyed + files
-        if not choices and (self.opened.is_list or 0 in others and not self._is_numbers(0) and self._is_unique(0)):
-            choices = [0]
-        column = next(iter(choices or named), None)
-        column = next(texts, None) if column is None else column
-        if column is None:
-            return None
+        choices = [c for c in keyed if c in files and id_keys == FILE_KEYS] + keyed + files + [0] * self.opened.is_list
+        column = choices[0] if choices else self._unkeyed_samples(free)
         self.free = [c for c in self.free if c != column]
-        return table.name_of(column)
+        return None if column is None else table.name_of(column)
 
     def first(self) -> str:
         """The column for the samples' ids where none is sure to be: a saved index, or the first that is no label."""
@@ -105,6 +105,24 @@ class Columns:
             if self.free:
                 warn(f'{self.table.path}: {self._names(self.free)} are no features. Choose with --feature-columns.')
         return replace(self.given, header=self.opened.has_header, **self.found)
+
+    def _unkeyed_samples(self, free: list[int]) -> int | None:
+        """The first column, if it is text that differs; or else one whose header or cells look like ids."""
+        table = self.table
+        others = [
+            c for c in free if not self._is_label(c) and (table.header[c] == 'name' or not is_level(table.header[c]))
+        ]
+        starts_unique = 0 in others and self._is_unique(0)
+        if starts_unique and not self._is_numbers(0):
+            return 0
+        named = [c for c in others if is_id(table.header[c]) or header_key(table.header[c]) in ('ytid', 'fname')]
+        texts = [c for c in others if (len(self.free) > 1 or self.is_labelled) and not self._is_numbers(c)]
+        texts = [c for c in texts if len(table.distinct(c)) == len(table)]
+        worded = [c for c in texts if not _FILE_WORDS.isdisjoint(header_words(table.header[c]))]
+        if starts_unique and all(map(str.isdecimal, self._some(0))):
+            return 0 if 0 in named else next(iter(worded), None)
+        bare = [c for c in texts if ' ' not in ''.join(self._some(c))]
+        return next(iter(worded + named + bare), None)
 
     def _splits(self) -> None:
         for column in self.free if self.given.split_column is None else ():
@@ -173,7 +191,7 @@ class Columns:
     def _matrix(self, marks: list[int]) -> None:
         """A column that is mostly marks is a class with a slip in it, which reading names. The rest is metadata."""
         rest = [c for c in self.free if c not in marks]
-        near = [c for c in rest if 2 * sum(cell.casefold() in MARKS for cell in self._some(c)) > len(self._some(c))]
+        near = [c for c in rest if 2 * sum(are_marks([cell]) for cell in self._some(c)) > len(self._some(c))]
         columns = sorted(marks + near)
         if len(near) < len(rest):
             warn(
@@ -205,11 +223,9 @@ class Columns:
         raise HclError(f'{self.table.path}: several columns could hold the labels. Give {", or ".join(options)}.')
 
     def _are_levels(self, columns: list[int]) -> bool:
-        """Beside ``class`` or ``category``, others are levels if their headers or their cells say so."""
+        """Beside ``class`` or ``category``, others are levels only if their headers leave no doubt."""
         keys = ' '.join(header_key(self.table.header[c]) for c in columns)
-        paths = set(zip(*(self.table.columns[c] for c in columns)))
-        is_nested = len(paths) == max(len(set(self.table.columns[c])) for c in columns) < len(self.table)
-        return is_nested or re.search('sub|super|genus|family|phylum|species', keys) is not None
+        return re.search('sub|super|genus|family|phylum|species', keys) is not None
 
     def _share_names(self, columns: list[int]) -> bool:
         """Whether these hold a sample's first, second and further labels."""
@@ -228,19 +244,17 @@ class Columns:
 
     def _some(self, column: int) -> list[str]:
         """The first filled cells; for an empty column, one empty cell."""
-        cells = filter(None, self.table.columns[column])
-        return [cell for cell, _ in zip(cells, range(_LOOKED_AT))] or ['']
+        return list(islice(filter(None, self.table.columns[column]), _LOOKED_AT)) or ['']
 
     def _is_unique(self, column: int) -> bool:
         return len(self.table.distinct(column)) > 0.9 * len(self.table)
 
     def _is_label(self, column: int) -> bool:
         header = self.table.header[column]
-        return header == 'y' or not LABEL_WORDS.isdisjoint(header_words(header))
+        return (header == 'y' and 'x' not in self.table.header) or not LABEL_WORDS.isdisjoint(header_words(header))
 
     def _is_marks(self, column: int) -> bool:
-        looks_so = all(cell.casefold() in MARKS for cell, _ in zip(self.table.columns[column], range(_LOOKED_AT)))
-        return looks_so and all(cell.casefold() in MARKS for cell in self.table.distinct(column))
+        return are_marks(islice(self.table.columns[column], _LOOKED_AT)) and are_marks(self.table.distinct(column))
 
     def _is_numbers(self, column: int) -> bool:
         return all(is_number(cell) or cell in MISSING for cell in self._some(column))

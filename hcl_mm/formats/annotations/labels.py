@@ -10,7 +10,7 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotations.cells import propose_path_separator, propose_separator, split_cells
-from hcl_mm.formats.annotations.columns import MARKS
+from hcl_mm.formats.annotations.columns import are_marks, mark_of
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.shapes import Opened
 from hcl_mm.formats.classes import ClassList
@@ -77,12 +77,13 @@ class Labels:
             header = self.table.header[columns[0]]
             self._settle('separator', propose_separator(distinct.keys() - {''}, self.source, self.known, header))
         parsed = split_cells(distinct, self.layout.separator or NONE, self.source, self.known)
-        names = set(chain.from_iterable(parsed.values()))
+        names = dict.fromkeys(chain.from_iterable(parsed.values())).keys()
         dropped, unsure = self._no_labels(names), list[str]()
         minus = names & {'-1', '-1.0'}
         if minus and self.layout.minus_one is None:
             indices = all(re.fullmatch(r'\d+(\.0)?', name) for name in names - minus)
-            is_class = '-1' in self.known or indices and len(names) < 4 and not self.listed
+            is_scale = indices and len(names) < 4 or '-2' in names
+            is_class = '-1' in self.known or is_scale and not self.listed
             if self._settle('minus_one', 'true' if is_class else 'unknown') == 'unknown':
                 warn(f'{self.source}: the label -1 is read as unknown. To keep it as a class, give --minus-one true.')
         dropped |= set() if self.layout.minus_one == 'true' else minus
@@ -92,7 +93,7 @@ class Labels:
             if mark != NONE and not self.known:
                 warn(f'{self.source}: the labels are read as paths. If they are names, give --path-separator none.')
             self._settle('path_separator', mark)
-        renamed = self._paths([name for own in parsed.values() for name in own if name not in dropped])
+        renamed = self._paths([name for name in names if name not in dropped])
         for cell, own in parsed.items():
             is_unsure = self.layout.minus_one == 'unknown' and len(own) == 1 and own[0] in minus
             is_unsure |= not cell and self.layout.blank == 'unknown'
@@ -120,10 +121,7 @@ class Labels:
         if mark is None or mark == NONE:
             return dict(zip(names, names))
         self.taxonomy = taxonomy = Taxonomy(self.source)
-        return {
-            name: taxonomy.add_path([part.strip() for part in name.strip(mark).split(mark)])
-            for name in dict.fromkeys(names)
-        }
+        return {name: taxonomy.add_path([part.strip() for part in name.strip(mark).split(mark)]) for name in names}
 
     def _spilled(self, column: int) -> Sequence[str]:
         """Unquoted lists spill into the columns after the last header; they belong to the labels if those are last."""
@@ -186,10 +184,10 @@ class Labels:
     def _marks(self, column: int) -> np.ndarray:
         """1, 0 and -1, and 2 for an empty cell."""
         cells = self.table.columns[column]
-        values = {cell: MARKS.get(cell.casefold(), 3) if cell else 2 for cell in {'', *self.table.distinct(column)}}
-        for cell in [cell for cell, value in values.items() if value == 3]:
-            values[cell] = int(cell[0]) if re.fullmatch(r'[01][.,]0*([eE][-+]?0+)?', cell) else 3
-        marks = np.fromiter(map(values.__getitem__, cells), np.int8, len(cells))
+        values = {cell: 3 if (mark := mark_of(cell)) is None else mark for cell in self.table.distinct(column)} | {
+            '': 2
+        }
+        marks = np.frombuffer(bytes(map({cell: own % 256 for cell, own in values.items()}.__getitem__, cells)), np.int8)
         for row in np.flatnonzero(marks == 3)[:1].tolist():
             raise HclError(
                 f'{self.table.place(row)}, column {quote(self.table.header[column])}: is {cells[row][:40]}. Write 0 or '
@@ -202,9 +200,9 @@ class Labels:
         table, repeats = self.table, len(ids) - len(set(ids))
         column = table.column(_MARK_KEYS)
         if column is not None and self.layout.label_columns and table.header[column] not in self.layout.label_columns:
-            are_marks = all(cell.casefold() in MARKS for cell in table.distinct(column))
+            is_marked = are_marks(table.distinct(column))
             is_confidence = header_key(table.header[column]) == 'confidence'
-            if table.distinct(column) and (are_marks and is_confidence or repeats and (are_marks or is_confidence)):
+            if table.distinct(column) and is_marked + is_confidence + bool(repeats) > 1:
                 self._settle('mark_column', table.header[column])
         has_marks = self.layout.mark_column not in (None, NONE)
         if self.layout.row_per_label is None and (repeats or has_marks) and '' not in ids:
@@ -238,7 +236,7 @@ class Labels:
     def _row_marks(self) -> list[int]:
         """1 from a confidence of a half, 0 below, and -1 for unknown."""
         column = self.table.find([self.layout.mark_column or ''], '--mark-column')[0]
-        if all(cell.casefold() in MARKS for cell in self.table.distinct(column)):
+        if are_marks(self.table.distinct(column)):
             values = self._marks(column).astype(float)
             values[values == 2] = np.nan
         else:

@@ -66,13 +66,15 @@ def open_labels(path: str | Path, header: bool | None, id_keys: tuple[str, ...])
         table = table.after(comments)
     first = next((r for r, row in enumerate(table.head) if filled(row) > 1 or MEDIA_FILE.fullmatch(row[0])), 0)
     if header is None:
-        has_file = any(map(MEDIA_FILE.fullmatch, table.head[first]))
         is_keyed = table.find_row(keys, least=2) is not None and (not is_list or table.find_row(keys) == first)
+        has_file = any(map(MEDIA_FILE.fullmatch, table.head[first])) and not (
+            is_keyed and filled(table.head[first]) < 2
+        )
         header = not has_file and (is_keyed or not (is_list or _is_data(table, first)))
     if not header:
         return Opened(table.after(first).numbered(), False, is_list=is_list)
     row = table.header_row(id_keys if table.find_row(id_keys, least=2) is not None else ())
-    if any(MEDIA_FILE.fullmatch(cell) for cells in table.head[: row + 1] for cell in cells):
+    if any(MEDIA_FILE.fullmatch(cell) for cells in table.head[: row + 1] if filled(cells) > 1 for cell in cells):
         row = first  # the key is a label that reads like a header
     return Opened(table.with_header(row=row), is_list=is_list)
 
@@ -84,6 +86,9 @@ def _is_data(table: Table, row: int) -> bool:
         return False
     if any(MEDIA_FILE.fullmatch(cell) or cell[:1] == '[' for cell in cells):
         return True
+    marks = {'', '0', '1', '0.0', '1.0', '-1'}
+    if len(cells) > 2 and not marks.issuperset(cells[1:]) and all(map(marks.issuperset, below[1:])):
+        return False  # classes that are named by numbers
     if any(cell and not is_number(cell) and cell in own for cell, own in zip(cells, below)):
         return True
     if re.sub(r'\d+', '0', cells[0]) == re.sub(r'\d+', '0', below[0][0]) and not is_number(cells[0]):

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.annotations.columns import MARKS, SPLIT_FLAGS, TIME, Columns
+from hcl_mm.formats.annotations.columns import SPLIT_FLAGS, TIME, Columns, mark_of
 from hcl_mm.formats.annotations.files import FileFinder
 from hcl_mm.formats.annotations.labels import Labels
 from hcl_mm.formats.annotations.layout import Layout
@@ -25,7 +25,7 @@ _CLIP_NAMES = ('{0}_{1:06}_{2:06}', '{0}_{1:06}', '{0}_{1}_{2}', 'Y{0}_{1}_{2}',
 
 @dataclass(frozen=True)
 class LabelTable:
-    """The ``samples``, the whole ``layout`` that they were read by, and the ids ``left_out`` as unknown or unsplit."""
+    """The ``samples``, the ``layout`` that they were read by, and the ids ``left_out`` as their label is unknown."""
 
     samples: Samples
     layout: Layout
@@ -82,8 +82,6 @@ def read_labels(
     rows = labels.read(ids)
     layout = labels.layout
     splits = _splits(table, layout.split_column)
-    if splits and '' in splits:
-        rows = [row for row in rows if splits[row]]
     samples = _samples(table, ids, rows, labels, splits)
     if features:
         samples.feature_names, values = feature_matrix(table, table.find(layout.feature_columns or (), 'the features'))
@@ -176,14 +174,8 @@ def _splits(table: Table, name: str | None) -> list[str] | None:
     column = table.find([name], '--split-column')[0]
     flags = SPLIT_FLAGS.get(header_key(table.header[column]))
     named = {
-        cell: flags[MARKS.get(cell.casefold()) == 1] if flags else split_named(cell) or ''
-        for cell in set(table.columns[column])
+        cell: flags[mark_of(cell) == 1] if flags else split_named(cell) or '' for cell in set(table.columns[column])
     }
-    if others := sorted(cell for cell, split in named.items() if not split):
-        if len(others) == len(named):
-            raise HclError(f'{table.path}: {quote(name)} holds {listing(others)}. Write train, val or test there.')
-        warn(
-            f'{table.path}: the rows with {listing(others)} under {quote(name)} are in no split, and are not used. '
-            'To use all rows, give --split-column none.'
-        )
+    if not any(named.values()):
+        raise HclError(f'{table.path}: {quote(name)} holds {listing(sorted(named))}. Write train, val or test there.')
     return list(map(named.__getitem__, table.columns[column]))

@@ -112,7 +112,8 @@ def _name_of(record: dict[str, Any]) -> str | None:
 def _children_of(record: dict[str, Any]) -> Any:
     named = (own for key, own in record.items() if header_key(key) in _CHILDREN_KEYS and isinstance(own, list | dict))
     nested = (own for own in record.values() if isinstance(own, list) and own and isinstance(own[0], dict))
-    return record['children'] if 'children' in record else next(named, None) or next(nested, None)
+    alike = (own for own in nested if all(key in own[0] for key in _NAME_KEYS if key in record))
+    return record['children'] if 'children' in record else next(named, None) or next(alike, None)
 
 
 def _is_category(record: Any) -> bool:

@@ -23,8 +23,10 @@ def level_columns(table: Table, place: str) -> list[int]:
     others = [c for c in columns if c not in levels and table.distinct(c) and not _is_metadata(table, c)]
     for column in [c for c in levels if header_key(table.header[c]) in ('name', 'label')]:
         rest = [table.columns[c] for c in levels if c != column]
-        if len(rest) > 1 and all(
-            own == next(filter(None, row[::-1]), '') for own, *row in zip(table.columns[column], *rest)
+        if (
+            len(rest) > 1
+            and not all(map(all, rest))
+            and all(own == next(filter(None, row[::-1]), '') for own, *row in zip(table.columns[column], *rest))
         ):
             levels.remove(column)  # it repeats each row's last level
     if len(levels) > len(others) and table.column(['taxonid', 'taxonrank', 'scientificname']) is None:

@@ -136,7 +136,7 @@ def _is_forest(parents: dict[str, str]) -> bool:
 
 def _key(table: Table, link: int) -> int | None:
     """The column that most of the links are found in; a saved index only if no other has any."""
-    referred = set(chain.from_iterable(_items(cell, ()) + [cell] for cell in table.distinct(link)))
+    referred = set(chain.from_iterable(_items(cell, (), True) + [cell] for cell in table.distinct(link)))
     index, keys = table.saved_index(), [header_key(name) for name in table.header]
     others = [c for c in range(len(keys)) if c != link and table.distinct(c) and not keys[c].startswith('parent')]
     named = [c for key in _CHILD_KEYS for c in others if keys[c] == key]
@@ -170,11 +170,14 @@ def _name(table: Table, key: int, link: int) -> int | None:
     return None if name in (key, link) else name
 
 
-def _items(cell: str, ids: Collection[str]) -> list[str]:
-    """The ids in a cell, which may list several."""
+def _items(cell: str, ids: Collection[str], has_lists: bool) -> list[str]:
+    """The ids in a cell, which may list several. Under a header such as ``parent``, only plain lists count."""
     if cell in ids or not cell:
         return [cell] if cell else []
     items = list_items(cell)
+    if not has_lists:
+        items = cell.split('|') if items is None else items
+        return items if all(item in ids for item in items) else [cell]
     for pattern in (r'\s*[|;,]\s*', r'\s+') if items is None else ():
         parts = re.split(pattern, cell)
         if len(parts) > 1 and (not ids or all(part in ids for part in parts)):
@@ -189,7 +192,8 @@ def _build(table: Table, key: int, link: int, is_down: bool, name: int | None) -
         raise HclError(
             f'{table.place(ids.index(""))}: the child is missing. For a top-level class, leave out the parent.'
         )
-    linked = {cell: _items(cell, known) for cell in set(table.columns[link])}
+    has_lists = is_down or table.header[link].casefold().endswith('s') or header_key(table.header[link]) == 'broader'
+    linked = {cell: _items(cell, known, has_lists) for cell in set(table.columns[link])}
     referred = set(chain.from_iterable(linked.values()))
     if is_down:
         pairs = [(own, child) for own, cell in zip(ids, table.columns[link]) for child in linked[cell]]

@@ -127,7 +127,9 @@ def _paths(table: Table, column: int) -> Taxonomy:
         found = [[part for part in match.groups() if part] for match in map(_ID_IN_FRONT.fullmatch, cells) if match]
         keys, rest = zip(*found) if found else ((), ())
         # Numbers that are part of the top names, as in "1 Animals > Dogs", repeat.
-        if len(set(keys)) == len(keys) > 1 and any(re.search('[>/]', cell) for cell in rest):
+        are_apart = all(re.match(r'\S+(\s+[-:\u2013]\s|[:\t])', cell) for cell in cells[:200])
+        are_nested = any(' > ' in cell for cell in rest) or not {*rest}.isdisjoint(c.rpartition('/')[0] for c in rest)
+        if len(set(keys)) == len(keys) > 1 and (are_nested or are_apart and any('/' in cell for cell in rest)):
             cells, ids = rest, [keys]
     text = '\n'.join(cells)
     separator = next((mark for mark in (' > ', '/', '\\', '>') if mark in text), '/').strip()
@@ -173,7 +175,14 @@ def _unnamed(table: Table) -> Taxonomy:
                 return linked
     is_counted = list(body.columns[0]) == list(map(str, range(len(body))))
     is_indexed = has_header and table.below(0).saved_index()
-    if is_indexed or (is_counted and not is_adjacency or is_counted and len(rest) == 2 and all(map(all, body.columns))):
+    if is_indexed or (
+        is_counted
+        and not is_adjacency
+        or is_counted
+        and len(rest) == 2
+        and rest[0] & rest[1]
+        and all(map(all, body.columns))
+    ):
         rows = body.only(range(1, len(table.columns)))  # an index that pandas saved
         if len(rows.columns) == 2:
             return _edges(rows, False)
