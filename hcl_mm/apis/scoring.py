@@ -14,6 +14,7 @@ from hcl_mm.formats.samples import Samples
 from hcl_mm.formats.scores import Scores, read_scores, read_truth
 from hcl_mm.functional import descendant_max, node_logits, node_scores, ranking_metrics
 from hcl_mm.functional.metrics import MetricOptions, MetricSums
+from hcl_mm.functional.operating import Climbs, operating_metrics
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace, as_hierarchy
 from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.io.text import text_encoding
@@ -93,19 +94,22 @@ def score(
         values = _probabilities(values if activation == 'sigmoid' else _softmax_odds(values))
     elif hierarchy is not None and (values.min() < 0 or values.max() > 1 + 1e-4):
         raise HclError(f'{scores}: has scores outside 0 to 1. Give probabilities, or add --logits.')
-    if labels.unknown:
-        raise HclError(f'{truth}: has marks that are unknown. Say what they count as with --minus-one false or true.')
     labels.taxonomy = None
-    closed = Labelled.from_samples(labels, tree, space.hierarchy.names).labels
-    true, metrics = torch.from_numpy(closed.toarray()), {}
+    data = Labelled.from_samples(labels, tree, space.hierarchy.names)
+    true, metrics = torch.from_numpy(data.labels.toarray()), {}
+    unknown = None if data.unknown is None else torch.from_numpy(data.unknown.toarray())
     if hierarchy is not None:
         sums = MetricSums(space.hierarchy, MetricOptions(ignore=ignore, **options))
-        sums.add_outputs(values, true, space)
+        sums.add_outputs(values, true, space, unknown=unknown)
         metrics = {f'hier/{name}': value for name, value in sums.result().items()}
+        curve = operating_metrics(Climbs.of(values, true, space))
+        metrics |= {f'operating/{name}': value for name, value in curve.items()}
     ranked = descendant_max(odds if logits else node_scores(values, space), space.hierarchy) if coherent else values
     ignored = set(space.nodes_of(ignore, 'ignore'))
     columns = [column for column in range(ranked.shape[1]) if column not in ignored]
-    ranking = ranking_metrics(ranked[:, columns], true[:, columns])
+    ranking = ranking_metrics(
+        ranked[:, columns], true[:, columns], unknown=None if unknown is None else unknown[:, columns]
+    )
     names = space.node_names
     metrics |= {f'ranking/{name}': value for name, value in ranking.summary().items()}
     return Scored(metrics, ranking.records([names[column] for column in columns]))

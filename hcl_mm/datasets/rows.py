@@ -114,9 +114,11 @@ def _joined(parts: list[Samples], hierarchy: HierarchyLike | None, classes: Sequ
         tables.append(table)
     is_sparse = any(sparse.issparse(table.features) for table in tables)
     features = [table.features for table in tables]
+    unknown = [sparse.csr_array(t.labels.shape, dtype=bool) if t.unknown is None else t.unknown for t in tables]
     return replace(
         first,
         ids=[f'{number}:{name}' for number, table in enumerate(tables) for name in table.ids],
         labels=sparse.csr_array(sparse.vstack([table.labels for table in tables])),
+        unknown=sparse.csr_array(sparse.vstack(unknown)) if any(own.nnz for own in unknown) else None,
         features=sparse.vstack(list(map(sparse.csr_array, features)), 'csr') if is_sparse else np.concatenate(features),
     )

@@ -4,7 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
@@ -20,6 +23,14 @@ def split_named(name: str) -> str | None:
     """The split that a folder or a cell names, as ``Training``, ``valid`` and ``test_set`` do."""
     match = _SPLIT_NAME.fullmatch(name.casefold())
     return SPLITS[(match.lastindex or 1) - 1] if match else None
+
+
+def marked_names(marks: np.ndarray, names: Sequence[str]) -> list[list[str]]:
+    """The names that each row of booleans marks. Equal rows share one list."""
+    packed = np.ascontiguousarray(np.packbits(marks, axis=1))
+    _, first, position = np.unique(packed.view(f'V{packed.shape[1]}').ravel(), return_index=True, return_inverse=True)
+    lists = [list(compress(names, marks[row].tolist())) for row in first]
+    return list(map(lists.__getitem__, position.tolist()))
 
 
 @dataclass

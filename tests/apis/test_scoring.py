@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score
 
 from hcl_mm import HclWarning, Hierarchy
 from hcl_mm.apis import score
@@ -28,6 +29,7 @@ def test_the_worked_values_with_rows_and_columns_in_another_order(files, cli, tm
         [100 / 3, 500 / 9, 5 / 3, 7 / 9]
     )
     assert result['ranking/micro_ap'] == pytest.approx(63.6988, abs=1e-4)
+    assert 'operating/specificity@95' in result
     np.savez(tmp_path / 'logits.npz', ids=list('abc'), classes=TREE.names, scores=SCORES.logit())
     assert cli(*command(files, scores=tmp_path / 'logits.npz'), '--logits', '--json') == pytest.approx(result)
     assert '--logits' in cli(*command(files, scores=tmp_path / 'logits.npz'), status=2)
@@ -96,3 +98,13 @@ def test_what_pandas_saves_scores_as_the_plain_files_do(files, cli, write):
         truth=indexed('t.csv', 'photo,label\na,3.0\nb,5.0\nc,7.0', ''),
     )
     assert cli(*command(files, **saved), '--json') == pytest.approx(cli(*command(files), '--json'))
+
+
+def test_unknown_marks_are_left_out(write, tmp_path):
+    marks, values = np.array([[1, 0], [np.nan, 1], [0, 1], [1, np.nan], [0, 0]]), np.random.RandomState(0).rand(5, 2)
+    np.savez(tmp_path / 'a.npz', labels=marks, scores=values, classes=['x', 'y'])
+    rows = ''.join(f'{n},{x},{y}\n'.replace('nan', '-1') for n, (x, y) in enumerate(marks))
+    known = ~np.isnan(marks)
+    for truth in (tmp_path / 'a.npz', write('t.csv', 'id,x,y\n' + rows)):
+        metrics = score(truth, tmp_path / 'a.npz').metrics
+        assert metrics['ranking/micro_ap'] == pytest.approx(100 * average_precision_score(marks[known], values[known]))

@@ -16,6 +16,7 @@ from hcl_mm.formats.annotations.shapes import Opened
 from hcl_mm.formats.classes import ClassList
 from hcl_mm.formats.levels import are_ranks, filled_levels
 from hcl_mm.formats.options import NONE, flag
+from hcl_mm.formats.samples import marked_names
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.tables import header_key
 
@@ -177,9 +178,9 @@ class Labels:
             )
         self._settle('path_separator', NONE)
         self.classes = tuple(map(self._paths(names).__getitem__, names))
-        self.true = _marked((marks == 1) | minus & (self.layout.minus_one == 'true'), self.classes)
+        self.true = marked_names((marks == 1) | minus & (self.layout.minus_one == 'true'), self.classes)
         unknown = minus & (self.layout.minus_one == 'unknown') | blank & (self.layout.blank == 'unknown')
-        self.unknown = _marked(unknown, self.classes) if unknown.any() else None
+        self.unknown = marked_names(unknown, self.classes) if unknown.any() else None
 
     def _marks(self, column: int) -> np.ndarray:
         """1, 0 and -1, and 2 for an empty cell."""
@@ -248,11 +249,3 @@ class Labels:
             if cells.any():
                 marks[cells] = meaning[self._settle(name, usual)]
         return marks.tolist()
-
-
-def _marked(marks: np.ndarray, names: Sequence[str]) -> list[list[str]]:
-    """The names that each row marks."""
-    packed = np.ascontiguousarray(np.packbits(marks, axis=1))
-    _, first, position = np.unique(packed.view(f'V{packed.shape[1]}').ravel(), return_index=True, return_inverse=True)
-    lists = [list(compress(names, marks[row].tolist())) for row in first]
-    return list(map(lists.__getitem__, position.tolist()))

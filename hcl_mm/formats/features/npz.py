@@ -12,7 +12,7 @@ from scipy import sparse
 from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.annotations.cells import split_label_cells
 from hcl_mm.formats.classes import check_unique
-from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.samples import Samples, marked_names
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io import limits
 from hcl_mm.io.atomic import atomic_path
@@ -95,11 +95,11 @@ def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled:
     if len(ids) != count or (given is not None and len(given) != count):
         raise HclError(f'{source}: "ids" and "labels" must each have {count} rows, one a sample.')
     labels: list[list[str]] = [[] for _ in ids]
+    unknown: list[list[str]] | None = None
     if given is not None and given.ndim == 2:
         classes = classes or tuple(map(str, range(given.shape[1])))
         _check_matrix(given, len(classes), source)
-        for row, column in np.argwhere(given).tolist():
-            labels[row].append(classes[column])
+        labels, unknown = marked_names(given == 1, classes), marked_names(given != given, classes)
     elif given is not None and given.dtype.kind in 'US':
         labels = split_label_cells(texts(given), source, classes or ())
     elif given is not None:
@@ -107,16 +107,18 @@ def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled:
         if not is_index or (classes and given.max(initial=0) >= len(classes)):
             raise HclError(f'{source}: "labels" must be whole numbers from 0 that index "classes". Or give the names.')
         labels = [[classes[index] if classes else str(index)] for index in given.tolist()]
-    return Samples(source, ids, labels, classes, _taxonomy(arrays, source))
+    return Samples(
+        source, ids, labels, classes, _taxonomy(arrays, source), unknown=unknown if any(unknown or ()) else None
+    )
 
 
 def _check_matrix(labels: np.ndarray, classes: int, source: str) -> None:
-    if labels.shape[1] != classes:
+    if labels.shape[1] != classes or not classes:
         raise HclError(f'{source}: "labels" has {labels.shape[1]} columns for {classes} classes. Give each a column.')
-    for row, column in np.argwhere((labels != 0) & (labels != 1))[:1]:
+    for row, column in np.argwhere((labels != 0) & (labels != 1) & (labels == labels))[:1]:
         raise HclError(
-            f'{source}: labels[{row}, {column}] is {labels[row, column]}. A label matrix holds 0 or 1; for one index a '
-            'sample, make it one-dimensional.'
+            f'{source}: labels[{row}, {column}] is {labels[row, column]}. A label matrix holds 0, 1, or NaN for '
+            'unknown; for one index a sample, make it one-dimensional.'
         )
 
 
