@@ -1,8 +1,8 @@
-"""The same as ``hcl-mm train``, with MMPretrain's flags."""
+"""The same as ``hcl-mm train --verbose``, with MMPretrain's flags."""
 
 import sys
 
 from hcl_mm.cli import main
 
 if __name__ == '__main__':
-    sys.exit(main(['train', *sys.argv[1:]]))
+    sys.exit(main(['train', '--verbose', *sys.argv[1:]]))

@@ -9,6 +9,7 @@ _MODULES = {
     'calibrate': 'calibrating',
     'export': 'exporting',
     'report': 'reporting',
+    'inspect': 'inspecting',
     'init_config': 'initializing',
     'score': 'scoring',
     'test': 'running',

@@ -42,7 +42,7 @@ def _render(value: Any) -> str:
     if isinstance(value, Mapping):
         if all(isinstance(key, str) and key.isidentifier() and not keyword.iskeyword(key) for key in value):
             return f'dict({", ".join(f"{key}={_render(item)}" for key, item in value.items())})'
-        return f'dict({_render(list(value.items()))})'
+        return '{' + ', '.join(f'{_render(key)}: {_render(item)}' for key, item in value.items()) + '}'
     if isinstance(value, list | tuple):
         return ('[{}]' if isinstance(value, list) else '({})').format(''.join(f'{_render(item)},' for item in value))
     return f"float('{value}')" if isinstance(value, float) and value - value != 0 else repr(value)

@@ -1,20 +1,64 @@
 """The training recipes that ``hcl-mm init`` writes, as config variables."""
 
+import math
+from dataclasses import dataclass
 from typing import Any
 
 from scipy import sparse
 
 from hcl_mm.apis.config_text import Name
+from hcl_mm.embedding.backbones import Backbone
+from hcl_mm.engine.sizing import feature_width
 from hcl_mm.hierarchy.labelled import Labelled
 
 Variables = dict[str, Any]
-HCL = dict(type='hcl_mm.HierarchicalCurriculumLoss')
-BCE = dict(type='hcl_mm.BCELoss')
+_FROZEN_STEPS = 200
+_ROWS = dict(num_workers=0, collate_fn=dict(type='hcl_mm.tensor_batch'))
 
 
-def feature_recipe(
-    datasets: dict[str, dict], data: Labelled, outputs: int, loss: dict, epochs: int | None
-) -> Variables:
+@dataclass(frozen=True)
+class Method:
+    """The head and the loss. ``shared_nodes`` is set for a head that shares along the tree."""
+
+    outputs: int
+    multi_label: bool
+    has_tree: bool = False
+    unknown: bool = False
+    hcl: bool = False
+    adjust: bool = False
+    shared_nodes: int | None = None
+
+    def head(self, width: int) -> Variables:
+        """Its config, on features of this width."""
+        plain = 'hcl_mm.BCELoss' if self.multi_label else 'hcl_mm.SoftmaxLoss' if self.unknown else 'CrossEntropyLoss'
+        loss: Variables = dict(type='hcl_mm.HierarchicalCurriculumLoss' if self.hcl else plain)
+        head: Variables = dict(type='LinearClsHead', in_channels=width, num_classes=self.outputs)
+        head |= dict(type='hcl_mm.HierarchicalClsHead', prior_bias=True) if self.multi_label else {}
+        head |= dict(type='hcl_mm.SharingClsHead', num_nodes=self.shared_nodes) if self.shared_nodes else {}
+        return head | {'loss': dict(type='hcl_mm.LogitAdjustedLoss', base_loss=loss) if self.adjust else loss}
+
+
+@dataclass(frozen=True)
+class Network:
+    """A backbone for images or clips. The default one to fine-tune is MMPretrain's own ``ResNet``."""
+
+    name: str
+    about: Backbone
+    size: int
+    weights: str | None
+    is_default: bool
+    is_video: bool
+
+    def config(self) -> Variables:
+        """Of the backbone, and of its neck if it needs one."""
+        if not self.is_default:
+            start = self.weights == self.about.weights or self.weights or False
+            return dict(backbone=dict(type='hcl_mm.NamedBackbone', name=self.name, size=self.size, pretrained=start))
+        start_cfg = dict(init_cfg=dict(type='Pretrained', checkpoint=self.weights)) if self.weights else {}
+        return dict(backbone=dict(type='ResNet', depth=18) | start_cfg, neck=dict(type='GlobalAveragePooling'))
+
+
+def feature_recipe(datasets: dict[str, dict], data: Labelled, method: Method, epochs: int | None) -> Variables:
     """An MLP under AdamW and one cycle, as in ``configs/recipes``.
 
     Few samples with several paths each did best there with heavy dropout and no norm, and the rest with batch norm.
@@ -27,35 +71,62 @@ def feature_recipe(
         backbone |= dict(norm='batch', activation='gelu', dropout=0.3, input_dropout=0.3)
     else:
         backbone |= dict(norm='batch', activation='gelu', dropout=0.1, input_dropout=0.1, input_noise=0.4)
-    head = dict(type='hcl_mm.HierarchicalClsHead', in_channels=512, num_classes=outputs, prior_bias=True, loss=loss)
-    collate = dict(num_workers=0, collate_fn=dict(type='hcl_mm.tensor_batch'))
     epochs = epochs or (20 if sparse.issparse(data.features) else 100 if samples < 5000 else 60)
     return {
-        'model': dict(type='hcl_mm.FeatureClassifier', backbone=backbone, head=head),
-        **_loaders(datasets, _batch_size(samples, 128), 1024, collate),
+        'model': dict(type='hcl_mm.FeatureClassifier', backbone=backbone, head=method.head(512)),
+        **_loaders(datasets, _batch_size(samples, 128), 1024, _ROWS),
         **_schedule(3e-3, 0.1, epochs, max(1, epochs // 6)),
     }
 
 
-def image_recipe(
-    datasets: dict[str, dict],
-    outputs: int,
-    samples: int,
-    multi_label: bool,
-    loss: dict | None,
-    size: int,
-    weights: str | None,
-    is_video: bool,
-    epochs: int | None,
+def frozen_recipe(
+    datasets: dict[str, dict], samples: int, method: Method, network: Network, epochs: int | None
 ) -> Variables:
-    """Fine-tuning a ResNet-18, under AdamW and one cycle. Clips train on a random frame and are scored on ten."""
-    backbone: Variables = dict(type='ResNet', depth=18)
-    backbone |= dict(init_cfg=dict(type='Pretrained', checkpoint=weights)) if weights else {}
-    head: Variables = dict(type='LinearClsHead', in_channels=512, num_classes=outputs)
-    if multi_label:
-        head |= dict(type='hcl_mm.HierarchicalClsHead', prior_bias=True)
-    head['loss'] = loss or (BCE if multi_label else dict(type='CrossEntropyLoss'))
-    model = dict(type='ImageClassifier', backbone=backbone, neck=dict(type='GlobalAveragePooling'), head=head)
+    """A linear head on cached features. Its decay is Adam's own, an L2 penalty, which is what makes sharing pay."""
+    extractor: Variables = dict(model=network.name, size=network.size) | (dict(frames=10) if network.is_video else {})
+    extractor |= {} if network.weights == network.about.weights else dict(weights=network.weights)
+    single = {} if method.multi_label else dict(multi_label=False)
+    cached = {
+        split: dict(type='hcl_mm.CachedFeatureDataset', extractor=Name('extractor'), **single, dataset=dataset)
+        for split, dataset in datasets.items()
+    }
+    width = feature_width(dict(backbone=dict(type='hcl_mm.NamedBackbone', name=network.name, size=network.size)))
+    backbone = dict(type='hcl_mm.MLP', in_channels=width, hidden_channels=[])
+    return {
+        'extractor': extractor,
+        'model': dict(type='hcl_mm.FeatureClassifier', backbone=backbone, head=method.head(width)),
+        **linear_training(cached, samples, method.multi_label, epochs),
+    }
+
+
+def linear_training(datasets: dict[str, dict], samples: int, multi_label: bool, epochs: int | None) -> Variables:
+    """The loaders and the schedule of a linear head on feature rows."""
+    batch = min(256, samples)
+    epochs = epochs or max(5, math.ceil(_FROZEN_STEPS / (samples // batch)))
+    optimizer: Variables = dict(optimizer=dict(type='Adam', lr=0.01, weight_decay=0.01, fused=True))
+    if multi_label:  # the bias holds each class's frequency
+        optimizer |= dict(paramwise_cfg=dict(bias_decay_mult=0.0))
+    return (
+        _loaders(datasets, batch, 1024, _ROWS)
+        | _schedule(0.01, 0, epochs, math.ceil(epochs / 4))
+        | {
+            'optim_wrapper': optimizer,
+            'param_scheduler': [dict(type='CosineAnnealingLR', by_epoch=False)],
+        }
+    )
+
+
+def image_recipe(
+    datasets: dict[str, dict], samples: int, method: Method, network: Network, epochs: int | None
+) -> Variables:
+    """Fine-tuning, under AdamW and one cycle. Clips train on a random frame and are scored on ten."""
+    parts, size, multi_label, is_video = network.config(), network.size, method.multi_label, network.is_video
+    model = dict(type='ImageClassifier', **parts, head=method.head(512 if network.is_default else feature_width(parts)))
+    mean, std = ([round(255 * value, 3) for value in own] for own in (network.about.mean, network.about.std))
+    schedule = _schedule(1e-3, 0.05, epochs or 10, 1)
+    if network.about.is_sized and network.weights:  # a pretrained transformer forgets at the head's rate
+        schedule['optim_wrapper']['paramwise_cfg'] = dict(custom_keys=dict(backbone=dict(lr_mult=0.02)))
+        schedule['param_scheduler'] = [dict(type='CosineAnnealingLR', by_epoch=False)]
     # A crop that is too small would lose some of a sample's several labels.
     crop = dict(type='RandomResizedCrop', scale=size, crop_ratio_range=(0.7 if multi_label else 0.5, 1.0))
     resize, pack = dict(type='Resize', scale=(size, size)), dict(type='PackInputs')
@@ -72,22 +143,23 @@ def image_recipe(
     collate = dict(num_workers=2, collate_fn=dict(type='default_collate'))
     return {
         'model': model,
-        'data_preprocessor': dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], to_rgb=True),
+        'data_preprocessor': dict(mean=mean, std=std, to_rgb=True),
         'train_pipeline': [first, crop, dict(type='RandomFlip', prob=0.5), pack],
         'test_pipeline': [*last, pack],
         **_loaders(piped, _batch_size(samples, 32), 4 if is_video else 32, collate),
-        **_schedule(1e-3, 0.05, epochs or 10, 1),
+        **schedule,
     }
 
 
-def runtime(has_hierarchy: bool, multi_label: bool, validates: int) -> Variables:
-    """The metrics, the hooks and the seed."""
-    metrics = [dict(type='hcl_mm.RankingMetric' if multi_label else 'Accuracy')]
-    metrics += [dict(type='hcl_mm.HierarchicalMetric')] if has_hierarchy else []
+def runtime(method: Method, is_plain: bool, validates: int) -> Variables:
+    """The metrics, the hooks and the seed. MMPretrain's ``Accuracy`` needs ``is_plain`` data: images, all known."""
+    names = ['Accuracy' if is_plain and not method.multi_label else 'hcl_mm.RankingMetric']
+    names += ['hcl_mm.HierarchicalMetric'] * method.has_tree + ['hcl_mm.ClassAverageMetric']
+    metrics = [dict(type=name) for name in names + ['hcl_mm.OperatingMetric'] * (not method.multi_label)]
     return {
         'val_evaluator': metrics,
         'test_evaluator': Name('val_evaluator'),
-        'custom_hooks': [dict(type='hcl_mm.CurriculumHook' if has_hierarchy else 'hcl_mm.BindingHook')],
+        'custom_hooks': [dict(type='hcl_mm.CurriculumHook' if method.hcl else 'hcl_mm.BindingHook')],
         'default_hooks': dict(
             logger=dict(type='LoggerHook', interval=50),
             checkpoint=dict(type='CheckpointHook', interval=validates, max_keep_ckpts=2),

@@ -1,7 +1,6 @@
 """Training and testing."""
 
 import itertools
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,8 +8,6 @@ from typing import Any
 
 from hcl_mm import compat
 from hcl_mm.errors import HclError
-from hcl_mm.formats.per_class import write_per_class
-from hcl_mm.io.atomic import write_json
 
 compat.require_stack()
 
@@ -18,7 +15,9 @@ from mmengine.config import Config  # noqa: E402
 from mmengine.hooks import Hook  # noqa: E402
 
 from hcl_mm.engine.config import LOADERS, as_list, is_type, load_config, project_of  # noqa: E402
-from hcl_mm.engine.runner import SafeRunner, latest_checkpoint  # noqa: E402
+from hcl_mm.engine.progress import ProgressHook  # noqa: E402
+from hcl_mm.engine.run_folder import flat_metrics, latest_checkpoint, write_results  # noqa: E402
+from hcl_mm.engine.runner import SafeRunner  # noqa: E402
 
 _RUNS = itertools.count()
 
@@ -39,7 +38,7 @@ def train(config: str | Path | Config, options: Mapping[str, Any] | None = None)
 def test(
     config: str | Path | Config, checkpoint: str | Path, options: Mapping[str, Any] | None = None
 ) -> dict[str, float]:
-    """Score a checkpoint on the test data, and leave ``metrics.json`` in the work folder. Arguments as for train."""
+    """Score a checkpoint on the test data, and leave ``test_metrics.json`` in the work folder; as for train."""
     cfg = load_config(config, {**(options or {}), 'load_from': str(checkpoint), 'resume': False})
     return run_test(build_runner(cfg, 'test_dataloader'))
 
@@ -79,17 +78,19 @@ def run_training(runner: SafeRunner) -> dict[str, float]:
     """Train a built runner, and write its results."""
     last = _LastValidation()
     runner.register_hook(last)
+    if runner.cfg.get('progress') and runner.rank == 0:
+        runner.register_hook(ProgressHook())
     with our_errors():
         runner.train()
         if last.metrics is None and runner.val_loop is not None:  # resumed after the last epoch, or never due
             runner.val_loop.run()
-    return _write_results(runner, last.metrics or {}, runner.val_loop)
+    return _write_results(runner, last.metrics or {}, 'val')
 
 
 def run_test(runner: SafeRunner, trained: bool = False) -> dict[str, float]:
     """Test a built runner, and write its results. One that has just ``trained`` keeps its weights and their EMA."""
     with our_errors():
-        return _write_results(runner, runner.test_loop.run() if trained else runner.test(), runner.test_loop)
+        return _write_results(runner, runner.test_loop.run() if trained else runner.test(), 'test')
 
 
 @contextmanager
@@ -117,15 +118,9 @@ class _LastValidation(Hook):
         self.metrics = metrics
 
 
-def _write_results(runner: SafeRunner, metrics: Mapping[str, Any], loop: Any) -> dict[str, float]:
-    flat: dict[str, float] = {}
-    for name, value in metrics.items():
-        value = value.tolist() if hasattr(value, 'tolist') else value
-        items = {f'{name}/{i}': item for i, item in enumerate(value)} if isinstance(value, list) else {name: value}
-        flat |= {key: item for key, item in items.items() if isinstance(item, int | float) and math.isfinite(item)}
+def _write_results(runner: SafeRunner, metrics: Mapping[str, Any], split: str) -> dict[str, float]:
+    flat, loop = flat_metrics(metrics), getattr(runner, f'{split}_loop')
     if runner.rank == 0:
-        write_json(Path(runner.work_dir) / 'metrics.json', flat)
-        ranked = [m for m in getattr(loop and loop.evaluator, 'metrics', []) if getattr(m, 'per_class', None)]
-        if ranked:
-            write_per_class(Path(runner.work_dir) / 'per_class.csv', ranked[0].per_class)
+        tables = (getattr(metric, 'per_class', None) for metric in getattr(loop and loop.evaluator, 'metrics', []))
+        write_results(Path(runner.work_dir), split, flat, next(filter(None, tables), None))
     return flat

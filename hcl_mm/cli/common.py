@@ -8,7 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from hcl_mm import compat
-from hcl_mm.errors import HclError
+from hcl_mm.errors import HclError, warn
 
 
 def add_command(commands: Any, name: str, run: Callable[[argparse.Namespace], Any], reports: bool = True) -> Any:
@@ -80,6 +80,12 @@ def print_metrics(metrics: Mapping[str, Any], as_json: bool) -> None:
         print_json(metrics)
     elif metrics:
         print_table(['metric', 'value'], metrics.items())
+
+
+def needs(args: argparse.Namespace, flag: str, is_there: Any, what: str) -> None:
+    """Say that a flag changes nothing, if it was given without what it needs."""
+    if getattr(args, flag) not in (None, False) and not is_there:
+        warn(f'--{flag.replace("_", "-")} changes nothing without {what}.')
 
 
 def positive(text: str) -> int:

@@ -1,4 +1,4 @@
-"""``leaderboard``."""
+"""``compare`` and ``leaderboard``."""
 
 import argparse
 import sys
@@ -6,16 +6,55 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm import compat
-from hcl_mm.cli.common import add_command, logs_aside, positive, print_json, print_table
+from hcl_mm.cli.common import add_command, add_config, logs_aside, positive, print_json, print_table, read_config
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``leaderboard``."""
+    """Add ``compare`` and ``leaderboard``."""
+    parser = add_command(commands, 'compare', compare)
+    add_config(parser)
+    parser.add_argument('--work-dir', help='for the runs and the winner; work_dirs/CONFIG-compare by default')
+    parser.add_argument('--metric', metavar='KEY', help='class/top1, class/accuracy or ranking/map by default')
+    parser.add_argument('--seeds', type=positive, default=5, help='runs of each method on the test data')
+    parser.add_argument('--jobs', type=positive, help='runs at once; one a GPU or core by default')
+
     parser = add_command(commands, 'leaderboard', leaderboard)
     parser.add_argument('spec', help='a YAML file of data sets, methods and seeds')
     parser.add_argument('--work-dir', help='for the runs and the report; work_dirs/SPEC by default')
     parser.add_argument('--jobs', type=positive, help='runs at once; one a GPU or core by default')
     parser.add_argument('--model-index', metavar='FILE', help='fill the metafile.yml beside the spec, and list it here')
+
+
+def compare(args: argparse.Namespace) -> None:
+    """Say whether the hierarchy, adjustment or class weights help on your data, and keep the winner."""
+    with logs_aside():
+        cfg = read_config(args)
+        from hcl_mm.leaderboard.compare import compare
+
+        folder = args.work_dir or Path('work_dirs') / f'{Path(cfg.filename).stem}-compare'
+        found = compare(cfg, folder, args.metric, args.seeds, args.jobs)
+    print_json(vars(found)) if args.json else print_comparison(found)
+
+
+def print_comparison(found: Any) -> None:
+    """Print what ``compare`` found, with the verdict last."""
+    rows = [
+        [
+            name,
+            own['setting'],
+            f'{own["value"]:.2f}',
+            f'{found.test[name][found.metric]:.2f}' if name in found.test else '',
+        ]
+        for name, own in found.validation.items()
+    ]
+    print_table(['method', 'best setting', 'validation', 'test'], rows, found.metric)
+    print(f'The winner on the validation data is {found.winner}: {found.config}, {found.checkpoint}')
+    print(f'All metrics: {found.report}')
+    low, high = found.interval
+    print(
+        f'{found.best_method} against flat: {found.gain:+.2f} {found.metric} (95% interval {low:+.2f} to {high:+.2f}, '
+        f'over {found.seeds} seeds and {found.samples} test samples). Verdict: {found.verdict}.'
+    )
 
 
 def leaderboard(args: argparse.Namespace) -> int:

@@ -2,9 +2,10 @@
 
 import argparse
 import os
+from pathlib import Path
 from typing import Any
 
-from hcl_mm.cli.common import add_command, add_config, logs_aside, print_metrics, read_config
+from hcl_mm.cli.common import add_command, add_config, logs_aside, needs, positive, print_metrics, read_config
 from hcl_mm.errors import HclError
 
 
@@ -23,18 +24,19 @@ def add_commands(commands: Any) -> None:
     training.add_argument(
         '--resume', nargs='?', const='auto', metavar='CHECKPOINT', help='go on from this or the latest'
     )
+    training.add_argument('--verbose', action='store_true', help='print the whole log, in place of a progress bar')
     training.add_argument('--no-validate', action='store_true', help='skip validation')
     training.add_argument('--auto-scale-lr', action='store_true', help='scale the learning rate to the batch size')
     training.add_argument('--no-persistent-workers', action='store_true', help='end the workers after each pass')
     testing.add_argument('checkpoint', help='the checkpoint to score')
     testing.add_argument('--out', help='write the scores: .npz or .csv for hcl-mm score, or .pkl as MMPretrain does')
-    testing.add_argument('--out-item', choices=['pred', 'metrics'], default='pred', help='what --out holds')
+    testing.add_argument('--out-item', choices=['pred', 'metrics'], help='what --out holds; pred by default')
     testing.add_argument('--tta', action='store_true', help='average over each image and its mirror image')
     testing.add_argument('--ten-crop', action='store_true', help='average over ten crops, in place of the centre crop')
     testing.add_argument('--show', action='store_true', help='show predictions in a window')
     testing.add_argument('--show-dir', help='save predictions drawn on the images here')
-    testing.add_argument('--interval', type=int, default=1, help='draw every so many samples')
-    testing.add_argument('--wait-time', type=float, default=2, help='seconds to show each window')
+    testing.add_argument('--interval', type=positive, help='draw every so many samples')
+    testing.add_argument('--wait-time', type=float, help='seconds to show each window; 2 by default')
 
 
 def train(args: argparse.Namespace) -> None:
@@ -58,18 +60,22 @@ def train(args: argparse.Namespace) -> None:
                     f'{args.config}: --auto-scale-lr needs auto_scale_lr = dict(base_batch_size=...). Add it.'
                 )
             cfg.auto_scale_lr.enable = True
+        cfg.progress = not args.verbose
         metrics = train(cfg)
-    _finish(metrics, args)
+    _finish(metrics, args, cfg.get('work_dir') or f'work_dirs/{Path(cfg.filename).stem}')
 
 
 def test(args: argparse.Namespace) -> None:
     """Score a checkpoint on a config's test data."""
+    needs(args, 'out_item', args.out, '--out')
+    needs(args, 'interval', args.show or args.show_dir, '--show or --show-dir')
+    needs(args, 'wait_time', args.show, '--show')
     with logs_aside(args.json):
         cfg = _configured(args)
         from hcl_mm.apis.running import test
         from hcl_mm.engine.config import as_list, project_of
 
-        dumps = args.out and args.out_item == 'pred' and args.out.lower().endswith(('.npz', '.csv'))
+        dumps = args.out and args.out_item != 'metrics' and args.out.lower().endswith(('.npz', '.csv'))
         if project_of(cfg) and (dumps or args.tta or args.ten_crop or args.show or args.show_dir):
             raise HclError(
                 f'{args.config}: --tta, --ten-crop, --show, --show-dir and scores in .npz or .csv are for MMPretrain. '
@@ -79,14 +85,18 @@ def test(args: argparse.Namespace) -> None:
             cfg.test_cfg.fp16 = True
         if args.show or args.show_dir:
             shown = dict(
-                enable=True, show=args.show, wait_time=args.wait_time, out_dir=args.show_dir, interval=args.interval
+                enable=True,
+                show=args.show,
+                out_dir=args.show_dir,
+                interval=args.interval or 1,
+                wait_time=2 if args.wait_time is None else args.wait_time,
             )
             cfg.merge_from_dict({'default_hooks.visualization': dict(type='VisualizationHook', **shown)})
         if args.tta or args.ten_crop:
             from hcl_mm.engine.views import use_views
 
             use_views(cfg, args.ten_crop)
-        if args.out and args.out_item == 'pred':
+        if args.out and args.out_item != 'metrics':
             if not args.out.lower().endswith(('.npz', '.csv', '.pkl', '.pickle')):
                 raise HclError(
                     f'--out {args.out}: scores go in .npz, .csv or .pkl. For metrics add --out-item metrics.'
@@ -129,10 +139,14 @@ def _configured(args: argparse.Namespace) -> Any:
     return cfg
 
 
-def _finish(metrics: dict[str, float], args: argparse.Namespace) -> None:
+def _finish(metrics: dict[str, float], args: argparse.Namespace, work_dir: str | None = None) -> None:
     from torch import distributed
 
     if not distributed.is_initialized() or distributed.get_rank() == 0:
         print_metrics(metrics, args.json)
+        if work_dir and not args.json:
+            print(
+                'These are of the validation data. ' * bool(metrics) + f'The checkpoints and the log are in {work_dir}'
+            )
     if distributed.is_initialized():
         distributed.destroy_process_group()

@@ -29,7 +29,16 @@ def add_commands(commands: Any) -> None:
     initializing = add_command(commands, 'init', init)
     initializing.add_argument('--train', required=True, help='class folders, a table, COCO JSON, ARFF or .npz')
     add_data(initializing)
-    initializing.add_argument('--weights', help='a pretrained ResNet-18: hf://OWNER/MODEL, a file, or none')
+    initializing.add_argument('--backbone', metavar='NAME', help='a timm name, or facebook/dinov2-small')
+    initializing.add_argument('--frozen', action='store_true', help="train only a head, on the backbone's features")
+    initializing.add_argument('--weights', help="in place of the backbone's own: hf://OWNER/MODEL, a file, or none")
+    initializing.add_argument(
+        '--inner-labels', choices=['unknown', 'class'], help='whether what is below a label is unknown, or false'
+    )
+    initializing.add_argument('--hcl', action='store_true', help='train with the hierarchical curriculum loss')
+    initializing.add_argument(
+        '--adjust', action=argparse.BooleanOptionalAction, help='logit adjustment; on for skewed classes by default'
+    )
     initializing.add_argument('--size', type=positive, help="the side of the network's input")
     initializing.add_argument('--epochs', type=positive, help='the length of training')
 
@@ -76,14 +85,15 @@ def init(args: argparse.Namespace) -> None:
     with logs_aside():
         from hcl_mm.apis.initializing import init_config
 
-        names = ('val', 'test', 'hierarchy', 'files', 'classes', 'size', 'epochs', 'force')
+        names: tuple[str, ...] = ('val', 'test', 'hierarchy', 'files', 'classes', 'size', 'epochs', 'force')
+        names += ('backbone', 'frozen', 'inner_labels', 'hcl', 'adjust')
         options = {name: getattr(args, name) for name in names}
         options |= {} if args.weights is None else {'weights': None if args.weights == 'none' else args.weights}
         found = init_config(args.train, args.out, reading=reading_of(args), **options)
     splits = ', '.join(f'{count} for {split}' for split, count in found.samples.items())
-    tree = f'a hierarchy of {found.nodes} nodes' if found.nodes else 'no hierarchy, so HCL is not used'
+    tree = f'a hierarchy of {found.nodes} nodes' if found.nodes else 'no hierarchy'
     facts = asdict(found)
-    print(*facts.pop('reading'), sep='\n', file=sys.stderr if args.json else sys.stdout)
+    print(*facts.pop('reading'), *facts.pop('choices'), sep='\n', file=sys.stderr if args.json else sys.stdout)
     _written(args, facts, f'Found {found.kind} ({splits}), {found.classes} classes, and {tree}.')
 
 
@@ -130,4 +140,5 @@ def _written(args: argparse.Namespace, found: dict[str, Any], summary: str) -> N
     if args.json:
         print_json({'config': args.out} | found)
     else:
-        print(f'{summary}\nTrain it with: hcl-mm train {shlex.quote(args.out)}')
+        config = shlex.quote(args.out)
+        print(f'{summary}\nTrain it with: hcl-mm train {config}\nOr see what helps: hcl-mm compare {config}')

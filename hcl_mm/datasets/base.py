@@ -1,7 +1,7 @@
 """What the data sets of images and clips share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mmpretrain.datasets import BaseDataset
@@ -34,6 +34,8 @@ class FileDataset(BaseDataset):
         inner_labels: What a label at an inner node says. ``'class'``: that nothing below it is true. ``'unknown'``:
             that it is not known which. ``'skip'`` leaves such samples out.
         stratify: Keep each class's share in every part of the split, and a sample of every class for training.
+        rename: Labels to read as others, such as a folder that this split spells or places differently.
+        repeat: How often an epoch goes through the samples.
     """
 
     MULTI_LABEL = True
@@ -51,18 +53,24 @@ class FileDataset(BaseDataset):
     encoding: str | None = None
     inner_labels: str = 'class'
     stratify: bool = False
+    rename: Mapping[str, str] | None = None
+    repeat: int = 1
 
     def __post_init__(self) -> None:
         with text_encoding(self.encoding):
             self.hierarchy = None if self.hierarchy is None else as_hierarchy(self.hierarchy)
             self.class_names = None if self.classes is None else as_classes(self.classes)
             samples = self.read()
+        if rename := self.rename:
+            labels = [[rename.get(name, name) for name in own] for own in samples.labels]
+            classes = samples.classes and tuple(dict.fromkeys(rename.get(name, name) for name in samples.classes))
+            samples = replace(samples, labels=labels, classes=classes)
         self.multi_label = self.MULTI_LABEL if self.multi_label is None else self.multi_label
         data = Labelled.from_samples(samples, self.hierarchy, self.class_names, not self.multi_label, self.inner_labels)
         data = data.split(self.split, self.val_share, self.test_share, self.split_seed, self.stratify)
         if self.indices is not None:
             data = data.take(range(len(data))[: self.indices] if isinstance(self.indices, int) else self.indices)
-        self.data = self.screen(data.known() if self.inner_labels == 'skip' else data)
+        self.data = self.screen(data.known() if self.inner_labels == 'skip' else data).repeated(self.repeat)
         super().__init__(ann_file='', metainfo=metainfo_of(self.data), pipeline=self.pipeline, test_mode=self.test_mode)
 
     def read(self) -> Samples:
@@ -72,11 +80,6 @@ class FileDataset(BaseDataset):
     def screen(self, data: Labelled) -> Labelled:
         """The samples to keep, of those in the split."""
         return data
-
-    def known_names(self) -> set[str]:
-        """The names that a label may have, so that a reader does not split one at a comma."""
-        hierarchy = self.hierarchy
-        return {*(self.class_names or ()), *((*hierarchy.names, *hierarchy.labels) if hierarchy else ())}
 
     def load_data_list(self) -> list[dict[str, Any]]:
         """A record a sample, as MMPretrain expects."""

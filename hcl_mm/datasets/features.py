@@ -50,7 +50,9 @@ class FeatureDataset(Dataset):
         inner_labels: What a label at an inner node says. ``'class'``: that nothing below it is true. ``'unknown'``:
             that it is not known which. ``'skip'`` leaves such samples out.
         stratify: Keep each class's share in every part of the split, and a sample of every class for training.
-        multi_label: False gives one label a sample, among the leaves or the given classes, for a softmax head.
+        multi_label: False gives one label a sample, for a softmax head.
+        outputs: That head's classes, in order; by default the hierarchy's leaves, or the file's classes.
+        repeat: How often an epoch goes through the samples.
     """
 
     split: str | None = None
@@ -62,20 +64,24 @@ class FeatureDataset(Dataset):
     inner_labels: str = 'class'
     stratify: bool = False
     multi_label: bool = True
+    outputs: Sequence[str] | None = None
+    repeat: int = 1
 
     def __post_init__(self) -> None:
         with text_encoding(self.encoding):
             data = self.read()
         tree, classes = data.hierarchy, data.classes
+        if self.multi_label and self.outputs:
+            raise HclError(f'{data.source}: outputs= is for a softmax head. Set multi_label=False, or remove it.')
         if self.multi_label:
             data = data.over(tree) if tree else data
             data = data if self.inner_labels == 'class' else data.fitted(data.classes, False, self.inner_labels)
-        elif not data.single_label:
+        elif self.outputs or not data.single_label:
             if tree is not None and (self.inner_labels != 'class' or classes == tree.names):
                 classes = lowest(classes, tree)
-            data = data.fitted(classes, True, self.inner_labels)
+            data = data.fitted(self.outputs or classes, True, self.inner_labels)
         data = data.split(self.split, self.val_share, self.test_share, self.split_seed, self.stratify)
-        data = data.known() if self.inner_labels == 'skip' else data
+        data = (data.known() if self.inner_labels == 'skip' else data).repeated(self.repeat)
         self.data = data.with_wrong_leaves(self.label_noise, self.split_seed) if self.label_noise else data
         self._targets = None
         if not self.multi_label and self.data.unknown is None:

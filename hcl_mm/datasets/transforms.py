@@ -26,6 +26,8 @@ class LoadImage(BaseTransform):
     """Like ``LoadImageFromFile``, but right for transparent, CMYK, 16-bit and rotated files, and names a bad one."""
 
     def transform(self, results: Results) -> Results:
+        if 'img_path' not in results and 'img' in results:  # MMPretrain's inferencer has loaded it
+            return results
         return with_image(results, read_image(results['img_path']))
 
 

@@ -65,18 +65,26 @@ class Backbone:
         weights = f'hf://{repository or "timm/" + architecture}'
         return cls(architecture, weights, size, step, about.mean, about.std, about.fixed_input_size)
 
+    def check(self, size: int, weights: str | None) -> None:
+        """Refuse a size that the network cannot take, and weights that do not fill it."""
+        if self.is_sized and size % self.step:
+            raise HclError(f'{self.architecture} takes sides that are multiples of {self.step}, and not {size}.')
+        if weights is not None:
+            load_pretrained(self.build(size), weights)
+
     def build(self, size: int) -> nn.Module:
         """The untrained network, which gives one vector for an image of this side."""
         import timm
 
-        if self.is_sized and size % self.step:
-            raise HclError(f'{self.architecture} takes sides that are multiples of {self.step}, and not {size}.')
+        self.check(size, None)
         return timm.create_model(self.architecture, num_classes=0, **{'img_size': size} if self.is_sized else {})
 
 
 def load_pretrained(network: nn.Module, weights: str) -> None:
     """Fill a timm network from ``hf://owner/model`` or a file, or say how little of it fits."""
     state = read_weights(weights)
+    if any(name.startswith('backbone.') for name in state):  # a whole classifier's
+        state = {name.removeprefix('backbone.').removeprefix('network.'): value for name, value in state.items()}
     state = _from_transformers(state) if 'embeddings.cls_token' in state else state
     if 'pos_embed' in state and hasattr(network, 'pos_embed') and state['pos_embed'].shape[-1] == network.num_features:
         resize = getattr(sys.modules[type(network).__module__], 'checkpoint_filter_fn', None)

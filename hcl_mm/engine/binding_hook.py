@@ -1,8 +1,10 @@
 """The hook that every hcl_mm run has."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import torch
 from mmengine.hooks import Hook
 from mmengine.runner import BaseLoop
 
@@ -12,14 +14,20 @@ from hcl_mm.datasets.features import FeatureDataset
 from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.engine.binding import bind_to, checked_for_training, for_dataset, model_of
 from hcl_mm.engine.checkpoint import StoredModel
+from hcl_mm.engine.config import as_list
 from hcl_mm.engine.guard_hook import GuardHook
+from hcl_mm.engine.leak_hook import LeakHook
 from hcl_mm.engine.record_hook import RecordHook
 from hcl_mm.engine.seeding import SeedingHook
-from hcl_mm.errors import HclError
+from hcl_mm.engine.transfer import move_rows, row_sources
+from hcl_mm.engine.weights_hook import WeightsHook
+from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.evaluation.base import BatchMetric
+from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.models import Binding, DifficultyWeightedLoss
-from hcl_mm.models.binding import bind_all, check_same_classes, find_head
+from hcl_mm.models.binding import bind_all, check_same_classes, check_same_hierarchy, find_head
 from hcl_mm.models.features import FeaturePreprocessor
+from hcl_mm.nn.loss import Loss
 from hcl_mm.registry import HOOKS
 
 _BY_POSITION = ('Accuracy', 'SingleLabelMetric', 'MultiLabelMetric', 'AveragePrecision', 'ConfusionMatrix')
@@ -32,7 +40,7 @@ class BindingHook(Hook):
     It refuses a checkpoint that was made for other classes. ``hcl-mm train`` and ``test`` add it, and so does
     ``CurriculumHook``.
 
-    It brings the hooks that seed each epoch, stop a run that has gone wrong, and fill the checkpoint. Any other hook
+    It brings the hooks that seed and guard the run, and fill its checkpoints. Any other hook
     may add to the binding before training, with a method ``complete(runner, binding)``.
 
     Attributes:
@@ -46,6 +54,8 @@ class BindingHook(Hook):
         self.binding: Binding | None = None
         self.stored: StoredModel | None = None
         self._is_training = False
+        self._loss: Any = None
+        self._drawn_nodes: Any = None
         self._stock_classes: tuple[str, ...] | None = None
 
     @classmethod
@@ -60,14 +70,15 @@ class BindingHook(Hook):
     def before_run(self, runner: Any) -> None:
         """Bind for training, before the weights are initialised."""
         compat.allow_stock_checkpoints()
-        for hook in (SeedingHook(), GuardHook(), RecordHook(self)):
+        for hook in (SeedingHook(), GuardHook(), RecordHook(self), LeakHook()):
             _add_hook(runner, hook)
         self._is_training = isinstance(runner._train_loop, BaseLoop) and runner.iter < runner.max_iters
         if not self._is_training:
             return
         model, dataset = model_of(runner), runner.train_dataloader.dataset
+        _add_hook(runner, WeightsHook(model))
         evaluates = isinstance(runner._val_loop, BaseLoop)
-        self.binding = bind_to(model, dataset, _metrics(runner.val_loop) if evaluates else [])
+        self.binding = bind_to(model, dataset, _metrics(runner.val_loop) if evaluates else _test_metrics(runner.cfg))
         if self.binding is not None:
             self.binding = checked_for_training(self.binding, model)
             if evaluates:
@@ -84,12 +95,34 @@ class BindingHook(Hook):
         self._stock_classes = None if names is None else tuple(map(str, names))
         if not self._is_training:
             self.binding = None
+        elif self.binding is not None and runner._resume:
+            self._check_classes(source, self.binding, 'To go on with other classes, start from it with load_from.')
+            if self.stored is not None:
+                check_same_hierarchy(self.stored, self.binding.hierarchy and self.binding.space.hierarchy)
         elif self.binding is not None:
-            trained = self.stored.classes if self.stored else self._stock_classes
-            # With another number of classes the head is not loaded, which is how fine-tuning starts.
-            if trained and (runner._resume or len(trained) == len(self.binding.classes)):
-                cure = "To train on other classes, load the backbone alone, with init_cfg and prefix='backbone'."
-                self._check_classes(source, self.binding, cure)
+            self._carry_over(runner, checkpoint, self.binding, source)
+
+    def _carry_over(self, runner: Any, checkpoint: dict, binding: Binding, source: str) -> None:
+        """For ``load_from``: give each class its own row of the head, and a new class its relatives'."""
+        trained = self.stored.classes if self.stored else self._stock_classes
+        if not trained or trained == binding.classes or len(set(trained)) < len(trained):
+            return
+        if not binding.scores_by_loss and classes_of(binding.dataset) == (
+            self.stored.label_classes if self.stored else trained
+        ):
+            return  # the same data, whose classes the config renames
+        old = self.stored and self.stored.hierarchy or Hierarchy.flat(trained)
+        sources, new = row_sources(old, trained, binding.space)
+        if len(new) < len(binding.classes):
+            move_rows(checkpoint.get('state_dict', checkpoint), model_of(runner), sources)
+            kept = f'{len(binding.classes) - len(new)} classes keep their weights, by name'
+            warn(
+                f'{source}: has other classes. {kept}'
+                + (f'; {listing(new)} start from their relatives.' if new else '.')
+            )
+        elif len(trained) == len(binding.classes):  # with another number the head is not loaded, as in fine-tuning
+            cure = "To train on other classes, load the backbone alone, with init_cfg and prefix='backbone'."
+            self._check_classes(source, binding, cure)
 
     def before_train(self, runner: Any) -> None:
         """Bind the losses, now that any checkpoint has been read."""
@@ -99,6 +132,42 @@ class BindingHook(Hook):
         for hook in runner.hooks:
             self.binding = hook.complete(runner, self.binding) if hasattr(hook, 'complete') else self.binding
         bind_all(model_of(runner), self.binding)
+        self._loss = getattr(find_head(model_of(runner)), 'loss_module', None)
+
+    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
+        """At an epoch's start, bind a loss that another hook has put in, and say what it has replaced."""
+        if batch_idx or self.binding is None:
+            return
+        loss = getattr(find_head(model_of(runner)), 'loss_module', None)
+        if loss is self._loss or loss is None:
+            return
+        if any(getattr(own, 'curriculum', False) for own in loss.modules()):
+            raise HclError(
+                'A hook has switched to HCL, whose curriculum must run from the start. Make it the first loss.'
+            )
+        if ours := [type(own).__name__ for own in self._loss.modules() if isinstance(own, Loss)]:
+            warn(
+                f'A hook switches the loss: {type(loss).__name__} replaces {ours[0]} from epoch {runner.epoch + 1} on.'
+            )
+        bind_all(model_of(runner), replace(self.binding, curriculum=None))
+        self._loss = loss
+
+    def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
+        """A hook may now score other weights too, as EMA's does. The tables and files stay those of these metrics."""
+        for metric in _metrics(runner.val_loop):
+            metric.is_repeat = True
+
+    def after_test_epoch(self, runner: Any, metrics: Any = None) -> None:
+        """The same."""
+        for metric in _metrics(runner.test_loop):
+            metric.is_repeat = True
+
+    def after_val_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        """Once they are scored, give samples their true nodes, so that a picture names the right ones."""
+        for sample in outputs if self._drawn_nodes is not None else ():
+            sample.set_gt_label(self._drawn_nodes[sample.gt_label.cpu()])
+
+    after_test_iter = after_val_iter
 
     def before_val(self, runner: Any) -> None:
         """Bind the metrics."""
@@ -127,6 +196,14 @@ class BindingHook(Hook):
                     f'{data.source}: its features are not those that the model was trained on. Check the file.'
                 )
         self._bind_metrics(loop)
+        draws = any(type(hook).__name__ == 'VisualizationHook' and hook.enable for hook in runner.hooks)
+        if draws and isinstance(dataset, FeatureDataset):
+            raise HclError(
+                'Feature rows cannot be drawn. Drop --show and --show-dir; hcl-mm predict --draw takes images.'
+            )
+        if draws and self.binding.scores_by_loss:
+            self._drawn_nodes = torch.tensor(for_dataset(self.binding, dataset).label_nodes(self.binding.space))
+            runner.visualizer.dataset_meta = {'classes': self.binding.classes}
 
     def _bind_metrics(self, loop: Any) -> None:
         assert self.binding is not None
@@ -143,6 +220,7 @@ class BindingHook(Hook):
                 'hcl_mm.HierarchicalMetric, whose hier/leaf_hit@1 is the accuracy, or hcl_mm.RankingMetric.'
             )
         for metric in _metrics(loop):
+            metric.is_repeat = False
             if metric.binding is None or metric.binding.classes != binding.classes or not self._is_training:
                 metric.bind(binding)
 
@@ -180,3 +258,9 @@ def _add_hook(runner: Any, hook: Hook) -> None:
 
 def _metrics(loop: Any) -> list[BatchMetric]:
     return [metric for metric in getattr(loop.evaluator, 'metrics', []) if isinstance(metric, BatchMetric)]
+
+
+def _test_metrics(cfg: Any) -> list:
+    """With no validation, the configs of the test's metrics may be all that names the hierarchy."""
+    given = cfg.get('test_evaluator')
+    return as_list(given) if isinstance(given, Mapping | list) else []

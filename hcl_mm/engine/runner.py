@@ -9,6 +9,8 @@ from mmengine.runner import Runner
 from mmengine.runner.checkpoint import _load_checkpoint_to_model
 
 from hcl_mm import compat
+from hcl_mm.engine.progress import quieten
+from hcl_mm.engine.run_folder import RUN_KEY, start_run
 from hcl_mm.errors import HclError, listing
 from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.weights import read_checkpoint
@@ -17,8 +19,24 @@ from hcl_mm.io.weights import read_checkpoint
 class SafeRunner(Runner):
     """MMEngine's Runner, but for how it treats local checkpoints."""
 
+    _run: str | None = None
+
+    def train(self) -> Any:
+        """Mark the run first, so that no checkpoint of an earlier one in its folder is taken for its own."""
+        if self.rank == 0:
+            self._run = start_run(Path(self.work_dir), self._load_from if self._resume else None)
+        return super().train()
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
+        """With ``progress = True`` in the config, the terminal gets a bar in place of the log."""
+        logger = super().build_logger(*args, **kwargs)
+        if self.cfg.get('progress'):
+            quieten(logger)
+        return logger
+
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
         """Write under another name first, so that a kill or a full disk leaves no half checkpoint."""
+        kwargs['meta'] = (kwargs.get('meta') or {}) | {RUN_KEY: self._run}
         if '://' in str(out_dir) or self.rank:
             super().save_checkpoint(out_dir, filename, *args, **kwargs)
             return
@@ -49,17 +67,6 @@ class SafeRunner(Runner):
 def model_of(runner: Any) -> Any:
     """The model, without its distributed wrapper."""
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
-
-
-def latest_checkpoint(folder: Path) -> str | None:
-    """The checkpoint that MMEngine noted last, or else the newest that is there."""
-    note = folder / 'last_checkpoint'
-    noted = Path(note.read_text().strip()) if note.is_file() else Path()
-    for candidate in (folder / noted.name, noted):
-        if candidate.is_file():
-            return str(candidate)
-    saved = [path for path in folder.glob('*.pth') if re.fullmatch(r'(epoch|iter)_\d+', path.stem)]
-    return str(max(saved, key=lambda path: int(path.stem.partition('_')[2]))) if saved else None
 
 
 def _check_fills(state: dict[str, Any], model: Any, source: str) -> None:

@@ -1,5 +1,6 @@
 """What our metrics share: batches as tensors, labels matched by name, and each sample counted once."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -65,6 +66,7 @@ class BatchMetric(BaseMetric):
         self._label_nodes = torch.zeros(0, dtype=torch.long)
         self._last: Batch | None = None
         self._seen = 0
+        self.is_repeat = False  # of an evaluation, with other weights: it leaves no table or file
         self.results: list = []
 
     @property
@@ -145,7 +147,7 @@ class BatchMetric(BaseMetric):
         self._last, self._seen = None, 0
         state = self.take_state()
         states = dist.gather_object(state) if ranks > 1 else [state]
-        results = [self.compute_metrics(states) if rank == 0 else None]
+        results = [(copy.copy(self) if self.is_repeat else self).compute_metrics(states) if rank == 0 else None]
         dist.broadcast_object_list(results)
         return {f'{self.prefix}/{name}' if self.prefix else name: value for name, value in (results[0] or {}).items()}
 

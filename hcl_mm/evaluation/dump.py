@@ -58,7 +58,7 @@ class DumpScores(BatchMetric):
             Scores(str(self.path), ids, self.space.classes, values[order], self.space.activation),
             truth[order],
         )
-        if self.path is not None:
+        if self.path is not None and not self.is_repeat:
             names = self.space.hierarchy.names
             write_scores(self.path, self.scores, self.truth, names, hierarchy.to_dict() if hierarchy else None)
         return {}

@@ -1,5 +1,7 @@
 """The long tail: adjusting for it, and scoring each class alike."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -16,6 +18,13 @@ def log_prior(counts: Tensor) -> Tensor:
     A class with no sample gets the largest value, so that training pushes it down, where minus infinity would spare it.
     """
     return (counts.where(counts > 0, counts.max()) / counts.sum()).log()
+
+
+def is_skewed(counts: Any) -> bool:
+    """Whether the largest tenth of the classes has at least five times the samples of the smallest tenth."""
+    sizes = sorted(count for count in counts if count > 0)
+    tenth = -(-len(sizes) // 10)
+    return bool(sizes) and bool(sum(sizes[-tenth:]) >= 5 * sum(sizes[:tenth]))
 
 
 def frequency_bands(counts: Tensor) -> dict[str, Tensor]:

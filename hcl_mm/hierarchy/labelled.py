@@ -95,7 +95,7 @@ class Labelled:
         """With a column for each of ``classes``. The arguments are those of :meth:`from_samples`."""
         if inner_labels not in INNER_LABELS:
             raise HclError(f'inner_labels={inner_labels!r} must be one of {listing(INNER_LABELS)}.')
-        tree = self.hierarchy or Hierarchy.flat(self.classes)
+        tree = self.hierarchy or Hierarchy.flat(self._with(classes))
         nodes, columns = self.over(tree), tree.indices(classes, f'the classes of {self.source}')
         ends, to_nodes = nodes.most_specific(), index_rows([[column] for column in columns], len(tree))
         unknown = sparse.csr_array(ends.shape, dtype=bool) if nodes.unknown is None else nodes.unknown
@@ -126,6 +126,10 @@ class Labelled:
         labels.sort_indices()
         kept = unknown if unknown.count_nonzero() else None
         return replace(self, classes=tuple(classes), labels=labels, unknown=kept, single_label=single_label)
+
+    def _with(self, classes: Sequence[str]) -> list[str]:
+        own = Hierarchy.flat(self.classes)
+        return [*self.classes, *(name for name in classes if not own.has(name))]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -167,6 +171,10 @@ class Labelled:
             groups=None if self.groups is None else [self.groups[row] for row in rows],
             origin=self.whole_digest(),
         )
+
+    def repeated(self, times: int) -> 'Labelled':
+        """Each sample so many times."""
+        return self if times == 1 else replace(self.take(np.tile(np.arange(len(self)), times)), origin=self.origin)
 
     def known(self) -> 'Labelled':
         """The samples of which nothing is unknown."""

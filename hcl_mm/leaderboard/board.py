@@ -20,25 +20,15 @@ from hcl_mm.leaderboard.statistics import compare_ranks, paired_interval, spread
 Row = dict[str, Any]
 
 
-def run_board(spec: Spec, folder: Path, workers: int | None = None) -> dict[str, Any]:
+def run_board(spec: Spec, folder: Path, workers: int | None = None, maker: JobMaker | None = None) -> dict[str, Any]:
     """Run what is missing, and return the summary."""
-    maker = JobMaker(spec, folder)
+    maker = maker or JobMaker(spec, folder)
     if spec.split == 'test' and (shared := [name for name in spec.datasets if maker.tests_on_validation(name)]):
         note = f'The test data of {", ".join(shared)} is also its validation data.'
         warn(note)
         spec = replace(spec, notes=f'{spec.notes} {note}'.strip())
 
-    def records(jobs: list[Job]) -> list[dict[str, Any]]:
-        missing = {'status': 'failed', 'error': 'The run left no record.'}
-        return [read_record(record_path(folder, job.key)) or job.record(**missing) for job in jobs]
-
-    trials = {
-        pair: [(point, [maker.job(*pair, point, seed, 'val') for seed in spec.tuning_seeds]) for point in points]
-        for pair in spec.pairs()
-        if len(points := spec.points(*pair)) > 1
-    }
-    run_jobs([job for tried in trials.values() for _, jobs in tried for job in jobs], folder, workers)
-    tuning = {pair: [_trial(spec, point, records(jobs)) for point, jobs in tried] for pair, tried in trials.items()}
+    tuning = tune(spec, maker, workers, least=2)
     chosen = {pair: _best(spec, tuning[pair]) if pair in tuning else spec.points(*pair)[0] for pair in spec.pairs()}
     finals = {
         pair: [] if point is None else [maker.job(*pair, point, seed, spec.split) for seed in spec.seeds]
@@ -46,8 +36,15 @@ def run_board(spec: Spec, folder: Path, workers: int | None = None) -> dict[str,
     }
     run_jobs([job for jobs in finals.values() for job in jobs], folder, workers)
     rows = [
-        _trained_row(spec, pair, chosen[pair], tuning.get(pair, []), records(jobs)) for pair, jobs in finals.items()
+        _trained_row(spec, pair, chosen[pair], tuning.get(pair, []), _records(jobs, folder))
+        for pair, jobs in finals.items()
     ]
+    if leaks := {
+        row['dataset']: row['metrics']['leak/samples']['mean'] for row in rows if 'leak/samples' in row['metrics']
+    }:
+        counts = ', '.join(f'{count:g} in {dataset}' for dataset, count in leaks.items())
+        warn(note := f'Some scored samples are in the training data too: {counts}.')
+        spec = replace(spec, notes=f'{spec.notes} {note}'.strip())
     rows += map(_predicted_row, spec.predictions)
     rows += [
         _row(entry['dataset'], entry['method'], 'published', {'published': entry['metrics']})
@@ -55,6 +52,22 @@ def run_board(spec: Spec, folder: Path, workers: int | None = None) -> dict[str,
         for entry in spec.published
     ]
     return summarise(spec, rows) | {'versions': maker.versions, 'machine': platform.machine()}
+
+
+def tune(
+    spec: Spec, maker: JobMaker, workers: int | None, least: int = 1
+) -> dict[tuple[str, str], list[dict[str, Any]]]:
+    """Each grid point's value on the validation data, for the rows that have at ``least`` so many."""
+    trials = {
+        pair: [(point, [maker.job(*pair, point, seed, 'val') for seed in spec.tuning_seeds]) for point in points]
+        for pair in spec.pairs()
+        if len(points := spec.points(*pair)) >= least
+    }
+    run_jobs([job for tried in trials.values() for _, jobs in tried for job in jobs], maker.folder, workers)
+    return {
+        pair: [_trial(spec, point, _records(jobs, maker.folder)) for point, jobs in tried]
+        for pair, tried in trials.items()
+    }
 
 
 def summarise(spec: Spec, rows: list[Row]) -> dict[str, Any]:
@@ -81,6 +94,11 @@ def summarise(spec: Spec, rows: list[Row]) -> dict[str, Any]:
         'rows': rows,
         'ranks': {name: ranks for name in spec.metrics if (ranks := _ranks(spec, whole, name))},
     }
+
+
+def _records(jobs: list[Job], folder: Path) -> list[dict[str, Any]]:
+    missing = {'status': 'failed', 'error': 'The run left no record.'}
+    return [read_record(record_path(folder, job.key)) or job.record(**missing) for job in jobs]
 
 
 def _trial(spec: Spec, point: Options, records: list[dict[str, Any]]) -> dict[str, Any]:

@@ -12,11 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.utils import import_modules_from_strings
 
 from hcl_mm import __version__
+from hcl_mm.datasets.describe import build_dataset
+from hcl_mm.datasets.fingerprints import ON_PURPOSE, Fingerprints
 from hcl_mm.engine.checkpoint import plain
 from hcl_mm.engine.config import as_list, is_type, load_config
-from hcl_mm.errors import HclError
+from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.annotations.files import list_files
 from hcl_mm.io.digests import file_digests
 from hcl_mm.io.download import checksum
@@ -33,7 +36,10 @@ _DATA_SUFFIXES = {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, ''}
 
 @dataclass(frozen=True)
 class Job:
-    """A run. ``split`` is the data that it is scored on; a run for ``'val'`` has no test data in its config."""
+    """A run. ``split`` is the data that it is scored on; a run for ``'val'`` has no test data in its config.
+
+    ``keeps`` lists what stays beside its record: ``.npz`` for its scores, and ``.pth`` for its weights.
+    """
 
     label: str
     config: dict[str, Any]
@@ -41,6 +47,7 @@ class Job:
     split: str
     data_hash: str
     versions: dict[str, str]
+    keeps: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -56,50 +63,100 @@ class Job:
 class JobMaker:
     """Makes a spec's jobs, reading each config and hashing each file once."""
 
-    def __init__(self, spec: Spec, folder: Path = Path('work_dirs')) -> None:
-        self.spec, self.folder = spec, folder.resolve()
+    def __init__(self, spec: Spec, folder: Path = Path('work_dirs'), keeps_outputs: bool = False) -> None:
+        self.spec, self.folder, self.keeps_outputs = spec, folder.resolve(), keeps_outputs
+        self._samples: dict[str, tuple[Fingerprints, str] | None] = {}
         self.versions = {'hcl_mm': f'{__version__}+{_source_digest()}', 'python': platform.python_version()} | dict(
             _versions()
         )
         self._configs = {name: _merged(dataset.config) for name, dataset in spec.datasets.items()}
         self._hashes: dict[Path, str] = {}
 
-    def job(self, dataset: str, method: str, point: Options, seed: int, split: str) -> Job:
-        """The run of a method at a point of its grid."""
+    def config(self, dataset: str, method: str, point: Options, seed: int, refit: bool = False) -> Config:
+        """The config of a method at a point of its grid. In an option's text, ``{seed}`` stands for the seed."""
         data, cfg = self.spec.datasets[dataset], Config(copy.deepcopy(self._configs[dataset]))
-        refit = data.refit if split == 'test' else {}
-        for options in (self.spec.options, data.options, self.spec.methods[method].options, point, refit):
+        for options in (
+            self.spec.options,
+            data.options,
+            self.spec.methods[method].options,
+            point,
+            *[data.refit] * refit,
+        ):
             for key, value in options.items():
-                _set(cfg, key, value, f'{self.spec.path}, {method} on {dataset}')
+                own = value.replace('{seed}', str(seed)) if isinstance(value, str) else value
+                _set(cfg, key, own, f'{self.spec.path}, {method} on {dataset}')
+        return cfg
+
+    def job(self, dataset: str, method: str, point: Options, seed: int, split: str) -> Job:
+        """Its run. Splits that overlap are refused here, before anything is trained."""
+        refit = split == 'test' and bool(self.spec.datasets[dataset].refit)
+        cfg = self.config(dataset, method, point, seed, refit)
         if not cfg.get(f'{split}_dataloader'):
             raise HclError(f'{self.spec.path}: the config of {dataset} has no {split}_dataloader. Add one.')
         config = plain(cfg.to_dict())
         is_chosen = split == 'val' and self.spec.split == 'test'
-        if (is_chosen or refit) and _data_of(config, 'val') == _data_of(config, 'test'):
+        if (is_chosen or refit) and self._tests_on_validation(config):
             raise HclError(
                 f'{self.spec.path}: {dataset} tests on its validation data, so a grid or a refit would use the test '
                 'data. Give its config a test set of its own, or set split: val.'
             )
+        self._check_overlap(config, [('train', split), *[('train', 'test'), ('val', 'test')] * is_chosen], dataset)
         other = 'test' if split == 'val' else 'val'
         config |= {f'{other}_{part}': None for part in ('cfg', 'dataloader', 'evaluator')}
         config |= {
             'randomness': {**config.get('randomness', {}), 'seed': seed},
             'resume': False,
+            'progress': False,
             'log_level': 'WARNING',
         }
         config['default_hooks'] = {**config.get('default_hooks', {}), 'checkpoint': None}
         config['train_cfg'] = {**config['train_cfg'], 'val_interval': 10**9}
         config[f'{split}_evaluator'] = as_list(config[f'{split}_evaluator'])
         config.pop('work_dir', None)
-        digests = sorted({self._hash(path) for path in _paths(config)})
+        digests = list(map(self._hash, _paths(config)))  # in the config's order, so that files cannot trade places
+        digests += [own[1] for name in ('train', split) if (own := self._samples_of(config, name))]
         data_hash = hashlib.sha256(''.join(digests).encode()).hexdigest()[:20]
         label = f'{method} on {dataset}, seed {seed}' + (f', {describe_point(point)}' if point else '')
-        return Job(label, config, seed, split, data_hash, self.versions)
+        keeps = ('.npz', *['.pth'] * (seed == self.spec.seeds[0])) if self.keeps_outputs and split == 'test' else ()
+        return Job(label, config, seed, split, data_hash, self.versions, keeps)
 
     def tests_on_validation(self, dataset: str) -> bool:
         """Whether the config has one data set for both, as most of MMPretrain's have."""
-        config = self._configs[dataset]
+        methods = [method for name, method in self.spec.pairs() if name == dataset]
+        return bool(methods) and self._tests_on_validation(
+            plain(self.config(dataset, methods[0], {}, self.spec.seeds[0]).to_dict())
+        )
+
+    def _tests_on_validation(self, config: dict[str, Any]) -> bool:
+        val, test = (self._samples_of(config, split) for split in ('val', 'test'))
+        if val and test and len(val[0].contents):
+            return val[0].is_same(test[0])
         return bool(config.get('val_dataloader')) and _data_of(config, 'val') == _data_of(config, 'test')
+
+    def _check_overlap(self, config: dict[str, Any], pairs: list[tuple[str, str]], dataset: str) -> None:
+        """Samples that separate files share are counted by each run, but for those of the validation and test data."""
+        for first, second in pairs:
+            if (seen := self._samples_of(config, first)) and (scored := self._samples_of(config, second)):
+                try:
+                    count = scored[0].shared_with(seen[0], second, first, config.get(ON_PURPOSE, False))
+                except HclError as error:
+                    raise HclError(f'{self.spec.path}, {dataset}: {error}') from None
+                if count and first == 'val':
+                    warn(
+                        f'{dataset}: {count} test samples are also in the validation data, which chooses the settings.'
+                    )
+
+    def _samples_of(self, config: dict[str, Any], split: str) -> tuple[Fingerprints, str] | None:
+        """A split's fingerprints, and a digest of them all. Data that cannot be read is left for the run to report."""
+        dataset = _data_of(config, split)
+        if (key := json.dumps(dataset, sort_keys=True)) not in self._samples:
+            try:
+                import_modules_from_strings(**config.get('custom_imports') or {'imports': None})
+                found = Fingerprints.of(build_dataset(dataset))
+                self._samples[key] = found, hashlib.sha256(found.contents.tobytes()).hexdigest()
+            except Exception:
+                self._samples[key] = None
+        return self._samples[key]
 
     def _hash(self, path: Path) -> str:
         if path not in self._hashes:
@@ -126,7 +183,7 @@ def _data_of(config: dict[str, Any], split: str) -> dict[str, Any]:
     return {key: value for key, value in dataset.items() if key not in ('pipeline', 'test_mode')}
 
 
-def _merged(files: list[str]) -> dict[str, Any]:
+def _merged(files: list[Any]) -> dict[str, Any]:
     cfg = Config()
     for file in files:
         cfg.merge_from_dict(load_config(file).to_dict(), allow_list_keys=False)

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import sys
+import time
 from collections.abc import Sequence
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -10,6 +11,7 @@ from queue import SimpleQueue
 from typing import Any
 
 import joblib
+from tqdm import tqdm
 
 from hcl_mm.io.atomic import write_json
 from hcl_mm.leaderboard.jobs import Job
@@ -25,7 +27,7 @@ def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> N
         folder: The leaderboard's folder.
         workers: How many at once; by default one for each GPU, or for each core if there is none.
     """
-    pending = [job for job in {job.key: job for job in jobs}.values() if not finished(folder, job.key)]
+    pending = [job for job in {job.key: job for job in jobs}.values() if not finished(folder, job)]
     if not pending:
         return
     (folder / 'runs').mkdir(parents=True, exist_ok=True)
@@ -42,7 +44,7 @@ def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> N
 
     def run(job: Job) -> str:
         """A pool of processes would fail all its jobs when one crashes, so a pool of threads waits for one each."""
-        if not finished(folder, job.key):
+        if not finished(folder, job):
             record_path(folder, job.key).unlink(missing_ok=True)  # an earlier failure is not this run's
         slot = slots.get()
         environment = dict(os.environ) | ({'CUDA_VISIBLE_DEVICES': gpus[slot % len(gpus)]} if gpus else {})
@@ -54,10 +56,13 @@ def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> N
         return f'{job.label}: {_outcome(job, folder, process.exitcode)}'
 
     started: list[Any] = []
+    start = time.monotonic()
     try:
         with ThreadPool(workers) as pool:
             for done, line in enumerate(pool.imap_unordered(run, pending), 1):
-                print(f'[{done}/{len(pending)}] {line}', file=sys.stderr)
+                left = (time.monotonic() - start) / done * (len(pending) - done)
+                estimate = f'; about {tqdm.format_interval(left)} left' if workers <= done < len(pending) else ''
+                print(f'[{done}/{len(pending)}] {line}{estimate}', file=sys.stderr)
     finally:
         for process in filter(context.Process.is_alive, started):
             process.kill()

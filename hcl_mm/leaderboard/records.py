@@ -8,9 +8,9 @@ from hcl_mm.io.stored import check_stamp
 from hcl_mm.io.text import read_json
 
 
-def record_path(folder: Path, key: str) -> Path:
-    """Where a run's record is."""
-    return folder / 'runs' / f'{key}.json'
+def record_path(folder: Path, key: str, suffix: str = '.json') -> Path:
+    """Where a run's record is, or another of its files."""
+    return folder / 'runs' / f'{key}{suffix}'
 
 
 def read_record(path: Path) -> dict[str, Any] | None:
@@ -23,6 +23,7 @@ def read_record(path: Path) -> dict[str, Any] | None:
     return record
 
 
-def finished(folder: Path, key: str) -> bool:
-    """Whether the run has succeeded before."""
-    return (read_record(record_path(folder, key)) or {}).get('status') == 'ok'
+def finished(folder: Path, job: Any) -> bool:
+    """Whether the run has succeeded before, and what it was to keep is there."""
+    is_kept = all(record_path(folder, job.key, suffix).is_file() for suffix in job.keeps)
+    return is_kept and (read_record(record_path(folder, job.key)) or {}).get('status') == 'ok'

@@ -27,7 +27,7 @@ class Dataset:
         refit: Changes for the final runs alone, such as training on the validation data too.
     """
 
-    config: list[str]
+    config: list[Any]
     options: Options = field(default_factory=dict)
     grid: Options = field(default_factory=dict)
     refit: Options = field(default_factory=dict)

@@ -19,6 +19,7 @@ from hcl_mm.engine import BindingHook, CurriculumHook
 from hcl_mm.engine.curriculum_hook import shares_by_depth
 from hcl_mm.errors import HclError
 from hcl_mm.evaluation import DumpScores, RankingMetric
+from hcl_mm.formats.scores import write_scores
 from hcl_mm.functional import decode, node_scores
 from hcl_mm.functional.decoders import distances_to_truth
 from hcl_mm.functional.nodes import most_specific, own_scores
@@ -34,7 +35,7 @@ def work(job: Job, folder: Path, threads: int, environment: dict[str, str]) -> N
     os.environ.update(environment)
     path = record_path(folder, job.key)
     with FileLock(path.with_name(f'.{job.key}.lock')):  # another leaderboard may share the folder
-        if finished(folder, job.key):
+        if finished(folder, job):
             return
         with open(path.with_suffix('.log'), 'w') as log:
             for stream in (1, 2):
@@ -60,9 +61,16 @@ def _run(job: Job, scratch: Path) -> dict[str, Any]:
     metrics = run_training(runner)
     seconds = time.perf_counter() - start
     steering = next((hook for hook in runner.hooks if isinstance(hook, CurriculumHook)), None)
+    if '.pth' in job.keeps:
+        runner.save_checkpoint(
+            str(scratch.parent), f'{scratch.name}.pth', save_optimizer=False, save_param_scheduler=False
+        )
     if job.split == 'test':
         metrics = run_test(runner, trained=True)
     scorers = (runner.test_loop if job.split == 'test' else runner.val_loop).evaluator.metrics
+    if '.npz' in job.keeps:
+        dump = scorers[-1]
+        write_scores(scratch.with_suffix('.npz'), dump.scores, dump.truth, dump.space.hierarchy.names, None)
     ranking = next((metric for metric in scorers if isinstance(metric, RankingMetric)), None)
     binding = BindingHook.of(runner).binding
     return {

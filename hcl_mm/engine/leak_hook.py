@@ -1,0 +1,102 @@
+"""The hook that keeps training samples out of the scores."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from mmengine.hooks import Hook
+from mmengine.runner import BaseLoop
+
+from hcl_mm.datasets.describe import build_dataset
+from hcl_mm.datasets.fingerprints import ON_PURPOSE, Fingerprints
+from hcl_mm.errors import HclError, warn
+
+_NAMES = {'train': 'training', 'val': 'validation', 'test': 'test'}
+
+
+class LeakHook(Hook):
+    """Compares the splits by content before training, and before scoring with what the checkpoint was trained on.
+
+    It refuses overlapping parts of one data set. Other shared samples get a warning, and the metrics ``leak/samples``
+    and ``leak/percent``.
+    """
+
+    priority = 'HIGH'
+
+    def __init__(self) -> None:
+        self._trained: Fingerprints | None = None
+        self._scored: dict[str, Fingerprints] = {}
+        self._leaks: dict[str, dict[str, float]] = {}
+
+    def after_load_checkpoint(self, runner: Any, checkpoint: dict) -> None:
+        record = checkpoint.get('meta', {}).get('hcl_mm', {}).get('samples')
+        self._trained, self._leaks = record and Fingerprints.from_dict(record), {}
+
+    def before_train(self, runner: Any) -> None:
+        now = Fingerprints.of(runner.train_dataloader.dataset)
+        if self._trained is not None:  # the weights have seen those too
+            now = replace(now, contents=np.union1d(now.contents, self._trained.contents))
+        self._trained = now
+        if isinstance(runner._val_loop, BaseLoop):
+            self._check(runner, 'val', Fingerprints.of(runner.val_dataloader.dataset))
+        # The test data may be elsewhere, or slow to build. If it has a source of its own, testing checks it.
+        if test := _of_same_source(runner.cfg, 'test', 'train', 'val'):
+            self._check(runner, 'test', test)
+            if 'val' in self._scored:
+                test.shared_with(self._scored['val'], 'test', 'validation', runner.cfg.get(ON_PURPOSE, False))
+
+    def before_val(self, runner: Any) -> None:
+        self._before_scoring(runner, 'val')
+
+    def before_test(self, runner: Any) -> None:
+        self._before_scoring(runner, 'test')
+
+    def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
+        (metrics if metrics is not None else {}).update(self._leaks.get('val', {}))
+
+    def after_test_epoch(self, runner: Any, metrics: Any = None) -> None:
+        (metrics if metrics is not None else {}).update(self._leaks.get('test', {}))
+
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict) -> None:
+        if self._trained is not None and 'hcl_mm' in checkpoint['meta']:
+            checkpoint['meta']['hcl_mm']['samples'] = self._trained.to_dict()
+
+    def _before_scoring(self, runner: Any, split: str) -> None:
+        self._trained = self._trained or _of_same_source(runner.cfg, 'train', split)  # where the checkpoint is silent
+        if self._trained is not None and split not in self._leaks:
+            self._check(runner, split, Fingerprints.of(getattr(runner, f'{split}_dataloader').dataset))
+
+    def _check(self, runner: Any, split: str, scored: Fingerprints) -> None:
+        assert self._trained is not None
+        count = scored.shared_with(self._trained, _NAMES[split], 'training', runner.cfg.get(ON_PURPOSE, False))
+        self._scored[split], total = scored, len(scored.contents)
+        self._leaks[split] = {'leak/samples': count, 'leak/percent': 100 * count / total} if count else {}
+        if count and runner.rank == 0:
+            warn(
+                f'{count} of the {total} {_NAMES[split]} samples are in the training data too, by their content, so '
+                'the scores flatter the model. They are counted as leak/samples; hcl-mm inspect names shared files.'
+            )
+
+
+def _of_same_source(cfg: Any, split: str, *others: str) -> Fingerprints | None:
+    """A split's fingerprints, if its config names the data of one of the others, and it can be built."""
+    own, *rest = ((cfg.get(f'{name}_dataloader') or {}) for name in (split, *others))
+    if not isinstance(own, Mapping) or not any(_sources(own) & _sources(other) for other in rest):
+        return None
+    try:
+        return Fingerprints.of(build_dataset(own['dataset']))
+    except (HclError, OSError, AssertionError):
+        return None
+
+
+def _sources(config: Any) -> set[str]:
+    """For each data set inside a config, the files and folders that it reads."""
+    if not isinstance(config, Mapping):
+        return set()
+    inner = [config.get('dataset'), *config.get('datasets', ())]
+    files = config.get('ann_file') or ''
+    is_stock = not str(config.get('type')).startswith('hcl_mm.')  # their split names a folder or a file, not a share
+    where = [config.get(key) for key in ('data_root', 'data_prefix', 'part', *['split', 'test_mode'] * is_stock)]
+    own = {f'{file} {where}' for file in (files if isinstance(files, list | tuple) else [files])}
+    return set().union(*map(_sources, inner)) if any(inner) else own if files or any(where) else set()

@@ -1,0 +1,47 @@
+"""A progress bar in place of the log."""
+
+import logging
+import sys
+from typing import Any
+
+from mmengine.hooks import Hook
+from tqdm import tqdm
+
+_NOISE = ('will be deprecated', 'skip saving parameter schedulers', 'skip resuming parameter schedulers')
+_SHOWN = ('class/top1', 'accuracy/top1', 'hier/leaf_hit@1', 'ranking/map')
+
+
+def quieten(logger: logging.Logger) -> None:
+    """Leave the terminal only the warnings that concern the user. The log's file still gets everything."""
+    for handler in logger.handlers:
+        if not isinstance(handler, logging.FileHandler):
+            handler.setLevel(max(handler.level, logging.WARNING))
+            handler.addFilter(lambda record: not any(noise in record.getMessage() for noise in _NOISE))
+
+
+class ProgressHook(Hook):
+    """Shows the iterations, the loss and the last validation on standard error; in a file, a line a validation."""
+
+    priority = 'LOW'
+
+    def __init__(self) -> None:
+        self.bar: Any = None
+        self.values: dict[str, str] = {}
+
+    def before_train(self, runner: Any) -> None:
+        self.bar = tqdm(total=runner.max_iters, initial=runner.iter, desc='training', unit='step', disable=None)
+
+    def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        if self.bar.update() and 'train/loss' in runner.message_hub.log_scalars:  # the bar has been drawn again
+            self.values['loss'] = f'{runner.message_hub.get_scalar("train/loss").mean(20):.3f}'
+            self.bar.set_postfix(self.values, refresh=False)
+
+    def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
+        name = next((name for name in (*_SHOWN, *metrics) if isinstance(metrics.get(name), float)), None)
+        if name is not None and self.bar is not None:
+            self.values[name] = f'{metrics[name]:.2f}'
+            if self.bar.disable:
+                print(f'step {runner.iter} of {runner.max_iters}: {name} {self.values[name]}', file=sys.stderr)
+
+    def after_train(self, runner: Any) -> None:
+        self.bar.close()

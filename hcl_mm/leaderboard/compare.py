@@ -1,0 +1,241 @@
+"""Did it help on this data? The flat baseline against the candidates that suit a config, as a leaderboard."""
+
+import copy
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config
+
+from hcl_mm.apis.config_text import write_config
+from hcl_mm.apis.running import our_errors
+from hcl_mm.datasets.describe import build_dataset, describe, own_data, parts_of
+from hcl_mm.datasets.fingerprints import Fingerprints
+from hcl_mm.engine.binding import bind_to
+from hcl_mm.engine.config import as_list, is_type, load_config, plain, project_of
+from hcl_mm.engine.sizing import fill_auto
+from hcl_mm.errors import HclError, warn
+from hcl_mm.io.atomic import atomic_path, write_json
+from hcl_mm.io.weights import read_checkpoint
+from hcl_mm.leaderboard.board import run_board, tune
+from hcl_mm.leaderboard.candidates import BASELINE, Setup, dataset_key, softmax_candidates
+from hcl_mm.leaderboard.gain import Rescorer, gain_interval
+from hcl_mm.leaderboard.jobs import JobMaker, describe_point
+from hcl_mm.leaderboard.records import record_path
+from hcl_mm.leaderboard.report import write_report
+from hcl_mm.leaderboard.spec import Dataset, Method, Spec
+from hcl_mm.leaderboard.tag_candidates import tag_candidates
+from hcl_mm.models.loss import build_module
+
+_DATA, _TEST_SHARE = 'data', 0.2
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What :func:`compare` found.
+
+    Attributes:
+        metric: What was compared.
+        baseline: The flat baseline's value on the test data, as the mean over the seeds.
+        best: The same of ``best_method``.
+        gain: The difference; positive is better, also for a distance.
+        interval: The ends of its 95% interval.
+        verdict: ``'helps'``, ``'no clear difference'`` or ``'hurts'``.
+        best_method: The candidate that was best on the validation data.
+        winner: That, or ``'flat'`` if the baseline was better still on the validation data.
+        validation: Each method's best value there, with the setting that gave it.
+        test: The means of the other metrics of the two methods.
+        samples: The size of the test data.
+        seeds: How many runs each mean is over.
+        config: The winner's config file.
+        checkpoint: The winner's weights, of the first seed.
+        report: The leaderboard's page.
+    """
+
+    metric: str
+    baseline: float
+    best: float
+    gain: float
+    interval: tuple[float, float]
+    verdict: str
+    best_method: str
+    winner: str
+    validation: dict[str, dict[str, Any]]
+    test: dict[str, dict[str, float]]
+    samples: int
+    seeds: int
+    config: str
+    checkpoint: str
+    report: str
+
+
+def compare(
+    config: str | Path | Config,
+    work_dir: str | Path,
+    metric: str | None = None,
+    seeds: int = 5,
+    jobs: int | None = None,
+) -> Comparison:
+    """Tune each method on the validation data, and score the best and the baseline once on the test data.
+
+    Runs that are done are kept, so a second call goes on where the first stopped.
+
+    Args:
+        config: A training config, or its file.
+        work_dir: For the runs, the report, and the winner's ``best.py`` and ``best.pth``.
+        metric: By default mAP for several labels a sample; else top-1, or class-averaged accuracy if they are skewed.
+        seeds: Runs of each of the two methods on the test data.
+        jobs: Runs at once; by default one a GPU or core.
+    """
+    cfg, folder = load_config(config), Path(work_dir).absolute()
+    if seeds < 2:
+        raise HclError(f'--seeds {seeds}: an interval over the seeds needs two or more.')
+    with our_errors():
+        setup, tested = _prepare(cfg)
+    is_single = setup.binding.activation == 'softmax'
+    metric = metric or ('ranking/map' if not is_single else 'class/accuracy' if setup.is_skewed else 'class/top1')
+    rescorer = Rescorer(metric, setup.binding.space, is_single or setup.data.single_label, tuple(setup.data.counts()))
+    spec = _spec(setup, _methods(setup), metric, seeds, folder)
+    maker, sign = JobMaker(spec, folder, keeps_outputs=True), -1 if spec.is_lower_better(metric) else 1
+
+    print(f'Tuning on the validation data: {", ".join(spec.methods)}.', file=sys.stderr)
+    validation = _best_points(tune(spec, maker, jobs), sign)
+    ranked = sorted(validation, key=lambda name: -sign * validation[name]['value'])  # in a tie, the simpler
+    best = next(name for name in ranked if name != BASELINE)
+    print(f'Testing {best} against {BASELINE}, {seeds} seeds each.', file=sys.stderr)
+    summary = run_board(
+        replace(spec, methods={name: spec.methods[name] for name in (BASELINE, best)}), folder, jobs, maker
+    )
+    rows = {row['method']: row for row in summary['rows']}
+    for name, row in rows.items():
+        if row['errors'] or metric not in row['metrics']:
+            raise HclError(f'{name} has no {metric} on the test data. {" ".join(row["errors"][:1])}')
+
+    measures = {name: [rescorer.of(record_path(folder, key, '.npz')) for key in rows[name]['keys']] for name in rows}
+    groups = np.array(tested.groups) if tested.groups else np.arange(len(tested))
+    gain, *ends = (sign * own for own in gain_interval(measures[best], measures[BASELINE], groups))
+    low, high = sorted(ends)
+    means = {name: {key: cell['mean'] for key, cell in row['metrics'].items()} for name, row in rows.items()}
+    winner = ranked[0]
+    found = Comparison(
+        metric,
+        means[BASELINE][metric],
+        means[best][metric],
+        gain,
+        (low, high),
+        'helps' if low > 0 else 'hurts' if high < 0 else 'no clear difference',
+        best,
+        winner,
+        {name: {'value': own['value'], 'setting': describe_point(own['point'])} for name, own in validation.items()},
+        means,
+        len(tested),
+        seeds,
+        *_write_winner(maker, winner, validation[winner]['point'], rows[winner]['keys'][0]),
+        str(write_report(summary, folder)),
+    )
+    write_json(folder / 'comparison.json', vars(found))
+    return found
+
+
+def _prepare(cfg: Config) -> tuple[Setup, Any]:
+    """Give the config a test split of its own, and read its data; features are extracted here, once."""
+    if project_of(cfg) or not cfg.get('train_dataloader') or not cfg.get('val_dataloader'):
+        raise HclError(f'{cfg.filename}: compare needs an MMPretrain classifier with training and validation data.')
+    if not cfg.get('test_dataloader'):
+        cfg.test_dataloader, cfg.test_cfg = copy.deepcopy(cfg.val_dataloader), copy.deepcopy(cfg.val_cfg)
+    val, test = (build_dataset(cfg[f'{split}_dataloader'].dataset) for split in ('val', 'test'))
+    if Fingerprints.of(val).is_same(Fingerprints.of(test)):
+        _hold_out(cfg)
+        test = build_dataset(cfg.test_dataloader.dataset)
+    fill_auto(cfg, 'train_dataloader')
+    train, metrics = build_dataset(cfg.train_dataloader.dataset), as_list(cfg.val_evaluator)
+    binding = bind_to(build_module(cfg.model), train, metrics)
+    if binding is None:
+        raise HclError(f'{cfg.filename}: its training data has no class names. Give the data set classes=[...].')
+    data = own_data(parts_of(train)[0]) if binding.unknown else None
+    return Setup.of(cfg, binding, data or describe(train, binding.classes)), describe(test, binding.classes)
+
+
+def _hold_out(cfg: Config) -> None:
+    """With one held-out part for both jobs, carve another from the training data."""
+    keys = {split: dataset_key(cfg, split, 'split') for split in ('train', 'val', 'test')}
+    train, val = (_at(cfg, keys[split]) for split in ('train', 'val'))
+    if not str(train.get('type')).startswith('hcl_mm.') or (train.get('split') is None) != (val.get('split') is None):
+        raise HclError(f'{cfg.filename}: tests on its validation data. Give it a test_dataloader with other data.')
+    if train.get('split') is not None:
+        share = train.get('test_share') or _TEST_SHARE
+        for split, key in keys.items():
+            _at(cfg, key).update(split=split, test_share=share)
+        warn(f'{cfg.filename}: has no test data of its own, so {share:.0%} of the data is held out as such.')
+        return
+    train.update(split='train', stratify=True)
+    kept = {key: val[key] for key in ('pipeline', 'test_mode') if key in val}
+    val.clear()
+    val.update(copy.deepcopy(train) | kept | {'split': 'val'})
+    warn(f'{cfg.filename}: tests on its validation data, so a tenth of the training data is held out for validation.')
+
+
+def _at(cfg: Any, key: str) -> Any:
+    for part in key.split('.'):
+        cfg = cfg[part]
+    return cfg
+
+
+def _methods(setup: Setup) -> dict[str, Method]:
+    methods = (softmax_candidates if setup.binding.activation == 'softmax' else tag_candidates)(setup)
+    if all(own.options != setup.as_given().options for own in methods.values()):
+        methods['your config'] = setup.as_given()
+    if len(methods) < 2:
+        raise HclError(
+            f'{setup.cfg.filename}: there is nothing to compare, as its classes have no hierarchy and are of like '
+            'sizes. Give it a taxonomy; hcl-mm hierarchy from-wordnet builds one.'
+        )
+    return methods
+
+
+def _spec(setup: Setup, methods: dict[str, Method], metric: str, seeds: int, folder: Path) -> Spec:
+    """Our metrics replace the config's of their kind, with their defaults, so that they can be worked out again."""
+    kinds = ['ClassAverageMetric', 'RankingMetric', *['HierarchicalMetric'] * setup.has_tree]
+    cfg, named = copy.deepcopy(setup.cfg), setup.named()
+    given = as_list(cfg.val_evaluator)
+    named = {key: own[key] for own in given for key in ('hierarchy', 'classes') if own.get(key)} | named
+    others = [own for own in given if not is_type(own, *kinds, 'DumpScores')]
+    cfg.val_evaluator = cfg.test_evaluator = [*(dict(type=f'hcl_mm.{kind}', **named) for kind in kinds), *others]
+    if setup.binding.activation == 'softmax':
+        shown = ['class/top1', 'class/accuracy', 'class/macro_f1', *['hier/leaf_dist'] * setup.has_tree]
+    else:
+        shown = ['ranking/map', 'ranking/auc', 'ranking/micro_ap', 'class/macro_f1']
+    path = Path(cfg.filename or folder / 'config.py')
+    return Spec(
+        path, f'What helps on {path.stem}', {_DATA: Dataset([cfg])}, methods, list(range(seeds)), [0],
+        list(dict.fromkeys([metric, *shown])), metric, BASELINE, 'test', 0.05, [], {}, [], [], '',
+    )  # fmt: skip
+
+
+def _best_points(tuning: dict[tuple[str, str], list[dict[str, Any]]], sign: int) -> dict[str, dict[str, Any]]:
+    best = {}
+    for (_, name), trials in tuning.items():
+        if scored := [trial for trial in trials if trial['value'] is not None]:
+            best[name] = max(scored, key=lambda trial: sign * trial['value'])
+        elif name == BASELINE:
+            raise HclError(f'The baseline failed: {trials[0]["error"]}')
+        else:
+            warn(f'{name} is left out, as it failed: {trials[0]["error"]}')
+    if len(best) < 2:
+        raise HclError('Every candidate failed. Mend the cause that is named above, and run again.')
+    return best
+
+
+def _write_winner(maker: JobMaker, name: str, point: dict[str, Any], key: str) -> tuple[str, str]:
+    config, weights = maker.folder / 'best.py', maker.folder / 'best.pth'
+    variables = plain(maker.config(_DATA, name, point, 0).to_dict())
+    variables |= {'work_dir': str(maker.folder / 'best'), 'randomness': variables.get('randomness', {}) | {'seed': 0}}
+    write_config(config, f'The winner of hcl-mm compare: {name}, {describe_point(point)}.', variables, force=True)
+    checkpoint = read_checkpoint(record_path(maker.folder, key, '.pth'))
+    checkpoint['meta']['hcl_mm']['chosen_on'] = 'val'
+    with atomic_path(weights) as partial:
+        torch.save(checkpoint, partial)
+    return str(config), str(weights)

@@ -1,0 +1,90 @@
+"""The gain of one method over another, with an interval that covers both the seeds and the test samples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy import stats
+from torch import Tensor
+
+from hcl_mm.errors import HclError
+from hcl_mm.functional import ranking_metrics
+from hcl_mm.functional.balance import class_averages, decisions
+from hcl_mm.functional.metrics import MetricOptions, MetricSums
+from hcl_mm.hierarchy import LabelSpace
+
+Measure = Callable[[np.ndarray], float]
+_BLOCKS = 30
+
+
+def gain_interval(
+    method: Sequence[Measure], baseline: Sequence[Measure], groups: np.ndarray, alpha: float = 0.05
+) -> tuple[float, float, float]:
+    """The mean paired difference, and the ends of its interval.
+
+    Its variance is the seeds' plus the samples'. The latter is a jackknife's, which leaves out each of 30 random blocks
+    of groups in turn, and so suits any metric. The interval is Student's, with Satterthwaite's degrees of freedom.
+
+    Args:
+        method: For each seed, what gives the metric on the rows that some booleans mark.
+        baseline: The same, for the same seeds.
+        groups: Each test sample's group. Samples of one group are not independent, and stay together.
+        alpha: The chance that the interval misses.
+    """
+
+    def differences(rows: np.ndarray) -> np.ndarray:
+        return np.array([ours(rows) - theirs(rows) for ours, theirs in zip(method, baseline, strict=True)])
+
+    group_of = np.unique(groups, return_inverse=True)[1]
+    blocks = np.random.RandomState(0).permutation(group_of.max() + 1)[group_of] % _BLOCKS
+    if (count := blocks.max() + 1) < 2 or len(method) < 2:
+        raise HclError('An interval needs two seeds, and test samples of two groups or more. Hold out more data.')
+    by_seed = differences(np.ones(len(blocks), bool))
+    without = np.array([differences(blocks != block).mean() for block in range(count)])
+    parts = np.array([by_seed.var(ddof=1) / len(by_seed), np.nanvar(without) * (count - 1)])
+    gain = float(by_seed.mean())
+    if not parts.any():
+        return gain, gain, gain
+    freedom = parts.sum() ** 2 / (parts**2 / [len(by_seed) - 1, count - 1]).sum()
+    half = float(stats.t.ppf(1 - alpha / 2, freedom) * np.sqrt(parts.sum()))
+    return gain, gain - half, gain + half
+
+
+@dataclass(frozen=True)
+class Rescorer:
+    """Works out a metric again, from a run's stored scores, on some of the samples."""
+
+    metric: str
+    space: LabelSpace
+    single_label: bool
+    counts: Sequence[float] | None
+
+    def __post_init__(self) -> None:
+        if self.metric.partition('/')[0] not in ('class', 'hier', 'ranking'):
+            raise HclError(f'--metric {self.metric}: choose a key that starts with class/, hier/ or ranking/.')
+
+    def of(self, path: Path) -> Measure:
+        """For the run whose scores are in this file."""
+        with np.load(path) as file:
+            scores, labels = torch.from_numpy(file['scores']), torch.from_numpy(file['labels'])
+        truth, unknown = labels > 0, labels.isnan() if labels.is_floating_point() else torch.zeros_like(labels)
+        family, _, name = self.metric.partition('/')
+        if family == 'class':
+            said, true = decisions(scores, truth, unknown, self.space, self.single_label)
+            return lambda rows: self._of_classes(said[rows], true[rows]).get(name, np.nan)
+        return lambda rows: self._of_scores(family, scores[rows], truth[rows], unknown[rows]).get(name, np.nan)
+
+    def _of_classes(self, said: Tensor, true: Tensor) -> dict[str, float]:
+        right, said, true = (own.sum(0).double() for own in (said & true, said, true))
+        counts = None if self.counts is None else torch.tensor(self.counts)
+        return {'top1': float(100 * right.sum() / true.sum())} | class_averages(right, said, true, counts)
+
+    def _of_scores(self, family: str, scores: Tensor, truth: Tensor, unknown: Tensor) -> dict[str, float]:
+        if family == 'ranking':
+            truth, unknown = truth[:, : scores.shape[1]], unknown[:, : scores.shape[1]]
+            return ranking_metrics(scores, truth, 'micro' in self.metric, unknown).summary()
+        sums = MetricSums(self.space.hierarchy, MetricOptions())
+        sums.add_outputs(scores, truth, self.space, unknown=unknown)
+        return sums.result()
