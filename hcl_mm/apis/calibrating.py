@@ -82,7 +82,7 @@ def calibrate(
     if accuracy is None:
         samples, measured = len(outputs), _cross_validated(calibrator, outputs, found.truth, precision)
     else:
-        climbs = Climbs.of(outputs, found.truth, space)
+        climbs = Climbs.of(outputs, found.truth > 0, space)
         samples, measured = len(climbs.scores), _measured(climbs, calibrator.threshold or 0, accuracy, assurance)
         if samples < len(outputs):
             warn(f'{len(outputs) - samples} of the {len(outputs)} samples have no true leaf, and were left out.')
@@ -109,14 +109,15 @@ def _cross_validated(
 ) -> dict[str, float]:
     """Each sample is judged by thresholds that were fitted without it, beside the usual 0.5."""
     space, thresholds = calibrator.space, calibrator.thresholds
-    scores, fold = coherent_scores(outputs, space), torch.arange(len(outputs)) % _FOLDS
+    scores, true = coherent_scores(outputs, space) * ~truth.isnan(), truth > 0
+    fold = torch.arange(len(outputs)) % _FOLDS
     assert thresholds is not None
     if never := [name for name, own in zip(space.node_names, thresholds.tolist()) if own > 1]:
         goal = f'a precision of {percent(precision)}' if precision else 'a right label'
         warn(f'{len(never)} of {len(thresholds)} classes never reach {goal}, and are switched off: {listing(never)}.')
-    predicted = torch.zeros_like(truth)
+    predicted = torch.zeros_like(true)
     for held in (fold == number for number in range(_FOLDS)):
-        predicted[held] = scores[held] >= fit_thresholds(scores[~held], truth[~held], space.hierarchy, precision)
+        predicted[held] = scores[held] >= fit_thresholds(scores[~held], true[~held], space.hierarchy, precision)
     usual = {f'{name}@0.5': value for name, value in label_metrics(scores >= 0.5, truth).items()}
     measured = label_metrics(descendant_max(predicted, space.hierarchy), truth)
     if precision and measured.get('precision', 100) < 100 * precision - _SHORTFALL:

@@ -34,7 +34,7 @@ class Evaluated:
         record: Its ``hcl_mm`` entry, made to say how the model was run here. It has a calibration only if that fits.
         space: The classes and the hierarchy.
         outputs: The head's ``(N, classes)`` probabilities.
-        truth: ``(N, C)`` closed booleans.
+        truth: ``(N, C)`` closed booleans; or floats, with NaN where a label is unknown.
         ids: The samples' names.
         dataset: The split.
     """

@@ -167,7 +167,11 @@ def fit_thresholds(
 
 
 def label_metrics(predicted: Tensor, truth: Tensor) -> dict[str, float]:
-    """Of ``(N, C)`` booleans, in percent: pooled precision, recall and F1, and the mean F1 of nodes with a positive."""
+    """Of ``(N, C)`` labels, in percent: pooled precision, recall and F1, and the mean F1 of nodes with a positive.
+
+    Where the truth is NaN, a prediction does not count.
+    """
+    predicted, truth = predicted & ~truth.isnan(), truth > 0
     both, said, true = (side.sum(0).double() for side in (predicted & truth, predicted, truth))
     pooled = {'precision': said.sum(), 'recall': true.sum(), 'f1': (said + true).sum() / 2}
     metrics = {name: float(100 * both.sum() / whole) for name, whole in pooled.items() if whole}

@@ -39,7 +39,7 @@ class Mistakes:
 
     Args:
         outputs: ``(N, classes)`` probabilities, on the host.
-        truth: ``(N, C)`` closed booleans.
+        truth: ``(N, C)`` closed 0/1, with NaN where a label is unknown.
         space: The classes and the hierarchy.
         thresholds: ``(C,)``, for samples with several labels. Without them the prediction is the best leaf, and samples
             with no true leaf are left out.
@@ -49,7 +49,8 @@ class Mistakes:
         self.space, hierarchy = space, space.hierarchy
         rows, self.is_single = max(1, _BLOCK // len(hierarchy)), thresholds is None
         given, said, doubts = [], [], []
-        for block, true in zip(outputs.split(rows), truth.split(rows)):
+        for block, marks in zip(outputs.split(rows), truth.split(rows)):
+            true = marks > 0
             own = most_specific(true.float(), hierarchy) > 0
             if thresholds is None:
                 scores, judged = end_scores(block, space), has_end(true, space)[:, None]
@@ -61,7 +62,7 @@ class Mistakes:
                 margin = (best_score - label_score) * (label_score >= 0)
                 doubts.append(torch.stack([margin, label, label_score, best[:, 0], best_score], 1))
             else:
-                scores = coherent_scores(block, space)
+                scores = coherent_scores(block, space) * ~marks.isnan()
                 chosen = most_specific((scores >= thresholds).float(), hierarchy) > 0
                 # A label that is missing counts only at a leaf, as its ancestors would always score higher.
                 surprise = torch.where(true, (1 - scores) * own, scores * ladder_of(space, true.device).is_end)

@@ -75,7 +75,7 @@ class Calibrator(nn.Module):
 
         Args:
             outputs: The head's ``(N, classes)`` probabilities.
-            truth: ``(N, C)`` 0/1 over the nodes of ``space.hierarchy``. Ancestors are added.
+            truth: ``(N, C)`` 0/1 over the nodes of ``space.hierarchy``, or NaN where unknown. Ancestors are added.
             space: As for the class.
             accuracy: How often the one answer must be right, counting no answer as right.
             assurance: The chance, over the draw of these samples, that new ones like them get that accuracy.
@@ -87,14 +87,17 @@ class Calibrator(nn.Module):
         if precision is not None:
             check_share('precision', precision)
         check_scores(outputs)
-        outputs, truth = outputs.float().cpu(), descendant_max(truth.cpu() > 0, space.hierarchy)
+        outputs, unknown = outputs.float().cpu(), truth.isnan().cpu()
+        truth = descendant_max(truth.cpu() > 0, space.hierarchy)
         exclusive = space.activation == 'softmax' if exclusive is None else exclusive
-        temperature = fit_temperature(outputs, truth, space, exclusive) if len(outputs) else 1.0
+        # A score of 0 beside a label of 0 counts for nothing, in the likelihood and at any threshold.
+        known = outputs if exclusive else outputs.masked_fill(unknown[:, : outputs.shape[1]], 0)
+        temperature = fit_temperature(known, truth, space, exclusive) if len(outputs) else 1.0
         outputs = cls(space, temperature, exclusive=exclusive).temper(outputs)
         if accuracy is not None:
             threshold = fit_threshold(Climbs.of(outputs, truth, space), accuracy, assurance)
             return cls(space, temperature, threshold, exclusive=exclusive)
-        thresholds = fit_thresholds(coherent_scores(outputs, space), truth, space.hierarchy, precision)
+        thresholds = fit_thresholds(coherent_scores(outputs, space) * ~unknown, truth, space.hierarchy, precision)
         return cls(space, temperature, thresholds=thresholds.tolist(), exclusive=exclusive)
 
     @classmethod

@@ -41,7 +41,7 @@ def write_mistakes(
     Args:
         path: The HTML file.
         raw: The head's ``(N, classes)`` probabilities.
-        truth: ``(N, C)`` closed booleans.
+        truth: ``(N, C)`` closed 0/1, with NaN where a label is unknown.
         calibrator: The checkpoint's rule.
         is_calibrated: Whether that was fitted.
         ids: The samples' names.
@@ -50,10 +50,10 @@ def write_mistakes(
     """
     space, outputs = calibrator.space, calibrator.temper(raw)
     hierarchy, names = space.hierarchy, space.node_names
-    is_single = _has_one_path(truth, space) or calibrator.exclusive
+    is_single = _has_one_path(truth > 0, space) or calibrator.exclusive
     thresholds = torch.full((len(hierarchy),), 0.5) if calibrator.thresholds is None else calibrator.thresholds
     mistakes = Mistakes(outputs, truth, space, None if is_single else thresholds)
-    climbs, figures = Climbs.of(outputs, truth, space), {}
+    climbs, figures = Climbs.of(outputs, truth > 0, space), {}
     if len(climbs.scores):
         figures['leaf_accuracy'] = climbs.at(-1)['accuracy']
     if len(climbs.scores) and calibrator.threshold is not None:
@@ -124,9 +124,9 @@ def _curves(raw: Tensor, truth: Tensor, calibrator: Calibrator, climbs: Climbs, 
     versions = {'as trained': raw} | ({'calibrated': calibrator.temper(raw)} if calibrator.temperature != 1 else {})
     for (name, outputs), colour in zip(versions.items(), ('C7', 'C0')[-len(versions) :]):
         if is_single:
-            scores, right = (part[:, 0] for part in Climbs.of(outputs, truth, calibrator.space)[:2])
+            scores, right = (part[:, 0] for part in Climbs.of(outputs, truth > 0, calibrator.space)[:2])
         else:
-            scores, right = coherent_scores(outputs, calibrator.space), truth
+            scores, right = (part[~truth.isnan()] for part in (coherent_scores(outputs, calibrator.space), truth))
         means, shares, counts = reliability(scores, right)
         gap = 100 * float((means - shares).abs() @ counts.double() / counts.sum())
         reliable.plot(100 * means, 100 * shares, 'o-', color=colour, label=f'{name}: off by {gap:.1f} on average')

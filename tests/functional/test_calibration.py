@@ -118,6 +118,15 @@ def test_a_class_with_no_positive_takes_the_threshold_of_its_family():
     assert fit_thresholds(1 - truth.float(), truth, tree, 0.9).tolist() == [2] * 8
 
 
+def test_unknown_labels_count_for_nothing():
+    space, logits = LabelSpace(Hierarchy.flat('ab'), ('a', 'b'), 'sigmoid'), randn(0, 300, 2).float()
+    outputs, truth = logits.sigmoid(), (logits + randn(1, 300, 2) > 0).float()
+    more = torch.cat([outputs, torch.full((99, 2), 0.9)]), torch.cat([truth, torch.full((99, 2), torch.nan)])
+    known, all_ = Calibrator.fit(outputs, truth, space, precision=0.8), Calibrator.fit(*more, space, precision=0.8)
+    assert all_.temperature == pytest.approx(known.temperature, rel=0.01) and all_.thresholds.equal(known.thresholds)
+    assert label_metrics(more[0] > 0.5, more[1]) == label_metrics(outputs > 0.5, truth)
+
+
 def test_reliability():
     means, shares, counts = reliability(torch.tensor([0.12, 0.18, 1.0]), torch.tensor([False, True, True]))
     assert (means.tolist(), shares.tolist(), counts.tolist()) == (pytest.approx([0.15, 1]), [0.5, 1], [2, 1])

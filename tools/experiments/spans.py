@@ -1,0 +1,104 @@
+"""Whether the spans of ``predict --every`` change where a ten-minute video's clips are joined, and its memory.
+
+Needs fight_clips in the data folder. A third of the source videos are held out, and their clips are joined in a seeded
+random order, over and over. The model is a linear head on frozen ResNet-18 features at 128 px, from two frames a clip.
+"""
+
+import argparse
+import csv
+import json
+import os
+import random
+import subprocess
+import sys
+from fractions import Fraction
+from itertools import cycle, pairwise
+from pathlib import Path
+
+import av
+
+from hcl_mm import cli
+from hcl_mm.apis import Inferencer
+from hcl_mm.io.atomic import write_csv
+from hcl_mm.io.paths import data_root
+
+RATE, SIZE = 10, (256, 144)
+
+
+def run(*arguments: object) -> None:
+    if cli.main(list(map(str, arguments))):
+        raise SystemExit(1)
+
+
+def join(clips: list[dict], out: Path, seconds: int) -> list[tuple[float, dict]]:
+    """Write the video, and return when each clip starts."""
+    starts, written = [], 0
+    with av.open(str(out), 'w') as container:
+        stream = container.add_stream('libx264', RATE, options={'preset': 'ultrafast', 'crf': '16', 'threads': '1'})
+        stream.width, stream.height = SIZE
+        for clip in cycle(clips):
+            if written >= seconds * RATE:
+                break
+            starts.append((written / RATE, clip))
+            with av.open(clip['file']) as source:
+                frames = list(source.decode(video=0))
+                rate = float(source.streams.video[0].average_rate or 25)
+            for moment in range(max(1, round(len(frames) / rate * RATE))):
+                picture = frames[min(round(moment * rate / RATE), len(frames) - 1)].reformat(*SIZE, 'yuv420p')
+                picture.pts, picture.time_base, picture.pict_type = written, Fraction(1, RATE), 0
+                container.mux(stream.encode(picture))
+                written += 1
+        container.mux(stream.encode())
+    return starts
+
+
+def predict(checkpoint: Path, video: Path, every: float) -> tuple[list[dict], float]:
+    """The spans, and the command's peak megabytes."""
+    out = video.with_suffix('.json')
+    process = subprocess.Popen(
+        [sys.executable, '-m', 'hcl_mm', 'predict', checkpoint, video, f'--every={every}', '-o', out]
+    )
+    peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+    return json.loads(out.read_text()), peak
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('folder', type=Path, help='for the run and the videos')
+    parser.add_argument('--every', type=float, default=1)
+    args, root = parser.parse_args(), data_root() / 'fight_clips'
+    with open(root / 'labels.csv') as file:
+        clips = [row | {'file': str(root / row['clip'])} for row in csv.DictReader(file)]
+    held = [clip for clip in clips if int(clip['source']) % 3 == 0]
+    random.Random(0).shuffle(held)
+    table, config, work = (args.folder / name for name in ('train.csv', 'config.py', 'run'))
+    write_csv(table, [('clip', 'label'), *((clip['clip'], clip['label']) for clip in clips if clip not in held)])
+    frozen = ['--backbone', 'resnet18.a1_in1k', '--frozen', '--size', 128]
+    run('init', '--train', table, '--files', root, *frozen, '-o', config, '--force')
+    frames = [f'{split}_dataloader.dataset.extractor.frames=2' for split in ('train', 'val', 'test')]
+    run('train', config, '--work-dir', work, '--cfg-options', 'log_level=ERROR', *frames)
+    checkpoint = work / Path((work / 'last_checkpoint').read_text()).name
+    for clip, (_, labels) in zip(held, Inferencer(checkpoint)([clip['file'] for clip in held])):
+        clip['is_right'] = labels[0].label == clip['label']
+    print(f'{len(held)} held-out clips, of which {sum(clip["is_right"] for clip in held)} are classified correctly.')
+
+    join(held, args.folder / 'short.mp4', 60)
+    starts = join(held, args.folder / 'long.mp4', 600)
+    (_, short_peak), (spans, peak) = (
+        predict(checkpoint, args.folder / f'{name}.mp4', args.every) for name in ('short', 'long')
+    )
+    borders = [(b['start'], b['labels'][0]['label']) for b in spans[1:]]
+    joins = [(at, a['label'], b['label']) for (_, a), (at, b) in pairwise(starts) if a['is_right'] and b['is_right']]
+    changes = [(at, after) for at, before, after in joins if before != after]
+    found = sum(any(abs(at - time) <= args.every and new == after for time, new in borders) for at, after in changes)
+    same = [at for at, before, after in joins if before == after]
+    print(f'{len(starts)} clips in {spans[-1]["end"]:.0f} s give {len(spans)} spans.')
+    print(
+        f'Of the {len(changes)} joins of two correct clips of different classes, {found} have a border within a step.'
+    )
+    print(f'{len(same)} more joins are of two correct clips of one class.')
+    print(f'Peak memory: {peak:.0f} MB for ten minutes, and {short_peak:.0f} MB for one.')
+
+
+if __name__ == '__main__':
+    main()
