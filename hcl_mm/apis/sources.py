@@ -9,10 +9,10 @@ from typing import Any
 from hcl_mm.apis.reading import open_taxonomy, split_reading
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.annotations.coco import is_coco, read_coco
-from hcl_mm.formats.annotations.files import FileFinder, read_class_folders
+from hcl_mm.formats.annotations.files import FileFinder
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.naming import labels_in
-from hcl_mm.formats.annotations.tables import LabelTable, name_folders, read_labels
+from hcl_mm.formats.annotations.tables import LabelTable, read_folders, read_labels
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
@@ -168,7 +168,7 @@ def _open(
     clips = [name.lower().endswith(VIDEO_SUFFIXES) for name in names or media.paths]
     kind, suffixes = ('clips', VIDEO_SUFFIXES) if 2 * sum(clips) > len(clips) else ('images', IMAGE_SUFFIXES)
     finder = media.of_kind(suffixes) if table else None
-    table = table or name_folders(read_class_folders(folder, suffixes), layout, known)
+    table = table or read_folders(folder, suffixes, layout, known)
     name = 'VideoKeyframe' if kind == 'clips' else 'LabelTable' if finder else 'ImageFolder'
     dataset = dict(type=f'hcl_mm.{name}Dataset', **where) | (
         {'reading': table.layout.given()} if table.layout.given() else {}

@@ -8,10 +8,10 @@ from typing import Any
 from hcl_mm.datasets.base import FileDataset
 from hcl_mm.errors import HclError
 from hcl_mm.formats.annotations.coco import read_coco
-from hcl_mm.formats.annotations.files import FileFinder, find_files, read_class_folders
+from hcl_mm.formats.annotations.files import FileFinder, find_files
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.lists import read_index_list
-from hcl_mm.formats.annotations.tables import name_folders, read_labels
+from hcl_mm.formats.annotations.tables import read_folders, read_labels
 from hcl_mm.formats.annotations.visual_genome import read_visual_genome
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.samples import Samples
@@ -45,8 +45,8 @@ class ImageFolderDataset(FileDataset):
     part: str | None = None
 
     def read(self) -> Samples:
-        samples = read_class_folders(self.data_root, IMAGE_SUFFIXES)
-        return name_folders(samples, Layout.of(self.reading), known_names(self)).samples.part(self.part)
+        found = read_folders(self.data_root, IMAGE_SUFFIXES, Layout.of(self.reading), known_names(self))
+        return found.samples.part(self.part)
 
 
 @DATASETS.register_module()
@@ -69,7 +69,7 @@ class LabelTableDataset(FileDataset):
     def read(self) -> Samples:
         finder = FileFinder(self.data_root or locate(self.ann_file).parent, IMAGE_SUFFIXES)
         table = read_labels(self.ann_file, Layout.of(self.reading), known_names(self), self.class_names, finder)
-        samples = table.samples.part(self.part)
+        samples = table.samples.part(self.part, self.hierarchy is not None)
         samples.files = find_files(samples, finder)
         return samples
 

@@ -11,7 +11,6 @@ from scipy import sparse
 from hcl_mm.datasets.features import FeatureDataset, check_alike
 from hcl_mm.errors import HclError
 from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.annotations.naming import labels_in
 from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.catalog import check_prepared
 from hcl_mm.formats.classes import ClassesLike, as_classes
@@ -94,9 +93,7 @@ class FeatureTableDataset(FeatureDataset):
         names = None if self.classes is None else as_classes(self.classes)
         known = {*(names or ()), *(tree.spellings() if tree else ())}
         samples = read_labels(self.ann_file, Layout.of(self.reading), known, names, features=True).samples
-        if tree is None and samples.taxonomy is None and samples.classes is None:  # the same in every part
-            samples.classes = tuple(sorted(labels_in(samples)))
-        return Labelled.from_samples(samples.part(self.part), tree, names)
+        return Labelled.from_samples(samples.part(self.part, tree is not None), tree, names)
 
 
 def _listed(files: Files) -> Sequence[str | Path]:

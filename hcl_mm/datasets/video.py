@@ -14,10 +14,10 @@ from hcl_mm.datasets.base import FileDataset
 from hcl_mm.datasets.images import known_names
 from hcl_mm.datasets.transforms import Results, with_image
 from hcl_mm.errors import HclError, warn
-from hcl_mm.formats.annotations.files import FileFinder, find_files, read_class_folders
+from hcl_mm.formats.annotations.files import FileFinder, find_files
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.lists import read_index_list, read_label_matrix
-from hcl_mm.formats.annotations.tables import name_folders, read_labels
+from hcl_mm.formats.annotations.tables import read_folders, read_labels
 from hcl_mm.formats.samples import Samples
 from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.io import paths
@@ -85,8 +85,8 @@ class VideoKeyframeDataset(FileDataset):
         reading, finder = Layout.of(self.reading), FileFinder(self.folder, VIDEO_SUFFIXES)
         if self.layout in ('folders', 'frame_folders'):
             frames = self.layout == 'frame_folders'
-            samples = read_class_folders(self.folder, IMAGE_SUFFIXES if frames else VIDEO_SUFFIXES, frames)
-            return name_folders(samples, reading, known_names(self)).samples.part(self.part)
+            suffixes = IMAGE_SUFFIXES if frames else VIDEO_SUFFIXES
+            return read_folders(self.folder, suffixes, reading, known_names(self), frames).samples.part(self.part)
         if self.layout != 'table':
             reading.allow([], self.annotations, f'a {self.layout}')
         if self.layout == 'table':
@@ -97,7 +97,7 @@ class VideoKeyframeDataset(FileDataset):
             raise HclError(f"{self.annotations}: layout='matrix' also needs matrix= and classes=. Give both files.")
         else:
             samples = read_label_matrix(self.annotations, self.matrix, self.class_names)
-        samples = samples.part(self.part)
+        samples = samples.part(self.part, self.hierarchy is not None)
         samples.files = find_files(samples, finder, self.skip_bad or not self.check_files)
         return samples
 

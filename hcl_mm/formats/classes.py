@@ -1,13 +1,15 @@
 """Lists of class names, with the ids or numbers that stand for them."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hcl_mm.errors import HclError, listing
+from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.levels import is_id
+from hcl_mm.io.numbers import whole_number
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.tables import Table, filled, header_key, read_table, table_of_records
 from hcl_mm.io.text import read_json
@@ -70,6 +72,20 @@ def check_unique(names: Sequence[str], source: str) -> None:
         raise HclError(f'{source}: the class names {listing(repeated)} repeat. Give each class its own name or path.')
 
 
+def warn_of_alike(names: Collection[str], source: object, what: str) -> None:
+    """Point out names that differ only in their case, a full stop, the kind of letters or how a number is written."""
+
+    def key(name: str) -> object:
+        number = whole_number(name) if name[:1] != '0' and name[-1:].isdecimal() else None
+        return unicodedata.normalize('NFKC', name).casefold().rstrip('.') if number is None else number
+
+    keys = list(map(key, names))
+    if len(set(keys)) < len(keys):
+        counts = Counter(keys)
+        alike = sorted((name for name, own in zip(names, keys) if counts[own] > 1), key=str.casefold)
+        warn(f'{source}: {listing(alike)} are read as different {what}. If they are one, spell them alike.')
+
+
 def _from_json(path: str | Path) -> ClassList:
     content = read_json(path, parse_int=str, parse_float=str)
     if isinstance(content, dict):
@@ -99,7 +115,7 @@ def _from_table(path: str | Path) -> ClassList:
     table = table.after(next((row for row, cells in enumerate(table.head) if filled(cells) > 1 or not is_sheet), 0))
     if table.head[:1] == [['', '0']]:  # a series that pandas saved
         table = table.after(1)
-    has_ids = any(all(re.search(r'\d|^/', cell) and ' ' not in cell for cell in own) for own in table.columns[:2])
+    has_ids = any(map(_are_ids, table.columns[:2]))
     if table.delimiter == ',' and not is_sheet:  # in a plain list, commas part a class's synonyms
         has_ids = any(all(cell.isdecimal() or cell[:1] == '/' for cell in own) for own in table.columns[:2])
     if table and len(table.columns) == 2 and all(map(all, table.columns)) and has_ids:
@@ -120,9 +136,14 @@ def _from_columns(table: Table) -> ClassList:
     return ClassList(table.columns[column], [table.columns[c] for c in ids or table.saved_index()[-1:]])
 
 
+def _are_ids(cells: Sequence[str]) -> bool:
+    return all(re.search(r'\d|^/', cell) and ' ' not in cell for cell in cells)
+
+
 def _from_pairs(columns: Sequence[Sequence[str]]) -> ClassList:
-    """Ids and then names, or names and then numbers. Numbers also give the order."""
-    if all(map(str.isdecimal, columns[-1])) and not all(map(str.isdecimal, columns[0])):
+    """Ids and then names, or the other way round. Numbers also give the order."""
+    first, last = ((all(map(str.isdecimal, own)), _are_ids(own)) for own in (columns[0], columns[-1]))
+    if last > first:
         columns = columns[::-1]
     if all(cell.isdecimal() and len(cell) < 19 for cell in columns[0]):
         columns = list(zip(*sorted(zip(*columns), key=lambda row: int(row[0]))))

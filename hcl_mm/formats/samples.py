@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -82,8 +82,8 @@ class Samples:
         lists = {name: [own[row] for row in rows] for name, own in lists.items() if own is not None}
         return replace(self, **lists, features=None if self.features is None else self.features[list(rows)])
 
-    def part(self, name: str | None) -> 'Samples':
-        """One of the file's own splits; None is everything."""
+    def part(self, name: str | None, has_hierarchy: bool = True) -> 'Samples':
+        """One of the file's own splits; None is everything. Without a hierarchy, its classes are those of them all."""
         present = list(filter(None, dict.fromkeys(self.splits or ())))
         if name is None:
             if len(present) > 1:
@@ -91,7 +91,10 @@ class Samples:
             return self
         if name not in present:
             raise HclError(f'{self.source}: has no split {quote(name)}, but {listing(present) or "none"}. Mend part=.')
-        return self.take([row for row, own in enumerate(self.splits or ()) if own == name])
+        part = self.take([row for row, own in enumerate(self.splits or ()) if own == name])
+        if not (has_hierarchy or self.taxonomy or self.classes):
+            part.classes = tuple(sorted(set(chain.from_iterable(self.labels))))
+        return part
 
     def place(self, row: int) -> str:
         """The start of a message about a sample."""

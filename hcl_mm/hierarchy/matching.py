@@ -15,7 +15,7 @@ _SHOWN = 8
 
 def loose(name: str) -> str:
     """A name without its case, and with spaces, underscores and hyphens made alike."""
-    name = re.sub(r'\s*(?:[/\\]|\s>\s)\s*', '/', unicodedata.normalize('NFC', name).casefold().strip())
+    name = re.sub(r'\s*(?:[/\\]|\s>\s)\s*', '/', unicodedata.normalize('NFKC', name).casefold().strip())
     return re.sub(r'[\s_-]+', ' ', re.sub(r'^(\d+)\.0$', r'\1', name))  # pandas saves the id 3 as 3.0
 
 

@@ -1,17 +1,41 @@
 """Numbers as spreadsheets write them, with a decimal point or comma and with grouped thousands."""
 
 import re
+import unicodedata
 from collections.abc import Collection
+from decimal import Decimal
 from math import nan
 
 _COMMA_GROUPS = re.compile(r'[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?')
 _POINT_GROUPS = re.compile(r'[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?')
+_SPACED_GROUP = re.compile(r"(?<=\d)[ '’](?=\d{3}\b)")
+_NUMBER = re.compile(r'[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?')
+_WHOLE = re.compile(r'-?\d{1,30}(\.0*|(\.\d*)?[eE][-+]?\d\d?)?')
 _EITHER = re.compile(r'[-+]?[1-9]\d{0,2}[.,]\d{3}')
+
+
+def plain_digits(cell: str) -> str:
+    """With the usual digits and minus, and without the spaces or apostrophes that group thousands."""
+    cell = cell if cell.isascii() else unicodedata.normalize('NFKC', cell).replace('\u2212', '-')
+    return _SPACED_GROUP.sub('', cell)
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is written as a number."""
+    return _NUMBER.fullmatch(plain_digits(cell)) is not None
+
+
+def whole_number(cell: str) -> int | None:
+    """The value of ``3``, ``3.0``, ``3,00`` or ``3e+00``; None for anything that is no whole number."""
+    text = plain_digits(cell).replace(',', '.')
+    if not _WHOLE.fullmatch(text):
+        return None
+    return int(Decimal(text)) if Decimal(text) == int(Decimal(text)) else None
 
 
 def is_ambiguous(cell: str) -> bool:
     """Whether a cell, such as ``1,250``, does not show by itself what its mark means."""
-    return _EITHER.fullmatch(cell.replace('\u2212', '-')) is not None
+    return _EITHER.fullmatch(plain_digits(cell)) is not None
 
 
 def parse_numbers(cells: Collection[str], usual_mark: str | None = None) -> dict[str, float]:
@@ -21,7 +45,7 @@ def parse_numbers(cells: Collection[str], usual_mark: str | None = None) -> dict
         cells: All the numbers of one file.
         usual_mark: The decimal mark to assume where no cell shows one.
     """
-    plain = {cell: re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", '', cell.replace('\u2212', '-')) for cell in cells}
+    plain = {cell: plain_digits(cell) for cell in cells}
     shown = {_decimal_mark(text) for text in plain.values() if not is_ambiguous(text)} - {None}
     agreed = None if len(shown) > 1 else next(iter(shown), usual_mark)
 

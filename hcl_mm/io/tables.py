@@ -14,7 +14,7 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.io.cells import blocks_of, gather, sheet_rows, sniff, text_columns
-from hcl_mm.io.numbers import is_ambiguous, parse_numbers
+from hcl_mm.io.numbers import is_ambiguous, parse_numbers, whole_number
 from hcl_mm.io.parquet import PARQUET_SUFFIXES, NumberColumn, as_text, parquet_columns
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.text import read_text
@@ -154,7 +154,9 @@ class Table:
         """The leading columns of row numbers that pandas and R save: whole numbers under no name."""
         count = 0
         for name, cells in zip(self.header, self.columns[:-1]):
-            if name not in ('', 'level_0') or not all(map(str.isdecimal, cells)):
+            if name not in ('', 'level_0') or not all(
+                cell.isdecimal() or whole_number(cell) is not None for cell in cells
+            ):
                 break
             count += 1
         return list(range(count))

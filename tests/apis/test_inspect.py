@@ -50,6 +50,7 @@ def test_a_root_with_splits_gives_them_all(tmp_path, cli):
     found = cli('init', '--train', 'root', *SMALL, '--json')
     assert (found['samples'], found['classes'], found['nodes']) == (dict(train=6, val=4, test=2), 2, None)
     assert data_of('test').ids == ['test/elm/images/0-0.png', 'test/oak/images/1-0.png']
+    assert cli('inspect', 'root', '--split-column', 'none', '--quick', '--json')['classes'] == 6
     assert '--label-columns means nothing' in cli('inspect', 'root', '--label-columns', 'a', status=2)
     with pytest.warns(HclWarning, match="all used. Choose one with part='train'"):
         build_dataset(dict(type='hcl_mm.ImageFolderDataset', data_root='root'))

@@ -218,6 +218,9 @@ def test_what_cannot_be_settled_names_the_flag(write, content, layout, message):
         ('id,labels\n1,No Finding\n2,elm\n', "--no-label 'No Finding'"),
         (SAME_LABELS['spaces.csv'], '--separator none'),
         ('id,labels\n1,elm oak\n2,oak fir\n', '--separator space'),
+        ('id,label\n1,Elm\n2,elm.\n', "'Elm', 'elm.' are read as different classes"),
+        ('id,label\na,1\nb,1.0\n', 'different classes'),
+        ('id,label\na,1\nb,2\nTotal,3\n', 'line 4: read as a total'),
         (SAME_LABELS['plus_minus.csv'], '-1 is read as false'),
     ],
 )

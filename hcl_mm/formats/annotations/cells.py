@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.formats.options import NONE
+from hcl_mm.io.numbers import whole_number
 
 _SEPARATORS = '|;,'
 _LIST = re.compile(
@@ -27,7 +28,10 @@ def list_items(cell: str) -> list[str] | None:
     inner = match[match.lastindex] if match.lastindex else ''
     if re.fullmatch(r'[\d\s,.eE+-]*', inner):
         return [item.removesuffix('.') if item != '...' else item for item in inner.replace(',', ' ').split()]
-    items = (_unquoted(text) if text else (number or bare).strip() for text, number, bare in _ITEM.findall(inner))
+    items = (
+        _unquoted(text) if text else re.sub(r'^[‘’“”](.*)[‘’“”]$', r'\1', (number or bare).strip())
+        for text, number, bare in _ITEM.findall(inner)
+    )
     return list(filter(None, items))
 
 
@@ -44,7 +48,7 @@ def propose_separator(cells: Collection[str], source: str, known: Collection[str
     if not several:
         return NONE
     words = Counter(word for cell in cells for word in set(cell.split()))
-    if all(map(str.isdecimal, words)) or all(word in known for own in several for word in own):
+    if all(whole_number(word) is not None for word in words) or all(word in known for own in several for word in own):
         return 'space'
     if any(' ' in cell and cell in known for cell in cells):
         return NONE

@@ -9,15 +9,15 @@ from typing import Any, NoReturn
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotations.cells import list_items
 from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.annotations.shapes import FILE_KEYS, LABEL_KEYS, LABEL_WORDS, MEDIA_FILE, Opened, is_number
+from hcl_mm.formats.annotations.shapes import FILE_KEYS, LABEL_KEYS, LABEL_WORDS, MEDIA_FILE, Opened
 from hcl_mm.formats.levels import is_id, is_level, top_down
 from hcl_mm.formats.options import NONE, column_names, flag
 from hcl_mm.formats.samples import split_named
+from hcl_mm.io.numbers import is_number, whole_number
 from hcl_mm.io.parquet import NumberColumn
 from hcl_mm.io.tables import header_key, header_words
 
 _WORDED_MARKS = {'true': 1, 'false': 0, 'yes': 1, 'no': 0}
-_MARK = re.compile(r'(1|0|-1)([.,]0*)?(e[-+]?0+)?')
 _FILE_WORDS = {'name', 'file', 'photo', 'picture', 'image', 'img', 'video', 'clip', 'sample', 'scan'}
 MISSING = ('', '?', 'NA', 'NaN', 'nan')  # of a feature
 SPLIT_FLAGS = {'isvalid': ('train', 'val'), 'isval': ('train', 'val'), 'istest': ('train', 'test')} | dict.fromkeys(
@@ -31,8 +31,8 @@ _LOOKED_AT = 200
 
 def mark_of(cell: str) -> int | None:
     """1, 0 or -1, however it is spelled; None for anything else."""
-    match = _MARK.fullmatch(cell.casefold().replace('\u2212', '-'))
-    return int(match[1]) if match else _WORDED_MARKS.get(cell.casefold())
+    value = whole_number(cell)
+    return value if value in (1, 0, -1) and not cell.startswith(('00', '01')) else _WORDED_MARKS.get(cell.casefold())
 
 
 def are_marks(cells: Iterable[str]) -> bool:
@@ -251,22 +251,24 @@ class Columns:
 
     def _is_label(self, column: int) -> bool:
         header = self.table.header[column]
-        return (header == 'y' and 'x' not in self.table.header) or not LABEL_WORDS.isdisjoint(header_words(header))
+        return (
+            'label' in header.casefold()
+            or (header == 'y' and 'x' not in self.table.header)
+            or not LABEL_WORDS.isdisjoint(header_words(header))
+        )
 
     def _is_marks(self, column: int) -> bool:
         return are_marks(islice(self.table.columns[column], _LOOKED_AT)) and are_marks(self.table.distinct(column))
 
     def _is_numbers(self, column: int) -> bool:
-        return all(is_number(cell) or cell in MISSING for cell in self._some(column))
+        """Mostly, so that a slip among features is named, and does not lose their column."""
+        cells = [cell for cell in self._some(column) if cell not in MISSING]
+        return 2 * sum(map(is_number, cells)) > len(cells) or not cells
 
     def _is_vectors(self, column: int) -> bool:
         cells = self.table.columns[column]
         items = list_items(next(filter(None, cells), '')) or []
         are_floats = all(is_number(item) or item in MISSING for item in items) and '.' in ''.join(items)
-        return (
-            isinstance(cells, NumberColumn)
-            and cells.has_lists
-            or are_floats
-            and len(items) > 1
-            and not self._is_label(column)
-        )
+        if isinstance(cells, NumberColumn):
+            return cells.has_lists
+        return are_floats and len(items) > 1 and not self._is_label(column)

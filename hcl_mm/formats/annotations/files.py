@@ -33,7 +33,9 @@ def list_files(folder: str | Path, suffixes: Collection[str]) -> list[str]:
     return sorted(found)
 
 
-def read_class_folders(folder: str | Path, suffixes: Collection[str], frames: bool = False) -> Samples:
+def read_class_folders(
+    folder: str | Path, suffixes: Collection[str], frames: bool = False, split: bool = True
+) -> Samples:
     """Each file's folder is its class, and nested folders are the taxonomy.
 
     Folders such as ``train`` and ``test`` are splits, and an ``images`` in every class is no class.
@@ -42,12 +44,13 @@ def read_class_folders(folder: str | Path, suffixes: Collection[str], frames: bo
         folder: The top folder.
         suffixes: The kinds of file.
         frames: Whether each innermost folder is one sample, as a clip's frames are.
+        split: False takes folders such as ``train`` for classes.
     """
     root, names = locate(folder), list_files(folder, suffixes)
     if frames:
         names = list(dict.fromkeys(name.rpartition('/')[0] for name in names))
     folders = [name.rpartition('/')[0] for name in names]
-    placed = _place_folders(set(folders))
+    placed = _place_folders(set(folders), split)
     if not placed:
         raise HclError(f'{root}: has no class folders. Move each file into a folder named after its class.')
     if loose := [name for name, own in zip(names, folders) if own not in placed]:
@@ -65,11 +68,11 @@ def read_class_folders(folder: str | Path, suffixes: Collection[str], frames: bo
     return Samples(str(root), names, labels, classes, tree, files=files, splits=splits if splits[0] else None)
 
 
-def _place_folders(folders: set[str]) -> dict[str, tuple[str, str]]:
+def _place_folders(folders: set[str], has_splits: bool) -> dict[str, tuple[str, str]]:
     """The split, which may be empty, and the class of each folder that has a class."""
     paths = {folder: folder.split('/') for folder in folders if folder}
     splits = dict.fromkeys(paths, '')
-    for level in (0, 1, -1):  # at the top, under one wrapping folder, or within each class
+    for level in (0, 1, -1) * has_splits:  # at the top, under one wrapping folder, or within each class
         named = {f: split_named(path[level]) for f, path in paths.items() if len(path) > abs(level)}
         found = set(named.values())
         is_classed = any(own == 'train' and len(paths[f]) > 1 + (level == 1) for f, own in named.items())

@@ -8,6 +8,7 @@ from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.classes import ClassList
 from hcl_mm.formats.samples import Samples
+from hcl_mm.io.numbers import whole_number
 
 
 def labels_in(samples: Samples) -> set[str]:
@@ -64,8 +65,8 @@ def name_labels(
 
 def _plain(label: str) -> str:
     """A whole number without leading zeros, and without the ``.0`` that pandas adds."""
-    whole = label.removesuffix('.0')
-    return whole.lstrip('0') or '0' if whole.isdecimal() else label
+    whole = whole_number(label) if label[-1:].isdecimal() else None
+    return label if whole is None else str(whole)
 
 
 def _first_index(indices: Sequence[int], count: int, source: str) -> int:

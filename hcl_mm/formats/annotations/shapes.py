@@ -2,11 +2,14 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.errors import HclError
+from hcl_mm.errors import HclError, warn
+from hcl_mm.io.numbers import is_number
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table, table_of, table_of_records
 from hcl_mm.io.text import read_json, read_text
@@ -20,8 +23,7 @@ LABEL_KEYS = ('labels', 'label', 'classes', 'class', 'tags', 'categories', 'cate
 LABEL_WORDS = {*LABEL_KEYS, 'tag', 'targets', 'species', 'breed', 'diagnosis', 'dx', 'genre', 'genres', 'attribute'}
 _MEDIA = r'\.(?i:jpe?g|png|bmp|gif|tiff?|webp|avif|p[gp]m|mp4|m4v|mkv|avi|mov|webm|mpe?g|wmv|flv|ogv|ts)'
 MEDIA_FILE = re.compile(rf'(?!https?:).+{_MEDIA}')
-_NUMBER = re.compile(r'[-+\u2212]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?')
-_INDEXED = re.compile(r'(.*?\S)((?:\s+-?\d+,?(?:\d+,?)*+)+)')
+_TOTALS = ('total', 'totals', 'grandtotal')
 _NAMED = re.compile(rf'(.*?{_MEDIA})(?:\s+(.*))?')
 
 
@@ -35,11 +37,6 @@ class Opened:
     is_list: bool = False
 
 
-def is_number(cell: str) -> bool:
-    """Whether a cell is written as a number."""
-    return _NUMBER.fullmatch(cell) is not None
-
-
 def open_labels(path: str | Path, header: bool | None, id_keys: tuple[str, ...]) -> Opened:
     """Read a file of labels; ``header`` says whether it has one, where that is not to be told from its content."""
     if suffix_of(path) in ('.json', '.jsonl', '.ndjson'):
@@ -47,23 +44,15 @@ def open_labels(path: str | Path, header: bool | None, id_keys: tuple[str, ...])
     table = read_table(path)
     if table.unit != 'line':
         return Opened(table.with_header(row=0))
-    is_list = len(table.columns) == 1
+    table, is_list = _without_total(table), len(table.columns) == 1
     if table.delimiter in (',', ';') and all(re.search(rf'{_MEDIA}\s+\S', ','.join(row)) for row in table.head):
         table, is_list = read_table(path, split=False), True  # the commas are within names or lists
     if is_list:
         table = _from_words(table)
-    comments = next((row for row, cell in enumerate(table.columns[0]) if not re.match(r'#(\s|$|\w+$)', cell)), 0)
     keys = (*id_keys, *LABEL_KEYS)
-    if comments and header is not False:
-        last = [column[comments - 1] for column in table.columns]
-        last[0] = last[0].lstrip('# ')
-        below = table.after(comments)
-        is_named = any(header_key(cell) in keys or LABEL_WORDS & {*header_words(cell)} for cell in last)
-        is_header = is_named or filled(last) == len(last) and _is_data(below, 0)
-        if is_header and filled(last) > 1 and {*keys}.isdisjoint(map(header_key, below.head[0])):
-            return Opened(replace(below, header=tuple(last)), is_list=is_list)
-    if comments and (header is False or filled(table.head[0]) < len(table.columns) or table.head[0][0][:2] == '# '):
-        table = table.after(comments)
+    table = _below_comments(table, keys, header)
+    if table.header:
+        return Opened(table, is_list=is_list)
     first = next((r for r, row in enumerate(table.head) if filled(row) > 1 or MEDIA_FILE.fullmatch(row[0])), 0)
     if header is None:
         is_keyed = table.find_row(keys, least=2) is not None and (not is_list or table.find_row(keys) == first)
@@ -77,6 +66,31 @@ def open_labels(path: str | Path, header: bool | None, id_keys: tuple[str, ...])
     if any(MEDIA_FILE.fullmatch(cell) for cells in table.head[: row + 1] if filled(cells) > 1 for cell in cells):
         row = first  # the key is a label that reads like a header
     return Opened(table.with_header(row=row), is_list=is_list)
+
+
+def _below_comments(table: Table, keys: Sequence[str], header: bool | None) -> Table:
+    """Without the ``#`` lines at the top; and with a header if the last of them is one, as in AudioSet."""
+    start = next((row for row, cells in enumerate(table.head) if filled(cells) > 1 or cells[0][:1] == '#'), 0)
+    rows = enumerate(islice(table.columns[0], start, None), start)
+    end = next((row for row, cell in rows if not re.match(r'#(\s|$|\w+$)', cell)), start)
+    if end == start:
+        return table
+    below, last = table.after(end), [column[end - 1] for column in table.columns]
+    last[0] = last[0].lstrip('# ')
+    is_named = any(header_key(cell) in keys or LABEL_WORDS & {*header_words(cell)} for cell in last)
+    is_header = is_named or filled(last) == len(last) and _is_data(below, 0)
+    if header is not False and is_header and filled(last) > 1 and {*keys}.isdisjoint(map(header_key, below.head[0])):
+        return replace(below, header=tuple(last))
+    is_row = filled(table.head[start]) == len(last) and table.head[start][0][:2] != '# '  # as with the id #1
+    return table if is_row and header is not False else below
+
+
+def _without_total(table: Table) -> Table:
+    last_row = [column[-1] for column in table.columns]
+    if len(table) > 2 and header_key(next(filter(None, last_row))) in _TOTALS and any(map(is_number, last_row)):
+        warn(f'{table.place(len(table) - 1)}: read as a total, which is no sample. If it is one, rename it.')
+        return replace(table, columns=[column[:-1] for column in table.columns], lines=table.lines[:-1])
+    return table
 
 
 def _is_data(table: Table, row: int) -> bool:
@@ -95,12 +109,8 @@ def _is_data(table: Table, row: int) -> bool:
         return True
     numbers = [cell for cell in cells if is_number(cell)]
     counts = len(numbers) > 2 and numbers == [str(int(numbers[0] != '0') + n) for n in range(len(numbers))]
-    return (
-        not counts
-        and all(is_number(cell) or not cell for cell in cells[1:])
-        or 2 * len(numbers) > len(cells)
-        and not counts
-    )
+    are_numbers = all(is_number(cell) or not cell for cell in cells[1:]) or 2 * len(numbers) > len(cells)
+    return are_numbers and not counts  # pandas heads columns 0, 1, 2
 
 
 def _from_words(table: Table) -> Table:
@@ -114,16 +124,22 @@ def _from_words(table: Table) -> Table:
                 rows = [['id', *names[1 - len(last) :]], *map(str.split, lines[start + 1 :])]
                 return table_of(rows, table.path, table.lines[start:])
 
-    def parts(line: str) -> tuple[str, ...]:
-        match = not line.startswith('# ') and (_NAMED.fullmatch(line) or _INDEXED.fullmatch(line))
-        return (match[1], ' '.join((match[2] or '').split())) if match else tuple(line.split(None, line[:2] != '# '))
-
-    split = table_of(map(parts, lines), table.path, table.lines)
+    split = table_of(map(_file_and_labels, lines), table.path, table.lines)
     if len(split.columns) < 2:
         raise HclError(
             f'{table.path}: has one column. Give it two, id and labels, parted by commas, semicolons, tabs or spaces.'
         )
     return split
+
+
+def _file_and_labels(line: str) -> Sequence[str]:
+    """A line is parted after the file's extension, or else before the indices at its end, or else after one word."""
+    if line.startswith('# '):
+        return [line]
+    if match := _NAMED.fullmatch(line):
+        return match[1], ' '.join((match[2] or '').split())
+    indices = list(takewhile(re.compile(r'-?\d[\d,]*').fullmatch, line.split()[:0:-1]))
+    return (line.rsplit(None, len(indices))[0], ' '.join(indices[::-1])) if indices else line.split(None, 1)
 
 
 def _from_json(path: Path) -> Opened:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotations.columns import SPLIT_FLAGS, TIME, Columns, mark_of
-from hcl_mm.formats.annotations.files import FileFinder
+from hcl_mm.formats.annotations.files import FileFinder, read_class_folders
 from hcl_mm.formats.annotations.labels import Labels
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.naming import labels_in, name_labels
 from hcl_mm.formats.annotations.shapes import FILE_KEYS, ID_KEYS, MEDIA_FILE, open_labels
-from hcl_mm.formats.classes import ClassList, read_class_list
+from hcl_mm.formats.classes import ClassList, read_class_list, warn_of_alike
 from hcl_mm.formats.features.rows import feature_matrix
 from hcl_mm.formats.options import NONE
 from hcl_mm.formats.samples import Samples, split_named
@@ -95,6 +95,8 @@ def read_labels(
         samples.classes = tuple(sorted(labels_in(samples), key=int)) or None
     if is_proposed and not layout.class_columns:
         used = labels_in(samples)
+        if not known:  # a taxonomy or a class list would match them loosely
+            warn_of_alike(samples.taxonomy.parents if samples.taxonomy else used, path, 'classes')
         if len(used) > max(4, 0.9 * len(rows)) and not all(name in spelled or name in known for name in used):
             warn(
                 f'{path}: has {len(used)} different labels for {len(rows)} samples: {listing(sorted(used), 2)}. '
@@ -104,9 +106,12 @@ def read_labels(
     return LabelTable(samples, layout, left_out)
 
 
-def name_folders(samples: Samples, layout: Layout, known: Collection[str] = ()) -> LabelTable:
-    """The samples of class folders, with the names that ``layout`` gives for the folders' ids or numbers."""
-    layout.allow(['names', 'first_index'] * bool(layout.names), samples.source, 'class folders')
+def read_folders(
+    folder: str | Path, suffixes: Collection[str], layout: Layout, known: Collection[str] = (), frames: bool = False
+) -> LabelTable:
+    """As :func:`read_class_folders`, with the names that ``layout`` gives for the folders' ids or numbers."""
+    layout.allow(['names', 'first_index'] * bool(layout.names), folder, 'class folders')
+    samples = read_class_folders(folder, suffixes, frames, layout.split_column != NONE)
     if not layout.names:
         return LabelTable(samples, layout)
     return LabelTable(*name_labels(samples, read_class_list(layout.names), layout, known))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, check_path_count
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf'@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)', re.IGNORECASE)
@@ -81,6 +81,8 @@ def find_target(attributes: list[Attribute], target: str | None, path: Path) -> 
 
 def taxonomy_of(attribute: Attribute, path: Path) -> Taxonomy:
     """A DAG if the entries are ``parent/child`` edges under one root, and else a tree of paths."""
+    if any(value.count('/') != 1 for value in attribute.values):
+        check_path_count(attribute.values, '/', path)
     entries = [[part.strip() for part in value.split('/')] for value in attribute.values]
     if all(len(entry) == 2 for entry in entries):
         parents, children = ({entry[side] for entry in entries} for side in (0, 1))

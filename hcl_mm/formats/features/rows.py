@@ -9,9 +9,10 @@ import numpy as np
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotations.cells import list_items
 from hcl_mm.formats.annotations.columns import MISSING
-from hcl_mm.formats.annotations.shapes import ID_KEYS, is_number
+from hcl_mm.formats.annotations.shapes import ID_KEYS
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
+from hcl_mm.io.numbers import is_number
 from hcl_mm.io.parquet import PARQUET_SUFFIXES, NumberColumn
 from hcl_mm.io.paths import suffix_of
 from hcl_mm.io.tables import Table, read_table

@@ -134,6 +134,17 @@ def _is_adjacency(tree: Any) -> bool:
 
 
 def _walk(tree: Any, source: str) -> Taxonomy:
+    level, count = [tree], 0
+    for _ in range(limits.MAX_DEPTH):  # counting is far quicker than building
+        level = [
+            children
+            for value in level
+            if isinstance(value, list | dict)
+            for _, children, _ in _entries(value, source, '')
+        ]
+        check_node_count(count := count + len(level), source)
+        if not level:
+            break
     taxonomy = Taxonomy(source, reading='nested names')
     pending = [('', 0, entry) for entry in reversed(_entries(tree, source, ''))]
     while pending:
@@ -158,7 +169,6 @@ def _entries(value: Any, source: str, parent: str) -> list[tuple[Any, Any, Any]]
             f'{source}: under {quote(parent or "the top")} stands {quote(value)}, which could be a child or a parent. '
             'Write children as a list.'
         )
-    check_node_count(len(value), source)
     entries: list[tuple[Any, Any, Any]] = []
     for item in value if isinstance(value, list) else [value]:
         if not isinstance(item, dict):

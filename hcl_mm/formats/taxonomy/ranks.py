@@ -97,9 +97,9 @@ def check_cells_have_headers(table: Table) -> None:
 def ranks_header(table: Table) -> tuple[str, ...] | None:
     """The header for lines of ``id;class;order;...;common name``, if these are such."""
     first, last, width = table.columns[0], table.columns[-1], len(table.columns)
-    are_ids = len(table.distinct(0)) == len(table) and all(re.fullmatch(r'\S*\d\S*', cell) for cell in first)
+    are_ids = len(table.distinct(0)) > 0.9 * len(table) and all(re.fullmatch(r'\S*\d\S*', cell) for cell in first)
     stops = width > 3 and '' in table.columns[-2]
-    if not are_ids or not all(last) or not (stops or table.delimiter == ';' and width == 7):
+    if not are_ids or not (stops and all(last) or table.delimiter == ';' and width == 7):
         return None
     ranks = ['kingdom', 'phylum', 'class', 'order', 'family', 'genus', 'species']
     levels = ranks[2 - width :] if 6 < width < 10 else [f'level{level}' for level in range(1, width - 1)]

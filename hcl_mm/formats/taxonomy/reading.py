@@ -1,11 +1,10 @@
 """Choosing the reader of a taxonomy, and what holds for them all."""
 
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, warn
-from hcl_mm.formats.classes import read_class_list
+from hcl_mm.formats.classes import read_class_list, warn_of_alike
 from hcl_mm.formats.features.arff import read_arff_taxonomy
 from hcl_mm.formats.taxonomy import ontologies
 from hcl_mm.formats.taxonomy.nested import read_taxonomy_nested
@@ -27,9 +26,7 @@ def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
     taxonomy.layout = replace(taxonomy.layout, **layout.given())
     if layout.names and not name_nodes(taxonomy, layout.names):
         raise HclError(f'{layout.names}: has no id that is a node of {path}. Give a file of ids and names.')
-    spellings = Counter(name.casefold().rstrip('.') for name in taxonomy.parents)
-    if alike := [name for name in taxonomy.parents if spellings[name.casefold().rstrip('.')] > 1]:
-        warn(f'{path}: {listing(alike)} are read as different nodes. If they are one, spell them alike.')
+    warn_of_alike(taxonomy.parents, path, 'nodes')
     if len(taxonomy.parents) > 1 and not any(taxonomy.parents.values()):
         warn(
             f'{path}: read as {taxonomy.reading}, no class has a parent. To give one, write paths such as animal/dog, '

@@ -10,6 +10,7 @@ from hcl_mm.formats.annotations.cells import list_items
 from hcl_mm.formats.levels import is_id
 from hcl_mm.formats.options import NONE, flag
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
+from hcl_mm.io.numbers import whole_number
 from hcl_mm.io.tables import Table, header_key, header_words
 
 PARENT_KEYS = (
@@ -76,8 +77,13 @@ def whole_numbers(table: Table) -> Table:
     columns = list(table.columns)
     if any(all(map(str.isdecimal, cells)) for cells in columns):
         for column, cells in enumerate(columns):
-            if all(re.fullmatch(r'-?\d+\.0|(?i:nan)?', cell) for cell in cells):
-                columns[column] = [cell.removesuffix('.0') for cell in cells]
+            if all(
+                cell.casefold() in ('', 'nan') or re.search('[.eE]', cell) and whole_number(cell) is not None
+                for cell in cells
+            ):
+                columns[column] = [
+                    cell if cell.casefold() in ('', 'nan') else str(whole_number(cell)) for cell in cells
+                ]
     return replace(table, columns=columns)
 
 

@@ -12,7 +12,7 @@ from hcl_mm.formats.levels import is_id, is_level, top_down
 from hcl_mm.formats.options import NONE
 from hcl_mm.formats.taxonomy.ranks import check_cells_have_headers, from_levels, level_columns, ranks_header
 from hcl_mm.formats.taxonomy.records import CHILDREN_KEYS, PARENT_KEYS, from_records, whole_numbers
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count, check_path_count
 from hcl_mm.io import limits
 from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table
 
@@ -67,6 +67,8 @@ def _by_header(table: Table) -> Taxonomy | None:
         is_worded = row < 3 and any('parent' in header_words(cell) for cell in cells)
         if filled(cells) > 1 and (is_worded or keys & {*PARENT_KEYS, *CHILDREN_KEYS, 'source', 'from'}):
             named = _below(table, row)
+            if not named and (not keys.isdisjoint(PARENT_KEYS) or len(table) == 1):
+                raise HclError(f'{table.path}: has a header and no rows. Add the rows.')
             if (taxonomy := from_records(named, TaxonomyLayout(), by_content=False)) is not None:
                 if table.delimiter in (',', ';') and not any(above[-1] for above in table.head[:row]):
                     check_cells_have_headers(named)
@@ -133,6 +135,7 @@ def _paths(table: Table, column: int) -> Taxonomy:
             cells, ids = rest, [keys]
     text = '\n'.join(cells)
     separator = next((mark for mark in (' > ', '/', '\\', '>') if mark in text), '/').strip()
+    check_path_count(cells, separator, table.path)
     taxonomy = Taxonomy(
         str(table.path), reading=f'paths parted by {quote(separator)}' + ', each with an id' * bool(ids)
     )
@@ -195,7 +198,10 @@ def _unnamed(table: Table) -> Taxonomy:
     if isolated and not has_header:
         warn(f'{table.place(0)}: read as the names of the levels. If it is data, add the header level1,level2,...')
     named = table.below(0) if isolated or has_header else table.numbered()
-    has_ids = len(named.distinct(0)) == len(named) > 2 and all(map(str.isdecimal, named.columns[0]))
+    has_ids = len(named.distinct(0)) == len(named) > 2 and all(re.fullmatch(r'\S*\d\S*', c) for c in named.columns[0])
+    has_ids = has_ids and (
+        all(map(str.isdecimal, named.columns[0])) or len(named.distinct(1)) <= len(named.distinct(len(rest)))
+    )
     named = replace(named, header=('id', *named.header[1:])) if has_ids else named
     check_cells_have_headers(named)
     columns = [c for c, name in enumerate(named.header) if name and not is_id(name)]

@@ -1,6 +1,6 @@
 """A taxonomy as a file gave it, before it is checked and becomes a ``Hierarchy``."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hcl_mm.errors import HclError, quote
@@ -37,6 +37,18 @@ def check_node_count(count: int, source: object) -> None:
     """Refuse too many nodes. Readers call it with the least that a file can hold, before they build anything."""
     if count > limits.MAX_NODES:
         raise HclError(f'{source}: has over {limits.MAX_NODES:,} nodes, the limit. Prune the taxonomy.')
+
+
+def check_path_count(paths: Collection[str], separator: str, source: object) -> None:
+    """As :func:`check_node_count`, for many paths and all that is above them."""
+    if len(paths) < limits.MAX_NODES // 10:
+        return
+    level = set(paths)
+    nodes = set(level)
+    for _ in range(limits.MAX_DEPTH):
+        check_node_count(len(nodes), source)
+        level = {path.rpartition(separator)[0].rstrip() for path in level} - nodes - {''}
+        nodes |= level
 
 
 @dataclass
