@@ -1,8 +1,9 @@
-"""The main job on scikit-learn's digit images, which need no download."""
+"""Two small problems on scikit-learn's digit images, which need no download."""
 
 from pathlib import Path
 
 import numpy as np
+from mmengine.config import Config
 from sklearn.datasets import load_digits
 
 from hcl_mm.apis import recipes
@@ -32,8 +33,29 @@ SEEDS = (0, 1, 2)
 _EPOCHS = 20
 
 
+def write_coarse_config(folder: Path) -> Path:
+    """A linear model on digits of which two of each are labelled, and the other 880 only by their group of strokes."""
+    folder, digits = folder.absolute(), load_digits()
+    write_text(folder / 'taxonomy.txt', TAXONOMY)
+    paths = {path[-1]: path for path in TAXONOMY.splitlines()}
+    order = np.random.RandomState(0).permutation(len(digits.data))
+    datasets = {}
+    for split, rows in zip(('train', 'val', 'test'), np.split(order, [900, 1100])):
+        labels = [paths[str(digit)] for digit in digits.target[rows]]
+        if split == 'train':
+            labels = [path if labels[:row].count(path) < 2 else path[:-2] for row, path in enumerate(labels)]
+        write_arrays(folder / f'{split}.npz', 'features', features=digits.data[rows], labels=np.array(labels))
+        files = dict(ann_file=str(folder / f'{split}.npz'), hierarchy=str(folder / 'taxonomy.txt'))
+        datasets[split] = dict(type='hcl_mm.NpzDataset', **files, multi_label=False, inner_labels='unknown')
+    method = recipes.Method(10, multi_label=False, has_tree=True, unknown=True)
+    backbone = dict(type='hcl_mm.MLP', in_channels=64, hidden_channels=[])
+    variables = {'model': dict(type='hcl_mm.FeatureClassifier', backbone=backbone, head=method.head(64))}
+    variables |= recipes.linear_training(datasets, 900, False, None) | recipes.runtime(method, False, 1000)
+    return write_config(folder / 'coarse.py', 'Digits with coarse labels.', variables, force=True)
+
+
 def run_demo(folder: Path) -> dict[str, list[dict[str, float]]]:
-    """Train BCE and HCL with each seed, and draw ``curriculum.png``. Returns each run's held-out metrics."""
+    """With full labels, train BCE and HCL with each seed, and draw ``curriculum.png``. Returns each run's metrics."""
     folder, digits = folder.absolute(), load_digits()
     write_text(folder / 'taxonomy.txt', TAXONOMY)
     write_arrays(folder / 'digits.npz', 'features', features=digits.data, labels=digits.target.astype(str))
@@ -41,19 +63,15 @@ def run_demo(folder: Path) -> dict[str, list[dict[str, float]]]:
     datasets = {split: dict(data, split=split, val_share=0.5) for split in ('train', 'val')}
     rows = build_dataset(datasets['train']).data
     results: dict[str, list[dict[str, float]]] = {'BCE': [], 'HCL': []}
-    for method, loss in (('BCE', recipes.BCE), ('HCL', recipes.HCL)):
-        variables = recipes.feature_recipe(datasets, rows, len(rows.classes), loss, _EPOCHS)
-        variables |= recipes.runtime(True, True, _EPOCHS) | ({} if loss is recipes.HCL else {'custom_hooks': []})
+    for name, runs in results.items():
+        method = recipes.Method(len(rows.classes), multi_label=True, has_tree=True, hcl=name == 'HCL')
+        variables = recipes.feature_recipe(datasets, rows, method, _EPOCHS) | recipes.runtime(method, False, _EPOCHS)
         variables['train_cfg']['val_interval'] = _EPOCHS
-        path = write_config(folder / f'{method.lower()}.py', f'{method} on the digits.', variables, force=True)
+        path = write_config(folder / f'{name.lower()}.py', f'{name} on the digits.', variables, force=True)
         for seed in SEEDS:
-            options = {
-                'randomness.seed': seed,
-                'work_dir': str(folder / f'{method.lower()}-{seed}'),
-                'log_level': 'ERROR',
-            }
-            runner = build_runner(load_config(path, options), 'train_dataloader')
-            results[method].append(run_training(runner))
+            options = {'randomness.seed': seed, 'work_dir': str(folder / f'{path.stem}-{seed}'), 'log_level': 'ERROR'}
+            cfg = Config(load_config(path, options).to_dict(), format_python_code=False)  # formatting takes seconds
+            runs.append(run_training(runner := build_runner(cfg, 'train_dataloader')))
     _draw(next(hook for hook in runner.hooks if isinstance(hook, CurriculumHook)), folder / 'curriculum.png')
     return results
 

@@ -184,7 +184,7 @@ def _network(
     """Weights with no backbone named are a ResNet-18's."""
     is_given = weights != DEFAULT_WEIGHTS
     if frozen and weights is None:
-        raise HclError('--frozen needs pretrained weights. Drop it, or --weights none.')
+        raise HclError('--frozen needs pretrained weights, and --weights none gives none. Drop one of the two.')
     about = Backbone.named(chosen := name or (FROZEN_BACKBONE if frozen and not is_given else TUNED_BACKBONE))
     if is_given and weights is not None and '://' not in weights:
         weights = ('safetensors://' if weights.endswith('.safetensors') else '') + str(

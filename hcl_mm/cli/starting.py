@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm import compat
-from hcl_mm.cli.common import add_command, logs_aside, positive, print_json, print_table
+from hcl_mm.cli.common import add_command, logs_aside, needs, positive, print_json, print_table
+from hcl_mm.cli.comparing import print_comparison
 from hcl_mm.cli.reading import add_data, reading_of
 
 _DEMO_METRICS = {
@@ -56,15 +57,17 @@ def add_commands(commands: Any) -> None:
 
 
 def demo(args: argparse.Namespace) -> None:
-    """Train BCE and HCL on small digit images, and compare them."""
+    """Measure on small digit images what HCL does, and what coarse labels gain."""
     compat.require_stack()
-    print('Training BCE and HCL on the digits, three seeds each...', file=sys.stderr)
+    print('Training on the digits, for about a minute...', file=sys.stderr)
     with logs_aside():
-        from hcl_mm.apis.demo import run_demo
+        from hcl_mm.apis.demo import SEEDS, run_demo, write_coarse_config
+        from hcl_mm.leaderboard.compare import compare
 
-        results = run_demo(Path(args.work_dir))
+        folder = Path(args.work_dir)
+        results, found = run_demo(folder), compare(write_coarse_config(folder), folder / 'compare', seeds=len(SEEDS))
     if args.json:
-        print_json(results)
+        print_json(results | {'coarse_labels': vars(found)})
         return
 
     def cell(runs: list[dict[str, float]], metric: str) -> str:
@@ -74,9 +77,14 @@ def demo(args: argparse.Namespace) -> None:
     rows = [
         [metric, *(cell(runs, metric) for runs in results.values()), text] for metric, text in _DEMO_METRICS.items()
     ]
-    print_table(['metric', *results, ''], rows)
+    print_table(['metric', *results, ''], rows, 'With every image labelled')
     print('Mean ± standard deviation over 3 seeds, on the held-out half. The taxonomy is model-labelled.')
     print(f'Which classes were selected when: {Path(args.work_dir) / "curriculum.png"}')
+    print(
+        '\nNow only 2 images of each digit have their label, and 880 more just their group of strokes, such as '
+        '"one loop".\nThe flat model can use the 20 alone. Every method is tuned alike on 200 labelled images.\n'
+    )
+    print_comparison(found)
 
 
 def init(args: argparse.Namespace) -> None:
@@ -115,12 +123,13 @@ def attach(args: argparse.Namespace) -> None:
 
 
 def prepare(args: argparse.Namespace) -> None:
-    """Download benchmark data, the concreteness norms or WordNet."""
+    """Download benchmarks, the Grocery photos, the concreteness norms or WordNet."""
     from hcl_mm.formats import catalog
     from hcl_mm.lexicon import norms, wordnet
 
+    needs(args, 'mirror', set(args.names) - {'concreteness', 'wordnet'}, 'a data set')
     if not args.names:
-        names = [*catalog.CATALOG, 'concreteness', 'wordnet']
+        names = [*catalog.CATALOG, 'grocery', 'concreteness', 'wordnet']
         print_json(names) if args.json else print(*names, sep='\n')
         return
     ready = []
@@ -128,6 +137,8 @@ def prepare(args: argparse.Namespace) -> None:
         if name == 'concreteness':
             print(norms.NORMS_LICENCE, file=sys.stderr)
             ready.append(str(norms.download_norms()))
+        elif name == 'grocery':
+            ready.append(str(catalog.prepare_grocery(args.mirror or catalog.GROCERY_ADDRESS)))
         elif name == 'wordnet':
             wordnet.load_wordnet()
             ready.append('WordNet')
@@ -140,5 +151,6 @@ def _written(args: argparse.Namespace, found: dict[str, Any], summary: str) -> N
     if args.json:
         print_json({'config': args.out} | found)
     else:
-        config = shlex.quote(args.out)
-        print(f'{summary}\nTrain it with: hcl-mm train {config}\nOr see what helps: hcl-mm compare {config}')
+        print(f'{summary}\nTrain it with: hcl-mm train {shlex.quote(args.out)}')
+        if args.command == 'init':
+            print(f'Or see what helps: hcl-mm compare {shlex.quote(args.out)}')

@@ -35,13 +35,18 @@ class Fingerprints:
     @classmethod
     def of(cls, dataset: Any) -> 'Fingerprints':
         """Of one of our data sets or of MMPretrain's. Samples that cannot be told by content are left out."""
+        if known := getattr(dataset, '_fingerprints', None):
+            return known
         contents, places, is_carved = [], [], False
         for part in parts_of(dataset):
             whole, ids, own, carved = _samples(part)
             contents += own
             places += [f'{whole} {name!a} {content}' for name, content in zip(ids, own)]
             is_carved |= carved
-        return cls(_numbers(contents), _numbers(places), is_carved)
+        found = cls(_numbers(contents), _numbers(places), is_carved)
+        if own_data(dataset):  # whose samples never change
+            dataset._fingerprints = found
+        return found
 
     def to_dict(self) -> dict[str, Any]:
         """As checkpoints hold them."""

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -158,5 +159,7 @@ class FeatureCache:
 
     def resize(self, frames: np.ndarray) -> torch.Tensor:
         """``(N, H, W, 3)`` BGR bytes to what :meth:`embed` takes."""
-        rgb = torch.from_numpy(frames[..., ::-1].copy()).permute(0, 3, 1, 2)
+        rgb = torch.from_numpy(np.stack([cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) for frame in frames])).permute(
+            0, 3, 1, 2
+        )
         return F.interpolate(rgb, (self.size, self.size), mode='bilinear', antialias=True)

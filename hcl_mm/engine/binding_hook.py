@@ -18,6 +18,7 @@ from hcl_mm.engine.config import as_list
 from hcl_mm.engine.guard_hook import GuardHook
 from hcl_mm.engine.leak_hook import LeakHook
 from hcl_mm.engine.record_hook import RecordHook
+from hcl_mm.engine.resuming import ResumingHook
 from hcl_mm.engine.seeding import SeedingHook
 from hcl_mm.engine.transfer import move_rows, row_sources
 from hcl_mm.engine.weights_hook import WeightsHook
@@ -70,7 +71,7 @@ class BindingHook(Hook):
     def before_run(self, runner: Any) -> None:
         """Bind for training, before the weights are initialised."""
         compat.allow_stock_checkpoints()
-        for hook in (SeedingHook(), GuardHook(), RecordHook(self), LeakHook()):
+        for hook in (SeedingHook(), ResumingHook(), GuardHook(), RecordHook(self), LeakHook()):
             _add_hook(runner, hook)
         self._is_training = isinstance(runner._train_loop, BaseLoop) and runner.iter < runner.max_iters
         if not self._is_training:

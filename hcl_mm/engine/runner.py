@@ -1,6 +1,7 @@
 """A Runner whose checkpoints are written whole and read safely."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,13 @@ class SafeRunner(Runner):
     """MMEngine's Runner, but for how it treats local checkpoints."""
 
     _run: str | None = None
+    built: Sequence[tuple[Any, Any]] = ()  # configs of data sets, each with one that need not be built again
+
+    def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+        """With the data set that is built already, if there is one."""
+        for config, dataset in self.built if isinstance(dataloader, dict) else ():
+            dataloader = {**dataloader, 'dataset': dataset} if dataloader['dataset'] == config else dataloader
+        return super().build_dataloader(dataloader, *args, **kwargs)
 
     def train(self) -> Any:
         """Mark the run first, so that no checkpoint of an earlier one in its folder is taken for its own."""

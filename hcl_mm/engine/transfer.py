@@ -29,10 +29,11 @@ def row_sources(old: Hierarchy, classes: Sequence[str], space: LabelSpace) -> tu
 
     own = index_rows([old_row(node) for node in range(len(tree))], len(classes))
     under = sparse.csr_array(tree.closure.T @ own)
-    sources, everything = [], np.arange(len(classes))
+    sources: list[Any] = []
+    everything = np.arange(len(classes))
     for node in range(count):
         upward = sorted(tree.closure[[node]].indices, key=lambda above: -tree.depths[above])
-        nearest = (rows_ for above in upward for rows_ in (own[[above]].indices, under[[above]].indices) if len(rows_))
+        nearest = (kept for above in upward for kept in (own[[above]].indices, under[[above]].indices) if len(kept))
         sources.append(next(nearest, everything))
     weights = index_rows(sources, len(classes)).astype(np.float32)
     new = [space.classes[node] for node in np.flatnonzero(np.diff(own.indptr)[:count] == 0)]

@@ -21,16 +21,16 @@ def write_per_class(path: str | Path, records: Records) -> None:
 
 
 def read_per_class(path: str | Path) -> Records:
-    """Read a table with the columns ``name`` and ``ap``, and optionally ``auc``, in percent."""
+    """Read a table with the columns ``name`` and ``ap``, and optionally ``auc``, in percent, and ``positives``."""
     table = read_table(path).with_header(['ap'])
     name = table.column(['name', 'class'])
     if name is None or table.column(['ap']) is None:
         raise HclError(f'{path}: needs the columns name and ap, as in the per_class.csv that testing writes.')
     records: Records = [{'name': row[name], 'ap': None, 'auc': None} for row in table.rows]
     check_unique([record['name'] for record in records], str(path))
-    for key in ('ap', 'auc'):
+    for key in ('ap', 'auc', 'positives'):
         if (column := table.column([key])) is not None:
-            for record, value in zip(records, table.numbers([column], 'Write a percentage.', [''])[:, 0].tolist()):
+            for record, value in zip(records, table.numbers([column], 'Write a number.', [''])[:, 0].tolist()):
                 record[key] = None if np.isnan(value) else value
     return records
 

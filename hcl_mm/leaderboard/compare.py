@@ -94,11 +94,11 @@ def compare(
     if seeds < 2:
         raise HclError(f'--seeds {seeds}: an interval over the seeds needs two or more.')
     with our_errors():
-        setup, tested = _prepare(cfg)
+        setup, tested = prepare(cfg)
     is_single = setup.binding.activation == 'softmax'
     metric = metric or ('ranking/map' if not is_single else 'class/accuracy' if setup.is_skewed else 'class/top1')
     rescorer = Rescorer(metric, setup.binding.space, is_single or setup.data.single_label, tuple(setup.data.counts()))
-    spec = _spec(setup, _methods(setup), metric, seeds, folder)
+    spec = spec_of(setup, methods_for(setup), metric, seeds, folder)
     maker, sign = JobMaker(spec, folder, keeps_outputs=True), -1 if spec.is_lower_better(metric) else 1
 
     print(f'Tuning on the validation data: {", ".join(spec.methods)}.', file=sys.stderr)
@@ -140,7 +140,7 @@ def compare(
     return found
 
 
-def _prepare(cfg: Config) -> tuple[Setup, Any]:
+def prepare(cfg: Config) -> tuple[Setup, Any]:
     """Give the config a test split of its own, and read its data; features are extracted here, once."""
     if project_of(cfg) or not cfg.get('train_dataloader') or not cfg.get('val_dataloader'):
         raise HclError(f'{cfg.filename}: compare needs an MMPretrain classifier with training and validation data.')
@@ -184,7 +184,8 @@ def _at(cfg: Any, key: str) -> Any:
     return cfg
 
 
-def _methods(setup: Setup) -> dict[str, Method]:
+def methods_for(setup: Setup) -> dict[str, Method]:
+    """The baseline, the candidates, and the config's own method if it is none of them."""
     methods = (softmax_candidates if setup.binding.activation == 'softmax' else tag_candidates)(setup)
     if all(own.options != setup.as_given().options for own in methods.values()):
         methods['your config'] = setup.as_given()
@@ -196,7 +197,7 @@ def _methods(setup: Setup) -> dict[str, Method]:
     return methods
 
 
-def _spec(setup: Setup, methods: dict[str, Method], metric: str, seeds: int, folder: Path) -> Spec:
+def spec_of(setup: Setup, methods: dict[str, Method], metric: str, seeds: int, folder: Path) -> Spec:
     """Our metrics replace the config's of their kind, with their defaults, so that they can be worked out again."""
     kinds = ['ClassAverageMetric', 'RankingMetric', *['HierarchicalMetric'] * setup.has_tree]
     cfg, named = copy.deepcopy(setup.cfg), setup.named()

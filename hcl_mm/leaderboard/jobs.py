@@ -9,13 +9,14 @@ import platform
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmengine.config import Config
 from mmengine.utils import import_modules_from_strings
 
 from hcl_mm import __version__
 from hcl_mm.datasets.describe import build_dataset
+from hcl_mm.datasets.features import FeatureDataset
 from hcl_mm.datasets.fingerprints import ON_PURPOSE, Fingerprints
 from hcl_mm.engine.checkpoint import plain
 from hcl_mm.engine.config import as_list, is_type, load_config
@@ -38,7 +39,8 @@ _DATA_SUFFIXES = {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, ''}
 class Job:
     """A run. ``split`` is the data that it is scored on; a run for ``'val'`` has no test data in its config.
 
-    ``keeps`` lists what stays beside its record: ``.npz`` for its scores, and ``.pth`` for its weights.
+    ``keeps`` lists what stays beside its record: ``.npz`` for its scores, and ``.pth`` for its weights. ``built``
+    has its data sets of feature rows beside their configs, as reading them takes longer than many a run.
     """
 
     label: str
@@ -48,6 +50,7 @@ class Job:
     data_hash: str
     versions: dict[str, str]
     keeps: tuple[str, ...] = ()
+    built: tuple[tuple[dict, Any], ...] = ()
 
     @property
     def key(self) -> str:
@@ -57,7 +60,13 @@ class Job:
 
     def record(self, **results: Any) -> dict[str, Any]:
         """What is stored of the run."""
-        return stamp('leaderboard-run') | {'key': self.key} | results | vars(self)
+        own = {name: value for name, value in vars(self).items() if name not in ('keeps', 'built')}
+        return stamp('leaderboard-run') | {'key': self.key} | results | own
+
+
+class _Split(NamedTuple):
+    prints: Fingerprints
+    rows: FeatureDataset | None
 
 
 class JobMaker:
@@ -65,7 +74,7 @@ class JobMaker:
 
     def __init__(self, spec: Spec, folder: Path = Path('work_dirs'), keeps_outputs: bool = False) -> None:
         self.spec, self.folder, self.keeps_outputs = spec, folder.resolve(), keeps_outputs
-        self._samples: dict[str, tuple[Fingerprints, str] | None] = {}
+        self._samples: dict[str, _Split | None] = {}
         self.versions = {'hcl_mm': f'{__version__}+{_source_digest()}', 'python': platform.python_version()} | dict(
             _versions()
         )
@@ -114,11 +123,13 @@ class JobMaker:
         config[f'{split}_evaluator'] = as_list(config[f'{split}_evaluator'])
         config.pop('work_dir', None)
         digests = list(map(self._hash, _paths(config)))  # in the config's order, so that files cannot trade places
-        digests += [own[1] for name in ('train', split) if (own := self._samples_of(config, name))]
+        splits = {name: own for name in ('train', split) if (own := self._samples_of(config, name))}
+        digests += [hashlib.sha256(own.prints.contents.tobytes()).hexdigest() for own in splits.values()]
         data_hash = hashlib.sha256(''.join(digests).encode()).hexdigest()[:20]
         label = f'{method} on {dataset}, seed {seed}' + (f', {describe_point(point)}' if point else '')
+        built = tuple((_data_of(config, name), own.rows) for name, own in splits.items() if own.rows is not None)
         keeps = ('.npz', *['.pth'] * (seed == self.spec.seeds[0])) if self.keeps_outputs and split == 'test' else ()
-        return Job(label, config, seed, split, data_hash, self.versions, keeps)
+        return Job(label, config, seed, split, data_hash, self.versions, keeps, built)
 
     def tests_on_validation(self, dataset: str) -> bool:
         """Whether the config has one data set for both, as most of MMPretrain's have."""
@@ -129,8 +140,8 @@ class JobMaker:
 
     def _tests_on_validation(self, config: dict[str, Any]) -> bool:
         val, test = (self._samples_of(config, split) for split in ('val', 'test'))
-        if val and test and len(val[0].contents):
-            return val[0].is_same(test[0])
+        if val and test and len(val.prints.contents):
+            return val.prints.is_same(test.prints)
         return bool(config.get('val_dataloader')) and _data_of(config, 'val') == _data_of(config, 'test')
 
     def _check_overlap(self, config: dict[str, Any], pairs: list[tuple[str, str]], dataset: str) -> None:
@@ -138,7 +149,7 @@ class JobMaker:
         for first, second in pairs:
             if (seen := self._samples_of(config, first)) and (scored := self._samples_of(config, second)):
                 try:
-                    count = scored[0].shared_with(seen[0], second, first, config.get(ON_PURPOSE, False))
+                    count = scored.prints.shared_with(seen.prints, second, first, config.get(ON_PURPOSE, False))
                 except HclError as error:
                     raise HclError(f'{self.spec.path}, {dataset}: {error}') from None
                 if count and first == 'val':
@@ -146,14 +157,16 @@ class JobMaker:
                         f'{dataset}: {count} test samples are also in the validation data, which chooses the settings.'
                     )
 
-    def _samples_of(self, config: dict[str, Any], split: str) -> tuple[Fingerprints, str] | None:
-        """A split's fingerprints, and a digest of them all. Data that cannot be read is left for the run to report."""
+    def _samples_of(self, config: dict[str, Any], split: str) -> _Split | None:
+        """Each split is read once. Data that cannot be read is left for the run to report."""
         dataset = _data_of(config, split)
         if (key := json.dumps(dataset, sort_keys=True)) not in self._samples:
             try:
                 import_modules_from_strings(**config.get('custom_imports') or {'imports': None})
-                found = Fingerprints.of(build_dataset(dataset))
-                self._samples[key] = found, hashlib.sha256(found.contents.tobytes()).hexdigest()
+                built = build_dataset(dataset)
+                self._samples[key] = _Split(
+                    Fingerprints.of(built), built if isinstance(built, FeatureDataset) else None
+                )
             except Exception:
                 self._samples[key] = None
         return self._samples[key]

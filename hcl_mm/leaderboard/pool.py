@@ -40,7 +40,9 @@ def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> N
     # Asking for CUDA in the usual way would start it in the fork server, and then no child could use it.
     os.environ.setdefault('PYTORCH_NVML_BASED_CUDA_CHECK', '1')
     context = multiprocessing.get_context('forkserver')
-    context.set_forkserver_preload([work.__module__, 'torch._dynamo', 'matplotlib.pyplot', 'sklearn.preprocessing'])
+    context.set_forkserver_preload(
+        [work.__module__, 'torch._dynamo', 'matplotlib.pyplot', 'sklearn.preprocessing', 'timm']
+    )
 
     def run(job: Job) -> str:
         """A pool of processes would fail all its jobs when one crashes, so a pool of threads waits for one each."""
@@ -60,8 +62,9 @@ def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> N
     try:
         with ThreadPool(workers) as pool:
             for done, line in enumerate(pool.imap_unordered(run, pending), 1):
-                left = (time.monotonic() - start) / done * (len(pending) - done)
-                estimate = f'; about {tqdm.format_interval(left)} left' if workers <= done < len(pending) else ''
+                start = time.monotonic() if done == 1 else start  # the first run also waited for the imports
+                left = (time.monotonic() - start) / max(1, done - 1) * (len(pending) - done)
+                estimate = f'; about {tqdm.format_interval(left)} left' if workers < done < len(pending) else ''
                 print(f'[{done}/{len(pending)}] {line}{estimate}', file=sys.stderr)
     finally:
         for process in filter(context.Process.is_alive, started):

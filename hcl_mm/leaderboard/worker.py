@@ -1,5 +1,6 @@
 """What a run's own process does."""
 
+import gc
 import os
 import shutil
 import sys
@@ -32,6 +33,7 @@ _CONFUSIONS = 12
 
 def work(job: Job, folder: Path, threads: int, environment: dict[str, str]) -> None:
     """Run a job, and write its record, also if it fails. Its output goes to a log beside the record."""
+    gc.freeze()  # a collection would touch, and so copy, all that the imports left in the fork server
     os.environ.update(environment)
     path = record_path(folder, job.key)
     with FileLock(path.with_name(f'.{job.key}.lock')):  # another leaderboard may share the folder
@@ -57,6 +59,7 @@ def _run(job: Job, scratch: Path) -> dict[str, Any]:
     import_modules_from_strings(**cfg.get('custom_imports') or {'imports': None})
     cfg[f'{job.split}_evaluator'].append(dict(type='hcl_mm.DumpScores'))
     runner = build_runner(cfg, 'train_dataloader')
+    runner.built = job.built
     start = time.perf_counter()
     metrics = run_training(runner)
     seconds = time.perf_counter() - start

@@ -61,12 +61,15 @@ def test_two_ranks_equal_one_with_twice_the_batch(tmp_path, two_ranks, cli):
     first, second = (checkpoint['meta']['hcl_mm']['curriculum'] for checkpoint in (one, two))
     assert second['history'] == first['history'] and len({step[1] for step in first['history']}) > 1
     assert second['threshold'] == pytest.approx(first['threshold'])
-    assert json.loads((tmp_path / 'two/metrics.json').read_text()) == pytest.approx(metrics)  # of 33 samples
+    assert json.loads((tmp_path / 'two/metrics.json').read_text()) == pytest.approx(
+        metrics | {'split': 'val'}
+    )  # of 33 samples
 
     scores = tmp_path / 'scores.npz'
     done = script(ROOT / 'tools/dist_test.sh', config, tmp_path / 'run/epoch_4.pth', 2, '--out', scores, '--json')
     assert json.loads(done.stdout[done.stdout.index('{') :]) == pytest.approx(metrics)
-    assert cli('score', '--truth', scores, '--scores', scores, '--json') == pytest.approx(metrics)
+    scored = cli('score', '--truth', scores, '--scores', scores, '--json')
+    assert {name: scored[name] for name in metrics} == pytest.approx(metrics)
 
 
 def test_when_one_rank_fails_the_job_ends_with_its_error(tmp_path, two_ranks):

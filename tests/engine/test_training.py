@@ -58,7 +58,9 @@ def test_each_iteration_trains_what_algorithm_1_chose_from_the_one_before(tmp_pa
 def test_train_and_test_agree_and_leave_flat_metrics_and_a_log_of_the_selection(tmp_path, cli):
     config = feature_config(tmp_path, custom_hooks=[dict(type='hcl_mm.CurriculumHook')])
     trained = cli('train', config, '--json', '--cfg-options', 'train_cfg.max_epochs=12')
-    assert trained == json.loads((tmp_path / 'run/metrics.json').read_text()) and trained['hier/leaf_hit@1'] > 60
+    assert {'split': 'val'} | trained == json.loads((tmp_path / 'run/metrics.json').read_text()) and trained[
+        'hier/leaf_hit@1'
+    ] > 60
     assert cli('test', config, tmp_path / 'run/epoch_12.pth', '--json', '--work-dir', tmp_path / 'test') == trained
     assert (tmp_path / 'test/per_class.csv').read_text().startswith('name,positives,ap,auc\nanimal,25,')
     lines = [json.loads(line) for line in next(tmp_path.glob('run/*/vis_data/scalars.json')).read_text().splitlines()]

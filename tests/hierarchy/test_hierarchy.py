@@ -188,3 +188,10 @@ def test_splits_are_seeded_and_disjoint_and_noise_moves_its_share():
 def test_real_taxonomies(real_data, folder, file, nodes, leaves):
     hierarchy = Hierarchy.from_file(real_data(folder) / file)
     assert (len(hierarchy), len(hierarchy.leaves), hierarchy.is_tree) == (nodes, leaves, True)
+
+
+def test_a_written_file_reads_back_where_a_short_name_is_also_a_parents(tmp_path):
+    tree = Hierarchy(['plant', 'n1', 'n2', 'n3'], [[], [0], [0], []], ['plant', 'root', 'crane', 'crane'])
+    tree.to_file(tmp_path / 'tree.csv')
+    again = Hierarchy.from_file(tmp_path / 'tree.csv')
+    assert not tree.differences(again) and again.labels[again.index('n1')] == 'root'

@@ -1,5 +1,8 @@
 import hashlib
 import http.server
+import io
+import sys
+import tarfile
 import threading
 
 import pytest
@@ -74,3 +77,24 @@ def test_a_failed_write_keeps_the_old_file(write):
         partial.write_text('ne')
         raise OSError(28, 'No space left on device')
     assert path.read_text() == 'old' and list(path.parent.iterdir()) == [path]
+
+
+def test_prepare_unpacks_grocery_and_counts_its_photos(server, own_folder, monkeypatch, cli):
+    def serve(*names):
+        with tarfile.open(fileobj=(packed := io.BytesIO()), mode='w:gz') as archive:
+            for name in names:
+                archive.addfile(tarfile.TarInfo(f'Grocery-1/{name}'))
+        monkeypatch.setattr(sys.modules[__name__], 'CONTENT', packed.getvalue())
+
+    monkeypatch.setattr(catalog, 'GROCERY_PHOTOS', {'train': 2})
+    for names, message in ((['dataset/train/a/1.jpg'], 'has 1 train photos'), (['../../up'], 'could not be unpacked')):
+        serve(*names)
+        assert message in cli('prepare', 'grocery', '--mirror', server.url, status=2)
+        (own_folder / 'data/grocery.tar.gz').unlink()
+    serve('dataset/train/a/1.jpg', 'dataset/train/b/2.jpg', 'LICENSE')
+    for _ in range(2):
+        assert cli('prepare', 'grocery', '--mirror', server.url, '--json') == [f'{own_folder}/data/grocery']
+    assert len(server.asked) == 3 and sorted(path.name for path in own_folder.glob('data/grocery/*')) == [
+        'LICENSE',
+        'train',
+    ]

@@ -152,7 +152,9 @@ def _key(table: Table, link: int) -> int | None:
         for c in others
         if c not in named and c not in index and (is_id(table.header[c]) or len(table.distinct(c)) == len(table))
     ]
-    for choices in (named + unique, index, [c for c in others if c not in index] * (not named)):
+    # A column that is headed as the child is the child, though a column of names may match a parent or two more.
+    children = [c for c in named if keys[c].startswith(('child', 'hyponym'))]
+    for choices in (children, named + unique, index, [c for c in others if c not in index] * (not named)):
         best = max(choices, key=lambda column: len(referred & table.distinct(column)), default=None)
         if best is not None and referred & table.distinct(best):
             return best

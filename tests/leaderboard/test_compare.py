@@ -1,0 +1,128 @@
+import json
+
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+from PIL import Image
+
+from hcl_mm import HclError, HclWarning
+from hcl_mm.apis import Inferencer, init_config
+from hcl_mm.apis import test as run_test
+from hcl_mm.engine.config import load_config
+from hcl_mm.leaderboard.compare import methods_for, prepare
+from hcl_mm.leaderboard.gain import gain_interval
+from tests.plain import TREE_CSV
+from tests.runs import LEAVES, feature_config, image_folders
+
+
+def simulated(random, edge, groups, seed_noise):
+    """Two methods that are equally good but for `edge`. Each is right more often on samples of its own."""
+    lucks = random.uniform(0.3, 0.9, (2, groups.max() + 1))[:, groups] + [[edge], [0]]
+    runs = [
+        [random.uniform(size=len(groups)) < luck + random.normal(0, seed_noise) for _ in range(5)] for luck in lucks
+    ]
+    return [[lambda rows, hits=hits: 100 * hits[rows].mean() for hits in own] for own in runs]
+
+
+@pytest.mark.parametrize(
+    ('groups', 'seed_noise'), [(np.arange(300), 0), (np.arange(300) // 25, 0), (np.arange(3000), 0.03)]
+)
+def test_equal_methods_seldom_differ_whether_the_noise_is_in_samples_groups_or_seeds(groups, seed_noise):
+    random = np.random.default_rng(0)
+    ends = np.array([gain_interval(*simulated(random, 0, groups, seed_noise), groups)[1:] for _ in range(120)])
+    assert (ends[:, 0] > 0).mean() <= 0.05 and (ends[:, 1] < 0).mean() <= 0.05
+
+
+def test_a_real_gain_is_found_and_the_interval_of_fixed_runs_is_the_textbooks():
+    random, groups = np.random.default_rng(0), np.arange(3000)
+    ours, theirs = (own[:1] * 2 for own in simulated(random, 0.08, groups, 0))
+    gain, low, high = gain_interval(ours, theirs, groups)
+    differences = [ours[0](groups == row) - theirs[0](groups == row) for row in groups]
+    assert low > 0 and gain == pytest.approx(np.mean(differences))
+    assert (high - low) / 2 == pytest.approx(1.96 * np.std(differences) / 3000**0.5, rel=0.3)
+
+
+@pytest.fixture
+def coarse_photos(own_folder):
+    """Nested folders in which most dogs are only 'dog'; the test's folders place and spell two classes otherwise."""
+    safetensors.torch.save_file(timm.create_model('test_resnet').state_dict(), own_folder / 'net.safetensors')
+    names = ['animal/dog/bulldog', 'animal/dog/poodle', 'animal/cat', 'vehicle/car']
+    image_folders(own_folder / 'train', names, 10, 8)
+    for file in [*own_folder.glob('train/animal/dog/*/*-[3-9].png')]:
+        file.rename(own_folder / 'train/animal/dog' / file.name)
+    image_folders(own_folder / 'unseen', [*names[:2], 'animal/pets/cat', 'vehicle/Car'], 8, 8)
+    return ['--train', 'train', '--backbone', 'test_resnet', '--weights', 'net.safetensors', '--frozen', '--size', 32]
+
+
+def test_from_folders_with_coarse_labels_to_a_verdict_and_a_model(coarse_photos, own_folder, cli):
+    with pytest.warns(HclWarning, match="'animal/pets/cat' is read as the training class 'animal/cat'"):
+        options = dict(backbone='test_resnet', weights='net.safetensors', frozen=True, size=32, epochs=8)
+        made = init_config('train', 'c.py', test='unseen', **options)
+    assert (made.classes, made.nodes) == (4, 7) and '14 training labels stop at an inner node' in made.choices[0]
+    found = cli('compare', 'c.py', '--work-dir', 'w', '--seeds', 2, '--json')
+    assert list(found['validation']) == ['flat', 'coarse labels', 'coarse labels + sharing', 'coarse labels + HCL']
+    assert found['metric'] == 'class/top1' and found['gain'] == pytest.approx(found['best'] - found['baseline'])
+    low, high = found['interval']
+    assert low <= found['gain'] <= high and found['verdict'] == (
+        'helps' if low > 0 else 'hurts' if high < 0 else 'no clear difference'
+    )
+
+    records = [json.loads(path.read_text()) for path in own_folder.glob('w/runs/*.json')]
+    assert [sum(own['split'] == split for own in records) for split in ('val', 'test')] == [12, 4]
+    assert not any(own['config']['test_dataloader'] for own in records if own['split'] == 'val')
+    (winner,) = [
+        row
+        for row in json.loads((own_folder / 'w/summary.json').read_text())['rows']
+        if row['method'] == found['winner']
+    ]
+    assert run_test('w/best.py', 'w/best.pth')['ranking/map'] == pytest.approx(
+        winner['metrics']['ranking/map']['values']['0']
+    )
+    assert next(Inferencer('w/best.pth')('unseen/vehicle/Car'))[1][0].path == ('vehicle', 'car')
+
+    stamps = [path.stat().st_mtime_ns for path in sorted(own_folder.glob('w/runs/*.json'))]
+    assert found['verdict'] in cli('compare', 'c.py', '--work-dir', 'w', '--seeds', 2).splitlines()[-1]
+    assert stamps == [path.stat().st_mtime_ns for path in sorted(own_folder.glob('w/runs/*.json'))]
+
+
+def test_the_old_meaning_is_a_flag_and_one_held_out_part_becomes_two(coarse_photos, cli):
+    said = cli('init', *coarse_photos, '--inner-labels', 'class', '-o', 'c.py')
+    assert '5 classes' in said and 'no node below it is true; --inner-labels unknown' in said
+    with pytest.warns(HclWarning, match='20% of the data is held out'):
+        setup, tested = prepare(load_config('c.py'))
+    assert (len(setup.data), len(tested)) == (28, 8) and not set(setup.data.ids) & set(tested.ids)
+
+
+def test_init_adjusts_and_shares_on_a_long_tail_and_compare_takes_those_out_for_the_baseline(own_folder, write):
+    labels = np.repeat(LEAVES, [60, 20, 8, 4])
+    np.savez('rows.npz', features=np.random.default_rng(0).normal(size=(92, 3)), labels=labels)
+    init_config('rows.npz', 'c.py', hierarchy=write('tree.csv', TREE_CSV))
+    head = load_config('c.py').model.head
+    assert (head.type, head.num_classes, head.loss.type) == ('hcl_mm.SharingClsHead', 4, 'hcl_mm.LogitAdjustedLoss')
+    with pytest.warns(HclWarning, match='held out'):
+        methods = methods_for(prepare(load_config('c.py'))[0])
+    assert list(methods) == ['flat', 'adjustment', 'adjustment + sharing', 'adjustment + HCL']
+    assert methods['flat'].options['model.head'] == dict(
+        type='LinearClsHead', in_channels=512, num_classes=4, loss=head.loss.base_loss
+    )
+    assert len({str(own.grid) for own in methods.values()}) == 1 and 'eta_max' in str(methods['flat'].grid)
+    init_config('rows.npz', 'd.py', hierarchy='tree.csv', adjust=False, hcl=True)
+    assert load_config('d.py').model.head.loss == dict(type='hcl_mm.HierarchicalCurriculumLoss')
+
+
+def test_what_cannot_be_compared_says_why(own_folder, cli):
+    image_folders(own_folder / 'flat', ['a', 'b'], 10, 8)
+    Image.new('RGB', (8, 8)).save(own_folder / 'flat/a/black.png')
+    cli('init', '--train', 'flat', '--weights', 'none', '-o', 'flat.py')
+    assert 'nothing to compare' in cli('compare', 'flat.py', status=2)
+    assert 'two or more' in cli('compare', 'flat.py', '--seeds', 1, status=2)
+    assert 'class/, hier/ or ranking/' in cli('compare', feature_config(own_folder), '--metric', 'x', status=2)
+    with pytest.raises(HclError, match='feature rows. Drop --backbone'):
+        init_config('train.npz', 'e.py', frozen=True)
+
+
+def test_a_class_of_another_split_alone_is_named(own_folder):
+    image_folders(own_folder / 'a', ['cat', 'dog'], 3, 8), image_folders(own_folder / 'bb', ['cat', 'owl'], 2, 8)
+    with pytest.warns(HclWarning, match="no sample of 'owl'"):
+        assert init_config('a', 'c.py', val='bb', weights=None).classes == 3
