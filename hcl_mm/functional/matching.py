@@ -12,7 +12,7 @@ _LEAST_NORM = 0.5
 
 def gradient_ratio(own: Tensor, other: Tensor) -> Tensor:
     """``(N, 1)``: what scales each row of ``other`` to the norm of that row of ``own``."""
-    return _ratio(*(torch.linalg.vector_norm(side, dim=1, keepdim=True) for side in (own, other)))
+    return _ratio(_norm(own), _norm(other))
 
 
 def softmax_gradient_ratio(
@@ -44,6 +44,12 @@ def fork_with_matched_gradient(logits: Tensor, blend: Tensor | None, softmax: bo
     was tuned for.
     """
     return _Fork.apply(logits, blend, softmax)
+
+
+def _norm(rows: Tensor) -> Tensor:
+    if rows.stride(1) == 1:
+        return torch.linalg.vector_norm(rows, dim=1, keepdim=True)
+    return rows.square().sum(1, keepdim=True).sqrt_()  # across strides, vector_norm is 20 times slower on the CPU
 
 
 def _ratio(own: Tensor, other: Tensor) -> Tensor:

@@ -78,9 +78,12 @@ class Plan:
 
 
 def transposed(values: Tensor) -> Tensor:
-    """``values.t().contiguous()``, through a four-dimensional copy, which is twice as fast on the CPU."""
-    if torch.compiler.is_compiling() or values.numel() < 1 << 16 or not values.is_contiguous():
+    """``values.t().contiguous()``, through four-dimensional operators, which are twice as fast on the CPU or more."""
+    if torch.compiler.is_compiling() or values.numel() < 1 << 16 or 1 in values.shape or not values.is_contiguous():
         return values.t().contiguous()
+    if values.is_cpu and values.dtype == torch.float32 and not values.requires_grad:
+        pixel = values.view(1, 1, 1, -1).permute(0, 3, 1, 2)  # shuffling its channels is a vectorised transposition
+        return torch.native_channel_shuffle(pixel, len(values)).reshape(values.shape[::-1])
     return values[None, :, :, None].contiguous(memory_format=torch.channels_last)[0, :, :, 0].t()
 
 

@@ -1,9 +1,10 @@
 """Maxima and sums along a hierarchy, level by level, in O(batch x edges)."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hcl_mm.functional.plan import Plan, check_columns, derived, plan_for
@@ -83,6 +84,24 @@ def path_sum(values: Tensor, hierarchy: Hierarchy) -> Tensor:
 def ancestor_pairs(hierarchy: Hierarchy, device: torch.device) -> Tensor:
     """``(2, pairs)``: each node beside each of its ancestors and itself, sorted."""
     return torch.stack([torch.tensor(side, dtype=torch.long) for side in hierarchy.closure.nonzero()]).to(device)
+
+
+class Bags(NamedTuple):
+    """Sets of rows, as a sparse matrix holds them. A call sums each set, several times faster than scattering does."""
+
+    members: Tensor
+    offsets: Tensor  # where each set starts, and then the end
+
+    @classmethod
+    def of(cls, matrix: Any, device: torch.device) -> 'Bags':
+        """From a SciPy matrix with a row a set."""
+        rows = matrix.tocsr()
+        return cls(*(torch.tensor(part, dtype=torch.long, device=device) for part in (rows.indices, rows.indptr)))
+
+    def __call__(self, rows: Tensor, weights: Tensor | None = None) -> Tensor:
+        return F.embedding_bag(
+            self.members, rows, self.offsets, mode='sum', per_sample_weights=weights, include_last_offset=True
+        )
 
 
 def raise_to_ancestors(rows: Tensor, plan: Plan) -> list[Tensor]:

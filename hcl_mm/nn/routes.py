@@ -9,11 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hcl_mm.functional import ancestor_max, node_logits, node_targets
-from hcl_mm.functional.fused import sigmoid_hcl, softmax_hcl
+from hcl_mm.functional.fused import sigmoid_hcl
 from hcl_mm.functional.matching import fork_with_matched_gradient
 from hcl_mm.functional.partial import known_node_targets, marginal_cross_entropy
 from hcl_mm.functional.propagate import ancestor_max_sums
 from hcl_mm.functional.siblings import one_leaf_hcl
+from hcl_mm.functional.softmax_sums import softmax_hcl
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.nn.loss import known_terms, weighted
 
@@ -95,7 +96,7 @@ class _Softmax(Route):
     def unscaled(self, logits: Tensor, target: Tensor, nodes: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor]:
         if weight is not None:
             return super().unscaled(logits, target, nodes, weight)
-        return softmax_hcl(logits, target, self.space, nodes)
+        return softmax_hcl(logits, target, self.space, nodes, None, False)
 
 
 class _Leaves(_Softmax):
@@ -104,8 +105,10 @@ class _Leaves(_Softmax):
     def __call__(
         self, logits: Tensor, target: Tensor, chosen: Selection, weight: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        if weight is not None or target.dim() == 2:
+        if weight is not None:
             return super().__call__(logits, target, chosen, weight)
+        if target.dim() == 2:
+            return softmax_hcl(logits, target, self.space, *chosen, True)
         return one_leaf_hcl(logits, target, self.space, *chosen)
 
 

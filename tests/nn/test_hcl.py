@@ -11,7 +11,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from hcl_mm import HclError, Hierarchy
-from hcl_mm.functional import Curriculum, ancestor_max, fused, siblings
+from hcl_mm.functional import Curriculum, ancestor_max, fused
 from hcl_mm.models.loss import build_module
 from hcl_mm.nn import BCELoss, FocalLoss, HCLoss, SoftmaxLoss
 from tests import plain
@@ -107,7 +107,7 @@ def test_the_fused_versions_equal_those_through_autograd(activation, seed):
     results = []
     for weight in (None, torch.ones(70)):  # the fused versions take no weights
         loss = selected_loss(hierarchy, (0, 0.25)[seed % 5 > 2], (None, (0.2, 0.3))[seed % 7 > 2], **options)
-        with mock.patch.object(fused, '_VALUES_A_STEP', 0):  # in several blocks
+        with mock.patch.multiple(fused, _VALUES_A_STEP=0, _VALUES_A_BLOCK=0):  # in several blocks
             call = functools.partial(loss, label=labels, weight=weight)
             results.append([gradient(call, logits), call(logits).double(), loss.statistics])
     assert_close(*results, rtol=1e-4, atol=1e-6)
@@ -135,7 +135,7 @@ def test_one_true_leaf_gives_what_the_whole_tree_gives(scale, dtype, whole, seed
     own = gradient(lambda z: F.cross_entropy(z, labels), logits)
     pure = gradient(lambda z: (terms(z) * chosen).sum(), logits)
     value = torch.lerp((terms(logits) * chosen).mean(), F.cross_entropy(logits, labels), blend)
-    with mock.patch.object(siblings, '_VALUES_A_BLOCK', 7 * len(classes)):
+    with mock.patch.object(fused, '_VALUES_A_BLOCK', 0):
         ours = gradient(lambda z: loss(z, labels), logits.to(dtype)), loss(logits.to(dtype), labels)
     expected = blended_by_mass(own, pure, blend), value, 2 * terms(logits).sum(0)
     assert_close((*ours, loss.statistics[:-2]), expected, rtol=1e-3, atol=1e-6, check_dtype=False)
