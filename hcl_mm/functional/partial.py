@@ -5,12 +5,18 @@ unknown classes, so a label at an inner node is NaN on its leaves and 0 elsewher
 whatever is mixed with an unknown is unknown.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
+from hcl_mm.functional.elementwise import at_least_float32, refuse_second_derivative
+from hcl_mm.functional.fused import blocks, rows_a_block
 from hcl_mm.functional.nodes import most_specific, node_targets, widen
 from hcl_mm.functional.propagate import descendant_max, subtree_sum
 from hcl_mm.hierarchy import LabelSpace
+
+_FAR = 1e30  # below any logarithm of a probability
 
 
 def marginal_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
@@ -21,11 +27,32 @@ def marginal_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
         >>> marginal_cross_entropy(logits, some_dog)
         tensor([0.3567])
     """
-    is_known, known, logs = targets == targets, targets.nan_to_num(), logits.log_softmax(1)
-    # 80 below the best is as good as minus infinity, and spares exp its slow path.
-    best = logs.detach().masked_fill(is_known, -torch.inf).amax(1, keepdim=True).nan_to_num(neginf=0)
-    among = torch.where(is_known, best - 80, logs).logsumexp(1).where(~is_known.all(1), 0)
-    return -(known * logs).sum(1) - _left_over(known)[:, 0] * among
+    return _Marginal.apply(at_least_float32(logits), targets)
+
+
+class _Marginal(torch.autograd.Function):
+    """The gradient is the softmax, less the known targets, less what they leave over in the unknown's own shares."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
+        gradient, losses = logits.new_empty(logits.shape), []
+        for z, target, out in blocks(rows_a_block(logits, 4), logits, targets, gradient):
+            logs, known = z.log_softmax(1), target.nan_to_num()
+            shares = torch.eq(target, target, out=torch.empty_like(logs)).mul_(-_FAR).add_(logs)
+            best = shares.amax(1, keepdim=True)
+            # 80 below the best is as good as minus infinity, and spares exp its slow path.
+            total = shares.sub_(best).clamp_min_(-80).exp_().sum(1, keepdim=True)
+            given = known.sum(1, keepdim=True)
+            left = (1 - given).clamp_min_(0) * (best > -_FAR / 2)
+            losses.append(-(known * logs).sum(1) - (left * (best + total.log()))[:, 0])
+            torch.mul(logs.exp_(), given + left, out=out).sub_(known).addcmul_(shares, left / total, value=-1)
+        ctx.save_for_backward(gradient)
+        return torch.cat(losses)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        refuse_second_derivative()
+        return ctx.saved_tensors[0] * upstream[:, None], None
 
 
 def known_node_targets(targets: Tensor, space: LabelSpace) -> Tensor:

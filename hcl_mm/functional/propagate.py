@@ -104,6 +104,16 @@ class Bags(NamedTuple):
         )
 
 
+def class_path_sum(rows: Tensor, hierarchy: Hierarchy, classes: int) -> Tensor:
+    """``(C, D)`` to ``(classes, D)``: for each of the first nodes, the sum of its own row and its ancestors'."""
+    return _SparseProduct.apply(rows, *_class_paths(hierarchy, classes, rows.device))
+
+
+@derived
+def _class_paths(hierarchy: Hierarchy, classes: int, device: torch.device) -> tuple[Bags, Bags]:
+    return Bags.of(hierarchy.closure[:classes], device), Bags.of(hierarchy.closure[:classes].T, device)
+
+
 def raise_to_ancestors(rows: Tensor, plan: Plan) -> list[Tensor]:
     """:func:`ancestor_max` on rows, in place. Returns a mask a step, with 1 where the parent's value was larger."""
     inherited = []
@@ -153,6 +163,19 @@ class _AncestorMax(torch.autograd.Function):
             rows = plan.to_rows(gradient)
         return_to_holders(rows, ctx.saved_tensors, plan)
         return plan.from_rows(rows, ctx.like_rows), None, None
+
+
+class _SparseProduct(torch.autograd.Function):
+    """``apply(rows, bags, transpose)``, whose gradient is the same product with the two exchanged."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, bags: Bags, transpose: Bags) -> Tensor:
+        ctx.reverse = transpose, bags
+        return bags(rows.detach().contiguous())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _SparseProduct.apply(gradient, *ctx.reverse), None, None
 
 
 class _Sum(torch.autograd.Function):

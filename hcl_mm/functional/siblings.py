@@ -82,7 +82,7 @@ def one_leaf_hcl(
         return torch.zeros_like(weights).scatter_add_(0, ranks.flatten(), values.flatten())
 
     z, chances = logits.detach(), logits.new_empty(logits.shape)
-    parts = [_sum_groups(*part, at.groups) for part in blocks(rows_a_block(z), z, chances)]
+    parts = [_sum_groups(rows, out, at.groups) for rows, out in blocks(rows_a_block(z), z, chances)]
     group_masses, group_squares, normaliser = (torch.cat(part) for part in zip(*parts))
     group = at.group[labels, None]
     places = at.groups.offsets[group] + at.within
@@ -138,7 +138,8 @@ def one_leaf_hcl(
     value = (sums * weights).mean()
     if blend is not None:
         value = value.lerp((normaliser - z.gather(1, labels[:, None])).sum(), blend)
-    return _ByCell.apply(logits, value, at.group, chances, members, *(factor.gather(1, own) for own in slot_of)), sums
+    by_cell = (factor.gather(1, cells) for cells in slot_of)
+    return _ByCell.apply(logits, value, at.group, chances, members, *by_cell), sums
 
 
 def _sum_groups(logits: Tensor, chances: Tensor, groups: Bags) -> tuple[Tensor, Tensor, Tensor]:
@@ -166,9 +167,8 @@ class _ByCell(torch.autograd.Function):
         group, chances, members, of_groups, of_members = ctx.saved_tensors
         # A factor may be near the largest float, so a loss scale goes on the products.
         gradient = torch.empty_like(chances)
-        for out, own, columns, far, near in blocks(
-            rows_a_block(chances), gradient, chances, members, of_groups, of_members
-        ):
+        parts = blocks(rows_a_block(chances), gradient, chances, members, of_groups, of_members)
+        for out, own, columns, far, near in parts:
             torch.index_select(far, 1, group, out=out).scatter_(1, columns, near).mul_(own).mul_(upstream)
         return gradient, *[None] * 6
 

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hcl_mm.errors import HclError
-from hcl_mm.functional.propagate import path_sum
+from hcl_mm.functional.propagate import class_path_sum
 from hcl_mm.hierarchy import LabelSpace
 
 
@@ -54,7 +54,7 @@ class SharingLinear(nn.Module):
         """``(classes, in_features)``: the weights of the plain layer."""
         if self.space is None:
             return self.node_weights[: self.out_features]
-        return path_sum(self.node_weights.t(), self.space.hierarchy).t()[: self.out_features]
+        return class_path_sum(self.node_weights, self.space.hierarchy, self.out_features)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return F.linear(inputs, self.weight, self.bias)

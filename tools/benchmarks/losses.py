@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hcl_mm import Hierarchy
 from hcl_mm.functional import descendant_max, max_constraint_loss
-from hcl_mm.nn import HCLoss
+from hcl_mm.nn import HCLoss, SharingLinear, SoftmaxLoss
 
 INATURALIST, GO = 'data/inaturalist/edges/inat21.csv', 'data/hmc/cellcycle_GO.train.arff'
 
@@ -75,6 +75,44 @@ def softmax_head(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
     compare('The same on soft labels', ours, cross_entropy(soft), args)
 
 
+def linear_heads(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
+    """Labels at any depth, the sharing head and both, against a linear head and cross entropy, on ResNets' features."""
+    marginal = SoftmaxLoss(hierarchy, unknown=True)
+    count, fitted = len(marginal.space.classes), marginal.space.hierarchy
+    labels, members = torch.randint(count, (256,)), fitted.closure[:count].tocsc()
+    targets = F.one_hot(labels, count).float()
+    for row, leaf in zip(targets[::2], labels[::2].tolist()):  # half of the labels stop at a random ancestor
+        above = fitted.closure[[leaf]].indices.tolist()
+        row[members[:, [above[torch.randint(len(above), ())]]].indices.tolist()] = torch.nan
+    labels, targets = labels.to(args.device), targets.to(args.device)
+
+    def passes(head: torch.nn.Module, loss: Callable, target: Tensor) -> Work:
+        features = torch.randn(256, head.in_features, device=args.device)
+        work = backward(lambda x: loss(head(x), target), features)
+        return lambda: (head.zero_grad(), work())
+
+    for width in (2048, 512):
+        plain, sharing = torch.nn.Linear(width, count), SharingLinear(width, marginal.space)
+        torch.nn.init.normal_(sharing.node_weights, std=0.01)
+        plain.load_state_dict(
+            {'weight': torch.tensor(members @ sharing.node_weights.detach().numpy()).float(), 'bias': sharing.bias}
+        )
+        plain, sharing, some = (
+            plain.to(args.device),
+            sharing.to(args.device),
+            torch.randn(256, width, device=args.device),
+        )
+        expected = plain(some).logsumexp(1) - plain(some).masked_fill(targets == 0, -torch.inf).logsumexp(1)
+        torch.testing.assert_close(marginal(sharing(some), targets), expected.mean(), rtol=1e-3, atol=0)
+        peer = passes(plain, F.cross_entropy, labels)
+        for name, ours in (
+            ('Labels at any depth', passes(plain, marginal, targets)),
+            ('The sharing head', passes(sharing, F.cross_entropy, labels)),
+            ('Both', passes(sharing, marginal, targets)),
+        ):
+            compare(f'{name}, {width} features; a linear head with cross entropy', ours, peer, args, 7)
+
+
 def max_constraint(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
     """The max-constraint loss at batch 4, against its formula on a batch x C x C array."""
     logits, y = torch.randn(4, len(hierarchy), device=args.device), leaf_targets(hierarchy, 4, args.device)
@@ -106,6 +144,7 @@ def main() -> None:
         'inaturalist': lambda: node_head('iNaturalist 2021', Hierarchy.from_file(INATURALIST), args),
         'go': lambda: node_head('GO', Hierarchy.from_file(GO), args),
         'softmax': lambda: softmax_head(Hierarchy.from_file(INATURALIST), args),
+        'linear': lambda: linear_heads(Hierarchy.from_file(INATURALIST), args),
         'constraint': lambda: max_constraint(Hierarchy.from_file(GO), args),
     }
     for name, row in rows.items():
