@@ -1,15 +1,23 @@
 # Each target sets up .venv first. STACK=onedl chooses the maintained fork; give it its own VENV.
 VENV ?= .venv
 STACK ?= mmlab
+PROJECTS ?= mmaction mmseg mmdet
 READY := $(VENV)/.ready-$(STACK)
 
-.PHONY: demo test lint install
+.PHONY: demo test test-projects test-cuda lint install
 
 demo: $(READY)
 	$(VENV)/bin/hcl-mm demo
 
 test: $(READY)
 	$(VENV)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
+
+# MMDetection needs micromamba, for a compiled MMCV. PROJECTS=mmseg runs one.
+test-projects: $(READY)
+	$(foreach project,$(PROJECTS),tools/test_project.sh $(VENV) $(project) $(PYTEST_ARGS) &&) true
+
+test-cuda: $(READY)
+	$(VENV)/bin/python tools/check_cuda.py
 
 lint: $(READY)
 	$(VENV)/bin/ruff check .

@@ -2,32 +2,31 @@
 
 import os
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmpretrain.models import ClsHead, MultiLabelClsHead
-from mmpretrain.registry import DATASETS, MODELS
+from mmengine.registry import DefaultScope
 
+from hcl_mm import compat
 from hcl_mm.apis.config_text import write_config
-from hcl_mm.datasets.describe import build_dataset, classes_of
-from hcl_mm.engine.checkpoint import innermost, plain
-from hcl_mm.engine.config import as_list, classifier_of, is_type, load_config
-from hcl_mm.errors import HclError
+from hcl_mm.engine.config import as_list, classifier_of, innermost, is_type, load_config, plain, project_of
+from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.classes import as_classes, read_classes
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
+from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.io.paths import config_path, existing_file
-from hcl_mm.models import HierarchicalClsHead
-from hcl_mm.models.binding import output_names
+from hcl_mm.registry import adapter_of
 
 
 def attach(
     config: str | Path, hierarchy: str | Path, out: str | Path, classes: str | Path | None = None, force: bool = False
 ) -> LabelSpace:
-    """Write a config that inherits from ``config``, and adds the loss, the hook and the metric.
+    """Write a config that inherits from ``config``, and adds HCL and the hierarchical metrics.
 
     Args:
-        config: A file, or ``mmpretrain::folder/config.py``.
+        config: A file, or ``PACKAGE::folder/config.py``, of ``mmpretrain``, ``mmdet``, ``mmseg`` or ``mmaction``.
         hierarchy: The taxonomy file.
         out: The new config.
         classes: A file with the node of each output in order, where the data set's names repeat or are missing.
@@ -36,48 +35,38 @@ def attach(
     Returns:
         How the head's classes fit the taxonomy.
     """
-    source, cfg = config_path(config), load_config(config)
-    if Path(out).resolve() == source.resolve():
+    source, cfg = config_path(config).resolve(), load_config(config)
+    if Path(out).resolve() == source:
         raise HclError(f'{out}: the new config inherits from this one, so it needs another name.')
     if Config._is_lazy_import(str(source)):
         raise HclError(
             f'{config}: is a pure-Python config, which _base_ cannot inherit. Add the lines of the README to it.'
         )
-    head = classifier_of(cfg).get('head') or {}
-    kind = MODELS.get(head['type']) if 'type' in head else None
-    if not (isinstance(kind, type) and issubclass(kind, ClsHead | MultiLabelClsHead)):
-        raise HclError(f'{config}: its head, {head.get("type")}, is no ClsHead or MultiLabelClsHead. Use one of those.')
-    activation, per_node = (
-        'sigmoid' if issubclass(kind, MultiLabelClsHead) else 'softmax',
-        issubclass(kind, HierarchicalClsHead),
-    )
-    default = dict(type='CrossEntropyLoss', use_sigmoid=activation == 'sigmoid')
-    own = _unscoped(head.get('loss') or (dict(type='hcl_mm.BCELoss') if per_node else default))
-    if is_type(own, 'HierarchicalCurriculumLoss'):
-        raise HclError(f'{config}: has HCL already. Attach to the config that it inherits from.')
-    tree = Hierarchy.from_file(hierarchy)
-    space = (
-        LabelSpace(tree, tree.names, activation)
-        if per_node
-        else _fit(cfg, head, tree, classes, activation, str(config))
-    )
-
-    loss = dict(
-        _delete_=True, type='hcl_mm.HierarchicalCurriculumLoss', hierarchy=_absolute(hierarchy), activation=activation
-    )
-    loss |= {'classes': _absolute(classes)} if classes else {}
-    model: dict[str, Any] = dict(head=dict(loss=loss | {'base_loss' if per_node else 'head_loss': own}))
-    hooks = [_unscoped(hook) for hook in as_list(cfg.get('custom_hooks')) if not is_type(hook, 'BindingHook')]
-    is_packaged = str(config).startswith('mmpretrain::')
-    variables = {
-        '_base_': [str(config) if is_packaged else os.path.relpath(source.resolve(), Path(out).resolve().parent)],
-        'model': dict(classifier=model) if 'classifier' in cfg.model else model,
-        'custom_hooks': [*hooks, dict(type='hcl_mm.CurriculumHook')],
-    }
+    files = {'hierarchy': _absolute(hierarchy)} | ({'classes': _absolute(classes)} if classes else {})
+    # MMEngine by itself finds a package's configs through pkg_resources, which setuptools no longer has.
+    base = str(source) if '::' in str(config) else os.path.relpath(source, Path(out).resolve().parent)
+    variables: dict[str, Any] = {'_base_': [base]}
+    if project := project_of(cfg):
+        space = _fit_project(cfg, project, files, str(config))
+        hook, ours = dict(type=f'hcl_mm.{project}.CurriculumHook', **files), [f'{project}.HierarchicalMetric']
+    else:
+        space, variables['model'] = _with_loss(cfg, files, str(config))
+        hook = dict(type='hcl_mm.CurriculumHook')
+        ours = ['HierarchicalMetric', 'OperatingMetric'] if space.activation == 'softmax' else ['HierarchicalMetric']
+    hooks = [_unscoped(own) for own in as_list(cfg.get('custom_hooks')) if not is_type(own, 'BindingHook')]
+    variables['custom_hooks'] = [*hooks, hook]
     for name in ('val_evaluator', 'test_evaluator'):
-        metrics = list(map(_unscoped, as_list(cfg.get(name))))
-        if metrics and not any(is_type(metric, 'HierarchicalMetric') for metric in metrics):
-            variables[name] = [*metrics, dict(type='hcl_mm.HierarchicalMetric')]
+        evaluator = cfg.get(name)
+        metrics = list(map(_unscoped, as_list(evaluator)))
+        new = [kind for kind in ours if not any(is_type(metric, kind.split('.')[-1]) for metric in metrics)]
+        if (
+            isinstance(evaluator, Mapping)
+            and 'metrics' in evaluator
+            and evaluator.get('type', 'Evaluator') != 'Evaluator'
+        ):
+            warn(f'{config}: its {name} is a {evaluator["type"]}, so no hierarchical metric was added to it.')
+        elif metrics and new and not any(metric.get('format_only') for metric in metrics):  # that data has no labels
+            variables[name] = [*metrics, *(dict(type=f'hcl_mm.{kind}') for kind in new)]
     comment = (
         "HCL on top of the base config. A list replaces its base's, so the base's hooks and metrics stand here again."
     )
@@ -85,33 +74,69 @@ def attach(
     return space
 
 
-def _fit(
-    cfg: Config, head: Any, tree: Hierarchy, classes: str | Path | None, activation: str, config: str
-) -> LabelSpace:
-    given = None if classes is None else read_classes(classes)
-    try:
-        from_data = _class_names(innermost((cfg.get('train_dataloader') or {}).get('dataset') or {}))
-    except (OSError, AssertionError, HclError) as error:
-        if given is None:
-            raise HclError(f'{config}: its class names could not be read ({error}). Give --classes FILE.') from None
-        from_data = None
-    names = output_names(given, from_data, tree)
-    if names is None:
-        raise HclError(f'{config}: its training data has no class names. List them in order with --classes FILE.')
-    if head.get('num_classes', len(names)) != len(names):
-        raise HclError(
-            f'{config}: the head has {head["num_classes"]} outputs for {len(names)} classes. Make them agree.'
-        )
-    return LabelSpace.fit(tree, names, activation, str(classes or f'the classes of {config}'))
+def _fit_project(cfg: Config, project: str, files: dict[str, str], config: str) -> LabelSpace:
+    """Build the model, and fit it as the project's hook will."""
+    if any(is_type(hook, 'CurriculumHook') for hook in as_list(cfg.get('custom_hooks'))):
+        raise HclError(f'{config}: has HCL already. Attach to the config that it inherits from.')
+    hook, registry = adapter_of(project).CurriculumHook(**files), import_module(f'{project}.registry')
+    with DefaultScope.overwrite_default_scope(project):
+        names = _class_names(cfg, registry.DATASETS, 'classes' in files, config)
+        return hook.fit(registry.MODELS.build(classifier_of(cfg)), names, config).space
 
 
-def _class_names(dataset: Mapping[str, Any]) -> tuple[str, ...] | None:
+def _with_loss(cfg: Config, files: dict[str, str], config: str) -> tuple[LabelSpace, dict[str, Any]]:
+    """How a classifier's head fits, and the change to ``model`` that gives it the loss."""
+    compat.import_models()
+    from mmpretrain.models import ClsHead, MultiLabelClsHead
+    from mmpretrain.registry import DATASETS, MODELS
+
+    from hcl_mm.models import HierarchicalClsHead
+
+    head = classifier_of(cfg).get('head') or {}
+    kind = MODELS.get(head['type']) if 'type' in head else None
+    if not (isinstance(kind, type) and issubclass(kind, ClsHead | MultiLabelClsHead)):
+        raise HclError(f'{config}: its head, {head.get("type")}, is no ClsHead or MultiLabelClsHead. Use one of those.')
+    activation = 'sigmoid' if issubclass(kind, MultiLabelClsHead) else 'softmax'
+    per_node = issubclass(kind, HierarchicalClsHead)
+    default = dict(type='CrossEntropyLoss', use_sigmoid=activation == 'sigmoid')
+    own = _unscoped(head.get('loss') or (dict(type='hcl_mm.BCELoss') if per_node else default))
+    if is_type(own, 'HierarchicalCurriculumLoss'):
+        raise HclError(f'{config}: has HCL already. Attach to the config that it inherits from.')
+    tree, classes = Hierarchy.from_file(files['hierarchy']), files.get('classes')
+    if per_node:
+        space = LabelSpace(tree, tree.names, activation)
+    else:
+        with DefaultScope.overwrite_default_scope('mmpretrain'):
+            from_data = _class_names(cfg, DATASETS, bool(classes), config)
+        names = output_names(read_classes(classes) if classes else None, from_data, tree)
+        if names is None:
+            raise HclError(f'{config}: its training data has no class names. List them in order with --classes FILE.')
+        if head.get('num_classes', len(names)) != len(names):
+            raise HclError(
+                f'{config}: the head has {head["num_classes"]} outputs for {len(names)} classes. Make them agree.'
+            )
+        space = LabelSpace.fit(tree, names, activation, classes or f'the classes of {config}')
+    loss = dict(_delete_=True, type='hcl_mm.HierarchicalCurriculumLoss', **files, activation=activation)
+    model = dict(head=dict(loss=loss | {'base_loss' if per_node else 'head_loss': own}))
+    return space, dict(classifier=model) if 'classifier' in cfg.model else model
+
+
+def _class_names(cfg: Config, datasets: Any, are_given: bool, config: str) -> tuple[str, ...] | None:
     """From the config or the data set's class where they say, so that the data itself need not be there."""
+    dataset = innermost((cfg.get('train_dataloader') or {}).get('dataset') or {})
+    if is_type(dataset, 'MultiImageMixDataset'):  # a wrapper with a pipeline of its own
+        dataset = innermost(dataset['dataset'])
     if 'type' not in dataset:
         return None
-    stated = (dataset.get('metainfo') or {}).get('classes') or dataset.get('classes')
-    stated = stated or getattr(DATASETS.get(dataset['type']), 'METAINFO', {}).get('classes')
-    return as_classes(stated, unique=False) if stated else classes_of(build_dataset({**dataset, 'pipeline': []}))
+    try:
+        names = (dataset.get('metainfo') or {}).get('classes') or dataset.get('classes')
+        names = names or getattr(datasets.get(dataset['type']), 'METAINFO', {}).get('classes')
+        names = names or datasets.build({**dataset, 'pipeline': []}).metainfo.get('classes')
+        return as_classes(names, unique=False) if names else None
+    except (OSError, AssertionError, HclError) as error:
+        if are_given:
+            return None
+        raise HclError(f'{config}: its class names could not be read ({error}). Give --classes FILE.') from None
 
 
 def _absolute(path: str | Path) -> str:

@@ -36,12 +36,16 @@ def softmax_gradient_ratio(
     return by_mass.clamp(by_norm * least, by_norm)
 
 
+def matched(own: Tensor, other: Tensor, blend: Tensor | None, softmax: bool) -> Tensor:
+    """``blend`` of the gradient ``own``, and the rest of ``other`` at its size: by norm, or a softmax's by mass."""
+    scaled = other * (softmax_gradient_ratio(own, other, blend) if softmax else gradient_ratio(own, other))
+    return scaled if blend is None else scaled.lerp_(own, blend.to(own.dtype))
+
+
 def fork_with_matched_gradient(logits: Tensor, blend: Tensor | None, softmax: bool = False) -> tuple[Tensor, Tensor]:
     """Two copies of the logits: one for a head's own loss, and one for a loss that is to have the same scale.
 
-    On the way back, each sample's second gradient is scaled to its first: by norm, or for a ``softmax`` by mass. The
-    logits get ``blend`` of the first and ``1 - blend`` of the second. So the optimiser sees steps of the size that it
-    was tuned for.
+    On the way back the two gradients are :func:`matched`, so the optimiser sees steps of the size it was tuned for.
     """
     return _Fork.apply(logits, blend, softmax)
 
@@ -67,5 +71,4 @@ class _Fork(torch.autograd.Function):
     def backward(ctx: Any, own: Tensor, other: Tensor) -> tuple[Tensor, None, None]:
         refuse_second_derivative()
         (blend,) = ctx.saved_tensors
-        matched = other * (softmax_gradient_ratio(own, other, blend) if ctx.softmax else gradient_ratio(own, other))
-        return matched if blend is None else matched.lerp_(own, blend.to(own.dtype)), None, None
+        return matched(own, other, blend, ctx.softmax), None, None

@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hcl_mm.functional import ancestor_max, node_logits, node_targets
-from hcl_mm.functional.fused import sigmoid_hcl
+from hcl_mm.functional.fused import FLOOR, sigmoid_hcl
 from hcl_mm.functional.matching import fork_with_matched_gradient
 from hcl_mm.functional.partial import known_node_targets, marginal_cross_entropy
 from hcl_mm.functional.propagate import ancestor_max_sums
 from hcl_mm.functional.siblings import one_leaf_hcl
-from hcl_mm.functional.softmax_sums import softmax_hcl
+from hcl_mm.functional.softmax_sums import softmax_factors, softmax_hcl
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.nn.loss import known_terms, weighted
 
@@ -67,6 +67,14 @@ class Route:
         targets = target if self.is_own_base else node_targets(dense(target, logits), self.space)
         return self.terms(node_logits(logits, self.space), targets, Selection(nodes, None), weight)
 
+    def direction(self, logits: Tensor, target: Tensor, nodes: Tensor, counted: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradient of HCL alone, and the nodes' sums over the samples that have 1 in ``counted``."""
+        with torch.enable_grad():
+            logits = logits.detach().requires_grad_()
+            target = node_targets(target, self.space) if self.is_own_base else target
+            value, sums = self.unscaled(logits, target, nodes, counted)
+            return torch.autograd.grad(value, logits)[0], sums
+
     def terms(
         self, logits: Tensor, targets: Tensor, chosen: Selection, weight: Tensor | None, apart: bool = False
     ) -> tuple[Tensor, Tensor]:
@@ -97,6 +105,11 @@ class _Softmax(Route):
         if weight is not None:
             return super().unscaled(logits, target, nodes, weight)
         return softmax_hcl(logits, target, self.space, nodes, None, False)
+
+    def direction(self, logits: Tensor, target: Tensor, nodes: Tensor, counted: Tensor) -> tuple[Tensor, Tensor]:
+        chances = logits.t().softmax(0).clamp_min_(FLOOR)
+        factors, sums = softmax_factors(chances, target, self.space, nodes, counted)
+        return factors.mul_(chances).t(), sums
 
 
 class _Leaves(_Softmax):

@@ -71,13 +71,24 @@ def test_mmpretrains_own_configs_take_a_training_and_a_validation_step(tmp_path,
     runner = build_runner(cfg, 'train_dataloader')
     metrics = run_training(runner)
     assert runner.iter == 1 and 0 < runner.message_hub.get_scalar('train/loss').current() < 100
-    assert 0 <= metrics['hier/leaf_dist'] <= 2
+    assert 0 <= metrics['hier/leaf_dist'] <= 2 and any(key.startswith('operating/') for key in metrics) != is_voc
     loss = runner.model.head.loss_module
     if not is_voc:  # the bird and the machine
         assert [loss.space.classes[index] for index in (134, 517)] == ['n02012849', 'n03126707']
     if 'convnext' in config:
         assert any(type(hook).__name__ == 'EMAHook' for hook in runner.hooks) and 'accuracy/top5' in metrics
         assert loss.head_loss.label_smooth_val == 0.1 and runner.model.data_preprocessor.batch_augments is not None
+
+
+def test_mmpretrains_inferencer_reads_the_config_in_a_process_of_its_own(tmp_path, write, cli):
+    edges = ''.join(f'group{i % 7},{name}\n' for i, name in enumerate(imagenet_ids()))
+    files = ['--hierarchy', write('tree.csv', 'parent,child\n' + edges), '-o', tmp_path / 'hcl.py']
+    cli('attach', 'mmpretrain::mobilenet_v3/mobilenet-v3-small-050_8xb128_in1k.py', *files)
+    code = (
+        'import sys; from mmpretrain import ImageClassificationInferencer as Inferencer\n'
+        "assert len(Inferencer(sys.argv[1], False, 'cpu')(sys.argv[2])[0]['pred_scores']) == 1000"
+    )
+    script(sys.executable, '-c', code, tmp_path / 'hcl.py', image_folders(tmp_path, ['x'], 1) / 'x/0-0.png')
 
 
 @pytest.fixture

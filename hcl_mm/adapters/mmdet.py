@@ -1,0 +1,121 @@
+"""MMDetection's box heads and dense heads."""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from mmdet.models import CrossEntropyLoss, FocalLoss, QualityFocalLoss, RPNHead, SeesawLoss, VarifocalLoss
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from scipy import sparse
+from torch import Tensor
+from torchvision.ops import batched_nms
+
+from hcl_mm.adapters.base import Head, ProjectHook, ProjectMetric
+from hcl_mm.functional.levels import level_groups
+from hcl_mm.nn.steering import Steering
+
+_LOSSES = (CrossEntropyLoss, FocalLoss, QualityFocalLoss, VarifocalLoss, SeesawLoss)
+_SAME_OBJECT = 0.5  # the IoU past which two boxes of one group are one answer
+
+
+class CurriculumHook(ProjectHook):
+    """HCL on each box or anchor of the heads that classify. It takes the arguments of :class:`ProjectHook`."""
+
+    SUPPORTED = f'a head whose loss_cls takes logits, and is one of {", ".join(kind.__name__ for kind in _LOSSES)}'
+
+    def heads_of(self, module: Any) -> list[Head]:
+        loss = getattr(module, 'loss_cls', None)
+        if not isinstance(loss, _LOSSES) or getattr(loss, 'activated', False) or isinstance(module, RPNHead):
+            return []
+        is_sigmoid = module.loss_cls.use_sigmoid
+        has_background = not is_sigmoid and not isinstance(loss, SeesawLoss)
+        return [Head(module, module.loss_cls, 'sigmoid' if is_sigmoid else 'softmax', has_background)]
+
+    def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: dict[str, Any]) -> Tensor:
+        if not logits.numel():
+            return logits
+        rows, weight = logits.flatten(0, -2), others.get('weight', others.get('label_weights'))
+        counted = None if weight is None else weight.reshape(len(rows), -1).amax(1) > 0
+        if isinstance(target, tuple):  # each box's label, and its quality
+            target = (target[0][:, None] == torch.arange(rows.shape[1], device=rows.device)) * target[1][:, None]
+        target = target.reshape_as(rows) if target.shape == logits.shape else target.flatten()
+        if isinstance(head.loss, SeesawLoss):  # the last two logits tell object from background
+            return torch.cat([loss.steer(rows[:, :-2], target, counted), rows[:, -2:]], 1)
+        return loss.steer(rows, target, counted).view_as(logits)
+
+
+class _Boxes(NamedTuple):
+    """``values`` are the scores of predicted boxes, and the crowd flags of true ones."""
+
+    corners: np.ndarray
+    labels: np.ndarray
+    values: np.ndarray
+
+    def into(self, groups: sparse.csr_array) -> '_Boxes':
+        """A box for each group that its class is in."""
+        rows, labels = groups[self.labels].nonzero() if len(self.labels) else (self.labels, self.labels)
+        return _Boxes(self.corners[rows], labels, self.values[rows])
+
+    def without_repeats(self, is_merged: np.ndarray) -> '_Boxes':
+        """A detector may call one object both a dog and a cat, which is one animal."""
+        kept = ~is_merged[self.labels]
+        corners, labels, scores = map(torch.from_numpy, self)
+        kept[batched_nms(corners, scores, labels, _SAME_OBJECT).numpy()] = True
+        return _Boxes(*(own[kept] for own in self))
+
+
+class HierarchicalMetric(ProjectMetric):
+    """``hier/level1_ap``, ``hier/level1_ap50``, ...: COCO's box AP with each box's class read at that level."""
+
+    def result_of(self, sample: dict) -> tuple:
+        boxes, labels, scores = (sample['pred_instances'][name].cpu() for name in ('bboxes', 'labels', 'scores'))
+        return sample['img_path'], boxes.float().numpy(), labels.numpy(), scores.float().numpy()
+
+    def compute_metrics(self, results: list[tuple]) -> dict[str, float]:
+        # From the data set, since a pipeline may have resized the true boxes, or not have loaded them.
+        images = map(self.dataset.get_data_info, range(len(self.dataset)))
+        truth, metrics = {image['img_path']: _true_boxes(image.get('instances', [])) for image in images}, {}
+        for depth, groups in enumerate(level_groups(self.fit.space), 1):
+            true = (truth[path].into(groups) for path, *_ in results)
+            is_merged = groups.sum(0) > 1
+            found = (_Boxes(*boxes).into(groups).without_repeats(is_merged) for _, *boxes in results)
+            precision = _precision(true, found, len(results), len(is_merged))
+            for name, values in (('ap', precision), ('ap50', precision[0])):
+                if (values >= 0).any():
+                    metrics[f'level{depth}_{name}'] = 100 * float(values[values >= 0].mean())
+        return metrics
+
+
+def _true_boxes(instances: list[dict]) -> _Boxes:
+    corners = np.array([own['bbox'] for own in instances], float).reshape(-1, 4)
+    return _Boxes(corners, *(np.array([own[key] for own in instances], int) for key in ('bbox_label', 'ignore_flag')))
+
+
+def _precision(true: Iterator[_Boxes], found: Iterator[_Boxes], images: int, groups: int) -> np.ndarray:
+    """COCO's precisions, by IoU threshold first, with -1 for a group that has no true box."""
+
+    def as_coco(by_image: Iterator[_Boxes], value: str) -> COCO:
+        boxes = [
+            {'image_id': image, 'category_id': label, 'bbox': [x, y, u - x, v - y], 'iscrowd': 0, 'area': 1, value: own}
+            for image, columns in enumerate(by_image)
+            for (x, y, u, v), label, own in zip(*(column.tolist() for column in columns))
+        ]
+        coco = COCO()
+        coco.dataset = {
+            'images': [{'id': image} for image in range(images)],
+            'categories': [{'id': group} for group in range(groups)],
+            'annotations': [box | {'id': number} for number, box in enumerate(boxes, 1)],
+        }
+        coco.createIndex()
+        return coco
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        scoring = COCOeval(as_coco(true, 'iscrowd'), as_coco(found, 'score'), 'bbox')
+        scoring.params.areaRng, scoring.params.maxDets = scoring.params.areaRng[:1], [100]  # all sizes together
+        scoring.evaluate()
+        scoring.accumulate()
+    return scoring.eval['precision']

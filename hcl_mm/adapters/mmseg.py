@@ -1,0 +1,50 @@
+"""MMSegmentation's decode heads."""
+
+from typing import Any
+
+import numpy as np
+from mmseg.models.losses import CrossEntropyLoss, OhemCrossEntropy
+from mmseg.models.losses.focal_loss import FocalLoss
+from torch import Tensor
+
+from hcl_mm.adapters.base import Head, ProjectHook, ProjectMetric
+from hcl_mm.functional.levels import level_groups, mean_iou
+from hcl_mm.nn.steering import Steering
+
+
+class CurriculumHook(ProjectHook):
+    """HCL on each pixel of the decode and auxiliary heads. It takes the arguments of :class:`ProjectHook`."""
+
+    SUPPORTED = 'a decode head with a channel a class, and CrossEntropyLoss, OhemCrossEntropy or FocalLoss'
+
+    def heads_of(self, module: Any) -> list[Head]:
+        if not hasattr(module, 'loss_decode') or getattr(module, 'out_channels', 1) == 1:
+            return []
+        return [
+            Head(module, loss, 'sigmoid' if getattr(loss, 'use_sigmoid', False) else 'softmax')
+            for loss in module.loss_decode.modules()
+            if isinstance(loss, CrossEntropyLoss | OhemCrossEntropy | FocalLoss)
+        ]
+
+    def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: dict[str, Any]) -> Tensor:
+        counted = target != getattr(head.loss, 'ignore_label', head.module.ignore_index)
+        return loss.steer(logits, target, counted if others.get('weight') is None else counted & (others['weight'] > 0))
+
+
+class HierarchicalMetric(ProjectMetric):
+    """``hier/level1_miou``, ...: mIoU with each pixel's true and predicted class read at that level."""
+
+    def result_of(self, sample: dict) -> tuple[np.ndarray, np.ndarray]:
+        """The cells of the image's confusion matrix that are not empty, and their counts."""
+        count = len(self.fit.space.classes)
+        true, predicted = (sample[f'{side}_sem_seg']['data'].flatten().long() for side in ('gt', 'pred'))
+        true = true.to(predicted.device)
+        counted = (true != self.fit.heads[0].module.ignore_index) & (true >= 0) & (true < count)
+        counts = (true * count + predicted)[counted].bincount().cpu().numpy()
+        return np.flatnonzero(counts), counts[counts > 0]
+
+    def compute_metrics(self, results: list[tuple[np.ndarray, np.ndarray]]) -> dict[str, float]:
+        count, (cells, counts) = len(self.fit.space.classes), map(np.concatenate, zip(*results))
+        confusion = np.bincount(cells, counts, count * count).reshape(count, count)
+        levels = enumerate(level_groups(self.fit.space), 1) if len(cells) else ()
+        return {f'level{depth}_miou': mean_iou(confusion, groups) for depth, groups in levels}

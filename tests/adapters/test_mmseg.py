@@ -1,0 +1,80 @@
+from importlib import import_module
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from sklearn.metrics import jaccard_score
+
+from hcl_mm.apis.running import build_runner
+from tests.adapters import projects
+
+pytest.importorskip('mmseg')
+CLASSES = import_module('mmseg.datasets').CityscapesDataset.METAINFO['classes']
+STOCK = 'mmseg::fcn/fcn_r18-d8_4xb2-80k_cityscapes-512x1024.py'
+
+
+def segmenter(folder, **head):
+    """A quarter of the pixels are ignored."""
+    rng = np.random.default_rng(0)
+    for number in range(4):
+        labels = rng.choice([*range(19), *[255] * 6], (4, 4)).astype(np.uint8).repeat(8, 0).repeat(8, 1)
+        Image.fromarray(labels).save(folder / f'{number}_gtFine_labelTrainIds.png')
+        Image.fromarray(labels[..., None] * np.uint8([13, 50, 90])).save(folder / f'{number}_leftImg8bit.png')
+    pipeline = [dict(type=name) for name in ('LoadImageFromFile', 'LoadAnnotations', 'PackSegInputs')]
+    data = dict(type='CityscapesDataset', data_prefix=dict(img_path=str(folder), seg_map_path=str(folder)))
+    model = dict(
+        pretrained=None,
+        data_preprocessor=dict(size=(32, 32)),
+        backbone=projects.SMALL_RESNET,
+        decode_head=dict(in_channels=64, channels=16, **head),
+        auxiliary_head=dict(in_channels=32, channels=16, **head),
+    )
+    return projects.own_config(folder, STOCK, model, data | dict(pipeline=pipeline)), projects.taxonomy(folder, CLASSES)
+
+
+def test_a_segmenter_with_an_auxiliary_head(tmp_path, cli):
+    metrics = projects.check_a_whole_run(cli, *segmenter(tmp_path), 'mmseg.apis.init_model')
+    assert 0 < metrics['hier/level3_miou'] == pytest.approx(metrics['mIoU'], abs=0.006)
+
+
+def test_both_heads_count_their_pixels_but_for_the_ignored(tmp_path):
+    runner = build_runner(projects.attached(*segmenter(tmp_path)), 'train_dataloader')
+    hook = next(hook for hook in runner.hooks if hasattr(hook, 'steer'))
+    hook.before_train(runner)
+    batch = runner.model.data_preprocessor(next(iter(runner.train_dataloader)), True)
+    runner.model.parse_losses(runner.model(**batch, mode='loss'))[0].backward()
+    labels = torch.stack([sample.gt_sem_seg.data for sample in batch['data_samples']])
+    assert hook.loss.statistics[-2] == 2 * (labels != 255).sum() < 2 * labels.numel()
+
+
+@pytest.mark.parametrize(
+    'head',
+    [
+        dict(loss_decode=[dict(type='CrossEntropyLoss', class_weight=[0.5] * 19), dict(type='DiceLoss')]),
+        dict(loss_decode=dict(use_sigmoid=True)),
+        dict(sampler=dict(type='OHEMPixelSampler', thresh=0.7, min_kept=100)),
+    ],
+    ids=['dice', 'sigmoid', 'ohem'],
+)
+def test_other_losses(tmp_path, head):
+    projects.check_one_step(*segmenter(tmp_path, **head))
+
+
+def test_each_level_has_the_miou_of_its_groups(tmp_path):
+    runner = build_runner(projects.attached(*segmenter(tmp_path)), 'test_dataloader')
+    runner.call_hook('before_test')
+    true, predicted = torch.randint(19, (2, 4, 1, 9, 9), generator=torch.Generator().manual_seed(0))
+    true[:, :, 0] = 255
+    samples = [dict(gt_sem_seg=dict(data=a), pred_sem_seg=dict(data=b)) for a, b in zip(true, predicted)]
+    runner.test_evaluator.process(samples)
+    metrics, counted = runner.test_evaluator.evaluate(4), true != 255
+    for depth, groups in enumerate((2, 4, 19), 1):
+        expected = jaccard_score(true[counted] % groups, predicted[counted] % groups, average='macro')
+        assert metrics[f'hier/level{depth}_miou'] == pytest.approx(100 * expected)
+
+
+def test_a_stock_config_is_attached_to_without_its_data_and_other_heads_are_refused(tmp_path, cli):
+    config, tree = segmenter(tmp_path, loss_decode=dict(_delete_=True, type='DiceLoss'))
+    assert cli('attach', STOCK, '--hierarchy', tree, '-o', tmp_path / 'a.py', '--json')['nodes'] == 25
+    assert 'no head that HCL can steer' in cli('attach', config, '--hierarchy', tree, '-o', tmp_path / 'b.py', status=2)
