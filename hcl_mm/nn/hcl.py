@@ -158,7 +158,7 @@ class HCLoss(HierarchyLoss):
             raise HclError(f'progress={progress} must be from 0 to 1: the iterations done, over all of them.')
         if self.statistics is not None:
             total = self.statistics
-            if distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1:
+            if distributed.is_available() and distributed.is_initialized():
                 flag = total.new_zeros(()) if self.bad_targets is None else self.bad_targets
                 distributed.all_reduce(total := torch.cat([total, flag[None].clamp_max(1)]))
                 flag.copy_(total[-1])

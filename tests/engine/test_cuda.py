@@ -1,20 +1,37 @@
-import json
+"""Whole runs on a GPU. Its kernels round differently, so the weights are compared within a tolerance."""
+
 import os
 
 import pytest
 import torch
+from torch.testing import assert_close
 
-from hcl_mm.apis import train
-from tests.runs import ROOT, feature_config, script
+from hcl_mm.apis.running import build_runner, run_training
+from hcl_mm.engine.config import load_config
+from tests.engine.test_distributed import SPY, with_folder
+from tests.runs import ROOT, feature_config, load, script
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')
 
 
-def test_training_on_a_gpu_agrees_with_the_cpu(tmp_path):
-    config = feature_config(tmp_path)
-    script('python', ROOT / 'tools/train.py', config, '--work-dir', tmp_path / 'cpu')
-    expected = json.loads((tmp_path / 'cpu/metrics.json').read_text())
-    assert train(config) == pytest.approx(expected, abs=0.5)
+@pytest.fixture(scope='module')
+def on_cpu(tmp_path_factory):
+    """The config, and the checkpoint that the CPU trains from it."""
+    config = feature_config(tmp_path_factory.mktemp('cpu'))
+    script('python', ROOT / 'tools/train.py', config)
+    return config, load(config.parent / 'run/epoch_4.pth')
+
+
+def assert_trained_alike(first, second):
+    assert_close(first['state_dict'], second['state_dict'], rtol=1e-3, atol=1e-4)
+    assert first['meta']['hcl_mm']['curriculum']['history'] == second['meta']['hcl_mm']['curriculum']['history']
+
+
+def test_training_on_a_gpu_agrees_with_the_cpu(tmp_path, on_cpu):
+    runner = build_runner(load_config(on_cpu[0], {'work_dir': str(tmp_path)}), 'train_dataloader')
+    run_training(runner)
+    assert runner.model.head.loss_module.core.selected.is_cuda
+    assert_trained_alike(load(tmp_path / 'epoch_4.pth'), on_cpu[1])
 
 
 def test_mixed_precision_trains(tmp_path, cli):
@@ -22,9 +39,15 @@ def test_mixed_precision_trains(tmp_path, cli):
     assert cli('train', config, '--amp', '--json', '--cfg-options', 'train_cfg.max_epochs=20')['hier/leaf_hit@1'] > 60
 
 
-def test_nccl_agrees_with_one_process(tmp_path):
-    config, ranks = feature_config(tmp_path), min(2, torch.cuda.device_count())
-    devices = os.environ.get('CUDA_VISIBLE_DEVICES', ','.join(map(str, range(ranks))))
-    options = ['--work-dir', tmp_path / 'nccl', '--cfg-options', f'train_dataloader.batch_size={16 // ranks}']
-    script(ROOT / 'tools/dist_train.sh', config, ranks, *options, CUDA_VISIBLE_DEVICES=devices)
-    assert json.loads((tmp_path / 'nccl/metrics.json').read_text()) == pytest.approx(train(config), abs=0.5)
+@pytest.mark.parametrize('ranks', [1, 2])
+def test_nccl_carries_the_selection(tmp_path, write, on_cpu, ranks):
+    """The spy fails the run unless each iteration makes one collective call, also on one GPU."""
+    if ranks > torch.cuda.device_count():
+        pytest.skip(f'needs {ranks} GPUs')
+    write('spy.py', SPY + '\n    def after_run(self, runner):\n        assert distributed.get_backend() == "nccl"\n')
+    spied = f"_base_ = {str(on_cpu[0])!r}\ncustom_imports = dict(imports=['spy'])\n"
+    spied += "custom_hooks = [*_base_.custom_hooks, dict(type='Spy')]"
+    options = ['--work-dir', tmp_path, '--cfg-options', f'train_dataloader.batch_size={16 // ranks}']
+    visible = {'CUDA_VISIBLE_DEVICES': os.environ.get('CUDA_VISIBLE_DEVICES', ','.join(map(str, range(ranks))))}
+    script(ROOT / 'tools/dist_train.sh', write('spied.py', spied), ranks, *options, **visible, **with_folder(tmp_path))
+    assert_trained_alike(load(tmp_path / 'epoch_4.pth'), on_cpu[1])
