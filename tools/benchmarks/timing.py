@@ -17,6 +17,7 @@ def arguments(description: str | None) -> argparse.Namespace:
     parser.add_argument('--device', type=torch.device, default='cpu')
     parser.add_argument('--threads', type=int, default=1)
     parser.add_argument('--only', default='', help='run the rows whose name has this')
+    parser.add_argument('--repeats', type=int, help="the most pairs of calls, in place of each row's own number")
     parser.add_argument('--profile', action='store_true', help="print our side's slowest operators")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
@@ -57,7 +58,7 @@ def peak_megabytes(work: Work, device: torch.device) -> float:
 def compare(name: str, ours: Work, peer: Work, args: argparse.Namespace, repeats: int = 15) -> None:
     """Print a row: the medians, and the median ratio, of calls that take turns after one to warm up."""
     memory = [peak_megabytes(work, args.device) for work in (ours, peer)]
-    pairs = [(seconds(ours, args), seconds(peer, args)) for _ in range(repeats)]
+    pairs = [(seconds(ours, args), seconds(peer, args)) for _ in range(min(repeats, args.repeats or repeats))]
     first, second = (1000 * statistics.median(side) for side in zip(*pairs))
     ratio = statistics.median(a / b for a, b in pairs)
     shown = f'{ratio:.2f}' if ratio > 0.5 else f'1 / {1 / ratio:.1f}'
