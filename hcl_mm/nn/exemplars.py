@@ -17,8 +17,8 @@ _IMPUTATIONS = 10
 class ExemplarClassifier(nn.Module):
     """Logits from a sample's likeness to the training samples, ``exp(sharpness * (cos - 1))``.
 
-    A rare tag gets little from a linear layer, but its few samples' neighbours are a good guess. :meth:`fit` solves for
-    each example's part in each tag's score, so nothing here is trained by gradient, and no run differs from the next.
+    A tag may have several looks, which one row of a linear layer cannot hold. :meth:`fit` solves for each example's
+    part in each tag's score, so nothing here is trained by gradient, and no run differs from the next.
     One rising curve, fitted to leave-one-out scores, turns the scores into logits.
 
     Args:

@@ -213,6 +213,18 @@ def test_bad_clips_are_named_and_are_skipped_in_training_alone(clips, tmp_path, 
     assert len(cli('keyframes', 'c.py', '--json', status=1)['bad']) == 5
 
 
+def test_a_frozen_config_has_its_clips_checked_and_takes_another_network_for_difficulty(clips, tmp_path, write, cli):
+    inner = dict(type='hcl_mm.VideoKeyframeDataset', ann_file=str(clips))
+    dataset = dict(type='hcl_mm.CachedFeatureDataset', extractor=EXTRACTOR, dataset=inner)
+    model = f"_base_ = '{ROOT}/configs/_base_/models/linear.py'"
+    write('c.py', f'{model}\ntrain_dataloader = dict(dataset={dataset})')
+    assert cli('keyframes', 'c.py', '--json') == {'clips': 9, 'bad': {}, 'caches': []}
+    cli('difficulty', 'c.py', '-o', 'w.json', '--factors', 'visual', '--size', 40)
+    assert [path.name.split('-')[1] for path in (tmp_path / 'data/cache').glob('*.sqlite')] == ['40']
+    (tmp_path / 'clips/1.mp4').write_bytes(b'')
+    assert [name[-5:] for name in cli('keyframes', 'c.py', '--json', status=1)['bad']] == ['1.mp4']
+
+
 def test_the_layouts_of_labels(tmp_path, write):
     image_folders(tmp_path / 'frames', ['run/a', 'walk/b c'], 2)
     layouts = [

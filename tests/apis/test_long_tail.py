@@ -1,10 +1,12 @@
 """The exemplar head, measured weights and the advice, through training and the commands."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 from sklearn.metrics import average_precision_score
 from torch.testing import assert_close
 
@@ -14,9 +16,15 @@ from hcl_mm.apis.built import BuiltRows
 from hcl_mm.apis.running import build_runner, run_training
 from hcl_mm.apis.trained import Trained
 from hcl_mm.cli import build_parser
+from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.engine import DifficultyHook
+from hcl_mm.engine.binding import bind_to
 from hcl_mm.engine.config import load_config
+from hcl_mm.engine.sizing import fill_auto
 from hcl_mm.formats.scores import read_scores
+from hcl_mm.leaderboard.candidates import Setup
+from hcl_mm.leaderboard.tag_candidates import tag_candidates
+from hcl_mm.models.loss import build_module
 from hcl_mm.nn import DistributionBalancedLoss
 from tests.runs import HCL, LEAVES, feature_config, feature_data, load
 
@@ -47,6 +55,26 @@ def test_the_exemplar_head_trains_predicts_from_its_checkpoint_and_exports(tmp_p
     assert_close(program.module()(rows), scores)
     with pytest.raises(HclError, match=r'hidden_channels=\[\]'):
         train(config, {'model.backbone.hidden_channels': [4]})
+
+
+def test_compare_tries_the_exemplars_on_dense_rows_with_as_many_settings(tmp_path):
+    def setup_of(config):
+        cfg = load_config(config)
+        fill_auto(cfg, 'train_dataloader')
+        dataset = build_dataset(cfg.train_dataloader.dataset)
+        return Setup.of(cfg, bind_to(build_module(cfg.model), dataset, []), dataset.data)
+
+    setup = setup_of(feature_config(tmp_path))
+    methods = tag_candidates(setup)
+    assert list(methods) == ['flat', 'difficulty weights', 'HCL', 'exemplars']
+    assert {len(values) for own in methods.values() for values in own.grid.values()} == {3}
+    head = {'model.head': methods['exemplars'].options['model.head'] | {'_delete_': True}}
+    assert train(setup.cfg, methods['exemplars'].options | head)['ranking/map'] > 80
+    assert load('run/epoch_1.pth')['state_dict']['head.fc.examples'].shape == (64, 6)
+    rows = sparse.csr_array(setup.data.features)
+    assert 'exemplars' not in tag_candidates(replace(setup, data=replace(setup.data, features=rows)))
+    with pytest.raises(HclError, match='Compare a config with a linear head'):
+        tag_candidates(setup_of(feature_config(tmp_path, model=EXEMPLARS)))
 
 
 def test_measured_weights_follow_the_held_out_ap_and_resume_exactly(tmp_path, cli):

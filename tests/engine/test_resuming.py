@@ -12,9 +12,8 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader, RandomSampler
 
 from hcl_mm import HclError
-from hcl_mm.apis.running import build_runner, run_training
+from hcl_mm.apis import train
 from hcl_mm.datasets.features import FeatureDataset
-from hcl_mm.engine.config import load_config
 from hcl_mm.engine.resuming import ResumingHook
 from tests.runs import feature_config, load
 
@@ -28,12 +27,6 @@ SAMPLERS = {
 class Noisy(list):
     def __getitem__(self, index):
         return index, random.random(), np.random.rand(), torch.rand(()).item()
-
-
-def train(config, options):
-    runner = build_runner(load_config(config, options), 'train_dataloader')
-    runner.register_hook(ResumingHook())
-    run_training(runner)
 
 
 def batches(sampler, start, workers=0, rank=0, size=3):

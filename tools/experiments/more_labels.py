@@ -38,7 +38,7 @@ def read(root: Path, name: str) -> tuple[torch.Tensor, torch.Tensor]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument('--draws', type=int, default=20)
+    parser.add_argument('--draws', type=int, default=12)
     draws, root = parser.parse_args().draws, locate('data/corel5k')
     (features, labels), test = read(root, 'training_label'), read(root, 'test_label')
 

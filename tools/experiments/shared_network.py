@@ -25,8 +25,6 @@ from hcl_mm.engine.config import load_config
 from hcl_mm.formats.features.npz import write_arrays
 from hcl_mm.io.atomic import write_text
 from hcl_mm.io.weights import read_weights
-from hcl_mm.lexicon.concreteness import rate_words
-from hcl_mm.lexicon.norms import default_norms_path, read_norms
 from hcl_mm.registry import MODELS
 
 NETWORK, SIZE, SPLITS = 'resnet18.a1_in1k', 64, ('train', 'val', 'test')
@@ -138,7 +136,6 @@ def main() -> int:
         'methods': methods,
     }
     write_text(folder / 'spec.yaml', yaml.safe_dump(spec, sort_keys=False))
-    rate_words(['waves', 'bare-soil'], read_norms(default_norms_path()))  # loads WordNet once, before the runs fork
     return cli.main(['leaderboard', str(folder / 'spec.yaml'), '--work-dir', str(folder), '--jobs', args.jobs])
 
 
