@@ -7,6 +7,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault('OMP_NUM_THREADS', '1')  # the tests run in parallel themselves
+if os.environ.get('HCL_MM_TEST_CUDA'):
+    os.environ.setdefault('CUBLAS_WORKSPACE_CONFIG', ':4096:8')  # which deterministic matrix products need
+else:  # the suite compares runs in this process with scripts on the CPU
+    os.environ['CUDA_VISIBLE_DEVICES'] = ''
 settings.register_profile(
     'quick', max_examples=60, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )

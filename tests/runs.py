@@ -83,7 +83,7 @@ def image_folders(folder, classes, count=6, size=32):
 def load(path):
     """With torch's guard on, and no exceptions from it."""
     assert not torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    return torch.load(path, weights_only=True)
+    return torch.load(path, map_location='cpu', weights_only=True)
 
 
 def free_port():

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
+from stat import S_ISDIR
 
 import platformdirs
 
@@ -35,12 +36,13 @@ def file_digests(paths: Iterable[str | Path], digest: Digest = sized_sha256) -> 
     memoisers would not do: they pickle, and trust a file that changed within one step of the clock.
     """
     new: dict[str, tuple[str, str]] = {}
+    here = os.getcwd()
 
     def of(path: str) -> str:
-        if os.path.isdir(path):
+        if S_ISDIR((stat := os.stat(path)).st_mode):
             files = [entry.path for entry in sorted(os.scandir(path), key=lambda e: e.name) if entry.is_file()]
             return hashlib.sha256(''.join(map(of, files)).encode()).hexdigest()
-        stat, name = os.stat(path), ascii(f'{digest.__name__} {os.path.abspath(path)}')
+        name = ascii(f'{digest.__name__} {path if os.path.isabs(path) else os.path.join(here, path)}')
         state = f'{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}'
         with suppress(sqlite3.Error, TypeError):
             return notes.execute('SELECT digest FROM notes WHERE file = ? AND state = ?', (name, state)).fetchone()[0]

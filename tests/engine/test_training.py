@@ -23,6 +23,14 @@ RANDOM = {'model.backbone.dropout': 0.3, 'model.backbone.norm': 'batch'}
 BY_ITERATION = dict(_delete_=True, by_epoch=False, max_iters=16, val_interval=8)
 
 
+@pytest.fixture(autouse=True)
+def deterministic():
+    """A GPU adds in any order unless it is told not to, and these tests compare runs exactly."""
+    torch.use_deterministic_algorithms(torch.cuda.is_available(), warn_only=True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
 def runner_of(config, options=None):
     runner = build_runner(load_config(config, options), 'train_dataloader')
     return runner, next((hook for hook in runner.hooks if isinstance(hook, CurriculumHook)), None)
@@ -40,7 +48,7 @@ def test_each_iteration_trains_what_algorithm_1_chose_from_the_one_before(tmp_pa
         priority = 'HIGHEST'
 
         def before_train_iter(self, runner, batch_idx, data_batch=None):
-            logits = runner.model(runner.model.data_preprocessor(data_batch)['inputs']).detach()
+            logits = runner.model(runner.model.data_preprocessor(data_batch)['inputs']).detach().cpu()
             base = F.binary_cross_entropy_with_logits(logits, data_batch['targets'], reduction='none')
             self.means = plain.ancestor_max(base, TREE).mean(0)
 
@@ -130,7 +138,7 @@ def test_load_from_calibrates_afresh_and_calibration_leaves_no_trace(tmp_path):
         def before_train(self, runner):
             generators = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
             states.append(generators)
-            assert_close(dict(runner.model.state_dict()), dict(saved['state_dict']), rtol=0, atol=0)
+            assert_close(dict(runner.model.state_dict()), dict(saved['state_dict']), rtol=0, atol=0, check_device=False)
 
     runner.register_hook(Watch(), 'HIGHEST')
     runner.register_hook(Watch(), 'LOWEST')
@@ -148,7 +156,7 @@ def test_the_other_thresholds_and_the_warning_of_starved_classes(tmp_path, thres
 
     class Count(Hook):
         def before_train_iter(self, runner, batch_idx, data_batch=None):
-            logits = runner.model(runner.model.data_preprocessor(data_batch)['inputs'])
+            logits = runner.model(runner.model.data_preprocessor(data_batch)['inputs']).cpu()
             mistakes.append(plain.ancestor_max(((logits > 0) != data_batch['targets']).float(), TREE).sum())
 
     runner.register_hook(Count())
