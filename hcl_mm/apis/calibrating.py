@@ -62,12 +62,12 @@ def calibrate(
     if Path(out).suffix not in ('.pth', '.pt'):
         raise HclError(f'{out}: a checkpoint ends in .pth. Choose such a name.')
     cfg, assurance = load_config(config, options), assurance or ASSURANCE
-    if same_data(cfg, split, 'train'):
+    found = evaluate(cfg, checkpoint, split, hierarchy, classes)
+    if same_data(cfg, split, 'train') or found.leaked == len(found.ids):
         raise HclError(
             f'{cfg.filename}: its {split} data is what the model was trained on, where it is right more often than on '
             'new samples. Calibrate on held-out data.'
         )
-    found = evaluate(cfg, checkpoint, split, hierarchy, classes)
     if found.record['inference'] is None:
         raise HclError(f'{cfg.filename}: its model or pipeline holds Python objects. Name them by type= instead.')
     chooser = chosen_on(checkpoint, found.content)
@@ -87,8 +87,8 @@ def calibrate(
         if samples < len(outputs):
             warn(f'{len(outputs) - samples} of the {len(outputs)} samples have no true leaf, and were left out.')
     goal = {'accuracy': accuracy, 'assurance': accuracy and assurance, 'precision': precision}
-    about = {'split': split, 'samples': samples, 'split_chose_checkpoint': is_biased, 'measured': measured}
-    calibration = goal | about | calibrator.to_dict()
+    about = {'split': split, 'samples': samples, 'leaked': found.leaked, 'split_chose_checkpoint': is_biased}
+    calibration = goal | about | {'measured': measured} | calibrator.to_dict()
     _save(found.content, found.record | {'calibration': calibration, 'chosen_on': chooser}, out)
     return calibration
 

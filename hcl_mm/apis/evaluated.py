@@ -14,8 +14,10 @@ from torch import Tensor
 
 from hcl_mm import compat
 from hcl_mm.apis.running import build_runner, run_test
+from hcl_mm.datasets.fingerprints import ON_PURPOSE
 from hcl_mm.engine.binding import model_of
-from hcl_mm.engine.checkpoint import StoredModel, innermost, record_of
+from hcl_mm.engine.checkpoint import StoredModel, record_of
+from hcl_mm.engine.config import innermost
 from hcl_mm.errors import HclError
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.hierarchy import HierarchyLike, LabelSpace, as_hierarchy
@@ -37,6 +39,7 @@ class Evaluated:
         truth: ``(N, C)`` closed booleans; or floats, with NaN where a label is unknown.
         ids: The samples' names.
         dataset: The split.
+        leaked: How many of the samples the model was trained on.
     """
 
     content: dict[str, Any]
@@ -46,6 +49,7 @@ class Evaluated:
     truth: Tensor
     ids: list[str]
     dataset: Any
+    leaked: int
 
 
 def evaluate(
@@ -67,7 +71,7 @@ def evaluate(
     with tempfile.TemporaryDirectory() as folder:
         cfg.merge_from_dict(dict(work_dir=folder, load_from=str(checkpoint), resume=False, launcher='none'))
         runner = build_runner(cfg, 'test_dataloader')
-        run_test(runner)
+        leaked = int(run_test(runner).get('leak/samples', 0))
     (dump,) = runner.test_loop.evaluator.metrics
     record = before | {
         name: value
@@ -80,7 +84,7 @@ def evaluate(
     ):
         record.pop('calibration', None)
     scores, truth = torch.from_numpy(dump.scores.values), torch.from_numpy(dump.truth)
-    return Evaluated(content, record, dump.space, scores, truth, dump.scores.ids, dump.binding.dataset)
+    return Evaluated(content, record, dump.space, scores, truth, dump.scores.ids, dump.binding.dataset, leaked)
 
 
 def same_data(cfg: Config, one: str, other: str) -> bool:
@@ -113,6 +117,7 @@ def _as_test(cfg: Config, split: str) -> Config:
     if split == 'train':
         dataset = innermost(dataset) if 'datasets' not in dataset else dataset  # without repeats
         dataset.pop('skip_bad', None)
+        cfg[ON_PURPOSE] = True
     if pipeline := innermost(loader.dataset).get('pipeline'):
         for part in dataset.get('datasets') or [dataset]:
             innermost(part)['pipeline'] = pipeline

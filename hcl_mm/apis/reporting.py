@@ -45,8 +45,8 @@ def report(
     if not calibration and found.content.get('meta', {}).get('hcl_mm', {}).get('calibration'):
         warn(f'{checkpoint}: was calibrated on another taxonomy, so the report shows it uncalibrated.')
     notes = [f'{checkpoint} on the {len(found.ids):,} {split} samples of {cfg.filename or "its config"}.']
-    if same_data(cfg, split, 'train'):
-        notes.append('The model was trained on these samples, so it does better here than it will on new ones.')
+    if leaked := len(found.ids) if same_data(cfg, split, 'train') else found.leaked:
+        notes.append(f'The model was trained on {leaked:,} of them, so it does better here than it will on new ones.')
     if calibration:
         notes.append(promise_text(calibration))
         if same_data(cfg, split, calibration['split']):

@@ -27,6 +27,8 @@ def promise_text(calibration: Mapping[str, Any]) -> str:
     fitted = f'Calibrated on {samples}: temperature {calibration["temperature"]:.3g}'
     bias = ' Those samples also chose the checkpoint, which makes this too hopeful.'
     bias *= calibration['split_chose_checkpoint']
+    if leaked := calibration.get('leaked'):
+        bias += f' But the model was trained on {leaked:,} of them, which voids this: calibrate without them.'
     if calibration['accuracy'] is None:
         precision = calibration['precision']
         goal = f'a precision of {percent(precision)}' if precision else 'the best F1'
