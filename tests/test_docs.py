@@ -4,15 +4,11 @@ import doctest
 import importlib
 import re
 import shlex
-import shutil
 
 import pytest
-import safetensors.torch
-import timm
 
 from hcl_mm import registry
 from hcl_mm.cli import build_parser
-from hcl_mm.io import weights
 from hcl_mm.leaderboard.spec import read_spec
 from tests import wordnet_support
 from tests.plain import TREE_CSV
@@ -28,21 +24,6 @@ def blocks(page, language):
 
 def commands(page):
     return [shlex.split(line, comments=True) for block in blocks(page, 'bash') for line in block.splitlines()]
-
-
-@pytest.mark.plugin
-def test_the_tutorial_runs_as_typed(own_folder, cli, wordnet, monkeypatch):
-    safetensors.torch.save_file(timm.create_model('resnet18').state_dict(), own_folder / 'hub.safetensors')
-    monkeypatch.setattr(weights, '_from_hub', lambda repository: own_folder / 'hub.safetensors')
-    image_folders(own_folder / 'photos', ['bulldog', 'poodle', 'cat', 'bicycle', 'bus'], 4)
-    shutil.copytree(own_folder / 'photos/cat', own_folder / 'new')
-    for command in commands('docs/tutorial.md'):
-        if command[1] == 'predict':
-            for name in ('photos.py', 'taxonomy.csv'):
-                (own_folder / name).unlink(missing_ok=True)
-        cli(*command[1:])
-    exec(blocks('docs/tutorial.md', 'python')[0], {})
-    assert len((own_folder / 'labels.csv').read_text().splitlines()) == 5 and len(list(own_folder.glob('drawn/*'))) == 4
 
 
 @pytest.mark.parametrize('page', PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -63,7 +63,7 @@ def evaluate(
     stored = StoredModel.of(content, str(checkpoint))
     before = content['meta']['hcl_mm'] if stored else {}
     tree = as_hierarchy(hierarchy) if hierarchy else stored.hierarchy if stored and before.get('calibration') else None
-    is_per_node = stored is not None and 'scoring' in stored.head
+    is_per_node = stored is not None and 'coherent' in stored.head
     if is_per_node and stored and tree and (stored.hierarchy is None or tree.differences(stored.hierarchy)):
         raise HclError(f'{checkpoint}: has an output a node, so it cannot take another taxonomy. Drop --hierarchy.')
     cfg = _as_test(cfg, split)

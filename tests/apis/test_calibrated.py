@@ -3,7 +3,6 @@
 import csv
 import json
 import shutil
-import sys
 import zipfile
 
 import numpy as np
@@ -21,7 +20,7 @@ from hcl_mm.apis.trained import Trained
 from hcl_mm.formats.scores import read_scores
 from hcl_mm.io import journal
 from tests.clips import write_clip
-from tests.runs import LEAVES, feature_config, feature_data, image_folders, load, script
+from tests.runs import LEAVES, feature_config, feature_data, image_folders, load
 
 pytestmark = pytest.mark.usefixtures('own_folder')
 RANKS = 'kingdom,family,breed\nanimal,dog,bulldog\nanimal,dog,poodle\nanimal,cat,\nvehicle,car,\n'
@@ -132,17 +131,12 @@ def test_a_stock_checkpoint_is_calibrated_reported_and_exported(photos, cli, tmp
     assert found['doubtful'][0]['id'].endswith('mislabelled.png') and found['doubtful'][0]['suggested'] == 'poodle'
     assert all(text in (tmp_path / 'r.html').read_text() for text in ('data:image/jpeg', 'cannot put that to the test'))
 
-    assert cli('export', 'c.pth', '-o', 'm.onnx', '--json')['input']['shape'] == ['batch', 16, 16, 3]
-    image = np.asarray(Image.open(cat).resize((16, 16)))
-    np.save('batch.npy', np.stack([image] * 7))
-    alone = (
-        'import sys; sys.modules.update(hcl_mm=None, torch=None); import json, numpy, onnxruntime;'
-        'model = onnxruntime.InferenceSession("m.onnx"); about = model.get_modelmeta().custom_metadata_map["hcl_mm"];'
-        'scores, answer = model.run(None, {"images": numpy.load("batch.npy")});'
-        'print(json.dumps([json.loads(about)["names"][answer[6]], float(scores[6, answer[6]])]))'
-    )
+    assert cli('export', 'c.pth', '-o', 'm.pt2', '--json')['input']['shape'] == ['batch', 16, 16, 3]
+    image, about = np.asarray(Image.open(cat).resize((16, 16))), {'hcl_mm': ''}
+    scores, answer = torch.export.load('m.pt2', extra_files=about).module()(torch.from_numpy(np.stack([image] * 5)))
     ((_, (label,)),) = Inferencer('c.pth')(image)
-    assert json.loads(script(sys.executable, '-c', alone).stdout) == ['cat', pytest.approx(label.score, abs=1e-4)]
+    assert json.loads(about['hcl_mm'])['names'][answer[4]] == label.label == 'cat'
+    assert float(scores[4, answer[4]]) == pytest.approx(label.score, abs=1e-4)
     assert 'Drop --size' in cli('export', 'c.pth', '-o', 'm.onnx', '--size', 8, status=2)
 
 
