@@ -1,6 +1,6 @@
 """``hcl-mm predict`` beside the bare model: the time to its first answer, its rate, and its memory on many files.
 
-Times are processor times on one thread, so decoding counts in full, though with free cores it runs beside the model.
+Times are processor times, with the model on one thread.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 from PIL import Image
 
@@ -24,13 +25,11 @@ from hcl_mm.apis.trained import Trained
 PREDICT = [sys.executable, '-m', 'hcl_mm', 'predict']
 
 
-def usage(command: list[str]) -> tuple[float, float]:
-    """A process's processor seconds, and its peak resident megabytes."""
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {'OMP_NUM_THREADS': '1'})
-    _, status, used = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f'{command} failed.')
-    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+def process_seconds(command: list[str]) -> float:
+    """A command's processor time."""
+    before = sum(os.times()[2:4])
+    subprocess.run(command, stdout=subprocess.DEVNULL, env=os.environ | {'OMP_NUM_THREADS': '1'}, check=True)
+    return sum(os.times()[2:4]) - before
 
 
 def start(checkpoint: str, files: list[str], repeats: int) -> str:
@@ -42,7 +41,7 @@ def start(checkpoint: str, files: list[str], repeats: int) -> str:
         backbone = settings['model'].get('classifier', settings['model'])['backbone']
         bare = f'import torch, mmpretrain.models as models; models.build_backbone({backbone!r})'
     commands = [*PREDICT, checkpoint, files[0], '--csv'], [sys.executable, '-W', 'ignore', '-c', bare]
-    pairs = [[usage(command)[0] for command in commands] for _ in range(repeats)]
+    pairs = [[process_seconds(command) for command in commands] for _ in range(repeats)]
     ours, peer = map(statistics.median, zip(*pairs))
     return f'First answer, s | {ours:.1f} | {peer:.1f} | {statistics.median(a / b for a, b in pairs):.2f}'
 
@@ -50,10 +49,11 @@ def start(checkpoint: str, files: list[str], repeats: int) -> str:
 def rate(checkpoint: str, files: list[str], repeats: int) -> str:
     """From files to a CSV file, without the start, beside the network alone on a batch that is ready."""
 
-    def seconds(work: Callable[[], object]) -> float:
-        before = time.process_time()
+    def seconds(work: Callable[[], object]) -> np.ndarray:
+        """Of all the threads, and of this one, which does all but the decoding."""
+        before = np.array([time.process_time(), time.thread_time()])
         work()
-        return time.process_time() - before
+        return np.array([time.process_time(), time.thread_time()]) - before
 
     pictures, files, pairs = Trained(checkpoint, 'cpu').pictures, files[:257], []
     side = pictures.prepare(pictures.read(files[0]), '').shape[1:3]
@@ -66,8 +66,9 @@ def rate(checkpoint: str, files: list[str], repeats: int) -> str:
                 for own in (files[:1], files)
             )
             pairs.append(((len(files) - 1) / (many - one), 256 / seconds(lambda: [network(batch) for _ in range(8)])))
-    ours, peer = map(statistics.median, zip(*pairs))
-    return f'Images a second | {ours:.1f} | {peer:.1f} | {statistics.median(a / b for a, b in pairs):.2f}'
+    (ours, peer), ratios = np.median(pairs, 0), np.median([a / b for a, b in pairs], 0)
+    names = 'Images a second, on one core', "Images a second, without the decoding threads' time"
+    return ' |\n| '.join(f'{name} | {a:.1f} | {b:.1f} | {c:.2f}' for name, a, b, c in zip(names, ours, peer, ratios))
 
 
 def memory(checkpoint: str, files: list[str], repeats: int) -> str:
@@ -79,8 +80,12 @@ def memory(checkpoint: str, files: list[str], repeats: int) -> str:
         for part, number in itertools.product(range(10), range(10_000)):
             (folder / f'all/{part}').mkdir(parents=True, exist_ok=True)
             (folder / f'all/{part}/{number}.bmp').symlink_to(folder / f'{number % len(files[:10])}.bmp')
+        # A child's ru_maxrss starts at its parent's, so the command reports its own peak.
+        measured = "import timing, hcl_mm.cli; assert not hcl_mm.cli.main(); print(timing._status('VmHWM'))"
+        command = [sys.executable, '-c', measured, 'predict', os.path.abspath(checkpoint), '-o', f'{name}/out.csv']
         few, many = (
-            usage([*PREDICT, checkpoint, f'{name}/{own}', '-o', f'{name}/out.csv'])[1] for own in ('all/0', 'all')
+            int(subprocess.check_output([*command, folder / own], cwd=Path(__file__).parent)) / 1024
+            for own in ('all/0', 'all')
         )
     return f'Peak MB, 100,000 images and 10,000 | {many:.0f} | {few:.0f} | {many / few:.2f}'
 

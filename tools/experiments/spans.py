@@ -7,7 +7,6 @@ random order, over and over. The model is a linear head on frozen ResNet-18 feat
 import argparse
 import csv
 import json
-import os
 import random
 import subprocess
 import sys
@@ -23,6 +22,8 @@ from hcl_mm.io.atomic import write_csv
 from hcl_mm.io.paths import data_root
 
 RATE, SIZE = 10, (256, 144)
+# A child's ru_maxrss starts at its parent's, so the command reports its own peak.
+MEASURED = "import hcl_mm.cli; hcl_mm.cli.main(); print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 
 
 def run(*arguments: object) -> None:
@@ -55,11 +56,15 @@ def join(clips: list[dict], out: Path, seconds: int) -> list[tuple[float, dict]]
 def predict(checkpoint: Path, video: Path, every: float) -> tuple[list[dict], float]:
     """The spans, and the command's peak megabytes."""
     out = video.with_suffix('.json')
-    process = subprocess.Popen(
-        [sys.executable, '-m', 'hcl_mm', 'predict', checkpoint, video, f'--every={every}', '-o', out]
-    )
-    peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+    command = [sys.executable, '-c', MEASURED, 'predict', checkpoint, video, f'--every={every}', '-o', out]
+    peak = int(subprocess.check_output(command)) / 1024
     return json.loads(out.read_text()), peak
+
+
+def share_of(label: str, start: float, end: float, spans: list[dict]) -> float:
+    """How much of a time the spans give this label."""
+    own = [span for span in spans if span['labels'][0]['label'] == label]
+    return sum(max(0, min(end, span['end']) - max(start, span['start'])) for span in own) / (end - start)
 
 
 def main() -> None:
@@ -88,15 +93,18 @@ def main() -> None:
         predict(checkpoint, args.folder / f'{name}.mp4', args.every) for name in ('short', 'long')
     )
     borders = [(b['start'], b['labels'][0]['label']) for b in spans[1:]]
-    joins = [(at, a['label'], b['label']) for (_, a), (at, b) in pairwise(starts) if a['is_right'] and b['is_right']]
-    changes = [(at, after) for at, before, after in joins if before != after]
-    found = sum(any(abs(at - time) <= args.every and new == after for time, new in borders) for at, after in changes)
-    same = [at for at, before, after in joins if before == after]
     print(f'{len(starts)} clips in {spans[-1]["end"]:.0f} s give {len(spans)} spans.')
-    print(
-        f'Of the {len(changes)} joins of two correct clips of different classes, {found} have a border within a step.'
-    )
-    print(f'{len(same)} more joins are of two correct clips of one class.')
+    as_files = [clip['is_right'] for _, clip in starts]
+    ends = [*(at for at, _ in starts[1:]), spans[-1]['end']]
+    in_video = [share_of(clip['label'], at, end, spans) > 0.5 for (at, clip), end in zip(starts, ends)]
+    for name, is_right in (('as files', as_files), ('for most of their time in the video', in_video)):
+        changes = [
+            (at, after['label'])
+            for ((_, before), (at, after)), both in zip(pairwise(starts), pairwise(is_right))
+            if all(both) and before['label'] != after['label']
+        ]
+        found = sum(any(abs(at - time) <= args.every and new == own for time, new in borders) for at, own in changes)
+        print(f'Joins of two classes whose clips are right {name}: {found} of {len(changes)} have a border in a step.')
     print(f'Peak memory: {peak:.0f} MB for ten minutes, and {short_peak:.0f} MB for one.')
 
 
