@@ -149,7 +149,7 @@ def test_a_known_name_is_not_split_at_its_comma(write):
         (scores_of, 'a,b\n0.5,1\n', 'no id column'),
         (read_classes, 'a\nb\na\n', "'a' repeat"),
         (read_classes, b'\x89PNG\r\n\0\0\0\rIHDR' * 3, 'not a text file'),
-        (read_classes, gzip.compress(b'a\nb\n')[:-6], 'cut-off gzip'),
+        (read_classes, gzip.compress(b'a\nb\n', mtime=0)[:-6], 'cut-off gzip'),
     ],
 )
 def test_bad_tables_are_refused_with_the_place(write, reader, content, message):
