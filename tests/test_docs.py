@@ -52,6 +52,7 @@ def test_the_reference_has_every_command_and_public_name():
 
 def test_the_examples_work(own_folder, write, cli, monkeypatch):
     exec(blocks('docs/hcl.md', 'python')[-1], {})
+    exec(blocks('docs/labels.md', 'python')[0], {})
     assert read_spec(write('spec.yaml', blocks('docs/leaderboard.md', 'yaml')[0])).points('Mine', 'HCL')[3]
     write('extras.py', blocks('docs/architecture.md', 'python')[0])
     monkeypatch.syspath_prepend(own_folder)
