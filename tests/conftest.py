@@ -48,6 +48,13 @@ def unformatted_configs(monkeypatch):
             monkeypatch.setattr(sys.modules[module], 'FormatCode', lambda text, **_: (text, False), raising=False)
 
 
+@pytest.fixture(autouse=True)
+def no_runner_is_training():
+    """A run that was stopped by an error leaves its stage in the hub, where a loss without a hook looks for its data."""
+    if module := sys.modules.get('mmengine.logging.message_hub'):
+        module.MessageHub.get_current_instance().update_info('loop_stage', None)
+
+
 @pytest.fixture
 def write(tmp_path):
     """Writes a file under the test's folder and gives its path."""

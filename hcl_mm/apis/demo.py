@@ -34,23 +34,23 @@ _EPOCHS = 20
 
 
 def write_coarse_config(folder: Path) -> Path:
-    """A linear model on digits of which two of each are labelled, and the other 880 only by their group of strokes."""
+    """A linear model on digits of which three of each are labelled, and the other 270 only by their group of strokes."""
     folder, digits = folder.absolute(), load_digits()
     write_text(folder / 'taxonomy.txt', TAXONOMY)
     paths = {path[-1]: path for path in TAXONOMY.splitlines()}
     order = np.random.RandomState(0).permutation(len(digits.data))
     datasets = {}
-    for split, rows in zip(('train', 'val', 'test'), np.split(order, [900, 1100])):
+    for split, rows in zip(('train', 'val', 'test'), np.split(order, [300, 500])):
         labels = [paths[str(digit)] for digit in digits.target[rows]]
         if split == 'train':
-            labels = [path if labels[:row].count(path) < 2 else path[:-2] for row, path in enumerate(labels)]
+            labels = [path if labels[:row].count(path) < 3 else path[:-2] for row, path in enumerate(labels)]
         write_arrays(folder / f'{split}.npz', 'features', features=digits.data[rows], labels=np.array(labels))
         files = dict(ann_file=str(folder / f'{split}.npz'), hierarchy=str(folder / 'taxonomy.txt'))
         datasets[split] = dict(type='hcl_mm.NpzDataset', **files, multi_label=False, inner_labels='unknown')
     method = recipes.Method(10, multi_label=False, has_tree=True, unknown=True)
     backbone = dict(type='hcl_mm.MLP', in_channels=64, hidden_channels=[])
     variables = {'model': dict(type='hcl_mm.FeatureClassifier', backbone=backbone, head=method.head(64))}
-    variables |= recipes.linear_training(datasets, 900, False, None) | recipes.runtime(method, False, 1000)
+    variables |= recipes.linear_training(datasets, 300, False, None) | recipes.runtime(method, False, 1000)
     return write_config(folder / 'coarse.py', 'Digits with coarse labels.', variables, force=True)
 
 

@@ -67,7 +67,8 @@ def demo(args: argparse.Namespace) -> None:
         folder = Path(args.work_dir)
         results, found = run_demo(folder), compare(write_coarse_config(folder), folder / 'compare', seeds=len(SEEDS))
     if args.json:
-        print_json(results | {'coarse_labels': vars(found)})
+        print_json(results)
+        print(f'The gain from coarse labels is in {folder / "compare/comparison.json"}', file=sys.stderr)
         return
 
     def cell(runs: list[dict[str, float]], metric: str) -> str:
@@ -81,8 +82,8 @@ def demo(args: argparse.Namespace) -> None:
     print('Mean ± standard deviation over 3 seeds, on the held-out half. The taxonomy is model-labelled.')
     print(f'Which classes were selected when: {Path(args.work_dir) / "curriculum.png"}')
     print(
-        '\nNow only 2 images of each digit have their label, and 880 more just their group of strokes, such as '
-        '"one loop".\nThe flat model can use the 20 alone. Every method is tuned alike on 200 labelled images.\n'
+        '\nNow only 3 images of each digit have their label, and 270 more just their group of strokes, such as '
+        '"one loop".\nThe flat model can use the 30 alone. Every method is tuned alike on 200 labelled images.\n'
     )
     print_comparison(found)
 

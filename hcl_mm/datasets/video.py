@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -111,7 +111,8 @@ class VideoKeyframeDataset(FileDataset):
             warn(f'Skipped clip {self._left_out}: {problem}')
         if self._left_out == len(data):
             raise HclError(f'{data.source}: none of its {len(data)} clips can be read. Check data_root.')
-        return data.take([row for row, problem in enumerate(problems) if not problem])
+        kept = data.take([row for row, problem in enumerate(problems) if not problem])
+        return replace(kept, origin=data.origin)  # leaving out bad clips does not make it a carved part
 
     def prepare_data(self, idx: int) -> Any:
         """Run the pipeline. With ``skip_bad``, the next clip stands in for one that turns out to be damaged inside."""

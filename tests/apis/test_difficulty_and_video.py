@@ -153,7 +153,7 @@ def clips(tmp_path, write):
 
 
 def test_the_video_pipeline_on_two_ranks_with_hcl_and_weights(clips, tmp_path, write, cli):
-    small = ['--weights', 'none', '--size', 32, '--epochs', 1]
+    small = ['--weights', 'none', '--size', 32, '--epochs', 1, '--hcl']
     assert (
         cli('init', '--train', clips, '--val', clips, '--hierarchy', 'tree.csv', *small, '-o', 'base.py', '--json')[
             'kind'
@@ -185,7 +185,7 @@ custom_hooks = [*_base_.custom_hooks, dict(type='hcl_mm.DifficultyHook', factors
         '--cfg-options',
         'test_dataloader.num_workers=0',
     )
-    assert one_rank == pytest.approx(two_ranks)  # of nine clips
+    assert two_ranks.pop('split') == 'val' and one_rank == pytest.approx(two_ranks)  # of nine clips
     ((_, scores),) = Inferencer('work_dirs/c/epoch_1.pth').scores(['clips'])
     assert_close(scores, torch.from_numpy(read_scores('scores.npz').values))
     assert len(cli('predict', 'work_dirs/c/epoch_1.pth', 'clips/0.mp4', '--draw', 'drawn', '--json')) == 1

@@ -27,6 +27,8 @@ def test_the_demo(cli, tmp_path):
     results = cli('demo', '--json')
     assert all(run['hier/leaf_hit@1'] > 90 for runs in results.values() for run in runs) and len(results['HCL']) == 3
     assert (tmp_path / 'work_dirs/demo/curriculum.png').stat().st_size > 5000
+    found = json.loads((tmp_path / 'work_dirs/demo/compare/comparison.json').read_text())
+    assert found['verdict'] == 'helps' and found['interval'][0] < found['best'] - found['baseline']
 
 
 def test_from_nested_folders_with_odd_names_to_predictions_without_the_other_files(tmp_path, cli):

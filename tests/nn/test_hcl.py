@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import given, settings
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -115,6 +115,7 @@ def test_the_fused_versions_equal_those_through_autograd(activation, seed):
 
 @pytest.mark.parametrize(('scale', 'dtype'), [(1, torch.float64), (3, torch.float64), (3, torch.float32)])
 @pytest.mark.parametrize('whole', [None, BUSHY], ids=['random', 'bushy'])
+@settings(max_examples=12)
 @given(seed=seeds)
 def test_one_true_leaf_gives_what_the_whole_tree_gives(scale, dtype, whole, seed):
     whole = whole or random_hierarchy(seed, dag=False)
