@@ -34,7 +34,7 @@ _EPOCHS = 20
 
 
 def write_coarse_config(folder: Path) -> Path:
-    """A linear model on digits of which three of each are labelled, and the other 270 only by their group of strokes."""
+    """A linear model on digits. Three of each have their label, and 270 more only their group of strokes."""
     folder, digits = folder.absolute(), load_digits()
     write_text(folder / 'taxonomy.txt', TAXONOMY)
     paths = {path[-1]: path for path in TAXONOMY.splitlines()}
