@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from hcl_mm import compat
 from hcl_mm.errors import HclError, listing
-from hcl_mm.formats.classes import ClassesLike, as_classes
+from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.functional.curriculum import HANDOVER, RELEASE, START_BLEND, check_schedule
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace, as_hierarchy
 from hcl_mm.hierarchy.outputs import output_names
@@ -105,7 +105,7 @@ class ProjectHook(Hook):
         if not heads:
             raise HclError(f'{source}: its model has no head that HCL can steer. Use {self.SUPPORTED}.')
         tree = as_hierarchy(self.hierarchy)
-        classes = output_names(None if self.classes is None else as_classes(self.classes), names, tree)
+        classes = output_names(self.classes, names, tree)
         if classes is None:
             raise HclError(f'{source}: its data has no class names. List them in order with classes= (--classes FILE).')
         if not (fitting := [head for head in heads if head.module.num_classes == len(classes)]):

@@ -13,15 +13,20 @@ from hcl_mm import compat
 from hcl_mm.apis.config_text import write_config
 from hcl_mm.engine.config import as_list, classifier_of, innermost, is_type, load_config, plain, project_of
 from hcl_mm.errors import HclError, warn
-from hcl_mm.formats.classes import as_classes, read_classes
-from hcl_mm.hierarchy import Hierarchy, LabelSpace
+from hcl_mm.formats.classes import as_classes
+from hcl_mm.hierarchy import LabelSpace, as_hierarchy
 from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.io.paths import config_path, existing_file
 from hcl_mm.registry import adapter_of
 
 
 def attach(
-    config: str | Path, hierarchy: str | Path, out: str | Path, classes: str | Path | None = None, force: bool = False
+    config: str | Path,
+    hierarchy: str | Path,
+    out: str | Path,
+    classes: str | Path | None = None,
+    force: bool = False,
+    reading: Mapping[str, Any] | None = None,
 ) -> LabelSpace:
     """Write a config that inherits from ``config``, and adds HCL and the hierarchical metrics.
 
@@ -31,6 +36,7 @@ def attach(
         out: The new config.
         classes: A file with the node of each output in order, where the data set's names repeat or are missing.
         force: Replace ``out`` if it is there.
+        reading: Overrules how the taxonomy is read, as for :meth:`Hierarchy.from_file`; and its ``encoding``.
 
     Returns:
         How the head's classes fit the taxonomy.
@@ -42,7 +48,9 @@ def attach(
         raise HclError(
             f'{config}: is a pure-Python config, which _base_ cannot inherit. Add the lines of the README to it.'
         )
-    files = {'hierarchy': _absolute(hierarchy)} | ({'classes': _absolute(classes)} if classes else {})
+    files: dict[str, Any] = {'hierarchy': _taxonomy(hierarchy, reading or {})} | (
+        {'classes': _absolute(classes)} if classes else {}
+    )
     # MMEngine by itself finds a package's configs through pkg_resources, which setuptools no longer has.
     base = str(source) if '::' in str(config) else os.path.relpath(source, Path(out).resolve().parent)
     variables: dict[str, Any] = {'_base_': [base]}
@@ -74,7 +82,7 @@ def attach(
     return space
 
 
-def _fit_project(cfg: Config, project: str, files: dict[str, str], config: str) -> LabelSpace:
+def _fit_project(cfg: Config, project: str, files: dict[str, Any], config: str) -> LabelSpace:
     """Build the model, and fit it as the project's hook will."""
     if any(is_type(hook, 'CurriculumHook') for hook in as_list(cfg.get('custom_hooks'))):
         raise HclError(f'{config}: has HCL already. Attach to the config that it inherits from.')
@@ -84,7 +92,7 @@ def _fit_project(cfg: Config, project: str, files: dict[str, str], config: str) 
         return hook.fit(registry.MODELS.build(classifier_of(cfg)), names, config).space
 
 
-def _with_loss(cfg: Config, files: dict[str, str], config: str) -> tuple[LabelSpace, dict[str, Any]]:
+def _with_loss(cfg: Config, files: dict[str, Any], config: str) -> tuple[LabelSpace, dict[str, Any]]:
     """How a classifier's head fits, and the change to ``model`` that gives it the loss."""
     compat.import_models()
     from mmpretrain.models import ClsHead, MultiLabelClsHead
@@ -102,13 +110,13 @@ def _with_loss(cfg: Config, files: dict[str, str], config: str) -> tuple[LabelSp
     own = _unscoped(head.get('loss') or (dict(type='hcl_mm.BCELoss') if per_node else default))
     if is_type(own, 'HierarchicalCurriculumLoss'):
         raise HclError(f'{config}: has HCL already. Attach to the config that it inherits from.')
-    tree, classes = Hierarchy.from_file(files['hierarchy']), files.get('classes')
+    tree, classes = as_hierarchy(files['hierarchy']), files.get('classes')
     if per_node:
         space = LabelSpace(tree, tree.names, activation)
     else:
         with DefaultScope.overwrite_default_scope('mmpretrain'):
             from_data = _class_names(cfg, DATASETS, bool(classes), config)
-        names = output_names(read_classes(classes) if classes else None, from_data, tree)
+        names = output_names(classes, from_data, tree)
         if names is None:
             raise HclError(f'{config}: its training data has no class names. List them in order with --classes FILE.')
         if head.get('num_classes', len(names)) != len(names):
@@ -137,6 +145,11 @@ def _class_names(cfg: Config, datasets: Any, are_given: bool, config: str) -> tu
         if are_given:
             return None
         raise HclError(f'{config}: its class names could not be read ({error}). Give --classes FILE.') from None
+
+
+def _taxonomy(path: str | Path, reading: Mapping[str, Any]) -> Any:
+    """The config's ``hierarchy``: the file, with how to read it where that was given."""
+    return {'file': _absolute(path), **reading} if reading else _absolute(path)
 
 
 def _absolute(path: str | Path) -> str:

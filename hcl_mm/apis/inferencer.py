@@ -165,7 +165,7 @@ class Inferencer:
             promise, cut = calibrator.threshold, calibrator.thresholds
             if cut is not None and not self.calibration and head.get('thr') is None and head.get('topk'):
                 cut, topk = None, head['topk']
-        names = None if only is None else as_classes(only, unique=False)
+        names = None if only is None else as_classes(only, unique=False, known=self.space.hierarchy.spellings())
         allowed = allowed_nodes(self.space, within, names, str(only) if isinstance(only, str | Path) else 'only')
         if promise is not None and allowed is not None:
             warn('The accuracy was promised for answers among all the classes. It need not hold within a part of them.')

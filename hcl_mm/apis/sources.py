@@ -20,6 +20,7 @@ from hcl_mm.formats.options import NONE
 from hcl_mm.formats.samples import SPLITS, Samples
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.hierarchy import Hierarchy
+from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import existing_file, locate, suffix_of
 from hcl_mm.io.text import text_encoding
@@ -109,8 +110,9 @@ def find_sources(
             warn(f'--files is for a table of images or clips, and changes nothing for {paths["train"]}.')
         tables = [source.table.samples for source in opened.values() if source.table]
         if layout.names:
-            listed = [name for samples in tables for name in samples.classes or ()] or read_classes(layout.names)
-            found.shared['classes'] = list(dict.fromkeys(listed))
+            listed = [name for samples in tables for name in samples.classes or ()]
+            labels = () if listed else labels_in(next(iter(opened.values())).read())
+            found.shared['classes'] = list(dict.fromkeys(listed or classes_of(layout.names, found.hierarchy, labels)))
     trees = [samples.taxonomy for samples in tables if samples.taxonomy]
     if taxonomy is None and len(trees) > 1 and found.kind == 'features':  # each file implies a part of it
         found.shared['hierarchy'] = Hierarchy.from_taxonomy(Taxonomy.joined(trees)).to_dict()
@@ -142,7 +144,7 @@ def _open(
         return Source('features', dict(type='hcl_mm.ArffDataset', ann_file=str(path)), partial(read_arff, path))
     if suffix == '.npz':
         layout.allow(['names'], path, 'arrays')
-        read = partial(read_features, path, classes=read_classes(layout.names) if layout.names else None)
+        read = partial(read_features, path, classes=read_classes(layout.names, known=known) if layout.names else None)
         return Source('features', dict(type='hcl_mm.NpzDataset', ann_file=str(path)), read)
     folder = path if suffix is None else locate(files).absolute() if files else path.parent
     media = FileFinder(folder, (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES))

@@ -11,7 +11,7 @@ from typing import Any
 from hcl_mm import compat
 from hcl_mm.cli.common import add_command, logs_aside, needs, positive, print_json, print_table
 from hcl_mm.cli.comparing import print_comparison
-from hcl_mm.cli.reading import add_data, reading_of
+from hcl_mm.cli.reading import add_data, add_taxonomy_reading, reading_of
 
 _DEMO_METRICS = {
     'hier/hit@1': 'the top node is true, %',
@@ -47,6 +47,7 @@ def add_commands(commands: Any) -> None:
     attaching.add_argument('config', help='a config file, or PACKAGE::FOLDER/FILE: mmpretrain, mmdet, mmseg, mmaction')
     attaching.add_argument('--hierarchy', required=True, help='the taxonomy')
     attaching.add_argument('--classes', help='the node of each output in order, where names repeat or are missing')
+    add_taxonomy_reading(attaching)
     for parser in (initializing, attaching):
         parser.add_argument('-o', '--out', required=True, help='the config to write')
         parser.add_argument('--force', action='store_true', help='replace it if it is there')
@@ -112,7 +113,7 @@ def attach(args: argparse.Namespace) -> None:
     with logs_aside():
         from hcl_mm.apis.attaching import attach
 
-        space = attach(args.config, args.hierarchy, args.out, args.classes, args.force)
+        space = attach(args.config, args.hierarchy, args.out, args.classes, args.force, reading_of(args))
     found = dict(
         activation=space.activation, classes=len(space.classes), nodes=len(space.hierarchy), depth=space.hierarchy.depth
     )

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from mmpretrain.datasets import BaseDataset
 
 from hcl_mm.datasets.describe import metainfo_of
-from hcl_mm.formats.classes import ClassesLike, as_classes
+from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.formats.samples import Samples
 from hcl_mm.hierarchy import as_hierarchy
 from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.io.text import text_encoding
 
 
@@ -59,8 +61,10 @@ class FileDataset(BaseDataset):
     def __post_init__(self) -> None:
         with text_encoding(self.encoding):
             self.hierarchy = None if self.hierarchy is None else as_hierarchy(self.hierarchy)
-            self.class_names = None if self.classes is None else as_classes(self.classes)
+            self.class_names = None if self.classes is None else classes_of(self.classes, self.hierarchy)
             samples = self.read()
+            if self.classes is not None:
+                self.class_names = classes_of(self.classes, self.hierarchy, chain.from_iterable(samples.labels))
         if rename := self.rename:
             labels = [[rename.get(name, name) for name in own] for own in samples.labels]
             classes = samples.classes and tuple(dict.fromkeys(rename.get(name, name) for name in samples.classes))

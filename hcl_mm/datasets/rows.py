@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ from hcl_mm.errors import HclError
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.catalog import check_prepared
-from hcl_mm.formats.classes import ClassesLike, as_classes
+from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
 from hcl_mm.formats.samples import Samples
-from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
+from hcl_mm.hierarchy import Hierarchy, HierarchyLike, as_hierarchy
 from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.registry import DATASETS
 
 Files = str | Path | Sequence[str | Path]
@@ -65,8 +67,9 @@ class NpzDataset(FeatureDataset):
     classes: ClassesLike | None = None
 
     def read(self) -> Labelled:
-        names = None if self.classes is None else as_classes(self.classes)
-        return _joined([read_features(path, classes=names) for path in _listed(self.ann_file)], self.hierarchy, names)
+        tree = None if self.hierarchy is None else as_hierarchy(self.hierarchy)
+        parts = [read_features(path, classes=_names(self.classes, tree)) for path in _listed(self.ann_file)]
+        return _joined(parts, tree, _names(self.classes, tree, parts[0].labels))
 
 
 @DATASETS.register_module()
@@ -90,10 +93,18 @@ class FeatureTableDataset(FeatureDataset):
 
     def read(self) -> Labelled:
         tree = None if self.hierarchy is None else as_hierarchy(self.hierarchy)
-        names = None if self.classes is None else as_classes(self.classes)
+        names = _names(self.classes, tree)
         known = {*(names or ()), *(tree.spellings() if tree else ())}
         samples = read_labels(self.ann_file, Layout.of(self.reading), known, names, features=True).samples
-        return Labelled.from_samples(samples.part(self.part, tree is not None), tree, names)
+        return Labelled.from_samples(
+            samples.part(self.part, tree is not None), tree, _names(self.classes, tree, samples.labels)
+        )
+
+
+def _names(
+    classes: ClassesLike | None, tree: Hierarchy | None, labels: Sequence[list[str]] = ()
+) -> Sequence[str] | None:
+    return None if classes is None else classes_of(classes, tree, chain.from_iterable(labels))
 
 
 def _listed(files: Files) -> Sequence[str | Path]:

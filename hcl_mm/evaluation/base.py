@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hcl_mm.datasets.describe import check_indices, own_data, parts_of
 from hcl_mm.errors import HclError, warn
-from hcl_mm.formats.classes import ClassesLike, as_classes
+from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.functional import descendant_max
 from hcl_mm.functional.partial import known_node_targets
 from hcl_mm.hierarchy import HierarchyLike, LabelSpace, as_hierarchy
@@ -95,7 +95,7 @@ class BatchMetric(BaseMetric):
         if self.hierarchy is not None:
             binding = replace(binding, hierarchy=as_hierarchy(self.hierarchy))
         if self.classes is not None:
-            binding = replace(binding, classes=output_names(as_classes(self.classes), binding.classes) or ())
+            binding = replace(binding, classes=output_names(self.classes, binding.classes, binding.hierarchy) or ())
         self.binding = binding
         self._label_nodes = torch.tensor(binding.label_nodes(binding.space))
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, warn
@@ -28,23 +28,27 @@ _NUMBERED = (
 
 @dataclass(frozen=True)
 class ClassList:
-    """The ``names`` in order, and for each kind of id that the file has, each class's."""
+    """The ``names`` in order; for each kind of id that the file has, each class's; and numbered ``lines``, whole."""
 
     names: Sequence[str]
     ids: Sequence[Sequence[str]] = field(default_factory=list)
+    lines: Sequence[str] = ()
 
 
-def read_classes(path: str | Path, *, unique: bool = True) -> tuple[str, ...]:
+def read_classes(path: str | Path, *, unique: bool = True, known: Collection[str] = ()) -> tuple[str, ...]:
     """Class names in order; see :func:`read_class_list`."""
-    return tuple(read_class_list(path, unique=unique).names)
+    return tuple(read_class_list(path, unique=unique, known=known).names)
 
 
-def read_class_list(path: str | Path, *, unique: bool = True) -> ClassList:
+def read_class_list(path: str | Path, *, unique: bool = True, known: Collection[str] = ()) -> ClassList:
     """Read a name a line, numbered or not; ids beside names; a table with a ``name`` column; or JSON.
 
-    With ``unique``, a name that repeats is followed by its id, or refused if it has none.
+    With ``unique``, a name that repeats is followed by its id, or refused if it has none. The numbers of lines such as
+    ``1 mild`` are part of the names if such a line is ``known``, as a label or a node.
     """
     found = _from_json(path) if suffix_of(path) == '.json' else _from_table(path)
+    if not set(found.lines).isdisjoint(known):
+        found = ClassList(found.lines)
     if not found.names:
         raise HclError(f'{path}: lists no class. Write one name a line.')
     ids = [own for own in found.ids if len(set(own) - {''}) == len(own)]
@@ -55,10 +59,10 @@ def read_class_list(path: str | Path, *, unique: bool = True) -> ClassList:
     return ClassList(names, ids)
 
 
-def as_classes(classes: ClassesLike, *, unique: bool = True) -> tuple[str, ...]:
+def as_classes(classes: ClassesLike, *, unique: bool = True, known: Collection[str] = ()) -> tuple[str, ...]:
     """Names from a config's ``classes``, which is a file or the names themselves."""
     if isinstance(classes, str | Path):
-        return read_classes(classes, unique=unique)
+        return read_classes(classes, unique=unique, known=known)
     names = tuple(map(str, classes))
     if unique:
         check_unique(names, 'classes')
@@ -159,7 +163,7 @@ def _from_lines(lines: Sequence[str]) -> ClassList:
             is_count = len(numbers) == len(lines) and min(numbers) <= 1 and max(numbers) <= 1.25 * len(lines)
             is_count &= pattern is _NUMBERED[0] or 0 in numbers or not lines[0].endswith(f'{names[0]} {ids[0]}')
             if is_count and len(set(names)) > 0.9 * len(names):
-                return _from_pairs([ids, names])
+                return replace(_from_pairs([ids, names]), lines=lines)
     if lines and all(re.match(r'n\d{8}\s', line) for line in lines):  # ImageNet's, whose names repeat without the ids
         return ClassList(lines, [[line[:9] for line in lines]])
     return ClassList(lines)

@@ -9,7 +9,7 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.annotations.shapes import ID_KEYS
+from hcl_mm.formats.annotations.shapes import ID_KEYS, without_total
 from hcl_mm.formats.annotations.tables import LabelTable, read_labels
 from hcl_mm.formats.classes import check_unique
 from hcl_mm.formats.features.npz import pick, read_arrays, samples_of, texts, write_arrays
@@ -40,7 +40,7 @@ def read_scores(path: str | Path) -> Scores:
         raise HclError(f'{path}: is a pickle, which could run code. Write scores with --out scores.npz or scores.csv.')
     if suffix_of(path) == '.npz':
         return _read_arrays(path)
-    table = read_table(path).with_header(ID_KEYS)
+    table = without_total(read_table(path)).with_header(ID_KEYS)
     index, id_column = table.saved_index(), table.column(ID_KEYS)
     if id_column is None:  # the first text, or else the index that pandas saved
         first = min(len(index), len(table.header) - 1)

@@ -293,7 +293,8 @@ def as_hierarchy(value: HierarchyLike) -> Hierarchy:
     if isinstance(value, Hierarchy):
         return value
     if isinstance(value, Mapping) and 'file' in value:
-        return Hierarchy.from_file(value['file'], reading={key: own for key, own in value.items() if key != 'file'})
+        reading = dict(value)
+        return Hierarchy.from_file(reading.pop('file'), reading.pop('encoding', None), reading)
     return Hierarchy.from_dict(value) if isinstance(value, Mapping) else Hierarchy.from_file(value)
 
 

@@ -12,7 +12,6 @@ from torch import nn
 from hcl_mm.datasets.describe import describe, own_data
 from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.errors import HclError, listing
-from hcl_mm.formats.classes import as_classes
 from hcl_mm.hierarchy import Hierarchy, LabelSpace, as_hierarchy
 from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.hierarchy.outputs import check_same_classes as check_same_classes
@@ -116,13 +115,16 @@ def resolve(
 
     def setting(among: Iterable[Any], name: str) -> Any:
         """A file that is gone is passed over where a checkpoint holds its content."""
-        given = filter(None, (getattr(part, name, None) for part in among))
-        return next((own for own in given if not (stored and isinstance(own, str) and not locate(own).exists())), None)
+        for own in filter(None, (getattr(part, name, None) for part in among)):
+            file = own.get('file') if isinstance(own, Mapping) else own
+            if not (stored and isinstance(file, str) and not locate(file).exists()):
+                return own
+        return None
 
     named = setting(parts, 'hierarchy') or about.get('hierarchy') or (stored and stored.hierarchy)
     hierarchy = as_hierarchy(named) if (named := named or setting(metrics, 'hierarchy')) else None
     given = None if per_node else setting(parts, 'classes') or setting(metrics, 'classes')
-    labels = classes = output_names(as_classes(given) if given else None, about.get('classes'), hierarchy)
+    labels = classes = output_names(given, about.get('classes'), hierarchy)
     if stored is not None and per_node:  # the checkpoint's order of the nodes is kept, whatever the files' order
         check_same_hierarchy(stored, hierarchy)
         classes, hierarchy = stored.classes, stored.hierarchy or hierarchy

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from hcl_mm.errors import HclError
-from hcl_mm.formats.classes import ClassesLike, as_classes
+from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.functional.elementwise import at_least_float32
 from hcl_mm.hierarchy import HierarchyLike, LabelSpace, as_hierarchy
+from hcl_mm.hierarchy.outputs import classes_of
 
 BAD_TARGETS = (
     'A target is outside 0 to 1, or a label index is outside the classes. Check gt_score and gt_label in the training '
@@ -149,7 +150,7 @@ class HierarchyLoss(Loss):
             raise HclError(f"{type(self).__name__} has no hierarchy. Give it hierarchy='taxonomy.csv'.")
         tree, activation = as_hierarchy(self.hierarchy), self.activation or self.DEFAULT_ACTIVATION
         usual = [tree.names[leaf] for leaf in tree.leaves] if activation == 'softmax' else tree.names
-        return LabelSpace.fit(tree, as_classes(usual if self.classes is None else self.classes), activation)
+        return LabelSpace.fit(tree, classes_of(usual if self.classes is None else self.classes, tree), activation)
 
 
 def weighted(losses: Tensor, weight: Tensor | None) -> Tensor:

@@ -11,6 +11,7 @@ from hcl_mm.apis import train
 from hcl_mm.apis.config_text import write_config
 from hcl_mm.apis.running import build_runner, run_training
 from hcl_mm.engine.config import load_config
+from hcl_mm.hierarchy import as_hierarchy
 from hcl_mm.hierarchy.from_wordnet import imagenet_ids
 from tests import wordnet_support
 from tests.plain import TREE_CSV
@@ -183,3 +184,12 @@ def test_imagenet_maps_to_wordnet_by_itself(tmp_path, cli, wordnet):
     )
     tree = Hierarchy.from_file(tmp_path / 'tree.csv')
     assert ['bird' in ' '.join(tree.path(tree.index(crane))) for crane in ('n02012849', 'n03126707')] == [True, False]
+
+
+def test_the_flags_on_reading_a_taxonomy_go_into_the_config(plain_config, tmp_path, write, cli):
+    rows = [(leaf, 'зверь' if leaf != 'car' else 'машина', 'all') for leaf in LEAVES]
+    tree = write('odd.csv', ('what,over,other\n' + ''.join(','.join(row) + '\n' for row in rows)).encode('cp1251'))
+    flags = '--id-column', 'what', '--parent-column', 'over', '--encoding', 'cp1251'
+    cli('attach', plain_config, '--hierarchy', tree, *flags, '-o', tmp_path / 'hcl.py')
+    stored = load_config(tmp_path / 'hcl.py').model.head.loss.hierarchy
+    assert set(as_hierarchy(stored).names) == {*LEAVES, 'зверь', 'машина'}

@@ -9,9 +9,11 @@ from torch.testing import assert_close
 
 from hcl_mm import HclError, HclWarning, Hierarchy
 from hcl_mm import datasets as ours
+from hcl_mm.apis.sources import find_sources
 from hcl_mm.datasets.features import as_tensor
 from hcl_mm.models import MLP
 from hcl_mm.models.features import FeaturePreprocessor
+from hcl_mm.nn import HCLoss
 from tests.plain import TREE
 from tests.runs import image_folders
 
@@ -125,3 +127,25 @@ def test_inaturalist_2017_is_placed_in_an_outside_taxonomy(write):
         'Corvidae/Pica/Pica nova',
         'Novus/Novus novus',
     ]
+
+
+@pytest.mark.parametrize('kind', ['folders', 'table', 'npz', 'rows'])
+@pytest.mark.parametrize('labels', [['1 mild', '2 severe'], ['mild', 'severe']])
+def test_a_class_lists_numbers_stay_where_the_labels_have_them(tmp_path, write, kind, labels):
+    classes = str(write('classes.txt', '1 mild\n2 severe\n'))
+    folder = image_folders(tmp_path / 'images', labels, 1)
+    if kind == 'folders':
+        source, dataset = folder, ours.ImageFolderDataset(data_root=str(folder), classes=classes)
+    elif kind == 'table':
+        source = write('images/a.csv', f'image,label\n0-0.png,{labels[0]}\n1-0.png,{labels[1]}\n')
+        dataset = ours.LabelTableDataset(ann_file=str(source), data_root=str(folder), classes=classes)
+    elif kind == 'npz':
+        np.savez(source := tmp_path / 'a.npz', features=np.eye(2), labels=np.array(labels))
+        dataset = ours.NpzDataset(ann_file=source, classes=classes)
+    else:
+        source = write('a.csv', f'w,h,label\n1.5,2.5,{labels[0]}\n3.5,4.5,{labels[1]}\n')
+        dataset = ours.FeatureTableDataset(ann_file=source, classes=classes)
+    assert list(dataset.data.classes) == labels and dataset.data.labels.toarray().tolist() == [[1, 0], [0, 1]]
+    assert find_sources({'train': source}, classes=classes).shared['classes'] == labels
+    tree = Hierarchy.from_paths([f'{top}/{name}' for top, name in zip('ab', labels)])
+    assert list(HCLoss(tree, classes, 'softmax').space.classes) == labels

@@ -307,3 +307,31 @@ def test_a_saved_index_is_no_class_among_scores(write, header):
     index = '{0},' * header.count(',')
     scores = read_scores(write('a.csv', f'{header},x,y\n{index.format(0)}a,.1,.9\n{index.format(1)}b,.8,.2\n'))
     assert (scores.ids, scores.classes) == (['a', 'b'], ('x', 'y'))
+
+
+@pytest.mark.parametrize('mark', ',;\t')
+def test_lists_that_a_spreadsheet_cut_apart_are_refused(write, mark):
+    rows = [
+        ['# YTID', 'start', 'labels', ''],
+        ['x1', ' 3', '" ""/m/01"', '"/m/02"""'],
+        ['x2', ' 4', '" ""/m/03"""', ''],
+    ]
+    with pytest.raises(HclError, match='line 2: the quoted list .* was cut'):
+        read_labels(write('a.csv', '\n'.join(map(mark.join, rows))), Layout())
+
+
+def test_inches_and_braces_stay_in_names(write):
+    content = 'image,size,label\na.jpg,"12""","{elm}"\nb.jpg,"9""","oak 3""|{fir}"\nc.jpg,,fir\n'
+    assert read_labels(write('a.csv', content), Layout()).samples.labels == [['{elm}'], ['oak 3"', '{fir}'], ['fir']]
+    sets = 'image,labels\na.jpg,{elm}\nb.jpg,"{oak,fir}"\n'  # as PostgreSQL prints arrays
+    assert read_labels(write('b.csv', sets), Layout()).samples.labels == [['elm'], ['oak', 'fir']]
+
+
+def test_comments_alone_are_no_samples(write):
+    with pytest.raises(HclError, match='holds only comments'):
+        read_labels(write('a.csv', '# Segments csv created Mon Jan 1\n'), Layout())
+
+
+def test_a_total_is_no_sample_among_scores(write):
+    with pytest.warns(HclWarning, match='line 4: read as a total'):
+        assert read_scores(write('a.csv', 'id,x,y\na,.1,.9\nb,.8,.2\nTotal,.9,1.1\n')).ids == ['a', 'b']

@@ -196,3 +196,9 @@ def test_a_missing_library_is_named(write, monkeypatch):
     monkeypatch.setitem(sys.modules, 'newick', None)
     with pytest.raises(HclError, match=r'a.nwk: Newick needs newick.*hcl-mm\[taxonomies\]'):
         Hierarchy.from_file(write('a.nwk', '(a,b);'))
+
+
+@pytest.mark.parametrize('content', ['ID System\t\tTiered Categories\t\tExtension\n', 'animal/dog\n'])
+def test_one_chain_such_as_a_title_alone_is_pointed_out(write, content):
+    with pytest.warns(HclWarning, match='has only the class'):
+        Hierarchy.from_file(write('a.tsv', content))

@@ -16,6 +16,7 @@ _LIST = re.compile(
     r'c?\((\s*(?:[\'"].*[\'"]|np\..*|[\d\s.]*,[\d\s.,]*)?,?\s*)\)|set\(\)|character\(0\)',
     re.DOTALL,
 )
+_BRACED = re.compile(r"""\{[^\W\d][^,'"]*\}""")  # a name, unless other cells are lists
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ITEM = re.compile(rf"""\s*(?:np\.\w+\(|[ub](?=['"]))?({_QUOTED})\)?(?=[\s,]|$)|\s*np\.\w+\(([^)]*)\)|([^,]+)""")
 
@@ -38,7 +39,7 @@ def list_items(cell: str) -> list[str] | None:
 def propose_separator(cells: Collection[str], source: str, known: Collection[str] = (), header: str = '') -> str:
     """What parts the labels in these distinct cells: the first of ``|;,`` in use, or else perhaps spaces."""
     others = [cell for cell in cells if cell not in known]
-    plain = [cell for cell in others if cell[-1:] not in ')]}' or not _LIST.fullmatch(cell)]
+    plain = [cell for cell in others if cell[-1:] not in ')]}' or not _LIST.fullmatch(cell) or _BRACED.fullmatch(cell)]
     text = '\n'.join(plain)
     if found := [separator for separator in _SEPARATORS if separator in text]:
         return found[0]
@@ -77,7 +78,8 @@ def split_cells(cells: Iterable[str], separator: str, source: str, known: Collec
     def names(cell: str) -> list[str]:
         if cell in known or separator == NONE:
             return [cell] if cell else []
-        if cell[-1:] in ')]}' and (items := list_items(cell)) is not None:
+        is_list = cell[-1:] in ')]}' and (separator == 'list' or not _BRACED.fullmatch(cell))
+        if is_list and (items := list_items(cell)) is not None:
             if '...' in items:
                 raise HclError(f'{source}: {quote(cell)} was cut short when it was printed. Save it as a list.')
             return items

@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.errors import HclError, warn
+from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.io.numbers import is_number
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table, table_of, table_of_records
@@ -44,7 +44,10 @@ def open_labels(path: str | Path, header: bool | None, id_keys: tuple[str, ...])
     table = read_table(path)
     if table.unit != 'line':
         return Opened(table.with_header(row=0))
-    table, is_list = _without_total(table), len(table.columns) == 1
+    _refuse_torn_lists(table)
+    if all(re.match(r'#(\s|$)', cell) for cell in table.columns[0]):
+        raise HclError(f'{table.path}: holds only comments. Add the samples.')
+    table, is_list = without_total(table), len(table.columns) == 1
     if table.delimiter in (',', ';') and all(re.search(rf'{_MEDIA}\s+\S', ','.join(row)) for row in table.head):
         table, is_list = read_table(path, split=False), True  # the commas are within names or lists
     if is_list:
@@ -85,7 +88,20 @@ def _below_comments(table: Table, keys: Sequence[str], header: bool | None) -> T
     return table if is_row and header is not False else below
 
 
-def _without_total(table: Table) -> Table:
+def _refuse_torn_lists(table: Table) -> None:
+    """A spreadsheet takes no quotation mark that follows a space, so it cuts ``x, "a,b"`` at each comma."""
+    quoted = [column for column in table.columns if '"' in ''.join(column)]
+    for row, cells in enumerate(zip(*quoted) if len(quoted) > 1 else ()):
+        odd = [cell for cell in cells if cell.count('"') == 1]
+        if (start := next((cell for cell in odd if cell[0] == '"'), None)) and any(cell[-1] == '"' for cell in odd):
+            raise HclError(
+                f'{table.place(row)}: the quoted list that starts with {quote(start)} was cut into several cells, as a '
+                'spreadsheet does when it saves such a file. Use the original file, or join the labels with |.'
+            )
+
+
+def without_total(table: Table) -> Table:
+    """Without a last row that sums the others."""
     last_row = [column[-1] for column in table.columns]
     if len(table) > 2 and header_key(next(filter(None, last_row))) in _TOTALS and any(map(is_number, last_row)):
         warn(f'{table.place(len(table) - 1)}: read as a total, which is no sample. If it is one, rename it.')

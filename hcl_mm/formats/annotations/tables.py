@@ -59,7 +59,9 @@ def read_labels(
     """
     id_keys = ID_KEYS if finder is None else FILE_KEYS
     opened = open_labels(path, layout.header, id_keys)
-    table, listed = opened.table, read_class_list(layout.names) if layout.names else None
+    table = opened.table
+    seen = (part.strip(' \'"') for cell in chain(table.header, *table.head) for part in re.split(r'[|;,\[\]]', cell))
+    listed = read_class_list(layout.names, known={*known, *seen}) if layout.names else None
     if listed is None and (opened.classes or classes):
         listed = ClassList(opened.classes or classes or ())
     spelled = {*known, *chain(listed.names, *listed.ids)} if listed else known
@@ -114,7 +116,8 @@ def read_folders(
     samples = read_class_folders(folder, suffixes, frames, layout.split_column != NONE)
     if not layout.names:
         return LabelTable(samples, layout)
-    return LabelTable(*name_labels(samples, read_class_list(layout.names), layout, known))
+    listed = read_class_list(layout.names, known={*known, *labels_in(samples)})
+    return LabelTable(*name_labels(samples, listed, layout, known))
 
 
 def _samples(

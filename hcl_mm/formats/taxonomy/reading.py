@@ -1,6 +1,7 @@
 """Choosing the reader of a taxonomy, and what holds for them all."""
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, warn
@@ -32,8 +33,8 @@ def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
             f'{path}: read as {taxonomy.reading}, no class has a parent. To give one, write paths such as animal/dog, '
             'or name the columns with --parent-column or --rank-columns.'
         )
-    elif len(taxonomy.parents) == 1:
-        warn(f'{path}: read as {taxonomy.reading}, it has only the class {listing(taxonomy.parents)}. Check the file.')
+    elif len(leaves := taxonomy.parents.keys() - set(chain.from_iterable(taxonomy.parents.values()))) == 1:
+        warn(f'{path}: read as {taxonomy.reading}, it has only the class {listing(leaves)}. Check the file.')
     return taxonomy
 
 
