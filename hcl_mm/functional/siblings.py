@@ -70,13 +70,13 @@ def one_leaf_hcl(
     slots = torch.arange(1, len(at.level) + 1, device=logits.device)
 
     def spread(by_level: Tensor) -> Tensor:
-        return by_level.index_select(1, at.level)
+        return by_level.gather(1, at.level.expand(len(by_level), -1))
 
     def gathered(by_slot: Tensor) -> Tensor:
         return by_slot.new_zeros(len(by_slot), len(levels)).scatter_add_(1, at.level.expand_as(by_slot), by_slot)
 
     def of_tops(by_rank: Tensor) -> Tensor:
-        return by_rank.index_select(0, tops.flatten()).view_as(tops)
+        return by_rank.take(tops)
 
     def by_rank(ranks: Tensor, values: Tensor) -> Tensor:
         return torch.zeros_like(weights).scatter_add_(0, ranks.flatten(), values.flatten())
@@ -105,7 +105,7 @@ def one_leaf_hcl(
         sums = z.new_zeros(len(z), len(slots) + 1).scatter_add_(1, slot_of[0], of_groups.scatter_(1, group, 0))
         return sums.scatter_add_(1, slot_of[1], of_members)
 
-    masses, norms = in_slots(group_masses, near), in_slots(group_squares, (near * _SCALE).square_()).sqrt_() / _SCALE
+    masses, norms = in_slots(group_masses, near) / _SCALE, in_slots(group_squares, near.square()).sqrt_() / _SCALE
     true, p = masses[:, :1], masses[:, 1:]
 
     # A loss is log(1 + odds). Both sides of the odds are sums, so nothing cancels for a confident node.
@@ -143,14 +143,13 @@ def one_leaf_hcl(
 
 
 def _sum_groups(logits: Tensor, chances: Tensor, groups: Bags) -> tuple[Tensor, Tensor, Tensor]:
-    """Write the softmax. Return each group's sum of it and of its scaled squares, and the logits' log-sum-exp."""
+    """Write the softmax times ``_SCALE``. Return each group's sum of that and of its squares, and the log-sum-exp."""
     top = logits.amax(1, keepdim=True)
     total = torch.sub(logits, top, out=chances).clamp_min_(-80).exp_().sum(1, keepdim=True)  # exp is slow further down
-    rows = transposed(chances.mul_(total.reciprocal()).clamp_min_(FLOOR))
+    rows = transposed(chances.mul_(_SCALE / total).clamp_min_(FLOOR * _SCALE))
     masses = groups(rows)
     # A single row or column is its own transpose, and may not be written over.
-    scaled = rows * _SCALE if 1 in rows.shape else rows.mul_(_SCALE)
-    return masses.t(), groups(scaled.square_()).t(), top + total.log()
+    return masses.t(), groups(rows.square() if 1 in rows.shape else rows.square_()).t(), top + total.log()
 
 
 class _ByCell(torch.autograd.Function):
@@ -166,10 +165,10 @@ class _ByCell(torch.autograd.Function):
         refuse_second_derivative()
         group, chances, members, of_groups, of_members = ctx.saved_tensors
         # A factor may be near the largest float, so a loss scale goes on the products.
-        gradient = torch.empty_like(chances)
+        gradient, scale, group = torch.empty_like(chances), upstream / _SCALE, group.int()
         parts = blocks(rows_a_block(chances), gradient, chances, members, of_groups, of_members)
         for out, own, columns, far, near in parts:
-            torch.index_select(far, 1, group, out=out).scatter_(1, columns, near).mul_(own).mul_(upstream)
+            torch.index_select(far, 1, group, out=out).scatter_(1, columns, near).mul_(own).mul_(scale)
         return gradient, *[None] * 6
 
 
