@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -69,6 +70,7 @@ def write(tmp_path):
 
 
 def pytest_collection_modifyitems(items):
+    gc.freeze()  # or every collection would go through all that the imports left
     for item in items:
         part = item.path.relative_to(ROOT / 'tests').parts[0] if item.path.is_relative_to(ROOT / 'tests') else ''
         if part in ('datasets', 'models', 'evaluation', 'engine', 'apis', 'leaderboard', 'test_compat.py'):

@@ -75,7 +75,9 @@ class FileDataset(BaseDataset):
         if self.indices is not None:
             data = data.take(range(len(data))[: self.indices] if isinstance(self.indices, int) else self.indices)
         self.data = self.screen(data.known() if self.inner_labels == 'skip' else data).repeated(self.repeat)
-        super().__init__(ann_file='', metainfo=metainfo_of(self.data), pipeline=self.pipeline, test_mode=self.test_mode)
+        # Packing the records saves the workers' memory, but MMEngine then collects all garbage, for half a second.
+        options = dict(pipeline=self.pipeline, test_mode=self.test_mode, serialize_data=len(self.data) > 10_000)
+        super().__init__(ann_file='', metainfo=metainfo_of(self.data), **options)
 
     def read(self) -> Samples:
         """The annotations, with each sample's file."""
