@@ -18,11 +18,12 @@ from hcl_mm.engine.binding import bind_to
 from hcl_mm.engine.config import as_list, is_type, load_config, plain, project_of
 from hcl_mm.engine.sizing import fill_auto
 from hcl_mm.errors import HclError, warn
+from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.io.atomic import atomic_path, write_json
 from hcl_mm.io.weights import read_checkpoint
 from hcl_mm.leaderboard.board import run_board, tune
 from hcl_mm.leaderboard.candidates import BASELINE, Setup, dataset_key, softmax_candidates
-from hcl_mm.leaderboard.gain import Rescorer, gain_interval
+from hcl_mm.leaderboard.gain import Rescorer, gain_interval, standard_error
 from hcl_mm.leaderboard.jobs import JobMaker, describe_point
 from hcl_mm.leaderboard.records import record_path
 from hcl_mm.leaderboard.report import write_report
@@ -45,7 +46,7 @@ class Comparison:
         interval: The ends of its 95% interval.
         verdict: ``'helps'``, ``'no clear difference'`` or ``'hurts'``.
         best_method: The candidate that was best on the validation data.
-        winner: That, or ``'flat'`` if the baseline was better still on the validation data.
+        winner: That, or ``'flat'`` if its lead there was at most ``margin``.
         validation: Each method's best value there, with the setting that gave it.
         test: The means of the other metrics of the two methods.
         samples: The size of the test data.
@@ -53,6 +54,7 @@ class Comparison:
         config: The winner's config file.
         checkpoint: The winner's weights, of the first seed.
         report: The leaderboard's page.
+        margin: The standard error of ``best_method``'s lead over the baseline on the validation data.
     """
 
     metric: str
@@ -70,6 +72,7 @@ class Comparison:
     config: str
     checkpoint: str
     report: str
+    margin: float = 0.0
 
 
 def compare(
@@ -85,7 +88,8 @@ def compare(
 
     Args:
         config: A training config, or its file.
-        work_dir: For the runs, the report, and the winner's ``best.py`` and ``best.pth``.
+        work_dir: For the runs, the report, and the winner's ``best.py`` and ``best.pth``, and the other's
+            ``runner_up.*``.
         metric: By default mAP for several labels a sample; else top-1, or class-averaged accuracy if they are skewed.
         seeds: Runs of each of the two methods on the test data.
         jobs: Runs at once; by default one a GPU or core.
@@ -95,16 +99,37 @@ def compare(
         raise HclError(f'--seeds {seeds}: an interval over the seeds needs two or more.')
     with our_errors():
         setup, tested = prepare(cfg)
+    return compare_methods(setup, tested, methods_for(setup), folder, metric, seeds, jobs)
+
+
+def compare_methods(
+    setup: Setup,
+    tested: Labelled,
+    methods: dict[str, Method],
+    folder: Path,
+    metric: str | None,
+    seeds: int,
+    jobs: int | None,
+) -> Comparison:
+    """:func:`compare` for these methods, one of which is the baseline."""
     is_single = setup.binding.activation == 'softmax'
     metric = metric or ('ranking/map' if not is_single else 'class/accuracy' if setup.is_skewed else 'class/top1')
     rescorer = Rescorer(metric, setup.binding.space, is_single or setup.data.single_label, tuple(setup.data.counts()))
-    spec = spec_of(setup, methods_for(setup), metric, seeds, folder)
+    spec = spec_of(setup, methods, metric, seeds, folder)
     maker, sign = JobMaker(spec, folder, keeps_outputs=True), -1 if spec.is_lower_better(metric) else 1
 
     print(f'Tuning on the validation data: {", ".join(spec.methods)}.', file=sys.stderr)
     validation = _best_points(tune(spec, maker, jobs), sign)
     ranked = sorted(validation, key=lambda name: -sign * validation[name]['value'])  # in a tie, the simpler
     best = next(name for name in ranked if name != BASELINE)
+    tuned = [
+        maker.job(_DATA, name, validation[name]['point'], spec.tuning_seeds[0], 'val') for name in (best, BASELINE)
+    ]
+    ours, theirs = (rescorer.of(record_path(folder, job.key, '.npz')) for job in tuned)
+    validated = describe(build_dataset(setup.cfg.val_dataloader.dataset), setup.binding.classes)
+    margin = standard_error(ours, theirs, _groups(validated))
+    # The one-standard-error rule: a lead that is within the noise does not displace the simpler model.
+    winner = best if sign * (validation[best]['value'] - validation[BASELINE]['value']) > margin else BASELINE
     print(f'Testing {best} against {BASELINE}, {seeds} seeds each.', file=sys.stderr)
     summary = run_board(
         replace(spec, methods={name: spec.methods[name] for name in (BASELINE, best)}), folder, jobs, maker
@@ -115,11 +140,11 @@ def compare(
             raise HclError(f'{name} has no {metric} on the test data. {" ".join(row["errors"][:1])}')
 
     measures = {name: [rescorer.of(record_path(folder, key, '.npz')) for key in rows[name]['keys']] for name in rows}
-    groups = np.array(tested.groups) if tested.groups else np.arange(len(tested))
-    gain, *ends = (sign * own for own in gain_interval(measures[best], measures[BASELINE], groups))
+    gain, *ends = (sign * own for own in gain_interval(measures[best], measures[BASELINE], _groups(tested)))
     low, high = sorted(ends)
     means = {name: {key: cell['mean'] for key, cell in row['metrics'].items()} for name, row in rows.items()}
-    winner = ranked[0]
+    other = best if winner == BASELINE else BASELINE
+    _write_model(maker, 'runner_up', other, validation[other]['point'], rows[other]['keys'][0])
     found = Comparison(
         metric,
         means[BASELINE][metric],
@@ -133,14 +158,15 @@ def compare(
         means,
         len(tested),
         seeds,
-        *_write_winner(maker, winner, validation[winner]['point'], rows[winner]['keys'][0]),
+        *_write_model(maker, 'best', winner, validation[winner]['point'], rows[winner]['keys'][0]),
         str(write_report(summary, folder)),
+        margin,
     )
     write_json(folder / 'comparison.json', vars(found))
     return found
 
 
-def prepare(cfg: Config) -> tuple[Setup, Any]:
+def prepare(cfg: Config) -> tuple[Setup, Labelled]:
     """Give the config a test split of its own, and read its data; features are extracted here, once."""
     if project_of(cfg) or not cfg.get('train_dataloader') or not cfg.get('val_dataloader'):
         raise HclError(f'{cfg.filename}: compare needs an MMPretrain classifier with training and validation data.')
@@ -230,11 +256,15 @@ def _best_points(tuning: dict[tuple[str, str], list[dict[str, Any]]], sign: int)
     return best
 
 
-def _write_winner(maker: JobMaker, name: str, point: dict[str, Any], key: str) -> tuple[str, str]:
-    config, weights = maker.folder / 'best.py', maker.folder / 'best.pth'
+def _groups(data: Labelled) -> np.ndarray:
+    return np.array(data.groups) if data.groups else np.arange(len(data))
+
+
+def _write_model(maker: JobMaker, stem: str, name: str, point: dict[str, Any], key: str) -> tuple[str, str]:
+    config, weights = maker.folder / f'{stem}.py', maker.folder / f'{stem}.pth'
     variables = plain(maker.config(_DATA, name, point, 0).to_dict())
-    variables |= {'work_dir': str(maker.folder / 'best'), 'randomness': variables.get('randomness', {}) | {'seed': 0}}
-    write_config(config, f'The winner of hcl-mm compare: {name}, {describe_point(point)}.', variables, force=True)
+    variables |= {'work_dir': str(maker.folder / stem), 'randomness': variables.get('randomness', {}) | {'seed': 0}}
+    write_config(config, f'Written by hcl-mm compare: {name}, {describe_point(point)}.', variables, force=True)
     checkpoint = read_checkpoint(record_path(maker.folder, key, '.pth'))
     checkpoint['meta']['hcl_mm']['chosen_on'] = 'val'
     with atomic_path(weights) as partial:

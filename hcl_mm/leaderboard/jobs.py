@@ -128,7 +128,7 @@ class JobMaker:
         data_hash = hashlib.sha256(''.join(digests).encode()).hexdigest()[:20]
         label = f'{method} on {dataset}, seed {seed}' + (f', {describe_point(point)}' if point else '')
         built = tuple((_data_of(config, name), own.rows) for name, own in splits.items() if own.rows is not None)
-        keeps = ('.npz', *['.pth'] * (seed == self.spec.seeds[0])) if self.keeps_outputs and split == 'test' else ()
+        keeps = ('.npz', *['.pth'] * (seed == self.spec.seeds[0] and split == 'test')) if self.keeps_outputs else ()
         return Job(label, config, seed, split, data_hash, self.versions, keeps, built)
 
     def tests_on_validation(self, dataset: str) -> bool:

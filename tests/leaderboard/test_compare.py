@@ -11,7 +11,7 @@ from hcl_mm.apis import Inferencer, init_config
 from hcl_mm.apis import test as run_test
 from hcl_mm.engine.config import load_config
 from hcl_mm.leaderboard.compare import methods_for, prepare
-from hcl_mm.leaderboard.gain import gain_interval
+from hcl_mm.leaderboard.gain import gain_interval, standard_error
 from tests.plain import TREE_CSV
 from tests.runs import LEAVES, feature_config, image_folders
 
@@ -41,6 +41,8 @@ def test_a_real_gain_is_found_and_the_interval_of_fixed_runs_is_the_textbooks():
     differences = [ours[0](groups == row) - theirs[0](groups == row) for row in groups]
     assert low > 0 and gain == pytest.approx(np.mean(differences))
     assert (high - low) / 2 == pytest.approx(1.96 * np.std(differences) / 3000**0.5, rel=0.3)
+    assert standard_error(ours[0], theirs[0], groups) == pytest.approx(np.std(differences) / 3000**0.5, rel=0.3)
+    assert standard_error(ours[0], theirs[0], groups * 0) == 0
 
 
 @pytest.fixture
@@ -80,6 +82,10 @@ def test_from_folders_with_coarse_labels_to_a_verdict_and_a_model(coarse_photos,
         winner['metrics']['ranking/map']['values']['0']
     )
     assert next(Inferencer('w/best.pth')('unseen/vehicle/Car'))[1][0].path == ('vehicle', 'car')
+
+    lead = found['validation'][found['best_method']]['value'] - found['validation']['flat']['value']
+    assert found['winner'] == (found['best_method'] if lead > found['margin'] else 'flat')
+    assert Inferencer('w/runner_up.pth').space.classes == Inferencer('w/best.pth').space.classes
 
     stamps = [path.stat().st_mtime_ns for path in sorted(own_folder.glob('w/runs/*.json'))]
     assert found['verdict'] in cli('compare', 'c.py', '--work-dir', 'w', '--seeds', 2).splitlines()[-1]

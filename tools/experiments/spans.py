@@ -1,7 +1,8 @@
 """Whether the spans of ``predict --every`` change where a ten-minute video's clips are joined, and its memory.
 
-Needs fight_clips in the data folder. A third of the source videos are held out, and their clips are joined in a seeded
-random order, over and over. The model is a linear head on frozen ResNet-18 features at 128 px, from two frames a clip.
+Needs fight_clips in the data folder. Held-out clips are joined in a seeded random order, over and over. The model is a
+linear head on frozen features, from two frames a step. With ``--task fight`` a third of the source videos are held out.
+With ``--task scene`` the label is the source, among those with six clips or more, and a third of each one's clips are.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import json
 import random
 import subprocess
 import sys
+from collections import Counter
 from fractions import Fraction
 from itertools import cycle, pairwise
 from pathlib import Path
@@ -71,14 +73,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('folder', type=Path, help='for the run and the videos')
     parser.add_argument('--every', type=float, default=1)
+    parser.add_argument('--task', choices=['fight', 'scene'], default='fight')
+    parser.add_argument('--backbone', default='facebook/dinov2-small')
+    parser.add_argument('--size', type=int, default=112)
     args, root = parser.parse_args(), data_root() / 'fight_clips'
     with open(root / 'labels.csv') as file:
         clips = [row | {'file': str(root / row['clip'])} for row in csv.DictReader(file)]
     held = [clip for clip in clips if int(clip['source']) % 3 == 0]
+    if args.task == 'scene':
+        sizes = Counter(clip['source'] for clip in clips)
+        clips = [clip | {'label': f'scene{clip["source"]}'} for clip in clips if sizes[clip['source']] >= 6]
+        held = sorted(clips, key=lambda clip: clip['label'])[::3]
     random.Random(0).shuffle(held)
     table, config, work = (args.folder / name for name in ('train.csv', 'config.py', 'run'))
     write_csv(table, [('clip', 'label'), *((clip['clip'], clip['label']) for clip in clips if clip not in held)])
-    frozen = ['--backbone', 'resnet18.a1_in1k', '--frozen', '--size', 128]
+    frozen = ['--backbone', args.backbone, '--frozen', '--size', args.size]
     run('init', '--train', table, '--files', root, *frozen, '-o', config, '--force')
     frames = [f'{split}_dataloader.dataset.extractor.frames=2' for split in ('train', 'val', 'test')]
     run('train', config, '--work-dir', work, '--cfg-options', 'log_level=ERROR', *frames)
