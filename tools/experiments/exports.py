@@ -46,6 +46,7 @@ CASES = [
     *(('rows, DAG', head) for head in ('coherent', 'LinearClsHead')),
     *(('images', head) for head in ('MultiLabelLinearClsHead', 'CSRAClsHead', 'VisionTransformerClsHead')),
     ('ten crops', 'LinearClsHead'),
+    *((inputs, 'ExemplarHead') for inputs in ('rows', *FROZEN)),
     *zip(FROZEN, ('sigmoid', 'LinearClsHead')),
 ]
 ALONE = """
@@ -64,8 +65,10 @@ def checkpoint(inputs: str, name: str) -> dict[str, Any]:
     head: dict[str, Any] = dict(type=name, in_channels=width, num_classes=4)
     head |= dict(type='hcl_mm.HierarchicalClsHead', num_classes=7, **SCORINGS[name]) if name in SCORINGS else {}
     head |= dict(num_heads=1, lam=0.1) if name == 'CSRAClsHead' else {}
-    is_sigmoid = name in (*SCORINGS, 'MultiLabelLinearClsHead', 'CSRAClsHead')
-    space = LabelSpace.fit(tree, tree.names if name in SCORINGS else LEAVES, 'sigmoid' if is_sigmoid else 'softmax')
+    head |= dict(type='hcl_mm.ExemplarHead', num_classes=7, examples=2000) if name == 'ExemplarHead' else {}
+    has_nodes = name in (*SCORINGS, 'ExemplarHead')
+    is_sigmoid = has_nodes or name in ('MultiLabelLinearClsHead', 'CSRAClsHead')
+    space = LabelSpace.fit(tree, tree.names if has_nodes else LEAVES, 'sigmoid' if is_sigmoid else 'softmax')
     if inputs in PIPELINES:
         model = dict(type='ImageClassifier', backbone=VIT if name.startswith('Vision') else RESNET, head=head)
         model |= {} if name.startswith(('Vision', 'CSRA')) else dict(neck=dict(type='GlobalAveragePooling'))
@@ -74,9 +77,14 @@ def checkpoint(inputs: str, name: str) -> dict[str, Any]:
         hidden = dict(hidden_channels=[]) if extractor else dict(hidden_channels=[16, 16], norm='batch')
         model = dict(type='hcl_mm.FeatureClassifier', backbone=dict(type='hcl_mm.MLP', in_channels=width, **hidden))
         model['head'] = head
-    state = build_module(model).state_dict()
-    for key in [key for key in state if key.startswith('head.') or key.endswith(('cls_token', 'pos_embed'))]:
-        state[key] = 2 * torch.randn_like(state[key]) / width**0.5
+    built = build_module(model)
+    state = built.state_dict()
+    if name == 'ExemplarHead':  # fitted, as its coefficients then nearly cancel
+        rows = torch.randn(2000, width) + 1
+        built.head.fc.fit(rows, (rows[:, :7] > 1).float())
+    else:
+        for key in [key for key in state if key.startswith('head.') or key.endswith(('cls_token', 'pos_embed'))]:
+            state[key] = 2 * torch.randn_like(state[key]) / width**0.5
     exclusive = not is_sigmoid or name in ('softmax', 'conditional')
     rule = dict(threshold=0.6) if exclusive else dict(thresholds=[0.45] * len(space.hierarchy))
     record = stamp('checkpoint') | dict(classes=space.classes, activation=space.activation)
