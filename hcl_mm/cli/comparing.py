@@ -49,10 +49,9 @@ def print_comparison(found: Any) -> None:
     ]
     print_table(['method', 'best setting', 'validation', 'test'], rows, found.metric)
     print(f'The winner on the validation data is {found.winner}: {found.config}, {found.checkpoint}')
-    lead = abs(found.validation[found.best_method]['value'] - found.validation['flat']['value'])
     if found.winner == 'flat':
-        within = f' The two differ there by {lead:.2f}, with a standard error of {found.margin:.2f}.'
-        print(f'{found.best_method} is beside it, as runner_up.py and runner_up.pth.{within * (lead <= found.margin)}')
+        within = f' Its lead there, {found.lead:.2f}, is within the noise of {found.margin:.2f}.' * (found.lead > 0)
+        print(f'{found.best_method} is beside it, as runner_up.py and runner_up.pth.{within}')
     print(f'All metrics: {found.report}')
     low, high = found.interval
     print(

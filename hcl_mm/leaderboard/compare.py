@@ -23,7 +23,7 @@ from hcl_mm.io.atomic import atomic_path, write_json
 from hcl_mm.io.weights import read_checkpoint
 from hcl_mm.leaderboard.board import run_board, tune
 from hcl_mm.leaderboard.candidates import BASELINE, Setup, dataset_key, softmax_candidates
-from hcl_mm.leaderboard.gain import Rescorer, gain_interval, standard_error
+from hcl_mm.leaderboard.gain import Rescorer, gain_interval
 from hcl_mm.leaderboard.jobs import JobMaker, describe_point
 from hcl_mm.leaderboard.records import record_path
 from hcl_mm.leaderboard.report import write_report
@@ -46,7 +46,7 @@ class Comparison:
         interval: The ends of its 95% interval.
         verdict: ``'helps'``, ``'no clear difference'`` or ``'hurts'``.
         best_method: The candidate that was best on the validation data.
-        winner: That, or ``'flat'`` if its lead there was at most ``margin``.
+        winner: That, or ``'flat'`` if ``lead`` is at most ``margin``.
         validation: Each method's best value there, with the setting that gave it.
         test: The means of the other metrics of the two methods.
         samples: The size of the test data.
@@ -54,7 +54,8 @@ class Comparison:
         config: The winner's config file.
         checkpoint: The winner's weights, of the first seed.
         report: The leaderboard's page.
-        margin: The standard error of ``best_method``'s lead over the baseline on the validation data.
+        lead: The gain on the validation data, over the same seeds.
+        margin: For a config that is flat itself, the most that chance gives 19 times in 20; else 0.
     """
 
     metric: str
@@ -72,6 +73,7 @@ class Comparison:
     config: str
     checkpoint: str
     report: str
+    lead: float = 0.0
     margin: float = 0.0
 
 
@@ -122,14 +124,6 @@ def compare_methods(
     validation = _best_points(tune(spec, maker, jobs), sign)
     ranked = sorted(validation, key=lambda name: -sign * validation[name]['value'])  # in a tie, the simpler
     best = next(name for name in ranked if name != BASELINE)
-    tuned = [
-        maker.job(_DATA, name, validation[name]['point'], spec.tuning_seeds[0], 'val') for name in (best, BASELINE)
-    ]
-    ours, theirs = (rescorer.of(record_path(folder, job.key, '.npz')) for job in tuned)
-    validated = describe(build_dataset(setup.cfg.val_dataloader.dataset), setup.binding.classes)
-    margin = standard_error(ours, theirs, _groups(validated))
-    # The one-standard-error rule: a lead that is within the noise does not displace the simpler model.
-    winner = best if sign * (validation[best]['value'] - validation[BASELINE]['value']) > margin else BASELINE
     print(f'Testing {best} against {BASELINE}, {seeds} seeds each.', file=sys.stderr)
     summary = run_board(
         replace(spec, methods={name: spec.methods[name] for name in (BASELINE, best)}), folder, jobs, maker
@@ -139,11 +133,22 @@ def compare_methods(
         if row['errors'] or metric not in row['metrics']:
             raise HclError(f'{name} has no {metric} on the test data. {" ".join(row["errors"][:1])}')
 
-    measures = {name: [rescorer.of(record_path(folder, key, '.npz')) for key in rows[name]['keys']] for name in rows}
-    gain, *ends = (sign * own for own in gain_interval(measures[best], measures[BASELINE], _groups(tested)))
-    low, high = sorted(ends)
+    def gain_on(data: Labelled, suffix: str, alpha: float) -> tuple[float, float, float]:
+        ours, theirs = (
+            [rescorer.of(record_path(folder, key, suffix)) for key in rows[name]['keys']] for name in (best, BASELINE)
+        )
+        groups = np.array(data.groups) if data.groups else np.arange(len(data))
+        if data is not tested and len(set(groups.tolist())) < 2:  # one group leaves only its samples to go by
+            groups = np.arange(len(data))
+        gain, *ends = (sign * own for own in gain_interval(ours, theirs, groups, alpha))
+        return gain, min(ends), max(ends)
+
+    validated = describe(build_dataset(setup.cfg.val_dataloader.dataset), setup.binding.classes)
+    (lead, least, _), (gain, low, high) = gain_on(validated, '.val.npz', 0.1), gain_on(tested, '.npz', 0.05)
+    # The best of several near-equal candidates often leads by chance, which is no reason to change a flat config.
+    margin = lead - least if methods[BASELINE].options == setup.as_given().options else 0.0
+    winner, other = (best, BASELINE) if lead > margin else (BASELINE, best)
     means = {name: {key: cell['mean'] for key, cell in row['metrics'].items()} for name, row in rows.items()}
-    other = best if winner == BASELINE else BASELINE
     _write_model(maker, 'runner_up', other, validation[other]['point'], rows[other]['keys'][0])
     found = Comparison(
         metric,
@@ -160,6 +165,7 @@ def compare_methods(
         seeds,
         *_write_model(maker, 'best', winner, validation[winner]['point'], rows[winner]['keys'][0]),
         str(write_report(summary, folder)),
+        lead,
         margin,
     )
     write_json(folder / 'comparison.json', vars(found))
@@ -254,10 +260,6 @@ def _best_points(tuning: dict[tuple[str, str], list[dict[str, Any]]], sign: int)
     if len(best) < 2:
         raise HclError('Every candidate failed. Mend the cause that is named above, and run again.')
     return best
-
-
-def _groups(data: Labelled) -> np.ndarray:
-    return np.array(data.groups) if data.groups else np.arange(len(data))
 
 
 def _write_model(maker: JobMaker, stem: str, name: str, point: dict[str, Any], key: str) -> tuple[str, str]:

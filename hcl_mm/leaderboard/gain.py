@@ -37,32 +37,19 @@ def gain_interval(
     def differences(rows: np.ndarray) -> np.ndarray:
         return np.array([ours(rows) - theirs(rows) for ours, theirs in zip(method, baseline, strict=True)])
 
-    if len(set(groups.tolist())) < 2 or len(method) < 2:
+    group_of = np.unique(groups, return_inverse=True)[1]
+    blocks = np.random.RandomState(0).permutation(group_of.max() + 1)[group_of] % _BLOCKS
+    if (count := blocks.max() + 1) < 2 or len(method) < 2:
         raise HclError('An interval needs two seeds, and test samples of two groups or more. Hold out more data.')
-    by_seed = differences(np.ones(len(groups), bool))
-    of_samples, count = _jackknife(lambda rows: differences(rows).mean(), groups)
-    parts = np.array([by_seed.var(ddof=1) / len(by_seed), of_samples])
+    by_seed = differences(np.ones(len(blocks), bool))
+    without = np.array([differences(blocks != block).mean() for block in range(count)])
+    parts = np.array([by_seed.var(ddof=1) / len(by_seed), np.nanvar(without) * (count - 1)])
     gain = float(by_seed.mean())
     if not parts.any():
         return gain, gain, gain
     freedom = parts.sum() ** 2 / (parts**2 / [len(by_seed) - 1, count - 1]).sum()
     half = float(stats.t.ppf(1 - alpha / 2, freedom) * np.sqrt(parts.sum()))
     return gain, gain - half, gain + half
-
-
-def standard_error(method: Measure, baseline: Measure, groups: np.ndarray) -> float:
-    """Of the difference between two runs, over the samples; 0 if they are all of one group."""
-    if len(set(groups.tolist())) < 2:
-        return 0.0
-    return float(np.nan_to_num(_jackknife(lambda rows: method(rows) - baseline(rows), groups)[0]) ** 0.5)
-
-
-def _jackknife(measure: Measure, groups: np.ndarray) -> tuple[float, int]:
-    """A measure's variance over the samples, and the number of blocks."""
-    group_of = np.unique(groups, return_inverse=True)[1]
-    blocks = np.random.RandomState(0).permutation(group_of.max() + 1)[group_of] % _BLOCKS
-    count = int(blocks.max()) + 1
-    return float(np.nanvar([measure(blocks != block) for block in range(count)]) * (count - 1)), count
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,9 @@ _DATA_SUFFIXES = {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, ''}
 class Job:
     """A run. ``split`` is the data that it is scored on; a run for ``'val'`` has no test data in its config.
 
-    ``keeps`` lists what stays beside its record: ``.npz`` for its scores, and ``.pth`` for its weights. ``built``
-    has its data sets of feature rows beside their configs, as reading them takes longer than many a run.
+    ``keeps`` lists what stays beside its record: ``.npz`` for its scores, ``.val.npz`` for those on the validation
+    data too, and ``.pth`` for its weights. ``built`` has its data sets of feature rows beside their configs, as reading
+    them takes longer than many a run.
     """
 
     label: str
@@ -110,8 +111,10 @@ class JobMaker:
                 'data. Give its config a test set of its own, or set split: val.'
             )
         self._check_overlap(config, [('train', split), *[('train', 'test'), ('val', 'test')] * is_chosen], dataset)
-        other = 'test' if split == 'val' else 'val'
-        config |= {f'{other}_{part}': None for part in ('cfg', 'dataloader', 'evaluator')}
+        is_kept = self.keeps_outputs and split == 'test'
+        scored = ('val', 'test') if is_kept else (split,)
+        for other in {'val', 'test'}.difference(scored):
+            config |= {f'{other}_{part}': None for part in ('cfg', 'dataloader', 'evaluator')}
         config |= {
             'randomness': {**config.get('randomness', {}), 'seed': seed},
             'resume': False,
@@ -120,15 +123,15 @@ class JobMaker:
         }
         config['default_hooks'] = {**config.get('default_hooks', {}), 'checkpoint': None}
         config['train_cfg'] = {**config['train_cfg'], 'val_interval': 10**9}
-        config[f'{split}_evaluator'] = as_list(config[f'{split}_evaluator'])
+        config |= {f'{name}_evaluator': as_list(config[f'{name}_evaluator']) for name in scored}
         config.pop('work_dir', None)
         digests = list(map(self._hash, _paths(config)))  # in the config's order, so that files cannot trade places
-        splits = {name: own for name in ('train', split) if (own := self._samples_of(config, name))}
+        splits = {name: own for name in ('train', *scored) if (own := self._samples_of(config, name))}
         digests += [hashlib.sha256(own.prints.contents.tobytes()).hexdigest() for own in splits.values()]
         data_hash = hashlib.sha256(''.join(digests).encode()).hexdigest()[:20]
         label = f'{method} on {dataset}, seed {seed}' + (f', {describe_point(point)}' if point else '')
         built = tuple((_data_of(config, name), own.rows) for name, own in splits.items() if own.rows is not None)
-        keeps = ('.npz', *['.pth'] * (seed == self.spec.seeds[0] and split == 'test')) if self.keeps_outputs else ()
+        keeps = ('.npz', '.val.npz', *['.pth'] * (seed == self.spec.seeds[0])) if is_kept else ()
         return Job(label, config, seed, split, data_hash, self.versions, keeps, built)
 
     def tests_on_validation(self, dataset: str) -> bool:

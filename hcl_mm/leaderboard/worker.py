@@ -57,7 +57,8 @@ def work(job: Job, folder: Path, threads: int, environment: dict[str, str]) -> N
 def _run(job: Job, scratch: Path) -> dict[str, Any]:
     cfg = Config(job.config | {'work_dir': str(scratch)}, format_python_code=False)  # formatting takes seconds
     import_modules_from_strings(**cfg.get('custom_imports') or {'imports': None})
-    cfg[f'{job.split}_evaluator'].append(dict(type='hcl_mm.DumpScores'))
+    for split in {job.split, *['val'] * ('.val.npz' in job.keeps)}:
+        cfg[f'{split}_evaluator'] = [*cfg[f'{split}_evaluator'], dict(type='hcl_mm.DumpScores')]
     runner = build_runner(cfg, 'train_dataloader')
     runner.built = job.built
     start = time.perf_counter()
@@ -71,9 +72,9 @@ def _run(job: Job, scratch: Path) -> dict[str, Any]:
     if job.split == 'test':
         metrics = run_test(runner, trained=True)
     scorers = (runner.test_loop if job.split == 'test' else runner.val_loop).evaluator.metrics
-    if '.npz' in job.keeps:
-        dump = scorers[-1]
-        write_scores(scratch.with_suffix('.npz'), dump.scores, dump.truth, dump.space.hierarchy.names, None)
+    for suffix in {'.npz', '.val.npz'}.intersection(job.keeps):
+        dump = (scorers if suffix == '.npz' else runner.val_loop.evaluator.metrics)[-1]
+        write_scores(scratch.with_suffix(suffix), dump.scores, dump.truth, dump.space.hierarchy.names, None)
     ranking = next((metric for metric in scorers if isinstance(metric, RankingMetric)), None)
     binding = BindingHook.of(runner).binding
     return {

@@ -1,4 +1,6 @@
 import json
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +12,8 @@ from hcl_mm import HclError, HclWarning
 from hcl_mm.apis import Inferencer, init_config
 from hcl_mm.apis import test as run_test
 from hcl_mm.engine.config import load_config
-from hcl_mm.leaderboard.compare import methods_for, prepare
-from hcl_mm.leaderboard.gain import gain_interval, standard_error
+from hcl_mm.leaderboard.compare import compare_methods, methods_for, prepare
+from hcl_mm.leaderboard.gain import gain_interval
 from tests.plain import TREE_CSV
 from tests.runs import LEAVES, feature_config, image_folders
 
@@ -41,8 +43,6 @@ def test_a_real_gain_is_found_and_the_interval_of_fixed_runs_is_the_textbooks():
     differences = [ours[0](groups == row) - theirs[0](groups == row) for row in groups]
     assert low > 0 and gain == pytest.approx(np.mean(differences))
     assert (high - low) / 2 == pytest.approx(1.96 * np.std(differences) / 3000**0.5, rel=0.3)
-    assert standard_error(ours[0], theirs[0], groups) == pytest.approx(np.std(differences) / 3000**0.5, rel=0.3)
-    assert standard_error(ours[0], theirs[0], groups * 0) == 0
 
 
 @pytest.fixture
@@ -83,8 +83,11 @@ def test_from_folders_with_coarse_labels_to_a_verdict_and_a_model(coarse_photos,
     )
     assert next(Inferencer('w/best.pth')('unseen/vehicle/Car'))[1][0].path == ('vehicle', 'car')
 
-    lead = found['validation'][found['best_method']]['value'] - found['validation']['flat']['value']
-    assert found['winner'] == (found['best_method'] if lead > found['margin'] else 'flat')
+    summary = {row['method']: row['keys'] for row in json.loads((own_folder / 'w/summary.json').read_text())['rows']}
+    on_val = {name: [np.load(f'w/runs/{key}.val.npz') for key in keys] for name, keys in summary.items()}
+    assert {tuple(file['ids']) for own in on_val.values() for file in own} == {tuple(on_val['flat'][0]['ids'])}
+    assert not any('unseen' in name for name in on_val['flat'][0]['ids'])
+    assert found['margin'] == 0 and found['winner'] == (found['best_method'] if found['lead'] > 0 else 'flat')
     assert Inferencer('w/runner_up.pth').space.classes == Inferencer('w/best.pth').space.classes
 
     stamps = [path.stat().st_mtime_ns for path in sorted(own_folder.glob('w/runs/*.json'))]
@@ -132,3 +135,26 @@ def test_a_class_of_another_split_alone_is_named(own_folder):
     image_folders(own_folder / 'a', ['cat', 'dog'], 3, 8), image_folders(own_folder / 'bb', ['cat', 'owl'], 2, 8)
     with pytest.warns(HclWarning, match="no sample of 'owl'"):
         assert init_config('a', 'c.py', val='bb', weights=None).classes == 3
+
+
+def test_a_flat_config_is_kept_unless_a_lead_on_validation_data_is_clear(own_folder, write):
+    random = np.random.default_rng(0)
+    for name in ('train', 'val', 'test'):
+        labels = np.arange(120) % 4
+        np.savez(name, features=np.eye(4)[labels] + random.normal(size=(120, 4)), labels=np.array(LEAVES)[labels])
+    init_config('train.npz', 'c.py', 'val.npz', 'test.npz', hierarchy=write('tree.csv', TREE_CSV), epochs=2)
+    setup, tested = prepare(load_config('c.py'))
+    twin = setup.method(options={'train_dataloader.sampler.seed': 5})
+    methods = {
+        name: replace(own, grid={'randomness.deterministic': [False]})
+        for name, own in (('flat', setup.as_given()), ('twin', twin))
+    }
+    found = compare_methods(setup, tested, methods, own_folder / 'w', None, 3, 1)
+    assert abs(found.lead) < found.margin and (found.winner, found.verdict) == ('flat', 'no clear difference')
+
+    def top1(key):
+        with np.load(f'w/runs/{key}.val.npz') as file:
+            return 100 * np.mean(file['scores'].argmax(1) == file['labels'][:, :4].argmax(1))
+
+    flat, twin = (np.mean([*map(top1, row['keys'])]) for row in json.loads(Path('w/summary.json').read_text())['rows'])
+    assert found.lead == pytest.approx(twin - flat, abs=1e-4)

@@ -51,10 +51,9 @@ def verdicts(form: str, name: str, network: str, folder: Path, args: argparse.Na
             orders = enumerate(('flat', 'twin'), 2 * draw)
             methods = {name: setup.method(options={'train_dataloader.sampler.seed': seed}) for seed, name in orders}
         found = compare_methods(setup, tested, methods, folder / str(draw), None, args.seeds, args.jobs)
-        lead = found.validation[found.best_method]['value'] - found.validation['flat']['value']
         distances = ' to '.join(f'{found.test[own]["hier/leaf_dist"]:.3f}' for own in ('flat', found.best_method))
         yield (
-            f'Draw {draw}: {found.best_method} leads by {lead:.2f} ± {found.margin:.2f} on validation; '
+            f'Draw {draw}: {found.best_method} leads by {found.lead:.2f} of {found.margin:.2f} needed on validation; '
             f'{found.winner} wins. Test: {found.baseline:.2f} to {found.best:.2f}, '
             f'{found.interval[0]:.2f} to {found.interval[1]:.2f}, {found.verdict}; distance {distances}\n'
         )

@@ -100,8 +100,8 @@ def main() -> None:
     run('init', *tables, '--files', 'data/corel5k/images', *network, '-o', config, '--force')
     run('compare', config, '--work-dir', runs, '--jobs', args.jobs)
 
-    setup = compare._prepare(load_config(config))[0]
-    spec = compare._spec(setup, tag_candidates(setup) | others(setup), 'ranking/map', 5, runs)
+    setup = compare.prepare(load_config(config))[0]
+    spec = compare.spec_of(setup, tag_candidates(setup) | others(setup), 'ranking/map', 5, runs)
     maker = JobMaker(spec, runs, keeps_outputs=True)
     for (_, name), trials in tune(spec, maker, args.jobs).items():
         print(f'{name}: validation mAP', [(*own['point'].values(), own['value']) for own in trials])
