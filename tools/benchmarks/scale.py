@@ -16,7 +16,7 @@ from hcl_mm.datasets import ArffDataset, VideoKeyframeDataset
 from hcl_mm.difficulty import FactorInputs, measure_difficulty
 from hcl_mm.functional import hierarchical_metrics, ranking_metrics
 from hcl_mm.hierarchy.hierarchy import index_rows
-from hcl_mm.models import Binding
+from hcl_mm.nn import HCLoss
 
 
 def tree(nodes: int) -> Hierarchy:
@@ -46,7 +46,7 @@ def training(samples: int, classes: int, folder: Path, args: argparse.Namespace)
     """The loss and the selection, in batches of 64."""
     hierarchy = tree(classes)
     logits, targets = torch.randn(64, classes, device=args.device), leaf_targets(hierarchy, 64, args.device)
-    step = hcl_step(Binding(hierarchy.names, 'sigmoid', hierarchy, closed=True), logits, targets, True)[0]
+    step = hcl_step(HCLoss(hierarchy, release=None, handover=None), logits, targets)[0]
     return lambda: [step() for _ in range(samples // 64)]
 
 
@@ -80,7 +80,7 @@ def main() -> None:
     built: list[Hierarchy] = []
     building = seconds(lambda: built.append(tree(100_000)), args)
     logits, targets = torch.randn(64, 100_000, device=args.device), leaf_targets(built[0], 64, args.device)
-    step = hcl_step(Binding(built[0].names, 'sigmoid', built[0]), logits, targets, True)[0]
+    step = hcl_step(HCLoss(built[0], release=None, handover=None), logits, targets)[0]
     memory, time = peak_megabytes(step, args.device), seconds(step, args)
     print(f'\n100,000 nodes: built in {building:.2f} s; a step at batch 64 takes {time:.2f} s and {memory:.0f} MB.')
 
