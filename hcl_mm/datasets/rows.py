@@ -103,7 +103,7 @@ class FeatureTableDataset(FeatureDataset):
 
 def _names(
     classes: ClassesLike | None, tree: Hierarchy | None, labels: Sequence[list[str]] = ()
-) -> Sequence[str] | None:
+) -> tuple[str, ...] | None:
     return None if classes is None else classes_of(classes, tree, chain.from_iterable(labels))
 
 

@@ -19,8 +19,9 @@ _MISSING = ('', 'NA', 'N/A', 'NaN', 'nan', 'NULL', 'None')  # of a biological ra
 
 
 def level_key(cell: str) -> str:
-    """A header without its case and punctuation, and without ``name`` at its end."""
+    """A header without its case and punctuation, and without ``taxon`` at its start or ``name`` at its end."""
     words = header_words(cell)
+    words = words[1:] if len(words) > 2 and words[0] == 'taxon' else words
     return ''.join(words[:-1] if len(words) > 1 and words[-1] == 'name' else words)
 
 

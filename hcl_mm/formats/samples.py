@@ -73,7 +73,10 @@ class Samples:
         if len(set(self.ids)) < len(self.ids):
             repeated = next(name for name, count in Counter(self.ids).items() if count > 1)
             second = self.ids.index(repeated, self.ids.index(repeated) + 1)
-            raise HclError(f'{self.place(second)}: the id {quote(repeated)} repeats. Give each sample one row.')
+            raise HclError(
+                f'{self.place(second)}: the id {quote(repeated)} repeats. Give each sample one row. In a table, '
+                '--file-column may name another column of ids.'
+            )
 
     def take(self, rows: Sequence[int]) -> 'Samples':
         """The given samples."""

@@ -19,6 +19,7 @@ from hcl_mm.io.parquet import PARQUET_SUFFIXES, NumberColumn, as_text, parquet_c
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.text import read_text
 
+_SHEET_SUFFIXES = ('.xlsx', '.xlsm')
 _TITLE_ROWS = 20  # how far down a header is looked for
 
 
@@ -50,6 +51,11 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    @property
+    def is_sheet(self) -> bool:
+        """Whether the file is not text."""
+        return suffix_of(self.path) in (*_SHEET_SUFFIXES, *PARQUET_SUFFIXES)
 
     @cached_property
     def rows(self) -> list[list[str]]:
@@ -205,7 +211,7 @@ def read_table(path: str | Path, *, split: bool = True, most_lines: int | None =
         most_lines: Refuse a longer text file before it is parsed.
     """
     path = existing_file(path)
-    if suffix_of(path) in ('.xlsx', '.xlsm'):
+    if suffix_of(path) in _SHEET_SUFFIXES:
         return table_of(sheet_rows(path), path)
     if suffix_of(path) in PARQUET_SUFFIXES:
         columns = parquet_columns(path)

@@ -335,3 +335,20 @@ def test_comments_alone_are_no_samples(write):
 def test_a_total_is_no_sample_among_scores(write):
     with pytest.warns(HclWarning, match='line 4: read as a total'):
         assert read_scores(write('a.csv', 'id,x,y\na,.1,.9\nb,.8,.2\nTotal,.9,1.1\n')).ids == ['a', 'b']
+
+
+def test_a_list_of_files_alone_takes_their_folders(write):
+    with pytest.warns(HclWarning, match="each one's folder is read as its label"):
+        found = read_labels(write('a.txt', 'all/elm/1\nall/elm/2\nall/red_oak/3\n'), Layout())
+    assert found.samples.labels == [['elm'], ['elm'], ['red_oak']]
+
+
+def test_lines_of_columns_under_comments_are_pointed_out(write):
+    with pytest.warns(HclWarning, match='every line has 2 numbers'):
+        found = read_labels(write('a.txt', '#Image CLASS KIND\n#ID: 1:37\na_1 3 1\na_2 3 1\nb_1 4 2\n'), Layout())
+    assert found.samples.ids == ['a_1', 'a_2', 'b_1']
+
+
+def test_inaturalists_ranks_are_levels(write):
+    content = 'id,taxon_family_name,taxon_genus_name\n1,Corvidae,Pica\n2,Corvidae,\n'
+    assert read_labels(write('a.csv', content), Layout()).samples.labels == [['Corvidae/Pica'], ['Corvidae']]

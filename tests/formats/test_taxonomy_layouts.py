@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import sys
 import warnings
 
@@ -194,7 +195,7 @@ def test_lost_edges_are_pointed_out(write, name, content, message):
 
 def test_a_missing_library_is_named(write, monkeypatch):
     monkeypatch.setitem(sys.modules, 'newick', None)
-    with pytest.raises(HclError, match=r'a.nwk: Newick needs newick.*hcl-mm\[taxonomies\]'):
+    with pytest.raises(HclError, match=r'a.nwk: Newick needs newick.*\[taxonomies\]'):
         Hierarchy.from_file(write('a.nwk', '(a,b);'))
 
 
@@ -202,3 +203,52 @@ def test_a_missing_library_is_named(write, monkeypatch):
 def test_one_chain_such_as_a_title_alone_is_pointed_out(write, content):
     with pytest.warns(HclWarning, match='has only the class'):
         Hierarchy.from_file(write('a.tsv', content))
+
+
+LEAF_PATHS = ['animal/dog/pug', 'animal/cat', 'vehicle/car', 'vehicle/bus']
+DRAWN = (
+    '.\n├── animal\n│   ├── dog\n│   │   └── pug\n│   └── cat\n└── vehicle\n    ├── car\n    └── bus\n\n7 directories\n'
+)
+INDENTED = 'animal\n_dog\n__pug\n_cat\nvehicle\n_car\n_bus\n'
+ID_ROWS = ['1,animal,', '2,dog,1', '3,pug,2', '4,cat,1', '5,vehicle,', '6,car,5', '7,bus,5']
+PAIRS = [('animal', 'dog'), ('dog', 'pug'), ('animal', 'cat'), ('vehicle', 'car'), ('vehicle', 'bus')]
+BY_HAND = {
+    'spaces.txt': '# Mine\n\n' + INDENTED.replace('_', '  '),
+    'tabs.txt': INDENTED.replace('_', '\t'),
+    'staircase.csv': INDENTED.replace('_', ','),
+    'bullets.md': re.sub('(?m)^(_*)(?=.)', r'\1- ', INDENTED).replace('_', '    '),
+    'drawn.txt': DRAWN,
+    'ascii.txt': DRAWN.replace('│', '|').replace('├', '|').replace('└', '`').replace('─', '-'),
+    'merged.csv': 'Level 1,Level 2,Level 3\nanimal,dog,pug\n,cat,\nvehicle,car,\n,bus,\n',
+    'bars.txt': '\n'.join(LEAF_PATHS).replace('/', '|'),
+    'colons.txt': '\n'.join(LEAF_PATHS).replace('/', '::'),
+    'arrows.txt': '\n'.join(map(' -> '.join, PAIRS)),
+    'lineages.tsv': '\n'.join(f'RS_{n}\t{path.replace("/", ";")}' for n, path in enumerate(LEAF_PATHS)),
+    'ids.csv': '\n'.join(f'{n + 7},{path}' for n, path in enumerate(LEAF_PATHS)),
+    'table.md': '\n'.join(f'| {row.replace(",", " | ")} |' for row in ['id,name,parent', '---,---,---', *ID_ROWS]),
+    'ancestry.csv': '\n'.join(['taxon_id,name,ancestry', *ID_ROWS]).replace('pug,2', 'pug,1/2'),
+    'graph.json': json.dumps({'nodes': [{'id': 'dog'}], 'links': [dict(source=a, target=b) for a, b in PAIRS]}),
+}
+
+
+@pytest.mark.parametrize('name', BY_HAND)
+def test_outlines_and_other_marks_between_levels(write, name):
+    tree = Hierarchy.from_file(write(name, BY_HAND[name]))
+    assert len(tree) == 7 and sorted('/'.join(tree.path(leaf)) for leaf in tree.leaves) == sorted(LEAF_PATHS)
+
+
+@pytest.mark.parametrize(
+    'lines', [LEAF_PATHS, [*map(' '.join, PAIRS)], [*map(','.join, PAIRS)], [*map('\t'.join, PAIRS)]]
+)
+def test_stray_spaces_make_no_outline(write, lines):
+    tree = Hierarchy.from_file(write('a.txt', '\n'.join('   ' * (n % 2) + line for n, line in enumerate(lines))))
+    assert sorted('/'.join(tree.path(leaf)) for leaf in tree.leaves) == sorted(LEAF_PATHS)
+
+
+def test_what_is_no_taxonomy_says_why(write):
+    with pytest.raises(HclError, match="line 4: 'cat' is in line with no class above it"):
+        Hierarchy.from_file(write('a.txt', 'animal\n    dog\n        pug\n  cat\n'))
+    with pytest.raises(HclError, match='JSON-LD is not read'):
+        Hierarchy.from_file(write('a.jsonld', '{}'))
+    with pytest.warns(HclWarning, match='no two classes share a parent'):
+        Hierarchy.from_file(write('a.csv', 'code,title\n11,Farming\n111,Crops\n112,Animals\n'))

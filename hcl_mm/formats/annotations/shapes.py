@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -132,6 +133,9 @@ def _is_data(table: Table, row: int) -> bool:
 def _from_words(table: Table) -> Table:
     """Lines of a file and then its labels, or a matrix whose cells are parted by spaces."""
     lines = table.columns[0]
+    comments = list(takewhile(lambda line: line[0] == '#' and not _NAMED.fullmatch(line), lines))
+    if len(comments) < len(lines) and any(re.match(r'#[^\W\d]', line) for line in comments) and len(comments) > 1:
+        return _from_words(table.after(len(comments)))
     last = lines[-1].split()
     if len(last) > 3 and set(last[1:]) <= {'0', '1', '-1'}:
         for start, line in enumerate(lines[:3]):
@@ -141,11 +145,27 @@ def _from_words(table: Table) -> Table:
                 return table_of(rows, table.path, table.lines[start:])
 
     split = table_of(map(_file_and_labels, lines), table.path, table.lines)
+    if len(split.columns) < 2 and len(set(folders := _folders(lines))) > 1 and all(folders):
+        warn(f"{table.path}: lists only files, so each one's folder is read as its label. If not, add the labels.")
+        return replace(table, columns=[lines, folders])
     if len(split.columns) < 2:
         raise HclError(
             f'{table.path}: has one column. Give it two, id and labels, parted by commas, semicolons, tabs or spaces.'
         )
+    counts = {len(cell.split()) for cell in set(split.columns[1])}
+    if len(counts) == 1 and min(counts) > 1 and len(lines) > 2 and re.fullmatch(r'[\d ]+', split.columns[1][-1]):
+        warn(
+            f'{table.path}: every line has {min(counts)} numbers, which are read as its labels. If they are columns, '
+            'part them with commas or tabs, and give --label-columns.'
+        )
     return split
+
+
+def _folders(files: Sequence[str]) -> list[str]:
+    """Each file's folders, below those that they all share."""
+    paths = [re.split(r'[/\\]', file)[:-1] for file in files]
+    shared = len(commonprefix(paths))
+    return ['/'.join(path[shared:]) for path in paths]
 
 
 def _file_and_labels(line: str) -> Sequence[str]:

@@ -71,7 +71,9 @@ def _flat_records(tree: Any) -> list[dict[str, Any]]:
     """Records that hold no records: in a list, in an object's one such list, or under their ids."""
     if isinstance(tree, dict):
         lists = [own for own in tree.values() if isinstance(own, list) and own and isinstance(own[0], dict)]
-        if 'categories' in tree or len(lists) == 1 and _name_of(tree) is None:
+        if links := next((own for own in lists if {'source', 'target'} <= own[0].keys()), None):  # as NetworkX saves
+            tree = links
+        elif 'categories' in tree or len(lists) == 1 and _name_of(tree) is None:
             tree = tree.get('categories') or (lists or [[]])[0]
         elif all(isinstance(own, dict) and _name_of(own) is not None for own in tree.values()):
             tree = [{'id': key} | own for key, own in tree.items()]

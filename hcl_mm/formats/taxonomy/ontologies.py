@@ -14,13 +14,14 @@ from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_nod
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.text import read_text
 
-# JSON-LD is left out, as reading it may fetch a context from the network.
 _RDF = ('.ttl', '.nt', '.rdf', '.owl', '.xml', '.skos')
 
 
 def read_ontology(path: str | Path, layout: TaxonomyLayout) -> Taxonomy | None:
     """The taxonomy, if the file is in one of these formats."""
     suffix, source = suffix_of(path), str(path)
+    if suffix == '.jsonld':
+        raise HclError(f'{path}: JSON-LD is not read, as it may fetch from the network. Save it as Turtle or RDF/XML.')
     if suffix == '.obo':
         layout.allow(['names', 'relations'], path, 'OBO')
         return _obo(read_text(path), source, layout)
@@ -41,7 +42,9 @@ def _library(name: str, source: str, kind: str) -> Iterator[Any]:
     try:
         library = import_module(name)
     except ImportError:
-        raise HclError(f"{source}: {kind} needs {name}. Install it with: pip install 'hcl-mm[taxonomies]'") from None
+        raise HclError(
+            f'{source}: {kind} needs {name}. In the hcl_mm checkout run: pip install ".[taxonomies]"'
+        ) from None
     try:
         yield library
     except RecursionError:

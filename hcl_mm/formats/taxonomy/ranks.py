@@ -44,6 +44,7 @@ def from_levels(table: Table, columns: list[int], has_header: bool = True) -> Ta
     headers = [table.header[column] for column in columns]
     ranks, keys = are_ranks(headers), list(map(level_key, headers))
     paths = list(zip(*(table.columns[column] for column in columns)))
+    paths = paths if ranks else _filled_down(paths, table)
     check_node_count(len(set(paths)) - 1, table.path)
     named = [c for key in OTHER_NAMES[::-1] if (c := table.column([key])) is not None and c not in columns]
     latin, rank = table.column(['canonicalname', 'scientificname']), table.column(['taxonrank', 'rank'])
@@ -84,6 +85,18 @@ def from_levels(table: Table, columns: list[int], has_header: bool = True) -> Ta
     if has_header and len(columns) < len(table.columns):
         taxonomy.layout = TaxonomyLayout(rank_columns=column_names(table, columns))
     return taxonomy
+
+
+def _filled_down(paths: list[tuple[str, ...]], table: Table) -> list[tuple[str, ...]]:
+    """Blanks at the start of a row repeat the row above, as under merged cells. One such row alone is a slip."""
+    rows = [row for row, cells in enumerate(paths) if row and not cells[0] and any(cells)]
+    if len(rows) < 2:
+        return paths
+    warn(f'{table.place(rows[0])}: the blanks that start {len(rows)} rows repeat the row above. If not, fill them in.')
+    for row in rows:
+        start = next(level for level, cell in enumerate(paths[row]) if cell)
+        paths[row] = paths[row - 1][:start] + paths[row][start:]
+    return paths
 
 
 def check_cells_have_headers(table: Table) -> None:

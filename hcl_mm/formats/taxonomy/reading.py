@@ -1,5 +1,6 @@
 """Choosing the reader of a taxonomy, and what holds for them all."""
 
+from collections import Counter
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -28,14 +29,21 @@ def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
     if layout.names and not name_nodes(taxonomy, layout.names):
         raise HclError(f'{layout.names}: has no id that is a node of {path}. Give a file of ids and names.')
     warn_of_alike(taxonomy.parents, path, 'nodes')
-    if len(taxonomy.parents) > 1 and not any(taxonomy.parents.values()):
-        warn(
-            f'{path}: read as {taxonomy.reading}, no class has a parent. To give one, write paths such as animal/dog, '
-            'or name the columns with --parent-column or --rank-columns.'
-        )
-    elif len(leaves := taxonomy.parents.keys() - set(chain.from_iterable(taxonomy.parents.values()))) == 1:
-        warn(f'{path}: read as {taxonomy.reading}, it has only the class {listing(leaves)}. Check the file.')
+    _warn_of_no_branch(taxonomy, path)
     return taxonomy
+
+
+def _warn_of_no_branch(taxonomy: Taxonomy, path: str | Path) -> None:
+    """Where no classes share a parent, the file was most likely misread."""
+    children = Counter(chain.from_iterable(taxonomy.parents.values()))
+    leaves, start = taxonomy.parents.keys() - children.keys(), f'{path}: read as {taxonomy.reading},'
+    if len(leaves) == 1:
+        warn(f'{start} it has only the class {listing(leaves)}. Check the file.')
+    elif leaves and max(children.values(), default=0) < 2:
+        warn(
+            f'{start} {"no two classes share a parent" if children else "no class has a parent"}. To give one, write '
+            'paths such as animal/dog, or name the columns with --parent-column or --rank-columns.'
+        )
 
 
 def name_nodes(taxonomy: Taxonomy, names: str) -> bool:

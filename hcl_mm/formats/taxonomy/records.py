@@ -15,7 +15,7 @@ from hcl_mm.io.tables import Table, header_key, header_words
 
 PARENT_KEYS = (
     'parent', 'parentid', 'parentnameusageid', 'parentname', 'parentnode', 'parentclass', 'parentlabel', 'hypernym',
-    'parents', 'parentids', 'broader',
+    'parents', 'parentids', 'broader', 'ancestry',
 )  # fmt: skip
 CHILDREN_KEYS = ('childids', 'children', 'childrenids', 'narrower', 'subcategories')
 OTHER_NAMES = ('commonname', 'vernacularname', 'canonicalname', 'scientificname', 'englishname')
@@ -42,7 +42,7 @@ def from_records(table: Table, layout: TaxonomyLayout, by_content: bool = True) 
     if layout.rank_columns or not table:
         return None
     accepted, synonyms = without_synonyms(table)
-    table = whole_numbers(accepted)
+    table = whole_numbers(_last_ancestors(accepted))
     given = {
         name: table.find([own], flag(name))[0] for name, own in layout.given().items() if '_col' in name and own != NONE
     }
@@ -70,6 +70,14 @@ def from_records(table: Table, layout: TaxonomyLayout, by_content: bool = True) 
     if len(table.columns) > 2:
         taxonomy.layout = TaxonomyLayout.of(found)
     return taxonomy
+
+
+def _last_ancestors(table: Table) -> Table:
+    """iNaturalist's ``ancestry`` lists the ids from the top down, as ``1/2/3``. The last is the parent."""
+    if (column := table.column(['ancestry'])) is None:
+        return table
+    parents = [cell.rstrip('/').rpartition('/')[2] for cell in table.columns[column]]
+    return replace(table, columns=[parents if c == column else own for c, own in enumerate(table.columns)])
 
 
 def whole_numbers(table: Table) -> Table:

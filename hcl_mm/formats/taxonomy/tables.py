@@ -10,11 +10,12 @@ from pathlib import Path
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.levels import is_id, is_level, top_down
 from hcl_mm.formats.options import NONE
+from hcl_mm.formats.taxonomy.outlines import read_outline
 from hcl_mm.formats.taxonomy.ranks import check_cells_have_headers, from_levels, level_columns, ranks_header
 from hcl_mm.formats.taxonomy.records import CHILDREN_KEYS, PARENT_KEYS, from_records, whole_numbers
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count, check_path_count
 from hcl_mm.io import limits
-from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table
+from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table, table_of
 
 _PATH_KEYS = ('path', 'paths', 'fullpath', 'classpath')
 _ID_IN_FRONT = re.compile(r'(\S*\d\S*|\w+://\S+)\s+[-:\u2013]\s+(.+)|(\d+)[:\s]\s*(.+)')
@@ -27,8 +28,10 @@ def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
         check_node_count(len(set(table.columns[-1])) - (len(table.columns) > 1) * 20, path)
     if layout.given().keys() - {'names'}:
         return _as_told(table, layout)
-    if (taxonomy := _by_header(table)) is not None:
+    if (taxonomy := _by_header(table) or read_outline(table)) is not None:
         return taxonomy
+    if (parted := _parted(table)) is not None:
+        return _by_header(parted) or _unnamed(parted)
     if len(table.columns) > 1 and table.delimiter:
         # Commas in a path list belong to its names.
         separated = sum('>' in cell or '/' in cell for cell in table.columns[0])
@@ -46,7 +49,7 @@ def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
 
 def _as_told(table: Table, layout: TaxonomyLayout) -> Taxonomy:
     layout.allow([key for key in layout.options() if key not in ('language', 'relations')], table.path, 'a table')
-    table = _words(table) if len(table.columns) == 1 and _are_pairs(table.columns[0]) else table
+    table = _parted(table) or (_words(table) if len(table.columns) == 1 and _are_pairs(table.columns[0]) else table)
     told = [layout.id_column, layout.parent_column, layout.children_column, layout.name_column]
     names = [name for name in (*told, *(layout.rank_columns or ())) if name and name != NONE]
     keys = {header_key(end) for name in names for end in name.split('..') if not end.isdecimal()}
@@ -114,6 +117,26 @@ def _words(table: Table) -> Table:
     return replace(table, columns=list(zip(*(line.rsplit(None, 1) for line in table.columns[0]))))
 
 
+def _parted(table: Table) -> Table | None:
+    """One column as several, if most of its lines have bars or arrows, and are no paths."""
+    lines = table.columns[0]
+    for mark in ('|', '->', '→') if len(table.columns) == 1 else ():
+        if 2 * sum(mark in line for line in lines) > len(lines) and not any(' > ' in line for line in lines):
+            kept = [(line, n) for line, n in zip(lines, table.lines) if not re.fullmatch(r'[-|: ]+', line)]  # Markdown
+            return table_of((line.split(mark) for line, _ in kept), table.path, [n for _, n in kept])
+    return None
+
+
+def _path_mark(cells: Sequence[str]) -> str | None:
+    """What parts the levels, if most of these cells are paths. Unlike lists of children, paths share their starts."""
+    some = cells[:200]
+    for mark in (' > ', '::', ';', '|', '/'):
+        starts = [cell.partition(mark)[0] for cell in some if mark in cell]
+        if 2 * len(starts) >= len(some) and (mark == ' > ' or all(starts) and len(set(starts)) <= len(starts) / 2):
+            return mark.strip()
+    return None
+
+
 def _has_header(table: Table) -> bool:
     """Whether the first row is a header, as it has text above numbers, or an empty corner above row numbers."""
     first, below = table.head[0], table.below(0)
@@ -122,7 +145,7 @@ def _has_header(table: Table) -> bool:
     return len(table) > 2 and (is_text and all(first[1:]) or bool(below.saved_index()))
 
 
-def _paths(table: Table, column: int) -> Taxonomy:
+def _paths(table: Table, column: int, separator: str | None = None) -> Taxonomy:
     cells = table.columns[column]
     ids = [own for c, own in enumerate(table.columns) if c != column and (not table.header or is_id(table.header[c]))]
     if all(map(_ID_IN_FRONT.fullmatch, cells)):
@@ -134,7 +157,7 @@ def _paths(table: Table, column: int) -> Taxonomy:
         if len(set(keys)) == len(keys) > 1 and (are_nested or are_apart and any('/' in cell for cell in rest)):
             cells, ids = rest, [keys]
     text = '\n'.join(cells)
-    separator = next((mark for mark in (' > ', '/', '\\', '>') if mark in text), '/').strip()
+    separator = separator or next((mark for mark in (' > ', '/', '\\', '>', '::') if mark in text), '/').strip()
     check_path_count(cells, separator, table.path)
     taxonomy = Taxonomy(
         str(table.path), reading=f'paths parted by {quote(separator)}' + ', each with an id' * bool(ids)
@@ -158,11 +181,17 @@ def _unnamed(table: Table) -> Taxonomy:
     isolated = len(table) > 2 and all(mentions[cell] == 1 for cell in table.head[0] if cell)
     has_header = _has_header(table) and (len(table.columns) > 2 or not table.head[0][0].isdecimal() and isolated)
     body = table.after(has_header)
-    paths = [
-        c for c, cells in enumerate(body.columns) if 2 * sum(' > ' in cell for cell in cells[:200]) >= len(cells[:200])
-    ]
+    paths = [(c, mark) for c, cells in enumerate(body.columns) if (mark := _path_mark(cells))]
+    # Other marks may be within the names of an edge list or of levels, so they count only beside a column of ids.
+    has_id = any(
+        len(body.distinct(c)) == len(body)
+        and all(re.search(r'\d', own) for own in cells[:200])
+        and c not in dict(paths)
+        for c, cells in enumerate(body.columns[:2])
+    )
+    paths = [(c, mark) for c, mark in paths if mark == '>' or has_id and len(table.columns) == 2]
     if len(paths) == 1:
-        return _paths(table.below(0) if has_header else table, paths[0])
+        return _paths(table.below(0) if has_header else table, *paths[0])
     if len(table.columns) == 2:
         return _edges(body, isolated and not has_header)
     if not has_header and (header := ranks_header(table)):
@@ -197,6 +226,8 @@ def _unnamed(table: Table) -> Taxonomy:
         return replace(Taxonomy.from_edges(edges, str(table.path)), reading='a parent and its children on each line')
     if isolated and not has_header:
         warn(f'{table.place(0)}: read as the names of the levels. If it is data, add the header level1,level2,...')
+    elif has_header:
+        warn(f'{table.path}: no column refers to other rows, so each is read as a level. Or give --parent-column.')
     named = table.below(0) if isolated or has_header else table.numbered()
     has_ids = len(named.distinct(0)) == len(named) > 2 and all(re.fullmatch(r'\S*\d\S*', c) for c in named.columns[0])
     has_ids = has_ids and (
