@@ -72,6 +72,24 @@ def test_two_ranks_equal_one_with_twice_the_batch(tmp_path, two_ranks, cli):
     assert {name: scored[name] for name in metrics} == pytest.approx(metrics)
 
 
+def test_two_ranks_resume_a_loop_by_iterations_with_measured_weights_exactly(tmp_path, write):
+    feature_config(
+        tmp_path,
+        train_cfg=dict(by_epoch=False, max_iters=12, val_interval=99),
+        log_processor=dict(by_epoch=False),
+        default_hooks=dict(checkpoint=dict(type='CheckpointHook', by_epoch=False, interval=7)),
+        custom_hooks=[dict(type='hcl_mm.DifficultyHook', factors=['measured'], refreshes=3)],
+    )
+    weighted = "head=dict(loss=dict(type='hcl_mm.DifficultyWeightedLoss')), backbone=dict(dropout=0.2)"
+    command = [ROOT / 'tools/dist_train.sh', write('c.py', f"_base_ = 'config.py'\nmodel = dict({weighted})"), 2]
+    script(*command)
+    script(*command, '--resume', tmp_path / 'run/iter_7.pth', '--work-dir', tmp_path / 'again')
+    whole, resumed = (load(tmp_path / name / 'iter_12.pth') for name in ('run', 'again'))
+    assert_close(resumed['state_dict'], whole['state_dict'], rtol=0, atol=0)
+    weights = [[own['weight'] for own in run['meta']['hcl_mm']['difficulty']['classes']] for run in (whole, resumed)]
+    assert weights[0] == weights[1] and len(set(weights[0])) > 1
+
+
 def test_when_one_rank_fails_the_job_ends_with_its_error(tmp_path, two_ranks):
     done = script(*two_ranks[1], check=False, FAIL='1', **with_folder(tmp_path))
     assert done.returncode != 0 and 'rank one broke' in done.stderr

@@ -1,7 +1,7 @@
 """Real video, through the commands: is there a fight in a two-second surveillance clip?
 
 The 300 clips of the Surveillance Camera Fight Dataset are cut into 5 folds by their source, so that no camera is on
-both sides. A linear head is trained on a frozen ResNet-18, and another ResNet-18 is fine-tuned briefly, both as
+both sides. Linear heads are trained on a frozen ResNet-18 and DINOv2, and a ResNet-18 is fine-tuned briefly, all as
 ``hcl-mm init`` writes them. Each is scored on 10 frames a clip and on the middle one. ``hcl-mm compare`` then tries
 other heads on the first fold. It resumes after a kill.
 
@@ -68,6 +68,7 @@ def main() -> None:
             write_csv(fold / f'{name}.csv', [table.header, *rows[part].tolist()])
     models = {
         'frozen': ('extractor.frames', 200, '--frozen', '--backbone', 'resnet18.a1_in1k', '--size', args.frozen_size),
+        'dinov2': ('extractor.frames', 200, '--frozen', '--size', 112),
         'tuned': ('pipeline.0.count', args.epochs, '--size', args.tuned_size),
     }
     for name, (frames, *options) in models.items():
