@@ -51,7 +51,7 @@ def unformatted_configs(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_runner_is_training():
-    """A run that an error stopped leaves its stage in the hub, where a loss without a hook looks for its data."""
+    """A stock Runner that an error stopped leaves its stage in the hub, where a hookless loss looks for its data."""
     if module := sys.modules.get('mmengine.logging.message_hub'):
         module.MessageHub.get_current_instance().update_info('loop_stage', None)
 

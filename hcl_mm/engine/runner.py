@@ -33,7 +33,10 @@ class SafeRunner(Runner):
         """Mark the run first, so that no checkpoint of an earlier one in its folder is taken for its own."""
         if self.rank == 0:
             self._run = start_run(Path(self.work_dir), self._load_from if self._resume else None)
-        return super().train()
+        try:
+            return super().train()
+        finally:  # after an error MMEngine would go on saying that this data is being trained on
+            self.message_hub.update_info('loop_stage', None)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
         """With ``progress = True`` in the config, the terminal gets a bar in place of the log."""

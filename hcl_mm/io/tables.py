@@ -167,10 +167,6 @@ class Table:
             count += 1
         return list(range(count))
 
-    def without_index(self) -> 'Table':
-        """Without :meth:`saved_index`."""
-        return self.only(range(len(self.saved_index()), len(self.columns)))
-
     def numbers(
         self, columns: Sequence[int], cure: str = 'Write a plain one, such as 0.25.', missing: Collection[str] = ()
     ) -> np.ndarray:

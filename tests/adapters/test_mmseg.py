@@ -54,8 +54,9 @@ def test_both_heads_count_their_pixels_but_for_the_ignored(tmp_path):
         dict(loss_decode=[dict(type='CrossEntropyLoss', class_weight=[0.5] * 19), dict(type='DiceLoss')]),
         dict(loss_decode=dict(use_sigmoid=True)),
         dict(sampler=dict(type='OHEMPixelSampler', thresh=0.7, min_kept=100)),
+        dict(loss_decode=dict(_delete_=True, type='FocalLoss')),
     ],
-    ids=['dice', 'sigmoid', 'ohem'],
+    ids=['dice', 'sigmoid', 'ohem', 'focal'],
 )
 def test_other_losses(tmp_path, head):
     projects.check_one_step(*segmenter(tmp_path, **head))

@@ -250,3 +250,11 @@ def test_train_shows_a_summary_and_the_log_keeps_all(tmp_path, capfd):
     shown = ''.join(capfd.readouterr())
     assert len(shown.splitlines()) < 45 and 'step 16 of 16: hier/leaf_hit@1' in shown and 'INFO' not in shown
     assert 'Epoch(train) [4][4/4]' in next(tmp_path.glob('run/*/*.log')).read_text()
+
+
+def test_a_failed_run_lends_its_classes_to_no_later_loss(tmp_path, monkeypatch):
+    monkeypatch.setattr('mmengine.runner.EpochBasedTrainLoop.run_iter', lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        train(feature_config(tmp_path))
+    with pytest.raises(HclError, match='does not know which class'):
+        build_module(HCL | {'curriculum': False})(torch.zeros(2, 7), torch.zeros(2, 7))
