@@ -11,12 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
+from torch.nn.modules.module import register_module_forward_hook
 
 from hcl_mm import cli
 from hcl_mm.apis.inputs import files_of
@@ -47,25 +47,35 @@ def start(checkpoint: str, files: list[str], repeats: int) -> str:
 
 
 def rate(checkpoint: str, files: list[str], repeats: int) -> str:
-    """From files to a CSV file, without the start, beside the network alone on a batch that is ready."""
+    """From files to a CSV file, beside the network alone on a batch that is ready.
 
-    def seconds(work: Callable[[], object]) -> np.ndarray:
+    The two take turns a batch at a time, as a shared machine's speed drifts. The clock starts after the first batch.
+    """
+
+    def clocks() -> np.ndarray:
         """Of all the threads, and of this one, which does all but the decoding."""
-        before = np.array([time.process_time(), time.thread_time()])
-        work()
-        return np.array([time.process_time(), time.thread_time()]) - before
+        return np.array([time.process_time(), time.thread_time()])
 
-    pictures, files, pairs = Trained(checkpoint, 'cpu').pictures, files[:257], []
+    def take_turn(module: torch.nn.Module, *_: object) -> None:
+        if type(module) is type(network) and module is not network:
+            before = time.thread_time()
+            network(batch)
+            turns.append((time.thread_time() - before, clocks()))
+
+    pictures, files, pairs = Trained(checkpoint, 'cpu').pictures, files[: min(16, len(files) // 32) * 32], []
     side = pictures.prepare(pictures.read(files[0]), '').shape[1:3]
-    network = pictures.network if hasattr(pictures, 'network') else pictures.model.classifier
+    network = pictures.network if hasattr(pictures, 'network') else pictures.model.classifier.backbone
     batch = torch.randn(32, 3, *side).contiguous(memory_format=torch.channels_last)
-    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+    with tempfile.TemporaryDirectory() as folder, register_module_forward_hook(take_turn):
         for _ in range(repeats):
-            one, many = (
-                seconds(lambda own=own: cli.main(['predict', checkpoint, *own, '-o', f'{folder}/out.csv']))
-                for own in (files[:1], files)
+            turns: list[tuple[float, np.ndarray]] = []
+            cli.main(['predict', checkpoint, *files, '-o', f'{folder}/out.csv'])
+            bare, count = sum(own for own, _ in turns[1:]), len(files) - 32
+            # The second batch was decoded before the clock started, so the others stand in for it.
+            whole, own = clocks() - turns[0][1] - bare
+            pairs.append(
+                (count / np.array([own + (whole - own) * count / (count - 32), own]), np.full(2, count / bare))
             )
-            pairs.append(((len(files) - 1) / (many - one), 256 / seconds(lambda: [network(batch) for _ in range(8)])))
     (ours, peer), ratios = np.median(pairs, 0), np.median([a / b for a, b in pairs], 0)
     names = 'Images a second, on one core', "Images a second, without the decoding threads' time"
     return ' |\n| '.join(f'{name} | {a:.1f} | {b:.1f} | {c:.2f}' for name, a, b, c in zip(names, ours, peer, ratios))
