@@ -4,7 +4,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 project=${2:?usage: tools/test_project.sh VENV mmaction|mmseg|mmdet [PYTEST ARGUMENTS]}
-python=$1/bin/python folder=$1-$project wanted=requirements/$project.txt
+python=$1/bin/python wanted=requirements/$project.txt
+folder=$(realpath -m "$1-$project") # micromamba reads a path with no slash as a name
 shift 2
 if [[ $project == mmdet ]]; then
   python=$folder/bin/python

@@ -54,12 +54,23 @@ def test_both_heads_count_their_pixels_but_for_the_ignored(tmp_path):
         dict(loss_decode=[dict(type='CrossEntropyLoss', class_weight=[0.5] * 19), dict(type='DiceLoss')]),
         dict(loss_decode=dict(use_sigmoid=True)),
         dict(sampler=dict(type='OHEMPixelSampler', thresh=0.7, min_kept=100)),
-        dict(loss_decode=dict(_delete_=True, type='FocalLoss')),
     ],
-    ids=['dice', 'sigmoid', 'ohem', 'focal'],
+    ids=['dice', 'sigmoid', 'ohem'],
 )
 def test_other_losses(tmp_path, head):
     projects.check_one_step(*segmenter(tmp_path, **head))
+
+
+def test_focal_loss(tmp_path, monkeypatch):
+    """On the CPU, MMSegmentation's own fails on class indices, with or without HCL. So it is handed one-hot targets."""
+    focal = import_module('mmseg.models.losses.focal_loss').FocalLoss
+    stock = focal.forward
+
+    def forward(self, logits, labels, **others):
+        return stock(self, logits, (labels[:, None] == torch.arange(19)[:, None, None]).to(logits), **others)
+
+    monkeypatch.setattr(focal, 'forward', forward)
+    projects.check_one_step(*segmenter(tmp_path, loss_decode=dict(_delete_=True, type='FocalLoss')))
 
 
 def test_each_level_has_the_miou_of_its_groups(tmp_path):
