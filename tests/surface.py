@@ -16,7 +16,7 @@ def arguments(function):
 
 def python_names():
     names = {}
-    for suffix in (*MODULES, '.apis'):
+    for suffix in (*MODULES, '.nn', '.apis'):
         module = importlib.import_module(f'hcl_mm{suffix}')
         for name in module.__all__:
             value = getattr(module, name)
@@ -32,7 +32,8 @@ def python_names():
         'hcl_mm.models:HierarchicalCurriculumLoss': 'bind forward select',
         'hcl_mm.models:HierarchicalClsHead': 'bind loss scores',
         'hcl_mm.evaluation:BatchMetric': 'add take_state bind process evaluate',
-        'hcl_mm.apis:Inferencer': '__call__ scores',
+        'hcl_mm.apis:Inferencer': '__call__ scores spans',
+        'hcl_mm.nn:HCLoss': 'forward step',
     }.items():
         owner = getattr(importlib.import_module(path.partition(':')[0]), path.partition(':')[2])
         names |= {f'{path}.{method}': arguments(getattr(owner, method)) for method in methods.split()}

@@ -18,7 +18,7 @@ from hcl_mm.hierarchy.labelled import Labelled, lowest
 from hcl_mm.io.text import text_encoding
 from hcl_mm.registry import DATASETS, FUNCTIONS
 
-_DENSE_LABELS = 1 << 25  # up to this many cells the targets are kept dense, which indexes faster
+_DENSE_BYTES = 1 << 26  # up to this size the targets are kept dense, which indexes faster
 
 
 @FUNCTIONS.register_module()
@@ -83,11 +83,12 @@ class FeatureDataset(Dataset):
         data = data.split(self.split, self.val_share, self.test_share, self.split_seed, self.stratify)
         data = (data.known() if self.inner_labels == 'skip' else data).repeated(self.repeat)
         self.data = data.with_wrong_leaves(self.label_noise, self.split_seed) if self.label_noise else data
-        self._targets = None
-        if not self.multi_label and self.data.unknown is None:
-            self._targets = self.data.labels.indices.astype(np.int64)
-        elif np.prod(self.data.labels.shape) <= _DENSE_LABELS:
-            self._targets = self.data.targets(np.arange(len(self.data)))
+        labels, is_known = self.data.labels, self.data.unknown is None
+        self._targets, self._type = None, np.int64 if is_known and not self.multi_label else np.float32
+        if self._type is np.int64:
+            self._targets = labels.indices
+        elif np.prod(labels.shape) * (1 if is_known else 4) <= _DENSE_BYTES:
+            self._targets = labels.toarray() if is_known else self.data.targets(np.arange(len(self.data)))
 
     def read(self) -> Labelled:
         """All the samples."""
@@ -106,9 +107,10 @@ class FeatureDataset(Dataset):
 
     def __getitems__(self, indices: Sequence[int]) -> dict[str, torch.Tensor]:
         rows = np.asarray(indices)
+        targets = self.data.targets(rows) if self._targets is None else self._targets[rows]
         return {
             'inputs': as_tensor(self.data.features[rows]),
-            'targets': torch.from_numpy(self.data.targets(rows) if self._targets is None else self._targets[rows]),
+            'targets': torch.from_numpy(targets.astype(self._type, copy=False)),
             'indices': torch.from_numpy(rows),
         }
 

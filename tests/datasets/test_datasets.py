@@ -43,6 +43,17 @@ def test_sparse_rows_stay_sparse_and_give_what_dense_ones_give(tmp_path):
     assert_close(mlp(preprocessor(batch)['inputs']), mlp(as_tensor(np.nan_to_num(dense, nan=1))))
 
 
+@pytest.mark.parametrize('unknown', [0, np.nan])
+def test_targets_are_the_same_dense_or_sparse_and_known_ones_take_a_byte_each(tmp_path, monkeypatch, unknown):
+    labels = np.array([[1, 0, unknown], [0, 1, 1]], np.float32)
+    np.savez(tmp_path / 'a.npz', X=np.ones((2, 1)), y=labels, classes=['a', 'b', 'c'])
+    dense = ours.NpzDataset(tmp_path / 'a.npz')
+    monkeypatch.setattr('hcl_mm.datasets.features._DENSE_BYTES', 0)
+    for dataset in (dense, ours.NpzDataset(tmp_path / 'a.npz')):
+        assert_close(dataset.__getitems__([1, 0])['targets'], torch.tensor(labels[[1, 0]]), equal_nan=True)
+    assert dense._targets.itemsize == (4 if unknown else 1)
+
+
 def test_nested_folders_are_the_taxonomy(tmp_path):
     root = image_folders(tmp_path / 'a', ['animal/dog', 'animal/cat', 'car'], 1)
     (root / 'car/.hidden.png').touch()
