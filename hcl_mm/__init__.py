@@ -8,7 +8,7 @@ from hcl_mm.errors import HclError, HclWarning
 if TYPE_CHECKING:
     from hcl_mm.hierarchy import Hierarchy
 
-__version__ = '0.1.0'
+__version__ = '0.2.0'
 __all__ = ['HclError', 'HclWarning', 'Hierarchy']
 
 
