@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer
@@ -21,6 +21,8 @@ _READERS = (
 _ASF_FILE_PROPERTIES = bytes.fromhex('a1dcab8c47a9cf118ee400c00c205365')
 _MATROSKA_SEGMENT = 0x18538067
 _MATROSKA_CLUSTER = 0x1F43B675
+# PyAV 18 refuses a title that is not UTF-8 unless told otherwise. Later ones take it, and lack the argument.
+_LENIENT: dict[str, Any] = {'metadata_errors': 'replace'} if av.__version__.startswith('18.') else {}
 
 
 class ClipError(HclError):
@@ -32,7 +34,7 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     """Open a file's main video stream. FFmpeg's errors, in the block too, become :class:`ClipError`."""
     options = {'protocol_whitelist': 'file', 'format_whitelist': _READERS}
     try:
-        with av.open(f'file:{path.absolute()}', container_options=options, metadata_errors='replace') as container:
+        with av.open(f'file:{path.absolute()}', container_options=options, **_LENIENT) as container:
             stills = Disposition.attached_pic | Disposition.timed_thumbnails
             streams = [stream for stream in container.streams.video if not stream.disposition & stills]
             if not streams:

@@ -307,3 +307,11 @@ def test_memory_and_open_files_stay_flat(tmp_path):
         (files, memory), (files_after, memory_after) = use(300), use(2000)
     assert files_after <= files
     assert memory_after - memory < 8 << 20  # keeping one frame a read would take 70 MB
+
+
+def test_metadata_that_is_not_utf8_does_no_harm(tmp_path):
+    path = write_clip(tmp_path / 'a.mkv', FRAMES[:20])
+    expected = read_keyframes(path, 2)
+    assert b'Lavf' in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b'Lavf', b'Caf\xe9'))
+    assert np.array_equal(read_keyframes(path, 2), expected)
