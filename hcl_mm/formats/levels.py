@@ -51,9 +51,20 @@ def top_down(table: Table, columns: list[int]) -> list[int]:
     paths = set(zip(*cells))
     first, last = len(table.distinct(columns[0])), len(table.distinct(columns[-1]))
     stop_early = all(list(map(bool, path)) == sorted(map(bool, path)) for path in paths) and '' in cells[0]
-    if stop_early or last < first == sum(bool(path[0]) for path in paths):
-        return columns[::-1]
-    return columns
+    if stop_early and cells[0][0]:  # the blanks may also repeat the row above, as under merged cells
+        stated = [_stated_depth(table.header[columns[end]]) for end in (0, -1)] if table.header else [0, 0]
+        is_upward = stated[0] > stated[1] if stated[0] != stated[1] else last <= max(first, len(paths) / 2)
+    else:
+        is_upward = stop_early or last < first == sum(bool(path[0]) for path in paths)
+    return columns[::-1] if is_upward else columns
+
+
+def _stated_depth(cell: str) -> int:
+    """What orders headers of one kind: ``Level 1`` before ``Level 2``, ``class`` before ``subclass``."""
+    key = level_key(cell)
+    if number := re.search(r'\d{1,9}$', key):
+        return int(number[0])
+    return len(re.findall('sub|fine|leaf', key)) - len(re.findall('super|coarse|top|main|master', key))
 
 
 def filled_levels(cells: Sequence[str], ranks: bool) -> Sequence[int]:

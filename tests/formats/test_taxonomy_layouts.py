@@ -251,4 +251,4 @@ def test_what_is_no_taxonomy_says_why(write):
     with pytest.raises(HclError, match='JSON-LD is not read'):
         Hierarchy.from_file(write('a.jsonld', '{}'))
     with pytest.warns(HclWarning, match='no two classes share a parent'):
-        Hierarchy.from_file(write('a.csv', 'code,title\n11,Farming\n111,Crops\n112,Animals\n'))
+        Hierarchy.from_file(write('a.csv', 'farm/crops\nmine/coal\nshop/food\n'))

@@ -1,5 +1,6 @@
 """Taxonomies written as nested JSON or YAML."""
 
+import re
 import unicodedata
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,19 @@ import yaml
 
 from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.taxonomy.categories import category_taxonomy
-from hcl_mm.formats.taxonomy.records import from_records
+from hcl_mm.formats.taxonomy.doubts import REWRITE
+from hcl_mm.formats.taxonomy.mappings import check_are_children, flat_lists, from_upward
+from hcl_mm.formats.taxonomy.records import PARENT_KEYS, from_records
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
 from hcl_mm.io import limits
 from hcl_mm.io.paths import existing_file, suffix_of
-from hcl_mm.io.tables import header_key, table_of_records
+from hcl_mm.io.tables import header_key, header_words, table_of_records
 from hcl_mm.io.text import read_json, read_yaml_nodes
 
 _NAME_KEYS = ('name', 'Name', 'label', 'title', 'text', 'id')
 _CHILDREN_KEYS = ('children', 'subcategories', 'subcategory', 'subclasses', 'childs', 'childnodes', 'nodes', 'items')
+_WRAPPERS = ('taxonomy', 'hierarchy', 'ontology', 'categories', 'classes', 'labels')
+_RECORD_WRAPPERS = (*_WRAPPERS, *_CHILDREN_KEYS, 'data', 'results', 'result', 'records', 'terms', 'choices', 'options')
 
 
 def read_taxonomy_nested(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
@@ -46,7 +51,7 @@ def read_taxonomy_nested(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
             tree = plain(read_yaml_nodes(path, most_names=limits.MAX_NODES))
         except RecursionError:
             raise HclError(f'{path}: is nested too deeply for YAML. Use an edge list.') from None
-    source, records = str(path), _flat_records(tree)
+    source, records = str(path), _flat_records(tree) or _grouped_records(tree)
     check_node_count(len(records), path)
     if records:
         by_content = records[0].keys().isdisjoint(['children', 'supercategory', 'kingdom'])
@@ -57,10 +62,20 @@ def read_taxonomy_nested(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
     if top and all(isinstance(record, dict) and 'LabelName' in record for record in top):
         layout.allow(['names', 'relations'], path, "Open Images' nesting")
         return _open_images(top, source, layout)
-    layout.allow(['names'], path, 'nested names')
     categories = tree.get('categories') if isinstance(tree, dict) else tree
     if isinstance(categories, list) and categories and all(_is_category(record) for record in categories):
+        layout.allow(['names'], path, 'nested names')
         return category_taxonomy(categories, source)[0]
+    tree = _unwrapped(tree)
+    lists = flat_lists(tree)
+    if lists and layout.given().keys() - {'names'}:
+        if (upward := from_upward(lists, source, layout)) is not None:
+            return upward
+        tree = lists
+    else:
+        layout.allow(['names'], path, 'nested names')
+        if lists and _name_of(tree) is None:
+            check_are_children(tree, lists, source)
     if _is_adjacency(tree):
         check_node_count(len(set(tree).union(*filter(None, tree.values()))) - 1, path)
         return Taxonomy.from_edges(((key, child) for key, value in tree.items() for child in value or ['']), source)
@@ -82,6 +97,43 @@ def _flat_records(tree: Any) -> list[dict[str, Any]]:
     values = (value for record in tree for value in record.values())
     is_nested = any(isinstance(own, list) and own and isinstance(own[0], dict) for own in values)
     return [] if is_nested or not all(any(isinstance(v, str) for v in own.values()) for own in tree) else tree
+
+
+def _grouped_records(tree: Any) -> list[dict[str, Any]]:
+    """Records in lists at any depth, if one's parent stands beside it, so that the nesting is not the taxonomy."""
+    records, pending, is_flat = [], [tree], False
+    for value in pending:  # grows
+        items = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+        pending += [item for item in items if isinstance(item, list | dict)]
+        own = [item for item in items if isinstance(item, dict) and isinstance(item.get('id'), str)]
+        links = [[str(link) for key, link in item.items() if header_key(key) in PARENT_KEYS] for item in own]
+        ids = {item['id'] for item in own}
+        is_flat = is_flat or any(ids.intersection(link) - {item['id']} for item, link in zip(own, links))
+        if any(links):
+            records += own
+    return [{key: own for key, own in record.items() if not _holds_records(own)} for record in records if is_flat]
+
+
+def _holds_records(value: Any) -> bool:
+    return isinstance(value, dict) or isinstance(value, list) and any(isinstance(item, dict) for item in value)
+
+
+def _unwrapped(tree: Any) -> Any:
+    """Without an object around the classes, known by its key or by the version and the like that stand beside it."""
+    while isinstance(tree, dict) and _name_of({key: own for key, own in tree.items() if key != 'id'}) is None:
+        inner = [key for key, own in tree.items() if own and isinstance(own, list | dict)]
+        if len(inner) != 1:
+            break
+        key, value = header_key(inner[0]), tree[inner[0]]
+        first = value[0] if isinstance(value, list) else value
+        name = _name_of(first) if isinstance(first, dict) else None
+        has_facts = any(isinstance(own, str | bool) for own in tree.values())
+        is_node = 'id' in tree and (key in _CHILDREN_KEYS or name is None or name == first.get('id'))
+        is_wrapper = key in _WRAPPERS or name is not None and (key in _RECORD_WRAPPERS or has_facts)
+        if is_node or not is_wrapper or len(tree) > 1 and not has_facts:
+            break
+        tree = value
+    return tree
 
 
 def _children_are_listed(records: list[dict[str, Any]]) -> bool:
@@ -108,7 +160,13 @@ def _open_images(top: list[Any], source: str, layout: TaxonomyLayout) -> Taxonom
 
 
 def _name_of(record: dict[str, Any]) -> str | None:
-    return next((record[key] for key in _NAME_KEYS if isinstance(record.get(key), str)), None)
+    """By a usual key. Where that gives only a numbered id, or nothing, by one such as ``value``."""
+    key = next((key for key in _NAME_KEYS if isinstance(record.get(key), str)), None)
+    if key == 'id' and re.search(r'\d', record[key]) or key is None and ('children' in record or 'value' in record):
+        worded = (own for own in record if header_words(own)[-1:] in (['name'], ['label'], ['value'], ['term']))
+        texts = (own for own in worded if isinstance(record[own], str) and re.search(r'[^\W\d]', record[own]))
+        key = next((own for own in texts if 'parent' not in own.casefold()), key)
+    return None if key is None else record[key]
 
 
 def _children_of(record: dict[str, Any]) -> Any:
@@ -168,8 +226,8 @@ def _entries(value: Any, source: str, parent: str) -> list[tuple[Any, Any, Any]]
         return []
     if not isinstance(value, list | dict):
         raise HclError(
-            f'{source}: under {quote(parent or "the top")} stands {quote(value)}, which could be a child or a parent. '
-            'Write children as a list.'
+            f'{source}: under {quote(parent or "the top")} stands {quote(value)}, not a list of children. If it is a '
+            f'child, put it in a list. If not, this layout is not read. {REWRITE}'
         )
     entries: list[tuple[Any, Any, Any]] = []
     for item in value if isinstance(value, list) else [value]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.taxonomy.doubts import REWRITE
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.text import read_text
@@ -109,6 +110,8 @@ def _obo(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
 def _skos(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
     """By ``broader`` and ``narrower``, or in a file without them by ``subClassOf``."""
     check_node_count(len(re.findall(r'(?<!/skos)[:#]Concept\b', text)) - 1, source)
+    if re.match(r'\s*<', text) and re.search(r'</[\w:.-]+>\s*$', text[-200:]) and '22-rdf-syntax-ns' not in text:
+        raise HclError(f'{source}: is XML, of which only RDF is read as a taxonomy. {REWRITE}')
     with _library('rdflib', source, 'RDF') as rdflib:
         is_xml = re.match(r'\s*<(\?xml|!|[\w:]+\s+xmlns)', text)
         graph = rdflib.Graph().parse(data=text, format='xml' if is_xml else 'turtle')

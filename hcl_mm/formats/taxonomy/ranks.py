@@ -2,10 +2,11 @@
 
 import re
 
-from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotations.shapes import ID_KEYS, MEDIA_FILE
-from hcl_mm.formats.levels import are_ranks, filled_levels, is_id, is_level, level_key, top_down
+from hcl_mm.formats.levels import RANKS, are_ranks, filled_levels, is_id, is_level, level_key, top_down
 from hcl_mm.formats.options import column_names
+from hcl_mm.formats.taxonomy.doubts import check_is_no_matrix
 from hcl_mm.formats.taxonomy.records import OTHER_NAMES, without_synonyms
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
 from hcl_mm.io.tables import Table, header_key, header_words
@@ -38,23 +39,26 @@ def level_columns(table: Table, place: str) -> list[int]:
     return top_down(table, levels)
 
 
-def from_levels(table: Table, columns: list[int], has_header: bool = True) -> Taxonomy:
+def from_levels(table: Table, columns: list[int], has_header: bool = True, adds_species: bool = True) -> Taxonomy:
     """Each row is a path. Its ids and other names are aliases of its last node, or name it where no rank does."""
     table, synonyms = without_synonyms(table)
     headers = [table.header[column] for column in columns]
     ranks, keys = are_ranks(headers), list(map(level_key, headers))
     paths = list(zip(*(table.columns[column] for column in columns)))
-    paths = paths if ranks else _filled_down(paths, table)
+    paths = _filled_down(paths, table, ranks)
     check_node_count(len(set(paths)) - 1, table.path)
     named = [c for key in OTHER_NAMES[::-1] if (c := table.column([key])) is not None and c not in columns]
     latin, rank = table.column(['canonicalname', 'scientificname']), table.column(['taxonrank', 'rank'])
+    is_named_by_levels = latin is not None and len(set(paths)) >= len(table.distinct(latin))
+    if not adds_species or is_named_by_levels and rank is None and keys[-1] not in RANKS:
+        latin = None
     ids = [c for c, name in enumerate(table.header) if is_id(name) and c not in columns]
     ids = [
         c
         for c in ids
         if len(set(zip(table.columns[c], paths))) == len(table.distinct(c)) or len(table.distinct(c)) == len(table)
     ]
-    taxonomy, nodes = Taxonomy(str(table.path)), {}
+    taxonomy, nodes, added = Taxonomy(str(table.path)), {}, ''
     for row, cells in enumerate(paths):
         levels = filled_levels(cells, ranks)
         path, names = [cells[level] for level in levels], [headers[level] for level in levels]
@@ -71,6 +75,7 @@ def from_levels(table: Table, columns: list[int], has_header: bool = True) -> Ta
                 not has_species or stated not in ('', 'species') and 'infraspecificepithet' not in own
             ):
                 path, names = [*path, name], [*names, stated or 'species']
+                added = f'; below them {quote(table.name_of(latin))}, unless --name-column none'
         if not path and (name := next(filter(None, (table.columns[c][row] for c in named)), '')):
             path, names = [name], headers[:1]
         if node := taxonomy.add_path(path, table.place(row), names if has_header else ()):
@@ -81,18 +86,29 @@ def from_levels(table: Table, columns: list[int], has_header: bool = True) -> Ta
     for others, target in synonyms:
         if target in nodes:
             taxonomy.add_aliases(nodes[target], others)
-    taxonomy.reading = f'a column a level: {listing(map(table.name_of, columns))}'
+    taxonomy.reading = f'a column a level: {listing(map(table.name_of, columns))}{added}'
     if has_header and len(columns) < len(table.columns):
         taxonomy.layout = TaxonomyLayout(rank_columns=column_names(table, columns))
     return taxonomy
 
 
-def _filled_down(paths: list[tuple[str, ...]], table: Table) -> list[tuple[str, ...]]:
-    """Blanks at the start of a row repeat the row above, as under merged cells. One such row alone is a slip."""
+def _filled_down(paths: list[tuple[str, ...]], table: Table, ranks: bool) -> list[tuple[str, ...]]:
+    """Blanks at the start of a row repeat the row above, as under merged cells. One such row alone is a slip.
+
+    Of biological ranks they are unknown instead, unless each top name is written only once.
+    """
     rows = [row for row, cells in enumerate(paths) if row and not cells[0] and any(cells)]
-    if len(rows) < 2:
+    tops = [cells[0] for cells in paths if cells[0]]
+    is_merged = bool(paths and paths[0][0]) and len(set(tops)) == len(tops)
+    if len(rows) < 2 or ranks and not is_merged:
+        if ranks and rows and (is_merged or len(rows) > len(tops) > 0):
+            warn(
+                f'{table.place(rows[0])}: the blanks that start a row are read as unknown ranks. If they repeat the '
+                'row above, fill them in; if not, write NA.'
+            )
         return paths
-    warn(f'{table.place(rows[0])}: the blanks that start {len(rows)} rows repeat the row above. If not, fill them in.')
+    cure = 'write NA' if ranks else 'fill them in'
+    warn(f'{table.place(rows[0])}: the blanks that start {len(rows)} rows repeat the row above. If not, {cure}.')
     for row in rows:
         start = next(level for level, cell in enumerate(paths[row]) if cell)
         paths[row] = paths[row - 1][:start] + paths[row][start:]
@@ -104,6 +120,7 @@ def check_cells_have_headers(table: Table) -> None:
     named = max((column for column, name in enumerate(table.header) if name), default=0) + 1
     for row, cells in enumerate(zip(*table.columns[named:])):
         if any(cells):
+            check_is_no_matrix(table)
             raise HclError(f'{table.place(row)}: has more cells than the header. Quote a name that has a comma.')
 
 

@@ -9,6 +9,7 @@ from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotations.cells import list_items
 from hcl_mm.formats.levels import is_id
 from hcl_mm.formats.options import NONE, flag
+from hcl_mm.formats.taxonomy.doubts import link_flags, warn_if_upside_down
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
 from hcl_mm.io.numbers import whole_number
 from hcl_mm.io.tables import Table, header_key, header_words
@@ -48,10 +49,13 @@ def from_records(table: Table, layout: TaxonomyLayout, by_content: bool = True) 
     }
     is_down = 'children_column' in given
     link = given.get('children_column' if is_down else 'parent_column')
+    key = given.get('id_column')
     if link is None:
         link = _named_link(table)
+        is_pair = link is not None and len(table.columns) == 2 and len(table.distinct(link)) == len(table)
+        if link is not None and key is None and is_pair and header_key(table.header[1 - link]) in CHILDREN_KEYS:
+            key, link = link, 1 - link  # a parent, and a cell with its children
         is_down = link is not None and header_key(table.header[link]) in CHILDREN_KEYS
-    key = given.get('id_column')
     if link is None and (by_content or key is not None):
         key, link = _link_by_content(table, key)
     if link is None:
@@ -62,6 +66,8 @@ def from_records(table: Table, layout: TaxonomyLayout, by_content: bool = True) 
         return None
     name = given.get('name_column', None if layout.name_column == NONE else _name(table, key, link))
     taxonomy = _build(table, key, link, is_down, name)
+    if not is_down and not given:
+        warn_if_upside_down(taxonomy, f'If so, give {link_flags(table, link, key)}.')
     for others, target in synonyms:
         taxonomy.add_aliases(target, others)
     roles = {'id_column': key, 'children_column' if is_down else 'parent_column': link, 'name_column': name}
@@ -126,9 +132,7 @@ def _link_by_content(table: Table, key: int | None) -> tuple[int | None, int | N
             pairs += [(own, link)] * _is_forest(dict(zip(table.columns[own], table.columns[link])))
     pairs = [pair for pair in pairs if pair[0] not in table.saved_index()] or pairs
     if len(pairs) > 1:
-        options = (
-            f'{flag("id_column", table.name_of(a))} {flag("parent_column", table.name_of(b))}' for a, b in pairs[:4]
-        )
+        options = (link_flags(table, *pair) for pair in pairs[:4])
         raise HclError(f'{table.path}: several columns could hold the parents. Give {", or ".join(options)}.')
     return pairs[0] if pairs else (key, None)
 
@@ -212,6 +216,11 @@ def _build(table: Table, key: int, link: int, is_down: bool, name: int | None) -
     linked = {cell: _items(cell, known, has_lists) for cell in set(table.columns[link])}
     referred = set(chain.from_iterable(linked.values()))
     if is_down:
+        # Where each parent has one row, its cell lists all its children, though they have no rows themselves.
+        whole = [cell for cell, items in linked.items() if items == [cell] and cell not in known]
+        mark = next((mark for mark in '|;,' if any(mark in cell for cell in linked)), None)
+        if mark and len(known) == len(ids):
+            linked |= {cell: list(filter(None, map(str.strip, cell.split(mark)))) for cell in whole}
         pairs = [(own, child) for own, cell in zip(ids, table.columns[link]) for child in linked[cell]]
         edges = [('', own) for own in ids] + pairs
     else:

@@ -2,23 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.levels import is_id, is_level, top_down
 from hcl_mm.formats.options import NONE
-from hcl_mm.formats.taxonomy.outlines import read_outline
+from hcl_mm.formats.taxonomy import doubts
+from hcl_mm.formats.taxonomy.codes import from_codes
+from hcl_mm.formats.taxonomy.headers import is_numbered_data, may_be_header, stands_above_numbers, worded_header
+from hcl_mm.formats.taxonomy.lines import are_pairs, as_cells, as_pairs, is_flowchart, numbered_names
+from hcl_mm.formats.taxonomy.outlines import are_depths, from_depths, read_outline
+from hcl_mm.formats.taxonomy.paths import commonest_mark, from_paths, path_column, path_mark
 from hcl_mm.formats.taxonomy.ranks import check_cells_have_headers, from_levels, level_columns, ranks_header
 from hcl_mm.formats.taxonomy.records import CHILDREN_KEYS, PARENT_KEYS, from_records, whole_numbers
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count, check_path_count
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
 from hcl_mm.io import limits
-from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table, table_of
+from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table
 
 _PATH_KEYS = ('path', 'paths', 'fullpath', 'classpath')
-_ID_IN_FRONT = re.compile(r'(\S*\d\S*|\w+://\S+)\s+[-:\u2013]\s+(.+)|(\d+)[:\s]\s*(.+)')
 
 
 def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
@@ -26,12 +29,15 @@ def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
     table = _without_comments(read_table(path, most_lines=limits.MAX_TAXONOMY_LINES))
     if len(table) > limits.MAX_NODES:
         check_node_count(len(set(table.columns[-1])) - (len(table.columns) > 1) * 20, path)
+    doubts.check_is_no_source(table)
     if layout.given().keys() - {'names'}:
         return _as_told(table, layout)
-    if (taxonomy := _by_header(table) or read_outline(table)) is not None:
+    if not is_flowchart(table) and (taxonomy := _by_header(table) or read_outline(table)) is not None:
         return taxonomy
-    if (parted := _parted(table)) is not None:
+    if (parted := as_cells(table)) is not None:
         return _by_header(parted) or _unnamed(parted)
+    if (taxonomy := _by_codes(numbered_names(table) or table)) is not None:
+        return taxonomy
     if len(table.columns) > 1 and table.delimiter:
         # Commas in a path list belong to its names.
         separated = sum('>' in cell or '/' in cell for cell in table.columns[0])
@@ -39,9 +45,9 @@ def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
         if separated and split < len(table) and separated >= split:
             table = _without_comments(read_table(path, split=False))
     if len(table.columns) == 1:
-        if not _are_pairs(table.columns[0]):
-            return _paths(table, 0)
-        table = _words(table)
+        if not are_pairs(table.columns[0]):
+            return from_paths(table, 0)
+        table = as_pairs(table)
         if table.find_row(PARENT_KEYS, least=2) == 0 and (taxonomy := _by_header(table)) is not None:
             return taxonomy
     return _unnamed(table)
@@ -49,19 +55,43 @@ def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
 
 def _as_told(table: Table, layout: TaxonomyLayout) -> Taxonomy:
     layout.allow([key for key in layout.options() if key not in ('language', 'relations')], table.path, 'a table')
-    table = _parted(table) or (_words(table) if len(table.columns) == 1 and _are_pairs(table.columns[0]) else table)
+    is_paired = len(table.columns) == 1 and are_pairs(table.columns[0])
+    table = as_cells(table) or (as_pairs(table) if is_paired else table)
     told = [layout.id_column, layout.parent_column, layout.children_column, layout.name_column]
     names = [name for name in (*told, *(layout.rank_columns or ())) if name and name != NONE]
     keys = {header_key(end) for name in names for end in name.split('..') if not end.isdecimal()}
-    row = table.find_row(keys, least=2) if keys else 0 if _has_header(table) else None
+    row = table.find_row(keys, least=2) if keys else _header_row(table)
+    if row is None and not keys and may_be_header(table):
+        warn(
+            f'{table.place(0)}: {listing(table.head[0])} is read as data. If it is the header, give the columns by '
+            'these names; if not, add a header.'
+        )
     table = table.numbered() if row is None and not keys else _below(table, row or 0)
     if layout.rank_columns:
         layout.allow(['names', 'rank_columns'], table.path, 'a column a level')
-        return from_levels(table, table.find(layout.rank_columns, '--rank-columns'), row is not None)
+        columns = table.find(layout.rank_columns, '--rank-columns')
+        if len(columns) == 1 and (mark := commonest_mark(table.columns[columns[0]])):
+            return from_paths(table if row is not None else replace(table, header=()), columns[0], mark)
+        return from_levels(table, columns, row is not None, adds_species=layout.name_column != NONE)
     taxonomy = from_records(table, layout)
+    if taxonomy is None and layout.id_column and not (layout.parent_column or layout.children_column):
+        taxonomy = from_codes(table, layout, row is not None)
     if taxonomy is None:
         raise HclError(f'{table.path}: needs both --id-column and --parent-column. Give the other one too.')
     return taxonomy
+
+
+def _header_row(table: Table) -> int | None:
+    return 0 if stands_above_numbers(table) else worded_header(table)
+
+
+def _by_codes(table: Table) -> Taxonomy | None:
+    """By codes that start with their parents', or by a column of depths."""
+    row = _header_row(table)
+    if row is None and may_be_header(table) and all(re.search(r'[\d.]', ''.join(own)) for own in table.head[1:]):
+        row = 0
+    named = table.numbered() if row is None else _below(table, row)
+    return from_codes(named, TaxonomyLayout(), row is not None) or from_depths(named)
 
 
 def _by_header(table: Table) -> Taxonomy | None:
@@ -81,9 +111,11 @@ def _by_header(table: Table) -> Taxonomy | None:
         named = table.below(header)
         first = rf'{re.escape(named.header[0])}\s*[/>]'
         if len(named.header) > 1 or not any(re.match(first, cell) for cell in named.columns[0]):
-            return _paths(named, named.column(_PATH_KEYS) or 0)
+            return from_paths(named, named.column(_PATH_KEYS) or 0)
     for row, cells in enumerate(table.head[:-1]):
         levels = [cell for cell in cells if is_level(cell.rpartition(':')[2]) and not is_id(cell)]
+        if is_numbered_data(table, row):
+            break
         if len(levels) > 1 and (2 * len(levels) > filled(cells) or row == table.header_row()):
             named = _below(table, row)
             check_cells_have_headers(named)
@@ -106,72 +138,6 @@ def _without_comments(table: Table) -> Table:
     return table.only(range(max(i for i, column in enumerate(table.columns) if any(column)) + 1))
 
 
-def _are_pairs(lines: Sequence[str]) -> bool:
-    """Whether each line is two words, and no path. Before a number, the first may be an id with a slash."""
-    return all(re.fullmatch(r'[^\s/>\\]+\s+[^\s/>\\]+', line) for line in lines) or (
-        lines[0].endswith(' -1') and all(re.fullmatch(r'.+\s(-1|\d+)', line) for line in lines)
-    )
-
-
-def _words(table: Table) -> Table:
-    return replace(table, columns=list(zip(*(line.rsplit(None, 1) for line in table.columns[0]))))
-
-
-def _parted(table: Table) -> Table | None:
-    """One column as several, if most of its lines have bars or arrows, and are no paths."""
-    lines = table.columns[0]
-    for mark in ('|', '->', '→') if len(table.columns) == 1 else ():
-        if 2 * sum(mark in line for line in lines) > len(lines) and not any(' > ' in line for line in lines):
-            kept = [(line, n) for line, n in zip(lines, table.lines) if not re.fullmatch(r'[-|: ]+', line)]  # Markdown
-            return table_of((line.split(mark) for line, _ in kept), table.path, [n for _, n in kept])
-    return None
-
-
-def _path_mark(cells: Sequence[str]) -> str | None:
-    """What parts the levels, if most of these cells are paths. Unlike lists of children, paths share their starts."""
-    some = cells[:200]
-    for mark in (' > ', '::', ';', '|', '/'):
-        starts = [cell.partition(mark)[0] for cell in some if mark in cell]
-        if 2 * len(starts) >= len(some) and (mark == ' > ' or all(starts) and len(set(starts)) <= len(starts) / 2):
-            return mark.strip()
-    return None
-
-
-def _has_header(table: Table) -> bool:
-    """Whether the first row is a header, as it has text above numbers, or an empty corner above row numbers."""
-    first, below = table.head[0], table.below(0)
-    numbers = [c for c in range(len(first)) if all(re.fullmatch(r'(-?\d+(\.0)?)?', cell) for cell in below.columns[c])]
-    is_text = any(re.search(r'[^\W\d]', first[c]) and below.distinct(c) for c in numbers)
-    return len(table) > 2 and (is_text and all(first[1:]) or bool(below.saved_index()))
-
-
-def _paths(table: Table, column: int, separator: str | None = None) -> Taxonomy:
-    cells = table.columns[column]
-    ids = [own for c, own in enumerate(table.columns) if c != column and (not table.header or is_id(table.header[c]))]
-    if all(map(_ID_IN_FRONT.fullmatch, cells)):
-        found = [[part for part in match.groups() if part] for match in map(_ID_IN_FRONT.fullmatch, cells) if match]
-        keys, rest = zip(*found) if found else ((), ())
-        # Numbers that are part of the top names, as in "1 Animals > Dogs", repeat.
-        are_apart = all(re.match(r'\S+(\s+[-:\u2013]\s|[:\t])', cell) for cell in cells[:200])
-        are_nested = any(' > ' in cell for cell in rest) or not {*rest}.isdisjoint(c.rpartition('/')[0] for c in rest)
-        if len(set(keys)) == len(keys) > 1 and (are_nested or are_apart and any('/' in cell for cell in rest)):
-            cells, ids = rest, [keys]
-    text = '\n'.join(cells)
-    separator = separator or next((mark for mark in (' > ', '/', '\\', '>', '::') if mark in text), '/').strip()
-    check_path_count(cells, separator, table.path)
-    taxonomy = Taxonomy(
-        str(table.path), reading=f'paths parted by {quote(separator)}' + ', each with an id' * bool(ids)
-    )
-    for index, cell in enumerate(cells):
-        node = taxonomy.add_path([part.strip() for part in cell.strip(separator).split(separator)], table.place(index))
-        if ids:
-            taxonomy.add_aliases(node, [own[index] for own in ids])
-    is_alone = len(cells) > 1 and taxonomy.parents.get(cells[0]) == [] and [cells[0]] not in taxonomy.parents.values()
-    if is_alone and not ids and any(taxonomy.parents.values()):
-        warn(f'{table.place(0)}: read as a class with no children. If it is a title, start it with "# ".')
-    return taxonomy
-
-
 def _unnamed(table: Table) -> Taxonomy:
     """A table whose first row is not a header that we know."""
     mentions = Counter(chain(*table.columns))
@@ -179,9 +145,12 @@ def _unnamed(table: Table) -> Taxonomy:
         warn(f'{table.place(0)}: read as a title, since nothing else mentions it. If it is a class, add a header.')
         table = table.after(1)
     isolated = len(table) > 2 and all(mentions[cell] == 1 for cell in table.head[0] if cell)
-    has_header = _has_header(table) and (len(table.columns) > 2 or not table.head[0][0].isdecimal() and isolated)
+    has_header = stands_above_numbers(table) and (
+        len(table.columns) > 2 or not table.head[0][0].isdecimal() and isolated
+    )
+    has_header = has_header or worded_header(table) == 0
     body = table.after(has_header)
-    paths = [(c, mark) for c, cells in enumerate(body.columns) if (mark := _path_mark(cells))]
+    paths = [(c, mark) for c, cells in enumerate(body.columns) if (mark := path_mark(cells))]
     # Other marks may be within the names of an edge list or of levels, so they count only beside a column of ids.
     has_id = any(
         len(body.distinct(c)) == len(body)
@@ -191,8 +160,10 @@ def _unnamed(table: Table) -> Taxonomy:
     )
     paths = [(c, mark) for c, mark in paths if mark == '>' or has_id and len(table.columns) == 2]
     if len(paths) == 1:
-        return _paths(table.below(0) if has_header else table, *paths[0])
+        return from_paths(table.below(0) if has_header else table, *paths[0])
     if len(table.columns) == 2:
+        if has_header and body.distinct(0).isdisjoint(body.distinct(1)):
+            doubts.check_are_levels(table.below(0))
         return _edges(body, isolated and not has_header)
     if not has_header and (header := ranks_header(table)):
         taxonomy = from_levels(replace(table, header=header), list(range(1, len(header) - 1)))
@@ -205,6 +176,7 @@ def _unnamed(table: Table) -> Taxonomy:
             is_repeated = any(len(own.distinct(c)) < filled(list(cells)) for c, cells in enumerate(own.columns))
             if is_repeated and (linked := from_records(own, TaxonomyLayout())) is not None:
                 return linked
+    doubts.check_has_no_bars(body)
     is_counted = list(body.columns[0]) == list(map(str, range(len(body))))
     is_indexed = has_header and table.below(0).saved_index()
     if is_indexed or (
@@ -220,15 +192,24 @@ def _unnamed(table: Table) -> Taxonomy:
             return _edges(rows, False)
         if is_indexed:
             return _unnamed(rows)
-    if is_adjacency:
+    named = table.below(0) if has_header or isolated and not is_adjacency else table.numbered()
+    if not is_adjacency and (found := path_column(named if has_header else table)):
+        return from_paths(named if has_header else table, *found)
+    doubts.check_has_no_links(named, has_header)
+    if is_adjacency and not (has_header and worded_header(table) == 0):
         check_node_count(len(firsts.union(*rest)) - 1, table.path)
         edges = ((row[0], cell) for row in zip(*body.columns) for cell in row[1:] if cell)
-        return replace(Taxonomy.from_edges(edges, str(table.path)), reading='a parent and its children on each line')
+        taxonomy = replace(
+            Taxonomy.from_edges(edges, str(table.path)), reading='a parent and its children on each line'
+        )
+        return doubts.warn_if_upside_down(taxonomy, 'If so, give the levels, from the top down, with --rank-columns.')
+    if has_header:
+        doubts.check_is_no_matrix(named)
+        doubts.check_are_levels(named)
     if isolated and not has_header:
         warn(f'{table.place(0)}: read as the names of the levels. If it is data, add the header level1,level2,...')
     elif has_header:
-        warn(f'{table.path}: no column refers to other rows, so each is read as a level. Or give --parent-column.')
-    named = table.below(0) if isolated or has_header else table.numbered()
+        warn(f'{table.path}: no column refers to other rows, so each is read as a level. Or give --rank-columns.')
     has_ids = len(named.distinct(0)) == len(named) > 2 and all(re.fullmatch(r'\S*\d\S*', c) for c in named.columns[0])
     has_ids = has_ids and (
         all(map(str.isdecimal, named.columns[0])) or len(named.distinct(1)) <= len(named.distinct(len(rest)))
@@ -265,9 +246,12 @@ def _edges(table: Table, is_doubtful: bool) -> Taxonomy:
             f'{source}: seems to list the child first. Give --id-column 1 --parent-column 2, or add the header '
             'child,parent or parent,child.'
         )
+    if are_depths(firsts) and children.isdisjoint(firsts):
+        warn(f'{source}: the numbers are read as parents. If they are depths, add the header depth,name.')
     if is_doubtful:
         doubt = f'{table.place(0)}: {listing(table.head[0])} may be a header or an edge'
         if len(set(firsts[1:]) - children) == 1 and set(firsts[1:]) & children:
             raise HclError(f'{doubt}. Start the file with the header parent,child.')
         warn(f'{doubt}, and is read as an edge. To be sure, start the file with the header parent,child.')
-    return Taxonomy.from_edges(zip(firsts, seconds), source)
+    taxonomy = Taxonomy.from_edges(zip(firsts, seconds), source)
+    return doubts.warn_if_upside_down(taxonomy, 'If the child is first, give --id-column 1 --parent-column 2.')
