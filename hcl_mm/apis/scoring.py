@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from hcl_mm.apis.reading import open_taxonomy, split_reading
-from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.samples import Samples
 from hcl_mm.formats.scores import Scores, read_scores, read_truth
 from hcl_mm.functional import descendant_max, node_logits, node_scores, ranking_metrics
@@ -61,7 +62,7 @@ def score(
         decoders: Decoders to score as well.
         confidence: For the ``back_off`` decoder; 0.5 by default.
         encoding: Of the text files, where it is not told right from their bytes.
-        classes: A file of class names, for true labels that are ids or indices.
+        classes: A file of class names, for true labels that are ids or indices, and for scores headed 0, 1, ...
         reading: Overrules how the truth and the taxonomy are read, by the names of the flags.
     """
     given: dict[str, Any] = dict(topk=topk, thr=thr, decoders=decoders or None, confidence=confidence)
@@ -74,6 +75,9 @@ def score(
         taxonomy = open_taxonomy(file, taxonomy_layout, layout.names)
         if taxonomy := taxonomy or (predicted.taxonomy if hierarchy is None else None):
             hierarchy = Hierarchy.from_taxonomy(taxonomy)
+        if layout.names and predicted.classes == tuple(map(str, range(len(predicted.classes)))):
+            names = read_classes(layout.names)
+            predicted = replace(predicted, classes=names) if len(names) == len(predicted.classes) else predicted
         tree = Hierarchy(predicted.classes, [()] * len(predicted.classes), source=f'the columns of {scores}')
         tree = tree if hierarchy is None else as_hierarchy(hierarchy)
         table = read_truth(truth, layout, tree.spellings())
@@ -135,7 +139,8 @@ def _rows(labels: Samples, left_out: Sequence[str], predicted: Scores) -> list[i
     """The row of the scores for each row of the truth."""
     row, known = {name: index for index, name in enumerate(predicted.ids)}, {*labels.ids, *left_out}
     if missing := [name for name in labels.ids if name not in row]:
-        raise HclError(f'{predicted.source}: has no row for the ids {listing(missing)} of {labels.source}. Add them.')
+        cure = 'Add them' if known & row.keys() else f'Its own are like {quote(predicted.ids[0])}: spell both alike'
+        raise HclError(f'{predicted.source}: has no row for the ids {listing(missing)} of {labels.source}. {cure}.')
     if extra := [name for name in predicted.ids if name not in known]:
         raise HclError(f'{labels.source}: has no row for the ids {listing(extra)} of {predicted.source}. Add them.')
     return [row[name] for name in labels.ids]

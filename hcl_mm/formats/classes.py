@@ -1,18 +1,25 @@
 """Lists of class names, with the ids or numbers that stand for them."""
 
+import ast
+import json
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
+
+import yaml
+from yaml.constructor import BaseConstructor, ConstructorError
 
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.levels import is_id
 from hcl_mm.io.numbers import whole_number
 from hcl_mm.io.paths import existing_file, suffix_of
-from hcl_mm.io.tables import Table, filled, header_key, read_table, table_of_records
-from hcl_mm.io.text import read_json
+from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table, table_of_records
+from hcl_mm.io.text import read_json, read_yaml_nodes
 
 ClassesLike = str | Path | Sequence[str]
 _NAME_KEYS = (
@@ -41,12 +48,17 @@ def read_classes(path: str | Path, *, unique: bool = True, known: Collection[str
 
 
 def read_class_list(path: str | Path, *, unique: bool = True, known: Collection[str] = ()) -> ClassList:
-    """Read a name a line, numbered or not; ids beside names; a table with a ``name`` column; or JSON.
+    """Read a name a line, numbered or not; ids beside names; a table with a ``name`` column; JSON, YAML or Python.
 
     With ``unique``, a name that repeats is followed by its id, or refused if it has none. The numbers of lines such as
     ``1 mild`` are part of the names if such a line is ``known``, as a label or a node.
     """
-    found = _from_json(path) if suffix_of(path) == '.json' else _from_table(path)
+    if suffix_of(path) == '.json':
+        found = _from_content(read_json(path, parse_int=str, parse_float=str), path)
+    elif suffix_of(path) in ('.yaml', '.yml') and isinstance(root := read_yaml_nodes(path), yaml.CollectionNode):
+        found = _from_content(_plain_yaml(root, path), path)
+    else:
+        found = _from_table(path)
     if not set(found.lines).isdisjoint(known):
         found = ClassList(found.lines)
     if not found.names:
@@ -90,10 +102,28 @@ def warn_of_alike(names: Collection[str], source: object, what: str) -> None:
         warn(f'{source}: {listing(alike)} are read as different {what}. If they are one, spell them alike.')
 
 
-def _from_json(path: str | Path) -> ClassList:
-    content = read_json(path, parse_int=str, parse_float=str)
+def _plain_yaml(root: Any, path: str | Path) -> Any:
+    try:
+        return BaseConstructor().construct_document(root)
+    except (ConstructorError, RecursionError):
+        raise HclError(f'{path}: has a key that is no name. List the classes under "names:".') from None
+
+
+def _printed(lines: Sequence[str]) -> list | dict | None:
+    """The list or the dict that Python printed over these lines, with text for its numbers."""
+    if lines[0][:1] not in '[{' or lines[-1][-1:] not in ']}':
+        return None
+    try:
+        with warnings.catch_warnings(action='ignore'):
+            return json.loads(json.dumps(ast.literal_eval('\n'.join(lines))), parse_int=str)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def _from_content(content: Any, path: str | Path) -> ClassList:
     if isinstance(content, dict):
-        content = content.get('id2label', content.get('categories', content))
+        inner = (content.get(key) for key in ('id2label', 'categories', 'names', 'classes', 'labels'))
+        content = next((own for own in inner if isinstance(own, list | dict)), content)
     if isinstance(content, list) and content and all(isinstance(record, dict) and record for record in content):
         return _from_columns(table_of_records(content, existing_file(path)).below(0))
     if isinstance(content, list) and all(isinstance(name, str) and name for name in content):
@@ -108,12 +138,14 @@ def _from_json(path: str | Path) -> ClassList:
 def _from_table(path: str | Path) -> ClassList:
     table = read_table(path)
     is_sheet = suffix_of(path) in ('.csv', '.tsv', '.xlsx', '.parquet')
+    if not is_sheet and (content := _printed(read_table(path, split=False).columns[0])):
+        return _from_content(content, path)
     if len(table.columns) == 1:
         # In a plain list a class may be called "label"; only a sheet is taken to have a header.
-        header = table.find_row(_NAME_KEYS[:9]) if is_sheet else None
-        has_header = header is not None and header < 4 and header_key(table.head[header][0]) != 'fine'
-        return _from_lines(table.columns[0][(header or 0) + 1 if has_header else 0 :])
+        return _from_lines(table.columns[0][_header_rows(table) if is_sheet else 0 :])
     header = table.find_row(_NAME_KEYS, least=2)
+    if header is None and is_id(table.head[0][0]) and header_words(table.head[0][1])[-1:] == ['name']:
+        header = 0
     if header is not None and not (table.head[header][0].isdecimal() or table.head[header][0].startswith('/')):
         return _from_columns(table.below(header))
     table = table.after(next((row for row, cells in enumerate(table.head) if filled(cells) > 1 or not is_sheet), 0))
@@ -125,12 +157,25 @@ def _from_table(path: str | Path) -> ClassList:
     if table and len(table.columns) == 2 and all(map(all, table.columns)) and has_ids:
         return _from_pairs(table.columns)
     if is_sheet and table and all(filled(row) > 1 for row in table.rows):
+        ids, names = ([own for own in table.columns if _are_ids(own) == kind] for kind in (True, False))
+        if len(names) == 1 and all(names[0]):
+            return _from_pairs([*ids, *names])
         raise HclError(f'{path}: has several columns. Head the one with the class names "name".')
     return _from_lines(read_table(path, split=False).columns[0])
 
 
+def _header_rows(table: Table) -> int:
+    """How many rows of a sheet with one column stand above the names."""
+    header, (first, *others) = table.find_row(_NAME_KEYS[:9]), table.columns[0]
+    if header is not None and header < 4 and header_key(table.head[header][0]) != 'fine':
+        return header + 1
+    is_default = first in ('0', 'x') and all(len(name) > 1 and not name[0].isdecimal() for name in others)
+    return int(is_default or header_key(first) in (*_NAME_KEYS[9:], 'breed'))  # pandas heads a column 0, and R x
+
+
 def _from_columns(table: Table) -> ClassList:
     named = [c for key in _NAME_KEYS if (c := table.column([key])) is not None]
+    named = named or [c for c, name in enumerate(table.header) if header_words(name)[-1:] == ['name']]
     if not named:
         raise HclError(f'{table.path}: has several columns. Head the one with the class names "name".')
     column = next((c for c in named if not all(map(str.isdecimal, table.columns[c]))), named[0])
@@ -156,6 +201,7 @@ def _from_pairs(columns: Sequence[Sequence[str]]) -> ClassList:
 
 def _from_lines(lines: Sequence[str]) -> ClassList:
     """Numbers count the lines if they start at 0 or 1, run with few gaps, and leave names that differ."""
+    lines = [line for line in lines if not line.startswith('# ')]
     for pattern in _NUMBERED:
         if len(lines) > 1 and all(map(pattern.fullmatch, lines)):
             ids, names = zip(*(match.group('id', 'name') for match in map(pattern.fullmatch, lines) if match))
@@ -164,6 +210,6 @@ def _from_lines(lines: Sequence[str]) -> ClassList:
             is_count &= pattern is _NUMBERED[0] or 0 in numbers or not lines[0].endswith(f'{names[0]} {ids[0]}')
             if is_count and len(set(names)) > 0.9 * len(names):
                 return replace(_from_pairs([ids, names]), lines=lines)
-    if lines and all(re.match(r'n\d{8}\s', line) for line in lines):  # ImageNet's, whose names repeat without the ids
-        return ClassList(lines, [[line[:9] for line in lines]])
+    if lines and all(re.match(r'[a-z]\d{2,}\s', line) for line in lines):  # ImageNet's names repeat without these ids
+        return ClassList(lines, [[line.split()[0] for line in lines]])
     return ClassList(lines)

@@ -9,7 +9,12 @@ from PIL import Image, ImageOps
 from hcl_mm.errors import HclError
 from hcl_mm.io.paths import existing_file
 
-IMAGE_SUFFIXES = ('.avif', '.bmp', '.gif', '.jpeg', '.jpg', '.pgm', '.png', '.ppm', '.tif', '.tiff', '.webp')
+IMAGE_SUFFIXES = (
+    '.avif', '.bmp', '.gif', '.jfif', '.jpe', '.jpeg', '.jpg', '.pgm', '.png', '.ppm', '.tif', '.tiff', '.webp',
+)  # fmt: skip
+UNREAD_IMAGE_SUFFIXES = (
+    '.arw', '.cr2', '.cr3', '.dcm', '.dng', '.heic', '.heif', '.hif', '.jp2', '.jxl', '.nef', '.orf', '.raf', '.rw2',
+)  # fmt: skip
 # Pillow picks a reader by content. Naming ours keeps out those that start other programs, such as EPS.
 _READERS = ('JPEG', 'PNG', 'TIFF', 'WEBP', 'BMP', 'GIF', 'PPM', 'AVIF')
 

@@ -66,13 +66,15 @@ def parquet_columns(path: Path) -> list[Sequence[str]]:
 
 
 def as_text(value: Any) -> str:
-    """A value as a cell of CSV would have it. A list becomes a JSON list, and an embedded file its path."""
+    """A value as a cell of CSV would have it. A record becomes its path, its id or its one value, or else JSON."""
     if isinstance(value, str):
         return unicodedata.normalize('NFC', value.strip())
     if isinstance(value, list):
         return json.dumps(list(map(as_text, value)), ensure_ascii=False)
     if isinstance(value, dict):
-        return as_text(value.get('path', value.get('id')))
+        if keys := [key for key in ('path', 'id') if key in value] or [*value] * (len(value) == 1):
+            return as_text(value[keys[0]])
+        return json.dumps({str(key): as_text(own) for key, own in value.items()}, ensure_ascii=False) if value else ''
     if isinstance(value, bytes):
         return as_text(value.decode(errors='replace')) if len(value) < 1000 else ''
     return '' if value is None or value != value else str(value).lower() if isinstance(value, bool) else str(value)

@@ -108,3 +108,23 @@ def test_unknown_marks_are_left_out(write, tmp_path):
     for truth in (tmp_path / 'a.npz', write('t.csv', 'id,x,y\n' + rows)):
         metrics = score(truth, tmp_path / 'a.npz').metrics
         assert metrics['ranking/micro_ap'] == pytest.approx(100 * average_precision_score(marks[known], values[known]))
+
+
+def test_scores_headed_by_indices_take_the_names_of_the_class_list(files, cli, write):
+    rows = ''.join(f'{name},.1,.2,.3,.4\n' for name in 'abc')
+    named = cli(*command(files, scores=write('named.csv', 'id,bulldog,poodle,cat,car\n' + rows)), '--json')
+    names, truth = write('names.txt', 'bulldog\npoodle\ncat\ncar'), write('t.csv', 'id,labels\na,0\nb,2\nc,3\n')
+    numbered = write('numbered.csv', 'id,0,1,2,3\n' + rows)
+    assert cli(*command(files, scores=numbered, classes=names, truth=truth), '--json') == named
+
+
+@pytest.mark.parametrize(
+    ('content', 'message'),
+    [
+        ('id,cat,car\na.jpg,.1,.9\nb.jpg,.1,.9\nc.jpg,.1,.9\n', "like 'a.jpg': spell both alike"),
+        ('id,label,score\na,cat,.1\na,car,.9\n', 'each class a column'),
+        ('id,predict,cat,car\na,car,.1,.9\n', 'Keep only the ids and a column a class'),
+    ],
+)
+def test_other_shapes_of_predictions_are_told_their_cure(files, cli, write, content, message):
+    assert message in cli(*command(files, scores=write('other.csv', content)), status=2)

@@ -63,6 +63,17 @@ SAME_LABELS = {
     'plus_minus.csv': table('image,elm,fir,oak', lambda f, own, _: f'{f},{marks(own, "1", "-1")}'),
     'plus_minus.txt': table('4\nelm fir oak', lambda f, own, _: f'{f}  {marks(own, " 1", "-1").replace(",", " ")}'),
     'index.csv': table(',photo,elm,fir,oak', lambda f, own, _: f'{ord(f[0])},{f},{marks(own)}'),
+    'ticks.csv': table('image,elm,fir,oak', lambda f, own, _: f'{f},{marks(own, "x", "")}'),
+    'r_logical.csv': table('image,elm,fir,oak', lambda f, own, _: f'{f},{marks(own, "TRUE", "NA")}'),
+    'r_table.txt': table('"file" "labels"', lambda f, own, _: f'"{ord(f[0]) - 96}" "{f}" "{"|".join(own)}"'),
+    'r_table.tsv': table('file\tlabels', lambda f, own, _: f'{ord(f[0]) - 96}\t{f}\t{"|".join(own)}'),
+    'counted.txt': table('n labels path', lambda f, own, _: f'{ord(f[0]) - 96} {"|".join(own)} {f}'),
+    'label_studio.tsv': table(
+        'image\tchoice\tlead_time', lambda f, own, _: f'{f}\t{json.dumps({"choices": own}) if own[1:] else own[0]}\t2.5'
+    ),
+    'label_studio.json': json.dumps(
+        [{'image': f, 'choice': {'choices': own} if own[1:] else own[0]} for f, own in WANTED.items()]
+    ),
     'two_indices.csv': table(
         ',Unnamed: 0,photo,labels', lambda f, own, _: f'{ord(f[0])},7{ord(f[0])},{f},{"|".join(own)}'
     ),

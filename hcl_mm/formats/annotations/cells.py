@@ -18,12 +18,13 @@ _LIST = re.compile(
 )
 _BRACED = re.compile(r"""\{[^\W\d][^,'"]*\}""")  # a name, unless other cells are lists
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_KEY = re.compile(rf'\{{\s*(?:{_QUOTED})\s*:\s*(?P<list>\[[^\[\]{{}}]*\](?=\s*\}}$))?')  # starts a printed mapping
 _ITEM = re.compile(rf"""\s*(?:np\.\w+\(|[ub](?=['"]))?({_QUOTED})\)?(?=[\s,]|$)|\s*np\.\w+\(([^)]*)\)|([^,]+)""")
 
 
 def list_items(cell: str) -> list[str] | None:
     """The items of a printed list, tuple, set or NumPy array; None if the cell is no such thing."""
-    match = _LIST.fullmatch(cell)
+    match = _LIST.fullmatch(keyed['list'] or '' if (keyed := _KEY.match(cell)) else cell)  # as {"choices": [...]}
     if match is None:
         return None
     inner = match[match.lastindex] if match.lastindex else ''
@@ -42,6 +43,8 @@ def propose_separator(cells: Collection[str], source: str, known: Collection[str
     plain = [cell for cell in others if cell[-1:] not in ')]}' or not _LIST.fullmatch(cell) or _BRACED.fullmatch(cell)]
     text = '\n'.join(plain)
     if found := [separator for separator in _SEPARATORS if separator in text]:
+        if found[0] == ',' and (example := _comma_in_a_name(cells, plain, known)):
+            warn(f'{source}: {quote(example)} is read as several labels. If it is one name, give --separator none.')
         return found[0]
     if len(plain) < len(others):
         return 'list'
@@ -68,6 +71,22 @@ def propose_separator(cells: Collection[str], source: str, known: Collection[str
     return NONE
 
 
+def _comma_in_a_name(cells: Collection[str], plain: Sequence[str], known: Collection[str]) -> str | None:
+    """Such a cell, if no part of one stands alone, and either few cells have parts or no two share one."""
+    several = [cell for cell in plain if ',' in cell]
+    parts = [part.strip() for cell in several for part in cell.split(',')]
+    are_labels = any(part in cells or part in known for part in parts) or all(map(str.isdecimal, parts))
+    return None if are_labels or 2 * len(several) > len(cells) and len(set(parts)) < len(parts) else min(several)
+
+
+def _holds_mapping(cell: str) -> bool:
+    """Whether a cell is a printed mapping that gives no list of names, or a list of mappings."""
+    if '{' not in cell:
+        return False
+    items = list_items(cell)
+    return any(map(_KEY.match, [cell.lstrip('[')] if items is None else items))
+
+
 def split_cells(cells: Iterable[str], separator: str, source: str, known: Collection[str] = ()) -> dict[str, list[str]]:
     """The names in each distinct cell. A known name stays whole; another separator serves if it gives known ones."""
     mark = None if separator in ('space', ' ') else '\0' if separator == 'list' else separator
@@ -76,6 +95,8 @@ def split_cells(cells: Iterable[str], separator: str, source: str, known: Collec
         return list(filter(None, map(str.strip, parts)))
 
     def names(cell: str) -> list[str]:
+        if cell[-1:] in '}]' and cell not in known and _holds_mapping(cell):
+            raise HclError(f'{source}: {quote(cell)} is a mapping, where labels are expected. List the true classes.')
         if cell in known or separator == NONE:
             return [cell] if cell else []
         is_list = cell[-1:] in ')]}' and (separator == 'list' or not _BRACED.fullmatch(cell))

@@ -18,12 +18,15 @@ from hcl_mm.io.parquet import NumberColumn
 from hcl_mm.io.tables import header_key, header_words
 
 _WORDED_MARKS = {'true': 1, 'false': 0, 'yes': 1, 'no': 0}
+TICKS = {'x', 'X', '✓'}  # true, in a column that has nothing else
+NO_MARK = ('', 'NA')  # R writes the second
 _FILE_WORDS = {'name', 'file', 'photo', 'picture', 'image', 'img', 'video', 'clip', 'sample', 'scan'}
 MISSING = ('', '?', 'NA', 'NaN', 'nan')  # of a feature
 SPLIT_FLAGS = {'isvalid': ('train', 'val'), 'isval': ('train', 'val'), 'istest': ('train', 'test')} | dict.fromkeys(
     ('istrain', 'istraining', 'istrainingimg', 'istrainingimage'), ('test', 'train')
 )
 TIME = re.compile(r'(time)?(start|end)(time|seconds|sec|s)?')
+_BOX = re.compile(r'(bbox)?[xy](min|max)')
 _SPLIT_KEYS = ('split', 'set', 'subset', 'partition', 'phase', 'fold', 'usage')
 _GROUP = re.compile(r'(patient|subject|participant|lesion)(id)?|groupid')
 _LOOKED_AT = 200
@@ -37,7 +40,7 @@ def mark_of(cell: str) -> int | None:
 
 def are_marks(cells: Iterable[str]) -> bool:
     """Whether each cell is a mark, or empty."""
-    return all(not cell or mark_of(cell) is not None for cell in cells)
+    return all(cell in NO_MARK or mark_of(cell) is not None for cell in cells)
 
 
 class Columns:
@@ -81,11 +84,12 @@ class Columns:
         return self.table.name_of(column)
 
     def has_features(self) -> bool:
-        """Whether there are numbers to train on: a column of vectors, or several that are no ids, times or labels."""
+        """Whether there are numbers to train on: vectors, or columns that are no ids, times, boxes or labels."""
         headers = self.table.header
         numbers = [c for c in self.free if self._is_numbers(c) and not self._is_label(c) and not self._is_marks(c)]
-        numbers = [c for c in numbers if not is_id(headers[c]) and not TIME.fullmatch(header_key(headers[c]))]
-        return len(numbers) > 1 or any(map(self._is_vectors, self.free))
+        keys = [header_key(headers[c]) for c in numbers if not is_id(headers[c])]
+        measured = [key for key in keys if not TIME.fullmatch(key) and not _BOX.fullmatch(key)]
+        return len(measured) > 1 or any(map(self._is_vectors, self.free))
 
     def layout(self, are_features: bool, groups: bool) -> Layout:
         """The layout with its other columns filled in; ``groups`` asks for one of those too."""
@@ -98,6 +102,7 @@ class Columns:
             self._labels(are_features)
         if are_features and not self.given.feature_columns:
             named = [c for c in self.free if not is_id(self.table.header[c]) and not is_level(self.table.header[c])]
+            named = [c for c in named if header_key(self.table.header[c]) != 'fold' and not self._repeats_labels(c)]
             numbers = [c for c in named if self._is_vectors(c)] or [c for c in named if self._is_numbers(c)]
             if not numbers:
                 raise HclError(f'{self.table.path}: has no column of numbers. Name them with --feature-columns.')
@@ -222,6 +227,15 @@ class Columns:
         options += ['--level-columns with the levels from the top down'] * (len(columns) > 1)
         raise HclError(f'{self.table.path}: several columns could hold the labels. Give {", or ".join(options)}.')
 
+    def _repeats_labels(self, column: int) -> bool:
+        """Whether a column is headed like labels, and follows from them. As a feature it would give them away."""
+        layout = replace(self.given, **self.found)
+        names = layout.label_columns or layout.level_columns or layout.class_columns
+        if not names or not self._is_label(column):
+            return False
+        labels = [self.table.columns[c] for c in self.table.find(names, 'the labels')]
+        return len(set(zip(self.table.columns[column], *labels))) == len(set(zip(*labels)))
+
     def _are_levels(self, columns: list[int]) -> bool:
         """Beside ``class`` or ``category``, others are levels only if their headers leave no doubt."""
         keys = ' '.join(header_key(self.table.header[c]) for c in columns)
@@ -258,7 +272,10 @@ class Columns:
         )
 
     def _is_marks(self, column: int) -> bool:
-        return are_marks(islice(self.table.columns[column], _LOOKED_AT)) and are_marks(self.table.distinct(column))
+        if not are_marks(cell for cell in islice(self.table.columns[column], _LOOKED_AT) if cell not in TICKS):
+            return False
+        cells = self.table.distinct(column)
+        return cells <= TICKS or are_marks(cells) and cells != {'NA'}
 
     def _is_numbers(self, column: int) -> bool:
         """Mostly, so that a slip among features is named, and does not lose their column."""

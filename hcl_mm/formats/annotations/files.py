@@ -10,6 +10,7 @@ from pathlib import Path
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.samples import Samples, split_named
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+from hcl_mm.io.images import UNREAD_IMAGE_SUFFIXES
 from hcl_mm.io.paths import locate
 
 _CONTAINERS = ('images', 'image', 'imgs', 'img', 'jpegimages', 'videos', 'clips', 'frames')
@@ -20,16 +21,25 @@ def list_files(folder: str | Path, suffixes: Collection[str]) -> list[str]:
     root = locate(folder)
     if not root.is_dir():
         raise HclError(f'{root}: no such folder. Check the path; a relative one starts in {Path.cwd()}.')
-    found = []
+    found, unread = list[str](), list[str]()
     for current, folders, files in os.walk(root, followlinks=True):
         real = Path(current).resolve()
         folders[:] = [
             name
             for name in folders
-            if not name.startswith(('.', '__MACOSX')) and not real.is_relative_to((real / name).resolve())
+            if not name.startswith(('.', '__MACOSX', '@eaDir')) and not real.is_relative_to((real / name).resolve())
         ]
         prefix = Path(current).relative_to(root).parts
-        found += ['/'.join([*prefix, f]) for f in files if f[0] != '.' and os.path.splitext(f)[1].lower() in suffixes]
+        for name in files:
+            suffix = os.path.splitext(name)[1].lower() if name[0] != '.' else None
+            if suffix in suffixes or '.jpg' in suffixes and suffix in UNREAD_IMAGE_SUFFIXES:
+                (found if suffix in suffixes else unread).append('/'.join([*prefix, name]))
+    stems = {os.path.splitext(name)[0] for name in found} if unread else ()  # a camera may save each photo twice
+    if unread := sorted(name for name in unread if os.path.splitext(name)[0] not in stems):
+        warn(
+            f'{root}: pictures of a kind that is not read are left out, {len(unread):,} in all: {listing(unread, 3)}. '
+            'Save them as JPEG or PNG.'
+        )
     return sorted(found)
 
 
@@ -38,7 +48,7 @@ def read_class_folders(
 ) -> Samples:
     """Each file's folder is its class, and nested folders are the taxonomy.
 
-    Folders such as ``train`` and ``test`` are splits, and an ``images`` in every class is no class.
+    Folders such as ``train`` and ``test`` are splits, and an ``images`` in or around every class is no class.
 
     Args:
         folder: The top folder.
@@ -62,10 +72,22 @@ def read_class_folders(
     taxonomy = Taxonomy(str(root))
     for name in classes:
         taxonomy.add_path(name.split('/'))
+    if split:
+        _warn_of_copies(classes, root)
     is_nested = any('/' in name for name in classes)
     files = [str(root / name) for name in names]
     tree = taxonomy if is_nested else None
     return Samples(str(root), names, labels, classes, tree, files=files, splits=splits if splits[0] else None)
+
+
+def _warn_of_copies(classes: Collection[str], root: Path) -> None:
+    """Top folders that all hold the same classes are often folds, or versions of the same pictures."""
+    tops, _, rests = map(set, zip(*(name.partition('/') for name in classes)))
+    if len(tops) > 1 and len(rests) > 1 and len(classes) == len(tops) * len(rests):
+        warn(
+            f'{root}: {listing(sorted(tops))} hold the same folders, and are read as the top classes. If they are '
+            'splits or copies, give each its own --train, --val or --test; if not, give --split-column none.'
+        )
 
 
 def _place_folders(folders: set[str], has_splits: bool) -> dict[str, tuple[str, str]]:
@@ -74,6 +96,9 @@ def _place_folders(folders: set[str], has_splits: bool) -> dict[str, tuple[str, 
     splits = dict.fromkeys(paths, '')
     for level in (0, 1, -1) * has_splits:  # at the top, under one wrapping folder, or within each class
         named = {f: split_named(path[level]) for f, path in paths.items() if len(path) > abs(level)}
+        sized = {f for f in named if paths[f][level].casefold().endswith(('mini', 'small', 'large'))}
+        plain = {own for f, own in named.items() if f not in sized}
+        named |= {f: None for f in sized if named[f] in plain}  # train_mini beside train is a part of it
         found = set(named.values())
         is_classed = any(own == 'train' and len(paths[f]) > 1 + (level == 1) for f, own in named.items())
         is_whole = found == {'train'} or len(found - {None}) > 1 and (level == 0 or None not in found)
@@ -84,6 +109,9 @@ def _place_folders(folders: set[str], has_splits: bool) -> dict[str, tuple[str, 
             if all(len(path) > 1 and folder.startswith(f'{path[0]}/') for folder, path in paths.items()) and not level:
                 paths = {folder: path[1:] for folder, path in paths.items()}  # train/train, as archives unpack
             break
+    tops = {path[0] for path in paths.values() if path}
+    if len(tops) == 1 and min(tops).casefold() in _CONTAINERS and any(len(path) > 1 for path in paths.values()):
+        paths = {folder: path[1:] for folder, path in paths.items()}
     trained = [path for folder, path in paths.items() if path and splits[folder] in ('', 'train')]
     inner = defaultdict(set)
     for path in trained:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotations.cells import propose_path_separator, propose_separator, split_cells
-from hcl_mm.formats.annotations.columns import are_marks, mark_of
+from hcl_mm.formats.annotations.columns import NO_MARK, TICKS, are_marks, mark_of
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.shapes import Opened
 from hcl_mm.formats.classes import ClassList
@@ -22,7 +22,7 @@ from hcl_mm.io.tables import header_key
 
 _SHARED = ['header', 'file_column', 'feature_columns', 'names', 'first_index', 'split_column', 'group', 'no_label']
 _MARK_KEYS = ('confidence', 'present', 'presence', 'ispositive', 'value')
-_NOTHING = ('nofinding', 'nofindings', 'nolabel', 'nolabels')
+_NOTHING = ('nofinding', 'nofindings', 'nolabel', 'nolabels', 'unlabeled', 'unlabelled')
 
 
 class Labels:
@@ -77,6 +77,10 @@ class Labels:
         if self.layout.separator is None:
             header = self.table.header[columns[0]]
             self._settle('separator', propose_separator(distinct.keys() - {''}, self.source, self.known, header))
+            if self.layout.separator == NONE and self.table.is_sheet and 2 * cells[0].count('') > len(cells[0]):
+                warn(
+                    f'{self.source}: most rows under {quote(header)} have no label. If cells are merged, fill each one.'
+                )
         parsed = split_cells(distinct, self.layout.separator or NONE, self.source, self.known)
         names = dict.fromkeys(chain.from_iterable(parsed.values())).keys()
         dropped, unsure = self._no_labels(names), list[str]()
@@ -111,7 +115,7 @@ class Labels:
     def _no_labels(self, names: Collection[str]) -> set[str]:
         if absent := [name for name in self.layout.no_label or () if name not in names and name != NONE]:
             warn(f'{self.source}: has no label {listing(absent)}. Check --no-label.')
-        nothing = [name for name in names if name[:2].lower() == 'no' and header_key(name) in _NOTHING]
+        nothing = [name for name in names if name[:2].lower() in ('no', 'un') and header_key(name) in _NOTHING]
         if nothing and self.layout.no_label is None and self.layout.path_separator is None:
             warn(f'{self.source}: {quote(nothing[0])} is read as a class. If not, give {flag("no_label", *nothing)}.')
         return set(self.layout.no_label or ())
@@ -185,9 +189,8 @@ class Labels:
     def _marks(self, column: int) -> np.ndarray:
         """1, 0 and -1, and 2 for an empty cell."""
         cells = self.table.columns[column]
-        values = {cell: 3 if (mark := mark_of(cell)) is None else mark for cell in self.table.distinct(column)} | {
-            '': 2
-        }
+        values = {cell: 3 if (mark := mark_of(cell)) is None else mark for cell in self.table.distinct(column)}
+        values = (dict.fromkeys(TICKS, 1) if values.keys() <= TICKS else values) | dict.fromkeys(NO_MARK, 2)
         marks = np.frombuffer(bytes(map({cell: own % 256 for cell, own in values.items()}.__getitem__, cells)), np.int8)
         for row in np.flatnonzero(marks == 3)[:1].tolist():
             raise HclError(

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from hcl_mm.errors import HclError, quote
+from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.classes import ClassList
 from hcl_mm.formats.samples import Samples
@@ -37,7 +37,7 @@ def name_labels(
     are_found = all(_plain(label) in lookup or label in known for label in used)
     if are_numbers and (first_index is not None or not (are_found or has_numbers)):
         if first_index is None:
-            first_index = _first_index([int(_plain(label)) for label in used], len(names), samples.source)
+            first_index = _first_index([int(_plain(label)) for label in used], names, samples.source)
         lookup = {str(index): name for index, name in enumerate(names, first_index)}
     elif first_index is not None and used:
         raise HclError(f'{samples.source}: its labels are no indices, so --first-index means nothing. Drop it.')
@@ -69,11 +69,15 @@ def _plain(label: str) -> str:
     return label if whole is None else str(whole)
 
 
-def _first_index(indices: Sequence[int], count: int, source: str) -> int:
-    if min(indices) > 0 and max(indices) < count:
+def _first_index(indices: Sequence[int], names: Sequence[str], source: str) -> int:
+    if min(indices) > 0 and max(indices) < len(names):
         raise HclError(
-            f'{source}: its labels run from {min(indices)} to {max(indices)}, so the {count} classes could count from '
-            '0 or from 1. Give --first-index 0 or --first-index 1.'
+            f'{source}: its labels run from {min(indices)} to {max(indices)}, so the {len(names)} classes, of which '
+            f'{quote(names[0])} is the first, could count from 0 or from 1. Give --first-index 0 or --first-index 1.'
+        )
+    if len(set(indices)) == max(indices) + 1 == len(names) - 1:
+        warn(
+            f'{source}: 0 is read as {quote(names[0])}, and no label is the last class. If that is a header, delete it.'
         )
     return min(1, min(indices))
 

@@ -25,6 +25,7 @@ LABEL_WORDS = {*LABEL_KEYS, 'tag', 'targets', 'species', 'breed', 'diagnosis', '
 _MEDIA = r'\.(?i:jpe?g|png|bmp|gif|tiff?|webp|avif|p[gp]m|mp4|m4v|mkv|avi|mov|webm|mpe?g|wmv|flv|ogv|ts)'
 MEDIA_FILE = re.compile(rf'(?!https?:).+{_MEDIA}')
 _TOTALS = ('total', 'totals', 'grandtotal')
+_INDICES = re.compile(r'-?\d[\d,]*')
 _NAMED = re.compile(rf'(.*?{_MEDIA})(?:\s+(.*))?')
 
 
@@ -42,6 +43,8 @@ def open_labels(path: str | Path, header: bool | None, id_keys: tuple[str, ...])
     """Read a file of labels; ``header`` says whether it has one, where that is not to be told from its content."""
     if suffix_of(path) in ('.json', '.jsonl', '.ndjson'):
         return _from_json(existing_file(path))
+    if suffix_of(path) == '.xml':
+        raise HclError(f'{path}: XML annotations are not read. Export them as CSV or as COCO JSON.')
     table = read_table(path)
     if table.unit != 'line':
         return Opened(table.with_header(row=0))
@@ -53,6 +56,9 @@ def open_labels(path: str | Path, header: bool | None, id_keys: tuple[str, ...])
         table, is_list = read_table(path, split=False), True  # the commas are within names or lists
     if is_list:
         table = _from_words(table)
+    if len(table.columns) > 2 and not table.head[0][-1] and _are_counted_files(table.head[1:]):
+        rows = [['', *table.head[0][:-1]], *table.rows[1:]]  # R's write.table gives the row numbers no header cell
+        table = table_of(rows, table.path, table.lines)
     keys = (*id_keys, *LABEL_KEYS)
     table = _below_comments(table, keys, header)
     if table.header:
@@ -144,7 +150,15 @@ def _from_words(table: Table) -> Table:
                 rows = [['id', *names[1 - len(last) :]], *map(str.split, lines[start + 1 :])]
                 return table_of(rows, table.path, table.lines[start:])
 
-    split = table_of(map(_file_and_labels, lines), table.path, table.lines)
+    words = [[word.strip('"') for word in line.split()] for line in lines[:200]]
+    if _are_counted_files(words[1:]) and not any(map(MEDIA_FILE.fullmatch, words[0])):
+        return table_of(([word.strip('"') for word in line.split()] for line in lines), table.path, table.lines)
+    if _are_counted_files(words):
+        lines = [line.split(None, 1)[-1] for line in lines]
+    # A number that ends a line is no index among names, as in "Boeing 707" beside "Concorde".
+    are_indices = all(_INDICES.fullmatch(own[-1]) for own in words[2:] if len(own) > 1 and own[0] != '#')
+    are_indices |= len({own[0] for own in words}) < len(words)
+    split = table_of((_file_and_labels(line, are_indices) for line in lines), table.path, table.lines)
     if len(split.columns) < 2 and len(set(folders := _folders(lines))) > 1 and all(folders):
         warn(f"{table.path}: lists only files, so each one's folder is read as its label. If not, add the labels.")
         return replace(table, columns=[lines, folders])
@@ -161,6 +175,12 @@ def _from_words(table: Table) -> Table:
     return split
 
 
+def _are_counted_files(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether rows of one width count from 1, and each names a file after its number."""
+    are_counted = len(rows) > 2 and all(row[0] == str(number) for number, row in enumerate(rows, 1))
+    return are_counted and all(len(row) == len(rows[0]) and any(map(MEDIA_FILE.fullmatch, row)) for row in rows)
+
+
 def _folders(files: Sequence[str]) -> list[str]:
     """Each file's folders, below those that they all share."""
     paths = [re.split(r'[/\\]', file)[:-1] for file in files]
@@ -168,13 +188,13 @@ def _folders(files: Sequence[str]) -> list[str]:
     return ['/'.join(path[shared:]) for path in paths]
 
 
-def _file_and_labels(line: str) -> Sequence[str]:
+def _file_and_labels(line: str, are_indices: bool) -> Sequence[str]:
     """A line is parted after the file's extension, or else before the indices at its end, or else after one word."""
     if line.startswith('# '):
         return [line]
     if match := _NAMED.fullmatch(line):
         return match[1], ' '.join((match[2] or '').split())
-    indices = list(takewhile(re.compile(r'-?\d[\d,]*').fullmatch, line.split()[:0:-1]))
+    indices = list(takewhile(_INDICES.fullmatch, line.split()[:0:-1])) if are_indices else []
     return (line.rsplit(None, len(indices))[0], ' '.join(indices[::-1])) if indices else line.split(None, 1)
 
 
@@ -191,6 +211,8 @@ def _from_json(path: Path) -> Opened:
         raise HclError(
             f"{path}: is neither a COCO file, nor MMPretrain's with data_list, nor a list of records. Save it as one."
         )
+    if isinstance(content[0].get('data'), dict) and 'annotations' in content[0]:
+        raise HclError(f"{path}: is Label Studio's full export. Export it as JSON-MIN or CSV.")
     return Opened(table_of_records(content, path).with_header(row=0), classes=classes)
 
 

@@ -104,6 +104,8 @@ def read_labels(
                 f'{path}: has {len(used)} different labels for {len(rows)} samples: {listing(sorted(used), 2)}. '
                 'If those are no classes, give --label-columns or --separator.'
             )
+    if not any(samples.labels) and not samples.unknown:
+        warn(f'{path}: no sample has a label. If some should, give --label-columns.')
     left_out = sorted(set(ids).difference(samples.ids)) if len(rows) < len(ids) else []
     return LabelTable(samples, layout, left_out)
 
