@@ -137,8 +137,11 @@ def _class_names(cfg: Config, datasets: Any, are_given: bool, config: str) -> tu
     if 'type' not in dataset:
         return None
     try:
+        kind = datasets.get(dataset['type'])
+        if hasattr(kind, 'outputs'):  # feature rows, which have no pipeline, and whose classes= need not be the outputs
+            return datasets.build(dataset).metainfo['classes']
         names = (dataset.get('metainfo') or {}).get('classes') or dataset.get('classes')
-        names = names or getattr(datasets.get(dataset['type']), 'METAINFO', {}).get('classes')
+        names = names or getattr(kind, 'METAINFO', {}).get('classes')
         names = names or datasets.build({**dataset, 'pipeline': []}).metainfo.get('classes')
         return as_classes(names, unique=False) if names else None
     except (OSError, AssertionError, HclError) as error:

@@ -123,7 +123,7 @@ def _cross_validated(
     if precision and measured.get('precision', 100) < 100 * precision - _SHORTFALL:
         warn(
             f'On samples that they were not fitted on, the thresholds give a precision of '
-            f' {measured["precision"]:.0f}%, and not {percent(precision)}. Add samples, or expect that.'
+            f'{measured["precision"]:.0f}%, and not {percent(precision)}. Add samples, or expect that.'
         )
     return measured | usual
 

@@ -11,7 +11,7 @@ from hcl_mm import compat
 from hcl_mm.apis import recipes
 from hcl_mm.apis.config_text import Name, write_config
 from hcl_mm.apis.sources import find_sources
-from hcl_mm.apis.survey import Survey, find_renames, survey
+from hcl_mm.apis.survey import Survey, find_renames, survey, warn_of_missing_leaves
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.datasets.features import check_alike
 from hcl_mm.embedding.backbones import Backbone
@@ -89,11 +89,14 @@ def init_config(
     is_arff = 'Arff' in datasets['train']['type']
     if kind == 'features' and (backbone or frozen or size or weights not in (DEFAULT_WEIGHTS, None)):
         raise HclError(f'{train}: holds feature rows. Drop --backbone, --frozen, --size and --weights.')
-    data = {split: build_dataset(own | {'multi_label': True}).data for split, own in datasets.items()}
     meaning = inner_labels or ('class' if is_arff else 'unknown')
+    coarse = sources.coarse_labels() if meaning == 'unknown' else []
+    named = {'classes': [*sources.shared['classes'], *coarse]} if coarse else {}
+    data = {split: build_dataset(own | named | {'multi_label': True}).data for split, own in datasets.items()}
     found = survey(data, {} if kind == 'features' else find_renames(data, hierarchy is not None), meaning)
     found.multi_label |= is_arff
     stated = _complete(datasets, found, data, sources.shared, meaning)
+    stated |= named if kind == 'features' else {}  # there the head's classes are the outputs
     built = {split: build_dataset(own | stated).data for split, own in datasets.items()}
     if len(rows := built['train']) < 2:
         raise HclError(f'{train}: has one sample to train on. Add more.')
@@ -101,7 +104,9 @@ def init_config(
         own |= {key: Name(key) for key in stated}
 
     method, choices = _method(found, rows, meaning, hcl, adjust)
-    if inner_labels and not found.inner:
+    if meaning == 'unknown' and not found.multi_label:
+        warn_of_missing_leaves(data, rows)
+    if inner_labels and not found.inner and not coarse:
         warn(f'--inner-labels changes nothing, as no label of {train} has another below it.')
     if kind == 'features':
         recipe = recipes.feature_recipe(datasets, rows, method, epochs)

@@ -65,6 +65,16 @@ class Sources:
         """Each split's config."""
         return {split: source.dataset | self.shared for split, source in self.splits.items()}
 
+    def coarse_labels(self) -> list[str]:
+        """The nodes that labels name, and that are not among the listed classes but above some."""
+        tree = self.hierarchy
+        if tree is None or 'classes' not in self.shared:
+            return []
+        listed = tree.indices(filter(tree.has, self.shared['classes']))
+        labels = {name for source in self.splits.values() for name in labels_in(source.read())}
+        above = set(tree.closure[listed].indices.tolist()).difference(listed)
+        return [tree.names[node] for node in sorted(above.intersection(tree.indices(filter(tree.has, labels))))]
+
 
 def find_sources(
     paths: Paths,

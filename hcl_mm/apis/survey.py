@@ -84,5 +84,21 @@ def survey(data: dict[str, Labelled], renames: dict[str, dict[str, str]], inner_
     return Survey(tree, names, multi_label, inner, renames)
 
 
+def warn_of_missing_leaves(data: dict[str, Labelled], trained: Labelled) -> None:
+    """A softmax takes a coarse label for one of its classes, which is a guess where it has just one of several."""
+    if (tree := trained.hierarchy) is None:
+        return
+    classes, source = tree.indices(trained.classes), trained.source
+    used = tree.indices(filter(tree.has, {name for own in data.values() for name in _in_use(own)}))
+    nodes = sorted(set(used).difference(classes))
+    coarse = [tree.names[node] for node in nodes]
+    ours, every = (tree.closure[own].sum(axis=0)[nodes] for own in (classes, list(tree.leaves)))
+    if narrowed := [name for name, count, total in zip(coarse, ours, every) if count == 1 < total]:
+        warn(
+            f'{source}: of the leaves under {listing(narrowed)}, the labels name only one each, so a sample with such '
+            'a label is trained and scored as that leaf. To leave it open, list the other leaves too with --classes.'
+        )
+
+
 def _in_use(data: Labelled) -> list[str]:
     return [data.classes[column] for column in np.unique(data.most_specific().indices)]

@@ -41,6 +41,6 @@ def calibrate(args: argparse.Namespace) -> None:
         return
     print(f'Wrote {args.out}.\n{promise_text(calibration)}')
     print_table(
-        ['on those samples', '%', ''],
+        ['on those samples' if args.accuracy else 'cross-validated', '%', ''],
         ([name, f'{value:.1f}', MEANINGS.get(name, '')] for name, value in calibration['measured'].items()),
     )

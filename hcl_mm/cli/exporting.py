@@ -29,3 +29,5 @@ def export(args: argparse.Namespace) -> None:
         f'gives {" and ".join(summary["outputs"])}.\nAt batch sizes 1 and 7 its probabilities are within '
         f"{summary['difference']:.1e} of the checkpoint's."
     )
+    if takes.get('steps'):
+        print(f'Prepare each picture by these steps, whose backend is cv2 unless named: {takes["steps"]}')

@@ -17,7 +17,9 @@ _SHOWN = 8
 def add_commands(commands: Any) -> None:
     """Add ``inspect``."""
     parser = add_command(commands, 'inspect', inspect)
-    parser.add_argument('data', help='class folders, a label or feature table, COCO JSON, ARFF or .npz')
+    data = parser.add_mutually_exclusive_group(required=True)
+    data.add_argument('data', nargs='?', help='class folders, a label or feature table, COCO JSON, ARFF or .npz')
+    data.add_argument('--train', help='the same, as init takes it')
     parser.add_argument('--quick', action='store_true', help='open no image or clip')
     add_data(parser)
 
@@ -26,9 +28,8 @@ def inspect(args: argparse.Namespace) -> None:
     """Show how data is read, and what is wrong with it."""
     from hcl_mm.apis.inspecting import inspect
 
-    found = inspect(
-        args.data, args.val, args.test, args.hierarchy, args.files, args.classes, reading_of(args), args.quick
-    )
+    splits = args.data or args.train, args.val, args.test
+    found = inspect(*splits, args.hierarchy, args.files, args.classes, reading_of(args), args.quick)
     if args.json:
         print_json(vars(found))
     else:

@@ -71,6 +71,7 @@ def predict(args: argparse.Namespace) -> None:
                 for file, records in _progress(predictions.of(left), len(left)):
                     journal.add(file, records)
                 write_parts(args.out, _text(journal.records(files), Path(args.out).suffix.lower(), levels, args))
+                print(f'Wrote {args.out}.', file=sys.stderr)
                 if printed:
                     stdout.writelines(_text(journal.records(files), printed, levels, args))
         else:

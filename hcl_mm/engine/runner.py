@@ -24,10 +24,17 @@ class SafeRunner(Runner):
     built: Sequence[tuple[Any, Any]] = ()  # configs of data sets, each with one that need not be built again
 
     def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
-        """With the data set that is built already, if there is one."""
-        for config, dataset in self.built if isinstance(dataloader, dict) else ():
+        """With the data set that is built already, if there is one. An only batch is kept, though it is not full."""
+        if not isinstance(dataloader, dict):
+            return super().build_dataloader(dataloader, *args, **kwargs)
+        for config, dataset in self.built:
             dataloader = {**dataloader, 'dataset': dataset} if dataloader['dataset'] == config else dataloader
-        return super().build_dataloader(dataloader, *args, **kwargs)
+        loader = super().build_dataloader(dataloader, *args, **kwargs)
+        if dataloader.get('drop_last') and not len(loader):
+            self.logger.warning(f'The data does not fill a batch of {loader.batch_size}, so drop_last is turned off.')
+            whole = {**dataloader, 'dataset': loader.dataset, 'drop_last': False}
+            return super().build_dataloader(whole, *args, **kwargs)
+        return loader
 
     def train(self) -> Any:
         """Mark the run first, so that no checkpoint of an earlier one in its folder is taken for its own."""

@@ -61,10 +61,9 @@ class LabelSpace:
         """A name for each node; the outputs keep those that the user's data gave them."""
         return (*self.classes, *self.hierarchy.names[len(self.classes) :])
 
-    def nodes_of(self, names: Sequence[str], place: str) -> list[int]:
+    def nodes_of(self, names: Sequence[str], place: str, cure: str = '') -> list[int]:
         """The node of each name, which may be one of :attr:`classes` or any name that the hierarchy knows."""
         known = {name: node for node, name in enumerate(self.classes)}
         others = [name for name in names if name not in known]
-        cure = 'The model was made for other classes: give it data with its own, or train one on these.'
         known.update(zip(others, self.hierarchy.indices(others, place, cure)))
         return [known[name] for name in names]

@@ -49,7 +49,7 @@ class Comparison:
         winner: That, or ``'flat'`` if ``lead`` is at most ``margin``.
         validation: Each method's best value there, with the setting that gave it.
         test: The means of the other metrics of the two methods.
-        samples: The size of the test data.
+        samples: The test samples that count. A ``class/`` metric skips those that have only a coarse label.
         seeds: How many runs each mean is over.
         config: The winner's config file.
         checkpoint: The winner's weights, of the first seed.
@@ -161,7 +161,7 @@ def compare_methods(
         winner,
         {name: {'value': own['value'], 'setting': describe_point(own['point'])} for name, own in validation.items()},
         means,
-        len(tested),
+        len(tested) - (_coarse_count(tested) if is_single and metric.startswith('class/') else 0),
         seeds,
         *_write_model(maker, 'best', winner, validation[winner]['point'], rows[winner]['keys'][0]),
         str(write_report(summary, folder)),
@@ -170,6 +170,10 @@ def compare_methods(
     )
     write_json(folder / 'comparison.json', vars(found))
     return found
+
+
+def _coarse_count(data: Labelled) -> int:
+    return 0 if data.unknown is None else int((np.diff(data.unknown.indptr) > 1).sum())
 
 
 def prepare(cfg: Config) -> tuple[Setup, Labelled]:

@@ -89,7 +89,8 @@ class Binding:
         if self.label_classes is None:
             return list(range(len(self.classes)))
         data = own_data(self.dataset)
-        return space.nodes_of(self.label_classes, f'the classes of {data.source if data else "the data set"}')
+        cure = 'The model was made for other classes: give it data with its own, or train one on these.'
+        return space.nodes_of(self.label_classes, f'the classes of {data.source if data else "the data set"}', cure)
 
 
 def resolve(

@@ -12,6 +12,7 @@ from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from hcl_mm.errors import HclError
+from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.video.clips import existing_clip
 from hcl_mm.video.container import ClipError, check_whole, open_video
 from hcl_mm.video.pictures import Painter
@@ -39,6 +40,8 @@ def read_steps(path: str | Path, seconds: float, count: int) -> Iterator[tuple[f
     path, step = existing_clip(path), Fraction(seconds).limit_denominator(10**6)
     if path.is_dir():
         raise ClipError(f'{path}: is a folder of frames, which have no times. Give a video file.')
+    if path.suffix.lower() in {*IMAGE_SUFFIXES} - {'.gif'}:
+        raise ClipError(f'{path}: is a picture, which has no times. Give a video file, or drop --every.')
     with open_video(path) as (container, stream):
         painter, end = Painter(stream), Fraction(0)
 

@@ -86,3 +86,8 @@ def test_the_real_grocery_list_and_its_table_of_classes(real_data, cli):
     root = real_data('grocery')
     found = cli('inspect', root / 'val.txt', '--hierarchy', root / 'classes.csv', '--quick', '--json')
     assert (found['samples'], found['nodes'], found['unmatched'], found['missing']) == (296, 124, {}, [])
+
+
+def test_the_data_may_be_given_as_for_init(write, cli):
+    table = write('a.csv', 'image,label\na.jpg,elm\nb.jpg,oak\n')
+    assert cli('inspect', '--train', table, '--json') == cli('inspect', table, '--json')

@@ -1,4 +1,5 @@
 import json
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,8 +10,9 @@ import timm
 from PIL import Image
 
 from hcl_mm import HclError, HclWarning
-from hcl_mm.apis import Inferencer, init_config
+from hcl_mm.apis import Inferencer, init_config, train
 from hcl_mm.apis import test as run_test
+from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.engine.config import load_config
 from hcl_mm.leaderboard.compare import compare_methods, methods_for, prepare
 from hcl_mm.leaderboard.gain import gain_interval
@@ -158,3 +160,43 @@ def test_a_flat_config_is_kept_unless_a_lead_on_validation_data_is_clear(own_fol
 
     flat, twin = (np.mean([*map(top1, row['keys'])]) for row in json.loads(Path('w/summary.json').read_text())['rows'])
     assert found.lead == pytest.approx(twin - flat, abs=1e-4)
+
+
+def test_a_few_photos_that_fill_no_batch_once_some_are_held_out_are_compared(coarse_photos, cli):
+    cli('init', *coarse_photos, '--epochs', 2, '-o', 'c.py')
+    with pytest.warns(HclWarning, match='held out'):
+        setup, tested = prepare(load_config('c.py'))
+        found = cli('compare', 'c.py', '--seeds', 2, '--jobs', 1, '--json')
+    assert len(setup.data) < setup.cfg.train_dataloader.batch_size and len(found['validation']) == 4
+    assert found['samples'] == tested.labels.nnz < len(tested)  # the others are only dogs
+
+
+def test_a_frozen_config_takes_hcl(coarse_photos, write, cli):
+    cli('init', *coarse_photos, '--epochs', 2, '-o', 'c.py')
+    tree = write('tree.txt', 'animal/dog/bulldog\nanimal/dog/poodle\nanimal/cat\nvehicle/car\n')
+    cli('attach', 'c.py', '--hierarchy', tree, '-o', 'd.py')
+    assert load_config('d.py').model.head.loss.type == 'hcl_mm.HierarchicalCurriculumLoss'
+    assert 'hier/leaf_hit@1' in train('d.py', {'log_level': 'WARNING'})
+
+
+def test_a_coarse_label_that_leaves_one_class_of_several_leaves_is_pointed_out(own_folder, write):
+    np.savez('rows.npz', features=np.eye(40, 3), labels=np.repeat(['poodle', 'dog', 'cat', 'car'], 10))
+    tree = write('tree.csv', TREE_CSV)
+    with pytest.warns(HclWarning, match="leaves under 'dog'.*--classes"):
+        assert init_config('rows.npz', 'c.py', hierarchy=tree).classes == 3
+    with warnings.catch_warnings(action='error', category=HclWarning):
+        init_config('rows.npz', 'd.py', hierarchy=tree, classes=write('names.txt', '\n'.join(LEAVES)))
+    data = build_dataset(load_config('d.py').train_dataloader.dataset).data
+    assert set(data.unknown.sum(axis=1)) == {0, 2}
+
+
+def test_a_list_of_the_leaves_goes_with_a_table_of_coarse_labels(own_folder, write):
+    image_folders(own_folder / 'photos', ['poodle', 'dog', 'cat', 'car'], 5, 8)
+    table = write(
+        'a.csv', 'image,label\n' + ''.join(f'{f.name},{f.parent.name}\n' for f in own_folder.glob('*/*/*.png'))
+    )
+    given = dict(hierarchy=write('tree.csv', TREE_CSV), classes=write('names.txt', '\n'.join(LEAVES)), weights=None)
+    init_config(table, 'c.py', files='photos', size=32, **given)
+    cfg = load_config('c.py')
+    data = build_dataset(cfg.train_dataloader.dataset).data
+    assert (list(data.classes), cfg.model.head.num_classes, set(data.unknown.sum(axis=1))) == (LEAVES, 4, {0, 2})
