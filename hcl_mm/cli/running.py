@@ -1,6 +1,7 @@
 """``train`` and ``test``, with MMPretrain's flags."""
 
 import argparse
+import gc
 import os
 from pathlib import Path
 from typing import Any
@@ -149,4 +150,5 @@ def _finish(metrics: dict[str, float], args: argparse.Namespace, work_dir: str |
                 'These are of the validation data. ' * bool(metrics) + f'The checkpoints and the log are in {work_dir}'
             )
     if distributed.is_initialized():
+        gc.collect()  # the Runner's cycles hold the group, and a gloo thread that outlives Python aborts the process
         distributed.destroy_process_group()

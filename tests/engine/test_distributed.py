@@ -1,5 +1,6 @@
 import json
 import os
+import re
 
 import pytest
 from torch.testing import assert_close
@@ -8,10 +9,17 @@ from hcl_mm.apis import train
 from tests.runs import ROOT, feature_config, free_port, load, script
 
 SPY = """
+import atexit
 import os
+from pathlib import Path
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 from torch import distributed
+
+
+@atexit.register
+def name_the_threads():
+    print('threads at exit:', [name.read_text() for name in Path('/proc/self/task').glob('*/comm')])
 
 
 @HOOKS.register_module()
@@ -55,7 +63,8 @@ def with_folder(folder):
 def test_two_ranks_equal_one_with_twice_the_batch(tmp_path, two_ranks, cli):
     config, command = two_ranks
     metrics = train(config)
-    script(*command, **with_folder(tmp_path))
+    threads = re.findall('threads at exit:.*', script(*command, **with_folder(tmp_path)).stdout)
+    assert threads and 'gloo' not in str(threads)  # one that is left aborts a finished job now and then
     one, two = load(tmp_path / 'run/epoch_4.pth'), load(tmp_path / 'two/epoch_4.pth')
     assert_close(two['state_dict'], one['state_dict'])
     first, second = (checkpoint['meta']['hcl_mm']['curriculum'] for checkpoint in (one, two))
