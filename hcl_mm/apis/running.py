@@ -80,7 +80,7 @@ def run_training(runner: SafeRunner) -> dict[str, float]:
     runner.register_hook(last)
     if runner.cfg.get('progress') and runner.rank == 0:
         runner.register_hook(ProgressHook())
-    with our_errors():
+    with _running(runner):
         runner.train()
         if last.metrics is None and runner.val_loop is not None:  # resumed after the last epoch, or never due
             runner.val_loop.run()
@@ -89,7 +89,7 @@ def run_training(runner: SafeRunner) -> dict[str, float]:
 
 def run_test(runner: SafeRunner, trained: bool = False) -> dict[str, float]:
     """Test a built runner, and write its results. One that has just ``trained`` keeps its weights and their EMA."""
-    with our_errors():
+    with _running(runner):
         return _write_results(runner, runner.test_loop.run() if trained else runner.test(), 'test')
 
 
@@ -109,6 +109,15 @@ def our_errors() -> Iterator[None]:
         if 'Original Traceback' not in str(error):
             raise
         raise HclError(str(error).rpartition('Error: ')[2].strip()) from None
+
+
+@contextmanager
+def _running(runner: SafeRunner) -> Iterator[None]:
+    try:
+        with our_errors():
+            yield
+    finally:
+        runner.stop_workers()
 
 
 class _LastValidation(Hook):

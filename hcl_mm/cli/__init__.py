@@ -1,6 +1,8 @@
 """The ``hcl-mm`` command. A subcommand imports what it needs when it runs, so ``--help`` is quick."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -24,6 +26,13 @@ def build_parser() -> argparse.ArgumentParser:
     for module in (starting, running, predicting, taxonomies, measuring, scoring, comparing):
         module.add_commands(commands)
     return parser
+
+
+@atexit.register
+def _end_quickly() -> None:
+    """Python takes a second to take torch's modules apart. What a run left is still collected, and its files closed."""
+    gc.collect()
+    gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

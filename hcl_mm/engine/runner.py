@@ -22,6 +22,7 @@ class SafeRunner(Runner):
 
     _run: str | None = None
     built: Sequence[tuple[Any, Any]] = ()  # configs of data sets, each with one that need not be built again
+    _loaders: Sequence[Any] = ()
 
     def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
         """With the data set that is built already, if there is one. An only batch is kept, though it is not full."""
@@ -33,8 +34,14 @@ class SafeRunner(Runner):
         if dataloader.get('drop_last') and not len(loader):
             self.logger.warning(f'The data does not fill a batch of {loader.batch_size}, so drop_last is turned off.')
             whole = {**dataloader, 'dataset': loader.dataset, 'drop_last': False}
-            return super().build_dataloader(whole, *args, **kwargs)
+            loader = super().build_dataloader(whole, *args, **kwargs)
+        self._loaders = [*self._loaders, loader]
         return loader
+
+    def stop_workers(self) -> None:
+        """End persistent workers. Left to the garbage collector, each would be waited for five seconds."""
+        for loader in self._loaders:
+            compat.restart_workers(loader)
 
     def train(self) -> Any:
         """Mark the run first, so that no checkpoint of an earlier one in its folder is taken for its own."""

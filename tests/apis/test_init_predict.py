@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import multiprocessing
 import shutil
 
 import numpy as np
@@ -70,7 +71,9 @@ def test_a_multi_label_table_with_workers_resumes_exactly_and_names_a_bad_image(
     arguments = ['--files', 'photos', '--hierarchy', write('tree.csv', TREE_CSV), '--weights', 'none', '--size', 32]
     assert cli('init', '--train', 'labels.csv', *arguments, '--epochs', 2, '-o', 'c.py', '--json')['multi_label']
     options = {'log_level': 'WARNING', 'train_dataloader.persistent_workers': True, 'train_dataloader.batch_size': 6}
+    others = set(multiprocessing.active_children())
     metrics = train('c.py', options)
+    assert set(multiprocessing.active_children()) <= others
     assert (
         train('c.py', options | {'resume': True, 'load_from': 'work_dirs/c/epoch_1.pth', 'work_dir': 'again'})
         == metrics
@@ -82,6 +85,7 @@ def test_a_multi_label_table_with_workers_resumes_exactly_and_names_a_bad_image(
         file.write_text('no image')
     error = cli('train', 'c.py', '--json', status=2).rpartition('error: ')[2]
     assert error.startswith(f'{tmp_path}/photos/cat/2-') and 'Traceback' not in error
+    assert set(multiprocessing.active_children()) <= others
 
 
 @pytest.mark.parametrize('hierarchy', [['--hierarchy', 'tree.csv'], []], ids=['tree', 'flat'])
