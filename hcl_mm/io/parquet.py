@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Iterator, Sequence
+from json.encoder import encode_basestring
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,7 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         return unicodedata.normalize('NFC', value.strip())
     if isinstance(value, list):
-        return json.dumps(list(map(as_text, value)), ensure_ascii=False)
+        return f'[{", ".join(map(encode_basestring, map(as_text, value)))}]'  # as json.dumps, without its set-up
     if isinstance(value, dict):
         if keys := [key for key in ('path', 'id') if key in value] or [*value] * (len(value) == 1):
             return as_text(value[keys[0]])

@@ -363,3 +363,11 @@ def test_lines_of_columns_under_comments_are_pointed_out(write):
 def test_inaturalists_ranks_are_levels(write):
     content = 'id,taxon_family_name,taxon_genus_name\n1,Corvidae,Pica\n2,Corvidae,\n'
     assert read_labels(write('a.csv', content), Layout()).samples.labels == [['Corvidae/Pica'], ['Corvidae']]
+
+
+def test_json_lines_skip_blank_lines_and_name_a_broken_one(write):
+    lines = ['{"file": "a.jpg", "labels": ["x\\"", "é"]}', '', '{"file": "b.jpg", "labels": ["é"]}', ' ', '']
+    assert labels_of(read(write('a.jsonl', '\n'.join(lines)))) == {'a.jpg': ['x"', 'é'], 'b.jpg': ['é']}
+    lines[2] = lines[2][:-1]
+    with pytest.raises(HclError, match='b.jsonl, line 3: is not valid JSON'):
+        read(write('b.jsonl', '\n'.join(lines)))

@@ -2,9 +2,11 @@
 
 import ast
 import re
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.formats.options import NONE
@@ -16,6 +18,8 @@ _LIST = re.compile(
     r'c?\((\s*(?:[\'"].*[\'"]|np\..*|[\d\s.]*,[\d\s.,]*)?,?\s*)\)|set\(\)|character\(0\)',
     re.DOTALL,
 )
+_PLAIN_ITEMS = re.compile(r""".(['"])[^'"\\]*(?:\1(?:, ?|\n? )\1[^'"\\]*)*\1,?.""")  # no quote or escape in a name
+_NUMBERS = re.compile(r'[\d\s,.eE+-]*')
 _BRACED = re.compile(r"""\{[^\W\d][^,'"]*\}""")  # a name, unless other cells are lists
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _KEY = re.compile(rf'\{{\s*(?:{_QUOTED})\s*:\s*(?P<list>\[[^\[\]{{}}]*\](?=\s*\}}$))?')  # starts a printed mapping
@@ -24,11 +28,13 @@ _ITEM = re.compile(rf"""\s*(?:np\.\w+\(|[ub](?=['"]))?({_QUOTED})\)?(?=[\s,]|$)|
 
 def list_items(cell: str) -> list[str] | None:
     """The items of a printed list, tuple, set or NumPy array; None if the cell is no such thing."""
+    if (plain := _PLAIN_ITEMS.fullmatch(cell)) and cell[0] + cell[-1] in ('[]', '()', '{}'):  # the quick way
+        return _tidy(cell.split(plain[1])[1::2])
     match = _LIST.fullmatch(keyed['list'] or '' if (keyed := _KEY.match(cell)) else cell)  # as {"choices": [...]}
     if match is None:
         return None
     inner = match[match.lastindex] if match.lastindex else ''
-    if re.fullmatch(r'[\d\s,.eE+-]*', inner):
+    if _NUMBERS.fullmatch(inner):
         return [item.removesuffix('.') if item != '...' else item for item in inner.replace(',', ' ').split()]
     items = (
         _unquoted(text) if text else re.sub(r'^[‘’“”](.*)[‘’“”]$', r'\1', (number or bare).strip())
@@ -91,9 +97,6 @@ def split_cells(cells: Iterable[str], separator: str, source: str, known: Collec
     """The names in each distinct cell. A known name stays whole; another separator serves if it gives known ones."""
     mark = None if separator in ('space', ' ') else '\0' if separator == 'list' else separator
 
-    def tidy(parts: list[str]) -> list[str]:
-        return list(filter(None, map(str.strip, parts)))
-
     def names(cell: str) -> list[str]:
         if cell[-1:] in '}]' and cell not in known and _holds_mapping(cell):
             raise HclError(f'{source}: {quote(cell)} is a mapping, where labels are expected. List the true classes.')
@@ -104,10 +107,10 @@ def split_cells(cells: Iterable[str], separator: str, source: str, known: Collec
             if '...' in items:
                 raise HclError(f'{source}: {quote(cell)} was cut short when it was printed. Save it as a list.')
             return items
-        parts = tidy(cell.split(mark))
+        parts = _tidy(cell.split(mark))
         if not known or all(part in known for part in parts):
             return parts
-        finer = tidy(re.split(f'[{_SEPARATORS}]', cell))
+        finer = _tidy(re.split(f'[{_SEPARATORS}]', cell))
         return finer if all(part in known for part in finer) else parts
 
     parsed = {cell: names(cell) for cell in cells}
@@ -141,9 +144,12 @@ def propose_path_separator(labels: Collection[str]) -> str:
     return NONE
 
 
+def _tidy(parts: list[str]) -> list[str]:
+    return list(map(sys.intern, filter(None, map(str.strip, parts))))  # a million cells share a few names
+
+
 def _unquoted(text: str) -> str:
-    try:
-        with warnings.catch_warnings(action='ignore'):
-            return ast.literal_eval(text).strip() if '\\' in text else text[1:-1].strip()
-    except (SyntaxError, ValueError):
-        return text[1:-1].strip()
+    if '\\' in text:
+        with warnings.catch_warnings(action='ignore'), suppress(SyntaxError, ValueError):
+            return ast.literal_eval(text).strip()
+    return text[1:-1].strip()

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from os.path import commonprefix
@@ -217,8 +218,10 @@ def _from_json(path: Path) -> Opened:
 
 
 def _json_lines(path: Path) -> list[Any]:
-    records = []
-    for number, line in enumerate(read_text(path).split('\n'), 1):
+    lines, records = read_text(path).split('\n'), []
+    with suppress(ValueError, RecursionError):  # as one list: it is quicker, and the records share their keys
+        return json.loads(f'[{",".join(filter(str.strip, lines))}]')
+    for number, line in enumerate(lines, 1):
         try:
             records += [json.loads(line)] if line.strip() else []
         except (ValueError, RecursionError):
