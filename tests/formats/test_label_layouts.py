@@ -371,3 +371,16 @@ def test_json_lines_skip_blank_lines_and_name_a_broken_one(write):
     lines[2] = lines[2][:-1]
     with pytest.raises(HclError, match='b.jsonl, line 3: is not valid JSON'):
         read(write('b.jsonl', '\n'.join(lines)))
+
+
+@pytest.mark.parametrize('names', [('1.1', '1.2', '2.1'), ('0', '1'), ('7', '3')])
+@pytest.mark.parametrize(('true', 'false'), [('true', 'false'), ('Yes', 'No'), ('x', '')])
+def test_classes_that_are_named_by_numbers_head_marks_of_any_spelling(write, names, true, false):
+    wanted = {f'p{row}.jpg': [names[row % len(names)]] for row in range(6)}
+    rows = [[file, *(true if name in own else false for name in names)] for file, own in wanted.items()]
+    assert labels_of(read(write('a.csv', '\n'.join(map(','.join, [['photo', *names], *rows]))))) == wanted
+
+
+def test_an_empty_column_makes_no_class_of_a_label_that_is_yes_or_no(write):
+    found = read(write('a.csv', 'path,label,notes\na.jpg,no,\nb.jpg,yes,\nc.jpg,no,\n'))
+    assert labels_of(found) == {'a.jpg': ['no'], 'b.jpg': ['yes'], 'c.jpg': ['no']}

@@ -1,7 +1,7 @@
 """Proposing what each column of a label table is. Where two readings are plausible, both are named."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import combinations, islice
 from typing import Any, NoReturn
@@ -9,17 +9,15 @@ from typing import Any, NoReturn
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotations.cells import list_items
 from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.annotations.marks import TICKS, are_marks
 from hcl_mm.formats.annotations.shapes import FILE_KEYS, LABEL_KEYS, LABEL_WORDS, MEDIA_FILE, Opened
 from hcl_mm.formats.levels import is_id, is_level, top_down
 from hcl_mm.formats.options import NONE, column_names, flag
 from hcl_mm.formats.samples import split_named
-from hcl_mm.io.numbers import is_number, whole_number
+from hcl_mm.io.numbers import is_number
 from hcl_mm.io.parquet import NumberColumn
 from hcl_mm.io.tables import header_key, header_words
 
-_WORDED_MARKS = {'true': 1, 'false': 0, 'yes': 1, 'no': 0}
-TICKS = {'x', 'X', '✓'}  # true, in a column that has nothing else
-NO_MARK = ('', 'NA')  # R writes the second
 _FILE_WORDS = {'name', 'file', 'photo', 'picture', 'image', 'img', 'video', 'clip', 'sample', 'scan'}
 MISSING = ('', '?', 'NA', 'NaN', 'nan')  # of a feature
 SPLIT_FLAGS = {'isvalid': ('train', 'val'), 'isval': ('train', 'val'), 'istest': ('train', 'test')} | dict.fromkeys(
@@ -30,17 +28,6 @@ _BOX = re.compile(r'(bbox)?[xy](min|max)')
 _SPLIT_KEYS = ('split', 'set', 'subset', 'partition', 'phase', 'fold', 'usage')
 _GROUP = re.compile(r'(patient|subject|participant|lesion)(id)?|groupid')
 _LOOKED_AT = 200
-
-
-def mark_of(cell: str) -> int | None:
-    """1, 0 or -1, however it is spelled; None for anything else."""
-    value = whole_number(cell)
-    return value if value in (1, 0, -1) and not cell.startswith(('00', '01')) else _WORDED_MARKS.get(cell.casefold())
-
-
-def are_marks(cells: Iterable[str]) -> bool:
-    """Whether each cell is a mark, or empty."""
-    return all(cell in NO_MARK or mark_of(cell) is not None for cell in cells)
 
 
 class Columns:
@@ -148,7 +135,8 @@ class Columns:
             raise HclError(f'{table.path}: has no column left for the labels. Add one, or check --file-column.')
         marks = [c for c in free if self._is_marks(c)]
         keyed = [c for key in LABEL_KEYS for c in free if header_key(table.header[c]) == key]
-        if len(marks) == len(free) > 1:
+        is_sole = keyed and not any(any(table.columns[c]) for c in free if c != keyed[0])
+        if len(marks) == len(free) > 1 and not is_sole:
             if keyed:
                 name = table.header[keyed[0]]
                 warn(

@@ -10,8 +10,8 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotations.cells import propose_path_separator, propose_separator, split_cells
-from hcl_mm.formats.annotations.columns import NO_MARK, TICKS, are_marks, mark_of
 from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.annotations.marks import NO_MARK, TICKS, are_marks, mark_of
 from hcl_mm.formats.annotations.shapes import Opened
 from hcl_mm.formats.classes import ClassList
 from hcl_mm.formats.levels import are_ranks, filled_levels

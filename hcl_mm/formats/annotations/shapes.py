@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError, quote, warn
+from hcl_mm.formats.annotations.marks import TICKS, are_marks
 from hcl_mm.io.numbers import is_number
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table, table_of, table_of_records
@@ -124,9 +125,10 @@ def _is_data(table: Table, row: int) -> bool:
         return False
     if any(MEDIA_FILE.fullmatch(cell) or cell[:1] == '[' for cell in cells):
         return True
-    marks = {'', '0', '1', '0.0', '1.0', '-1'}
-    if len(cells) > 2 and not marks.issuperset(cells[1:]) and all(map(marks.issuperset, below[1:])):
-        return False  # classes that are named by numbers
+    if len(cells) > 2 and are_marks((marks := set().union(*below[1:])) - TICKS):
+        are_worded = any(marks) and not any(map(is_number, marks))
+        if not are_marks({*cells[1:]} - TICKS) or are_worded and all(map(is_number, cells[1:])):
+            return False  # classes that are named by numbers
     if any(cell and not is_number(cell) and cell in own for cell, own in zip(cells, below)):
         return True
     if re.sub(r'\d+', '0', cells[0]) == re.sub(r'\d+', '0', below[0][0]) and not is_number(cells[0]):

@@ -7,10 +7,11 @@ from itertools import chain
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.annotations.columns import SPLIT_FLAGS, TIME, Columns, mark_of
+from hcl_mm.formats.annotations.columns import SPLIT_FLAGS, TIME, Columns
 from hcl_mm.formats.annotations.files import FileFinder, read_class_folders
 from hcl_mm.formats.annotations.labels import Labels
 from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.annotations.marks import mark_of
 from hcl_mm.formats.annotations.naming import labels_in, name_labels
 from hcl_mm.formats.annotations.shapes import FILE_KEYS, ID_KEYS, MEDIA_FILE, open_labels
 from hcl_mm.formats.classes import ClassList, read_class_list, warn_of_alike
