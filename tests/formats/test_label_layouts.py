@@ -384,3 +384,8 @@ def test_classes_that_are_named_by_numbers_head_marks_of_any_spelling(write, nam
 def test_an_empty_column_makes_no_class_of_a_label_that_is_yes_or_no(write):
     found = read(write('a.csv', 'path,label,notes\na.jpg,no,\nb.jpg,yes,\nc.jpg,no,\n'))
     assert labels_of(found) == {'a.jpg': ['no'], 'b.jpg': ['yes'], 'c.jpg': ['no']}
+
+
+def test_a_label_that_reads_like_a_header_is_none_among_ids_without_an_extension(write):
+    found = read(write('a.csv', 'photo,class\nimg_01,saw\nimg_02,file\nimg_03,saw\nimg_04,clip\n'))
+    assert labels_of(found) == {'img_01': ['saw'], 'img_02': ['file'], 'img_03': ['saw'], 'img_04': ['clip']}

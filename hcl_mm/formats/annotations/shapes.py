@@ -77,6 +77,8 @@ def open_labels(path: str | Path, header: bool | None, id_keys: tuple[str, ...])
     row = table.header_row(id_keys if table.find_row(id_keys, least=2) is not None else ())
     if any(MEDIA_FILE.fullmatch(cell) for cells in table.head[: row + 1] if filled(cells) > 1 for cell in cells):
         row = first  # the key is a label that reads like a header
+    elif row > table.header_row() and table.head[row][0] and _starts_like_the_next(table, row):
+        row = table.header_row()
     return Opened(table.with_header(row=row), is_list=is_list)
 
 
@@ -131,12 +133,18 @@ def _is_data(table: Table, row: int) -> bool:
             return False  # classes that are named by numbers
     if any(cell and not is_number(cell) and cell in own for cell, own in zip(cells, below)):
         return True
-    if re.sub(r'\d+', '0', cells[0]) == re.sub(r'\d+', '0', below[0][0]) and not is_number(cells[0]):
+    if _starts_like_the_next(table, row):
         return True
     numbers = [cell for cell in cells if is_number(cell)]
     counts = len(numbers) > 2 and numbers == [str(int(numbers[0] != '0') + n) for n in range(len(numbers))]
     are_numbers = all(is_number(cell) or not cell for cell in cells[1:]) or 2 * len(numbers) > len(cells)
     return are_numbers and not counts  # pandas heads columns 0, 1, 2
+
+
+def _starts_like_the_next(table: Table, row: int) -> bool:
+    """Whether a row's first cell is text that only its digits part from the one below, as img_01 from img_02."""
+    shapes = [re.sub(r'\d+', '0', cell) for cell in table.columns[0][row : row + 2]]
+    return shapes == shapes[:1] * 2 and not is_number(table.columns[0][row])
 
 
 def _from_words(table: Table) -> Table:
