@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from os.path import commonprefix
@@ -228,12 +227,18 @@ def _from_json(path: Path) -> Opened:
 
 
 def _json_lines(path: Path) -> list[Any]:
-    lines, records = read_text(path).split('\n'), []
-    with suppress(ValueError, RecursionError):  # as one list: it is quicker, and the records share their keys
+    """Parsed as one list: it is quicker, and the records share their keys."""
+    lines = read_text(path).split('\n')
+    try:
         return json.loads(f'[{",".join(filter(str.strip, lines))}]')
-    for number, line in enumerate(lines, 1):
-        try:
-            records += [json.loads(line)] if line.strip() else []
-        except (ValueError, RecursionError):
-            raise HclError(f'{path}, line {number}: is not valid JSON. Mend that line.') from None
-    return records
+    except (ValueError, RecursionError):
+        number = next((number for number, line in enumerate(lines, 1) if line.strip() and not _is_json(line)), 1)
+        raise HclError(f'{path}, line {number}: is not valid JSON. Mend that line.') from None
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
