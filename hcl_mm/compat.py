@@ -19,7 +19,7 @@ def is_installed(package: str) -> bool:
 
 
 def require_stack() -> None:
-    """Stop with the cure if OpenMMLab is missing or cannot be imported. Another project may stand in for MMPretrain."""
+    """Stop with the hint if OpenMMLab is missing or cannot be imported. Another project may stand in for MMPretrain."""
     needed = ('mmengine', 'mmcv') if any(map(is_installed, PROJECTS)) else ('mmengine', 'mmcv', 'mmpretrain')
     if missing := [name for name in needed if not is_installed(name)]:
         raise HclError(f'This needs {", ".join(missing)}. {INSTALL}')

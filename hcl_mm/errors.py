@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 class HclError(ValueError):
-    """Bad input. The message names the file, the place and the cure; commands print it without a traceback."""
+    """Bad input. The message names the file, the place and the hint; commands print it without a traceback."""
 
 
 class HclWarning(UserWarning):

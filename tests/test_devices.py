@@ -18,11 +18,11 @@ from torch.utils._pytree import tree_leaves
 
 from hcl_mm import Hierarchy, nn
 from hcl_mm.apis.running import build_runner
+from hcl_mm.decision.decoders import DECODERS
 from hcl_mm.engine import CurriculumHook
 from hcl_mm.engine.config import load_config
 from hcl_mm.engine.guard_hook import GuardHook
 from hcl_mm.functional import decode, node_scores
-from hcl_mm.functional.decoders import DECODERS
 from hcl_mm.functional.nodes import own_scores
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.nn.steering import Steering

@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from hcl_mm.errors import HclError, listing
 from hcl_mm.io.atomic import atomic_path, write_csv, write_text
-from hcl_mm.io.images import IMAGE_SUFFIXES, read_image
+from hcl_mm.io.images import IMAGE_SUFFIXES, read_image, swap_red_and_blue
 from hcl_mm.io.paths import locate
 from hcl_mm.io.tables import read_table
 
@@ -62,7 +62,7 @@ def draw_scenes(pool: list[Path], labels: dict[Path, set[str]]) -> list[Path]:
 def pan(scenes: Sequence[Path], lengths: Sequence[int], random: np.random.Generator) -> Iterator[np.ndarray]:
     """The frames of a window that drifts over each scene."""
     for scene, length in zip(scenes, lengths):
-        image = cv2.resize(read_image(scene), (SIDE + PAN, SIDE + PAN), interpolation=cv2.INTER_AREA)
+        image = cv2.resize(swap_red_and_blue(read_image(scene)), (SIDE + PAN, SIDE + PAN), interpolation=cv2.INTER_AREA)
         start, end = random.integers(0, PAN + 1, (2, 2))
         for top, left in np.linspace(start, end, length).round().astype(int):
             yield np.ascontiguousarray(image[top : top + SIDE, left : left + SIDE])

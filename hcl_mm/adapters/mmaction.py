@@ -8,8 +8,8 @@ from mmaction.models import BaseHead, BCELossWithLogits, CBFocalLoss, CrossEntro
 from torch import Tensor
 
 from hcl_mm.adapters.base import Head, ProjectHook, ProjectMetric
+from hcl_mm.decision.metrics import MetricOptions, MetricSums
 from hcl_mm.errors import HclError
-from hcl_mm.functional.metrics import MetricOptions, MetricSums
 from hcl_mm.functional.nodes import widen
 
 _ACTIVATIONS = {CrossEntropyLoss: 'softmax', BCELossWithLogits: 'sigmoid', CBFocalLoss: 'sigmoid'}

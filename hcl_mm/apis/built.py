@@ -77,7 +77,7 @@ class BuiltPictures(Pictures):
     def read(self, file: str) -> np.ndarray:
         if is_clip(file):
             return read_keyframes(file, self.frames, fast=self.loader.get('fast', False), short_side=self.short_side)
-        image = read_image(file)  # names a bad file
+        image = read_image(file)[..., ::-1].copy()  # names a bad file
         if self.colour != 'color':
             image = np.atleast_3d(LoadImageFromFile(color_type=self.colour)({'img_path': file})['img'])
         return image[None]

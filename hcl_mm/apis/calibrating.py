@@ -10,16 +10,16 @@ from torch import Tensor
 
 from hcl_mm.apis.evaluated import chosen_on, evaluate, same_data
 from hcl_mm.apis.trained import calibrator_of
+from hcl_mm.decision.calibration import check_share, fit_threshold, fit_thresholds, label_metrics, percent
+from hcl_mm.decision.operating import AnswerPaths, coherent_scores
+from hcl_mm.decision.rule import DecisionRule
 from hcl_mm.engine.checkpoint import strip_objects
 from hcl_mm.engine.config import load_config
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.classes import ClassesLike
-from hcl_mm.functional.calibration import check_share, fit_threshold, fit_thresholds, label_metrics, percent
-from hcl_mm.functional.operating import Climbs, coherent_scores
 from hcl_mm.functional.propagate import descendant_max
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.io.atomic import atomic_path
-from hcl_mm.nn.calibrator import Calibrator
 
 ASSURANCE = 0.9
 _FOLDS = 5
@@ -77,13 +77,13 @@ def calibrate(
             "the calibration is as much too hopeful. Calibrate on other data, or take a run's last checkpoint."
         )
     space, exclusive = found.space, calibrator_of(found.record, found.space).exclusive
-    calibrator = Calibrator.fit(found.outputs, found.truth, space, accuracy, assurance, precision, exclusive)
+    calibrator = DecisionRule.fit(found.outputs, found.truth, space, accuracy, assurance, precision, exclusive)
     outputs = calibrator.temper(found.outputs)
     if accuracy is None:
         samples, measured = len(outputs), _cross_validated(calibrator, outputs, found.truth, precision)
     else:
-        climbs = Climbs.of(outputs, found.truth > 0, space)
-        samples, measured = len(climbs.scores), _measured(climbs, calibrator.threshold or 0, accuracy, assurance)
+        paths = AnswerPaths.of(outputs, found.truth > 0, space)
+        samples, measured = len(paths.scores), _measured(paths, calibrator.threshold or 0, accuracy, assurance)
         if samples < len(outputs):
             warn(f'{len(outputs) - samples} of the {len(outputs)} samples have no true leaf, and were left out.')
     goal = {'accuracy': accuracy, 'assurance': accuracy and assurance, 'precision': precision}
@@ -93,8 +93,8 @@ def calibrate(
     return calibration
 
 
-def _measured(climbs: Climbs, threshold: float, accuracy: float, assurance: float) -> dict[str, float]:
-    flat, measured = climbs.flat(), climbs.at(threshold)
+def _measured(paths: AnswerPaths, threshold: float, accuracy: float, assurance: float) -> dict[str, float]:
+    flat, measured = paths.flat(), paths.at(threshold)
     if not measured['answered']:
         warn(
             f'No answer is sure enough for {percent(accuracy)}, so the model will give none. Ask for less, add '
@@ -105,7 +105,7 @@ def _measured(climbs: Climbs, threshold: float, accuracy: float, assurance: floa
 
 
 def _cross_validated(
-    calibrator: Calibrator, outputs: Tensor, truth: Tensor, precision: float | None
+    calibrator: DecisionRule, outputs: Tensor, truth: Tensor, precision: float | None
 ) -> dict[str, float]:
     """Each sample is judged by thresholds that were fitted without it, beside the usual 0.5."""
     space, thresholds = calibrator.space, calibrator.thresholds

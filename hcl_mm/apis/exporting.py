@@ -15,9 +15,9 @@ from torch import Tensor, nn
 
 from hcl_mm import __version__
 from hcl_mm.apis.trained import Trained
+from hcl_mm.decision.labels import node_levels
+from hcl_mm.decision.operating import end_scores
 from hcl_mm.errors import HclError, quote
-from hcl_mm.functional.labels import node_levels
-from hcl_mm.functional.operating import end_scores
 from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.stored import stamp
 

@@ -12,11 +12,11 @@ from tqdm import tqdm
 
 from hcl_mm.apis.inputs import Input, inputs_of, read_ahead
 from hcl_mm.apis.trained import Trained
+from hcl_mm.decision.labels import Label, Labeller, allowed_nodes
+from hcl_mm.decision.spans import Span, merge_spans
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.classes import ClassesLike, as_classes
 from hcl_mm.formats.features.rows import read_rows
-from hcl_mm.functional.labels import Label, Labeller, allowed_nodes
-from hcl_mm.functional.spans import Span, merge_spans
 from hcl_mm.video.container import ClipError
 from hcl_mm.video.steps import read_steps
 

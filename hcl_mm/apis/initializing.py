@@ -10,17 +10,17 @@ import numpy as np
 from hcl_mm import compat
 from hcl_mm.apis import recipes
 from hcl_mm.apis.config_text import Name, write_config
-from hcl_mm.apis.sources import find_sources
-from hcl_mm.apis.survey import Survey, find_renames, survey, warn_of_missing_leaves
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.datasets.features import check_alike
-from hcl_mm.embedding.backbones import Backbone
+from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.errors import HclError, warn
 from hcl_mm.functional.balance import is_skewed
 from hcl_mm.hierarchy import LabelSpace
-from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.io.images import read_image
 from hcl_mm.io.paths import existing_file
+from hcl_mm.samples import Samples
+from hcl_mm.samples.sources import find_sources
+from hcl_mm.samples.survey import Survey, find_renames, survey, warn_of_missing_leaves
 from hcl_mm.video.clips import check_clip
 
 DEFAULT_WEIGHTS = 'hf://timm/resnet18.a1_in1k'
@@ -129,7 +129,7 @@ def init_config(
 
 
 def _complete(
-    datasets: dict[str, dict], found: Survey, data: dict[str, Labelled], shared: Mapping[str, Any], meaning: str
+    datasets: dict[str, dict], found: Survey, data: dict[str, Samples], shared: Mapping[str, Any], meaning: str
 ) -> dict[str, Any]:
     """Add to the data sets how their labels are read, and the held-out part. Returns what they all share by name."""
     are_rows, tree = data['train'].features is not None, found.hierarchy
@@ -155,7 +155,7 @@ def _complete(
 
 
 def _method(
-    found: Survey, rows: Labelled, meaning: str, hcl: bool, adjust: bool | None
+    found: Survey, rows: Samples, meaning: str, hcl: bool, adjust: bool | None
 ) -> tuple[recipes.Method, list[str]]:
     """The head and the loss that did best on such data, and a line for each choice."""
     tree = found.hierarchy if found.hierarchy is not None and found.hierarchy.depth > 1 else None
@@ -184,7 +184,7 @@ def _method(
 
 
 def _network(
-    data: Labelled, are_clips: bool, name: str | None, frozen: bool, weights: str | None, size: int | None
+    data: Samples, are_clips: bool, name: str | None, frozen: bool, weights: str | None, size: int | None
 ) -> recipes.Network:
     """Weights with no backbone named are a ResNet-18's."""
     is_given = weights != DEFAULT_WEIGHTS

@@ -14,7 +14,7 @@ from hcl_mm.apis.trained import Trained
 from hcl_mm.errors import HclError
 from hcl_mm.formats.annotations.files import list_files
 from hcl_mm.formats.features.rows import ROW_SUFFIXES
-from hcl_mm.io.images import IMAGE_SUFFIXES, as_bgr
+from hcl_mm.io.images import IMAGE_SUFFIXES, as_rgb, swap_red_and_blue
 from hcl_mm.io.paths import locate, suffix_of
 from hcl_mm.video.clips import VIDEO_SUFFIXES
 
@@ -82,6 +82,10 @@ def read_ahead(read: Callable[[Input], T], inputs: Iterable[Input], workers: int
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def as_bgr(image: Image.Image, name: str) -> np.ndarray:
+    return swap_red_and_blue(as_rgb(image, name))
 
 
 def _from_array(image: np.ndarray, bgr: bool, position: int) -> np.ndarray:

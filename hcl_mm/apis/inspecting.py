@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from hcl_mm.apis.sources import Source, find_sources
 from hcl_mm.errors import HclError
-from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.digests import file_digests
 from hcl_mm.io.images import read_image
 from hcl_mm.io.text import text_encoding
+from hcl_mm.samples.sources import Source, find_sources
 from hcl_mm.video.clips import check_clip
 
 RARE = 10
@@ -138,13 +138,13 @@ def inspect(
     )
 
 
-def _own_hierarchy(splits: Iterable[Samples]) -> Hierarchy | None:
+def _own_hierarchy(splits: Iterable[Annotations]) -> Hierarchy | None:
     """What the splits' folders, levels or headers imply together."""
     trees = [own.taxonomy for own in splits if own.taxonomy]
     return Hierarchy.from_taxonomy(Taxonomy.joined(trees)) if trees else None
 
 
-def _files(source: Source, samples: Samples, are_expected: bool) -> list[str] | None:
+def _files(source: Source, samples: Annotations, are_expected: bool) -> list[str] | None:
     """Each sample's file, which is empty if it has none. None where a table stands apart from its files."""
     finder = source.finder
     if finder is None:
@@ -170,7 +170,7 @@ def _unreadable(files: Sequence[str], kind: str) -> list[str]:
     return problems
 
 
-def _duplicates(splits: dict[str, Samples], paths: dict[str, list[str] | None], quick: bool) -> list[list[str]]:
+def _duplicates(splits: dict[str, Annotations], paths: dict[str, list[str] | None], quick: bool) -> list[list[str]]:
     keys: dict[str, Sequence[Hashable]] = {}
     for split, samples in splits.items():
         if samples.features is not None:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hcl_mm.apis.inferencer import Inferencer, Outputs, Rule
 from hcl_mm.apis.inputs import Input, holds_rows
+from hcl_mm.decision.labels import Label
 from hcl_mm.errors import HclError
-from hcl_mm.functional.labels import Label
 from hcl_mm.reports.answers import Record
 from hcl_mm.video.container import ClipError
 

@@ -7,9 +7,9 @@ from typing import Any
 from scipy import sparse
 
 from hcl_mm.apis.config_text import Name
-from hcl_mm.embedding.backbones import Backbone
+from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.engine.sizing import feature_width
-from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.samples import Samples
 
 Variables = dict[str, Any]
 _FROZEN_STEPS = 200
@@ -58,7 +58,7 @@ class Network:
         return dict(backbone=dict(type='ResNet', depth=18) | start_cfg, neck=dict(type='GlobalAveragePooling'))
 
 
-def feature_recipe(datasets: dict[str, dict], data: Labelled, method: Method, epochs: int | None) -> Variables:
+def feature_recipe(datasets: dict[str, dict], data: Samples, method: Method, epochs: int | None) -> Variables:
     """An MLP under AdamW and one cycle, as in ``configs/recipes``.
 
     Few samples with several paths each did best there with heavy dropout and no norm, and the rest with batch norm.

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from hcl_mm.apis.reading import open_taxonomy, split_reading
+from hcl_mm.decision.metrics import MetricOptions, MetricSums
+from hcl_mm.decision.operating import AnswerPaths, operating_metrics
 from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.classes import read_classes
-from hcl_mm.formats.samples import Samples
 from hcl_mm.formats.scores import Scores, read_scores, read_truth
 from hcl_mm.functional import descendant_max, node_logits, node_scores, ranking_metrics
-from hcl_mm.functional.metrics import MetricOptions, MetricSums
-from hcl_mm.functional.operating import Climbs, operating_metrics
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace, as_hierarchy
-from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.io.text import text_encoding
+from hcl_mm.samples import Samples
+from hcl_mm.samples.reading import open_taxonomy, split_reading
 
 
 @dataclass(frozen=True)
@@ -99,14 +99,14 @@ def score(
     elif hierarchy is not None and (values.min() < 0 or values.max() > 1 + 1e-4):
         raise HclError(f'{scores}: has scores outside 0 to 1. Give probabilities, or add --logits.')
     labels.taxonomy = None
-    data = Labelled.from_samples(labels, tree, space.hierarchy.names)
+    data = Samples.from_annotations(labels, tree, space.hierarchy.names)
     true, metrics = torch.from_numpy(data.labels.toarray()), {}
     unknown = None if data.unknown is None else torch.from_numpy(data.unknown.toarray())
     if hierarchy is not None:
         sums = MetricSums(space.hierarchy, MetricOptions(ignore=ignore, **options))
         sums.add_outputs(values, true, space, unknown=unknown)
         metrics = {f'hier/{name}': value for name, value in sums.result().items()}
-        curve = operating_metrics(Climbs.of(values, true, space))
+        curve = operating_metrics(AnswerPaths.of(values, true, space))
         metrics |= {f'operating/{name}': value for name, value in curve.items()}
     ranked = descendant_max(odds if logits else node_scores(values, space), space.hierarchy) if coherent else values
     ignored = set(space.nodes_of(ignore, 'ignore'))
@@ -135,12 +135,12 @@ def _probabilities(odds: torch.Tensor) -> torch.Tensor:
     return (slack.flip(0).cummin(0).values.flip(0).clamp_min(0) + steps).view(torch.float64)[position]
 
 
-def _rows(labels: Samples, left_out: Sequence[str], predicted: Scores) -> list[int]:
+def _rows(labels: Annotations, left_out: Sequence[str], predicted: Scores) -> list[int]:
     """The row of the scores for each row of the truth."""
     row, known = {name: index for index, name in enumerate(predicted.ids)}, {*labels.ids, *left_out}
     if missing := [name for name in labels.ids if name not in row]:
-        cure = 'Add them' if known & row.keys() else f'Its own are like {quote(predicted.ids[0])}: spell both alike'
-        raise HclError(f'{predicted.source}: has no row for the ids {listing(missing)} of {labels.source}. {cure}.')
+        hint = 'Add them' if known & row.keys() else f'Its own are like {quote(predicted.ids[0])}: spell both alike'
+        raise HclError(f'{predicted.source}: has no row for the ids {listing(missing)} of {labels.source}. {hint}.')
     if extra := [name for name in predicted.ids if name not in known]:
         raise HclError(f'{labels.source}: has no row for the ids {listing(extra)} of {predicted.source}. Add them.')
     return [row[name] for name in labels.ids]

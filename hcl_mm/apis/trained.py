@@ -12,13 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from hcl_mm import compat
-from hcl_mm.embedding.cache import FeatureCache
+from hcl_mm.decision.rule import DecisionRule
+from hcl_mm.encoders.cache import FeatureCache
 from hcl_mm.errors import HclError, quote
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 from hcl_mm.io.images import read_image
 from hcl_mm.io.stored import check_stamp
 from hcl_mm.io.weights import read_checkpoint
-from hcl_mm.nn.calibrator import Calibrator
 from hcl_mm.video.clips import is_clip, read_keyframes
 
 _REGISTERED = re.compile(r'((hcl_mm|mmpretrain|mmcv|mmengine)\.|torchvision/)?[A-Z]\w*')
@@ -39,7 +39,7 @@ class Pictures(nn.Module):
 
     def read(self, file: str) -> np.ndarray:
         """An image or a clip as ``(frames, H, W, 3)`` BGR."""
-        return read_keyframes(file, self.frames) if is_clip(file) else read_image(file)[None]
+        return read_keyframes(file, self.frames) if is_clip(file) else read_image(file)[None, ..., ::-1].copy()
 
     def prepare(self, frames: np.ndarray, name: str) -> Tensor:
         """One sample's BGR frames to its views."""
@@ -127,16 +127,16 @@ class Trained:
         return built
 
 
-def calibrator_of(record: Mapping[str, Any], space: LabelSpace) -> Calibrator:
+def calibrator_of(record: Mapping[str, Any], space: LabelSpace) -> DecisionRule:
     """The calibrator of a checkpoint's ``hcl_mm`` entry; for one with no calibration, the head's own rule."""
     if record.get('calibration'):
-        return Calibrator.from_dict(record['calibration'], space)
+        return DecisionRule.from_dict(record['calibration'], space)
     model = (record['inference'] or {}).get('model', {})
     head = model.get('classifier', model).get('head') or {}
     exclusive = space.activation == 'softmax' or head.get('scoring') in ('softmax', 'conditional')
     thr = 0.5 if head.get('thr') is None else float(head['thr'])
     thresholds = None if space.activation == 'softmax' else [thr] * len(space.hierarchy)
-    return Calibrator(space, thresholds=thresholds, exclusive=exclusive)
+    return DecisionRule(space, thresholds=thresholds, exclusive=exclusive)
 
 
 class _Linear(nn.Module):
@@ -164,25 +164,15 @@ class _Frozen(Pictures):
 
     def __init__(self, cache: FeatureCache, head: Callable[[Tensor], Tensor], is_for_clips: bool) -> None:
         super().__init__()
-        self.cache, self.network, self.head = cache, cache.network, head
+        self.encoder, self.head = cache.encoder, head
         self.frames, self.is_for_clips = cache.frames, is_for_clips
-        self.steps = [dict(type='Resize', scale=(cache.size, cache.size), interpolation='bilinear', backend='pillow')]
+        self.steps = self.encoder.steps
 
     def prepare(self, frames: np.ndarray, name: str) -> Tensor:
-        return self.cache.resize(frames).permute(0, 2, 3, 1)
+        return self.encoder.prepare(frames[..., ::-1].copy(), name)
 
     def forward(self, views: Tensor) -> Tensor:
-        return self._classify(self._embed(views.flatten(0, 1)), views)
-
-    def predict(self, views: Tensor) -> Tensor:
-        chunks, device = views.flatten(0, 1).split(self.cache.batch_size), next(self.network.parameters()).device
-        return self._classify(torch.cat([self._embed(chunk.to(device)) for chunk in chunks]), views)
-
-    def _embed(self, images: Tensor) -> Tensor:
-        return self.cache.embed(self.network, images.permute(0, 3, 1, 2))
-
-    def _classify(self, features: Tensor, views: Tensor) -> Tensor:
-        return self.head(features.unflatten(0, (-1, views.shape[1])).mean(1))
+        return self.head(self.encoder(views))
 
 
 def _kind(config: Mapping[str, Any]) -> str:

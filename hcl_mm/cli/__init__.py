@@ -67,8 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (HclError, OSError) as error:
         if os.environ.get('HCL_MM_DEBUG'):
             raise
-        cure = '. Free some space, and run again.' if is_full_disk(error) else ''
-        print(f'error: {error}{cure}', file=sys.stderr)
+        hint = '. Free some space, and run again.' if is_full_disk(error) else ''
+        print(f'error: {error}{hint}', file=sys.stderr)
         return 2
     finally:
         warnings.showwarning = usual

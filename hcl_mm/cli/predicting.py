@@ -53,7 +53,7 @@ def predict(args: argparse.Namespace) -> None:
     with logs_aside():
         from hcl_mm.apis.inferencer import Inferencer
         from hcl_mm.apis.predicting import Predictions
-        from hcl_mm.functional.labels import level_names
+        from hcl_mm.decision.labels import level_names
         from hcl_mm.io.journal import open_journal
 
         files = _files(args)

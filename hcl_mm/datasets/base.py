@@ -8,12 +8,12 @@ from typing import Any
 from mmpretrain.datasets import BaseDataset
 
 from hcl_mm.datasets.describe import metainfo_of
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.classes import ClassesLike
-from hcl_mm.formats.samples import Samples
 from hcl_mm.hierarchy import as_hierarchy
-from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.io.text import text_encoding
+from hcl_mm.samples import Samples
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -70,7 +70,9 @@ class FileDataset(BaseDataset):
             classes = samples.classes and tuple(dict.fromkeys(rename.get(name, name) for name in samples.classes))
             samples = replace(samples, labels=labels, classes=classes)
         self.multi_label = self.MULTI_LABEL if self.multi_label is None else self.multi_label
-        data = Labelled.from_samples(samples, self.hierarchy, self.class_names, not self.multi_label, self.inner_labels)
+        data = Samples.from_annotations(
+            samples, self.hierarchy, self.class_names, not self.multi_label, self.inner_labels
+        )
         data = data.split(self.split, self.val_share, self.test_share, self.split_seed, self.stratify)
         if self.indices is not None:
             data = data.take(range(len(data))[: self.indices] if isinstance(self.indices, int) else self.indices)
@@ -79,11 +81,11 @@ class FileDataset(BaseDataset):
         options = dict(pipeline=self.pipeline, test_mode=self.test_mode, serialize_data=len(self.data) > 10_000)
         super().__init__(ann_file='', metainfo=metainfo_of(self.data), **options)
 
-    def read(self) -> Samples:
+    def read(self) -> Annotations:
         """The annotations, with each sample's file."""
         raise NotImplementedError
 
-    def screen(self, data: Labelled) -> Labelled:
+    def screen(self, data: Samples) -> Samples:
         """The samples to keep, of those in the split."""
         return data
 

@@ -9,7 +9,7 @@ from mmpretrain.registry import DATASETS
 from hcl_mm.errors import HclError
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.hierarchy.hierarchy import index_rows
-from hcl_mm.hierarchy.labelled import Labelled
+from hcl_mm.samples import Samples
 
 
 def build_dataset(config: Any) -> Any:
@@ -17,15 +17,15 @@ def build_dataset(config: Any) -> Any:
     return DATASETS.build({'_scope_': 'mmpretrain', **config})
 
 
-def metainfo_of(data: Labelled) -> dict[str, Any]:
+def metainfo_of(data: Samples) -> dict[str, Any]:
     """What our data sets tell MMEngine: plain data, as it ends up in checkpoints."""
     return {'classes': data.classes} | ({'hierarchy': data.hierarchy.to_dict()} if data.hierarchy else {})
 
 
-def own_data(dataset: Any) -> Labelled | None:
+def own_data(dataset: Any) -> Samples | None:
     """The samples of one of our data sets."""
     data = getattr(dataset, 'data', None)
-    return data if isinstance(data, Labelled) else None
+    return data if isinstance(data, Samples) else None
 
 
 def parts_of(dataset: Any) -> list[Any]:
@@ -54,7 +54,7 @@ def about(dataset: Any) -> dict[str, Any]:
     return {'classes': classes_of(dataset), 'hierarchy': hierarchy}
 
 
-def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> Labelled:
+def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> Samples:
     """The labels and files of any data set, without loading an image. ``classes`` names those that have no names."""
     if data := own_data(dataset):
         return data
@@ -70,7 +70,7 @@ def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> Labelled:
         check_indices(rows[-1], len(classes), f'{name}, sample {index}')
     has_files = all(files)
     ids = list(map(str, files if has_files else range(len(rows))))
-    return Labelled(
+    return Samples(
         name,
         ids,
         classes,

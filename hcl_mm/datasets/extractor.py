@@ -3,21 +3,31 @@
 import json
 from typing import Any
 
+import torch
 from mmengine.config import Config
 from mmpretrain.registry import MODELS
-from torch import Tensor, nn
+from torch import Tensor
 
 from hcl_mm import compat
-from hcl_mm.difficulty import FeatureCache
+from hcl_mm.device import choose_device
+from hcl_mm.encoders.cache import FeatureCache
+from hcl_mm.encoders.encoder import RANDOM, PictureReader
+from hcl_mm.encoders.resizing import Resize
 from hcl_mm.errors import HclError
 from hcl_mm.io.paths import config_path
 from hcl_mm.io.weights import check_fit, read_weights
 
 
 def feature_cache(**settings: Any) -> FeatureCache:
-    """The cache of a timm model, or of an MMPretrain config where ``model`` ends in ``.py``."""
+    """The cache of a timm model, or of an MMPretrain config where ``model`` ends in ``.py``.
+
+    Args:
+        **settings: The arguments of :class:`FeatureCache`.
+    """
     compat.allow_stock_checkpoints()
-    return (_ConfigCache if str(settings.get('model')).endswith('.py') else FeatureCache)(**settings)
+    if str(settings.get('model')).endswith('.py'):
+        return _ConfigCache(**settings)
+    return FeatureCache(**settings)
 
 
 class _ConfigCache(FeatureCache):
@@ -37,30 +47,36 @@ class _ConfigCache(FeatureCache):
         """The network itself, so that an edited config gets another cache."""
         return json.dumps(self.config, sort_keys=True, default=str)
 
-    def build(self) -> nn.Module:
-        return _Pooled(MODELS.build({'_scope_': 'mmpretrain', **self.config}))
+    def build(self) -> PictureReader:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            classifier = MODELS.build({'_scope_': 'mmpretrain', **self.config})
+        if self.weights != RANDOM:
+            state = read_weights(self.weights)
+            is_whole = any(name.startswith('backbone.') for name in state)
+            part = classifier if is_whole else classifier.backbone
+            check_fit(part, state, self.weights)
+            part.load_state_dict(state, strict=False)
+        classifier.to(choose_device())  # an MMEngine model tells its preprocessor only when it is moved itself
+        return _ConfigEncoder(classifier, self.resize, self.frames).eval()
 
-    def load(self, network: Any) -> None:
-        state = read_weights(self.weights)
-        part = (
-            network.classifier if any(name.startswith('backbone.') for name in state) else network.classifier.backbone
-        )
-        check_fit(part, state, self.weights)
-        part.load_state_dict(state, strict=False)
 
-    def embed(self, network: Any, rgb: Tensor) -> Tensor:
-        return network(rgb)
+class _ConfigEncoder(PictureReader):
+    """One vector a sample: the last output, averaged over the views and over any positions that the neck leaves."""
 
-
-class _Pooled(nn.Module):
-    """One vector an image: the last output, averaged over any positions or tokens that the neck leaves."""
-
-    def __init__(self, classifier: Any) -> None:
+    def __init__(self, classifier: Any, resize: Resize, frames: int) -> None:
         super().__init__()
         self.classifier = classifier
+        self.resize = resize
+        self.frames = frames
 
-    def forward(self, rgb: Tensor) -> Tensor:
-        inputs = self.classifier.data_preprocessor({'inputs': rgb.flip(1)})['inputs']
-        features = self.classifier.extract_feat(inputs)
-        features = features if isinstance(features, Tensor) else features[-1]
-        return features.mean((2, 3)) if features.dim() == 4 else features.mean(1) if features.dim() == 3 else features
+    def forward(self, views: Tensor) -> Tensor:
+        bgr = views.flatten(0, 1).permute(0, 3, 1, 2).flip(1)
+        features = self.classifier.extract_feat(self.classifier.data_preprocessor({'inputs': bgr})['inputs'])
+        if not isinstance(features, Tensor):
+            features = features[-1]
+        if features.dim() == 4:
+            features = features.mean((2, 3))
+        elif features.dim() == 3:
+            features = features.mean(1)
+        return features.unflatten(0, (len(views), -1)).mean(1)

@@ -11,12 +11,12 @@ from torch.utils.data import Dataset
 
 from hcl_mm.datasets.describe import build_dataset, describe, metainfo_of
 from hcl_mm.datasets.extractor import feature_cache
-from hcl_mm.embedding.cache import DEFAULT_MODEL
+from hcl_mm.encoders.cache import DEFAULT_MODEL
 from hcl_mm.errors import HclError, listing
 from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
-from hcl_mm.hierarchy.labelled import Labelled, lowest
 from hcl_mm.io.text import text_encoding
 from hcl_mm.registry import DATASETS, FUNCTIONS
+from hcl_mm.samples.samples import Samples, lowest
 
 _DENSE_BYTES = 1 << 26  # up to this size the targets are kept dense, which indexes faster
 
@@ -90,7 +90,7 @@ class FeatureDataset(Dataset):
         elif np.prod(labels.shape) * (1 if is_known else 4) <= _DENSE_BYTES:
             self._targets = labels.toarray() if is_known else self.data.targets(np.arange(len(self.data)))
 
-    def read(self) -> Labelled:
+    def read(self) -> Samples:
         """All the samples."""
         raise NotImplementedError
 
@@ -130,7 +130,7 @@ class CachedFeatureDataset(FeatureDataset):
     extractor: Any = None
     hierarchy: HierarchyLike | None = None
 
-    def read(self) -> Labelled:
+    def read(self) -> Samples:
         self.extractor = {'model': DEFAULT_MODEL, **(self.extractor or {})}
         data = describe(build_dataset(self.dataset))
         if data.files is None:
@@ -140,7 +140,7 @@ class CachedFeatureDataset(FeatureDataset):
         return replace(data, features=features, hierarchy=chosen)
 
 
-def check_alike(first: Labelled, second: Labelled) -> None:
+def check_alike(first: Samples, second: Samples) -> None:
     """Refuse two parts of a data set whose hierarchies or feature columns differ."""
     if first.hierarchy and second.hierarchy and (different := first.hierarchy.differences(second.hierarchy)):
         raise HclError(

@@ -7,6 +7,7 @@ from typing import Any
 
 from hcl_mm.datasets.base import FileDataset
 from hcl_mm.errors import HclError
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.coco import read_coco
 from hcl_mm.formats.annotations.files import FileFinder, find_files
 from hcl_mm.formats.annotations.layout import Layout
@@ -14,7 +15,6 @@ from hcl_mm.formats.annotations.lists import read_index_list
 from hcl_mm.formats.annotations.tables import read_folders, read_labels
 from hcl_mm.formats.annotations.visual_genome import read_visual_genome
 from hcl_mm.formats.classes import read_classes
-from hcl_mm.formats.samples import Samples
 from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
 from hcl_mm.hierarchy.species import place_species
 from hcl_mm.io.images import IMAGE_SUFFIXES
@@ -44,7 +44,7 @@ class ImageFolderDataset(FileDataset):
     reading: Mapping[str, Any] | None = None
     part: str | None = None
 
-    def read(self) -> Samples:
+    def read(self) -> Annotations:
         found = read_folders(self.data_root, IMAGE_SUFFIXES, Layout.of(self.reading), known_names(self))
         return found.samples.part(self.part)
 
@@ -66,7 +66,7 @@ class LabelTableDataset(FileDataset):
     reading: Mapping[str, Any] | None = None
     part: str | None = None
 
-    def read(self) -> Samples:
+    def read(self) -> Annotations:
         finder = FileFinder(self.data_root or locate(self.ann_file).parent, IMAGE_SUFFIXES)
         table = read_labels(self.ann_file, Layout.of(self.reading), known_names(self), self.class_names, finder)
         samples = table.samples.part(self.part, self.hierarchy is not None)
@@ -87,7 +87,7 @@ class CocoDataset(FileDataset):
     ann_file: str
     data_root: str
 
-    def read(self) -> Samples:
+    def read(self) -> Annotations:
         return read_coco(self.ann_file, self.data_root, by_path=self.hierarchy is None)
 
 
@@ -113,7 +113,7 @@ class INaturalistDataset(FileDataset):
     categories: str | None = None
     taxonomy: HierarchyLike | None = None
 
-    def read(self) -> Samples:
+    def read(self) -> Annotations:
         groups = [self.group] if isinstance(self.group, str) else self.group
         samples = read_coco(self.ann_file, self.data_root, self.categories, groups, self.hierarchy is None)
         return samples if self.taxonomy is None else place_species(samples, as_hierarchy(self.taxonomy))
@@ -132,7 +132,7 @@ class Corel5kDataset(FileDataset):
     data_root: str
     part: str = 'train'
 
-    def read(self) -> Samples:
+    def read(self) -> Annotations:
         if self.part not in ('train', 'test'):
             raise HclError(f"Corel5k has no part {self.part!r}. Use 'train' or 'test'; split='val' carves from either.")
         labels = Path(self.data_root, 'labels')
@@ -170,6 +170,6 @@ class VisualGenomeDataset(FileDataset, _VisualGenomeFiles):
     split: str | None = 'train'
     split_seed: int = 0
 
-    def read(self) -> Samples:
+    def read(self) -> Annotations:
         part, self.split = self.split or 'train', None  # the reader carves, as the classes are the training part's
         return read_visual_genome(self.ann_file, self.image_data, self.data_root, part, self.top, self.split_seed)

@@ -11,17 +11,17 @@ from scipy import sparse
 
 from hcl_mm.datasets.features import FeatureDataset, check_alike
 from hcl_mm.errors import HclError
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.catalog import check_prepared
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
-from hcl_mm.formats.samples import Samples
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike, as_hierarchy
-from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.registry import DATASETS
+from hcl_mm.samples import Samples
 
 Files = str | Path | Sequence[str | Path]
 
@@ -41,7 +41,7 @@ class ArffDataset(FeatureDataset):
     target: str | None = None
     hierarchy: HierarchyLike | None = None
 
-    def read(self) -> Labelled:
+    def read(self) -> Samples:
         parts = []
         for path in _listed(self.ann_file):
             check_prepared(path)
@@ -66,7 +66,7 @@ class NpzDataset(FeatureDataset):
     hierarchy: HierarchyLike | None = None
     classes: ClassesLike | None = None
 
-    def read(self) -> Labelled:
+    def read(self) -> Samples:
         tree = None if self.hierarchy is None else as_hierarchy(self.hierarchy)
         parts = [read_features(path, classes=_names(self.classes, tree)) for path in _listed(self.ann_file)]
         return _joined(parts, tree, _names(self.classes, tree, parts[0].labels))
@@ -91,12 +91,12 @@ class FeatureTableDataset(FeatureDataset):
     reading: Mapping[str, Any] | None = None
     part: str | None = None
 
-    def read(self) -> Labelled:
+    def read(self) -> Samples:
         tree = None if self.hierarchy is None else as_hierarchy(self.hierarchy)
         names = _names(self.classes, tree)
         known = {*(names or ()), *(tree.spellings() if tree else ())}
         samples = read_labels(self.ann_file, Layout.of(self.reading), known, names, features=True).samples
-        return Labelled.from_samples(
+        return Samples.from_annotations(
             samples.part(self.part, tree is not None), tree, _names(self.classes, tree, samples.labels)
         )
 
@@ -111,13 +111,13 @@ def _listed(files: Files) -> Sequence[str | Path]:
     return [files] if isinstance(files, str | Path) else files
 
 
-def _joined(parts: list[Samples], hierarchy: HierarchyLike | None, classes: Sequence[str] | None) -> Labelled:
-    first = Labelled.from_samples(parts[0], None if hierarchy is None else as_hierarchy(hierarchy), classes)
+def _joined(parts: list[Annotations], hierarchy: HierarchyLike | None, classes: Sequence[str] | None) -> Samples:
+    first = Samples.from_annotations(parts[0], None if hierarchy is None else as_hierarchy(hierarchy), classes)
     if len(parts) == 1:
         return first
     tables = [first]
     for part in parts[1:]:
-        table = Labelled.from_samples(part, None if hierarchy is None else first.hierarchy, first.classes)
+        table = Samples.from_annotations(part, None if hierarchy is None else first.hierarchy, first.classes)
         check_alike(first, table)
         tables.append(table)
     is_sparse = any(sparse.issparse(table.features) for table in tables)

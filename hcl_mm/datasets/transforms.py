@@ -10,7 +10,7 @@ from mmengine.dataset import Compose
 from PIL import Image
 
 from hcl_mm.errors import HclError
-from hcl_mm.io.images import read_image
+from hcl_mm.io.images import read_image, swap_red_and_blue
 from hcl_mm.registry import TRANSFORMS
 
 Results = dict[str, Any]
@@ -28,7 +28,7 @@ class LoadImage(BaseTransform):
     def transform(self, results: Results) -> Results:
         if 'img_path' not in results and 'img' in results:  # MMPretrain's inferencer has loaded it
             return results
-        return with_image(results, read_image(results['img_path']))
+        return with_image(results, swap_red_and_blue(read_image(results['img_path'])))
 
 
 @TRANSFORMS.register_module()

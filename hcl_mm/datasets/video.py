@@ -14,16 +14,16 @@ from hcl_mm.datasets.base import FileDataset
 from hcl_mm.datasets.images import known_names
 from hcl_mm.datasets.transforms import Results, with_image
 from hcl_mm.errors import HclError, warn
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.files import FileFinder, find_files
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.lists import read_index_list, read_label_matrix
 from hcl_mm.formats.annotations.tables import read_folders, read_labels
-from hcl_mm.formats.samples import Samples
-from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.io import paths
 from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import locate, suffix_of
 from hcl_mm.registry import DATASETS, TRANSFORMS
+from hcl_mm.samples import Samples
 from hcl_mm.video.clips import VIDEO_SUFFIXES, ClipError, check_clip
 from hcl_mm.video.keyframe_cache import KeyframeCache
 
@@ -81,7 +81,7 @@ class VideoKeyframeDataset(FileDataset):
         """How many clips ``skip_bad`` has left out so far."""
         return self._left_out + int(self._failed.sum())
 
-    def read(self) -> Samples:
+    def read(self) -> Annotations:
         reading, finder = Layout.of(self.reading), FileFinder(self.folder, VIDEO_SUFFIXES)
         if self.layout in ('folders', 'frame_folders'):
             frames = self.layout == 'frame_folders'
@@ -101,7 +101,7 @@ class VideoKeyframeDataset(FileDataset):
         samples.files = find_files(samples, finder, self.skip_bad or not self.check_files)
         return samples
 
-    def screen(self, data: Labelled) -> Labelled:
+    def screen(self, data: Samples) -> Samples:
         if not self.skip_bad:
             return data
         with ThreadPoolExecutor() as pool:

@@ -90,8 +90,8 @@ class DifficultyWeights:
     def _rows(self, names: Sequence[str]) -> list[int]:
         aliases = [record.get('node', record['name']) for record in self.classes]
         known = Hierarchy(self.names, [()] * len(aliases), aliases, self.source)
-        cure = 'The weights were made for other classes: run hcl-mm difficulty on this config.'
-        return known.indices(names, "the model's classes", cure)
+        hint = 'The weights were made for other classes: run hcl-mm difficulty on this config.'
+        return known.indices(names, "the model's classes", hint)
 
 
 def measure_difficulty(

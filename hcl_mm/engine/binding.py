@@ -67,8 +67,8 @@ def for_dataset(binding: Binding, dataset: Any) -> Binding:
     if binding.scores_by_loss:
         return replace(binding, dataset=dataset, label_classes=names)
     if names and trained:
-        cure = 'Give both data sets the same classes=.'
+        hint = 'Give both data sets the same classes=.'
         check_same_classes(
-            names, trained, second.source if second else 'The evaluation data', 'the training data', cure
+            names, trained, second.source if second else 'The evaluation data', 'the training data', hint
         )
     return replace(binding, dataset=dataset)

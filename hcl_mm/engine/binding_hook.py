@@ -122,8 +122,8 @@ class BindingHook(Hook):
                 + (f'; {listing(new)} start from their relatives.' if new else '.')
             )
         elif len(trained) == len(binding.classes):  # with another number the head is not loaded, as in fine-tuning
-            cure = "To train on other classes, load the backbone alone, with init_cfg and prefix='backbone'."
-            self._check_classes(source, binding, cure)
+            hint = "To train on other classes, load the backbone alone, with init_cfg and prefix='backbone'."
+            self._check_classes(source, binding, hint)
 
     def before_train(self, runner: Any) -> None:
         """Bind the losses, now that any checkpoint has been read."""
@@ -225,14 +225,14 @@ class BindingHook(Hook):
             if metric.binding is None or metric.binding.classes != binding.classes or not self._is_training:
                 metric.bind(binding)
 
-    def _check_classes(self, source: str, binding: Binding, cure: str) -> None:
+    def _check_classes(self, source: str, binding: Binding, hint: str) -> None:
         """A checkpoint passes if it has the outputs' names, or was trained on data with the same names."""
         names = classes_of(binding.dataset)
         if self.stored is not None:
             if binding.scores_by_loss or not names or names != self.stored.label_classes:
-                check_same_classes(self.stored.classes, binding.classes, source, 'this run', cure)
+                check_same_classes(self.stored.classes, binding.classes, source, 'this run', hint)
         elif self._stock_classes and names and not binding.scores_by_loss:
-            check_same_classes(self._stock_classes, names, source, 'this data', cure)
+            check_same_classes(self._stock_classes, names, source, 'this data', hint)
 
     def _difficulty(self, runner: Any, binding: Binding) -> DifficultyWeights | None:
         """A resumed run's own, or those that the hook measures, or those in the file that a loss names."""

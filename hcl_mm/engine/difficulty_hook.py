@@ -24,10 +24,10 @@ from hcl_mm.engine.binding_hook import BindingHook
 from hcl_mm.engine.seeding import kept_random_state
 from hcl_mm.errors import HclError, warn
 from hcl_mm.evaluation import RankingMetric
-from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.lexicon.norms import NORMS_LICENCE, default_norms_path, read_norms
 from hcl_mm.models import Binding, DifficultyWeightedLoss
 from hcl_mm.registry import HOOKS
+from hcl_mm.samples import Samples
 
 _ROWS = 256
 
@@ -174,7 +174,7 @@ class DifficultyHook(Hook):
         return read_norms(self.norms or default_norms_path())
 
 
-def _blocks(data: Labelled) -> Iterator[np.ndarray]:
+def _blocks(data: Samples) -> Iterator[np.ndarray]:
     for start in range(0, len(data), _ROWS):
         block = data.features[start : start + _ROWS]
         yield np.nan_to_num(block.toarray() if sparse.issparse(block) else block)

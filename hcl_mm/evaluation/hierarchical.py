@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import torch
 
+from hcl_mm.decision.metrics import MetricOptions, MetricSums
 from hcl_mm.errors import HclError
 from hcl_mm.evaluation.base import Batch, BatchMetric
 from hcl_mm.formats.classes import ClassesLike
-from hcl_mm.functional.metrics import MetricOptions, MetricSums
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.models.binding import Binding
 from hcl_mm.registry import METRICS

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
+from hcl_mm.decision.operating import AnswerPaths, operating_metrics
 from hcl_mm.evaluation.base import Batch, BatchMetric
-from hcl_mm.functional.operating import Climbs, operating_metrics
 from hcl_mm.registry import METRICS
 
 
@@ -18,7 +18,7 @@ class OperatingMetric(BatchMetric):
     default_prefix = 'operating'
 
     def add(self, batch: Batch) -> None:
-        self.results.append([part.numpy() for part in Climbs.of(batch.scores, batch.truth, self.space)])
+        self.results.append([part.numpy() for part in AnswerPaths.of(batch.scores, batch.truth, self.space)])
 
     def take_state(self) -> list:
         state, self.results = self.results, []
@@ -27,4 +27,4 @@ class OperatingMetric(BatchMetric):
     def compute_metrics(self, results: list[list]) -> dict[str, float]:
         """Put all the ranks' samples on one curve."""
         batches = [batch for state in results for batch in state]
-        return operating_metrics(Climbs(*(torch.from_numpy(np.concatenate(side)) for side in zip(*batches))))
+        return operating_metrics(AnswerPaths(*(torch.from_numpy(np.concatenate(side)) for side in zip(*batches))))

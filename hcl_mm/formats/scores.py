@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.shapes import ID_KEYS, without_total
 from hcl_mm.formats.annotations.tables import LabelTable, read_labels
 from hcl_mm.formats.classes import check_unique
 from hcl_mm.formats.features.npz import pick, read_arrays, samples_of, texts, write_arrays
 from hcl_mm.formats.options import NONE
-from hcl_mm.formats.samples import Samples
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.atomic import write_csv
 from hcl_mm.io.numbers import is_number
@@ -56,7 +56,7 @@ def read_scores(path: str | Path) -> Scores:
     ids = list(table.columns[id_column])
     if len(set(ids)) < len(ids) and not is_number(table.columns[columns[0]][0]):
         raise HclError(f'{path}: has several rows a sample. Give each sample one row, and each class a column.')
-    Samples(str(path), ids, [], lines=table.lines)  # checks the ids
+    Annotations(str(path), ids, [], lines=table.lines)  # checks the ids
     values = table.numbers(columns, 'Keep only the ids and a column a class, of plain numbers such as 0.25.')
     return Scores(str(path), ids, tuple(table.header[column] for column in columns), values)
 

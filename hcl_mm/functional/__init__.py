@@ -1,5 +1,8 @@
 """Losses, class selection, decoders and metrics as functions, for any PyTorch loop."""
 
+from importlib import import_module
+from typing import Any
+
 from hcl_mm.functional.baselines import (
     conditional_softmax_loss,
     hierarchical_cross_entropy,
@@ -7,8 +10,6 @@ from hcl_mm.functional.baselines import (
     soft_label_loss,
 )
 from hcl_mm.functional.curriculum import Curriculum, select_classes
-from hcl_mm.functional.decoders import decode
-from hcl_mm.functional.metrics import MetricOptions, hierarchical_metrics
 from hcl_mm.functional.nodes import node_logits, node_scores, node_targets
 from hcl_mm.functional.partial import marginal_cross_entropy
 from hcl_mm.functional.propagate import ancestor_max, descendant_max
@@ -32,3 +33,12 @@ __all__ = [
     'select_classes',
     'soft_label_loss',
 ]
+
+_IN_DECISION = {'decode': 'decoders', 'MetricOptions': 'metrics', 'hierarchical_metrics': 'metrics'}
+
+
+def __getattr__(name: str) -> Any:
+    """The decoders and their metrics live in ``hcl_mm.decision``, which builds on this package."""
+    if name not in _IN_DECISION:
+        raise AttributeError(f'module hcl_mm.functional has no attribute {name!r}')
+    return getattr(import_module(f'hcl_mm.decision.{_IN_DECISION[name]}'), name)

@@ -133,3 +133,13 @@ def require_tree(hierarchy: Hierarchy, what: str) -> None:
     if not hierarchy.is_tree:
         name = next(name for name, own in zip(hierarchy.names, hierarchy.parents) if len(own) > 1)
         raise HclError(f'{what} needs a tree, but in {hierarchy.source} {name!r} has several parents. Use another.')
+
+
+def check_scores(scores: Tensor) -> None:
+    """Refuse NaN and infinite scores, which have no rank."""
+    if scores.numel() and not torch.stack(scores.aminmax()).isfinite().all():
+        row = int((~scores.isfinite()).any(1).nonzero()[0])
+        raise HclError(
+            f'The scores hold NaN or infinity, first in row {row} of a batch. If they come from a model, it has '
+            'diverged: lower the learning rate, and check the input for NaN.'
+        )

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from hcl_mm.errors import HclError
 from hcl_mm.functional.elementwise import at_least_float32
-from hcl_mm.functional.metrics import check_scores
-from hcl_mm.functional.plan import transposed
+from hcl_mm.functional.plan import check_scores, transposed
 
 _BLOCK = 1 << 21  # scores a pass
 

@@ -216,9 +216,9 @@ class Hierarchy:
         """The position of the node with this name, or with this short name, alias or path if only one has it."""
         return self._matcher.match([name], place)[0]
 
-    def indices(self, names: Iterable[str], place: str = '', cure: str = '') -> list[int]:
+    def indices(self, names: Iterable[str], place: str = '', hint: str = '') -> list[int]:
         """As :meth:`index`; one error lists all the names that match no node, or several."""
-        return self._matcher.match(names, place, cure)
+        return self._matcher.match(names, place, hint)
 
     def nearest(self, name: str) -> list[str]:
         """For a name that is not one node's: the nodes that it could mean, or else names that are spelled like it."""

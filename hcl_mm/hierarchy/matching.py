@@ -33,7 +33,7 @@ class NameMatcher:
         self.names, self.labels, self.source, self.aliases, self.parents = names, labels, source, aliases, parents
         self.exact = {name: node for node, name in enumerate(names)}
 
-    def match(self, names: Iterable[str], place: str = '', cure: str = '') -> list[int]:
+    def match(self, names: Iterable[str], place: str = '', hint: str = '') -> list[int]:
         """Each name's node. Raises one error for all the names that match none or several."""
         found = [(name, self.candidates(name)) for name in names]
         wrong = {name: nodes for name, nodes in found if len(nodes) != 1}
@@ -42,9 +42,9 @@ class NameMatcher:
         problems = [self._problem(name, nodes) for name, nodes in list(wrong.items())[:_SHOWN]]
         if len(wrong) > _SHOWN:
             problems.append(f'and {len(wrong) - _SHOWN} more: {listing(list(wrong)[_SHOWN:], 20)}')
-        cure = cure or 'Correct the name, give its full path, or add the class.'
+        hint = hint or 'Correct the name, give its full path, or add the class.'
         joint = ' ' if len(wrong) == 1 else '\n  '
-        raise HclError(f'{place or self.source}:{joint}{joint.join(problems)}.{joint}{cure}')
+        raise HclError(f'{place or self.source}:{joint}{joint.join(problems)}.{joint}{hint}')
 
     def candidates(self, name: str) -> list[int]:
         """The nodes that a name could mean."""

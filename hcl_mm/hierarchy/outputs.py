@@ -31,10 +31,10 @@ def classes_of(classes: ClassesLike, hierarchy: Hierarchy | None, labels: Iterab
     return as_classes(classes, known={*labels, *(hierarchy.spellings() if hierarchy else ())} if is_file else ())
 
 
-def check_same_classes(first: Sequence[str], second: Sequence[str], one: str, other: str, cure: str) -> None:
+def check_same_classes(first: Sequence[str], second: Sequence[str], one: str, other: str, hint: str) -> None:
     """Refuse two class lists that differ, by their first difference; ``one`` and ``other`` say whose they are."""
     if len(first) != len(second):
-        raise HclError(f'{one} has {len(first)} classes, and {other} has {len(second)}. {cure}')
+        raise HclError(f'{one} has {len(first)} classes, and {other} has {len(second)}. {hint}')
     for index, (a, b) in enumerate(zip(first, second)):
         if a != b:
-            raise HclError(f'{one} has {quote(a)} as class {index}, where {other} has {quote(b)}. {cure}')
+            raise HclError(f'{one} has {quote(a)} as class {index}, where {other} has {quote(b)}. {hint}')

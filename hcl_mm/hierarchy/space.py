@@ -40,12 +40,12 @@ class LabelSpace:
         """
         if tuple(classes) == hierarchy.names:
             return cls(hierarchy, hierarchy.names, activation)
-        cure = 'Correct the names, or list the nodes in the order of the outputs with classes= (--classes FILE).'
-        nodes = hierarchy.indices(classes, place or 'the class names', cure)
+        hint = 'Correct the names, or list the nodes in the order of the outputs with classes= (--classes FILE).'
+        nodes = hierarchy.indices(classes, place or 'the class names', hint)
         shared = {node for node, count in Counter(nodes).items() if count > 1}
         if shared:
             names = [name for name, node in zip(classes, nodes) if node in shared]
-            raise HclError(f'{place or "the class names"}: {listing(names)} share a node of {hierarchy.source}. {cure}')
+            raise HclError(f'{place or "the class names"}: {listing(names)} share a node of {hierarchy.source}. {hint}')
         covered = np.bincount(hierarchy.closure[nodes].indices, minlength=len(hierarchy))
         covered[nodes] = 0
         above = np.flatnonzero((covered > 0) & (covered < len(nodes)))
@@ -61,9 +61,9 @@ class LabelSpace:
         """A name for each node; the outputs keep those that the user's data gave them."""
         return (*self.classes, *self.hierarchy.names[len(self.classes) :])
 
-    def nodes_of(self, names: Sequence[str], place: str, cure: str = '') -> list[int]:
+    def nodes_of(self, names: Sequence[str], place: str, hint: str = '') -> list[int]:
         """The node of each name, which may be one of :attr:`classes` or any name that the hierarchy knows."""
         known = {name: node for node, name in enumerate(self.classes)}
         others = [name for name in names if name not in known]
-        known.update(zip(others, self.hierarchy.indices(others, place, cure)))
+        known.update(zip(others, self.hierarchy.indices(others, place, hint)))
         return [known[name] for name in names]

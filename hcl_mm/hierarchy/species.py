@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from hcl_mm.errors import HclError, listing, warn
-from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.hierarchy.hierarchy import Hierarchy
 
 
-def place_species(samples: Samples, outside: Hierarchy) -> Samples:
+def place_species(samples: Annotations, outside: Hierarchy) -> Annotations:
     """Rename classes from ``supercategory/Genus species`` to their paths in ``outside``.
 
     A species that ``outside`` lacks goes under its genus. If that is missing too, or is the name of several taxa in

@@ -1,8 +1,9 @@
-"""Reading images of any usual kind as upright 8-bit BGR."""
+"""Reading images of any usual kind as upright 8-bit RGB."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -19,21 +20,38 @@ UNREAD_IMAGE_SUFFIXES = (
 _READERS = ('JPEG', 'PNG', 'TIFF', 'WEBP', 'BMP', 'GIF', 'PPM', 'AVIF')
 
 
-def read_image(path: str | Path) -> np.ndarray:
-    """An image as ``(H, W, 3)`` uint8 BGR, turned as its EXIF data says, with transparency laid over white.
+def read_image(path: str | Path, min_side: int | None = None) -> np.ndarray:
+    """An image as ``(H, W, 3)`` uint8 RGB, turned as its EXIF data says, with transparency laid over white.
 
     16-bit values are scaled from their full range, and floating-point ones from 0 to 1. Of an animation or a
     many-page TIFF, the first picture is read.
+
+    Args:
+        path: The file.
+        min_side: Lets a JPEG decode at a half, a quarter or an eighth of its size, as long as both sides keep this
+            many pixels. That is several times faster.
+    """
+    with open_image(path) as image:
+        if min_side:
+            image.draft(None, (min_side, min_side))
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return _as_rgb(image, path)
+
+
+@contextmanager
+def open_image(path: str | Path) -> Iterator[Image.Image]:
+    """An image that is not decoded yet. Any failure to read it becomes a message that names the file.
+
+    Args:
+        path: The file.
     """
     path = existing_file(path)
     try:
         # Pillow decodes, since OpenCV fills the rest of a cut-off JPEG with grey and reports success.
         with open(path, 'rb') as file:
             Image.init()
-            image = Image.open(file, formats=[name for name in _READERS if name in Image.OPEN])
-            image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            return _as_bgr(image, path)
+            yield Image.open(file, formats=[name for name in _READERS if name in Image.OPEN])
     except HclError:
         raise
     except PermissionError as error:
@@ -46,15 +64,29 @@ def read_image(path: str | Path) -> np.ndarray:
         raise HclError(f'{path}: is a damaged or cut-off image ({error}). Copy it again, or remove it.') from None
 
 
-def as_bgr(image: Image.Image, name: str) -> np.ndarray:
-    """As :func:`read_image`, for an image in memory, which is left as it is."""
+def as_rgb(image: Image.Image, name: str) -> np.ndarray:
+    """As :func:`read_image`, for an image in memory.
+
+    Args:
+        image: It is left as it is.
+        name: What messages call it.
+    """
     try:
-        return _as_bgr(ImageOps.exif_transpose(image), name)
+        return _as_rgb(ImageOps.exif_transpose(image), name)
     except OSError as error:  # Pillow reads a file only now
         raise HclError(f'{name}: is a damaged or cut-off image ({error}). Copy it again, or remove it.') from None
 
 
-def _as_bgr(image: Image.Image, path: str | Path) -> np.ndarray:
+def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
+    """RGB to the BGR of OpenCV and MMPretrain's pipelines, or back.
+
+    Args:
+        pixels: An array whose last axis holds the colours.
+    """
+    return np.ascontiguousarray(pixels[..., ::-1])
+
+
+def _as_rgb(image: Image.Image, path: str | Path) -> np.ndarray:
     if image.mode.startswith(('I', 'F')):  # deep grey, which Pillow's own conversion clips at 255
         values = np.asarray(image)
         white = 1 if image.mode == 'F' else 65535
@@ -63,7 +95,7 @@ def _as_bgr(image: Image.Image, path: str | Path) -> np.ndarray:
         grey = np.rint(values * (255 / white)).astype(np.uint8)
         if 'transparency' in image.info:
             grey[values == image.info['transparency']] = 255
-        return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
+        return np.repeat(grey[..., None], 3, axis=2)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new('RGBA', image.size, 'white'), image.convert('RGBA'))
-    return cv2.cvtColor(np.asarray(image if image.mode == 'RGB' else image.convert('RGB')), cv2.COLOR_RGB2BGR)
+    return np.array(image if image.mode == 'RGB' else image.convert('RGB'))

@@ -168,7 +168,7 @@ class Table:
         return list(range(count))
 
     def numbers(
-        self, columns: Sequence[int], cure: str = 'Write a plain one, such as 0.25.', missing: Collection[str] = ()
+        self, columns: Sequence[int], hint: str = 'Write a plain one, such as 0.25.', missing: Collection[str] = ()
     ) -> np.ndarray:
         """The given columns as float64 ``(rows, columns)``: finite, but for NaN where a cell is among ``missing``."""
         values = np.empty((len(self), len(columns)))
@@ -193,7 +193,7 @@ class Table:
                 )
             if cell not in missing:
                 raise HclError(
-                    f'{self.place(index)}, column {quote(name)}: {quote(cell)} is not a finite number. {cure}'
+                    f'{self.place(index)}, column {quote(name)}: {quote(cell)} is not a finite number. {hint}'
                 )
         return values
 

@@ -13,16 +13,29 @@ from hcl_mm.io.paths import existing_file
 SCHEMES = ('hf://', 'safetensors://')
 
 
+def weights_file(name: str) -> Path:
+    """The local file of some weights, which is downloaded if need be.
+
+    Args:
+        name: ``hf://owner/model`` or ``hf://owner/model/file`` on huggingface.co, ``safetensors://path``, or a path.
+    """
+    if not name.startswith('hf://'):
+        return existing_file(name.removeprefix('safetensors://'))
+    parts = name.removeprefix('hf://').split('/', 2)
+    return hub_file('/'.join(parts[:2]), parts[2] if len(parts) == 3 else 'model.safetensors')
+
+
 def read_weights(name: str) -> dict[str, Any]:
-    """A state dict from ``hf://owner/model`` on huggingface.co, ``safetensors://path``, or a local file."""
+    """A state dict.
+
+    Args:
+        name: As for :func:`weights_file`.
+    """
     import safetensors.torch
 
-    if name.startswith('hf://'):
-        path = _from_hub(name.removeprefix('hf://'))
-    elif name.startswith('safetensors://') or name.endswith('.safetensors'):
-        path = existing_file(name.removeprefix('safetensors://'))
-    else:
-        checkpoint = read_checkpoint(name)
+    path = weights_file(name)
+    if not name.startswith('safetensors://') and path.suffix != '.safetensors':
+        checkpoint = read_checkpoint(path)
         return checkpoint.get('state_dict', checkpoint)
     try:
         return safetensors.torch.load_file(path)
@@ -64,16 +77,22 @@ def check_fit(network: Any, state: Mapping[str, Any], source: str) -> None:
         )
 
 
-def _from_hub(repository: str) -> Path:
+def hub_file(repository: str, file: str) -> Path:
+    """A file from huggingface.co. One that was fetched before is used with no connection.
+
+    Args:
+        repository: ``owner/model``.
+        file: Its name there.
+    """
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        cached = try_to_load_from_cache(repository, 'model.safetensors')
-        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, 'model.safetensors'))
+        cached = try_to_load_from_cache(repository, file)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, file))
     except Exception as error:  # the hub's errors share no base class
         if is_full_disk(error):
             raise
         raise HclError(
             f'hf://{repository}: could not be downloaded from huggingface.co ({type(error).__name__}). Check the name '
-            'and the connection, or fetch model.safetensors elsewhere and give safetensors://PATH.'
+            f'and the connection, or fetch {file} elsewhere and give safetensors://PATH.'
         ) from None

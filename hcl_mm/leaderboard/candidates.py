@@ -10,9 +10,9 @@ from mmengine.config import Config
 
 from hcl_mm.engine.config import as_list, classifier_of, is_type, losses_of, plain
 from hcl_mm.functional.balance import is_skewed
-from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.leaderboard.spec import Method, Options
 from hcl_mm.models import Binding
+from hcl_mm.samples import Samples
 
 BASELINE = 'flat'
 HCL, CURRICULUM = dict(type='hcl_mm.HierarchicalCurriculumLoss'), dict(type='hcl_mm.CurriculumHook')
@@ -37,14 +37,14 @@ class Setup:
 
     cfg: Config
     binding: Binding
-    data: Labelled
+    data: Samples
     head_key: str
     head: dict[str, Any]
     hooks: list[dict[str, Any]]
     grid: Options
 
     @classmethod
-    def of(cls, cfg: Config, binding: Binding, data: Labelled) -> 'Setup':
+    def of(cls, cfg: Config, binding: Binding, data: Samples) -> 'Setup':
         """From a config whose sizes are filled in."""
         head = plain(classifier_of(cfg).head)
         if stock := _STOCK_HEADS.get(str(head['type']).rpartition('.')[2]):

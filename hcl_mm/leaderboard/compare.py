@@ -18,7 +18,6 @@ from hcl_mm.engine.binding import bind_to
 from hcl_mm.engine.config import as_list, is_type, load_config, plain, project_of
 from hcl_mm.engine.sizing import fill_auto
 from hcl_mm.errors import HclError, warn
-from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.io.atomic import atomic_path, write_json
 from hcl_mm.io.weights import read_checkpoint
 from hcl_mm.leaderboard.board import run_board, tune
@@ -30,6 +29,7 @@ from hcl_mm.leaderboard.report import write_report
 from hcl_mm.leaderboard.spec import Dataset, Method, Spec
 from hcl_mm.leaderboard.tag_candidates import tag_candidates
 from hcl_mm.models.loss import build_module
+from hcl_mm.samples import Samples
 
 _DATA, _TEST_SHARE = 'data', 0.2
 
@@ -106,7 +106,7 @@ def compare(
 
 def compare_methods(
     setup: Setup,
-    tested: Labelled,
+    tested: Samples,
     methods: dict[str, Method],
     folder: Path,
     metric: str | None,
@@ -133,7 +133,7 @@ def compare_methods(
         if row['errors'] or metric not in row['metrics']:
             raise HclError(f'{name} has no {metric} on the test data. {" ".join(row["errors"][:1])}')
 
-    def gain_on(data: Labelled, suffix: str, alpha: float) -> tuple[float, float, float]:
+    def gain_on(data: Samples, suffix: str, alpha: float) -> tuple[float, float, float]:
         ours, theirs = (
             [rescorer.of(record_path(folder, key, suffix)) for key in rows[name]['keys']] for name in (best, BASELINE)
         )
@@ -172,11 +172,11 @@ def compare_methods(
     return found
 
 
-def _coarse_count(data: Labelled) -> int:
+def _coarse_count(data: Samples) -> int:
     return 0 if data.unknown is None else int((np.diff(data.unknown.indptr) > 1).sum())
 
 
-def prepare(cfg: Config) -> tuple[Setup, Labelled]:
+def prepare(cfg: Config) -> tuple[Setup, Samples]:
     """Give the config a test split of its own, and read its data; features are extracted here, once."""
     if project_of(cfg) or not cfg.get('train_dataloader') or not cfg.get('val_dataloader'):
         raise HclError(f'{cfg.filename}: compare needs an MMPretrain classifier with training and validation data.')

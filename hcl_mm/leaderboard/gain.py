@@ -9,10 +9,10 @@ import torch
 from scipy import stats
 from torch import Tensor
 
+from hcl_mm.decision.metrics import MetricOptions, MetricSums
 from hcl_mm.errors import HclError
 from hcl_mm.functional import ranking_metrics
 from hcl_mm.functional.balance import class_averages, decisions
-from hcl_mm.functional.metrics import MetricOptions, MetricSums
 from hcl_mm.hierarchy import LabelSpace
 
 Measure = Callable[[np.ndarray], float]

@@ -16,13 +16,13 @@ from mmengine.config import Config
 from mmengine.utils import import_modules_from_strings
 
 from hcl_mm.apis.running import build_runner, run_test, run_training
+from hcl_mm.decision.decoders import distances_to_truth
 from hcl_mm.engine import BindingHook, CurriculumHook
 from hcl_mm.engine.curriculum_hook import shares_by_depth
 from hcl_mm.errors import HclError
 from hcl_mm.evaluation import DumpScores, RankingMetric
 from hcl_mm.formats.scores import write_scores
 from hcl_mm.functional import decode, node_scores
-from hcl_mm.functional.decoders import distances_to_truth
 from hcl_mm.functional.nodes import most_specific, own_scores
 from hcl_mm.io.atomic import write_json
 from hcl_mm.leaderboard.jobs import Job

@@ -227,5 +227,5 @@ def _named_synset(text: str, name: str) -> Synset:
         return synset
     options = _read_text(text.split('.')[0]).scores or _read_text(name).scores
     shown = ''.join(f'\n  {option.name()}: {option.definition()}' for option in list(options)[:12])
-    cure = f'Choose one, such as:{shown}' if shown else 'Give a name such as dog.n.01, or an id such as n02084071.'
-    raise HclError(f'class {quote(name)}: {quote(text)} is not a noun synset of WordNet 3.0. {cure}')
+    hint = f'Choose one, such as:{shown}' if shown else 'Give a name such as dog.n.01, or an id such as n02084071.'
+    raise HclError(f'class {quote(name)}: {quote(text)} is not a noun synset of WordNet 3.0. {hint}')

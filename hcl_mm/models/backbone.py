@@ -3,7 +3,7 @@
 from mmengine.model import BaseModule
 from torch import Tensor
 
-from hcl_mm.embedding.backbones import Backbone, load_pretrained
+from hcl_mm.encoders.backbones import Backbone, load_pretrained
 from hcl_mm.registry import MODELS
 
 

@@ -13,12 +13,12 @@ from hcl_mm.datasets.describe import describe, own_data
 from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.errors import HclError, listing
 from hcl_mm.hierarchy import Hierarchy, LabelSpace, as_hierarchy
-from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.hierarchy.outputs import check_same_classes as check_same_classes
 from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.hierarchy.space import ACTIVATIONS
 from hcl_mm.io.paths import locate
 from hcl_mm.nn.loss import Loss
+from hcl_mm.samples import Samples
 
 
 class Head(Protocol):
@@ -71,7 +71,7 @@ class Binding:
         return LabelSpace.fit(self.hierarchy or Hierarchy.flat(self.classes), self.classes, self.activation)
 
     @cached_property
-    def data(self) -> Labelled:
+    def data(self) -> Samples:
         """The data set's samples, with closed labels over the nodes of :attr:`space`."""
         if self.dataset is None:
             raise HclError("This needs the training data. Add custom_hooks = [dict(type='hcl_mm.BindingHook')].")
@@ -89,8 +89,8 @@ class Binding:
         if self.label_classes is None:
             return list(range(len(self.classes)))
         data = own_data(self.dataset)
-        cure = 'The model was made for other classes: give it data with its own, or train one on these.'
-        return space.nodes_of(self.label_classes, f'the classes of {data.source if data else "the data set"}', cure)
+        hint = 'The model was made for other classes: give it data with its own, or train one on these.'
+        return space.nodes_of(self.label_classes, f'the classes of {data.source if data else "the data set"}', hint)
 
 
 def resolve(

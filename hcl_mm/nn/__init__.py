@@ -1,5 +1,8 @@
 """Losses and layers as plain PyTorch modules, for any training loop. They need no OpenMMLab."""
 
+from importlib import import_module
+from typing import Any
+
 from hcl_mm.nn.adjustment import LogitAdjustedLoss
 from hcl_mm.nn.baselines import (
     ConditionalSoftmaxLoss,
@@ -8,7 +11,6 @@ from hcl_mm.nn.baselines import (
     SoftLabelLoss,
     SoftmaxLoss,
 )
-from hcl_mm.nn.calibrator import Calibrator
 from hcl_mm.nn.elementwise import BCELoss, DifficultyWeightedLoss, DistributionBalancedLoss, FocalLoss
 from hcl_mm.nn.exemplars import ExemplarClassifier
 from hcl_mm.nn.hcl import HCLoss
@@ -30,3 +32,10 @@ __all__ = [
     'SoftLabelLoss',
     'SoftmaxLoss',
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """``Calibrator`` is the decision rule, which builds on this package."""
+    if name != 'Calibrator':
+        raise AttributeError(f'module hcl_mm.nn has no attribute {name!r}')
+    return import_module('hcl_mm.decision.rule').DecisionRule

@@ -6,9 +6,9 @@ from pathlib import Path
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
-from hcl_mm.functional.labels import Label
+from hcl_mm.decision.labels import Label
 from hcl_mm.io.atomic import atomic_path
-from hcl_mm.io.images import read_image
+from hcl_mm.io.images import read_image, swap_red_and_blue
 from hcl_mm.reports.answers import caption
 from hcl_mm.video.clips import is_clip, read_keyframes
 
@@ -18,7 +18,9 @@ _LONGEST = 400  # characters a line
 
 def picture_of(file: str) -> Image.Image:
     """The image, or a clip's middle frame."""
-    return Image.fromarray((read_keyframes(file, 1)[0] if is_clip(file) else read_image(file))[..., ::-1])
+    if is_clip(file):
+        return Image.fromarray(swap_red_and_blue(read_keyframes(file, 1)[0]))
+    return Image.fromarray(read_image(file, 2 * _WIDTH))
 
 
 def draw_labels(file: str, labels: Sequence[Label], out: Path) -> None:

@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from hcl_mm.functional.calibration import label_metrics, reliability
-from hcl_mm.functional.mistakes import Mistakes
+from hcl_mm.decision.calibration import label_metrics, reliability
+from hcl_mm.decision.mistakes import Mistakes
+from hcl_mm.decision.operating import AnswerPaths, coherent_scores
+from hcl_mm.decision.rule import DecisionRule
 from hcl_mm.functional.nodes import most_specific
-from hcl_mm.functional.operating import Climbs, coherent_scores
 from hcl_mm.hierarchy import LabelSpace
-from hcl_mm.nn.calibrator import Calibrator
 from hcl_mm.reports.pages import address_of, as_png, new_figure, write_page
 from hcl_mm.reports.promise import MEANINGS
 
@@ -30,7 +30,7 @@ def write_mistakes(
     path: str | Path,
     raw: Tensor,
     truth: Tensor,
-    calibrator: Calibrator,
+    calibrator: DecisionRule,
     is_calibrated: bool,
     ids: Sequence[str],
     picture: Callable[[int], Image.Image | None],
@@ -53,11 +53,11 @@ def write_mistakes(
     is_single = _has_one_path(truth > 0, space) or calibrator.exclusive
     thresholds = torch.full((len(hierarchy),), 0.5) if calibrator.thresholds is None else calibrator.thresholds
     mistakes = Mistakes(outputs, truth, space, None if is_single else thresholds)
-    climbs, figures = Climbs.of(outputs, truth > 0, space), {}
-    if len(climbs.scores):
-        figures['leaf_accuracy'] = climbs.at(-1)['accuracy']
-    if len(climbs.scores) and calibrator.threshold is not None:
-        figures |= climbs.at(calibrator.threshold)
+    paths, figures = AnswerPaths.of(outputs, truth > 0, space), {}
+    if len(paths.scores):
+        figures['leaf_accuracy'] = paths.at(-1)['accuracy']
+    if len(paths.scores) and calibrator.threshold is not None:
+        figures |= paths.at(calibrator.threshold)
     elif calibrator.thresholds is not None and (is_calibrated or not is_single):
         figures |= label_metrics(calibrator(raw)[1], truth)
 
@@ -86,7 +86,7 @@ def write_mistakes(
         doubts=doubts,
         ids=ids,
         thumbnail=thumbnail,
-        curves=len(climbs.scores) and address_of(as_png(_curves(raw, truth, calibrator, climbs, is_single))),
+        curves=len(paths.scores) and address_of(as_png(_curves(raw, truth, calibrator, paths, is_single))),
     )
     named = (*names, None)
     return {
@@ -109,22 +109,22 @@ def _has_one_path(truth: Tensor, space: LabelSpace) -> bool:
     return all(bool((most_specific(block.float(), space.hierarchy).sum(1) == 1).all()) for block in blocks)
 
 
-def _curves(raw: Tensor, truth: Tensor, calibrator: Calibrator, climbs: Climbs, is_single: bool) -> Figure:
+def _curves(raw: Tensor, truth: Tensor, calibrator: DecisionRule, paths: AnswerPaths, is_single: bool) -> Figure:
     """The operating curve beside flat rejection's, and the reliability before and after the temperature."""
     figure, (operating, reliable) = new_figure(2, 2, 5.4, 3.7)
-    for name, own in (('backing off', climbs), ('a leaf or no answer', climbs.flat())):
+    for name, own in (('backing off', paths), ('a leaf or no answer', paths.flat())):
         _, accuracy, specificity = own.curve()
         shown = torch.linspace(0, len(accuracy) - 1, min(_POINTS, len(accuracy))).round().long()
         operating.plot(specificity[shown], accuracy[shown], label=name, marker='o' if len(shown) < 3 else None)
     if calibrator.threshold is not None:
-        at = climbs.at(calibrator.threshold)
+        at = paths.at(calibrator.threshold)
         operating.plot(at['specificity'], at['accuracy'], 'ko', label='the calibrated threshold')
     operating.set(title='Operating curve', xlabel='specificity, %', ylabel='right or not answered, %')
     reliable.plot([0, 100], [0, 100], ':', color='grey')
     versions = {'as trained': raw} | ({'calibrated': calibrator.temper(raw)} if calibrator.temperature != 1 else {})
     for (name, outputs), colour in zip(versions.items(), ('C7', 'C0')[-len(versions) :]):
         if is_single:
-            scores, right = (part[:, 0] for part in Climbs.of(outputs, truth > 0, calibrator.space)[:2])
+            scores, right = (part[:, 0] for part in AnswerPaths.of(outputs, truth > 0, calibrator.space)[:2])
         else:
             scores, right = (part[~truth.isnan()] for part in (coherent_scores(outputs, calibrator.space), truth))
         means, shares, counts = reliability(scores, right)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from hcl_mm.functional.calibration import percent
+from hcl_mm.decision.calibration import percent
 
 MEANINGS = {
     'accuracy': 'right, or not answered',

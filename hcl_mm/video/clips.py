@@ -78,6 +78,24 @@ def read_frames_at(
     return np.stack(pictures)
 
 
+def read_frame_pairs(path: str | Path, count: int, gap: float) -> np.ndarray:
+    """The frames of :func:`read_keyframes`, each followed by the one that is shown a moment later.
+
+    Args:
+        path: A local video file, or a folder of frames. In a folder, the later frame is the next one.
+        count: The number of pairs.
+        gap: The seconds between the frames of a pair. At the clip's end, the later one is the last frame.
+    """
+
+    def choose(timeline: Timeline) -> list[int]:
+        seconds = 1 if locate(path).is_dir() else gap
+        step = max(1, round(seconds * len(timeline.starts) / timeline.seconds))
+        firsts = [timeline.frame_at(exact_share(position), False) for position in span_middles(count)]
+        return [frame for first in firsts for frame in (first, min(first + step, len(timeline.starts) - 1))]
+
+    return np.stack(_read(path, choose, None)[1])
+
+
 def check_clip(path: str | Path) -> ClipInfo:
     """Check that a clip is all there and that its first and last frames decode, or raise :class:`ClipError`."""
     timeline, (picture, _) = _read(path, lambda timeline: [0, len(timeline.starts) - 1], None)

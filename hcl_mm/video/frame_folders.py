@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hcl_mm.errors import HclError
-from hcl_mm.io.images import IMAGE_SUFFIXES, read_image
+from hcl_mm.io.images import IMAGE_SUFFIXES, read_image, swap_red_and_blue
 from hcl_mm.video.container import ClipError
 
 
@@ -28,7 +28,7 @@ def read_listed(files: Sequence[Path], frames: Collection[int]) -> Iterator[tupl
     shape = None
     for frame in sorted(frames):
         try:
-            picture = read_image(files[frame])
+            picture = swap_red_and_blue(read_image(files[frame]))
         except HclError as error:
             raise ClipError(str(error)) from None
         shape = shape or picture.shape

@@ -13,7 +13,7 @@ from hcl_mm.datasets import ImageFolderDataset, LoadRandomFrame, VideoKeyframeDa
 from hcl_mm.engine import CurriculumHook, seeding
 from hcl_mm.engine.config import load_config
 from hcl_mm.formats.scores import read_scores
-from hcl_mm.io.images import read_image
+from hcl_mm.io.images import read_image, swap_red_and_blue
 from hcl_mm.models import Binding, HierarchicalClsHead
 from hcl_mm.models.loss import build_module
 from tests.clips import frame_numbers, numbered_frames, write_clip, write_sound
@@ -82,7 +82,9 @@ def test_features_from_an_mmpretrain_backbone_on_two_ranks(tmp_path, cli):
     ]
     script(*launcher, 'features', 'c.py', '--model', 'c.py', '--weights', 'model.pth', '--size', 32, '-o', 'out')
     exported = np.load('out/train.npz')
-    images = torch.stack([torch.from_numpy(read_image(f'photos/{name}')).permute(2, 0, 1) for name in exported['ids']])
+    images = torch.stack(
+        [torch.from_numpy(swap_red_and_blue(read_image(f'photos/{name}'))).permute(2, 0, 1) for name in exported['ids']]
+    )
     expected = model.extract_feat(model.data_preprocessor({'inputs': images})['inputs'])[-1]
     assert_close(torch.from_numpy(exported['features']), expected, atol=1e-4, rtol=1e-4)
 

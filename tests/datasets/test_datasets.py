@@ -9,11 +9,11 @@ from torch.testing import assert_close
 
 from hcl_mm import HclError, HclWarning, Hierarchy
 from hcl_mm import datasets as ours
-from hcl_mm.apis.sources import find_sources
 from hcl_mm.datasets.features import as_tensor
 from hcl_mm.models import MLP
 from hcl_mm.models.features import FeaturePreprocessor
 from hcl_mm.nn import HCLoss
+from hcl_mm.samples.sources import find_sources
 from tests.plain import TREE
 from tests.runs import image_folders
 

@@ -105,7 +105,7 @@ def test_running_numbers_are_no_such_codes(write):
 
 
 @pytest.mark.parametrize(
-    ('name', 'content', 'message', 'cure'),
+    ('name', 'content', 'message', 'hint'),
     [
         (
             'triples.tsv',
@@ -127,10 +127,10 @@ def test_running_numbers_are_no_such_codes(write):
         ),
     ],
 )
-def test_the_flags_that_a_refusal_names_give_the_right_tree(write, name, content, message, cure):
+def test_the_flags_that_a_refusal_names_give_the_right_tree(write, name, content, message, hint):
     with pytest.raises(HclError, match=message):
         paths_of(write(name, content))
-    assert paths_of(write(name, content), **cure) == sorted(PATHS)
+    assert paths_of(write(name, content), **hint) == sorted(PATHS)
 
 
 @pytest.mark.parametrize('step', [1, -1])

@@ -8,8 +8,7 @@ from sklearn.metrics import f1_score, precision_score
 from torch.testing import assert_close
 
 from hcl_mm import HclError, Hierarchy
-from hcl_mm.functional import node_scores, node_targets
-from hcl_mm.functional.calibration import (
+from hcl_mm.decision.calibration import (
     allowed_mistakes,
     fit_temperature,
     fit_thresholds,
@@ -19,9 +18,10 @@ from hcl_mm.functional.calibration import (
     samples_needed,
     tempered,
 )
+from hcl_mm.decision.rule import Calibrator
+from hcl_mm.functional import node_scores, node_targets
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.nn import calibrator as calibrator_module
-from hcl_mm.nn.calibrator import Calibrator
 from tests.plain import TREE, randn
 
 SPACE = LabelSpace.fit(TREE, ['bulldog', 'poodle', 'cat', 'car'], 'softmax')

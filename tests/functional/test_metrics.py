@@ -7,8 +7,8 @@ from hypothesis import given
 from sklearn import metrics as sk
 
 from hcl_mm import HclError, Hierarchy
+from hcl_mm.decision.metrics import MetricOptions, hierarchical_f1
 from hcl_mm.functional import decode, descendant_max, hierarchical_metrics, node_scores, ranking_metrics
-from hcl_mm.functional.metrics import MetricOptions, hierarchical_f1
 from hcl_mm.hierarchy import LabelSpace
 from tests import plain
 from tests.plain import TREE, randn, random_hierarchy, random_truth, seeds

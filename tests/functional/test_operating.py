@@ -6,12 +6,12 @@ import torch
 from hypothesis import given, settings
 
 from hcl_mm import HclError, HclWarning, Hierarchy
+from hcl_mm.decision.labels import Labeller, allowed_nodes, level_names
+from hcl_mm.decision.operating import AnswerPaths, operating_metrics
+from hcl_mm.decision.rule import Calibrator
+from hcl_mm.decision.spans import Span, merge_spans
 from hcl_mm.functional import node_targets
-from hcl_mm.functional.labels import Labeller, allowed_nodes, level_names
-from hcl_mm.functional.operating import Climbs, operating_metrics
-from hcl_mm.functional.spans import Span, merge_spans
 from hcl_mm.hierarchy import LabelSpace
-from hcl_mm.nn.calibrator import Calibrator
 from tests import plain
 from tests.plain import TREE
 
@@ -47,9 +47,9 @@ def test_the_curve_equals_trying_every_threshold(seed):
     outputs = torch.stack(rows)  # eighths, so that sums are exact and many are tied
     labels = [rng.choices(range(len(classes)), (row + 0.02).tolist())[0] for row in rows]
     truth = node_targets(torch.eye(len(classes))[labels], space) > 0
-    climbs = Climbs.of(outputs, truth, space)
-    metrics = operating_metrics(climbs)
-    for prefix, own in (('', climbs), ('flat_', climbs.flat())):
+    paths = AnswerPaths.of(outputs, truth, space)
+    metrics = operating_metrics(paths)
+    for prefix, own in (('', paths), ('flat_', paths.flat())):
         points = []
         for threshold in [step / 8 for step in range(-1, 9)]:
             found = [plain_answer(space, *pair, threshold, prefix) for pair in zip(outputs.tolist(), labels)]
@@ -69,7 +69,7 @@ def test_worked_shares_and_a_label_with_no_leaf():
     outputs = torch.tensor([[0.9, 0.1, 0, 0], [0.4, 0.5, 0.1, 0], [0.3, 0.1, 0.2, 0.4], [0.9, 0.1, 0, 0]])
     truth = node_targets(torch.eye(4)[[0, 0, 2, 0]], SPACE) > 0
     truth[3, 0] = False
-    assert Climbs.of(outputs, truth, SPACE).at(0.7) == pytest.approx(
+    assert AnswerPaths.of(outputs, truth, SPACE).at(0.7) == pytest.approx(
         dict(accuracy=100, answered=200 / 3, answered_accuracy=100, specificity=50, leaf=100 / 3)
         | dict(level1=200 / 3, level2=200 / 3, level3=100 / 3)
     )

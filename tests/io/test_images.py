@@ -1,4 +1,4 @@
-"""Every usual kind of image reads as the same upright BGR picture."""
+"""Every usual kind of image reads as the same upright RGB picture."""
 
 import cv2
 import numpy as np
@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from hcl_mm.errors import HclError
-from hcl_mm.io.images import read_image
+from hcl_mm.io.images import read_image, swap_red_and_blue
 
 RGB = np.random.default_rng(0).integers(0, 256, (2, 3, 3), np.uint8).repeat(16, 0).repeat(16, 1)
 BGR = RGB[..., ::-1]
@@ -15,7 +15,7 @@ GREY = RGB[..., 0]
 
 def saved(path, image, **options):
     (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(path, **options)
-    return read_image(path)
+    return swap_red_and_blue(read_image(path))  # as OpenCV has it, which is the reference
 
 
 @pytest.mark.parametrize('name', ['a.png', 'a.bmp', 'a.tif', 'a.gif', 'a.ppm', 'Müller 画像.PNG'])
@@ -50,7 +50,7 @@ def test_cmyk(tmp_path, name):
 
 @pytest.mark.parametrize('name', ['a.png', 'a.tif'])
 def test_16_bit(tmp_path, name):
-    for picture, expected in ((BGR, BGR), (GREY, np.dstack([GREY] * 3))):
+    for picture, expected in ((BGR, RGB), (GREY, np.dstack([GREY] * 3))):
         cv2.imwrite(str(tmp_path / name), picture.astype(np.uint16) * 257)
         assert np.array_equal(read_image(tmp_path / name), expected)
 

@@ -11,8 +11,8 @@ from sklearn import metrics
 from torch.testing import assert_close
 
 from hcl_mm import nn
+from hcl_mm.decision.metrics import MetricOptions, MetricSums
 from hcl_mm.functional import marginal_cross_entropy, ranking_metrics
-from hcl_mm.functional.metrics import MetricOptions, MetricSums
 from hcl_mm.functional.partial import known_node_targets
 from hcl_mm.hierarchy import LabelSpace
 from tests import plain

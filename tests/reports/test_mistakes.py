@@ -6,10 +6,10 @@ import torch
 from PIL import Image
 
 from hcl_mm import Hierarchy
+from hcl_mm.decision.mistakes import Mistakes
+from hcl_mm.decision.rule import Calibrator
 from hcl_mm.functional import descendant_max, node_targets
-from hcl_mm.functional.mistakes import Mistakes
 from hcl_mm.hierarchy import LabelSpace
-from hcl_mm.nn.calibrator import Calibrator
 from hcl_mm.reports.mistakes import write_mistakes
 from tests.plain import TREE
 

@@ -15,9 +15,9 @@ from timing import Work, arguments, compare, seconds
 from torchmetrics.functional.classification import multilabel_auroc, multilabel_average_precision
 
 from hcl_mm import Hierarchy
+from hcl_mm.decision.metrics import hierarchical_f1
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.functional import ranking_metrics
-from hcl_mm.functional.metrics import hierarchical_f1
 
 
 def against_faster(name: str, ours: Work, peers: dict[str, Work], args: argparse.Namespace, repeats: int) -> None:

@@ -13,10 +13,10 @@ import torch
 from hcl_mm import HclError, Hierarchy
 from hcl_mm.apis.exporting import _Graph, export
 from hcl_mm.apis.trained import Trained
+from hcl_mm.decision.rule import Calibrator
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.io.stored import stamp
 from hcl_mm.models.loss import build_module
-from hcl_mm.nn.calibrator import Calibrator
 
 TREE = Hierarchy.from_paths(['animal/dog/bulldog', 'animal/dog/poodle', 'animal/cat', 'vehicle/car'])
 DAG = Hierarchy(TREE.names, [*TREE.parents[:-1], (0, 5)])

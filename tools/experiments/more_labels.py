@@ -19,17 +19,17 @@ from hcl_mm.difficulty.advice import ADDED, worth_of_labels
 from hcl_mm.formats.annotations.lists import read_index_list
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.functional import ranking_metrics
-from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.io.paths import locate
 from hcl_mm.leaderboard.statistics import paired_interval
 from hcl_mm.nn import ExemplarClassifier
+from hcl_mm.samples import Samples
 
 TRAIN, VALIDATION, TAGS = 1200, 450, 20
 
 
 def read(root: Path, name: str) -> tuple[torch.Tensor, torch.Tensor]:
     """A part's features and labels."""
-    data = Labelled.from_samples(
+    data = Samples.from_annotations(
         read_index_list(root / 'labels' / name, read_classes(root / 'labels/words'), first_index=1)
     )
     blocks = FeatureCache('resnet18.a1_in1k', 128).read([str(root / f'images/{own}.jpeg') for own in data.ids])

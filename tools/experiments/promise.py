@@ -16,14 +16,14 @@ from scipy.stats import betabinom
 from torch import Tensor
 
 from hcl_mm import Hierarchy
+from hcl_mm.decision.calibration import allowed_mistakes, fit_temperature, fit_threshold, tempered
+from hcl_mm.decision.mistakes import Mistakes
+from hcl_mm.decision.operating import AnswerPaths, answers, coherent_scores
+from hcl_mm.decision.rule import Calibrator
 from hcl_mm.difficulty import FeatureCache
 from hcl_mm.functional import node_targets
-from hcl_mm.functional.calibration import allowed_mistakes, fit_temperature, fit_threshold, tempered
-from hcl_mm.functional.mistakes import Mistakes
-from hcl_mm.functional.operating import Climbs, answers, coherent_scores
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.io.paths import data_root
-from hcl_mm.nn.calibrator import Calibrator
 
 BACKBONES = {'ResNet-18': ('resnet18.a1_in1k', 128), 'DINOv2': ('facebook/dinov2-small', 112)}
 ACCURACIES, ASSURANCE, SAMPLES, SPLITS = (0.9, 0.95, 0.99), 0.9, 500, 200
@@ -56,15 +56,15 @@ def spread(values: list[float]) -> str:
 def promises(outputs: Tensor, truth: Tensor, space: LabelSpace) -> list[str]:
     """Calibrate on some of the test images and score the others, many times."""
 
-    def climbs_at(rows: Tensor | slice) -> Climbs:
+    def climbs_at(rows: Tensor | slice) -> AnswerPaths:
         temperature = fit_temperature(outputs[rows], truth[rows], space, True)
-        return Climbs.of(tempered(outputs, space, temperature, True), truth, space)
+        return AnswerPaths.of(tempered(outputs, space, temperature, True), truth, space)
 
     fixed, found, random = climbs_at(slice(None)), defaultdict(list), torch.Generator().manual_seed(0)
     for _ in range(SPLITS):
         order = torch.randperm(len(outputs), generator=random)
-        climbs = climbs_at(order[:SAMPLES])
-        for rule, own in (('back off', climbs), ('flat', climbs.flat()), ('fixed', fixed)):
+        paths = climbs_at(order[:SAMPLES])
+        for rule, own in (('back off', paths), ('flat', paths.flat()), ('fixed', fixed)):
             calibrating, others = own.rows(order[:SAMPLES]), own.rows(order[SAMPLES:])
             for asked in ACCURACIES:
                 for name, value in others.at(fit_threshold(calibrating, asked, ASSURANCE)).items():
@@ -99,11 +99,11 @@ def unseen(train: tuple, test: tuple, tree: Hierarchy, decay: float, seeds: int 
         truth = closed(renumbered[test[1][tested]], space)
         temperature = fit_temperature(outputs[tested], truth, space, True)
         outputs = tempered(outputs, space, temperature, True)
-        climbs, new = Climbs.of(outputs[tested], truth, space), outputs[~tested]
+        paths, new = AnswerPaths.of(outputs[tested], truth, space), outputs[~tested]
         true = tree.closure[[nodes[label] for label in test[1][~tested]]][:, tree.indices(space.hierarchy.names)]
         for asked in ACCURACIES[1:]:
-            backed = answers(new, coherent_scores(new, space), space, fit_threshold(climbs, asked, ASSURANCE))
-            rejected = new.argmax(1).where(new.amax(1) > fit_threshold(climbs.flat(), asked, ASSURANCE), -1)
+            backed = answers(new, coherent_scores(new, space), space, fit_threshold(paths, asked, ASSURANCE))
+            rejected = new.argmax(1).where(new.amax(1) > fit_threshold(paths.flat(), asked, ASSURANCE), -1)
             for rule, node in (('back off', backed), ('flat', rejected)):
                 right = torch.from_numpy(true.toarray())[range(len(node)), node] & (node >= 0)
                 shares = [100 * float(own.float().mean()) for own in (right, node < 0, ~right & (node >= 0))]
@@ -141,7 +141,7 @@ def main() -> None:
                 val, rows['val'] = image_split(root, 'val', cache), []
                 for asked in ACCURACIES:
                     own = Calibrator.fit(head(val[0]), closed(val[1], space), space, asked)
-                    at = Climbs.of(own.temper(outputs), truth, space).at(own.threshold or 0)
+                    at = AnswerPaths.of(own.temper(outputs), truth, space).at(own.threshold or 0)
                     shown = (f'{at[key]:.1f}' for key in ('accuracy', 'answered', 'specificity'))
                     rows['val'].append(' | '.join([f'{asked:.0%}', *shown]))
             for table, own in rows.items():

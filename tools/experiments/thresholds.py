@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from linear import fit_head
 
+from hcl_mm.decision.calibration import fit_thresholds, label_metrics
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.functional import descendant_max
-from hcl_mm.functional.calibration import fit_thresholds, label_metrics
-from hcl_mm.hierarchy.labelled import Labelled
 from hcl_mm.io.paths import data_root
+from hcl_mm.samples import Samples
 
 SETS = {
     'Enron': ('Enron_corr_trainvalid.arff', 'Enron_corr_test.arff'),
@@ -30,7 +30,7 @@ def main() -> None:
     validate = parser.parse_args().validate
     print('| Data | Thresholds | Macro F1 | Micro F1 | Precision, asked 80 | Recall |\n|---|---|---|---|---|---|')
     for name, files in SETS.items():
-        parts = [Labelled.from_samples(read_arff(data_root() / 'hmc' / file)) for file in files]
+        parts = [Samples.from_annotations(read_arff(data_root() / 'hmc' / file)) for file in files]
         tree, found = parts[0].hierarchy, defaultdict(list)
         (rows, truth), test = (
             (torch.as_tensor(own.features).float().nan_to_num(), torch.from_numpy(own.over(tree).labels.toarray()))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError, listing, quote
-from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.taxonomy.categories import RANKS, category_taxonomy
 from hcl_mm.io.paths import locate
 from hcl_mm.io.text import read_json, read_text
@@ -23,7 +23,7 @@ def read_coco(
     categories: str | Path | None = None,
     groups: Sequence[str] = (),
     by_path: bool = True,
-) -> Samples:
+) -> Annotations:
     """An image's labels are the categories of its annotations.
 
     Args:
@@ -62,7 +62,7 @@ def read_coco(
             'categories.'
         ) from None
     root = locate(images)
-    return Samples(
+    return Annotations(
         str(path),
         ids,
         [list(labels[image['id']]) for image in chosen],

@@ -7,13 +7,13 @@ from itertools import combinations, islice
 from typing import Any, NoReturn
 
 from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.annotated import split_named
 from hcl_mm.formats.annotations.cells import list_items
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.marks import TICKS, are_marks
 from hcl_mm.formats.annotations.shapes import FILE_KEYS, LABEL_KEYS, LABEL_WORDS, MEDIA_FILE, Opened
 from hcl_mm.formats.levels import is_id, is_level, top_down
 from hcl_mm.formats.options import NONE, column_names, flag
-from hcl_mm.formats.samples import split_named
 from hcl_mm.io.numbers import is_number
 from hcl_mm.io.parquet import NumberColumn
 from hcl_mm.io.tables import header_key, header_words

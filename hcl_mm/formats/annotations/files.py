@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.samples import Samples, split_named
+from hcl_mm.formats.annotated import Annotations, split_named
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.images import UNREAD_IMAGE_SUFFIXES
 from hcl_mm.io.paths import locate
@@ -45,7 +45,7 @@ def list_files(folder: str | Path, suffixes: Collection[str]) -> list[str]:
 
 def read_class_folders(
     folder: str | Path, suffixes: Collection[str], frames: bool = False, split: bool = True
-) -> Samples:
+) -> Annotations:
     """Each file's folder is its class, and nested folders are the taxonomy.
 
     Folders such as ``train`` and ``test`` are splits, and an ``images`` in or around every class is no class.
@@ -77,7 +77,7 @@ def read_class_folders(
     is_nested = any('/' in name for name in classes)
     files = [str(root / name) for name in names]
     tree = taxonomy if is_nested else None
-    return Samples(str(root), names, labels, classes, tree, files=files, splits=splits if splits[0] else None)
+    return Annotations(str(root), names, labels, classes, tree, files=files, splits=splits if splits[0] else None)
 
 
 def _warn_of_copies(classes: Collection[str], root: Path) -> None:
@@ -179,7 +179,7 @@ class FileFinder:
         return dict(index)
 
 
-def find_files(samples: Samples, finder: FileFinder, missing_ok: bool = False) -> list[str]:
+def find_files(samples: Annotations, finder: FileFinder, missing_ok: bool = False) -> list[str]:
     """Each id's file. With ``missing_ok``, an id without a file gives the path where one was expected."""
     files, missing = [], []
     for row, name in enumerate(samples.ids):

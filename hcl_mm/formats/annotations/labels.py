@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.annotated import marked_names
 from hcl_mm.formats.annotations.cells import propose_path_separator, propose_separator, split_cells
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.marks import NO_MARK, TICKS, are_marks, mark_of
@@ -16,7 +17,6 @@ from hcl_mm.formats.annotations.shapes import Opened
 from hcl_mm.formats.classes import ClassList
 from hcl_mm.formats.levels import are_ranks, filled_levels
 from hcl_mm.formats.options import NONE, flag
-from hcl_mm.formats.samples import marked_names
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.tables import header_key
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hcl_mm.errors import HclError, quote
-from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.io.text import read_text
 
 
 def read_index_list(
     path: str | Path, classes: Sequence[str] | None, first_index: int = 0, frame_counts: bool = False
-) -> Samples:
+) -> Annotations:
     """Lines of ``name index index ...``.
 
     Args:
@@ -39,10 +39,10 @@ def read_index_list(
         raise HclError(f'{path}: no line ends in a class index. Write lines such as "clip.mp4 3 17".')
     if classes is None:
         classes = sorted({name for own in labels for name in own}, key=int)
-    return Samples(str(path), ids, labels, tuple(classes), lines=lines)
+    return Annotations(str(path), ids, labels, tuple(classes), lines=lines)
 
 
-def read_label_matrix(names: str | Path, matrix: str | Path, classes: Sequence[str]) -> Samples:
+def read_label_matrix(names: str | Path, matrix: str | Path, classes: Sequence[str]) -> Annotations:
     """A list of names, and a 0/1 matrix with a row for each and a column a class."""
     listed, rows = _lines(names), _lines(matrix)
     if len(listed) != len(rows):
@@ -55,7 +55,7 @@ def read_label_matrix(names: str | Path, matrix: str | Path, classes: Sequence[s
                 f'{matrix}, line {number}: is {quote(line)}. Write a 0 or 1 for each of {len(classes)} classes.'
             )
         labels.append([name for name, cell in zip(classes, cells) if cell == '1'])
-    return Samples(str(names), [name for _, name in listed], labels, tuple(classes), lines=[n for n, _ in listed])
+    return Annotations(str(names), [name for _, name in listed], labels, tuple(classes), lines=[n for n, _ in listed])
 
 
 def _lines(path: str | Path) -> list[tuple[int, str]]:

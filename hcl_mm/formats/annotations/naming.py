@@ -5,20 +5,20 @@ from dataclasses import replace
 from itertools import chain
 
 from hcl_mm.errors import HclError, quote, warn
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.classes import ClassList
-from hcl_mm.formats.samples import Samples
 from hcl_mm.io.numbers import whole_number
 
 
-def labels_in(samples: Samples) -> set[str]:
+def labels_in(samples: Annotations) -> set[str]:
     """The distinct names among the labels, true or unknown."""
     return set(chain.from_iterable(chain(samples.labels, samples.unknown or ())))
 
 
 def name_labels(
-    samples: Samples, listed: ClassList, layout: Layout, known: Collection[str] = ()
-) -> tuple[Samples, Layout]:
+    samples: Annotations, listed: ClassList, layout: Layout, known: Collection[str] = ()
+) -> tuple[Annotations, Layout]:
     """The samples with names for labels; and the layout, with ``names`` and ``first_index`` only if they are needed.
 
     A class keeps its id where that is ``known`` and its name is not, as in a taxonomy that has only ids.

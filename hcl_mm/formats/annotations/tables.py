@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.annotated import Annotations, split_named
 from hcl_mm.formats.annotations.columns import SPLIT_FLAGS, TIME, Columns
 from hcl_mm.formats.annotations.files import FileFinder, read_class_folders
 from hcl_mm.formats.annotations.labels import Labels
@@ -17,7 +18,6 @@ from hcl_mm.formats.annotations.shapes import FILE_KEYS, ID_KEYS, MEDIA_FILE, op
 from hcl_mm.formats.classes import ClassList, read_class_list, warn_of_alike
 from hcl_mm.formats.features.rows import feature_matrix
 from hcl_mm.formats.options import NONE
-from hcl_mm.formats.samples import Samples, split_named
 from hcl_mm.io.tables import Table, header_key
 
 _FIELD = re.compile(r'\{([^{}]+?)(?::0(\d))?\}')
@@ -28,12 +28,12 @@ _CLIP_NAMES = ('{0}_{1:06}_{2:06}', '{0}_{1:06}', '{0}_{1}_{2}', 'Y{0}_{1}_{2}',
 class LabelTable:
     """The ``samples``, the ``layout`` that they were read by, and the ids ``left_out`` as their label is unknown."""
 
-    samples: Samples
+    samples: Annotations
     layout: Layout
     left_out: Sequence[str] = ()
 
 
-def read_label_table(path: str | Path, known: Collection[str] = ()) -> Samples:
+def read_label_table(path: str | Path, known: Collection[str] = ()) -> Annotations:
     """The samples of a table, as it is proposed to be read; ``known`` names are never split."""
     return read_labels(path, Layout(), known).samples
 
@@ -125,7 +125,7 @@ def read_folders(
 
 def _samples(
     table: Table, ids: Sequence[str], rows: Sequence[int], labels: Labels, splits: list[str] | None
-) -> Samples:
+) -> Annotations:
     """``rows`` are those that stand for a sample."""
 
     def own(values: Sequence) -> list:
@@ -138,7 +138,7 @@ def _samples(
     if splits and labels.layout.row_per_label and len(set(zip(ids, splits))) > len(set(ids)):
         raise HclError(f'{table.path}: the rows of one sample are in different splits. Give each sample one split.')
     lines = table.lines if len(rows) == len(table) else own(table.lines)
-    return Samples(
+    return Annotations(
         str(table.path),
         own(ids),
         own(labels.true),

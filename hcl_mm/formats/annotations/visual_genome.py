@@ -16,7 +16,7 @@ from typing import Any
 import ijson
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.io import limits
 from hcl_mm.io.paths import existing_file, locate
 from hcl_mm.lexicon.wordnet import base_forms, is_mostly_adjective
@@ -28,7 +28,7 @@ _FOLDERS = ('', 'VG_100K', 'VG_100K_2')
 
 def read_visual_genome(
     attributes: str | Path, image_data: str | Path | None, images: str | Path, split: str, top: int = 250, seed: int = 0
-) -> Samples:
+) -> Annotations:
     """One split of the images, each labelled with the attributes of its objects.
 
     Attributes are trimmed and lower-cased, and plural nouns become singular. The classes are those on the most
@@ -61,7 +61,7 @@ def read_visual_genome(
     if not ids:
         raise HclError(f'{path}: has too few images, {len(order)}, to give a {split} split. Use the full file.')
     kept = set(classes)
-    return Samples(
+    return Annotations(
         source=str(path),
         ids=list(map(str, ids)),
         labels=[[name for name in labels[image] if name in kept] for image in ids],

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.features.arff_header import (
     Attribute,
     code_of,
@@ -16,7 +17,6 @@ from hcl_mm.formats.features.arff_header import (
     taxonomy_of,
     unquote,
 )
-from hcl_mm.formats.samples import Samples
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.paths import existing_file
 from hcl_mm.io.text import read_text
@@ -33,7 +33,7 @@ def read_arff_taxonomy(path: str | Path) -> Taxonomy:
     return taxonomy_of(target, path)
 
 
-def read_arff(path: str | Path, target: str | None = None) -> Samples:
+def read_arff(path: str | Path, target: str | None = None) -> Annotations:
     """Features and labels. A nominal attribute becomes a column a value, ``?`` becomes NaN, and sparse stays sparse.
 
     Args:
@@ -54,7 +54,7 @@ def read_arff(path: str | Path, target: str | None = None) -> Samples:
         features, cells = reader.read_sparse(numbered)
     else:
         features, cells = reader.plain_numbers(numbered) or reader.read_dense(numbered)
-    return Samples(
+    return Annotations(
         source=str(path),
         ids=list(map(str, range(len(cells)))),
         labels=[[] if cell in ('', '?') else [part.strip() for part in cell.split('@')] for cell in cells],

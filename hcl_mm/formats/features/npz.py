@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from hcl_mm.errors import HclError, listing
+from hcl_mm.formats.annotated import Annotations, marked_names
 from hcl_mm.formats.annotations.cells import split_label_cells
 from hcl_mm.formats.classes import check_unique
-from hcl_mm.formats.samples import Samples, marked_names
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io import limits
 from hcl_mm.io.atomic import atomic_path
@@ -47,7 +47,7 @@ def write_arrays(path: str | Path, kind: str, hierarchy: dict | None = None, **a
         np.savez(file, **stamp(kind), **arrays)
 
 
-def read_features(path: str | Path, labelled: bool = True, classes: tuple[str, ...] | None = None) -> Samples:
+def read_features(path: str | Path, labelled: bool = True, classes: tuple[str, ...] | None = None) -> Annotations:
     """Read ``features`` (or ``X``), with ``labels`` (or ``y``) and optionally ``classes``, ``ids`` and ``hierarchy``.
 
     Sparse features are the arrays ``data``, ``indices``, ``indptr`` and ``shape`` of a CSR matrix. ``classes``
@@ -81,7 +81,7 @@ def texts(array: np.ndarray) -> list[str]:
     return [item.decode(errors='replace') if isinstance(item, bytes) else str(item) for item in array.ravel().tolist()]
 
 
-def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled: bool = True) -> Samples:
+def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled: bool = True) -> Annotations:
     """The ids, labels, classes and hierarchy among the arrays."""
     names = pick(arrays, 'label_classes', 'classes')
     classes = None if names is None else tuple(texts(names))
@@ -107,7 +107,7 @@ def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled:
         if not is_index or (classes and given.max(initial=0) >= len(classes)):
             raise HclError(f'{source}: "labels" must be whole numbers from 0 that index "classes". Or give the names.')
         labels = [[classes[index] if classes else str(index)] for index in given.tolist()]
-    return Samples(
+    return Annotations(
         source, ids, labels, classes, _taxonomy(arrays, source), unknown=unknown if any(unknown or ()) else None
     )
 

@@ -89,11 +89,11 @@ def link_flags(table: Table, child: int, parent: int) -> str:
     return f'{flag("id_column", table.name_of(child))} {flag("parent_column", table.name_of(parent))}'
 
 
-def warn_if_upside_down(taxonomy: Taxonomy, cure: str) -> Taxonomy:
+def warn_if_upside_down(taxonomy: Taxonomy, hint: str) -> Taxonomy:
     """A taxonomy widens downwards, so one with more tops than leaves may have its edges reversed."""
     inner = set(chain.from_iterable(taxonomy.parents.values()))
     tops = sum(not taxonomy.parents[node] for node in inner)
     leaves = [node for node, parents in taxonomy.parents.items() if parents and node not in inner]
     if tops > max(len(leaves), 2):
-        warn(f'{taxonomy.source}: may be upside down, as {tops} top nodes end in only {listing(leaves, 3)}. {cure}')
+        warn(f'{taxonomy.source}: may be upside down, as {tops} top nodes end in only {listing(leaves, 3)}. {hint}')
     return taxonomy

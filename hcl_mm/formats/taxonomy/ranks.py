@@ -107,8 +107,8 @@ def _filled_down(paths: list[tuple[str, ...]], table: Table, ranks: bool) -> lis
                 'row above, fill them in; if not, write NA.'
             )
         return paths
-    cure = 'write NA' if ranks else 'fill them in'
-    warn(f'{table.place(rows[0])}: the blanks that start {len(rows)} rows repeat the row above. If not, {cure}.')
+    hint = 'write NA' if ranks else 'fill them in'
+    warn(f'{table.place(rows[0])}: the blanks that start {len(rows)} rows repeat the row above. If not, {hint}.')
     for row in rows:
         start = next(level for level, cell in enumerate(paths[row]) if cell)
         paths[row] = paths[row - 1][:start] + paths[row][start:]

@@ -6,21 +6,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hcl_mm.errors import HclError
-from hcl_mm.functional.calibration import (
+from hcl_mm.decision.calibration import (
     check_share,
     fit_temperature,
     fit_threshold,
     fit_thresholds,
     tempered,
 )
-from hcl_mm.functional.metrics import check_scores
-from hcl_mm.functional.operating import Climbs, answers, coherent_scores
+from hcl_mm.decision.operating import AnswerPaths, answers, coherent_scores
+from hcl_mm.errors import HclError
+from hcl_mm.functional.plan import check_scores
 from hcl_mm.functional.propagate import descendant_max
 from hcl_mm.hierarchy import LabelSpace
 
 
-class Calibrator(nn.Module):
+class DecisionRule(nn.Module):
     """A temperature, and either one threshold to back off to or a threshold for each node.
 
     Args:
@@ -34,7 +34,7 @@ class Calibrator(nn.Module):
         >>> from hcl_mm import Hierarchy
         >>> tree = Hierarchy.from_paths(['dog/bulldog', 'dog/poodle', 'cat'])
         >>> space = LabelSpace.fit(tree, ['bulldog', 'poodle', 'cat'], 'softmax')
-        >>> probabilities, answer = Calibrator(space, threshold=0.8)(torch.tensor([[0.5, 0.4, 0.1]]))
+        >>> probabilities, answer = DecisionRule(space, threshold=0.8)(torch.tensor([[0.5, 0.4, 0.1]]))
         >>> space.node_names[answer]
         'dog'
     """
@@ -70,7 +70,7 @@ class Calibrator(nn.Module):
         assurance: float = 0.9,
         precision: float | None = None,
         exclusive: bool | None = None,
-    ) -> 'Calibrator':
+    ) -> 'DecisionRule':
         """Calibrate on samples that the model was not trained on. With no goal, each node's F1 is made best.
 
         Args:
@@ -95,13 +95,13 @@ class Calibrator(nn.Module):
         temperature = fit_temperature(known, truth, space, exclusive) if len(outputs) else 1.0
         outputs = cls(space, temperature, exclusive=exclusive).temper(outputs)
         if accuracy is not None:
-            threshold = fit_threshold(Climbs.of(outputs, truth, space), accuracy, assurance)
+            threshold = fit_threshold(AnswerPaths.of(outputs, truth, space), accuracy, assurance)
             return cls(space, temperature, threshold, exclusive=exclusive)
         thresholds = fit_thresholds(coherent_scores(outputs, space) * ~unknown, truth, space.hierarchy, precision)
         return cls(space, temperature, thresholds=thresholds.tolist(), exclusive=exclusive)
 
     @classmethod
-    def from_dict(cls, record: Mapping[str, Any], space: LabelSpace) -> 'Calibrator':
+    def from_dict(cls, record: Mapping[str, Any], space: LabelSpace) -> 'DecisionRule':
         """The reverse of :meth:`to_dict`."""
         return cls(space, record['temperature'], record['threshold'], record['thresholds'], record['exclusive'])
 

@@ -34,7 +34,7 @@ def marked_names(marks: np.ndarray, names: Sequence[str]) -> list[list[str]]:
 
 
 @dataclass
-class Samples:
+class Annotations:
     """Labelled samples as a file gave them.
 
     Attributes:
@@ -78,14 +78,14 @@ class Samples:
                 '--file-column may name another column of ids.'
             )
 
-    def take(self, rows: Sequence[int]) -> 'Samples':
+    def take(self, rows: Sequence[int]) -> 'Annotations':
         """The given samples."""
         names = ('ids', 'labels', 'lines', 'files', 'unknown', 'groups', 'splits')
         lists: dict[str, Any] = {name: getattr(self, name) for name in names}
         lists = {name: [own[row] for row in rows] for name, own in lists.items() if own is not None}
         return replace(self, **lists, features=None if self.features is None else self.features[list(rows)])
 
-    def part(self, name: str | None, has_hierarchy: bool = True) -> 'Samples':
+    def part(self, name: str | None, has_hierarchy: bool = True) -> 'Annotations':
         """One of the file's own splits; None is everything. Without a hierarchy, its classes are those of them all."""
         present = list(filter(None, dict.fromkeys(self.splits or ())))
         if name is None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from hcl_mm.functional.labels import Label
+from hcl_mm.decision.labels import Label
 
 
 class Span(NamedTuple):

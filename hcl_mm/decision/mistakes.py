@@ -7,9 +7,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from hcl_mm.functional.decoders import top_node
+from hcl_mm.decision.decoders import top_node
+from hcl_mm.decision.operating import ancestry_of, coherent_scores, end_scores, has_end
 from hcl_mm.functional.nodes import most_specific
-from hcl_mm.functional.operating import coherent_scores, end_scores, has_end, ladder_of
 from hcl_mm.hierarchy import LabelSpace
 
 _BLOCK = 1 << 22  # scores a pass
@@ -65,7 +65,7 @@ class Mistakes:
                 scores = coherent_scores(block, space) * ~marks.isnan()
                 chosen = most_specific((scores >= thresholds).float(), hierarchy) > 0
                 # A label that is missing counts only at a leaf, as its ancestors would always score higher.
-                surprise = torch.where(true, (1 - scores) * own, scores * ladder_of(space, true.device).is_end)
+                surprise = torch.where(true, (1 - scores) * own, scores * ancestry_of(space, true.device).is_end)
                 most, node = surprise.max(1, keepdim=True)
                 is_given, score = true.gather(1, node), scores.gather(1, node)
                 nodes = node.where(is_given, -1), node.where(~is_given, -1)

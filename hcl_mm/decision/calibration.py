@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from hcl_mm.decision.operating import AnswerPaths, ancestry_of
 from hcl_mm.errors import HclError
-from hcl_mm.functional.operating import Climbs, ladder_of
 from hcl_mm.functional.propagate import subtree_sum
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 
@@ -35,7 +35,7 @@ def tempered(
     """
     width = len(space.classes)
     if exclusive:
-        kept = ladder_of(space, outputs.device).is_end[:width]
+        kept = ancestry_of(space, outputs.device).is_end[:width]
         kept = kept if allowed is None else kept & allowed[:width]
         ends = (outputs.clamp_min(_TINY).log() / temperature).masked_fill(~kept, -torch.inf).softmax(1)
         return subtree_sum(ends, space.hierarchy).clamp_max(1) if space.per_node else ends
@@ -53,7 +53,7 @@ def fit_temperature(outputs: Tensor, truth: Tensor, space: LabelSpace, exclusive
     every, width = math.ceil(outputs.numel() / _FIT_SCORES), len(space.classes)
     outputs, truth = outputs[::every], truth[::every]
     if exclusive:
-        ends = ladder_of(space, outputs.device).is_end
+        ends = ancestry_of(space, outputs.device).is_end
         # Of a class and the class above it, the lower one is the label.
         truth = (subtree_sum((truth & ends).float(), space.hierarchy) == 1) & truth
         logs, truth = outputs[:, ends[:width]].clamp_min(_TINY).log().double(), truth[:, ends]
@@ -107,13 +107,13 @@ def promise_threshold(safe_from: Tensor, accuracy: float, assurance: float) -> f
     return float(safe_from.kthvalue(count - allowed_mistakes(count, accuracy, assurance)).values)
 
 
-def fit_threshold(climbs: Climbs, accuracy: float, assurance: float) -> float:
+def fit_threshold(paths: AnswerPaths, accuracy: float, assurance: float) -> float:
     """Of the thresholds that keep the promise, which all above the least do, the one with the most specific answers.
 
     That is the least, unless the model beats the accuracy unaided: a right genus says more than a wrong species.
     """
-    least = promise_threshold(climbs.safe_from(), accuracy, assurance)
-    thresholds, _, specificity = climbs.curve()
+    least = promise_threshold(paths.safe_from(), accuracy, assurance)
+    thresholds, _, specificity = paths.curve()
     return max(least, float(thresholds[specificity.masked_fill(thresholds.clamp_min(0) < least, -1).argmax()]))
 
 
@@ -144,15 +144,15 @@ def fit_thresholds(
     own = bins.unflatten(0, (2, -1)).flip(1).cumsum(1).flip(1)
     below = subtree_sum(own.flatten(0, 1), hierarchy).unflatten(0, (2, -1)) - own
     family = torch.cat([below, own.sum(2, keepdim=True)], 2)
-    ladder = ladder_of(LabelSpace(hierarchy, hierarchy.names, 'sigmoid'), scores.device)
+    ancestry = ancestry_of(LabelSpace(hierarchy, hierarchy.names, 'sigmoid'), scores.device)
 
     def with_lent(counts: Tensor, nodes: Tensor) -> Tensor:
-        lent = family[:, :, ladder.up[nodes]]
+        lent = family[:, :, ancestry.up[nodes]]
         size = lent[1, :1] if precision is None else lent.sum(0, keepdim=True)
         return counts + lent * borrowed / size.clamp_min(1e-9)
 
     for depth in range(1, hierarchy.depth):
-        nodes = (ladder.depths == depth).nonzero()[:, 0]
+        nodes = (ancestry.depths == depth).nonzero()[:, 0]
         family[:, :, nodes] = with_lent(family[:, :, nodes], nodes)
     wrong, right = with_lent(own, torch.arange(len(hierarchy)))
     if precision is None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.hierarchy import Hierarchy
-from hcl_mm.hierarchy.labelled import Labelled, lowest
 from hcl_mm.hierarchy.matching import loose
+from hcl_mm.samples.samples import Samples, lowest
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Survey:
     renames: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
-def find_renames(data: dict[str, Labelled], has_taxonomy: bool) -> dict[str, dict[str, str]]:
+def find_renames(data: dict[str, Samples], has_taxonomy: bool) -> dict[str, dict[str, str]]:
     """A class that training lacks is one of its classes if just one differs only in spelling, or in its folder."""
     trained = dict.fromkeys(_in_use(data['train']))
     renames: dict[str, dict[str, str]] = {}
@@ -47,7 +47,7 @@ def find_renames(data: dict[str, Labelled], has_taxonomy: bool) -> dict[str, dic
     return {split: own for split, own in renames.items() if own}
 
 
-def survey(data: dict[str, Labelled], renames: dict[str, dict[str, str]], inner_labels: str) -> Survey:
+def survey(data: dict[str, Samples], renames: dict[str, dict[str, str]], inner_labels: str) -> Survey:
     """From each split's samples, which are read as if they could have several labels."""
     used = {split: [renames.get(split, {}).get(name, name) for name in _in_use(own)] for split, own in data.items()}
     trees = [own.hierarchy for own in data.values() if own.hierarchy is not None]
@@ -84,7 +84,7 @@ def survey(data: dict[str, Labelled], renames: dict[str, dict[str, str]], inner_
     return Survey(tree, names, multi_label, inner, renames)
 
 
-def warn_of_missing_leaves(data: dict[str, Labelled], trained: Labelled) -> None:
+def warn_of_missing_leaves(data: dict[str, Samples], trained: Samples) -> None:
     """A softmax takes a coarse label for one of its classes, which is a guess where it has just one of several."""
     if (tree := trained.hierarchy) is None:
         return
@@ -100,5 +100,5 @@ def warn_of_missing_leaves(data: dict[str, Labelled], trained: Labelled) -> None
         )
 
 
-def _in_use(data: Labelled) -> list[str]:
+def _in_use(data: Samples) -> list[str]:
     return [data.classes[column] for column in np.unique(data.most_specific().indices)]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from hcl_mm.decision.decoders import check_decoder, decode, distances_to_truth
 from hcl_mm.errors import HclError
-from hcl_mm.functional.decoders import check_decoder, decode, distances_to_truth
 from hcl_mm.functional.nodes import node_scores, own_scores
-from hcl_mm.functional.plan import check_columns, plan_for
+from hcl_mm.functional.plan import check_columns, check_scores, plan_for
 from hcl_mm.functional.propagate import ancestor_pairs, descendant_max
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 
@@ -189,16 +189,6 @@ class MetricSums:
         broken = scores.index_select(1, plan.edge_children[edges]) > scores.index_select(1, plan.edge_parents[edges])
         sums['violations'] = torch.stack([100 * broken.sum(), edges.sum() * len(scores)]).double()
         return sums
-
-
-def check_scores(scores: Tensor) -> None:
-    """Refuse NaN and infinite scores, which have no rank."""
-    if scores.numel() and not torch.stack(scores.aminmax()).isfinite().all():
-        row = int((~scores.isfinite()).any(1).nonzero()[0])
-        raise HclError(
-            f'The scores hold NaN or infinity, first in row {row} of a batch. If they come from a model, it has '
-            'diverged: lower the learning rate, and check the input for NaN.'
-        )
 
 
 def _top(scores: Tensor, k: int) -> Tensor:

@@ -8,10 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hcl_mm.functional.decoders import top_node
-from hcl_mm.functional.metrics import check_scores
+from hcl_mm.decision.decoders import top_node
 from hcl_mm.functional.nodes import node_scores, widen
-from hcl_mm.functional.plan import derived
+from hcl_mm.functional.plan import check_scores, derived
 from hcl_mm.functional.propagate import descendant_max
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 
@@ -19,7 +18,7 @@ ACCURACIES = (90, 95, 99)
 _BLOCK = 1 << 22  # scores a pass
 
 
-class Ladder(NamedTuple):
+class Ancestry(NamedTuple):
     """For each node, and last for the root: its parent on the longest way up, its depth, and its information.
 
     ``is_end`` marks, without the root, the nodes that are answers in their own right: the leaves, and a softmax's
@@ -33,19 +32,19 @@ class Ladder(NamedTuple):
 
 
 @derived
-def _ladder(hierarchy: Hierarchy, classes: int, device: torch.device) -> Ladder:
+def _ancestry(hierarchy: Hierarchy, classes: int, device: torch.device) -> Ancestry:
     root = len(hierarchy)
     up = [max(own, key=hierarchy.depths.__getitem__, default=root) for own in hierarchy.parents]
     is_end = (hierarchy.heights == 0) | (np.arange(root) < classes)
     under, ends = np.bincount(hierarchy.closure[np.flatnonzero(is_end)].indices, minlength=root), is_end.sum()
     information = np.log(ends / under) / np.log(ends) if ends > 1 else np.ones(root)
     parts = [*up, root], np.append(hierarchy.depths, 0), np.append(information, 0), is_end
-    return Ladder(*(torch.tensor(part, device=device) for part in parts))
+    return Ancestry(*(torch.tensor(part, device=device) for part in parts))
 
 
-def ladder_of(space: LabelSpace, device: torch.device) -> Ladder:
+def ancestry_of(space: LabelSpace, device: torch.device) -> Ancestry:
     """The way up through a label space."""
-    return _ladder(space.hierarchy, len(space.classes) if space.activation == 'softmax' else 0, device)
+    return _ancestry(space.hierarchy, len(space.classes) if space.activation == 'softmax' else 0, device)
 
 
 def coherent_scores(outputs: Tensor, space: LabelSpace) -> Tensor:
@@ -56,7 +55,7 @@ def coherent_scores(outputs: Tensor, space: LabelSpace) -> Tensor:
 
 def end_scores(outputs: Tensor, space: LabelSpace) -> Tensor:
     """``(N, C)``: each end's own probability, and -1 for the other nodes."""
-    return widen(outputs, space.hierarchy).masked_fill(~ladder_of(space, outputs.device).is_end, -1)
+    return widen(outputs, space.hierarchy).masked_fill(~ancestry_of(space, outputs.device).is_end, -1)
 
 
 def climb(outputs: Tensor, scores: Tensor, space: LabelSpace) -> tuple[Tensor, Tensor]:
@@ -64,7 +63,7 @@ def climb(outputs: Tensor, scores: Tensor, space: LabelSpace) -> tuple[Tensor, T
 
     The root is numbered C, repeats to fill a row, and scores 2, which is above any threshold.
     """
-    up, steps = ladder_of(space, outputs.device).up, [top_node(end_scores(outputs, space), space.hierarchy)]
+    up, steps = ancestry_of(space, outputs.device).up, [top_node(end_scores(outputs, space), space.hierarchy)]
     for _ in range(space.hierarchy.depth):
         steps.append(up.index_select(0, steps[-1]))
     nodes = torch.stack(steps, 1)
@@ -80,11 +79,11 @@ def answers(outputs: Tensor, scores: Tensor, space: LabelSpace, threshold: float
 
 def has_end(truth: Tensor, space: LabelSpace) -> Tensor:
     """``(N,)``: whether ``(N, C)`` closed labels hold an end, without which a specific answer cannot be judged."""
-    return (truth & ladder_of(space, truth.device).is_end).any(1)
+    return (truth & ancestry_of(space, truth.device).is_end).any(1)
 
 
-class Climbs(NamedTuple):
-    """Labelled samples' climbs, each part ``(N, depth + 1)``. Once an answer is right, those above it are too.
+class AnswerPaths(NamedTuple):
+    """Labelled samples' paths, each part ``(N, depth + 1)``. Once an answer is right, those above it are too.
 
     Attributes:
         scores: They never fall along a row.
@@ -99,29 +98,29 @@ class Climbs(NamedTuple):
     depths: Tensor
 
     @classmethod
-    def of(cls, outputs: Tensor, truth: Tensor, space: LabelSpace) -> 'Climbs':
+    def of(cls, outputs: Tensor, truth: Tensor, space: LabelSpace) -> 'AnswerPaths':
         """From ``(N, classes)`` probabilities and ``(N, C)`` closed booleans. Samples with no true end are left out."""
         check_scores(outputs)
-        ladder, parts, rows = ladder_of(space, outputs.device), [], max(1, _BLOCK // len(space.hierarchy))
+        ancestry, parts, rows = ancestry_of(space, outputs.device), [], max(1, _BLOCK // len(space.hierarchy))
         for block, true in zip(outputs.split(rows), truth.split(rows)):
             nodes, scores = climb(block, coherent_scores(block, space), space)
             right = F.pad(true, (0, 1), value=True).gather(1, nodes)
-            whole = cls(scores, right, ladder.information[nodes] * right, ladder.depths[nodes])
+            whole = cls(scores, right, ancestry.information[nodes] * right, ancestry.depths[nodes])
             parts.append(whole.rows(has_end(true, space)))
         return cls.joined(parts)
 
     @classmethod
-    def joined(cls, parts: Sequence[Sequence[Tensor]]) -> 'Climbs':
+    def joined(cls, parts: Sequence[Sequence[Tensor]]) -> 'AnswerPaths':
         """Several batches as one, on the host."""
         return cls(*(torch.cat(side).cpu() for side in zip(*parts)))
 
-    def rows(self, which: Tensor) -> 'Climbs':
+    def rows(self, which: Tensor) -> 'AnswerPaths':
         """Some of the samples."""
-        return Climbs(*(part[which] for part in self))
+        return AnswerPaths(*(part[which] for part in self))
 
-    def flat(self) -> 'Climbs':
+    def flat(self) -> 'AnswerPaths':
         """Flat rejection, which answers with the best leaf or not at all."""
-        return Climbs(*(part[:, [0, -1]] for part in self))
+        return AnswerPaths(*(part[:, [0, -1]] for part in self))
 
     def safe_from(self) -> Tensor:
         """``(N,)``: the least threshold at which a sample's answer is right, which is its best wrong node's score."""
@@ -148,10 +147,10 @@ class Climbs(NamedTuple):
         return F.pad(thresholds[is_last], (1, 0), value=-1), means(self.right.double()), means(self.information)
 
 
-def operating_metrics(climbs: Climbs) -> dict[str, float]:
+def operating_metrics(paths: AnswerPaths) -> dict[str, float]:
     """The ``operating/`` metrics of ``docs/metrics.md``, each at the best threshold for these very samples."""
     metrics: dict[str, float] = {}
-    for prefix, own in (('', climbs), ('flat_', climbs.flat())) if len(climbs.scores) else ():
+    for prefix, own in (('', paths), ('flat_', paths.flat())) if len(paths.scores) else ():
         thresholds, accuracy, specificity = own.curve()
         reachable = specificity.flip(0).cummax(0).values.flip(0)  # at that accuracy or a better one
         metrics[f'{prefix}area'] = float(reachable @ F.pad(accuracy, (1, 0)).diff() / 100)

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hcl_mm.decision.decoders import check_decoder, decode, top_node
+from hcl_mm.decision.operating import ancestry_of, answers, end_scores
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.functional.decoders import check_decoder, decode, top_node
-from hcl_mm.functional.metrics import check_scores
 from hcl_mm.functional.nodes import most_specific, node_scores, own_scores
-from hcl_mm.functional.operating import answers, end_scores, ladder_of
+from hcl_mm.functional.plan import check_scores
 from hcl_mm.functional.propagate import descendant_max
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 
@@ -72,7 +72,7 @@ class Labeller:
         self.allowed = torch.ones(len(space.hierarchy), dtype=torch.bool) if allowed is None else allowed
         self.level = None if level is None else level_nodes(space.hierarchy, level)
         self._names, self._levels = space.node_names, node_levels(space.hierarchy)
-        self._up = ladder_of(space, self.allowed.device).up.tolist()
+        self._up = ancestry_of(space, self.allowed.device).up.tolist()
 
     def __call__(self, outputs: Tensor) -> list[list[Label]]:
         """Each sample's labels, best first, from ``(N, classes)`` probabilities on the host."""
@@ -129,10 +129,10 @@ def level_nodes(hierarchy: Hierarchy, level: str | int) -> Tensor:
     if not marked.any() and key.removeprefix('level').isdecimal():
         marked = hierarchy.depths == int(key.removeprefix('level'))
     if not marked.any():
-        cure = '' if hierarchy.ranks else ' Levels get names from a taxonomy that has a column for each.'
+        hint = '' if hierarchy.ranks else ' Levels get names from a taxonomy that has a column for each.'
         raise HclError(
             f'{hierarchy.source}: has no level {quote(level)}. Choose among {listing(level_names(hierarchy), 12)}, '
-            f'or a depth from 1 to {hierarchy.depth}.{cure}'
+            f'or a depth from 1 to {hierarchy.depth}.{hint}'
         )
     return torch.from_numpy(marked | ((hierarchy.heights == 0) & ~(hierarchy.closure @ marked)))
 

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.apis.reading import open_taxonomy, split_reading
 from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.formats.annotated import SPLITS, Annotations
 from hcl_mm.formats.annotations.coco import is_coco, read_coco
 from hcl_mm.formats.annotations.files import FileFinder
 from hcl_mm.formats.annotations.layout import Layout
@@ -17,13 +17,13 @@ from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
 from hcl_mm.formats.options import NONE
-from hcl_mm.formats.samples import SPLITS, Samples
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import existing_file, locate, suffix_of
 from hcl_mm.io.text import text_encoding
+from hcl_mm.samples.reading import open_taxonomy, split_reading
 from hcl_mm.video.clips import VIDEO_SUFFIXES
 
 Paths = Mapping[str, str | Path | None]
@@ -35,7 +35,7 @@ class Source:
 
     kind: str
     dataset: dict[str, Any]
-    read: Callable[[], Samples]
+    read: Callable[[], Annotations]
     finder: FileFinder | None = None
     table: LabelTable | None = None
 

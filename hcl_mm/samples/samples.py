@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from hcl_mm.errors import HclError, listing, quote
-from hcl_mm.formats.samples import Samples
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.hierarchy.hierarchy import Hierarchy, index_rows
-from hcl_mm.hierarchy.splitting import fair_parts, random_parts
+from hcl_mm.samples.splitting import fair_parts, random_parts
 
 # A label at an inner node is a class of its own, so that nothing below it is true; or it leaves unknown what is below
 # it; or that, and a sample with anything unknown is skipped.
@@ -19,7 +19,7 @@ INNER_LABELS = ('class', 'unknown', 'skip')
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Samples:
     """A data set in memory.
 
     Attributes:
@@ -51,14 +51,14 @@ class Labelled:
     origin: str | None = None
 
     @classmethod
-    def from_samples(
+    def from_annotations(
         cls,
-        samples: Samples,
+        samples: Annotations,
         hierarchy: Hierarchy | None = None,
         classes: Sequence[str] | None = None,
         single_label: bool = False,
         inner_labels: str = 'class',
-    ) -> 'Labelled':
+    ) -> 'Samples':
         """Match each label to a class.
 
         Args:
@@ -91,8 +91,8 @@ class Labelled:
 
     def fitted(
         self, classes: Sequence[str], single_label: bool, inner_labels: str, place: Callable[[int], str] | None = None
-    ) -> 'Labelled':
-        """With a column for each of ``classes``. The arguments are those of :meth:`from_samples`."""
+    ) -> 'Samples':
+        """With a column for each of ``classes``. The arguments are those of :meth:`from_annotations`."""
         if inner_labels not in INNER_LABELS:
             raise HclError(f'inner_labels={inner_labels!r} must be one of {listing(INNER_LABELS)}.')
         tree = self.hierarchy or Hierarchy.flat(self._with(classes))
@@ -158,7 +158,7 @@ class Labelled:
         """The same for all the parts of one data set, under whatever name its file goes."""
         return self.origin or hashlib.sha256(ascii(self.ids).encode()).hexdigest()
 
-    def take(self, rows: Sequence[int] | np.ndarray) -> 'Labelled':
+    def take(self, rows: Sequence[int] | np.ndarray) -> 'Samples':
         """The given samples."""
         rows = np.asarray(rows, np.int64)
         return replace(
@@ -172,18 +172,18 @@ class Labelled:
             origin=self.whole_digest(),
         )
 
-    def repeated(self, times: int) -> 'Labelled':
+    def repeated(self, times: int) -> 'Samples':
         """Each sample so many times."""
         return self if times == 1 else replace(self.take(np.tile(np.arange(len(self)), times)), origin=self.origin)
 
-    def known(self) -> 'Labelled':
+    def known(self) -> 'Samples':
         """The samples of which nothing is unknown."""
         rows = np.arange(len(self)) if self.unknown is None else np.flatnonzero(np.diff(self.unknown.indptr) == 0)
         if not len(rows):
             raise HclError(f"{self.source}: no sample is labelled in full. Label some, or set inner_labels='unknown'.")
         return self.take(rows) if len(rows) < len(self) else self
 
-    def over(self, hierarchy: Hierarchy, nodes: Sequence[int] | None = None) -> 'Labelled':
+    def over(self, hierarchy: Hierarchy, nodes: Sequence[int] | None = None) -> 'Samples':
         """With a column for each node of ``hierarchy``, closed under ancestors; ``nodes`` are the classes' own."""
         nodes = hierarchy.indices(self.classes, f'the classes of {self.source}') if nodes is None else nodes
         to_nodes = index_rows([[node] for node in nodes], len(hierarchy))
@@ -201,7 +201,7 @@ class Labelled:
 
     def split(
         self, part: str | None, val_share: float = 0.1, test_share: float = 0.0, seed: int = 0, stratify: bool = False
-    ) -> 'Labelled':
+    ) -> 'Samples':
         """The ``'train'``, ``'val'`` or ``'test'`` part of a seeded split; None is everything.
 
         With ``stratify``, and always where there are groups, the split is :func:`fair_parts`.
@@ -223,7 +223,7 @@ class Labelled:
             )
         return self.take(np.sort(rows))
 
-    def with_wrong_leaves(self, share: float, seed: int = 0) -> 'Labelled':
+    def with_wrong_leaves(self, share: float, seed: int = 0) -> 'Samples':
         """Label noise: a share of the samples get one leaf that they did not have, in place of their labels."""
         if self.unknown is not None:
             raise HclError(f'{self.source}: label_noise needs labels that are all known. Remove it.')

@@ -1,0 +1,1 @@
+"""The Classifier: fitting, predicting, its file and its export."""

@@ -1,0 +1,50 @@
+"""The one place that chooses a device."""
+
+import os
+
+import torch
+
+from hcl_mm.errors import HclError, quote
+
+_LOCAL_RANK_VARIABLES = ('LOCAL_RANK', 'SLURM_LOCALID', 'OMPI_COMM_WORLD_LOCAL_RANK')
+
+
+def gpu_count() -> int:
+    """How many GPUs work. Torch also counts a card whose driver is too old for it."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def choose_device(name: str | torch.device | None = None) -> torch.device:
+    """The device to compute on.
+
+    Args:
+        name: Such as ``'cpu'`` or ``'cuda:1'``. By default it is this process's GPU if one works, and else the CPU.
+    """
+    if name is None:
+        return _default_device()
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).partition(os.linesep)[0].partition('. ')[0]
+        raise HclError(f'The device {quote(name)} cannot be used ({quote(reason)}). Try cpu.') from None
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether a device computes in bfloat16 itself. Without that, bfloat16 is several times slower than float32.
+
+    Args:
+        device: A CPU or a GPU.
+    """
+    if device.type == 'cuda':
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == 'cpu' and torch.cpu._is_avx512_bf16_supported()
+
+
+def _default_device() -> torch.device:
+    gpus = gpu_count()
+    if not gpus:
+        return torch.device('cpu')
+    local_ranks = [os.environ[name] for name in _LOCAL_RANK_VARIABLES if name in os.environ]
+    if local_ranks:
+        return torch.device('cuda', int(local_ranks[0]) % gpus)
+    return torch.device('cuda', torch.cuda.current_device())

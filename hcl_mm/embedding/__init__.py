@@ -1,1 +1,0 @@
-"""Pretrained networks by name, and the cache of their features."""

@@ -1,0 +1,1 @@
+"""From images and clips to features: pretrained networks by name, their preprocessing, and the cache."""

@@ -1,0 +1,213 @@
+"""The encoder: a pinned network with its one preprocessing."""
+
+import hashlib
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hcl_mm.encoders.backbones import Backbone, load_pretrained
+from hcl_mm.encoders.resizing import Resize
+from hcl_mm.encoders.towers import tower_of
+from hcl_mm.io.digests import file_digests
+from hcl_mm.io.images import read_image, swap_red_and_blue
+from hcl_mm.io.weights import weights_file
+from hcl_mm.video.clips import is_clip, read_frame_pairs, read_keyframes
+
+RANDOM = 'random'
+MOTION_SECONDS = 0.1
+
+
+class PictureReader(nn.Module):
+    """What a model of images and clips does before its network: it reads a sample, and makes its views.
+
+    Attributes:
+        frames: How many moments of a clip it looks at.
+        motion: Whether it also looks at the frame :data:`MOTION_SECONDS` after each.
+        is_for_clips: Whether it was trained on clips.
+        resize: The whole of :meth:`prepare`, where that is one resize.
+    """
+
+    frames: int = 1
+    motion: bool = False
+    is_for_clips: bool = False
+    resize: Resize | None = None
+
+    @property
+    def steps(self) -> list[dict[str, Any]]:
+        """What :meth:`prepare` does, as plain data."""
+        assert self.resize is not None
+        square = (self.resize.size, self.resize.size)
+        resize = dict(type='Resize', scale=square, interpolation=self.resize.interpolation, backend='pillow')
+        return [dict(type='CenterSquare'), resize] if self.resize.crops else [resize]
+
+    def read(self, file: str) -> np.ndarray:
+        """A sample's ``(frames, H, W, 3)`` RGB bytes.
+
+        Args:
+            file: An image, a video, or a folder of frames.
+        """
+        if not is_clip(file):
+            return read_image(file, self.resize and self.resize.min_side)[None]
+        if self.motion:
+            return swap_red_and_blue(read_frame_pairs(file, self.frames, MOTION_SECONDS))
+        return swap_red_and_blue(read_keyframes(file, self.frames))
+
+    def prepare(self, frames: np.ndarray, name: str) -> Tensor:
+        """A sample's ``(views, size, size, 3)`` RGB bytes.
+
+        Args:
+            frames: From :meth:`read`.
+            name: What messages call the sample.
+        """
+        assert self.resize is not None
+        views = torch.stack([self.resize(frame) for frame in frames])
+        if self.motion and len(views) % 2:  # frames that come without their partners show no motion
+            return views.repeat_interleave(2, 0)
+        return views
+
+
+@dataclass(frozen=True)
+class EncoderSettings:
+    """All that an encoder's features depend on.
+
+    Attributes:
+        backbone: The network.
+        resize: Its preprocessing.
+        digest: Of the weights.
+        depths: Take features from several depths, and not the network's output alone.
+        frames: How many moments of a clip are averaged.
+        motion: Also embed the change between nearby frames.
+        is_for_clips: Whether the samples are clips.
+    """
+
+    backbone: Backbone
+    resize: Resize
+    digest: str
+    depths: bool = False
+    frames: int = 10
+    motion: bool = False
+    is_for_clips: bool = False
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, without any path."""
+        backbone = replace(self.backbone, weights='')
+        if Path(backbone.architecture).is_dir():
+            backbone = replace(backbone, architecture=Path(backbone.architecture).name)
+        return asdict(replace(self, backbone=backbone))
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> 'EncoderSettings':
+        """The reverse of :meth:`to_dict`.
+
+        Args:
+            record: What that gave.
+        """
+        return cls(**record | {'backbone': Backbone(**record['backbone']), 'resize': Resize(**record['resize'])})
+
+
+class Encoder(PictureReader):
+    """From a sample's views to its features. The constructor leaves the weights random; see :meth:`pretrained`.
+
+    Args:
+        settings: The network and its preprocessing.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, settings: EncoderSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.resize = settings.resize
+        self.frames = settings.frames
+        self.motion = settings.motion
+        self.is_for_clips = settings.is_for_clips
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            network = settings.backbone.build(settings.resize.size, projects=settings.depths)
+        self.tower = tower_of(network, settings.depths)
+        self.register_buffer('mean', torch.tensor(settings.backbone.mean)[:, None, None], persistent=False)
+        self.register_buffer('std', torch.tensor(settings.backbone.std)[:, None, None], persistent=False)
+        self.eval()
+
+    @classmethod
+    def pretrained(cls, name: str, size: int | None = None, weights: str | None = None, **options: Any) -> 'Encoder':
+        """An encoder with features from several depths, and the preprocessing of the network's own config.
+
+        Args:
+            name: As for :meth:`Backbone.named`.
+            size: The side of the images; by default the network's own.
+            weights: ``hf://owner/model`` or a file; by default the network's own. ``'random'`` takes a seeded,
+                untrained network, which is only good for tests.
+            **options: Other fields of :class:`EncoderSettings`.
+        """
+        backbone = Backbone.named(name)
+        weights = weights or backbone.weights
+        resize = Resize(size or backbone.size, backbone.interpolation, backbone.crops)
+        fields = {'resize': resize, 'depths': True} | options
+        encoder = cls(EncoderSettings(backbone, digest=weights_digest(weights), **fields))
+        if weights != RANDOM:
+            load_pretrained(encoder.tower.network, weights)
+        return encoder
+
+    @property
+    def name(self) -> str:
+        """The network and its size, for messages."""
+        return f'{self.settings.backbone.architecture} at {self.settings.resize.size} px'
+
+    @cached_property
+    def widths(self) -> tuple[int, ...]:
+        """Of the parts of the features: the network's own output, then the deepest to the shallowest."""
+        side = self.settings.resize.size
+        with torch.no_grad():
+            parts = self.tower(torch.zeros(1, 3, side, side, device=self.mean.device))
+        return tuple(part.shape[1] for part in parts) * (2 if self.motion else 1)
+
+    def forward(self, views: Tensor) -> Tensor:
+        """``(N, views, H, W, 3)`` RGB bytes to ``(N, D)`` features."""
+        return self.pool(self.tower(self.normalise(views)), views.shape[1])
+
+    def normalise(self, views: Tensor) -> Tensor:
+        """The network's ``(N * views, 3, H, W)`` input. With motion, every other image is the change from the last.
+
+        Args:
+            views: ``(N, views, H, W, 3)`` RGB bytes.
+        """
+        pixels = views / 255
+        if self.motion:
+            frames = pixels[:, 0::2]
+            changes = (pixels[:, 1::2] - frames).abs()
+            pixels = torch.stack([frames, changes], 2).flatten(1, 2)
+        return (pixels.flatten(0, 1).permute(0, 3, 1, 2) - self.mean) / self.std
+
+    def pool(self, parts: list[Tensor], views: int) -> Tensor:
+        """``(N, D)``: each sample's mean over its frames, and with motion also that over the changes.
+
+        Args:
+            parts: The tower's output.
+            views: How many images each sample has.
+        """
+        features = torch.cat(parts, 1).float()
+        streams = 2 if self.motion else 1
+        return features.unflatten(0, (-1, views // streams, streams)).mean(1).flatten(1)
+
+    def repin(self) -> None:
+        """Take the digest of the weights as they are now, after training has changed them."""
+        digest = hashlib.sha256()
+        for value in self.state_dict().values():
+            digest.update(value.numpy(force=True).tobytes())
+        self.settings = replace(self.settings, digest=digest.hexdigest())
+
+
+def weights_digest(weights: str) -> str:
+    """What tells some weights from all others.
+
+    Args:
+        weights: ``hf://owner/model``, a file, or ``'random'``.
+    """
+    return RANDOM if weights == RANDOM else file_digests([weights_file(weights)])[0]

@@ -1,0 +1,109 @@
+"""A network's features from several depths. Earlier blocks keep the colour and texture that the last one drops."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class Tower(nn.Module):
+    """Gives a network's own output alone.
+
+    Args:
+        network: From normalised images to one vector each.
+    """
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network: Any = network
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """Normalised ``(N, 3, H, W)`` images to the ``(N, width)`` parts of their features, deepest first."""
+        return [self.network(images)]
+
+
+class TimmTower(Tower):
+    """One of timm's networks: its own output, and the mean of its feature map at each quarter of its depth."""
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        last, maps = self.network.forward_intermediates(images)
+        return [self.network.forward_head(last), *_pooled_quarters(maps)]
+
+
+class ClipTower(Tower):
+    """The same for the image half of an open_clip model, whose own output is the one that texts are compared with."""
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        outputs = self.network.forward_intermediates(images, normalize_intermediates=True)
+        return [outputs['image_features'], *_pooled_quarters(outputs['image_intermediates'])]
+
+
+class TransformerTower(Tower):
+    """The same for a plain vision transformer, in two halves, so that the tokens between them can be cached.
+
+    Attributes:
+        cut: The number of blocks in the first half: two thirds of them.
+    """
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__(network)
+        blocks = len(self.network.blocks)
+        self.cut = 2 * blocks // 3
+        self._pooled_blocks = _quarters(blocks)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        tokens, early_parts = self.first_half(images)
+        return [*self.second_half(tokens), *early_parts]
+
+    def first_half(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The ``(N, tokens, width)`` output of the first half, and the parts of the features that come from it.
+
+        Args:
+            images: Normalised ``(N, 3, H, W)``.
+        """
+        network = self.network
+        tokens = network.norm_pre(network._pos_embed(network.patch_embed(images)))
+        return self._through(tokens, range(self.cut))
+
+    def second_half(self, tokens: Tensor) -> list[Tensor]:
+        """The other parts of the features.
+
+        Args:
+            tokens: From :meth:`first_half`. Patch tokens may have been left out.
+        """
+        tokens, parts = self._through(tokens, range(self.cut, len(self.network.blocks)))
+        return [self.network.forward_head(self.network.norm(tokens)), *parts]
+
+    def _through(self, tokens: Tensor, blocks: range) -> tuple[Tensor, list[Tensor]]:
+        parts: list[Tensor] = []
+        for block in blocks:
+            tokens = self.network.blocks[block](tokens)
+            if block in self._pooled_blocks:
+                patches = tokens[:, self.network.num_prefix_tokens :]
+                parts.insert(0, self.network.norm(patches).mean(1))
+        return tokens, parts
+
+
+def tower_of(network: nn.Module, depths: bool) -> Tower:
+    """The tower that suits a network.
+
+    Args:
+        network: From :meth:`Backbone.build`.
+        depths: Whether to take features from several depths, where the network offers them.
+    """
+    from timm.models import VisionTransformer
+
+    if not depths or not hasattr(network, 'forward_intermediates'):
+        return Tower(network)
+    if type(network) is VisionTransformer:
+        return TransformerTower(network)
+    return TimmTower(network) if hasattr(network, 'forward_head') else ClipTower(network)
+
+
+def _quarters(stages: int) -> list[int]:
+    """The last stage of each quarter, deepest first."""
+    return sorted({-(-stages * quarter // 4) - 1 for quarter in (1, 2, 3, 4)}, reverse=True)
+
+
+def _pooled_quarters(maps: list[Tensor]) -> list[Tensor]:
+    return [torch.flatten(maps[stage], 2).mean(2) for stage in _quarters(len(maps))]

@@ -1,0 +1,1 @@
+"""Heads that are fitted on feature tensors in memory, and choosing among them."""
