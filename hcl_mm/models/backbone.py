@@ -20,7 +20,8 @@ class NamedBackbone(BaseModule):
     def __init__(self, name: str, size: int = 224, pretrained: bool | str = False) -> None:
         super().__init__()
         backbone = Backbone.named(name)
-        self.network, self.weights = backbone.build(size), backbone.weights if pretrained is True else pretrained
+        self.network = backbone.build(size)
+        self.weights = backbone.weights if pretrained is True else pretrained
 
     def init_weights(self) -> None:
         """Load the pretrained weights."""
@@ -29,5 +30,12 @@ class NamedBackbone(BaseModule):
         self._is_init: bool = True
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
-        """``(N, 3, H, W)``, normalised, to a tuple of ``(N, D)``."""
+        """Encode a batch of images.
+
+        Args:
+            images: ``(N, 3, H, W)``, normalised.
+
+        Returns:
+            A tuple of one ``(N, D)`` tensor.
+        """
         return (self.network(images),)

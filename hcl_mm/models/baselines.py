@@ -9,8 +9,13 @@ from hcl_mm.registry import MODELS
 
 class _Baseline(BoundLoss):
     def bind(self, binding: Binding) -> None:
-        usual = {'softmax': binding.activation == 'softmax', 'sigmoid': binding.space.per_node, 'conditional': False}
-        if not binding.scores_by_loss and not usual[scoring := getattr(self, 'scoring', 'sigmoid')]:
+        scoring = getattr(self, 'scoring', 'sigmoid')
+        head_supports = {
+            'softmax': binding.activation == 'softmax',
+            'sigmoid': binding.space.per_node,
+            'conditional': False,
+        }
+        if not binding.scores_by_loss and not head_supports[scoring]:
             needs = 'a softmax head' if scoring == 'softmax' else 'a logit for each node'
             raise HclError(f"{type(self).__name__} needs {needs}. Use type='hcl_mm.HierarchicalClsHead'.")
         super().bind(binding)

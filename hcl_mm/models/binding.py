@@ -85,7 +85,11 @@ class Binding:
         return describe(self.dataset, self.classes).counts()
 
     def label_nodes(self, space: LabelSpace) -> list[int]:
-        """The node in ``space`` of each of the data set's labels."""
+        """The node in ``space`` of each of the data set's labels.
+
+        Args:
+            space: The label space in which the labels are looked up by name.
+        """
         if self.label_classes is None:
             return list(range(len(self.classes)))
         data = own_data(self.dataset)
@@ -114,56 +118,95 @@ def resolve(
         metrics: They come last.
     """
 
-    def setting(among: Iterable[Any], name: str) -> Any:
-        """A file that is gone is passed over where a checkpoint holds its content."""
-        for own in filter(None, (getattr(part, name, None) for part in among)):
-            file = own.get('file') if isinstance(own, Mapping) else own
-            if not (stored and isinstance(file, str) and not locate(file).exists()):
-                return own
+    def setting(sources: Iterable[Any], name: str) -> Any:
+        """The first value of an attribute. A file that is gone is passed over where a checkpoint holds its content."""
+        for source in sources:
+            value = getattr(source, name, None)
+            if not value:
+                continue
+            file = value.get('file') if isinstance(value, Mapping) else value
+            is_gone = stored and isinstance(file, str) and not locate(file).exists()
+            if not is_gone:
+                return value
         return None
 
-    named = setting(parts, 'hierarchy') or about.get('hierarchy') or (stored and stored.hierarchy)
-    hierarchy = as_hierarchy(named) if (named := named or setting(metrics, 'hierarchy')) else None
-    given = None if per_node else setting(parts, 'classes') or setting(metrics, 'classes')
-    labels = classes = output_names(given, about.get('classes'), hierarchy)
+    taxonomy = setting(parts, 'hierarchy') or about.get('hierarchy') or (stored and stored.hierarchy)
+    taxonomy = taxonomy or setting(metrics, 'hierarchy')
+    hierarchy = as_hierarchy(taxonomy) if taxonomy else None
+    explicit_classes = None
+    if not per_node:
+        explicit_classes = setting(parts, 'classes') or setting(metrics, 'classes')
+    label_classes = output_names(explicit_classes, about.get('classes'), hierarchy)
+    classes = label_classes
     if stored is not None and per_node:  # the checkpoint's order of the nodes is kept, whatever the files' order
         check_same_hierarchy(stored, hierarchy)
-        classes, hierarchy = stored.classes, stored.hierarchy or hierarchy
-    elif stored is not None and (classes is None or (not given and about.get('classes') == stored.label_classes)):
+        classes = stored.classes
+        hierarchy = stored.hierarchy or hierarchy
+    elif stored is not None and (
+        classes is None or (not explicit_classes and about.get('classes') == stored.label_classes)
+    ):
         classes = stored.classes
     elif hierarchy is not None and (per_node or (classes is None and outputs == len(hierarchy))):
         classes = hierarchy.names
     if classes is None:
         return None
     binding = Binding(classes, activation, hierarchy)
-    return replace(binding, label_classes=labels, scores_by_loss=True) if per_node else binding
+    if per_node:
+        return replace(binding, label_classes=label_classes, scores_by_loss=True)
+    return binding
 
 
 def bind_all(module: Any, binding: Binding) -> None:
-    """Give a binding to a module and all inside it, through any wrapper. A ``bind`` that returns none does the rest."""
+    """Give a binding to a module and all inside it, through any wrapper.
+
+    Args:
+        module: A model, head, loss or metric. If its ``bind`` returns None, it has bound its children itself.
+        binding: The head's classes, the hierarchy and the data of the run.
+    """
     if isinstance(module, Loss):
         module.unknown = binding.unknown
-    inner = module.bind(binding) if hasattr(module, 'bind') else binding
-    for child in module.children() if inner is not None and isinstance(module, nn.Module) else ():
-        bind_all(child, inner)
+    child_binding = module.bind(binding) if hasattr(module, 'bind') else binding
+    if child_binding is not None and isinstance(module, nn.Module):
+        for child in module.children():
+            bind_all(child, child_binding)
 
 
 def find_head(model: nn.Module) -> Any:
-    """A classifier's one :class:`Head`, or None."""
+    """A classifier's one :class:`Head`, or None.
+
+    Args:
+        model: The classifier.
+    """
     heads = [module for module in model.modules() if activation_of(module)]
     return heads[0] if len(heads) == 1 else None
 
 
 def activation_of(module: nn.Module) -> str | None:
-    """How a head turns its logits into scores; None for a module that is no head."""
+    """How a head turns its logits into scores; None for a module that is no head.
+
+    Args:
+        module: Any module of a model.
+    """
     if getattr(module, 'activation', None) in ACTIVATIONS and hasattr(module, 'num_classes'):
         return str(module.activation)
-    return 'sigmoid' if isinstance(module, MultiLabelClsHead) else 'softmax' if isinstance(module, ClsHead) else None
+    if isinstance(module, MultiLabelClsHead):
+        return 'sigmoid'
+    if isinstance(module, ClsHead):
+        return 'softmax'
+    return None
 
 
 def check_same_hierarchy(stored: Any, hierarchy: Hierarchy | None) -> None:
-    """Refuse a checkpoint that was trained on another hierarchy."""
-    if hierarchy and stored.hierarchy and (different := hierarchy.differences(stored.hierarchy)):
+    """Refuse a checkpoint that was trained on another hierarchy.
+
+    Args:
+        stored: The checkpoint's ``StoredModel``.
+        hierarchy: The run's hierarchy, if it has one.
+    """
+    if not hierarchy or not stored.hierarchy:
+        return
+    different = hierarchy.differences(stored.hierarchy)
+    if different:
         raise HclError(
             f'{stored.source}: was trained on another hierarchy than {hierarchy.source}; they differ at '
             f'{listing(different)}. Use the data and the taxonomy that it was trained with.'

@@ -63,6 +63,11 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
         weights: A file from ``hcl-mm difficulty``, matched to the classes by name. None takes those that
             ``DifficultyHook`` measures before training.
         base_loss: An element-wise loss; BCE by default.
+        hierarchy: The taxonomy, unless the data set or the head has it.
+        classes: The node of each output, in order, where the data set's names are missing or do not match.
+        activation: ``'sigmoid'`` or ``'softmax'``, as the head has it.
+        reduction: ``'mean'``, ``'sum'`` or ``'none'``.
+        loss_weight: A factor on the result.
     """
 
     def __init__(
@@ -80,6 +85,11 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
         self.weights = weights
 
     def weights_for(self, binding: Binding) -> np.ndarray:
+        """The ``(classes,)`` difficulty weights, from the binding or else from the file.
+
+        Args:
+            binding: The head's classes, the hierarchy and the data of the run.
+        """
         difficulty = binding.difficulty or (self.weights and DifficultyWeights.from_file(self.weights))
         if not difficulty:
             raise HclError(
@@ -89,7 +99,11 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
         return difficulty.values('weight', binding.classes)
 
     def reweigh(self, difficulty: DifficultyWeights) -> None:
-        """Take other weights, once it is bound."""
+        """Take other weights, once it is bound.
+
+        Args:
+            difficulty: The new weights, matched to the classes by name.
+        """
         assert self.space is not None
         vars(self)['core'] = nn.DifficultyWeightedLoss(difficulty.values('weight', self.space.classes), self.base_loss)
 
@@ -101,6 +115,11 @@ class ClassBalancedLoss(_ClassWeightedLoss):
     Args:
         beta: 0 weights all classes alike; near 1, the weight approaches the inverse frequency.
         base_loss: An element-wise loss; BCE by default.
+        hierarchy: The taxonomy, unless the data set or the head has it.
+        classes: The node of each output, in order, where the data set's names are missing or do not match.
+        activation: ``'sigmoid'`` or ``'softmax'``, as the head has it.
+        reduction: ``'mean'``, ``'sum'`` or ``'none'``.
+        loss_weight: A factor on the result.
     """
 
     def __init__(
@@ -120,12 +139,30 @@ class ClassBalancedLoss(_ClassWeightedLoss):
         self.beta = beta
 
     def weights_for(self, binding: Binding) -> np.ndarray:
+        """The ``(classes,)`` weights, from the training data's counts.
+
+        Args:
+            binding: The head's classes, the hierarchy and the data of the run.
+        """
         return class_balanced_weights(binding.data.labels.sum(axis=0)[: len(binding.classes)], self.beta)
 
 
 @MODELS.register_module()
 class DistributionBalancedLoss(_SigmoidLoss):
-    """:class:`hcl_mm.nn.DistributionBalancedLoss` (Wu et al. 2020), on the counts of the run's training data."""
+    """:class:`hcl_mm.nn.DistributionBalancedLoss` (Wu et al. 2020), on the counts of the run's training data.
+
+    Args:
+        alpha: The least weight of a term.
+        beta: The slope of the sigmoid that smooths the rebalancing weights.
+        mu: The centre of that sigmoid.
+        negative_scale: Above 1, negatives that are right already are pushed less.
+        kappa: The share of each class's prior that shifts its logit.
+        hierarchy: The taxonomy, unless the data set or the head has it.
+        classes: The node of each output, in order, where the data set's names are missing or do not match.
+        activation: ``'sigmoid'`` or ``'softmax'``, as the head has it.
+        reduction: ``'mean'``, ``'sum'`` or ``'none'``.
+        loss_weight: A factor on the result.
+    """
 
     def __init__(
         self,
@@ -144,5 +181,10 @@ class DistributionBalancedLoss(_SigmoidLoss):
         self.options = alpha, beta, mu, negative_scale, kappa
 
     def core_for(self, binding: Binding) -> Loss:
+        """Build the loss from the training data's counts.
+
+        Args:
+            binding: The head's classes, the hierarchy and the data of the run.
+        """
         counts = binding.data.labels.sum(axis=0)[: len(binding.classes)]
         return nn.DistributionBalancedLoss(counts, len(binding.data), *self.options)

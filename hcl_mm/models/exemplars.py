@@ -31,8 +31,11 @@ class ExemplarHead(HierarchicalClsHead):
         hierarchy: The taxonomy, unless the data set has it.
         coherent: Raise each score to its descendants' maximum.
         thr: The score from which a node is a predicted label.
-
-    The other arguments are the classifier's.
+        examples: The most training samples that are stored.
+        ridge: The penalty. More gives smoother scores.
+        sharpness: How fast likeness falls with the angle.
+        borrowing: How much a tag's score gains from those of the tags that occur with it.
+        competition: A sample's scores are divided by this power of their length.
     """
 
     def __init__(
@@ -54,7 +57,12 @@ class ExemplarHead(HierarchicalClsHead):
         self._loss: Tensor | None = None
 
     def fit(self, binding: Binding, prepare: Callable[[Tensor], Tensor]) -> None:
-        """Solve for the training data, whose rows ``prepare`` turns into this head's features."""
+        """Solve for the training data.
+
+        Args:
+            binding: The head's classes, the hierarchy and the data of the run.
+            prepare: Turns a block of the data's rows into this head's ``(N, in_channels)`` features.
+        """
         data = binding.data
         blocks = (as_tensor(data.features[start : start + _ROWS]) for start in range(0, len(data), _ROWS))
         targets = torch.from_numpy(data.targets(np.arange(len(data))))
@@ -65,7 +73,13 @@ class ExemplarHead(HierarchicalClsHead):
         return {'coherent': self.coherent}
 
     def loss(self, feats: tuple[Tensor, ...], data_samples: Any, **kwargs: Any) -> dict:
-        """What the fit found."""
+        """The leave-one-out loss of the fit, which is the same for every batch.
+
+        Args:
+            feats: Unused.
+            data_samples: Unused.
+            **kwargs: Unused.
+        """
         if self._loss is None:
             raise HclError(
                 'ExemplarHead is fitted on rows of features, in an hcl_mm.FeatureClassifier with hcl_mm.BindingHook. '

@@ -21,7 +21,12 @@ _FIT_ROWS = 4096
 
 
 class FeaturePreprocessor(BaseDataPreprocessor):
-    """Fills missing values with the training mean, and standardises. Sparse rows are filled, and not scaled."""
+    """Fills missing values with the training mean, and standardises. Sparse rows are filled, and not scaled.
+
+    Args:
+        in_channels: The number of features.
+        standardize: Scale dense features to mean 0 and variance 1.
+    """
 
     mean: Tensor
     scale: Tensor
@@ -35,7 +40,11 @@ class FeaturePreprocessor(BaseDataPreprocessor):
         self.register_buffer('centre', torch.zeros(in_channels))
 
     def fit(self, features: Any) -> None:
-        """Measure the training rows. Loading a checkpoint afterwards brings back the scaling that it was trained on."""
+        """Measure the training rows. Loading a checkpoint afterwards brings back the scaling that it was trained on.
+
+        Args:
+            features: ``(N, in_channels)`` rows, as a dense or sparse array.
+        """
         from sklearn.preprocessing import StandardScaler
 
         self._check_width(features.shape[1])
@@ -49,26 +58,37 @@ class FeaturePreprocessor(BaseDataPreprocessor):
             self.scale.copy_(torch.from_numpy(np.nan_to_num(scaler.scale_, nan=1)))
 
     def check(self, features: Any, source: str) -> None:
-        """Refuse sparse rows for a model that was trained on centred ones."""
+        """Refuse sparse rows for a model that was trained on centred ones.
+
+        Args:
+            features: ``(N, in_channels)`` rows, as a dense or sparse array.
+            source: The rows' file, for the message.
+        """
         if sparse.issparse(features) and self.centre.any():
             raise HclError(
                 f'{source}: is sparse, but the model was trained on dense rows. Save this file as dense too.'
             )
 
     def forward(self, data: dict[str, Tensor], training: bool = False) -> dict[str, Tensor]:
-        """Move a batch to the device, and fill and scale its ``inputs``."""
+        """Move a batch to the device, and fill and scale its ``inputs``.
+
+        Args:
+            data: A batch of tensors, whose ``inputs`` are ``(N, in_channels)``.
+            training: Unused.
+        """
         if not isinstance(data, dict) or not isinstance(data.get('inputs'), Tensor):
             raise HclError("Feature rows need collate_fn=dict(type='hcl_mm.tensor_batch') in each data loader.")
         data = {name: value.to(self.mean.device, non_blocking=True) for name, value in data.items()}
         rows = data['inputs']
         self._check_width(rows.shape[1])
         if rows.is_sparse:
-            columns, values = rows._indices()[1], rows._values()
+            columns = rows._indices()[1]
+            values = rows._values()
             values = torch.where(values.isnan(), self.mean[columns], values)
-            return data | {
-                'inputs': torch.sparse_coo_tensor(rows._indices(), values, rows.shape, check_invariants=False)
-            }
-        return data | {'inputs': (torch.where(rows.isnan(), self.mean, rows) - self.centre) / self.scale}
+            filled = torch.sparse_coo_tensor(rows._indices(), values, rows.shape, check_invariants=False)
+            return data | {'inputs': filled}
+        filled = torch.where(rows.isnan(), self.mean, rows)
+        return data | {'inputs': (filled - self.centre) / self.scale}
 
     def _check_width(self, width: int) -> None:
         if width != len(self.mean):
@@ -82,15 +102,16 @@ class _FirstLayer(nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int, dropout: float) -> None:
         super().__init__()
-        self.dropout, bound = dropout, in_channels**-0.5
+        self.dropout = dropout
+        bound = in_channels**-0.5
         self.weight = nn.Parameter(torch.empty(in_channels, out_channels).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(out_channels).uniform_(-bound, bound))
 
     def forward(self, rows: Tensor) -> Tensor:
         if not rows.is_sparse:
             return torch.addmm(self.bias, F.dropout(rows, self.dropout, self.training), self.weight)
-        owners, columns = rows._indices()
-        starts = torch.searchsorted(owners, torch.arange(len(rows), device=owners.device))
+        row_indices, columns = rows._indices()
+        starts = torch.searchsorted(row_indices, torch.arange(len(rows), device=row_indices.device))
         values = F.dropout(rows._values(), self.dropout, self.training)
         return F.embedding_bag(columns, self.weight, starts, mode='sum', per_sample_weights=values) + self.bias
 
@@ -126,18 +147,28 @@ class MLP(BaseModule):
             raise HclError("The MLP's norm must be 'batch', 'layer' or None, and its activation 'relu' or 'gelu'.")
         if not isinstance(in_channels, int):
             raise HclError("Only hcl-mm train and test fill in 'auto'. Give in_channels as a number.")
-        self.input_dropout, self.input_noise = input_dropout, input_noise
+        self.input_dropout = input_dropout
+        self.input_noise = input_noise
         layers: list[nn.Module] = []
-        for before, width in zip([in_channels, *hidden_channels], hidden_channels):
-            linear = nn.Linear(before, width) if layers else _FirstLayer(before, width, input_dropout)
+        for in_width, width in zip([in_channels, *hidden_channels], hidden_channels):
+            linear = nn.Linear(in_width, width) if layers else _FirstLayer(in_width, width, input_dropout)
             layers += [linear, _NORMS[norm](width), _ACTIVATIONS[activation](), nn.Dropout(dropout)]
         self.layers = nn.Sequential(*layers)
 
     def forward(self, rows: Tensor) -> tuple[Tensor]:
-        """``(N, in_channels)`` to a tuple of the last layer's ``(N, width)``."""
+        """Run the hidden layers.
+
+        Args:
+            rows: ``(N, in_channels)``, dense or sparse.
+
+        Returns:
+            A tuple of the last layer's ``(N, width)`` output.
+        """
         if self.input_noise and self.training and not rows.is_sparse:
             rows = torch.add(rows, torch.randn_like(rows), alpha=self.input_noise)
-        return (self.layers(rows) if self.layers else F.dropout(rows.to_dense(), self.input_dropout, self.training),)
+        if self.layers:
+            return (self.layers(rows),)
+        return (F.dropout(rows.to_dense(), self.input_dropout, self.training),)
 
 
 @MODELS.register_module()
@@ -154,13 +185,18 @@ class FeatureClassifier(BaseModel):
 
     def __init__(self, backbone: dict, head: dict, standardize: bool = True, init_cfg: dict | None = None) -> None:
         super().__init__(FeaturePreprocessor(backbone['in_channels'], standardize), init_cfg)
-        self.backbone, self.head = build_module(backbone), build_module(head)
+        self.backbone = build_module(backbone)
+        self.head = build_module(head)
         if activation_of(self.head) is None:
             raise HclError('FeatureClassifier needs a head such as hcl_mm.HierarchicalClsHead or LinearClsHead.')
 
     @torch.no_grad()
     def bind(self, binding: Any) -> Any:
-        """Fit a head that is solved for, and not trained, to the training rows."""
+        """Fit a head that is solved for, and not trained, to the training rows.
+
+        Args:
+            binding: The head's classes, the hierarchy and the data of the run.
+        """
         if hasattr(self.head, 'fit'):
             if next(self.backbone.parameters(), None) is not None:
                 raise HclError(f'{type(self.head).__name__} trains no layer. Give the MLP hidden_channels=[].')
@@ -172,7 +208,14 @@ class FeatureClassifier(BaseModel):
     def forward(
         self, inputs: Tensor, targets: Tensor | None = None, indices: Tensor | None = None, mode: str = 'tensor'
     ) -> Any:
-        """Logits, the loss, or for ``mode='predict'`` a list of one record that holds the whole batch."""
+        """Logits, the loss, or for ``mode='predict'`` a list of one record that holds the whole batch.
+
+        Args:
+            inputs: ``(N, in_channels)`` preprocessed rows.
+            targets: ``(N, classes)`` targets, or ``(N,)`` class indices.
+            indices: ``(N,)`` positions in the data set.
+            mode: ``'tensor'``, ``'loss'`` or ``'predict'``.
+        """
         features = self.backbone(inputs)
         if mode == 'loss' and hasattr(self.head, 'scores'):  # our own head takes a tensor of targets
             return self.head.loss(features, targets)
@@ -184,7 +227,13 @@ class FeatureClassifier(BaseModel):
         return logits
 
     def scores(self, logits: Tensor) -> Tensor:
-        """The head's probabilities."""
+        """The head's probabilities.
+
+        Args:
+            logits: ``(N, C)`` outputs of the head.
+        """
         if hasattr(self.head, 'scores'):
             return self.head.scores(logits)
-        return logits.float().softmax(1) if activation_of(self.head) == 'softmax' else logits.float().sigmoid()
+        if activation_of(self.head) == 'softmax':
+            return logits.float().softmax(1)
+        return logits.float().sigmoid()

@@ -54,17 +54,26 @@ class HierarchicalCurriculumLoss(BoundLoss):
         _delete_: bool = False,
     ) -> None:
         super().__init__(hierarchy, classes, activation, reduction, loss_weight)
-        self.base_loss, self.head_loss = build_module(base_loss or BCELoss()), head_loss and build_module(head_loss)
-        self.constraint, self.curriculum, self._is_steered = constraint, curriculum, not curriculum
+        self.base_loss = build_module(base_loss or BCELoss())
+        self.head_loss = head_loss and build_module(head_loss)
+        self.constraint = constraint
+        self.curriculum = curriculum
+        self._is_steered = not curriculum
 
     def bind(self, binding: Binding) -> None:
+        """Bind the inner losses, and build the core.
+
+        Args:
+            binding: The head's classes, the hierarchy and the data of the run.
+        """
         if binding.hierarchy is None and self.constraint:
             raise HclError(
                 "HierarchicalCurriculumLoss has no hierarchy. Give it hierarchy='taxonomy.csv', or set "
                 'constraint=False for a curriculum over flat classes.'
             )
         super().bind(binding)
-        space, names = binding.space, binding.space.node_names
+        space = binding.space
+        names = space.node_names
         if self.head_loss is None and not space.per_node and space.activation == 'sigmoid':
             self.head_loss = copy.deepcopy(self.base_loss)  # which is bound to the outputs, and not to the nodes
         tree = Hierarchy(names, space.hierarchy.parents, space.hierarchy.labels, space.hierarchy.source)
@@ -72,7 +81,9 @@ class HierarchicalCurriculumLoss(BoundLoss):
         bind_all(self.head_loss, replace(binding, closed=True, unknown=False))
         over_nodes = replace(binding, classes=names, activation='sigmoid', hierarchy=tree, label_classes=labels)
         bind_all(self.base_loss, replace(over_nodes, closed=True, unknown=False))
-        own: Any = None if space.activation == 'softmax' and _is_cross_entropy(self.head_loss) else self.head_loss
+        head_loss: Any = self.head_loss
+        if space.activation == 'softmax' and _is_cross_entropy(head_loss):
+            head_loss = None  # the core's default
         options = {
             'reduction': self.reduction,
             'loss_weight': self.loss_weight,
@@ -80,12 +91,18 @@ class HierarchicalCurriculumLoss(BoundLoss):
             'unknown': self.unknown,
         }
         options |= binding.curriculum or {}
-        parts = (tree, space.classes, space.activation, self.base_loss, own, self.constraint, self.curriculum)
+        parts = (tree, space.classes, space.activation, self.base_loss, head_loss, self.constraint, self.curriculum)
         vars(self)['core'] = HCLoss(*parts, **options)  # type: ignore[arg-type]
-        self.core.checks_targets, self._is_steered = self.checks_targets, self._is_steered or bool(binding.curriculum)
+        self.core.checks_targets = self.checks_targets
+        self._is_steered = self._is_steered or bool(binding.curriculum)
 
     def select(self, selected: Tensor, blend: float = 0.0) -> None:
-        """With no hook: set the ``(C,)`` booleans of the nodes to train, and the base loss's weight."""
+        """Choose the nodes to train, where no hook does.
+
+        Args:
+            selected: ``(C,)`` booleans, one a node.
+            blend: The base loss's weight.
+        """
         if self.space is None:
             self.bind_alone(len(selected))
         self._is_steered = True
@@ -99,14 +116,23 @@ class HierarchicalCurriculumLoss(BoundLoss):
         avg_factor: float | None = None,
         reduction_override: str | None = None,
     ) -> Tensor:
-        """As the core's."""
+        """Compute the core's loss.
+
+        Args:
+            cls_score: ``(N, outputs)`` logits.
+            label: ``(N,)`` class indices, or ``(N, outputs)`` targets.
+            weight: Weights of the samples, as the core takes them.
+            avg_factor: The divisor of the mean.
+            reduction_override: Replaces ``reduction`` for this call.
+        """
         if not self._is_steered:
             raise HclError(
                 'HierarchicalCurriculumLoss needs its hook to select classes. Add custom_hooks = '
                 "[dict(type='hcl_mm.CurriculumHook')] to the config, or set curriculum=False."
             )
         self.space_for(cls_score)
-        self.core.training, self.core.bad_targets = self.training, self.bad_targets
+        self.core.training = self.training
+        self.core.bad_targets = self.bad_targets
         return self.core(cls_score, label, weight, avg_factor, reduction_override)
 
 

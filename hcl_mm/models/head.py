@@ -42,7 +42,8 @@ class HierarchicalClsHead(MultiLabelClsHead):
         init_cfg: As in MMEngine.
     """
 
-    activation, per_node = 'sigmoid', True
+    activation = 'sigmoid'
+    per_node = True
 
     def __init__(
         self,
@@ -59,27 +60,36 @@ class HierarchicalClsHead(MultiLabelClsHead):
         if not isinstance(num_classes, int) or not isinstance(in_channels, int):
             raise HclError("Only hcl-mm train and test fill in 'auto'. Give num_classes and in_channels as numbers.")
         super().__init__(BCELoss() if loss is None else build_module(loss), thr=thr, init_cfg=init_cfg)
-        self.num_classes, self.hierarchy, self.prior_bias = num_classes, hierarchy, prior_bias
-        self.scoring = scoring or self._asked('scoring', 'sigmoid')
+        self.num_classes = num_classes
+        self.hierarchy = hierarchy
+        self.prior_bias = prior_bias
+        self.scoring = scoring or self._loss_option('scoring', 'sigmoid')
         if self.scoring not in ('sigmoid', 'softmax', 'conditional'):
             raise HclError(f"scoring={scoring!r} must be 'sigmoid', 'softmax' or 'conditional'.")
-        self.coherent = self._asked('coherent', False) if coherent is None else coherent
-        self._given = {'scoring': scoring, 'coherent': coherent}
+        self.coherent = self._loss_option('coherent', False) if coherent is None else coherent
+        self._explicit_options = {'scoring': scoring, 'coherent': coherent}
         self.fc = nn.Linear(in_channels, num_classes)
         self.nodes: Hierarchy | None = None
         self._prior: Tensor | None = None
         self._partial: LabelSpace | None = None
         self._label_nodes: Tensor | None = None
-        self._has_closed_targets = self._single_label = False
+        self._has_closed_targets = False
+        self._single_label = False
 
     def bind(self, binding: Binding) -> Binding | None:
-        """Learn the hierarchy, and which node each of the training labels is. The loss gets closed targets."""
+        """Learn the hierarchy, and which node each of the training labels is. The loss gets closed targets.
+
+        Args:
+            binding: The head's classes, the hierarchy and the data of the run.
+        """
         self.nodes = binding.space.hierarchy
-        if (trained := binding.trained_head) is not None:  # score as that head did, unless the config says how
-            for name in trained.keys() & {name for name, given in self._given.items() if given is None}:
-                setattr(self, name, trained[name])
+        if binding.trained_head is not None:  # score as that head did, unless the config says how
+            for name, value in self._explicit_options.items():
+                if value is None and name in binding.trained_head:
+                    setattr(self, name, binding.trained_head[name])
             return None
-        nodes, data = binding.label_nodes(binding.space), own_data(binding.dataset)
+        nodes = binding.label_nodes(binding.space)
+        data = own_data(binding.dataset)
         is_identity = nodes == list(range(self.num_classes))
         self._label_nodes = None if is_identity else torch.tensor(nodes)
         has_ancestors = data is not None and getattr(binding.dataset, 'multi_label', True)
@@ -88,13 +98,16 @@ class HierarchicalClsHead(MultiLabelClsHead):
         )
         first = binding.dataset.get_data_info(0) if hasattr(binding.dataset, 'get_data_info') else {}
         has_index = 'gt_score' not in first and isinstance(first.get('gt_label'), Integral)
-        self._single_label, self._partial = data.single_label if data else has_index, None
+        self._single_label = data.single_label if data else has_index
+        self._partial = None
         if binding.unknown and not self._has_closed_targets:
             self._partial = LabelSpace(self.nodes, self.nodes.names, 'softmax' if self._single_label else 'sigmoid')
         if self.prior_bias and self.scoring == 'sigmoid':
-            counts, unknown = binding.data.counts(), binding.data.unknown
-            false = len(binding.data) - counts - (0 if unknown is None else unknown.sum(axis=0))
-            self._prior = torch.from_numpy(np.log((counts + 0.5) / (false + 0.5)))
+            counts = binding.data.counts()
+            negatives = len(binding.data) - counts
+            if binding.data.unknown is not None:
+                negatives = negatives - binding.data.unknown.sum(axis=0)
+            self._prior = torch.from_numpy(np.log((counts + 0.5) / (negatives + 0.5)))
         return replace(binding, closed=data is not None)
 
     def inference_options(self) -> dict[str, Any]:
@@ -109,15 +122,27 @@ class HierarchicalClsHead(MultiLabelClsHead):
             self.fc.bias.data.copy_(self._prior)
 
     def forward(self, feats: tuple[Tensor, ...]) -> Tensor:
-        """``(N, C)`` logits from the last of the features."""
+        """``(N, C)`` logits from the last of the features.
+
+        Args:
+            feats: The backbone's outputs, of which the last is ``(N, in_channels)``.
+        """
         return self.fc(feats[-1])
 
     def loss(self, feats: tuple[Tensor, ...], data_samples: list[DataSample] | Tensor, **kwargs: Any) -> dict:
-        """The loss, from data samples or from a ``(N, classes)`` tensor of targets."""
-        logits, nodes = self(feats), self._nodes()
+        """The loss on the targets, with their ancestors added.
+
+        Args:
+            feats: The backbone's outputs, of which the last is ``(N, in_channels)``.
+            data_samples: The batch's data samples, ``(N, classes)`` targets, or ``(N,)`` class indices.
+            **kwargs: Passed to the loss.
+        """
+        logits = self(feats)
+        nodes = self._nodes()
         width = self.num_classes if self._label_nodes is None else len(self._label_nodes)
         targets = data_samples if isinstance(data_samples, Tensor) else _targets(data_samples, width)
-        targets = targets if targets.dim() == 2 else nn.functional.one_hot(targets, width).float()
+        if targets.dim() != 2:
+            targets = nn.functional.one_hot(targets, width).float()
         if self._label_nodes is not None:
             self._label_nodes = self._label_nodes.to(targets.device)
             targets = targets.new_zeros(logits.shape).index_add_(1, self._label_nodes, targets)
@@ -130,20 +155,29 @@ class HierarchicalClsHead(MultiLabelClsHead):
         return {'loss': self.loss_module(logits, targets, avg_factor=len(logits), **kwargs)}
 
     def scores(self, logits: Tensor) -> Tensor:
-        """``(N, C)`` probabilities."""
-        logits, nodes = logits.float(), self._nodes()
+        """``(N, C)`` probabilities.
+
+        Args:
+            logits: ``(N, C)`` outputs of the head.
+        """
+        logits = logits.float()
+        nodes = self._nodes()
         if self.scoring == 'softmax':
             space, order = leaf_space(nodes, logits.device)
-            summed = node_scores(logits.index_select(1, plan_for(nodes, logits).leaves).softmax(1), space)
+            leaf_probs = logits.index_select(1, plan_for(nodes, logits).leaves).softmax(1)
+            summed = node_scores(leaf_probs, space)
             return torch.empty_like(logits).index_copy_(1, order, summed)
         if self.scoring == 'conditional':
             return path_sum(sibling_log_softmax(logits, nodes), nodes).exp().contiguous()
-        return descendant_max(logits.sigmoid(), nodes) if self.coherent else logits.sigmoid()
+        probs = logits.sigmoid()
+        if self.coherent:
+            return descendant_max(probs, nodes)
+        return probs
 
     def _get_predictions(self, cls_score: Tensor, data_samples: list[DataSample] | None) -> list[DataSample]:
         return with_predictions(self, self.scores(cls_score), data_samples)
 
-    def _asked(self, name: str, default: Any) -> Any:
+    def _loss_option(self, name: str, default: Any) -> Any:
         """What the loss asks of the head, also from inside a wrapper."""
         return next((getattr(loss, name) for loss in self.loss_module.modules() if hasattr(loss, name)), default)
 
@@ -154,13 +188,22 @@ class HierarchicalClsHead(MultiLabelClsHead):
 
 
 def with_predictions(head: nn.Module, scores: Tensor, samples: list[DataSample] | None) -> list[DataSample]:
-    """Put the scores on the samples, with the labels that the head's own rule decides from them."""
+    """Put the scores on the samples, with the labels that the head's own rule decides from them.
+
+    Args:
+        head: A multi-label head decides by its ``thr`` or ``topk``. Any other takes the best class.
+        scores: ``(N, C)`` probabilities.
+        samples: The samples to fill; None makes new ones.
+    """
     samples = samples or [DataSample() for _ in scores]
-    thr, topk = (head.thr, head.topk) if isinstance(head, MultiLabelClsHead) else (None, 1)
+    thr = None
+    topk = 1
+    if isinstance(head, MultiLabelClsHead):
+        thr = head.thr
+        topk = head.topk
     for sample, score in zip(samples, scores):
-        sample.set_pred_score(score).set_pred_label(
-            score.topk(topk).indices if thr is None else torch.where(score >= thr)[0]
-        )
+        predicted = score.topk(topk).indices if thr is None else torch.where(score >= thr)[0]
+        sample.set_pred_score(score).set_pred_label(predicted)
     return samples
 
 
@@ -169,7 +212,7 @@ def _targets(samples: list[DataSample], width: int) -> Tensor:
         return torch.stack([sample.gt_score for sample in samples]).float()
     labels = [sample.gt_label for sample in samples]
     columns = torch.cat(labels).long()
-    rows = torch.arange(len(labels)).repeat_interleave(torch.tensor(list(map(len, labels)))).to(columns.device)
-    return torch.zeros(len(labels), width, device=columns.device).index_put_(
-        (rows, columns), columns.new_ones(()).float()
-    )
+    label_counts = torch.tensor(list(map(len, labels)))
+    rows = torch.arange(len(labels)).repeat_interleave(label_counts).to(columns.device)
+    targets = torch.zeros(len(labels), width, device=columns.device)
+    return targets.index_put_((rows, columns), columns.new_ones(()).float())

@@ -13,8 +13,14 @@ from hcl_mm.nn.loss import HierarchyLoss
 
 
 def build_module(config: Any) -> Any:
-    """Build from a config, in which bare names are MMPretrain's. A module is taken as it is."""
-    return config if isinstance(config, nn.Module) else MODELS.build({'_scope_': 'mmpretrain', **config})
+    """Build from a config, in which bare names are MMPretrain's. A module is taken as it is.
+
+    Args:
+        config: The config, or a module.
+    """
+    if isinstance(config, nn.Module):
+        return config
+    return MODELS.build({'_scope_': 'mmpretrain', **config})
 
 
 class BoundLoss(HierarchyLoss):
@@ -31,31 +37,48 @@ class BoundLoss(HierarchyLoss):
     """
 
     def bind(self, binding: Binding) -> None:
-        """Learn the head's classes and the hierarchy."""
+        """Learn the head's classes and the hierarchy.
+
+        Args:
+            binding: The head's classes, the hierarchy and the data of the run.
+        """
         if self.activation not in (None, binding.activation):
             raise HclError(
                 f'The loss has activation={self.activation!r}, but the head uses {binding.activation}. '
                 f'Set activation={binding.activation!r}.'
             )
-        self.space, self.checks_targets = binding.space, not binding.closed
+        self.space = binding.space
+        self.checks_targets = not binding.closed
 
     def space_for(self, logits: Tensor) -> LabelSpace:
+        """Where the outputs sit in the hierarchy. A loss that is not bound yet binds itself.
+
+        Args:
+            logits: ``(N, C)`` outputs of the head.
+        """
         if self.space is None:
             self.bind_alone(logits.shape[1])
         return super().space_for(logits)
 
     def bind_alone(self, outputs: int) -> None:
-        """With no hook: bind from the arguments, and from the data set of a Runner that is training."""
-        hub, name = MessageHub.get_current_instance(), type(self).__name__
-        about = (hub.get_info('dataset_meta') or {}) if hub.get_info('loop_stage') == 'train' else {}
-        binding = resolve([self], about, self.activation or self.DEFAULT_ACTIVATION, outputs)
-        hook = "add custom_hooks = [dict(type='hcl_mm.BindingHook')]"
+        """With no hook: bind from the arguments, and from the data set of a Runner that is training.
+
+        Args:
+            outputs: The number of the head's outputs.
+        """
+        hub = MessageHub.get_current_instance()
+        name = type(self).__name__
+        dataset_meta: dict[str, Any] = {}
+        if hub.get_info('loop_stage') == 'train':
+            dataset_meta = hub.get_info('dataset_meta') or {}
+        binding = resolve([self], dataset_meta, self.activation or self.DEFAULT_ACTIVATION, outputs)
+        hint = "add custom_hooks = [dict(type='hcl_mm.BindingHook')]"
         if binding is None:
             raise HclError(
-                f'{name} does not know which class each of the {outputs} outputs is. Give it classes=, or {hook}.'
+                f'{name} does not know which class each of the {outputs} outputs is. Give it classes=, or {hint}.'
             )
         if self.activation is None and binding.activation == 'sigmoid' and not binding.space.per_node:
-            warn(f'{name} cannot see its head, and takes it for a sigmoid head. Say which with activation=, or {hook}.')
+            warn(f'{name} cannot see its head, and takes it for a sigmoid head. Say which with activation=, or {hint}.')
         self.bind(binding)
 
     def _first_space(self) -> None:

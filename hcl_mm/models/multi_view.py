@@ -29,12 +29,19 @@ class MultiViewClassifier(BaseModel):
     def __init__(self, classifier: dict, max_views: int = 32, data_preprocessor: dict | None = None) -> None:
         super().__init__(_Unchanged())
         inherited = {} if data_preprocessor is None else {'data_preprocessor': data_preprocessor}
-        self.classifier, self.max_views = build_module(inherited | dict(classifier)), max_views
+        self.classifier = build_module(inherited | dict(classifier))
+        self.max_views = max_views
         self.register_state_dict_post_hook(_drop_prefix)
         self.register_load_state_dict_pre_hook(_add_prefix)
 
     def forward(self, inputs: Any, data_samples: list[DataSample] | None = None, mode: str = 'tensor') -> Any:
-        """As the classifier's. For prediction, a sample may be ``(views, H, W, 3)``."""
+        """Run the classifier, and average over the views where a sample has several.
+
+        Args:
+            inputs: A batch of ``(3, H, W)`` images. For prediction, a sample may be ``(views, H, W, 3)``.
+            data_samples: The batch's data samples.
+            mode: ``'tensor'``, ``'loss'`` or ``'predict'``.
+        """
         if inputs[0].dim() == 3:
             return self._classify(inputs, data_samples, mode)
         if mode != 'predict':

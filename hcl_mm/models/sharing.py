@@ -20,7 +20,8 @@ class _Sharing:
     def share(self, classes: int, channels: int, nodes: int | None, hierarchy: HierarchyLike | None) -> None:
         if not isinstance(nodes, int):
             raise HclError('Only hcl-mm train and test fill in num_nodes. Give it: the classes and their ancestors.')
-        self.fc, self.hierarchy = SharingLinear(channels, (classes, nodes)), hierarchy
+        self.fc = SharingLinear(channels, (classes, nodes))
+        self.hierarchy = hierarchy
 
     def bind(self, binding: Binding) -> Binding:
         """Learn the hierarchy. Scoring needs none, as a checkpoint holds the sums."""
@@ -63,14 +64,25 @@ class SharingClsHead(_Sharing, LinearClsHead):
         cal_acc: bool = False,
         init_cfg: dict | None = None,
     ) -> None:
-        own = build_module(loss or dict(type='CrossEntropyLoss'))
-        super().__init__(num_classes, in_channels, init_cfg, loss=own, topk=topk, cal_acc=cal_acc)
+        loss_module = build_module(loss or dict(type='CrossEntropyLoss'))
+        super().__init__(num_classes, in_channels, init_cfg, loss=loss_module, topk=topk, cal_acc=cal_acc)
         self.share(num_classes, in_channels, num_nodes, hierarchy)
 
 
 @MODELS.register_module()
 class SharingMultiLabelClsHead(_Sharing, MultiLabelLinearClsHead):
-    """The same for a ``MultiLabelLinearClsHead``, whose ``thr`` and ``topk`` it takes. Its loss is BCE by default."""
+    """A ``MultiLabelLinearClsHead`` in which a class's weights are the sum of those on its path.
+
+    Args:
+        num_classes: The number of outputs.
+        in_channels: The width of the features.
+        num_nodes: The classes and their ancestors. ``hcl-mm train`` and ``test`` count them.
+        loss: BCE by default.
+        hierarchy: The taxonomy, unless the data set or the loss has it.
+        thr: As in MMPretrain.
+        topk: As in MMPretrain.
+        init_cfg: As in MMEngine.
+    """
 
     STOCK = MultiLabelLinearClsHead
 
@@ -85,6 +97,6 @@ class SharingMultiLabelClsHead(_Sharing, MultiLabelLinearClsHead):
         topk: int | None = None,
         init_cfg: dict | None = None,
     ) -> None:
-        own = build_module(loss or dict(type='hcl_mm.BCELoss'))
-        super().__init__(num_classes, in_channels, own, thr, topk, init_cfg)
+        loss_module = build_module(loss or dict(type='hcl_mm.BCELoss'))
+        super().__init__(num_classes, in_channels, loss_module, thr, topk, init_cfg)
         self.share(num_classes, in_channels, num_nodes, hierarchy)
