@@ -19,7 +19,8 @@ from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.io.stored import check_stamp, stamp
 from hcl_mm.nn.steering import Steering
 
-STORED, BACKGROUND = 'hcl_mm_curriculum', '(background)'
+STORED = 'hcl_mm_curriculum'
+BACKGROUND = '(background)'
 
 
 class Head(NamedTuple):
@@ -46,13 +47,22 @@ class ProjectMetric(BaseMetric):
     fit: Fit
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
-        """Keep a result a sample, so that MMEngine can drop the sampler's padding."""
+        """Keep a result a sample, so that MMEngine can drop the sampler's padding.
+
+        Args:
+            data_batch: Unused.
+            data_samples: The batch's predictions, with their ground truth.
+        """
         if not hasattr(self, 'fit'):
             raise HclError("HierarchicalMetric needs its project's CurriculumHook. Add that with hcl-mm attach.")
         self.results += map(self.result_of, data_samples)
 
     def result_of(self, sample: dict) -> Any:
-        """What :meth:`compute_metrics` needs of a sample, on the host."""
+        """What :meth:`compute_metrics` needs of a sample, on the host.
+
+        Args:
+            sample: One of the model's predictions, with its ground truth.
+        """
         raise NotImplementedError
 
 
@@ -84,7 +94,8 @@ class ProjectHook(Hook):
         constraint: bool = True,
     ) -> None:
         check_schedule(share, None, release, handover, start_blend)
-        self.hierarchy, self.classes = hierarchy, classes
+        self.hierarchy = hierarchy
+        self.classes = classes
         self.options: dict[str, Any] = dict(
             share=share, release=release, handover=handover, start_blend=start_blend, constraint=constraint
         )
@@ -92,15 +103,33 @@ class ProjectHook(Hook):
         self._stored: dict[str, Any] | None = None
 
     def heads_of(self, module: Any) -> list[Head]:
-        """A :class:`Head` for each loss of this module that HCL can steer."""
+        """A :class:`Head` for each loss of this module that HCL can steer.
+
+        Args:
+            module: Any module of the model.
+        """
         raise NotImplementedError
 
     def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: dict[str, Any]) -> Tensor:
-        """The logits for a call of the head's loss, whose ``others`` are the remaining arguments, by name."""
+        """The logits for a call of the head's loss: the same values, with a steered gradient.
+
+        Args:
+            loss: The HCL that steers.
+            head: The head whose loss is being called.
+            logits: The first argument of that call.
+            target: Its second argument.
+            others: All the arguments of that call, by name.
+        """
         return loss.steer(logits, target)
 
     def fit(self, model: nn.Module, names: Sequence[str] | None, source: str = 'The config') -> Fit:
-        """Find the heads, and match their classes to the hierarchy; ``names`` are the data set's."""
+        """Find the heads, and match their classes to the hierarchy.
+
+        Args:
+            model: The project's model.
+            names: The data set's class names, if it has any.
+            source: The config's name, for messages.
+        """
         heads = [head for module in model.modules() for head in self.heads_of(module)]
         if not heads:
             raise HclError(f'{source}: its model has no head that HCL can steer. Use {self.SUPPORTED}.')
@@ -108,27 +137,36 @@ class ProjectHook(Hook):
         classes = output_names(self.classes, names, tree)
         if classes is None:
             raise HclError(f'{source}: its data has no class names. List them in order with classes= (--classes FILE).')
-        if not (fitting := [head for head in heads if head.module.num_classes == len(classes)]):
+        fitting = [head for head in heads if head.module.num_classes == len(classes)]
+        if not fitting:
             raise HclError(
                 f'{source}: the head has num_classes={heads[0].module.num_classes}, for {len(classes)} classes. '
                 'Make them agree.'
             )
-        if len({head[2:] for head in fitting}) > 1:
+        if len({(head.activation, head.background) for head in fitting}) > 1:
             kinds = listing(f'{type(head.module).__name__} ({head.activation})' for head in fitting)
             raise HclError(f'{source}: its heads {kinds} score in different ways. Give them one kind of loss.')
         return Fit(fitting, LabelSpace.fit(tree, classes, fitting[0].activation, f'the classes of {source}'))
 
     def start(self, fit: Fit) -> Steering:
-        """Build the loss, and stand before each head's own."""
-        tree, classes = as_hierarchy(self.hierarchy), fit.space.classes
+        """Build the loss, and hook it in before each head's own.
+
+        Args:
+            fit: The heads and their label space, from :meth:`fit`.
+        """
+        tree = as_hierarchy(self.hierarchy)
+        classes = fit.space.classes
         if fit.heads[0].background:  # at the top of the tree, beside the user's own top nodes
             tree = Hierarchy((*tree.names, BACKGROUND), (*tree.parents, ()), (*tree.labels, BACKGROUND), tree.source)
             classes = (*classes, BACKGROUND)
         self.loss = Steering(tree, classes, fit.space.activation, **self.options)
         assert self.loss.space is not None
         self._nodes = self.loss.space.node_names
-        self._heads, self._is_called = {head.loss: head for head in fit.heads}, False
-        self._handles = [own.register_forward_pre_hook(self._before_loss, with_kwargs=True) for own in self._heads]
+        self._heads = {head.loss: head for head in fit.heads}
+        self._is_called = False
+        self._handles = [
+            head_loss.register_forward_pre_hook(self._before_loss, with_kwargs=True) for head_loss in self._heads
+        ]
         return self.loss
 
     def before_run(self, runner: Any) -> None:
@@ -190,11 +228,18 @@ class ProjectHook(Hook):
         call = inspect.signature(module.forward).bind(*args, **kwargs)
         logits, target, *rest = call.args
         self._is_called = True
-        return (self.steer(self.loss, self._heads[module], logits, target, call.arguments), target, *rest), call.kwargs
+        steered = self.steer(self.loss, self._heads[module], logits, target, call.arguments)
+        return (steered, target, *rest), call.kwargs
 
 
 def read_curriculum(record: dict[str, Any], nodes: Sequence[str], source: str) -> dict[str, Any]:
-    """The threshold and the selection that a checkpoint holds, in the order of ``nodes``."""
+    """The threshold and the selection that a checkpoint holds, in the order of ``nodes``.
+
+    Args:
+        record: The checkpoint's curriculum record.
+        nodes: The names of the run's nodes.
+        source: The checkpoint's name, for messages.
+    """
     check_stamp(record, 'curriculum', source)
     selected = dict(zip(record['nodes'], record['selected']))
     if different := sorted(selected.keys() ^ set(nodes)):

@@ -21,27 +21,55 @@ class CurriculumHook(ProjectHook):
     SUPPORTED = 'a recogniser whose cls_head has CrossEntropyLoss, BCELossWithLogits or CBFocalLoss'
 
     def heads_of(self, module: Any) -> list[Head]:
+        """The module as a head, if it is a ``cls_head`` with a supported loss.
+
+        Args:
+            module: Any module of the model.
+        """
         loss = module.loss_cls if isinstance(module, BaseHead) else None
-        return [Head(module, module.loss_cls, own) for kind, own in _ACTIVATIONS.items() if isinstance(loss, kind)]
+        return [
+            Head(module, module.loss_cls, activation)
+            for kind, activation in _ACTIVATIONS.items()
+            if isinstance(loss, kind)
+        ]
 
 
 class HierarchicalMetric(ProjectMetric):
     """The ``hier/`` metrics of ``docs/metrics.md``, with the accuracy at each level."""
 
     def result_of(self, sample: dict) -> tuple[Tensor, Tensor]:
-        head, count = self.fit.heads[0], len(self.fit.space.classes)
-        scores, label = (  # MMAction2 1.2 renamed them
-            sample[name] if name in sample else sample[f'{name}s']['item'] for name in ('pred_score', 'gt_label')
-        )
-        scores, label = scores.reshape(-1, count).float().mean(0).cpu(), label.cpu()
+        """The video's ``(classes,)`` probabilities, and booleans of its true classes.
+
+        Args:
+            sample: One of the model's predictions, with its ground truth.
+        """
+        head = self.fit.heads[0]
+        count = len(self.fit.space.classes)
+        scores = _field(sample, 'pred_score').reshape(-1, count).float().mean(0).cpu()
+        label = _field(sample, 'gt_label').cpu()
         if head.module.average_clips != 'prob':
             scores = scores.softmax(0) if head.activation == 'softmax' else scores.sigmoid()
         if len(label) == 1 and not 0 <= label < count:
             raise HclError(f'A video has the label {int(label)}, for {count} classes. Give the evaluation data labels.')
-        return scores, (F.one_hot(label[0], count) if len(label) == 1 else label).bool()
+        if len(label) == 1:
+            label = F.one_hot(label[0], count)
+        return scores, label.bool()
 
     def compute_metrics(self, results: list[tuple[Tensor, Tensor]]) -> dict[str, float]:
-        space, (scores, truth) = self.fit.space, map(torch.stack, zip(*results))
+        """Score all the videos together.
+
+        Args:
+            results: What :meth:`result_of` gave for each sample.
+        """
+        space = self.fit.space
+        scores, truth = map(torch.stack, zip(*results))
         sums = MetricSums(space.hierarchy, MetricOptions())
         sums.add_outputs(scores, widen(truth, space.hierarchy), space)
         return sums.result()
+
+
+def _field(sample: dict, name: str) -> Tensor:
+    """A tensor of the sample, also under the name that it had before MMAction2 1.2."""
+    if name in sample:
+        return sample[name]
+    return sample[f'{name}s']['item']

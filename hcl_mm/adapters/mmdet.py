@@ -28,20 +28,41 @@ class CurriculumHook(ProjectHook):
     SUPPORTED = f'a head whose loss_cls takes logits, and is one of {", ".join(kind.__name__ for kind in _LOSSES)}'
 
     def heads_of(self, module: Any) -> list[Head]:
+        """The module as a head, if its ``loss_cls`` is supported. A region proposal head is left alone.
+
+        Args:
+            module: Any module of the model.
+        """
         loss = getattr(module, 'loss_cls', None)
         if not isinstance(loss, _LOSSES) or getattr(loss, 'activated', False) or isinstance(module, RPNHead):
             return []
         is_sigmoid = module.loss_cls.use_sigmoid
         has_background = not is_sigmoid and not isinstance(loss, SeesawLoss)
-        return [Head(module, module.loss_cls, 'sigmoid' if is_sigmoid else 'softmax', has_background)]
+        activation = 'sigmoid' if is_sigmoid else 'softmax'
+        return [Head(module, module.loss_cls, activation, has_background)]
 
     def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: dict[str, Any]) -> Tensor:
+        """Steer each box or anchor whose weight is not 0.
+
+        Args:
+            loss: The HCL that steers.
+            head: The head whose loss is being called.
+            logits: ``(..., outputs)``, a row for each box or anchor.
+            target: Class indices, targets of the logits' shape, or a pair of ``(N,)`` labels and qualities.
+            others: All the arguments of the call to the head's loss, by name.
+        """
         if not logits.numel():
             return logits
-        rows, weight = logits.flatten(0, -2), others.get('weight', others.get('label_weights'))
-        counted = None if weight is None else weight.reshape(len(rows), -1).amax(1) > 0
+        rows = logits.flatten(0, -2)
+        weight = others.get('weight', others.get('label_weights'))
+        counted = None
+        if weight is not None:
+            counted = weight.reshape(len(rows), -1).amax(1) > 0
         if isinstance(target, tuple):  # each box's label, and its quality
-            target = (target[0][:, None] == torch.arange(rows.shape[1], device=rows.device)) * target[1][:, None]
+            labels = target[0]
+            qualities = target[1]
+            one_hot = labels[:, None] == torch.arange(rows.shape[1], device=rows.device)
+            target = one_hot * qualities[:, None]
         target = target.reshape_as(rows) if target.shape == logits.shape else target.flatten()
         if isinstance(head.loss, SeesawLoss):  # the last two logits tell object from background
             return torch.cat([loss.steer(rows[:, :-2], target, counted), rows[:, -2:]], 1)
@@ -65,25 +86,36 @@ class _Boxes(NamedTuple):
         kept = ~is_merged[self.labels]
         corners, labels, scores = map(torch.from_numpy, self)
         kept[batched_nms(corners, scores, labels, _SAME_OBJECT).numpy()] = True
-        return _Boxes(*(own[kept] for own in self))
+        return _Boxes(*(column[kept] for column in self))
 
 
 class HierarchicalMetric(ProjectMetric):
     """``hier/level1_ap``, ``hier/level1_ap50``, ...: COCO's box AP with each box's class read at that level."""
 
     def result_of(self, sample: dict) -> tuple:
+        """The image's path, and its ``(K, 4)`` predicted boxes with their ``(K,)`` labels and scores.
+
+        Args:
+            sample: One of the model's predictions, with its ground truth.
+        """
         boxes, labels, scores = (sample['pred_instances'][name].cpu() for name in ('bboxes', 'labels', 'scores'))
         return sample['img_path'], boxes.float().numpy(), labels.numpy(), scores.float().numpy()
 
     def compute_metrics(self, results: list[tuple]) -> dict[str, float]:
+        """Compute the box AP at each level.
+
+        Args:
+            results: What :meth:`result_of` gave for each sample.
+        """
         # From the data set, since a pipeline may have resized the true boxes, or not have loaded them.
         images = map(self.dataset.get_data_info, range(len(self.dataset)))
-        truth, metrics = {image['img_path']: _true_boxes(image.get('instances', [])) for image in images}, {}
+        truth = {image['img_path']: _true_boxes(image.get('instances', [])) for image in images}
+        metrics = {}
         for depth, groups in enumerate(level_groups(self.fit.space), 1):
             true = (truth[path].into(groups) for path, *_ in results)
             is_merged = groups.sum(0) > 1
-            found = (_Boxes(*boxes).into(groups).without_repeats(is_merged) for _, *boxes in results)
-            precision = _precision(true, found, len(results), len(is_merged))
+            predicted = (_Boxes(*boxes).into(groups).without_repeats(is_merged) for _, *boxes in results)
+            precision = _precision(true, predicted, len(results), len(is_merged))
             for name, values in (('ap', precision), ('ap50', precision[0])):
                 if (values >= 0).any():
                     metrics[f'level{depth}_{name}'] = 100 * float(values[values >= 0].mean())
@@ -91,19 +123,23 @@ class HierarchicalMetric(ProjectMetric):
 
 
 def _true_boxes(instances: list[dict]) -> _Boxes:
-    corners = np.array([own['bbox'] for own in instances], float).reshape(-1, 4)
-    return _Boxes(corners, *(np.array([own[key] for own in instances], int) for key in ('bbox_label', 'ignore_flag')))
+    corners = np.array([instance['bbox'] for instance in instances], float).reshape(-1, 4)
+    labels = np.array([instance['bbox_label'] for instance in instances], int)
+    crowd_flags = np.array([instance['ignore_flag'] for instance in instances], int)
+    return _Boxes(corners, labels, crowd_flags)
 
 
-def _precision(true: Iterator[_Boxes], found: Iterator[_Boxes], images: int, groups: int) -> np.ndarray:
+def _precision(true: Iterator[_Boxes], predicted: Iterator[_Boxes], images: int, groups: int) -> np.ndarray:
     """COCO's precisions, by IoU threshold first, with -1 for a group that has no true box."""
 
-    def as_coco(by_image: Iterator[_Boxes], value: str) -> COCO:
-        boxes = [
-            {'image_id': image, 'category_id': label, 'bbox': [x, y, u - x, v - y], 'iscrowd': 0, 'area': 1, value: own}
-            for image, columns in enumerate(by_image)
-            for (x, y, u, v), label, own in zip(*(column.tolist() for column in columns))
-        ]
+    def as_coco(by_image: Iterator[_Boxes], value_key: str) -> COCO:
+        boxes = []
+        for image, columns in enumerate(by_image):
+            for (left, top, right, bottom), label, value in zip(*(column.tolist() for column in columns)):
+                bbox = [left, top, right - left, bottom - top]
+                boxes.append(
+                    {'image_id': image, 'category_id': label, 'bbox': bbox, 'iscrowd': 0, 'area': 1, value_key: value}
+                )
         coco = COCO()
         coco.dataset = {
             'images': [{'id': image} for image in range(images)],
@@ -114,8 +150,9 @@ def _precision(true: Iterator[_Boxes], found: Iterator[_Boxes], images: int, gro
         return coco
 
     with contextlib.redirect_stdout(io.StringIO()):
-        scoring = COCOeval(as_coco(true, 'iscrowd'), as_coco(found, 'score'), 'bbox')
-        scoring.params.areaRng, scoring.params.maxDets = scoring.params.areaRng[:1], [100]  # all sizes together
+        scoring = COCOeval(as_coco(true, 'iscrowd'), as_coco(predicted, 'score'), 'bbox')
+        scoring.params.areaRng = scoring.params.areaRng[:1]  # all sizes together
+        scoring.params.maxDets = [100]
         scoring.evaluate()
         scoring.accumulate()
     return scoring.eval['precision']

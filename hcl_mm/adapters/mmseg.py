@@ -18,6 +18,11 @@ class CurriculumHook(ProjectHook):
     SUPPORTED = 'a decode head with a channel a class, and CrossEntropyLoss, OhemCrossEntropy or FocalLoss'
 
     def heads_of(self, module: Any) -> list[Head]:
+        """A head for each supported loss in the module's ``loss_decode``.
+
+        Args:
+            module: Any module of the model.
+        """
         if not hasattr(module, 'loss_decode') or getattr(module, 'out_channels', 1) == 1:
             return []
         return [
@@ -27,24 +32,47 @@ class CurriculumHook(ProjectHook):
         ]
 
     def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: dict[str, Any]) -> Tensor:
+        """Steer each pixel that is not ignored, and whose weight is not 0.
+
+        Args:
+            loss: The HCL that steers.
+            head: The head whose loss is being called.
+            logits: ``(N, classes, H, W)``.
+            target: ``(N, H, W)`` class indices.
+            others: All the arguments of the call to the head's loss, by name.
+        """
         counted = target != getattr(head.loss, 'ignore_label', head.module.ignore_index)
-        return loss.steer(logits, target, counted if others.get('weight') is None else counted & (others['weight'] > 0))
+        if others.get('weight') is not None:
+            counted = counted & (others['weight'] > 0)
+        return loss.steer(logits, target, counted)
 
 
 class HierarchicalMetric(ProjectMetric):
     """``hier/level1_miou``, ...: mIoU with each pixel's true and predicted class read at that level."""
 
     def result_of(self, sample: dict) -> tuple[np.ndarray, np.ndarray]:
-        """The cells of the image's confusion matrix that are not empty, and their counts."""
+        """The cells of the image's confusion matrix that are not empty, and their counts.
+
+        Args:
+            sample: One of the model's predictions, with its ground truth.
+        """
         count = len(self.fit.space.classes)
-        true, predicted = (sample[f'{side}_sem_seg']['data'].flatten().long() for side in ('gt', 'pred'))
-        true = true.to(predicted.device)
+        predicted = sample['pred_sem_seg']['data'].flatten().long()
+        true = sample['gt_sem_seg']['data'].flatten().long().to(predicted.device)
         counted = (true != self.fit.heads[0].module.ignore_index) & (true >= 0) & (true < count)
         counts = (true * count + predicted)[counted].bincount().cpu().numpy()
         return np.flatnonzero(counts), counts[counts > 0]
 
     def compute_metrics(self, results: list[tuple[np.ndarray, np.ndarray]]) -> dict[str, float]:
-        count, (cells, counts) = len(self.fit.space.classes), map(np.concatenate, zip(*results))
+        """Add up the confusion matrices, and compute the mIoU at each level.
+
+        Args:
+            results: What :meth:`result_of` gave for each sample.
+        """
+        count = len(self.fit.space.classes)
+        cells, counts = map(np.concatenate, zip(*results))
         confusion = np.bincount(cells, counts, count * count).reshape(count, count)
-        levels = enumerate(level_groups(self.fit.space), 1) if len(cells) else ()
+        if not len(cells):
+            return {}
+        levels = enumerate(level_groups(self.fit.space), 1)
         return {f'level{depth}_miou': mean_iou(confusion, groups) for depth, groups in levels}
