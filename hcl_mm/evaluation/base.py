@@ -35,10 +35,15 @@ class Batch(_Tensors):
     unknown: Tensor | None = None
 
     def rows(self, which: slice) -> 'Batch':
-        """Some of the samples."""
-        some = Batch(*(values[which] for values in self))
-        some.unknown = None if self.unknown is None else self.unknown[which]
-        return some
+        """Some of the samples.
+
+        Args:
+            which: The rows to keep.
+        """
+        subset = Batch(*(values[which] for values in self))
+        if self.unknown is not None:
+            subset.unknown = self.unknown[which]
+        return subset
 
 
 class BatchMetric(BaseMetric):
@@ -61,7 +66,9 @@ class BatchMetric(BaseMetric):
         collect_device: str = 'cpu',
     ) -> None:
         super().__init__(collect_device, prefix)
-        self.hierarchy, self.classes, self.activation = hierarchy, classes, activation
+        self.hierarchy = hierarchy
+        self.classes = classes
+        self.activation = activation
         self.binding: Binding | None = None
         self._label_nodes = torch.zeros(0, dtype=torch.long)
         self._last: Batch | None = None
@@ -83,7 +90,11 @@ class BatchMetric(BaseMetric):
         return self.binding.activation == 'softmax' or bool(data and data.single_label)
 
     def add(self, batch: Batch) -> None:
-        """Count some samples."""
+        """Count some samples.
+
+        Args:
+            batch: The scores and the truth of some samples.
+        """
         raise NotImplementedError
 
     def take_state(self) -> Any:
@@ -91,7 +102,11 @@ class BatchMetric(BaseMetric):
         raise NotImplementedError
 
     def bind(self, binding: Binding) -> None:
-        """Learn the head's classes and the hierarchy."""
+        """Learn the head's classes and the hierarchy.
+
+        Args:
+            binding: The head's classes, the hierarchy and the data of the run.
+        """
         if self.hierarchy is not None:
             binding = replace(binding, hierarchy=as_hierarchy(self.hierarchy))
         if self.classes is not None:
@@ -100,56 +115,87 @@ class BatchMetric(BaseMetric):
         self._label_nodes = torch.tensor(binding.label_nodes(binding.space))
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
-        """Take a record a sample, or one record that holds a whole batch."""
+        """Take a record a sample, or one record that holds a whole batch.
+
+        Args:
+            data_batch: Unused.
+            data_samples: Records with ``pred_score``, and ``gt_score`` or ``gt_label``. The scores are ``(outputs,)``
+                for a sample, and ``(N, outputs)`` for a whole batch.
+        """
         first = data_samples[0]
         is_whole = first['pred_score'].dim() == 2
-        scores = (first['pred_score'] if is_whole else torch.stack([s['pred_score'] for s in data_samples])).float()
+        if is_whole:
+            scores = first['pred_score'].float()
+        else:
+            scores = torch.stack([sample['pred_score'] for sample in data_samples]).float()
         if self.binding is None:
-            self.bind(self._own_binding(scores))
+            self.bind(self._binding_without_hook(scores))
         if scores.shape[1] != len(self.space.classes):
             raise HclError(
                 f'The head has {scores.shape[1]} outputs for {len(self.space.classes)} classes. Fix num_classes.'
             )
-        labels = (first['gt_score'] if is_whole else self._labels(data_samples)).to(scores.device)
-        labels = labels if labels.dim() == 2 else torch.nn.functional.one_hot(labels, len(self._label_nodes))
+        labels = first['gt_score'] if is_whole else self._labels(data_samples)
+        labels = labels.to(scores.device)
+        if labels.dim() != 2:
+            labels = torch.nn.functional.one_hot(labels, len(self._label_nodes))
         assert self.binding is not None
-        unknown = labels.isnan() if self.binding.unknown else None
-        labels = labels if unknown is None else labels.nan_to_num()
+        unknown = None
+        if self.binding.unknown:
+            unknown = labels.isnan()
+            labels = labels.nan_to_num()
         if labels.shape[1] != len(self._label_nodes) or not ((labels >= 0) & (labels <= 1)).all():
             raise HclError(
                 f'gt_score must hold {len(self._label_nodes)} values from 0 to 1. Check the evaluation data.'
             )
-        marks = (labels >= 0.5).float() if unknown is None else (labels >= 0.5).float().masked_fill(unknown, torch.nan)
+        marks = (labels >= 0.5).float()
+        if unknown is not None:
+            marks = marks.masked_fill(unknown, torch.nan)
         tree = self.space.hierarchy
         truth = scores.new_zeros(len(scores), len(tree)).index_add_(1, self._label_nodes.to(scores.device), marks)
         if unknown is not None:
             nodes = LabelSpace(tree, tree.names, 'softmax' if self.single_label else 'sigmoid')
             truth = known_node_targets(truth, nodes)
-        indices = first['sample_idx'] if is_whole else torch.tensor([s.get('sample_idx', -1) for s in data_samples])
+        if is_whole:
+            indices = first['sample_idx']
+        else:
+            indices = torch.tensor([sample.get('sample_idx', -1) for sample in data_samples])
         batch = Batch(scores, descendant_max(truth > 0, tree), indices)
-        batch.unknown = None if unknown is None else truth.isnan()
+        if unknown is not None:
+            batch.unknown = truth.isnan()
         # The sampler may pad a rank with one repeated sample, at its end. So the last batch waits for the size.
         if self._last is not None:
             self.add(self._last)
-        self._last, self._seen = batch, self._seen + len(scores)
+        self._last = batch
+        self._seen = self._seen + len(scores)
 
     def evaluate(self, size: int) -> dict[str, float]:
-        """The metrics over the ``size`` samples of the data set, the same on every rank."""
+        """The metrics over the whole data set, the same on every rank.
+
+        Args:
+            size: The number of its samples, without the sampler's padding.
+        """
         rank, ranks = dist.get_dist_info()
         seen = dist.all_gather_object(self._seen)
-        padding = 0 if sum(seen) == size else self._seen - len(range(rank, size, ranks))
+        padding = 0
+        if sum(seen) != size:
+            padding = self._seen - len(range(rank, size, ranks))
         if sum(seen) != size and set(seen) != {-(-size // ranks)}:
             raise HclError(
                 f'The metric saw {sum(seen)} samples of {size}. Evaluate with DefaultSampler, and without drop_last.'
             )
         if self._last is not None and len(self._last.scores) > padding:
             self.add(self._last.rows(slice(len(self._last.scores) - padding)))
-        self._last, self._seen = None, 0
+        self._last = None
+        self._seen = 0
         state = self.take_state()
         states = dist.gather_object(state) if ranks > 1 else [state]
-        results = [(copy.copy(self) if self.is_repeat else self).compute_metrics(states) if rank == 0 else None]
+        results: list[dict[str, float] | None] = [None]
+        if rank == 0:
+            metric = copy.copy(self) if self.is_repeat else self
+            results[0] = metric.compute_metrics(states)
         dist.broadcast_object_list(results)
-        return {f'{self.prefix}/{name}' if self.prefix else name: value for name, value in (results[0] or {}).items()}
+        prefix = f'{self.prefix}/' if self.prefix else ''
+        return {prefix + name: value for name, value in (results[0] or {}).items()}
 
     def _labels(self, samples: Sequence[dict]) -> Tensor:
         if 'gt_score' in samples[0]:
@@ -163,7 +209,7 @@ class BatchMetric(BaseMetric):
             row[indices] = 1
         return labels
 
-    def _own_binding(self, scores: Tensor) -> Binding:
+    def _binding_without_hook(self, scores: Tensor) -> Binding:
         """With no hook: from the arguments, and from what MMEngine tells of the data set."""
         binding = resolve([self], self.dataset_meta or {}, self.activation or 'sigmoid', scores.shape[1])
         if binding is None:

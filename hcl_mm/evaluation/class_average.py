@@ -19,18 +19,30 @@ class ClassAverageMetric(BatchMetric):
     default_prefix = 'class'
 
     def add(self, batch: Batch) -> None:
-        said, true = decisions(batch.scores, batch.truth, batch.unknown, self.space, self.single_label)
-        counts = torch.stack([(said & true).sum(0), said.sum(0), true.sum(0)]).cpu().double()
+        """Count each class's correct, predicted and true samples.
+
+        Args:
+            batch: The scores and the truth of some samples.
+        """
+        predicted, true = decisions(batch.scores, batch.truth, batch.unknown, self.space, self.single_label)
+        counts = torch.stack([(predicted & true).sum(0), predicted.sum(0), true.sum(0)]).cpu().double()
         self.results = [sum(self.results, counts)]
 
     def take_state(self) -> list[Tensor]:
-        state, self.results = self.results, []
+        state = self.results
+        self.results = []
         return state
 
     def compute_metrics(self, results: list[list[Tensor]]) -> dict[str, float]:
-        """Add up the ranks' counts."""
+        """Add up the ranks' counts.
+
+        Args:
+            results: What :meth:`take_state` gave on each rank.
+        """
         assert self.binding is not None
-        right, said, true = torch.stack([counts for state in results for counts in state]).sum(0)
+        correct, predicted, true = torch.stack([counts for state in results for counts in state]).sum(0)
         trained = None if self.binding.counts is None else torch.tensor(self.binding.counts)
-        top1 = {'top1': float(100 * right.sum() / true.sum())} if self.single_label and true.any() else {}
-        return top1 | class_averages(right, said, true, trained)
+        metrics = {}
+        if self.single_label and true.any():
+            metrics['top1'] = float(100 * correct.sum() / true.sum())
+        return metrics | class_averages(correct, predicted, true, trained)

@@ -17,6 +17,11 @@ class DumpScores(BatchMetric):
     Args:
         path: A .csv file gets the ids and scores. An .npz file also gets the truth, the hierarchy and the activation.
             None writes no file.
+        hierarchy: Score on this taxonomy, where otherwise the run's is used.
+        classes: The node of each output, in order, where the data set's names are missing or do not match.
+        activation: The head's, where no hook tells it.
+        prefix: Replaces the start of the keys.
+        collect_device: As for :class:`BatchMetric`.
 
     Attributes:
         scores: After an evaluation, on the main rank: the scores, in the data set's order.
@@ -40,24 +45,34 @@ class DumpScores(BatchMetric):
         self.truth: np.ndarray | None = None
 
     def add(self, batch: Batch) -> None:
-        truth = batch.truth if batch.unknown is None else batch.truth.float().masked_fill(batch.unknown, np.nan)
+        """Keep the batch on the host.
+
+        Args:
+            batch: The scores and the truth of some samples.
+        """
+        truth = batch.truth
+        if batch.unknown is not None:
+            truth = truth.float().masked_fill(batch.unknown, np.nan)
         self.results.append([values.cpu().numpy() for values in (batch.scores, truth, batch.indices)])
 
     def take_state(self) -> list:
-        state, self.results = self.results, []
+        state = self.results
+        self.results = []
         return state
 
     def compute_metrics(self, results: list[list]) -> dict[str, float]:
-        """Put the ranks' samples in order, and write them."""
+        """Put the ranks' samples in order, and write them.
+
+        Args:
+            results: What :meth:`take_state` gave on each rank.
+        """
         assert self.binding is not None
         values, truth, indices = map(np.concatenate, zip(*(batch for state in results for batch in state)))
         order = np.argsort(indices, kind='stable')
         ids = self._ids(indices[order].tolist())
         hierarchy = self.space.hierarchy if self.binding.hierarchy else None
-        self.scores, self.truth = (
-            Scores(str(self.path), ids, self.space.classes, values[order], self.space.activation),
-            truth[order],
-        )
+        self.scores = Scores(str(self.path), ids, self.space.classes, values[order], self.space.activation)
+        self.truth = truth[order]
         if self.path is not None and not self.is_repeat:
             names = self.space.hierarchy.names
             write_scores(self.path, self.scores, self.truth, names, hierarchy.to_dict() if hierarchy else None)

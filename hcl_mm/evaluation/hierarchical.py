@@ -25,8 +25,10 @@ class HierarchicalMetric(BatchMetric):
         decoders: Decoders to score as well, among ``best_leaf``, ``top_down``, ``conditional_risk`` and ``back_off``.
         confidence: For ``back_off``.
         coherent: First raise each score to its descendants' maximum.
-
-    The other arguments are those of :class:`BatchMetric`.
+        classes: The node of each output, in order, where the data set's names are missing or do not match.
+        activation: The head's, where no hook tells it.
+        prefix: Replaces the start of the keys.
+        collect_device: As for :class:`BatchMetric`.
     """
 
     default_prefix = 'hier'
@@ -51,6 +53,11 @@ class HierarchicalMetric(BatchMetric):
         self._sums: MetricSums | None = None
 
     def bind(self, binding: Binding) -> None:
+        """Learn the head's classes and the hierarchy, and start the sums.
+
+        Args:
+            binding: The head's classes, the hierarchy and the data of the run.
+        """
         if binding.hierarchy is None and self.hierarchy is None:
             raise HclError(
                 "HierarchicalMetric has no hierarchy. Give it hierarchy='taxonomy.csv'; or, if the loss has one, add "
@@ -60,17 +67,27 @@ class HierarchicalMetric(BatchMetric):
         self._sums = MetricSums(self.space.hierarchy, self.options)
 
     def add(self, batch: Batch) -> None:
+        """Add the batch to the sums.
+
+        Args:
+            batch: The scores and the truth of some samples.
+        """
         assert self._sums is not None
         self._sums.add_outputs(batch.scores, batch.truth, self.space, self.coherent, batch.unknown)
 
     def take_state(self) -> dict[str, list[float]]:
         if self._sums is None:
             return {}
-        sums, self._sums.sums = self._sums.sums, {}
+        sums = self._sums.sums
+        self._sums.sums = {}
         return {name: pair.tolist() for name, pair in sums.items()}
 
     def compute_metrics(self, results: list[dict[str, list[float]]]) -> dict[str, float]:
-        """Add up the ranks' sums."""
+        """Add up the ranks' sums.
+
+        Args:
+            results: What :meth:`take_state` gave on each rank.
+        """
         total = MetricSums(self.space.hierarchy, self.options)
         for sums in results:
             total.merge({name: torch.tensor(pair, dtype=torch.float64) for name, pair in sums.items()})

@@ -18,13 +18,24 @@ class OperatingMetric(BatchMetric):
     default_prefix = 'operating'
 
     def add(self, batch: Batch) -> None:
+        """Keep each sample's path of answers.
+
+        Args:
+            batch: The scores and the truth of some samples.
+        """
         self.results.append([part.numpy() for part in AnswerPaths.of(batch.scores, batch.truth, self.space)])
 
     def take_state(self) -> list:
-        state, self.results = self.results, []
+        state = self.results
+        self.results = []
         return state
 
     def compute_metrics(self, results: list[list]) -> dict[str, float]:
-        """Put all the ranks' samples on one curve."""
+        """Put all the ranks' samples on one curve.
+
+        Args:
+            results: What :meth:`take_state` gave on each rank.
+        """
         batches = [batch for state in results for batch in state]
-        return operating_metrics(AnswerPaths(*(torch.from_numpy(np.concatenate(side)) for side in zip(*batches))))
+        columns = [torch.from_numpy(np.concatenate(parts)) for parts in zip(*batches)]
+        return operating_metrics(AnswerPaths(*columns))

@@ -26,8 +26,11 @@ class RankingMetric(BatchMetric):
             outputs are scored as they are.
         ignore: Classes that are not scored.
         classwise: Also report ``ranking/ap/NAME`` and ``ranking/auc/NAME``.
-
-    The other arguments are those of :class:`BatchMetric`.
+        hierarchy: Score on this taxonomy, where otherwise the run's is used.
+        classes: The node of each output, in order, where the data set's names are missing or do not match.
+        activation: The head's, where no hook tells it.
+        prefix: Replaces the start of the keys.
+        collect_device: As for :class:`BatchMetric`.
 
     Attributes:
         per_class: After an evaluation, on the main rank: each class's ``name``, ``positives``, ``ap`` and ``auc``.
@@ -47,11 +50,19 @@ class RankingMetric(BatchMetric):
         collect_device: str = 'cpu',
     ) -> None:
         super().__init__(hierarchy, classes, activation, prefix, collect_device)
-        self.coherent, self.ignore, self.classwise = coherent, ignore, classwise
+        self.coherent = coherent
+        self.ignore = ignore
+        self.classwise = classwise
         self.per_class: list[dict[str, Any]] = []
 
     def add(self, batch: Batch) -> None:
-        scores, columns = batch.scores, self._columns()
+        """Keep the scored columns of the batch on the host.
+
+        Args:
+            batch: The scores and the truth of some samples.
+        """
+        scores = batch.scores
+        columns = self._columns()
         if self.coherent:
             scores = descendant_max(node_scores(scores, self.space), self.space.hierarchy)
         scores = scores[:, columns]
@@ -60,16 +71,22 @@ class RankingMetric(BatchMetric):
         self.results.append((scores.cpu().numpy(), batch.truth[:, columns].cpu().numpy()))
 
     def take_state(self) -> list[Arrays]:
-        state, self.results = self.results, []
+        state = self.results
+        self.results = []
         return state
 
     def compute_metrics(self, results: list[list[Arrays]]) -> dict[str, float]:
-        """Rank all the ranks' scores together."""
+        """Rank all the ranks' scores together.
+
+        Args:
+            results: What :meth:`take_state` gave on each rank.
+        """
         batches = [batch for state in results for batch in state]
         scores, truth = (torch.from_numpy(np.concatenate(side)) for side in zip(*batches))
-        ranking = ranking_metrics(scores, truth, unknown=scores < 0 if self.binding and self.binding.unknown else None)
-        known = self.space.node_names
-        self.per_class = ranking.records([known[column] for column in self._columns().tolist()])
+        unknown = scores < 0 if self.binding and self.binding.unknown else None
+        ranking = ranking_metrics(scores, truth, unknown=unknown)
+        node_names = self.space.node_names
+        self.per_class = ranking.records([node_names[column] for column in self._columns().tolist()])
         metrics = ranking.summary()
         for key in ('ap', 'auc'):
             if undefined := [record['name'] for record in self.per_class if record[key] is None]:
@@ -78,10 +95,12 @@ class RankingMetric(BatchMetric):
                     'current',
                 )
             if self.classwise:
-                metrics |= {f'{key}/{r["name"]}': r[key] for r in self.per_class if r[key] is not None}
+                metrics |= {f'{key}/{entry["name"]}': entry[key] for entry in self.per_class if entry[key] is not None}
         return metrics
 
     def _columns(self) -> torch.Tensor:
         kept = torch.ones(len(self.space.hierarchy), dtype=torch.bool)
         kept[self.space.nodes_of(self.ignore, 'ignore')] = False
-        return kept[: None if self.coherent else len(self.space.classes)].nonzero()[:, 0]
+        if not self.coherent:
+            kept = kept[: len(self.space.classes)]
+        return kept.nonzero()[:, 0]
