@@ -14,13 +14,19 @@ INSTALL = 'In the hcl_mm checkout run: pip install ".[mmlab]" (or ".[onedl]" for
 
 
 def is_installed(package: str) -> bool:
-    """Whether a package is there, without importing it."""
+    """Whether a package is there, without importing it.
+
+    Args:
+        package: The name under which it is imported.
+    """
     return importlib.util.find_spec(package) is not None
 
 
 def require_stack() -> None:
     """Stop with the hint if OpenMMLab is missing or cannot be imported. Another project may stand in for MMPretrain."""
-    needed = ('mmengine', 'mmcv') if any(map(is_installed, PROJECTS)) else ('mmengine', 'mmcv', 'mmpretrain')
+    needed = ['mmengine', 'mmcv']
+    if not any(map(is_installed, PROJECTS)):
+        needed.append('mmpretrain')
     if missing := [name for name in needed if not is_installed(name)]:
         raise HclError(f'This needs {", ".join(missing)}. {INSTALL}')
     try:
@@ -103,7 +109,11 @@ def resolve_packages_without_pkg_resources() -> None:
 
 
 def start_cpu_group(cfg: Any) -> None:
-    """MMEngine's launchers and its DDP wrapper assume CUDA. Without it, start a gloo group and wrap with no device."""
+    """MMEngine's launchers and its DDP wrapper assume CUDA. Without it, start a gloo group and wrap with no device.
+
+    Args:
+        cfg: The run's config, which gets a ``model_wrapper_cfg`` if it has none.
+    """
     import os
     import subprocess
 
@@ -116,9 +126,9 @@ def start_cpu_group(cfg: Any) -> None:
             'slurm': ('SLURM_', ('PROCID', 'NTASKS', 'LOCALID')),
             'mpi': ('OMPI_COMM_WORLD_', ('RANK', 'SIZE', 'LOCAL_RANK')),
         }[cfg.launcher]
-        for ours, theirs in zip(('RANK', 'WORLD_SIZE', 'LOCAL_RANK'), names):
-            if prefix + theirs in os.environ:
-                os.environ[ours] = os.environ[prefix + theirs]
+        for torch_name, launcher_name in zip(('RANK', 'WORLD_SIZE', 'LOCAL_RANK'), names):
+            if prefix + launcher_name in os.environ:
+                os.environ[torch_name] = os.environ[prefix + launcher_name]
         if 'MASTER_ADDR' not in os.environ and 'SLURM_NODELIST' in os.environ:
             hosts = subprocess.check_output(['scontrol', 'show', 'hostname', os.environ['SLURM_NODELIST']], text=True)
             os.environ['MASTER_ADDR'] = hosts.split()[0]
@@ -137,7 +147,11 @@ def start_cpu_group(cfg: Any) -> None:
 
 
 def restart_workers(loader: Any) -> None:
-    """Persistent workers keep a random state that no checkpoint holds. Have the next epoch start fresh ones."""
+    """Persistent workers keep a random state that no checkpoint holds. Have the next epoch start fresh ones.
+
+    Args:
+        loader: The data loader.
+    """
     if getattr(loader, '_iterator', None) is not None:
         loader._iterator._shutdown_workers()
         loader._iterator = None

@@ -21,25 +21,42 @@ _COUNTED_SAMPLES = 200_000  # another project's data set gives its labels one by
 def bind_to(
     model: nn.Module, dataset: Any, metrics: Sequence[Any], stored: StoredModel | None = None
 ) -> Binding | None:
-    """The binding of a model to a data set, or None for a model that has no single head or no class names."""
-    head, losses = find_head(model), [module for module in model.modules() if isinstance(module, BoundLoss)]
+    """The binding of a model to a data set, or None for a model that has no single head or no class names.
+
+    Args:
+        model: The classifier, without a distributed wrapper.
+        dataset: The data set.
+        metrics: The metrics or their configs, which may name the hierarchy and the classes.
+        stored: What a checkpoint holds of the model.
+    """
+    head = find_head(model)
+    losses = [module for module in model.modules() if isinstance(module, BoundLoss)]
     if head is None:
         if losses:
             raise HclError("hcl_mm's losses need a model with one head, a ClsHead or a MultiLabelClsHead.")
         return None
-    outputs, per_node = getattr(head, 'num_classes', None), getattr(head, 'per_node', False)
+    outputs = getattr(head, 'num_classes', None)
+    per_node = getattr(head, 'per_node', False)
     binding = resolve([head, *losses], about(dataset), str(activation_of(head)), outputs, per_node, stored, metrics)
     if binding is None and (losses or per_node):
         raise HclError('The data set has no class names. Give classes= to it, or to the loss.')
-    if binding is not None and outputs not in (None, count := len(binding.classes)):
+    if binding is None:
+        return None
+    count = len(binding.classes)
+    if outputs not in (None, count):
         what = f'nodes of {binding.hierarchy.source}' if binding.hierarchy and per_node else 'classes of the data'
         raise HclError(f'The head has {outputs} outputs for the {count} {what}. Set num_classes={count}.')
     counts = stored.counts if stored else None
-    return binding and replace(binding, dataset=dataset, unknown=has_unknown(dataset), counts=counts)
+    return replace(binding, dataset=dataset, unknown=has_unknown(dataset), counts=counts)
 
 
 def checked_for_training(binding: Binding, model: nn.Module) -> Binding:
-    """With each output's samples. It names those that have none, and refuses a loss that cannot take the labels."""
+    """Add each output's sample count, warn of empty classes, and refuse a loss that cannot take the labels.
+
+    Args:
+        binding: The binding of the model to its training data.
+        model: The classifier, without a distributed wrapper.
+    """
     if binding.unknown and not any(isinstance(module, Loss) for module in model.modules()):
         loss = 'hcl_mm.SoftmaxLoss' if binding.activation == 'softmax' else 'hcl_mm.BCELoss'
         raise HclError(f"Some training labels are unknown, which MMPretrain's losses cannot take. Use {loss}, or HCL.")
@@ -56,19 +73,26 @@ def checked_for_training(binding: Binding, model: nn.Module) -> Binding:
 
 
 def for_dataset(binding: Binding, dataset: Any) -> Binding:
-    """The same model's binding to another split. Ours may list its classes differently; MMPretrain's heads' may not."""
+    """The same model's binding to another split. Ours may list its classes differently; MMPretrain's heads' may not.
+
+    Args:
+        binding: The binding of the model to its training data.
+        dataset: The other split.
+    """
     if dataset is binding.dataset:
         return binding
     binding = replace(binding, unknown=has_unknown(dataset))
-    first, second = own_data(binding.dataset), own_data(dataset)
-    names, trained = classes_of(dataset), classes_of(binding.dataset)
-    if first and second:
-        check_alike(first, second)
+    train_data = own_data(binding.dataset)
+    split_data = own_data(dataset)
+    names = classes_of(dataset)
+    train_names = classes_of(binding.dataset)
+    if train_data and split_data:
+        check_alike(train_data, split_data)
     if binding.scores_by_loss:
         return replace(binding, dataset=dataset, label_classes=names)
-    if names and trained:
+    if names and train_names:
         hint = 'Give both data sets the same classes=.'
         check_same_classes(
-            names, trained, second.source if second else 'The evaluation data', 'the training data', hint
+            names, train_names, split_data.source if split_data else 'The evaluation data', 'the training data', hint
         )
     return replace(binding, dataset=dataset)

@@ -18,49 +18,70 @@ LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
 
 
 def load_config(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Config:
-    """Read a config, and apply options such as ``{'train_cfg.max_epochs': 5}``. A config is code: it is run."""
+    """Read a config, and apply options to it. A config is code: it is run.
+
+    Args:
+        config: A file, or a config, which is copied.
+        options: Values by dotted key, such as ``{'train_cfg.max_epochs': 5}``.
+    """
     if isinstance(config, Config):
-        cfg = copy.deepcopy(config)
+        loaded = copy.deepcopy(config)
     else:
         path = config_path(config)
         compat.resolve_packages_without_pkg_resources()
         try:
-            cfg = Config.fromfile(str(path))
+            loaded = Config.fromfile(str(path))
         except (SyntaxError, NameError, OSError, KeyError, TypeError, ImportError) as error:
             if is_full_disk(error):  # MMEngine copies a config before it runs it
                 raise
             raise HclError(f'{path}: is not a valid config ({type(error).__name__}: {error}). Mend it.') from None
     try:
-        cfg.merge_from_dict(copy.deepcopy(dict(options or {})))  # merging takes _delete_ out of them
+        loaded.merge_from_dict(copy.deepcopy(dict(options or {})))  # merging takes _delete_ out of them
     except (TypeError, KeyError) as error:
-        raise HclError(f'{cfg.filename}: an option does not fit the config: {error}') from None
-    return cfg
+        raise HclError(f'{loaded.filename}: an option does not fit the config: {error}') from None
+    return loaded
 
 
 def project_of(cfg: Config) -> str | None:
-    """``'mmaction'``, ``'mmseg'`` or ``'mmdet'`` for a config of theirs, and None for one of MMPretrain."""
+    """``'mmaction'``, ``'mmseg'`` or ``'mmdet'`` for a config of that project, and None for one of MMPretrain.
+
+    Args:
+        cfg: The config.
+    """
     return cfg.default_scope if cfg.get('default_scope') in PROJECTS else None
 
 
 def plain(value: Any) -> Any:
-    """Lists, dicts and scalars. A registered class becomes its name, and anything else is refused."""
+    """Convert to lists, dicts and scalars. A registered class becomes its name, and anything else is refused.
+
+    Args:
+        value: Any part of a config.
+    """
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return (tuple if isinstance(value, tuple) else list)(map(plain, value))
+    if isinstance(value, tuple):
+        return tuple(map(plain, value))
+    if isinstance(value, list):
+        return list(map(plain, value))
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, type):
         return f'hcl_mm.{value.__name__}' if value.__module__.startswith('hcl_mm.') else value.__name__
-    if isinstance(value, Hierarchy | Path):
-        return str(value) if isinstance(value, Path) else value.to_dict()
+    if isinstance(value, Path):
+        return str(value)
+    if isinstance(value, Hierarchy):
+        return value.to_dict()
     if value is None or isinstance(value, str | int | float):
         return value
     raise HclError(f'{type(value).__name__} is not plain data.')
 
 
 def innermost(dataset: Mapping[str, Any]) -> Any:
-    """The config of the data set inside any wrappers."""
+    """The config of the data set inside any wrappers.
+
+    Args:
+        dataset: The config of a data set, or of a wrapper.
+    """
     while 'pipeline' not in dataset and 'CachedFeatureDataset' not in str(dataset.get('type')):
         inner = dataset.get('dataset') or next(iter(dataset.get('datasets', ())), None)
         if inner is None:
@@ -70,28 +91,51 @@ def innermost(dataset: Mapping[str, Any]) -> Any:
 
 
 def classifier_of(cfg: Config) -> Any:
-    """The config of the classifier, inside any ``MultiViewClassifier``."""
+    """The config of the classifier, inside any ``MultiViewClassifier``.
+
+    Args:
+        cfg: The config.
+    """
     if 'model' not in cfg:
         raise HclError(f'{cfg.filename}: has no model. Give a whole training config.')
     return cfg.model.get('classifier', cfg.model)
 
 
 def as_list(value: Any) -> list:
-    """Hooks or metrics, which a config may give as one, several or none."""
+    """Hooks or metrics, which a config may give as one, several or none.
+
+    Args:
+        value: None, one config, a sequence of them, or an evaluator's config with ``metrics``.
+    """
     if isinstance(value, Mapping) and 'metrics' in value:
         value = value['metrics']
-    return [] if value is None else [value] if isinstance(value, Mapping) else list(value)
+    if value is None:
+        return []
+    if isinstance(value, Mapping):
+        return [value]
+    return list(value)
 
 
 def is_type(config: Mapping[str, Any], *names: str) -> bool:
-    """Whether a config's ``type``, a string with or without a scope or a class, has one of the names."""
+    """Whether a config's ``type``, a string with or without a scope or a class, has one of the names.
+
+    Args:
+        config: The config of a module, hook or other part.
+        *names: Class names, without a scope.
+    """
     kind = config.get('type')
-    return (kind.__name__ if isinstance(kind, type) else str(kind).rpartition('.')[2]) in names
+    if isinstance(kind, type):
+        return kind.__name__ in names
+    return str(kind).rpartition('.')[2] in names
 
 
 def losses_of(head: Mapping[str, Any]) -> list[Any]:
-    """The configs of a head's loss and of those inside it."""
+    """The configs of a head's loss and of those inside it.
+
+    Args:
+        head: The head's config.
+    """
     losses = [head['loss']] if head.get('loss') else []
     for loss in losses:  # grows
-        losses += [own for own in loss.values() if isinstance(own, Mapping) and 'type' in own]
+        losses += [value for value in loss.values() if isinstance(value, Mapping) and 'type' in value]
     return losses

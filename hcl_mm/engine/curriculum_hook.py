@@ -54,18 +54,23 @@ class CurriculumHook(Hook):
             share=share, threshold=threshold, release=release, handover=handover, start_blend=start_blend
         )
         check_schedule(**self.schedule)
-        if order not in ('loss', 'difficulty') or (
-            order == 'difficulty' and (release is None or threshold is not None)
-        ):
+        allows_difficulty = release is not None and threshold is None
+        if order not in ('loss', 'difficulty') or (order == 'difficulty' and not allows_difficulty):
             raise HclError("order must be 'loss', or 'difficulty' with a release and no threshold.")
-        self.order, self.calibration_samples = order, calibration_samples
+        self.order = order
+        self.calibration_samples = calibration_samples
         self.history: list[tuple[int, Tensor, float]] = []
 
     def before_run(self, runner: Any) -> None:
         self._binder = BindingHook.of(runner)
 
     def complete(self, runner: Any, binding: Binding) -> Binding:
-        """Add the schedule to the binding."""
+        """Add the schedule to the binding.
+
+        Args:
+            runner: MMEngine's Runner.
+            binding: The binding of the model to its training data.
+        """
         options = self.schedule | {'samples': len(runner.train_dataloader.dataset)}
         if self.order == 'difficulty':
             if binding.difficulty is None:
@@ -77,32 +82,43 @@ class CurriculumHook(Hook):
 
     def before_train(self, runner: Any) -> None:
         """Take up a resumed run's state, or else select from a first pass."""
-        losses = [m for m in model_of(runner).modules() if isinstance(m, HierarchicalCurriculumLoss) and m.curriculum]
+        losses = [
+            module
+            for module in model_of(runner).modules()
+            if isinstance(module, HierarchicalCurriculumLoss) and module.curriculum
+        ]
         if len(losses) != 1 or sum(isinstance(hook, CurriculumHook) for hook in runner.hooks) > 1:
             raise HclError(
                 "CurriculumHook needs one loss to steer. Set model.head.loss = dict(type='hcl_mm."
                 "HierarchicalCurriculumLoss') with curriculum=True, or remove the hook."
             )
-        self.loss, self.binding, self.history = losses[0].core, self._binder.binding, []
-        self.curriculum, stored = self.loss.curriculum, self._binder.stored
-        if runner.iter and stored and (state := stored.curriculum):
+        self.loss = losses[0].core
+        self.binding = self._binder.binding
+        self.history = []
+        self.curriculum = self.loss.curriculum
+        stored = self._binder.stored
+        state = stored.curriculum if runner.iter and stored else None
+        if state:
             self.loss.set_extra_state(state | {'progress': runner.iter / runner.max_iters})
-            self.history = [(at, unpack(bits, len(self.loss.selected)), blend) for at, bits, blend in state['history']]
+            self.history = [
+                (iteration, unpack(bits, len(self.loss.selected)), blend) for iteration, bits, blend in state['history']
+            ]
         else:
             forward_samples(runner, self.calibration_samples)
             self.loss.step(runner.iter / runner.max_iters)
-        self._note(runner.iter, runner.max_iters)
+        self._take_snapshot(runner.iter, runner.max_iters)
 
     def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         """Log the selection, and make the next from the losses since the last optimiser step."""
         if is_logged(runner, batch_idx):
-            selected, depths = self.loss.selected.cpu().numpy(), self.curriculum.hierarchy.depths
-            by_depth = {f'depth{d}': share for d, share in enumerate(shares_by_depth(selected, depths), 1)}
+            selected = self.loss.selected.cpu().numpy()
+            depths = self.curriculum.hierarchy.depths
+            by_depth = {f'depth{depth}': share for depth, share in enumerate(shares_by_depth(selected, depths), 1)}
             for name, value in {'selected': selected.mean(), **by_depth, 'blend': self.loss.blend}.items():
                 runner.message_hub.update_scalar(f'train/curriculum/{name}', float(value))
         if getattr(runner.optim_wrapper, 'should_update', lambda: True)():
             self.loss.step(min(1, (runner.iter + 1) / runner.max_iters))
-            self._note(runner.iter + 1, runner.max_iters)
+            self._take_snapshot(runner.iter + 1, runner.max_iters)
 
     def after_train(self, runner: Any) -> None:
         """Name the classes that were hardly trained."""
@@ -129,13 +145,18 @@ class CurriculumHook(Hook):
             'history': [[iteration, _pack(selected), blend] for iteration, selected, blend in self.history],
         }
 
-    def _note(self, iteration: int, iterations: int) -> None:
+    def _take_snapshot(self, iteration: int, iterations: int) -> None:
         if iteration < iterations and (not self.history or iteration >= self.history[-1][0] + iterations / _SNAPSHOTS):
             self.history.append((iteration, self.loss.selected, self.loss.blend))
 
 
 def shares_by_depth(selected: np.ndarray, depths: np.ndarray) -> np.ndarray:
-    """The selected share of the nodes at each depth."""
+    """The selected share of the nodes at each depth.
+
+    Args:
+        selected: ``(C,)`` booleans.
+        depths: ``(C,)`` depths of the nodes, from 1.
+    """
     return np.bincount(depths, selected)[1:] / np.bincount(depths)[1:]
 
 
@@ -144,5 +165,11 @@ def _pack(mask: Tensor) -> str:
 
 
 def unpack(bits: str, count: int) -> Tensor:
-    """A mask of the stored history, as ``(count,)`` booleans."""
-    return torch.from_numpy(np.unpackbits(np.frombuffer(bytes.fromhex(bits), np.uint8), count=count).astype(bool))
+    """A mask of the stored history, as ``(count,)`` booleans.
+
+    Args:
+        bits: The mask in hexadecimal.
+        count: The number of nodes.
+    """
+    packed = np.frombuffer(bytes.fromhex(bits), np.uint8)
+    return torch.from_numpy(np.unpackbits(packed, count=count).astype(bool))

@@ -69,14 +69,16 @@ class DifficultyHook(Hook):
             raise HclError("held_out and refreshes serve the measured factor. Add 'measured' to factors, or drop them.")
         if refreshes is not None and (not isinstance(refreshes, int) or refreshes < 1):
             raise HclError(f'refreshes={refreshes!r} must be a whole number from 1.')
-        self.held_out, self.refreshes = held_out, refreshes or 9
+        self.held_out = held_out
+        self.refreshes = refreshes or 9
         self.options: dict[str, Any] = {
             'factors': list(factors),
             'invert': list(invert),
             'cap': cap,
             'normalize': normalize,
         }
-        self.norms, self.extractor = norms, dict(extractor or {})
+        self.norms = norms
+        self.extractor = dict(extractor or {})
 
     def before_run(self, runner: Any) -> None:
         """Make sure of the hook that asks for the weights."""
@@ -86,7 +88,7 @@ class DifficultyHook(Hook):
         """For the measured factor, find the losses and the held-out data."""
         if not self.is_measured:
             return
-        self._losses = [m for m in model_of(runner).modules() if isinstance(m, DifficultyWeightedLoss)]
+        self._losses = [module for module in model_of(runner).modules() if isinstance(module, DifficultyWeightedLoss)]
         if not self._losses:
             raise HclError(
                 "The measured factor changes only the weights of dict(type='hcl_mm.DifficultyWeightedLoss'). Give the "
@@ -107,7 +109,8 @@ class DifficultyHook(Hook):
 
     def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
         """Refresh the weights when it is due. That depends on the iteration alone, so a resumed run does the same."""
-        parts, step = self.refreshes + 1, runner.iter
+        parts = self.refreshes + 1
+        step = runner.iter
         if not self.is_measured or not step or step * parts % runner.max_iters >= parts:
             return
         binder = BindingHook.of(runner)
@@ -120,23 +123,37 @@ class DifficultyHook(Hook):
             difficulty.to_file(Path(runner.work_dir) / 'difficulty.json')
 
     def measure_once(self, runner: Any, binding: Binding) -> DifficultyWeights:
-        """Measure, unless another rank of this run has. A file lock has no time limit, where a collective call has."""
+        """Measure, unless another rank of this run has. A file lock has no time limit, where a collective call has.
+
+        Args:
+            runner: MMEngine's Runner.
+            binding: The binding of the model to its training data.
+        """
         path = Path(runner.work_dir) / 'difficulty.json'
         labels = binding.data.labels
         content = json.dumps([runner.timestamp, self.options, self.norms, self.extractor, binding.classes], default=str)
         run = hashlib.sha256(content.encode() + labels.indices.tobytes() + labels.indptr.tobytes()).hexdigest()[:16]
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name('.difficulty.lock')):
-            if path.exists() and (found := DifficultyWeights.from_file(path)).settings.get('run') == run:
-                return found
+            if path.exists():
+                stored = DifficultyWeights.from_file(path)
+                if stored.settings.get('run') == run:
+                    return stored
             weights = self.measure(binding, run=run)
             weights.to_file(path)
             runner.logger.info(f'Class difficulty was measured, and written to {path}.')
             return weights
 
     def measure(self, binding: Binding, **settings: Any) -> DifficultyWeights:
-        """The weights of the head's classes and, with a hierarchy, of all the nodes above them."""
-        data, space, factors = binding.data, binding.space, self.options['factors']
+        """The weights of the head's classes and, with a hierarchy, of all the nodes above them.
+
+        Args:
+            binding: The binding of the model to its training data.
+            **settings: Stored with the weights, to say how they were made.
+        """
+        data = binding.data
+        space = binding.space
+        factors = self.options['factors']
         inputs = FactorInputs(space.node_names, data.labels, space.hierarchy if binding.hierarchy else None)
         if data.features is not None:
             inputs.features = lambda: _blocks(data)

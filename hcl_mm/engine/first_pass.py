@@ -16,14 +16,21 @@ def forward_samples(runner: Any, count: int) -> None:
 
     The model is in training mode, so the losses are those that training will see. Its buffers, such as batch-norm
     statistics, and every random generator are put back afterwards.
+
+    Args:
+        runner: MMEngine's Runner.
+        count: The number of samples, over all ranks.
     """
-    model, loader, ranks = model_of(runner), runner.train_dataloader, runner.world_size
-    order = torch.randperm(len(loader.dataset), generator=torch.Generator().manual_seed(runner.seed))[:count]
-    size = loader.batch_size or getattr(loader.batch_sampler, 'batch_size', 32)
+    model = model_of(runner)
+    loader = runner.train_dataloader
+    ranks = runner.world_size
+    generator = torch.Generator().manual_seed(runner.seed)
+    order = torch.randperm(len(loader.dataset), generator=generator)[:count]
+    batch_size = loader.batch_size or getattr(loader.batch_sampler, 'batch_size', 32)
     if len(order) < 2 * ranks:  # batch norm needs two samples
         order = order.repeat(2 * ranks)
     # Equal numbers of batches on all ranks, for synchronised batch norm.
-    steps = min(math.ceil(len(order) / ranks / size), len(order) // ranks // 2)
+    steps = min(math.ceil(len(order) / ranks / batch_size), len(order) // ranks // 2)
     batches = [batch.tolist() for batch in order[runner.rank :: ranks].tensor_split(steps)]
     buffers = [(buffer, buffer.clone()) for buffer in model.buffers()]
     was_training = model.training
@@ -35,5 +42,5 @@ def forward_samples(runner: Any, count: int) -> None:
         ):
             model._run_forward(model.data_preprocessor(batch, True), mode='loss')
     model.train(was_training)
-    for buffer, before in buffers:
-        buffer.copy_(before)
+    for buffer, saved in buffers:
+        buffer.copy_(saved)

@@ -15,7 +15,12 @@ _OVERFLOWS = 20  # in a row, after which a loss scaler is not going to recover
 
 
 def is_logged(runner: Any, batch_idx: int) -> bool:
-    """Whether the logger reads this iteration's values, so that waiting for the device costs nothing more."""
+    """Whether the logger reads this iteration's values, so that waiting for the device costs nothing more.
+
+    Args:
+        runner: MMEngine's Runner.
+        batch_idx: The batch's position in the epoch.
+    """
     interval = next((hook.interval for hook in runner.hooks if isinstance(hook, LoggerHook)), 50)
     done = batch_idx + 1
     return done % interval == 0 or done == len(runner.train_dataloader) or runner.iter + 1 == runner.max_iters
@@ -31,13 +36,14 @@ class GuardHook(Hook):
 
     def __init__(self) -> None:
         self._losses: list[Tensor] = []
-        self._bad_targets, self._in_a_row = torch.zeros(()), 0
+        self._bad_targets = torch.zeros(())
+        self._in_a_row = 0
 
     def before_train(self, runner: Any) -> None:
         model = model_of(runner)
         self._bad_targets = torch.zeros((), device=next(model.parameters()).device)
-        self._ours = [module for module in model.modules() if isinstance(module, Loss)]
-        for loss in self._ours:
+        self._loss_modules = [module for module in model.modules() if isinstance(module, Loss)]
+        for loss in self._loss_modules:
             loss.bad_targets = self._bad_targets
 
     def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
@@ -45,7 +51,9 @@ class GuardHook(Hook):
             self._losses.append(outputs['loss'].detach())
         if is_logged(runner, batch_idx):
             # While HCL selects, its own collective call carries the flag.
-            if not any(getattr(getattr(loss, 'core', None), 'statistics', None) is not None for loss in self._ours):
+            if not any(
+                getattr(getattr(loss, 'core', None), 'statistics', None) is not None for loss in self._loss_modules
+            ):
                 dist.all_reduce(self._bad_targets)
             self._check(runner, weights=runner.iter + 1 == runner.max_iters)
 
@@ -55,12 +63,16 @@ class GuardHook(Hook):
     def _check(self, runner: Any, weights: bool) -> None:
         if self._bad_targets:
             raise HclError(f'By iteration {runner.iter + 1}: {BAD_TARGETS}')
-        scaler, longest = getattr(runner.optim_wrapper, 'loss_scaler', None), 0
-        for is_finite in torch.stack(self._losses).isfinite().tolist() if self._losses else ():
+        scaler = getattr(runner.optim_wrapper, 'loss_scaler', None)
+        longest = 0
+        finite_flags = torch.stack(self._losses).isfinite().tolist() if self._losses else []
+        for is_finite in finite_flags:
             self._in_a_row = 0 if is_finite else self._in_a_row + 1
             longest = max(longest, self._in_a_row)
         self._losses = []
-        patience = min(_OVERFLOWS, runner.max_iters) if scaler is not None and scaler.is_enabled() else 1
+        patience = 1
+        if scaler is not None and scaler.is_enabled():
+            patience = min(_OVERFLOWS, runner.max_iters)
         if longest >= patience or ((longest or weights) and _is_broken(model_of(runner))):
             raise HclError(
                 f'The loss or the weights became NaN or infinite by iteration {runner.iter + 1}; no checkpoint holds '
@@ -70,5 +82,6 @@ class GuardHook(Hook):
 
 def _is_broken(model: Any) -> bool:
     """A buffer may be infinite on purpose, as a mask is."""
-    flags = [*(~own.isfinite().all() for own in model.parameters()), *(own.isnan().any() for own in model.buffers())]
+    flags = [~parameter.isfinite().all() for parameter in model.parameters()]
+    flags += [buffer.isnan().any() for buffer in model.buffers()]
     return bool(torch.stack(flags).any())

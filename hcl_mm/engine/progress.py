@@ -12,7 +12,11 @@ _SHOWN = ('class/top1', 'accuracy/top1', 'hier/leaf_hit@1', 'ranking/map')
 
 
 def quieten(logger: logging.Logger) -> None:
-    """Leave the terminal only the warnings that concern the user. The log's file still gets everything."""
+    """Leave the terminal only the warnings that concern the user. The log's file still gets everything.
+
+    Args:
+        logger: The run's logger.
+    """
     for handler in logger.handlers:
         if not isinstance(handler, logging.FileHandler):
             handler.setLevel(max(handler.level, logging.WARNING))

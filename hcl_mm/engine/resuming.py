@@ -14,7 +14,9 @@ from hcl_mm import compat
 from hcl_mm.engine.seeding import kept_random_state, reseed
 from hcl_mm.errors import HclError
 
-_LOADING, _DRAWING = 1, 2  # keep these seeds apart from those of the training steps
+# These keep the seeds for loading and drawing apart from those of the training steps.
+_LOADING = 1
+_DRAWING = 2
 
 
 class ResumingHook(Hook):
@@ -28,19 +30,22 @@ class ResumingHook(Hook):
 
     def before_train_epoch(self, runner: Any) -> None:
         """Replace the loop's batches."""
-        loop, loader = runner.train_loop, runner.train_dataloader
+        loop = runner.train_loop
+        loader = runner.train_dataloader
         if not isinstance(loop, IterBasedTrainLoop):
             return
         if getattr(loader, 'batch_sampler', None) is None or isinstance(loader.dataset, IterableDataset):
             return  # it has no indices to pass over
         # MMEngine skips by asking for that many batches, and its fork by calling skip_iter.
         blanks = 0 if hasattr(loop.dataloader_iterator, 'skip_iter') else runner.iter
-        loop.dataloader_iterator = _Batches(itertools.chain(itertools.repeat(None, blanks), _load(runner, loader)))
+        batches = itertools.chain(itertools.repeat(None, blanks), _load(runner, loader))
+        loop.dataloader_iterator = _Batches(batches)
         compat.restart_workers(loader)
 
     def after_train(self, runner: Any) -> None:
         """Let the workers go."""
-        if isinstance(batches := getattr(runner.train_loop, 'dataloader_iterator', None), _Batches):
+        batches = getattr(runner.train_loop, 'dataloader_iterator', None)
+        if isinstance(batches, _Batches):
             batches.batches = iter(())
 
 
@@ -59,7 +64,9 @@ class _SeededBatches(Dataset):
     """Gives the whole batch for an iteration and its indices."""
 
     def __init__(self, dataset: Any, seed: int, rank: int) -> None:
-        self.dataset, self.seed, self.rank = dataset, seed, rank
+        self.dataset = dataset
+        self.seed = seed
+        self.rank = rank
 
     def __getitem__(self, key: tuple[int, Sequence[int]]) -> Any:
         step, indices = key
@@ -83,7 +90,9 @@ def _indices(runner: Any, loader: Any) -> Iterator[Sequence[int]]:
     """The batches' indices from the start of the run, pass after pass."""
     batches = copy.copy(loader.batch_sampler)
     sampler = getattr(batches, 'sampler', batches)
-    has_own_seed = ((runner.cfg.get('train_dataloader') or {}).get('sampler') or {}).get('seed') is not None
+    loader_config = runner.cfg.get('train_dataloader') or {}
+    sampler_config = loader_config.get('sampler') or {}
+    has_own_seed = sampler_config.get('seed') is not None
     if (
         runner._resume
         and hasattr(sampler, 'seed')
@@ -91,7 +100,8 @@ def _indices(runner: Any, loader: Any) -> Iterator[Sequence[int]]:
     ):
         sampler.seed = runner.seed  # it was built before the checkpoint's was read
     if type(sampler) is InfiniteSampler:  # the loop's own workers have drawn from it
-        batches.sampler = sampler = InfiniteSampler(sampler.dataset, sampler.shuffle, sampler.seed)
+        sampler = InfiniteSampler(sampler.dataset, sampler.shuffle, sampler.seed)
+        batches.sampler = sampler
     for epoch in itertools.count():
         if hasattr(sampler, 'set_epoch'):
             sampler.set_epoch(epoch)

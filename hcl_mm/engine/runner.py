@@ -25,11 +25,18 @@ class SafeRunner(Runner):
     _loaders: Sequence[Any] = ()
 
     def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
-        """With the data set that is built already, if there is one. An only batch is kept, though it is not full."""
+        """With the data set that is built already, if there is one. An only batch is kept, though it is not full.
+
+        Args:
+            dataloader: The loader's config, or a loader.
+            *args: As in MMEngine.
+            **kwargs: As in MMEngine.
+        """
         if not isinstance(dataloader, dict):
             return super().build_dataloader(dataloader, *args, **kwargs)
         for config, dataset in self.built:
-            dataloader = {**dataloader, 'dataset': dataset} if dataloader['dataset'] == config else dataloader
+            if dataloader['dataset'] == config:
+                dataloader = {**dataloader, 'dataset': dataset}
         loader = super().build_dataloader(dataloader, *args, **kwargs)
         if dataloader.get('drop_last') and not len(loader):
             self.logger.warning(f'The data does not fill a batch of {loader.batch_size}, so drop_last is turned off.')
@@ -53,14 +60,26 @@ class SafeRunner(Runner):
             self.message_hub.update_info('loop_stage', None)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
-        """With ``progress = True`` in the config, the terminal gets a bar in place of the log."""
+        """With ``progress = True`` in the config, the terminal gets a bar in place of the log.
+
+        Args:
+            *args: As in MMEngine.
+            **kwargs: As in MMEngine.
+        """
         logger = super().build_logger(*args, **kwargs)
         if self.cfg.get('progress'):
             quieten(logger)
         return logger
 
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
-        """Write under another name first, so that a kill or a full disk leaves no half checkpoint."""
+        """Write under another name first, so that a kill or a full disk leaves no half checkpoint.
+
+        Args:
+            out_dir: The folder, or a remote address.
+            filename: The checkpoint's name in it.
+            *args: As in MMEngine.
+            **kwargs: As in MMEngine.
+        """
         kwargs['meta'] = (kwargs.get('meta') or {}) | {RUN_KEY: self._run}
         if '://' in str(out_dir) or self.rank:
             super().save_checkpoint(out_dir, filename, *args, **kwargs)
@@ -69,7 +88,14 @@ class SafeRunner(Runner):
             super().save_checkpoint(str(partial.parent), partial.name, *args, **kwargs)
 
     def load_checkpoint(self, filename: str, map_location: Any = 'cpu', strict: bool = False, **options: Any) -> dict:
-        """Load under torch's guard, and refuse to evaluate a model that the checkpoint does not fill."""
+        """Load under torch's guard, and refuse to evaluate a model that the checkpoint does not fill.
+
+        Args:
+            filename: The checkpoint's file, or a remote address.
+            map_location: The device to load onto.
+            strict: Whether the keys must be exactly the model's.
+            **options: Passed to MMEngine, for a remote address.
+        """
         compat.allow_stock_checkpoints()
         if '://' in str(filename):
             return super().load_checkpoint(filename, map_location, strict, **options)
@@ -90,7 +116,11 @@ class SafeRunner(Runner):
 
 
 def model_of(runner: Any) -> Any:
-    """The model, without its distributed wrapper."""
+    """The model, without its distributed wrapper.
+
+    Args:
+        runner: MMEngine's Runner.
+    """
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
@@ -99,12 +129,13 @@ def _check_fills(state: dict[str, Any], model: Any, source: str) -> None:
     shapes = {name.removeprefix('module.'): getattr(value, 'shape', None) for name, value in state.items()}
     same_names = shapes.keys() <= model.state_dict().keys()
     # A backbone may rename or resize its own weights as it loads them, so only its plain misfits count.
-    wrong = [
-        name
-        for name, value in model.state_dict().items()
-        if not re.search('num_batches_tracked|loss_module|pos_embed|relative_', name)
-        and shapes.get(name, None if name.startswith('head.') or same_names else value.shape) != value.shape
-    ]
+    wrong = []
+    for name, value in model.state_dict().items():
+        if re.search('num_batches_tracked|loss_module|pos_embed|relative_', name):
+            continue
+        is_required = name.startswith('head.') or same_names
+        if (name in shapes or is_required) and shapes.get(name) != value.shape:
+            wrong.append(name)
     if wrong:
         raise HclError(
             f'{source}: was made for another head, backbone or set of classes; it does not fit {listing(wrong, 3)}. '

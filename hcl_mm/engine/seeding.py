@@ -35,7 +35,11 @@ class SeedingHook(Hook):
 
 
 def reseed(*keys: int) -> None:
-    """Seed Python, numpy and torch from some whole numbers."""
+    """Seed Python, numpy and torch from some whole numbers.
+
+    Args:
+        *keys: Whole numbers, such as the run's seed, the epoch and the rank.
+    """
     seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
     random.seed(seed)
     np.random.seed(seed)
@@ -45,30 +49,40 @@ def reseed(*keys: int) -> None:
 
 
 def reseed_workers(loader: Any, *keys: int) -> None:
-    """Have the workers of the next pass start from ``keys`` and their own number."""
+    """Have the workers of the next pass start from ``keys`` and their own number.
+
+    Args:
+        loader: The data loader.
+        *keys: Whole numbers, such as the run's seed, the epoch and the rank.
+    """
     if getattr(loader, 'num_workers', 0):
-        before = loader.worker_init_fn
-        loader.worker_init_fn = _SeedWorker(before.first if isinstance(before, _SeedWorker) else before, keys)
+        init_worker = loader.worker_init_fn
+        if isinstance(init_worker, _SeedWorker):
+            init_worker = init_worker.first
+        loader.worker_init_fn = _SeedWorker(init_worker, keys)
         compat.restart_workers(loader)
 
 
 @contextmanager
 def kept_random_state() -> Iterator[None]:
     """Leave every random generator as it was found."""
-    python, numpy = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(devices=devices):
         try:
             yield
         finally:
-            random.setstate(python)
-            np.random.set_state(numpy)
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
 
 
 class _SeedWorker:
     """MMEngine's ``worker_init_fn`` gives a worker the same seed in every epoch. This runs after it."""
 
     def __init__(self, first: Callable[[int], None] | None, keys: tuple[int, ...]) -> None:
-        self.first, self.keys = first, keys
+        self.first = first
+        self.keys = keys
 
     def __call__(self, worker: int) -> None:
         if self.first is not None:

@@ -14,14 +14,21 @@ from hcl_mm.models.loss import build_module
 
 
 def fill_auto(cfg: Config, loader: str) -> None:
-    """Replace ``'auto'`` in the model's sizes by what the data or the backbone has."""
+    """Replace ``'auto'`` in the model's sizes by what the data or the backbone has.
+
+    Args:
+        cfg: The config, which is changed in place.
+        loader: The key of the loader whose data is read, such as ``'train_dataloader'``.
+    """
     model = classifier_of(cfg)
-    backbone, head = model.get('backbone') or {}, model.get('head') or {}
-    kind = MODELS.get(head['type']) if 'type' in head else None
-    counts_nodes = hasattr(kind, 'share') and not isinstance(head.get('num_nodes'), int)
+    backbone = model.get('backbone') or {}
+    head = model.get('head') or {}
+    head_class = MODELS.get(head['type']) if 'type' in head else None
+    counts_nodes = hasattr(head_class, 'share') and not isinstance(head.get('num_nodes'), int)
     if 'auto' in (backbone.get('in_channels'), head.get('num_classes')) or counts_nodes:
         dataset = build_dataset(cfg[loader].dataset)
-        parts, per_node = [head, *losses_of(head)], getattr(kind, 'per_node', False)
+        parts = [head, *losses_of(head)]
+        per_node = getattr(head_class, 'per_node', False)
         binding = resolve(parts, about(dataset), 'sigmoid', per_node=per_node)
         if head.get('num_classes') == 'auto':
             head['num_classes'] = len(binding.classes) if binding else 0
@@ -36,14 +43,22 @@ def fill_auto(cfg: Config, loader: str) -> None:
 
 @torch.no_grad()
 def feature_width(model: Mapping[str, Any]) -> int:
-    """Of the features that a classifier's head gets, from one pass through an untrained backbone."""
+    """The width of the features that a classifier's head gets, from one pass through an untrained backbone.
+
+    Args:
+        model: The classifier's config.
+    """
     backbone = {key: value for key, value in model['backbone'].items() if key not in ('pretrained', 'init_cfg')}
     if is_type(backbone, 'MLP'):
         return [backbone['in_channels'], *backbone.get('hidden_channels', (800,))][-1]
     size = backbone.get('size') or backbone.get('img_size') or 224
     with torch.random.fork_rng(devices=[]):
-        features = torch.zeros(1, backbone.get('in_channels', 3), *([size] * 2 if isinstance(size, int) else size))
+        image_shape = (size, size) if isinstance(size, int) else size
+        features = torch.zeros(1, backbone.get('in_channels', 3), *image_shape)
         for part in filter(None, (backbone, model.get('neck'))):
-            (module := build_module(part)).eval()
+            module = build_module(part)
+            module.eval()
             features = module(features)
-    return (features if isinstance(features, torch.Tensor) else features[-1]).shape[1]
+    if not isinstance(features, torch.Tensor):
+        features = features[-1]
+    return features.shape[1]

@@ -17,36 +17,52 @@ def row_sources(old: Hierarchy, classes: Sequence[str], space: LabelSpace) -> tu
 
     A class keeps its row, which is found by its name, or by its last name if it has moved. A new one gets the mean of
     the kept rows under its lowest ancestor that has any; or the row of the old class that it was split from.
+
+    Args:
+        old: The checkpoint's hierarchy.
+        classes: The names of the checkpoint's outputs, in order.
+        space: The new head's outputs in their hierarchy.
     """
-    tree, count = space.hierarchy, len(space.classes)
+    tree = space.hierarchy
+    count = len(space.classes)
     rows = {name: row for row, name in enumerate(classes)}
 
     def old_row(node: int) -> list[int]:
         if space.node_names[node] in rows:
             return [rows[space.node_names[node]]]
-        found = [old.index(name) for name in (tree.names[node], tree.labels[node]) if old.has(name)]
-        return [row for row in found[:1] if row < len(classes)]
+        old_nodes = [old.index(name) for name in (tree.names[node], tree.labels[node]) if old.has(name)]
+        return [row for row in old_nodes[:1] if row < len(classes)]
 
-    own = index_rows([old_row(node) for node in range(len(tree))], len(classes))
-    under = sparse.csr_array(tree.closure.T @ own)
-    sources: list[Any] = []
-    everything = np.arange(len(classes))
-    for node in range(count):
+    kept_rows = index_rows([old_row(node) for node in range(len(tree))], len(classes))
+    rows_under = sparse.csr_array(tree.closure.T @ kept_rows)
+
+    def nearest_rows(node: int) -> np.ndarray:
         upward = sorted(tree.closure[[node]].indices, key=lambda above: -tree.depths[above])
-        nearest = (kept for above in upward for kept in (own[[above]].indices, under[[above]].indices) if len(kept))
-        sources.append(next(nearest, everything))
+        for above in upward:
+            for rows_by_node in (kept_rows, rows_under):
+                candidates = rows_by_node[[above]].indices
+                if len(candidates):
+                    return candidates
+        return np.arange(len(classes))
+
+    sources: list[Any] = [nearest_rows(node) for node in range(count)]
     weights = index_rows(sources, len(classes)).astype(np.float32)
-    new = [space.classes[node] for node in np.flatnonzero(np.diff(own.indptr)[:count] == 0)]
+    new = [space.classes[node] for node in np.flatnonzero(np.diff(kept_rows.indptr)[:count] == 0)]
     return sparse.csr_array(weights.multiply(1 / weights.sum(axis=1)[:, None])), new
 
 
 def move_rows(state: dict[str, Any], model: nn.Module, sources: sparse.csr_array) -> None:
-    """In a checkpoint's weights, replace those of the head's last layer, which have a row a class."""
-    wanted = {name: own for name, own in model.state_dict().items() if 'head' in name.split('.') and own.dim()}
-    layer = next((name for name, own in reversed(wanted.items()) if len(own) == sources.shape[0]), '').rpartition('.')[
-        0
-    ]
+    """In a checkpoint's weights, replace those of the head's last layer, which have a row a class.
+
+    Args:
+        state: The checkpoint's state dict, which is changed in place.
+        model: The classifier, without a distributed wrapper.
+        sources: ``(new, old)`` weights from :func:`row_sources`.
+    """
+    wanted = {name: tensor for name, tensor in model.state_dict().items() if 'head' in name.split('.') and tensor.dim()}
+    last_name = next((name for name, tensor in reversed(wanted.items()) if len(tensor) == sources.shape[0]), '')
+    layer = last_name.rpartition('.')[0]
     for name, value in state.items():
-        plain = name.removeprefix('module.')
-        if plain in wanted and plain.rpartition('.')[0] == layer and len(value) == sources.shape[1]:
+        bare_name = name.removeprefix('module.')
+        if bare_name in wanted and bare_name.rpartition('.')[0] == layer and len(value) == sources.shape[1]:
             state[name] = torch.from_numpy(sources @ value.float().cpu().numpy())
