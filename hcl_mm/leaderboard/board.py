@@ -3,7 +3,7 @@
 import platform
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,56 +13,74 @@ from hcl_mm.formats.per_class import mean_per_class
 from hcl_mm.io.stored import stamp
 from hcl_mm.leaderboard.jobs import Job, JobMaker, describe_point
 from hcl_mm.leaderboard.pool import run_jobs
-from hcl_mm.leaderboard.records import read_record, record_path
+from hcl_mm.leaderboard.records import RunRecord, read_record, record_path
 from hcl_mm.leaderboard.spec import Options, Spec
 from hcl_mm.leaderboard.statistics import compare_ranks, paired_interval, spread
+from hcl_mm.leaderboard.summary import MetricResult, Ranking, Row, Summary, Trial
 
-Row = dict[str, Any]
 
+def run_board(spec: Spec, folder: Path, workers: int | None = None, maker: JobMaker | None = None) -> Summary:
+    """Run what is missing, and return the summary.
 
-def run_board(spec: Spec, folder: Path, workers: int | None = None, maker: JobMaker | None = None) -> dict[str, Any]:
-    """Run what is missing, and return the summary."""
+    Args:
+        spec: The leaderboard's spec.
+        folder: The leaderboard's folder.
+        workers: How many runs at once; by default one for each GPU, or for each core if there is none.
+        maker: Makes the spec's jobs.
+    """
     maker = maker or JobMaker(spec, folder)
-    if spec.split == 'test' and (shared := [name for name in spec.datasets if maker.tests_on_validation(name)]):
-        note = f'The test data of {", ".join(shared)} is also its validation data.'
-        warn(note)
-        spec = replace(spec, notes=f'{spec.notes} {note}'.strip())
+    if spec.split == 'test':
+        shared = [name for name in spec.datasets if maker.tests_on_validation(name)]
+        if shared:
+            spec = _with_warning(spec, f'The test data of {", ".join(shared)} is also its validation data.')
 
     tuning = tune(spec, maker, workers, least=2)
-    chosen = {pair: _best(spec, tuning[pair]) if pair in tuning else spec.points(*pair)[0] for pair in spec.pairs()}
-    finals = {
-        pair: [] if point is None else [maker.job(*pair, point, seed, spec.split) for seed in spec.seeds]
-        for pair, point in chosen.items()
-    }
+    chosen: dict[tuple[str, str], Options | None] = {}
+    for pair in spec.pairs():
+        if pair in tuning:
+            chosen[pair] = _best(spec, tuning[pair])
+        else:
+            chosen[pair] = spec.points(*pair)[0]
+    finals: dict[tuple[str, str], list[Job]] = {pair: [] for pair in chosen}
+    for pair, point in chosen.items():
+        if point is not None:
+            finals[pair] = [maker.job(*pair, point, seed, spec.split) for seed in spec.seeds]
     run_jobs([job for jobs in finals.values() for job in jobs], folder, workers)
     rows = [
         _trained_row(spec, pair, chosen[pair], tuning.get(pair, []), _records(jobs, folder))
         for pair, jobs in finals.items()
     ]
-    if leaks := {
-        row['dataset']: row['metrics']['leak/samples']['mean'] for row in rows if 'leak/samples' in row['metrics']
-    }:
+    leaks = {row['dataset']: row['metrics']['leak/samples']['mean'] for row in rows if 'leak/samples' in row['metrics']}
+    if leaks:
         counts = ', '.join(f'{count:g} in {dataset}' for dataset, count in leaks.items())
-        warn(note := f'Some scored samples are in the training data too: {counts}.')
-        spec = replace(spec, notes=f'{spec.notes} {note}'.strip())
+        spec = _with_warning(spec, f'Some scored samples are in the training data too: {counts}.')
     rows += map(_predicted_row, spec.predictions)
-    rows += [
-        _row(entry['dataset'], entry['method'], 'published', {'published': entry['metrics']})
-        | {'source': entry['source']}
-        for entry in spec.published
-    ]
-    return summarise(spec, rows) | {'versions': maker.versions, 'machine': platform.machine()}
+    rows += map(_published_row, spec.published)
+    summary = summarise(spec, rows)
+    summary['versions'] = maker.versions
+    summary['machine'] = platform.machine()
+    return summary
 
 
-def tune(
-    spec: Spec, maker: JobMaker, workers: int | None, least: int = 1
-) -> dict[tuple[str, str], list[dict[str, Any]]]:
-    """Each grid point's value on the validation data, for the rows that have at ``least`` so many."""
-    trials = {
-        pair: [(point, [maker.job(*pair, point, seed, 'val') for seed in spec.tuning_seeds]) for point in points]
-        for pair in spec.pairs()
-        if len(points := spec.points(*pair)) >= least
-    }
+def tune(spec: Spec, maker: JobMaker, workers: int | None, least: int = 1) -> dict[tuple[str, str], list[Any]]:
+    """Score each grid point on the validation data.
+
+    Args:
+        spec: The leaderboard's spec.
+        maker: Makes the spec's jobs.
+        workers: How many runs at once; by default one for each GPU, or for each core if there is none.
+        least: A row whose grid has fewer points than this is skipped.
+
+    Returns:
+        For each data set and method, a :class:`~hcl_mm.leaderboard.summary.Trial` for each point.
+    """
+    trials = {}
+    for pair in spec.pairs():
+        points = spec.points(*pair)
+        if len(points) >= least:
+            trials[pair] = [
+                (point, [maker.job(*pair, point, seed, 'val') for seed in spec.tuning_seeds]) for point in points
+            ]
     run_jobs([job for tried in trials.values() for _, jobs in tried for job in jobs], maker.folder, workers)
     return {
         pair: [_trial(spec, point, _records(jobs, maker.folder)) for point, jobs in tried]
@@ -70,18 +88,35 @@ def tune(
     }
 
 
-def summarise(spec: Spec, rows: list[Row]) -> dict[str, Any]:
-    """Add the comparisons to the rows. A failed or published row takes no part in them."""
+def summarise(spec: Spec, rows: list[Row]) -> Summary:
+    """Add the comparisons to the rows. A failed or published row takes no part in them.
+
+    Args:
+        spec: The leaderboard's spec.
+        rows: The rows, whose metrics get their ``difference`` in place.
+    """
     rows = sorted(rows, key=lambda row: list(spec.datasets).index(row['dataset']))
-    whole = {(row['dataset'], row['method']): row for row in rows if row['kind'] != 'published' and not row['errors']}
-    for (dataset, method), row in whole.items():
-        baseline = whole.get((dataset, spec.baseline))
+    complete_rows: dict[tuple[str, Any], Row] = {
+        (row['dataset'], row['method']): row for row in rows if row['kind'] != 'published' and not row['errors']
+    }
+    for (dataset, method), row in complete_rows.items():
+        baseline = complete_rows.get((dataset, spec.baseline))
         if baseline is None or method == spec.baseline or not row['kind'] == baseline['kind'] == 'trained':
             continue
-        for name, cell in row['metrics'].items():
+        for name, result in row['metrics'].items():
             if name in baseline['metrics']:
-                cell['difference'] = paired_interval(cell['values'], baseline['metrics'][name]['values'], spec.alpha)
-    return stamp('leaderboard-summary') | {
+                result['difference'] = paired_interval(
+                    result['values'], baseline['metrics'][name]['values'], spec.alpha
+                )
+    rankings = {}
+    for name in spec.metrics:
+        ranking = _ranks(spec, complete_rows, name)
+        if ranking:
+            rankings[name] = ranking
+    header = stamp('leaderboard-summary')
+    return {
+        'format': header['format'],
+        'version': header['version'],
         'title': spec.title,
         'notes': spec.notes,
         'split': spec.split,
@@ -92,16 +127,27 @@ def summarise(spec: Spec, rows: list[Row]) -> dict[str, Any]:
         'metrics': spec.metrics,
         'lower_is_better': [name for name in spec.metrics if spec.is_lower_better(name)],
         'rows': rows,
-        'ranks': {name: ranks for name in spec.metrics if (ranks := _ranks(spec, whole, name))},
+        'ranks': rankings,
     }
 
 
-def _records(jobs: list[Job], folder: Path) -> list[dict[str, Any]]:
-    missing = {'status': 'failed', 'error': 'The run left no record.'}
-    return [read_record(record_path(folder, job.key)) or job.record(**missing) for job in jobs]
+def _with_warning(spec: Spec, note: str) -> Spec:
+    """Warn, and add the same text to the spec's notes."""
+    warn(note)
+    return replace(spec, notes=f'{spec.notes} {note}'.strip())
 
 
-def _trial(spec: Spec, point: Options, records: list[dict[str, Any]]) -> dict[str, Any]:
+def _records(jobs: list[Job], folder: Path) -> list[RunRecord]:
+    records = []
+    for job in jobs:
+        record = read_record(record_path(folder, job.key))
+        if record is None:
+            record = cast(RunRecord, job.record(status='failed', error='The run left no record.'))
+        records.append(record)
+    return records
+
+
+def _trial(spec: Spec, point: Options, records: list[RunRecord]) -> Trial:
     if errors := [record['error'] for record in records if record['status'] != 'ok']:
         return {'point': point, 'value': None, 'error': errors[0]}
     if any(spec.select_by not in record['metrics'] for record in records):
@@ -112,17 +158,23 @@ def _trial(spec: Spec, point: Options, records: list[dict[str, Any]]) -> dict[st
     return {'point': point, 'value': float(np.mean([record['metrics'][spec.select_by] for record in records]))}
 
 
-def _best(spec: Spec, trials: list[dict[str, Any]]) -> Options | None:
-    scored = [trial for trial in trials if trial['value'] is not None]
+def _best(spec: Spec, trials: list[Trial]) -> Options | None:
+    scored = [(trial['value'], trial['point']) for trial in trials if trial['value'] is not None]
+    if not scored:
+        return None
     best = min if spec.is_lower_better(spec.select_by) else max
-    return best(scored, key=lambda trial: trial['value'])['point'] if scored else None
+    _, point = best(scored, key=lambda pair: pair[0])
+    return point
 
 
 def _row(dataset: str, method: str, kind: str, results: dict[str, dict[str, float]], errors: Any = ()) -> Row:
     """A metric is shown only if every run reports it."""
     names = [name for name in next(iter(results.values()), {}) if all(name in result for result in results.values())]
-    values = {name: {run: result[name] for run, result in results.items()} for name in names}
-    metrics = {name: spread(list(own.values())) | {'values': own} for name, own in values.items()}
+    metrics: dict[str, MetricResult] = {}
+    for name in names:
+        values = {run: result[name] for run, result in results.items()}
+        moments = spread(list(values.values()))
+        metrics[name] = {'mean': moments['mean'], 'std': moments['std'], 'values': values}
     return {
         'dataset': dataset,
         'method': method,
@@ -134,27 +186,27 @@ def _row(dataset: str, method: str, kind: str, results: dict[str, dict[str, floa
 
 
 def _trained_row(
-    spec: Spec, pair: tuple[str, str], point: Options | None, trials: list[dict], records: list[dict[str, Any]]
+    spec: Spec, pair: tuple[str, str], point: Options | None, trials: list[Trial], records: list[RunRecord]
 ) -> Row:
-    good = [record for record in records if record['status'] == 'ok']
+    succeeded = [record for record in records if record['status'] == 'ok']
     errors = [f'Seed {record["seed"]}: {record["error"]}' for record in records if record['status'] != 'ok']
     if point is None:
         errors = [f'Every point of the grid failed: {trials[0]["error"]}']
-    first = good[0] if good else {}
-    return _row(*pair, 'trained', {str(record['seed']): record['metrics'] for record in good}, errors) | {
-        'chosen': describe_point(point or {}),
-        'tuning': trials,
-        'swept': spec.methods[pair[1]].swept,
-        'keys': [record['key'] for record in records],
-        'per_class': mean_per_class([record['per_class'] for record in good if record['per_class']]),
-        'curriculum': first.get('curriculum'),
-        'confusions': first.get('confusions'),
-    }
+    row = _row(*pair, 'trained', {str(record['seed']): record['metrics'] for record in succeeded}, errors)
+    row['chosen'] = describe_point(point or {})
+    row['tuning'] = trials
+    row['swept'] = spec.methods[pair[1]].swept
+    row['keys'] = [record['key'] for record in records]
+    row['per_class'] = mean_per_class([record['per_class'] for record in succeeded if record['per_class']])
+    row['curriculum'] = succeeded[0].get('curriculum') if succeeded else None
+    row['confusions'] = succeeded[0].get('confusions') if succeeded else None
+    return row
 
 
 def _predicted_row(entry: dict[str, Any]) -> Row:
     options = {key: entry[key] for key in ('hierarchy', 'activation', 'ignore', 'coherent') if key in entry}
-    results, errors = {}, []
+    results = {}
+    errors = []
     for file in entry['scores']:
         try:
             results[file] = score(entry['truth'], file, **options).metrics
@@ -163,12 +215,20 @@ def _predicted_row(entry: dict[str, Any]) -> Row:
     return _row(entry['dataset'], entry['method'], 'predictions', results, errors)
 
 
-def _ranks(spec: Spec, rows: dict[tuple[str, Any], Row], metric: str) -> dict[str, Any] | None:
+def _published_row(entry: dict[str, Any]) -> Row:
+    row = _row(entry['dataset'], entry['method'], 'published', {'published': entry['metrics']})
+    row['source'] = entry['source']
+    return row
+
+
+def _ranks(spec: Spec, rows: dict[tuple[str, str], Row], metric: str) -> Ranking | None:
     """Over the methods that have the metric on every data set."""
     means = {pair: row['metrics'][metric]['mean'] for pair, row in rows.items() if metric in row['metrics']}
     datasets = list(dict.fromkeys(dataset for dataset, _ in means))
-    methods = [m for m in dict.fromkeys(method for _, method in means) if all((d, m) in means for d in datasets)]
+    all_methods = dict.fromkeys(method for _, method in means)
+    methods = [method for method in all_methods if all((dataset, method) in means for dataset in datasets)]
     if len(datasets) < 2 or len(methods) < 2:
         return None
     table = np.array([[means[dataset, method] for method in methods] for dataset in datasets])
-    return {'datasets': datasets, 'methods': methods} | compare_ranks(table, spec.is_lower_better(metric), spec.alpha)
+    rank_test = compare_ranks(table, spec.is_lower_better(metric), spec.alpha)
+    return {'datasets': datasets, 'methods': methods, **rank_test}

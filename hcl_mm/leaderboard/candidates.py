@@ -15,7 +15,8 @@ from hcl_mm.models import Binding
 from hcl_mm.samples import Samples
 
 BASELINE = 'flat'
-HCL, CURRICULUM = dict(type='hcl_mm.HierarchicalCurriculumLoss'), dict(type='hcl_mm.CurriculumHook')
+HCL = dict(type='hcl_mm.HierarchicalCurriculumLoss')
+CURRICULUM = dict(type='hcl_mm.CurriculumHook')
 _WRAPPERS = ('LogitAdjustedLoss', 'DifficultyWeightedLoss', 'ClassBalancedLoss')
 _OVER_TREES = ('HierarchicalCrossEntropyLoss', 'SoftLabelLoss', 'ConditionalSoftmaxLoss', 'MaxConstraintLoss')
 _STOCK_HEADS = {'SharingClsHead': 'LinearClsHead', 'SharingMultiLabelClsHead': 'MultiLabelLinearClsHead'}
@@ -45,10 +46,17 @@ class Setup:
 
     @classmethod
     def of(cls, cfg: Config, binding: Binding, data: Samples) -> 'Setup':
-        """From a config whose sizes are filled in."""
+        """From a config whose sizes are filled in.
+
+        Args:
+            cfg: The config.
+            binding: Of its head to its training data.
+            data: That data.
+        """
         head = plain(classifier_of(cfg).head)
-        if stock := _STOCK_HEADS.get(str(head['type']).rpartition('.')[2]):
-            head = {key: own for key, own in head.items() if key not in ('num_nodes', 'hierarchy')} | {'type': stock}
+        if stock_type := _STOCK_HEADS.get(str(head['type']).rpartition('.')[2]):
+            head = {key: value for key, value in head.items() if key not in ('num_nodes', 'hierarchy')}
+            head['type'] = stock_type
         head['loss'] = _plain_loss(head.get('loss'), binding)
         hooks = [
             hook for hook in as_list(cfg.get('custom_hooks')) if not is_type(hook, 'CurriculumHook', 'DifficultyHook')
@@ -67,9 +75,17 @@ class Setup:
         return is_skewed(self.data.counts())
 
     def method(self, loss: Any = None, head: Any = None, hooks: Any = (), options: Any = None) -> Method:
-        """A row with another ``loss``, changes to the ``head``, more ``hooks`` and other ``options``."""
-        own = self.head | dict(head or {}) | {'loss': loss or self.head['loss']}
-        return Method({self.head_key: own, 'custom_hooks': [*self.hooks, *hooks]} | dict(options or {}), self.grid)
+        """A row of the leaderboard: the plain setup, with these changes.
+
+        Args:
+            loss: The config of another loss.
+            head: Changes to the head's config.
+            hooks: The configs of more hooks.
+            options: Other changes to the config, by dotted key.
+        """
+        head_config = self.head | dict(head or {}) | {'loss': loss or self.head['loss']}
+        changes = {self.head_key: head_config, 'custom_hooks': [*self.hooks, *hooks]}
+        return Method(changes | dict(options or {}), self.grid)
 
     def as_given(self) -> Method:
         """The config's own method."""
@@ -86,15 +102,25 @@ class Setup:
 
 
 def softmax_candidates(setup: Setup) -> dict[str, Method]:
-    """For one label a sample. Where labels are coarse, the baseline has only the others, and as many steps."""
-    loss, is_coarse = setup.head['loss'], setup.binding.unknown
+    """For one label a sample. Where labels are coarse, the baseline has only the others, and as many steps.
+
+    Args:
+        setup: The config with our methods taken out.
+    """
+    loss = setup.head['loss']
+    is_coarse = setup.binding.unknown
     methods = {BASELINE: setup.method(options=_without_coarse(setup) if is_coarse else {})}
-    names = ['coarse labels'] * is_coarse
-    methods |= {' + '.join(names): setup.method()} if names else {}
-    hcl = HCL | ({} if is_type(loss, 'SoftmaxLoss') else {'head_loss': loss})
+    names = []
+    if is_coarse:
+        names.append('coarse labels')
+        methods['coarse labels'] = setup.method()
+    hcl: dict[str, Any] = dict(HCL)
+    if not is_type(loss, 'SoftmaxLoss'):
+        hcl['head_loss'] = loss
     if setup.is_skewed:
         names.append('adjustment')
-        loss, hcl = (dict(type='hcl_mm.LogitAdjustedLoss', base_loss=own) for own in (loss, hcl))
+        loss = dict(type='hcl_mm.LogitAdjustedLoss', base_loss=loss)
+        hcl = dict(type='hcl_mm.LogitAdjustedLoss', base_loss=hcl)
         methods[' + '.join(names)] = setup.method(loss)
     if setup.has_tree and is_type(setup.head, 'LinearClsHead'):
         sharing = dict(type='hcl_mm.SharingClsHead', num_nodes=len(setup.binding.space.hierarchy))
@@ -105,10 +131,18 @@ def softmax_candidates(setup: Setup) -> dict[str, Method]:
 
 
 def dataset_key(cfg: Config, split: str, argument: str) -> str:
-    """The dotted key of the data set inside a loader that has this argument; or else of the innermost."""
-    key, dataset = f'{split}_dataloader.dataset', cfg[f'{split}_dataloader'].dataset
+    """The dotted key of the data set inside a loader that has this argument; or else of the innermost.
+
+    Args:
+        cfg: The config.
+        split: ``'train'``, ``'val'`` or ``'test'``.
+        argument: The name of a data set's argument.
+    """
+    key = f'{split}_dataloader.dataset'
+    dataset = cfg[f'{split}_dataloader'].dataset
     while argument not in dataset and 'dataset' in dataset:
-        key, dataset = f'{key}.dataset', dataset['dataset']
+        key = f'{key}.dataset'
+        dataset = dataset['dataset']
     return key
 
 
@@ -126,7 +160,10 @@ def _plain_loss(loss: Mapping[str, Any] | None, binding: Binding) -> dict[str, A
     """The loss that a head had before ours were put around it."""
     while loss and is_type(loss, 'HierarchicalCurriculumLoss', *_WRAPPERS):
         is_leaf_hcl = is_type(loss, 'HierarchicalCurriculumLoss') and binding.activation == 'softmax'
-        loss = loss.get('head_loss') or (None if is_leaf_hcl else loss.get('base_loss'))
+        inner_loss = loss.get('head_loss')
+        if not inner_loss and not is_leaf_hcl:
+            inner_loss = loss.get('base_loss')
+        loss = inner_loss
     if loss and not is_type(loss, *_OVER_TREES):
         return copy.deepcopy(dict(loss))
     if binding.activation == 'sigmoid':
@@ -136,16 +173,22 @@ def _plain_loss(loss: Mapping[str, Any] | None, binding: Binding) -> dict[str, A
 
 def _grid(cfg: Config) -> Options:
     """A linear model is tuned by its decay, and a network by its learning rate."""
-    optimizer, backbone = cfg.optim_wrapper.optimizer, classifier_of(cfg).get('backbone') or {}
+    optimizer = cfg.optim_wrapper.optimizer
+    backbone = classifier_of(cfg).get('backbone') or {}
     if is_type(backbone, 'MLP') and not backbone.get('hidden_channels', True) and optimizer.get('weight_decay'):
-        key, value, factors = 'optim_wrapper.optimizer.weight_decay', optimizer.weight_decay, (1, 0.2, 3)
+        key = 'optim_wrapper.optimizer.weight_decay'
+        value = optimizer.weight_decay
+        factors = (1, 0.2, 3)
     else:
-        key, value, factors = 'optim_wrapper.optimizer.lr', optimizer.get('lr', 1e-3), (1, 0.3, 3)
+        key = 'optim_wrapper.optimizer.lr'
+        value = optimizer.get('lr', 1e-3)
+        factors = (1, 0.3, 3)
         schedulers = cfg.get('param_scheduler')
         for index, scheduler in enumerate(as_list(schedulers)):
             if isinstance(scheduler.get('eta_max'), float):  # one cycle sets the rate itself
-                key = (
-                    'param_scheduler.eta_max' if isinstance(schedulers, Mapping) else f'param_scheduler.{index}.eta_max'
-                )
+                if isinstance(schedulers, Mapping):
+                    key = 'param_scheduler.eta_max'
+                else:
+                    key = f'param_scheduler.{index}.eta_max'
                 value = scheduler['eta_max']
     return {key: [float(f'{value * factor:.3g}') if factor != 1 else value for factor in factors]}

@@ -1,66 +1,83 @@
 """The leaderboard's figures."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 
+from hcl_mm.leaderboard.summary import Summary
 from hcl_mm.reports.pages import new_figure
-
-Summary = dict[str, Any]
 
 
 def critical_differences(summary: Summary) -> Figure | None:
-    """Each method's average rank, against the band in which it cannot be told from the baseline."""
+    """Each method's average rank, against the band in which it cannot be told from the baseline.
+
+    Args:
+        summary: The leaderboard's summary.
+    """
     ranks = summary['ranks']
     if not ranks:
         return None
-    columns, tallest = min(3, len(ranks)), max(len(own['methods']) for own in ranks.values())
+    columns = min(3, len(ranks))
+    tallest = max(len(ranking['methods']) for ranking in ranks.values())
     figure, axes = new_figure(len(ranks), columns, 4.0, 1.1 + 0.26 * tallest)
-    for axis, (metric, own) in zip(axes, ranks.items()):
-        order = np.argsort(own['ranks'])[::-1]
-        methods, values = [own['methods'][i] for i in order], [own['ranks'][i] for i in order]
+    for axis, (metric, ranking) in zip(axes, ranks.items()):
+        order = np.argsort(ranking['ranks'])[::-1]
+        methods = [ranking['methods'][index] for index in order]
+        values = [ranking['ranks'][index] for index in order]
         control = values[methods.index(summary['baseline'])] if summary['baseline'] in methods else values[-1]
-        width = own['critical_difference']
+        width = ranking['critical_difference']
         axis.axvspan(control - width, control + width, color='0.92', zorder=0)
         axis.axvline(control, color='0.5', linewidth=1, linestyle='--')
         colours = ['C3' if abs(value - control) > width else 'C0' for value in values]
         axis.scatter(values, range(len(values)), color=colours, zorder=3)
         axis.set_yticks(range(len(methods)), methods)
-        test = '' if own['p'] is None else f', Friedman p = {own["p"]:.3f}'
+        test = '' if ranking['p'] is None else f', Friedman p = {ranking["p"]:.3f}'
         axis.set(title=metric, xlabel=f'average rank (CD {width:.2f}{test})', xlim=(0.7, len(methods) + 0.3))
         axis.set_ylim(-0.6, len(methods) - 0.4)
     return figure
 
 
 def sweep(summary: Summary) -> Figure | None:
-    """The metrics against a swept option, with their spread over the seeds."""
+    """The metrics against a swept option, with their spread over the seeds.
+
+    Args:
+        summary: The leaderboard's summary.
+    """
     lines: dict[tuple, list] = {}
     for row in summary['rows']:
-        if row.get('swept') and row['runs']:
-            lines.setdefault((row['dataset'], *row['swept'][:2]), []).append(row)
+        swept = row.get('swept')
+        if swept and row['runs']:
+            lines.setdefault((row['dataset'], *swept[:2]), []).append(row)
     if not lines:
         return None
     figure, axes = new_figure(len(summary['metrics']), 3, 4.0, 2.7)
-    baselines = {row['dataset']: row for row in summary['rows'] if row['method'] == summary['baseline']}
+    baselines = {row['dataset']: row['metrics'] for row in summary['rows'] if row['method'] == summary['baseline']}
     for axis, metric in zip(axes, summary['metrics']):
         for colour, ((dataset, method, option), rows) in enumerate(lines.items()):
             rows = [row for row in rows if metric in row['metrics']]
-            values = [value if isinstance(value := row['swept'][2], int | float) else str(value) for row in rows]
-            means, spreads = ([row['metrics'][metric][key] or 0 for row in rows] for key in ('mean', 'std'))
-            values = values if len({isinstance(value, str) for value in values}) == 1 else list(map(str, values))
+            values = [row['swept'][2] for row in rows]
+            if not all(isinstance(value, int | float) for value in values):
+                values = list(map(str, values))
+            means = [row['metrics'][metric]['mean'] or 0 for row in rows]
+            spreads = [row['metrics'][metric]['std'] or 0 for row in rows]
             axis.errorbar(
                 values, means, spreads, color=f'C{colour}', marker='o', capsize=3, label=f'{method}, {dataset}'
             )
-            if flat := baselines.get(dataset, {}).get('metrics', {}).get(metric):
-                axis.axhline(flat['mean'], color=f'C{colour}', linestyle='--', linewidth=1, label=summary['baseline'])
+            baseline = baselines.get(dataset, {}).get(metric)
+            if baseline:
+                axis.axhline(
+                    baseline['mean'], color=f'C{colour}', linestyle='--', linewidth=1, label=summary['baseline']
+                )
             axis.set(title=metric, xlabel=option.rpartition('.')[2])
     axes[0].legend()
     return figure
 
 
 def curricula(summary: Summary) -> Figure | None:
-    """The selected share of each depth over the first seed's run, for up to 12 rows."""
+    """The selected share of each depth over the first seed's run, for up to 12 rows.
+
+    Args:
+        summary: The leaderboard's summary.
+    """
     rows = [row for row in summary['rows'] if row.get('curriculum')][:12]
     if not rows:
         return None
@@ -68,8 +85,14 @@ def curricula(summary: Summary) -> Figure | None:
     lines = {}
     for axis, row in zip(axes, rows):
         history = row['curriculum']
+        assert history is not None
         for depth, shares in enumerate(np.transpose(history['by_depth']), 1):
-            label, colour = (f'depth {depth}', f'C{depth - 1}') if depth <= 6 else ('deeper', '0.7')
+            if depth <= 6:
+                label = f'depth {depth}'
+                colour = f'C{depth - 1}'
+            else:
+                label = 'deeper'
+                colour = '0.7'
             lines[label] = axis.plot(history['progress'], shares, color=colour, linewidth=1.3)[0]
         if any(history['blend']):
             lines["base loss's weight"] = axis.plot(history['progress'], history['blend'], 'k:')[0]

@@ -35,26 +35,39 @@ def gain_interval(
     """
 
     def differences(rows: np.ndarray) -> np.ndarray:
-        return np.array([ours(rows) - theirs(rows) for ours, theirs in zip(method, baseline, strict=True)])
+        return np.array(
+            [
+                method_measure(rows) - baseline_measure(rows)
+                for method_measure, baseline_measure in zip(method, baseline, strict=True)
+            ]
+        )
 
     group_of = np.unique(groups, return_inverse=True)[1]
     blocks = np.random.RandomState(0).permutation(group_of.max() + 1)[group_of] % _BLOCKS
-    if (count := blocks.max() + 1) < 2 or len(method) < 2:
+    count = blocks.max() + 1
+    if count < 2 or len(method) < 2:
         raise HclError('An interval needs two seeds, and test samples of two groups or more. Hold out more data.')
     by_seed = differences(np.ones(len(blocks), bool))
-    without = np.array([differences(blocks != block).mean() for block in range(count)])
-    parts = np.array([by_seed.var(ddof=1) / len(by_seed), np.nanvar(without) * (count - 1)])
+    jackknife = np.array([differences(blocks != block).mean() for block in range(count)])
+    variances = np.array([by_seed.var(ddof=1) / len(by_seed), np.nanvar(jackknife) * (count - 1)])
     gain = float(by_seed.mean())
-    if not parts.any():
+    if not variances.any():
         return gain, gain, gain
-    freedom = parts.sum() ** 2 / (parts**2 / [len(by_seed) - 1, count - 1]).sum()
-    half = float(stats.t.ppf(1 - alpha / 2, freedom) * np.sqrt(parts.sum()))
-    return gain, gain - half, gain + half
+    freedom = variances.sum() ** 2 / (variances**2 / [len(by_seed) - 1, count - 1]).sum()
+    half_width = float(stats.t.ppf(1 - alpha / 2, freedom) * np.sqrt(variances.sum()))
+    return gain, gain - half_width, gain + half_width
 
 
 @dataclass(frozen=True)
 class Rescorer:
-    """Works out a metric again, from a run's stored scores, on some of the samples."""
+    """Works out a metric again, from a run's stored scores, on some of the samples.
+
+    Args:
+        metric: The metric's key, such as ``'ranking/map'``.
+        space: Where the outputs sit in the hierarchy.
+        single_label: Whether just one class is true of a sample.
+        counts: The training samples of each class, if they are known.
+    """
 
     metric: str
     space: LabelSpace
@@ -66,24 +79,34 @@ class Rescorer:
             raise HclError(f'--metric {self.metric}: choose a key that starts with class/, hier/ or ranking/.')
 
     def of(self, path: Path) -> Measure:
-        """For the run whose scores are in this file."""
+        """A function from ``(N,)`` booleans that mark samples to the run's metric on those samples.
+
+        Args:
+            path: The .npz file with the run's scores.
+        """
         with np.load(path) as file:
-            scores, labels = torch.from_numpy(file['scores']), torch.from_numpy(file['labels'])
-        truth, unknown = labels > 0, labels.isnan() if labels.is_floating_point() else torch.zeros_like(labels)
+            scores = torch.from_numpy(file['scores'])
+            labels = torch.from_numpy(file['labels'])
+        truth = labels > 0
+        unknown = labels.isnan() if labels.is_floating_point() else torch.zeros_like(labels)
         family, _, name = self.metric.partition('/')
         if family == 'class':
-            said, true = decisions(scores, truth, unknown, self.space, self.single_label)
-            return lambda rows: self._of_classes(said[rows], true[rows]).get(name, np.nan)
+            predicted, true = decisions(scores, truth, unknown, self.space, self.single_label)
+            return lambda rows: self._of_classes(predicted[rows], true[rows]).get(name, np.nan)
         return lambda rows: self._of_scores(family, scores[rows], truth[rows], unknown[rows]).get(name, np.nan)
 
-    def _of_classes(self, said: Tensor, true: Tensor) -> dict[str, float]:
-        right, said, true = (own.sum(0).double() for own in (said & true, said, true))
+    def _of_classes(self, predicted: Tensor, true: Tensor) -> dict[str, float]:
+        correct = (predicted & true).sum(0).double()
+        predicted_counts = predicted.sum(0).double()
+        true_counts = true.sum(0).double()
         counts = None if self.counts is None else torch.tensor(self.counts)
-        return {'top1': float(100 * right.sum() / true.sum())} | class_averages(right, said, true, counts)
+        top1 = float(100 * correct.sum() / true_counts.sum())
+        return {'top1': top1} | class_averages(correct, predicted_counts, true_counts, counts)
 
     def _of_scores(self, family: str, scores: Tensor, truth: Tensor, unknown: Tensor) -> dict[str, float]:
         if family == 'ranking':
-            truth, unknown = truth[:, : scores.shape[1]], unknown[:, : scores.shape[1]]
+            truth = truth[:, : scores.shape[1]]
+            unknown = unknown[:, : scores.shape[1]]
             return ranking_metrics(scores, truth, 'micro' in self.metric, unknown).summary()
         sums = MetricSums(self.space.hierarchy, MetricOptions())
         sums.add_outputs(scores, truth, self.space, unknown=unknown)

@@ -10,15 +10,23 @@ from hcl_mm.errors import HclError
 from hcl_mm.io.atomic import write_text
 from hcl_mm.io.text import read_text
 from hcl_mm.leaderboard.spec import Spec
+from hcl_mm.leaderboard.summary import Summary
 
 
-def update_model_index(spec: Spec, summary: dict[str, Any], index: Path) -> Path:
+def update_model_index(spec: Spec, summary: Summary, index: Path) -> Path:
     """Write the spec's results into the ``metafile.yml`` beside it, and import that in ``index``; return the former.
 
     Each trained row becomes a model with its mean metrics. The file's other models and its collections stay.
+
+    Args:
+        spec: The leaderboard's spec.
+        summary: The leaderboard's summary.
+        index: The ``model-index.yml`` file.
     """
-    root, metafile = index.absolute().parent, spec.path.parent / 'metafile.yml'
-    source, content = Path(os.path.relpath(spec.path, root)).as_posix(), _read(metafile)
+    root = index.absolute().parent
+    metafile = spec.path.parent / 'metafile.yml'
+    source = Path(os.path.relpath(spec.path, root)).as_posix()
+    content = _read(metafile)
     collections = content.setdefault('Collections', [{'Name': spec.path.absolute().parent.name}])
     models = [model for model in content.get('Models', []) if model.get('Metadata', {}).get('Leaderboard') != source]
     for method in spec.methods:
@@ -27,23 +35,25 @@ def update_model_index(spec: Spec, summary: dict[str, Any], index: Path) -> Path
             {
                 'Task': _task(row['metrics']),
                 'Dataset': row['dataset'],
-                'Metrics': {m: round(row['metrics'][m]['mean'], 3) for m in spec.metrics if m in row['metrics']},
+                'Metrics': {
+                    metric: round(row['metrics'][metric]['mean'], 3)
+                    for metric in spec.metrics
+                    if metric in row['metrics']
+                },
             }
             for row in rows
             if not row['errors']
         ]
         if results:
-            about = {'Leaderboard': source, 'Seeds': len(spec.seeds), 'Split': spec.split}
+            metadata = {'Leaderboard': source, 'Seeds': len(spec.seeds), 'Split': spec.split}
             name = f'{spec.path.stem}: {method}'
             models.append(
-                {'Name': name, 'In Collection': collections[0]['Name'], 'Metadata': about, 'Results': results}
+                {'Name': name, 'In Collection': collections[0]['Name'], 'Metadata': metadata, 'Results': results}
             )
     _write(metafile, content | {'Models': models})
-    imports = _read(index)
-    _write(
-        index,
-        imports | {'Import': sorted({*imports.get('Import', []), Path(os.path.relpath(metafile, root)).as_posix()})},
-    )
+    index_content = _read(index)
+    imports = {*index_content.get('Import', []), Path(os.path.relpath(metafile, root)).as_posix()}
+    _write(index, index_content | {'Import': sorted(imports)})
     return metafile
 
 

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, cast
 
 import joblib
 from tqdm import tqdm
 
 from hcl_mm.io.atomic import write_json
 from hcl_mm.leaderboard.jobs import Job
-from hcl_mm.leaderboard.records import finished, read_record, record_path
+from hcl_mm.leaderboard.records import RunRecord, finished, read_record, record_path
 from hcl_mm.leaderboard.worker import work
 
 
@@ -35,7 +35,9 @@ def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> N
     cores = joblib.cpu_count()
     # On the CPU each run has one thread, so that its result does not depend on how many run beside it.
     slots: SimpleQueue[int] = SimpleQueue()
-    for slot in range(workers := workers or len(gpus) or cores):
+    workers = workers or len(gpus) or cores
+    threads = max(1, cores // workers) if gpus else 1
+    for slot in range(workers):
         slots.put(slot)
     # Asking for CUDA in the usual way would start it in the fork server, and then no child could use it.
     os.environ.setdefault('PYTORCH_NVML_BASED_CUDA_CHECK', '1')
@@ -49,8 +51,10 @@ def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> N
         if not finished(folder, job):
             record_path(folder, job.key).unlink(missing_ok=True)  # an earlier failure is not this run's
         slot = slots.get()
-        environment = dict(os.environ) | ({'CUDA_VISIBLE_DEVICES': gpus[slot % len(gpus)]} if gpus else {})
-        process = context.Process(target=work, args=(job, folder, max(1, cores // workers) if gpus else 1, environment))
+        environment = dict(os.environ)
+        if gpus:
+            environment['CUDA_VISIBLE_DEVICES'] = gpus[slot % len(gpus)]
+        process = context.Process(target=work, args=(job, folder, threads, environment))
         started.append(process)
         process.start()
         process.join()
@@ -62,9 +66,10 @@ def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> N
     try:
         with ThreadPool(workers) as pool:
             for done, line in enumerate(pool.imap_unordered(run, pending), 1):
-                start = time.monotonic() if done == 1 else start  # the first run also waited for the imports
-                left = (time.monotonic() - start) / max(1, done - 1) * (len(pending) - done)
-                estimate = f'; about {tqdm.format_interval(left)} left' if workers < done < len(pending) else ''
+                if done == 1:  # the first run also waited for the imports
+                    start = time.monotonic()
+                seconds_left = (time.monotonic() - start) / max(1, done - 1) * (len(pending) - done)
+                estimate = f'; about {tqdm.format_interval(seconds_left)} left' if workers < done < len(pending) else ''
                 print(f'[{done}/{len(pending)}] {line}{estimate}', file=sys.stderr)
     finally:
         for process in filter(context.Process.is_alive, started):
@@ -75,7 +80,8 @@ def _outcome(job: Job, folder: Path, status: int | None) -> str:
     path = record_path(folder, job.key)
     record = read_record(path)
     if record is None:
-        record = job.record(status='failed', error=f'The process ended with status {status}, perhaps out of memory.')
+        error = f'The process ended with status {status}, perhaps out of memory.'
+        record = cast(RunRecord, job.record(status='failed', error=error))
         write_json(path, record)
     if record['status'] == 'ok':
         return f'{record["metrics"]["seconds"]:.0f} s'

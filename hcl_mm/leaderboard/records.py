@@ -1,20 +1,54 @@
 """The stored result of each run: ``runs/KEY.json`` in the leaderboard's folder."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from hcl_mm.errors import HclError
 from hcl_mm.io.stored import check_stamp
 from hcl_mm.io.text import read_json
 
 
+class RunResults(TypedDict, total=False):
+    """What a run reports. A failed run has only ``status`` and ``error``."""
+
+    status: str
+    error: str
+    metrics: dict[str, float]
+    per_class: list[dict[str, Any]] | None
+    difficulty: dict[str, Any] | None
+    curriculum: dict[str, Any] | None
+    confusions: list[dict[str, Any]] | None
+
+
+class RunRecord(RunResults):
+    """A run's results with the fields of its job. The file also has the stamp of its format."""
+
+    key: str
+    label: str
+    config: dict[str, Any]
+    seed: int
+    split: str
+    data_hash: str
+    versions: dict[str, str]
+
+
 def record_path(folder: Path, key: str, suffix: str = '.json') -> Path:
-    """Where a run's record is, or another of its files."""
+    """Where a run's record is, or another of its files.
+
+    Args:
+        folder: The leaderboard's folder.
+        key: The job's key.
+        suffix: The file's ending.
+    """
     return folder / 'runs' / f'{key}{suffix}'
 
 
-def read_record(path: Path) -> dict[str, Any] | None:
-    """A run's record; None if it is missing or damaged, so that the run is made again."""
+def read_record(path: Path) -> RunRecord | None:
+    """A run's record; None if it is missing or damaged, so that the run is made again.
+
+    Args:
+        path: The record's file.
+    """
     try:
         record = read_json(path)
     except HclError:
@@ -24,6 +58,13 @@ def read_record(path: Path) -> dict[str, Any] | None:
 
 
 def finished(folder: Path, job: Any) -> bool:
-    """Whether the run has succeeded before, and what it was to keep is there."""
-    is_kept = all(record_path(folder, job.key, suffix).is_file() for suffix in job.keeps)
-    return is_kept and (read_record(record_path(folder, job.key)) or {}).get('status') == 'ok'
+    """Whether the run has succeeded before, and what it was to keep is there.
+
+    Args:
+        folder: The leaderboard's folder.
+        job: The run.
+    """
+    if not all(record_path(folder, job.key, suffix).is_file() for suffix in job.keeps):
+        return False
+    record = read_record(record_path(folder, job.key))
+    return record is not None and record.get('status') == 'ok'

@@ -9,11 +9,17 @@ from hcl_mm.io.atomic import write_json, write_text
 from hcl_mm.io.stored import check_stamp
 from hcl_mm.io.text import read_json
 from hcl_mm.leaderboard import figures, tables
+from hcl_mm.leaderboard.summary import Summary
 from hcl_mm.reports.pages import write_figures, write_page
 
 
-def write_report(summary: dict[str, Any], folder: Path) -> Path:
-    """Write ``summary.json``, the tables, the figures and ``index.html``, which is returned."""
+def write_report(summary: Summary, folder: Path) -> Path:
+    """Write ``summary.json``, the tables, the figures and ``index.html``, which is returned.
+
+    Args:
+        summary: The leaderboard's summary.
+        folder: The leaderboard's folder.
+    """
     write_json(folder / 'summary.json', summary)
     for name, render in (('md', tables.markdown), ('csv', tables.csv), ('tex', tables.latex)):
         write_text(folder / f'leaderboard.{name}', render(summary))
@@ -26,7 +32,7 @@ def write_report(summary: dict[str, Any], folder: Path) -> Path:
         'sweep': figures.sweep(summary),
         'curriculum': figures.curricula(summary),
     }
-    confused = [row for row in summary['rows'] if row.get('confusions')]
+    confusions = [(row, _tree(row['confusions'] or [])) for row in summary['rows'] if row.get('confusions')]
     write_page(
         folder / 'index.html',
         'leaderboard.html.j2',
@@ -37,13 +43,17 @@ def write_report(summary: dict[str, Any], folder: Path) -> Path:
         row_name=tables.row_name,
         ranks=tables.rank_rows(summary),
         figures=write_figures(drawn, folder),
-        confusions=[(row, _tree(row['confusions'])) for row in confused],
+        confusions=confusions,
     )
     return folder / 'index.html'
 
 
-def read_summary(path: str | Path) -> dict[str, Any]:
-    """Read what :func:`write_report` wrote."""
+def read_summary(path: str | Path) -> Summary:
+    """Read what :func:`write_report` wrote.
+
+    Args:
+        path: The ``summary.json`` file.
+    """
     summary = read_json(path)
     check_stamp(summary, 'leaderboard-summary', path)
     return summary
@@ -53,7 +63,9 @@ def _tree(confusions: list[dict[str, Any]]) -> dict[str, Any]:
     """Each confusion under the node at which its two paths part."""
     root: dict[str, Any] = {'children': {}, 'confusions': []}
     for confusion in confusions:
-        node, truth, predicted = root, list(confusion['truth']), list(confusion['predicted'])
+        node = root
+        truth = list(confusion['truth'])
+        predicted = list(confusion['predicted'])
         while truth and predicted and truth[0] == predicted[0]:
             node = node['children'].setdefault(truth.pop(0), {'children': {}, 'confusions': []})
             predicted.pop(0)

@@ -74,20 +74,38 @@ class Spec:
     def pairs(self) -> list[tuple[str, str]]:
         """Each data set with each method that runs on it."""
         trained = [name for name, dataset in self.datasets.items() if dataset.config]
-        return [(d, m) for d in trained for m, method in self.methods.items() if not method.only or d in method.only]
+        return [
+            (dataset, name)
+            for dataset in trained
+            for name, method in self.methods.items()
+            if not method.only or dataset in method.only
+        ]
 
     def points(self, dataset: str, method: str) -> list[Options]:
-        """The grid's points; one empty point if there is no grid."""
+        """The grid's points; one empty point if there is no grid.
+
+        Args:
+            dataset: The data set's name.
+            method: The method's name.
+        """
         grid = self.datasets[dataset].grid | self.methods[method].grid
         return [dict(zip(grid, values)) for values in itertools.product(*grid.values())]
 
     def is_lower_better(self, metric: str) -> bool:
-        """Whether a smaller value of the metric wins."""
+        """Whether a smaller value of the metric wins.
+
+        Args:
+            metric: The metric's key.
+        """
         return metric in self.lower_is_better or bool(re.search(r'(dist(@\d+)?|severity|violations|seconds)$', metric))
 
 
 def read_spec(path: str | Path) -> Spec:
-    """Read and check a spec. Its paths are relative to its own folder, or else to the current one."""
+    """Read and check a spec. Its paths are relative to its own folder, or else to the current one.
+
+    Args:
+        path: The YAML file.
+    """
     path = Path(path)
     top = _Entry(_plain(read_yaml_nodes(path, aliases=True), path), path, 'the spec')
     top.allow(
@@ -97,40 +115,62 @@ def read_spec(path: str | Path) -> Spec:
     datasets = {}
     for name, entry in top.entries('datasets'):
         entry.allow('config', 'options', 'grid', 'refit')
-        options, refit = entry.get('options', dict, {}), entry.get('refit', dict, {})
+        options = entry.get('options', dict, {})
+        refit = entry.get('refit', dict, {})
         datasets[name] = Dataset(entry.files('config'), options, entry.grid('grid'), refit)
     methods = {}
     for name, entry in top.entries('methods'):
         entry.allow('options', 'grid', 'only', 'sweep')
-        options, grid, only = entry.get('options', dict, {}), entry.grid('grid'), entry.names('only', datasets)
+        options = entry.get('options', dict, {})
+        grid = entry.grid('grid')
+        only = entry.names('only', datasets)
         sweep = [(key, value) for key, values in entry.grid('sweep').items() for value in values]
         for key, value in sweep:
             row = f'{name}, {key.rpartition(".")[2]} {value}'
             methods[row] = Method(options | {key: value}, grid, only, (name, key, value))
-        methods |= {} if sweep else {name: Method(options, grid, only)}
+        if not sweep:
+            methods[name] = Method(options, grid, only)
     predictions = [_outside(entry, datasets, 'truth', 'scores') for entry in top.items('predictions')]
     published = [_outside(entry, datasets, 'source', 'metrics') for entry in top.items('published')]
     if not datasets or not (predictions or (methods and any(dataset.config for dataset in datasets.values()))):
         raise HclError(f'{path}: has nothing to compare. Give it datasets, each with a config, and methods.')
     rows = [*methods, *(entry['method'] for entry in predictions)]
-    baseline, split, alpha = top.name('baseline', rows[0]), top.get('split', str, 'test'), top.get('alpha', float, 0.05)
+    baseline = top.name('baseline', rows[0])
+    split = top.get('split', str, 'test')
+    alpha = top.get('alpha', float, 0.05)
     if baseline not in rows:
         raise HclError(f'{path}: the baseline {quote(baseline)} is no method. Choose among {listing(rows)}.')
     if split not in ('test', 'val') or not 0 < alpha < 1:
         raise HclError(f'{path}: split must be test or val, and alpha between 0 and 1.')
-    seeds, metrics = top.seeds('seeds', [0, 1, 2]), top.names('metrics') or list(DEFAULT_METRICS)
+    seeds = top.seeds('seeds', [0, 1, 2])
+    metrics = top.names('metrics') or list(DEFAULT_METRICS)
     return Spec(
-        path, top.name('title', path.stem), datasets, methods, seeds, top.seeds('tuning_seeds', seeds[:1]), metrics,
-        top.get('select_by', str, metrics[0]), baseline, split, alpha, top.names('lower_is_better'),
-        top.get('options', dict, {}), predictions, published, top.get('notes', str, ''),
-    )  # fmt: skip
+        path=path,
+        title=top.name('title', path.stem),
+        datasets=datasets,
+        methods=methods,
+        seeds=seeds,
+        tuning_seeds=top.seeds('tuning_seeds', seeds[:1]),
+        metrics=metrics,
+        select_by=top.get('select_by', str, metrics[0]),
+        baseline=baseline,
+        split=split,
+        alpha=alpha,
+        lower_is_better=top.names('lower_is_better'),
+        options=top.get('options', dict, {}),
+        predictions=predictions,
+        published=published,
+        notes=top.get('notes', str, ''),
+    )
 
 
 class _Entry:
     """A mapping of the spec, with checked access."""
 
     def __init__(self, content: Any, path: Path, place: str) -> None:
-        self.content, self.path, self.place = content or {}, path, place
+        self.content = content or {}
+        self.path = path
+        self.place = place
         if not isinstance(self.content, dict):
             raise HclError(f'{path}, {place}: must be a mapping, with a "key: value" a line.')
 
@@ -150,8 +190,10 @@ class _Entry:
     def names(self, key: str, among: Collection[str] | None = None) -> list[str]:
         value = self.get(key, list | str, [])
         names = [value] if isinstance(value, str) else list(map(str, value))
-        if among is not None and (unknown := [name for name in names if name not in among]):
-            raise HclError(f'{self.path}, {self.place}: {listing(unknown)} is no data set. Use {listing(among)}.')
+        if among is not None:
+            unknown = [name for name in names if name not in among]
+            if unknown:
+                raise HclError(f'{self.path}, {self.place}: {listing(unknown)} is no data set. Use {listing(among)}.')
         return names
 
     def files(self, key: str) -> list[str]:
@@ -160,7 +202,8 @@ class _Entry:
 
     def seeds(self, key: str, default: list[int]) -> list[int]:
         seeds = self.get(key, list | int, default)
-        seeds = list(range(min(seeds, 10_000))) if isinstance(seeds, int) else seeds
+        if isinstance(seeds, int):
+            seeds = list(range(min(seeds, 10_000)))
         if not seeds or not all(isinstance(seed, int) and seed >= 0 for seed in seeds) or len(set(seeds)) < len(seeds):
             raise HclError(f'{self.path}: {key} must be a count, or a list of different whole numbers.')
         return seeds
@@ -181,7 +224,8 @@ class _Entry:
 def _outside(entry: _Entry, datasets: Collection[str], *needed: str) -> dict[str, Any]:
     """A row of predictions or of published figures."""
     has_files = 'scores' in needed
-    entry.allow('method', 'dataset', *needed, *(('hierarchy', 'activation', 'ignore', 'coherent') if has_files else ()))
+    optional = ('hierarchy', 'activation', 'ignore', 'coherent') if has_files else ()
+    entry.allow('method', 'dataset', *needed, *optional)
     if missing := [key for key in ('method', 'dataset', *needed) if not entry.content.get(key)]:
         raise HclError(f'{entry.path}, {entry.place}: lacks {listing(missing)}. Add it.')
     row = entry.content | {'method': entry.name('method', 'name'), 'dataset': entry.names('dataset', datasets)[0]}
@@ -197,15 +241,15 @@ def _plain(node: yaml.Node | None, path: Path, key: str = '') -> Any:
     """Names stay text, also ``no`` and ``007``; and ``1e-3`` is a number, which it is not in YAML 1.1."""
     if isinstance(node, yaml.MappingNode):
         merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
+        explicit: dict[str, Any] = {}
         for name, value in node.value:
-            if not isinstance(name.value, str) or name.value in own:
+            if not isinstance(name.value, str) or name.value in explicit:
                 raise HclError(f'{path}, line {name.start_mark.line + 1}: the key repeats, or is not a name. Mend it.')
             if name.value == '<<' and isinstance(value, yaml.MappingNode):
                 merged |= _plain(value, path)
             else:
-                own[name.value] = _plain(value, path, name.value)
-        return merged | own
+                explicit[name.value] = _plain(value, path, name.value)
+        return merged | explicit
     if isinstance(node, yaml.SequenceNode):
         return [_plain(item, path, key) for item in node.value]
     if node is None:

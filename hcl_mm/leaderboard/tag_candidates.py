@@ -13,18 +13,24 @@ _MOST_CELLS = 1 << 27  # of the features and labels, which the exemplar head's f
 
 
 def tag_candidates(setup: Setup) -> dict[str, Method]:
-    """The plain loss first, and then the others."""
+    """The plain loss first, and then the others.
+
+    Args:
+        setup: The config with our methods taken out.
+    """
     if is_type(setup.head, 'ExemplarHead'):
         raise HclError(f'{setup.cfg.filename}: its ExemplarHead takes no loss. Compare a config with a linear head.')
     loss = setup.head['loss']
-    weights = dict(type='hcl_mm.DifficultyHook', factors=['frequency', 'cooccurrence'])
+    difficulty_hook = dict(type='hcl_mm.DifficultyHook', factors=['frequency', 'cooccurrence'])
     methods = {
         BASELINE: setup.method(),
-        'difficulty weights': setup.method(dict(type='hcl_mm.DifficultyWeightedLoss', base_loss=loss), hooks=[weights]),
+        'difficulty weights': setup.method(
+            dict(type='hcl_mm.DifficultyWeightedLoss', base_loss=loss), hooks=[difficulty_hook]
+        ),
     }
     if setup.has_tree:
-        own = 'base_loss' if setup.binding.space.per_node else 'head_loss'
-        methods['HCL'] = setup.method(HCL | {own: loss}, hooks=[CURRICULUM])
+        loss_key = 'base_loss' if setup.binding.space.per_node else 'head_loss'
+        methods['HCL'] = setup.method(HCL | {loss_key: loss}, hooks=[CURRICULUM])
     if _suits_exemplars(setup):
         methods['exemplars'] = _exemplars(setup)
     return methods
@@ -32,7 +38,8 @@ def tag_candidates(setup: Setup) -> dict[str, Method]:
 
 def _suits_exemplars(setup: Setup) -> bool:
     """Dense rows that fit in memory, and outputs that are the same as the exemplar head's."""
-    rows, space = setup.data.features, setup.binding.space
+    rows = setup.data.features
+    space = setup.binding.space
     if rows is None or sparse.issparse(rows) or not is_type(setup.cfg.model, 'FeatureClassifier'):
         return False
     return space.per_node and len(rows) * (rows.shape[1] + len(space.classes)) <= _MOST_CELLS
@@ -43,7 +50,7 @@ def _exemplars(setup: Setup) -> Method:
     count, width = setup.data.features.shape
     head = dict(type='hcl_mm.ExemplarHead', in_channels=width, num_classes=len(setup.binding.classes))
     head |= {key: setup.head[key] for key in ('coherent', 'thr') if key in setup.head}
-    head |= {key: own for key, own in setup.named().items() if key == 'hierarchy'}
+    head |= {key: value for key, value in setup.named().items() if key == 'hierarchy'}
     options = {
         'model.backbone': dict(type='hcl_mm.MLP', in_channels=width, hidden_channels=[]),
         'model.head': head | {'examples': min(count, _EXAMPLES)},
@@ -51,5 +58,6 @@ def _exemplars(setup: Setup) -> Method:
         'param_scheduler': None,
         'train_cfg.max_epochs' if 'max_epochs' in setup.cfg.train_cfg else 'train_cfg.max_iters': 1,
     }
-    options |= {'model.standardize': False} if isinstance(setup.binding.dataset, CachedFeatureDataset) else {}
+    if isinstance(setup.binding.dataset, CachedFeatureDataset):
+        options['model.standardize'] = False
     return Method(options, {'model.head.ridge': [0.5, 0.15, 1.5]})

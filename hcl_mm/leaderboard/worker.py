@@ -16,23 +16,30 @@ from mmengine.config import Config
 from mmengine.utils import import_modules_from_strings
 
 from hcl_mm.apis.running import build_runner, run_test, run_training
-from hcl_mm.decision.decoders import distances_to_truth
+from hcl_mm.decision.decoders import decode, distances_to_truth
 from hcl_mm.engine import BindingHook, CurriculumHook
 from hcl_mm.engine.curriculum_hook import shares_by_depth
 from hcl_mm.errors import HclError
 from hcl_mm.evaluation import DumpScores, RankingMetric
 from hcl_mm.formats.scores import write_scores
-from hcl_mm.functional import decode, node_scores
+from hcl_mm.functional import node_scores
 from hcl_mm.functional.nodes import most_specific, own_scores
 from hcl_mm.io.atomic import write_json
 from hcl_mm.leaderboard.jobs import Job
-from hcl_mm.leaderboard.records import finished, record_path
+from hcl_mm.leaderboard.records import RunResults, finished, record_path
 
 _CONFUSIONS = 12
 
 
 def work(job: Job, folder: Path, threads: int, environment: dict[str, str]) -> None:
-    """Run a job, and write its record, also if it fails. Its output goes to a log beside the record."""
+    """Run a job, and write its record, also if it fails. Its output goes to a log beside the record.
+
+    Args:
+        job: The run.
+        folder: The leaderboard's folder.
+        threads: How many threads torch may use.
+        environment: The variables to set in this process.
+    """
     gc.freeze()  # a collection would touch, and so copy, all that the imports left in the fork server
     os.environ.update(environment)
     path = record_path(folder, job.key)
@@ -54,42 +61,47 @@ def work(job: Job, folder: Path, threads: int, environment: dict[str, str]) -> N
         write_json(path, job.record(**results))
 
 
-def _run(job: Job, scratch: Path) -> dict[str, Any]:
+def _run(job: Job, scratch: Path) -> RunResults:
     cfg = Config(job.config | {'work_dir': str(scratch)}, format_python_code=False)  # formatting takes seconds
     import_modules_from_strings(**cfg.get('custom_imports') or {'imports': None})
-    for split in {job.split, *['val'] * ('.val.npz' in job.keeps)}:
+    scored_splits = {job.split}
+    if '.val.npz' in job.keeps:
+        scored_splits.add('val')
+    for split in scored_splits:
         cfg[f'{split}_evaluator'] = [*cfg[f'{split}_evaluator'], dict(type='hcl_mm.DumpScores')]
     runner = build_runner(cfg, 'train_dataloader')
     runner.built = job.built
     start = time.perf_counter()
     metrics = run_training(runner)
     seconds = time.perf_counter() - start
-    steering = next((hook for hook in runner.hooks if isinstance(hook, CurriculumHook)), None)
+    curriculum_hook = next((hook for hook in runner.hooks if isinstance(hook, CurriculumHook)), None)
     if '.pth' in job.keeps:
         runner.save_checkpoint(
             str(scratch.parent), f'{scratch.name}.pth', save_optimizer=False, save_param_scheduler=False
         )
     if job.split == 'test':
         metrics = run_test(runner, trained=True)
-    scorers = (runner.test_loop if job.split == 'test' else runner.val_loop).evaluator.metrics
+    loop = runner.test_loop if job.split == 'test' else runner.val_loop
+    scorers = loop.evaluator.metrics
     for suffix in {'.npz', '.val.npz'}.intersection(job.keeps):
-        dump = (scorers if suffix == '.npz' else runner.val_loop.evaluator.metrics)[-1]
+        dump = scorers[-1] if suffix == '.npz' else runner.val_loop.evaluator.metrics[-1]
         write_scores(scratch.with_suffix(suffix), dump.scores, dump.truth, dump.space.hierarchy.names, None)
     ranking = next((metric for metric in scorers if isinstance(metric, RankingMetric)), None)
     binding = BindingHook.of(runner).binding
     return {
         'status': 'ok',
         'metrics': metrics | {'seconds': seconds},
-        'per_class': ranking and ranking.per_class,
-        'difficulty': binding and binding.difficulty and binding.difficulty.to_dict(),
-        'curriculum': steering and _curriculum(steering, runner.max_iters),
+        'per_class': ranking.per_class if ranking else None,
+        'difficulty': binding.difficulty.to_dict() if binding and binding.difficulty else None,
+        'curriculum': _curriculum(curriculum_hook, runner.max_iters) if curriculum_hook else None,
         'confusions': _confusions(scorers[-1]) if binding and binding.hierarchy else None,
     }
 
 
 def _curriculum(hook: CurriculumHook, iterations: int) -> dict[str, Any]:
     """The selected share of each depth over the run."""
-    (steps, masks, blends), depths = zip(*hook.history), hook.curriculum.hierarchy.depths
+    steps, masks, blends = zip(*hook.history)
+    depths = hook.curriculum.hierarchy.depths
     by_depth = [shares_by_depth(mask.cpu().numpy(), depths).round(4).tolist() for mask in masks]
     return {'progress': [step / iterations for step in steps], 'blend': list(blends), 'by_depth': by_depth}
 
@@ -97,19 +109,24 @@ def _curriculum(hook: CurriculumHook, iterations: int) -> dict[str, Any]:
 def _confusions(dump: DumpScores) -> list[dict[str, Any]]:
     """The pairs of true and predicted leaves with the most distance in all."""
     assert dump.scores is not None and dump.truth is not None
-    hierarchy, outputs, truth = (
-        dump.space.hierarchy,
-        torch.from_numpy(dump.scores.values),
-        torch.from_numpy(dump.truth > 0),
-    )
+    hierarchy = dump.space.hierarchy
+    outputs = torch.from_numpy(dump.scores.values)
+    truth = torch.from_numpy(dump.truth > 0)
     predicted = decode(node_scores(outputs, dump.space), hierarchy, own=own_scores(outputs, dump.space))
     distances = distances_to_truth(truth, hierarchy).gather(1, predicted[:, None])[:, 0]
-    ends = most_specific(truth.float(), hierarchy)
-    wrong = (distances > 0) & (ends.sum(1) == 1)  # with several paths, no one of them was confused
+    true_ends = most_specific(truth.float(), hierarchy)
+    wrong = (distances > 0) & (true_ends.sum(1) == 1)  # with several paths, no one of them was confused
     wrong &= ~torch.from_numpy(dump.truth).isnan().any(1)
-    counts = Counter(zip(ends.argmax(1)[wrong].tolist(), predicted[wrong].tolist(), distances[wrong].int().tolist()))
+    counts = Counter(
+        zip(true_ends.argmax(1)[wrong].tolist(), predicted[wrong].tolist(), distances[wrong].int().tolist())
+    )
     worst = sorted(counts.items(), key=lambda item: -item[1] * item[0][2])[:_CONFUSIONS]
     return [
-        {'truth': hierarchy.path(true), 'predicted': hierarchy.path(said), 'distance': distance, 'count': count}
-        for (true, said, distance), count in worst
+        {
+            'truth': hierarchy.path(true_node),
+            'predicted': hierarchy.path(predicted_node),
+            'distance': distance,
+            'count': count,
+        }
+        for (true_node, predicted_node, distance), count in worst
     ]
