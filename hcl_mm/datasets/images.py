@@ -23,7 +23,11 @@ from hcl_mm.registry import DATASETS
 
 
 def known_names(dataset: FileDataset) -> set[str]:
-    """The names that a label may have."""
+    """The names that a label may have.
+
+    Args:
+        dataset: The data set, whose classes and hierarchy give the names.
+    """
     return {*(dataset.class_names or ()), *(dataset.hierarchy.spellings() if dataset.hierarchy else ())}
 
 
@@ -45,8 +49,8 @@ class ImageFolderDataset(FileDataset):
     part: str | None = None
 
     def read(self) -> Annotations:
-        found = read_folders(self.data_root, IMAGE_SUFFIXES, Layout.of(self.reading), known_names(self))
-        return found.samples.part(self.part)
+        table = read_folders(self.data_root, IMAGE_SUFFIXES, Layout.of(self.reading), known_names(self))
+        return table.samples.part(self.part)
 
 
 @DATASETS.register_module()
@@ -171,5 +175,6 @@ class VisualGenomeDataset(FileDataset, _VisualGenomeFiles):
     split_seed: int = 0
 
     def read(self) -> Annotations:
-        part, self.split = self.split or 'train', None  # the reader carves, as the classes are the training part's
+        part = self.split or 'train'
+        self.split = None  # the reader carves, as the classes are the training part's
         return read_visual_genome(self.ann_file, self.image_data, self.data_root, part, self.top, self.split_seed)

@@ -61,16 +61,28 @@ class VideoKeyframeDataset(FileDataset):
     def __post_init__(self) -> None:
         ann_file = self.ann_file
         is_list = ann_file is not None and suffix_of(ann_file) in ('.txt', '.list', '') and not self.reading
-        layout = self.layout or ('matrix' if self.matrix else 'list' if is_list else 'table' if ann_file else 'folders')
+        if self.layout:
+            layout = self.layout
+        elif self.matrix:
+            layout = 'matrix'
+        elif is_list:
+            layout = 'list'
+        elif ann_file:
+            layout = 'table'
+        else:
+            layout = 'folders'
         if (
             layout not in _LAYOUTS
             or layout.endswith('folders') != (ann_file is None)
             or not (self.data_root or ann_file)
         ):
             raise HclError(f'VideoKeyframeDataset needs data_root or ann_file, and a layout that fits: {_LAYOUTS}.')
-        self.layout, self.annotations, self._left_out = layout, ann_file or '', 0
+        self.layout = layout
+        self.annotations = ann_file or ''
+        self._left_out = 0
         self.folder = self.data_root or locate(self.annotations).parent
-        self.multi_label = ann_file is not None if self.multi_label is None else self.multi_label
+        if self.multi_label is None:
+            self.multi_label = ann_file is not None
         super().__post_init__()
         self._failed = torch.zeros(len(self.data), dtype=torch.bool)
         if self.skip_bad:
@@ -82,7 +94,8 @@ class VideoKeyframeDataset(FileDataset):
         return self._left_out + int(self._failed.sum())
 
     def read(self) -> Annotations:
-        reading, finder = Layout.of(self.reading), FileFinder(self.folder, VIDEO_SUFFIXES)
+        reading = Layout.of(self.reading)
+        finder = FileFinder(self.folder, VIDEO_SUFFIXES)
         if self.layout in ('folders', 'frame_folders'):
             frames = self.layout == 'frame_folders'
             suffixes = IMAGE_SUFFIXES if frames else VIDEO_SUFFIXES
@@ -102,6 +115,11 @@ class VideoKeyframeDataset(FileDataset):
         return samples
 
     def screen(self, data: Samples) -> Samples:
+        """With ``skip_bad``, leave out the clips that cannot be opened.
+
+        Args:
+            data: The samples as they were read.
+        """
         if not self.skip_bad:
             return data
         with ThreadPoolExecutor() as pool:
@@ -115,7 +133,11 @@ class VideoKeyframeDataset(FileDataset):
         return replace(kept, origin=data.origin)  # leaving out bad clips does not make it a carved part
 
     def prepare_data(self, idx: int) -> Any:
-        """Run the pipeline. With ``skip_bad``, the next clip stands in for one that turns out to be damaged inside."""
+        """Run the pipeline. With ``skip_bad``, the next clip stands in for one that turns out to be damaged inside.
+
+        Args:
+            idx: The clip's position in the data set.
+        """
         for index in range(idx, idx + len(self)):
             try:
                 return super().prepare_data(index % len(self))
@@ -147,7 +169,8 @@ class LoadFrames(BaseTransform):
         fast: bool = False,
         cache: str | Path | None = None,
     ) -> None:
-        folder = cache or paths.data_root() / 'cache' / f'keyframes-{count}-{train_count}-{short_side}{"-fast" * fast}'
+        suffix = '-fast' if fast else ''
+        folder = cache or paths.data_root() / 'cache' / f'keyframes-{count}-{train_count}-{short_side}{suffix}'
         self.cache = KeyframeCache(folder, count, train_count, short_side, fast)
 
 
@@ -156,6 +179,11 @@ class LoadRandomFrame(LoadFrames):
     """One random frame of the clip, as an image for any of MMPretrain's transforms."""
 
     def transform(self, results: Results) -> Results:
+        """Load one frame as ``img``.
+
+        Args:
+            results: The pipeline's record, whose ``img_path`` is the clip.
+        """
         return with_image(results, self.cache.training_frame(results['img_path'], np.random.random()))
 
 
@@ -164,6 +192,11 @@ class LoadKeyframes(LoadFrames):
     """The ``count`` evenly spaced frames of the clip, for ``EachFrame`` and ``MultiViewClassifier``."""
 
     def transform(self, results: Results) -> Results:
+        """Load the frames as ``img``.
+
+        Args:
+            results: The pipeline's record, whose ``img_path`` is the clip.
+        """
         return with_image(results, self.cache.keyframes(results['img_path']))
 
 
