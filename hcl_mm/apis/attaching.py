@@ -41,40 +41,51 @@ def attach(
     Returns:
         How the head's classes fit the taxonomy.
     """
-    source, cfg = config_path(config).resolve(), load_config(config)
+    source = config_path(config).resolve()
+    cfg = load_config(config)
     if Path(out).resolve() == source:
         raise HclError(f'{out}: the new config inherits from this one, so it needs another name.')
     if Config._is_lazy_import(str(source)):
         raise HclError(
             f'{config}: is a pure-Python config, which _base_ cannot inherit. Add the lines of the README to it.'
         )
-    files: dict[str, Any] = {'hierarchy': _taxonomy(hierarchy, reading or {})} | (
-        {'classes': _absolute(classes)} if classes else {}
-    )
+    files: dict[str, Any] = {'hierarchy': _taxonomy(hierarchy, reading or {})}
+    if classes:
+        files['classes'] = _absolute(classes)
     # MMEngine by itself finds a package's configs through pkg_resources, which setuptools no longer has.
     base = str(source) if '::' in str(config) else os.path.relpath(source, Path(out).resolve().parent)
     variables: dict[str, Any] = {'_base_': [base]}
     if project := project_of(cfg):
         space = _fit_project(cfg, project, files, str(config))
-        hook, ours = dict(type=f'hcl_mm.{project}.CurriculumHook', **files), [f'{project}.HierarchicalMetric']
+        hook = dict(type=f'hcl_mm.{project}.CurriculumHook', **files)
+        metric_types = [f'{project}.HierarchicalMetric']
     else:
         space, variables['model'] = _with_loss(cfg, files, str(config))
         hook = dict(type='hcl_mm.CurriculumHook')
-        ours = ['HierarchicalMetric', 'OperatingMetric'] if space.activation == 'softmax' else ['HierarchicalMetric']
-    hooks = [_unscoped(own) for own in as_list(cfg.get('custom_hooks')) if not is_type(own, 'BindingHook')]
+        metric_types = ['HierarchicalMetric']
+        if space.activation == 'softmax':
+            metric_types.append('OperatingMetric')
+    hooks = [
+        _unscoped(config_hook)
+        for config_hook in as_list(cfg.get('custom_hooks'))
+        if not is_type(config_hook, 'BindingHook')
+    ]
     variables['custom_hooks'] = [*hooks, hook]
     for name in ('val_evaluator', 'test_evaluator'):
         evaluator = cfg.get(name)
         metrics = list(map(_unscoped, as_list(evaluator)))
-        new = [kind for kind in ours if not any(is_type(metric, kind.split('.')[-1]) for metric in metrics)]
+        missing_types = [
+            kind for kind in metric_types if not any(is_type(metric, kind.split('.')[-1]) for metric in metrics)
+        ]
         if (
             isinstance(evaluator, Mapping)
             and 'metrics' in evaluator
             and evaluator.get('type', 'Evaluator') != 'Evaluator'
         ):
             warn(f'{config}: its {name} is a {evaluator["type"]}, so no hierarchical metric was added to it.')
-        elif metrics and new and not any(metric.get('format_only') for metric in metrics):  # that data has no labels
-            variables[name] = [*metrics, *(dict(type=f'hcl_mm.{kind}') for kind in new)]
+        elif metrics and missing_types and not any(metric.get('format_only') for metric in metrics):
+            # A format_only evaluator is passed over, as its data has no labels.
+            variables[name] = [*metrics, *(dict(type=f'hcl_mm.{kind}') for kind in missing_types)]
     comment = (
         "HCL on top of the base config. A list replaces its base's, so the base's hooks and metrics stand here again."
     )
@@ -86,7 +97,8 @@ def _fit_project(cfg: Config, project: str, files: dict[str, Any], config: str) 
     """Build the model, and fit it as the project's hook will."""
     if any(is_type(hook, 'CurriculumHook') for hook in as_list(cfg.get('custom_hooks'))):
         raise HclError(f'{config}: has HCL already. Attach to the config that it inherits from.')
-    hook, registry = adapter_of(project).CurriculumHook(**files), import_module(f'{project}.registry')
+    hook = adapter_of(project).CurriculumHook(**files)
+    registry = import_module(f'{project}.registry')
     with DefaultScope.overwrite_default_scope(project):
         names = _class_names(cfg, registry.DATASETS, 'classes' in files, config)
         return hook.fit(registry.MODELS.build(classifier_of(cfg)), names, config).space
@@ -101,16 +113,19 @@ def _with_loss(cfg: Config, files: dict[str, Any], config: str) -> tuple[LabelSp
     from hcl_mm.models import HierarchicalClsHead
 
     head = classifier_of(cfg).get('head') or {}
-    kind = MODELS.get(head['type']) if 'type' in head else None
-    if not (isinstance(kind, type) and issubclass(kind, ClsHead | MultiLabelClsHead)):
+    head_class = MODELS.get(head['type']) if 'type' in head else None
+    if not (isinstance(head_class, type) and issubclass(head_class, ClsHead | MultiLabelClsHead)):
         raise HclError(f'{config}: its head, {head.get("type")}, is no ClsHead or MultiLabelClsHead. Use one of those.')
-    activation = 'sigmoid' if issubclass(kind, MultiLabelClsHead) else 'softmax'
-    per_node = issubclass(kind, HierarchicalClsHead)
-    default = dict(type='CrossEntropyLoss', use_sigmoid=activation == 'sigmoid')
-    own = _unscoped(head.get('loss') or (dict(type='hcl_mm.BCELoss') if per_node else default))
-    if is_type(own, 'HierarchicalCurriculumLoss'):
+    activation = 'sigmoid' if issubclass(head_class, MultiLabelClsHead) else 'softmax'
+    per_node = issubclass(head_class, HierarchicalClsHead)
+    default_loss = dict(type='CrossEntropyLoss', use_sigmoid=activation == 'sigmoid')
+    if per_node:
+        default_loss = dict(type='hcl_mm.BCELoss')
+    original_loss = _unscoped(head.get('loss') or default_loss)
+    if is_type(original_loss, 'HierarchicalCurriculumLoss'):
         raise HclError(f'{config}: has HCL already. Attach to the config that it inherits from.')
-    tree, classes = as_hierarchy(files['hierarchy']), files.get('classes')
+    tree = as_hierarchy(files['hierarchy'])
+    classes = files.get('classes')
     if per_node:
         space = LabelSpace(tree, tree.names, activation)
     else:
@@ -125,11 +140,14 @@ def _with_loss(cfg: Config, files: dict[str, Any], config: str) -> tuple[LabelSp
             )
         space = LabelSpace.fit(tree, names, activation, classes or f'the classes of {config}')
     loss = dict(_delete_=True, type='hcl_mm.HierarchicalCurriculumLoss', **files, activation=activation)
-    model = dict(head=dict(loss=loss | {'base_loss' if per_node else 'head_loss': own}))
-    return space, dict(classifier=model) if 'classifier' in cfg.model else model
+    loss['base_loss' if per_node else 'head_loss'] = original_loss
+    model: dict[str, Any] = dict(head=dict(loss=loss))
+    if 'classifier' in cfg.model:
+        model = dict(classifier=model)
+    return space, model
 
 
-def _class_names(cfg: Config, datasets: Any, are_given: bool, config: str) -> tuple[str, ...] | None:
+def _class_names(cfg: Config, datasets: Any, has_class_file: bool, config: str) -> tuple[str, ...] | None:
     """From the config or the data set's class where they say, so that the data itself need not be there."""
     dataset = innermost((cfg.get('train_dataloader') or {}).get('dataset') or {})
     if is_type(dataset, 'MultiImageMixDataset'):  # a wrapper with a pipeline of its own
@@ -137,15 +155,16 @@ def _class_names(cfg: Config, datasets: Any, are_given: bool, config: str) -> tu
     if 'type' not in dataset:
         return None
     try:
-        kind = datasets.get(dataset['type'])
-        if hasattr(kind, 'outputs'):  # feature rows, which have no pipeline, and whose classes= need not be the outputs
+        dataset_class = datasets.get(dataset['type'])
+        # Feature rows have no pipeline, and their classes= need not be the outputs.
+        if hasattr(dataset_class, 'outputs'):
             return datasets.build(dataset).metainfo['classes']
         names = (dataset.get('metainfo') or {}).get('classes') or dataset.get('classes')
-        names = names or getattr(kind, 'METAINFO', {}).get('classes')
+        names = names or getattr(dataset_class, 'METAINFO', {}).get('classes')
         names = names or datasets.build({**dataset, 'pipeline': []}).metainfo.get('classes')
         return as_classes(names, unique=False) if names else None
     except (OSError, AssertionError, HclError) as error:
-        if are_given:
+        if has_class_file:
             return None
         raise HclError(f'{config}: its class names could not be read ({error}). Give --classes FILE.') from None
 

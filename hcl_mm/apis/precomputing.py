@@ -27,32 +27,42 @@ from hcl_mm.video.keyframe_cache import fill_cache
 def extract_features(cfg: Config, extractor: Mapping[str, Any], out: str | Path | None = None) -> dict[str, Any]:
     """Fill the feature cache for every split; with ``out``, also write each split there as an .npz file.
 
-    ``extractor`` changes the settings of the config's ``CachedFeatureDataset`` or ``DifficultyHook``.
+    Args:
+        cfg: The config.
+        extractor: Changes to the settings of the config's ``CachedFeatureDataset`` or ``DifficultyHook``.
+        out: The folder for the .npz files.
     """
-    done = {}
+    summaries = {}
     for split, config in _datasets(cfg):
         if is_type(config, 'CachedFeatureDataset'):
-            config['extractor'] = settings = {**config.get('extractor', {}), **extractor}
+            settings = {**config.get('extractor', {}), **extractor}
+            config['extractor'] = settings
         else:
             settings = {**_hook_options(cfg).get('extractor', {}), **extractor}
-        data, cache = describe(build_dataset(config)), feature_cache(**settings)
+        data = describe(build_dataset(config))
+        cache = feature_cache(**settings)
         if data.files is None:
             raise HclError(f'{data.source}: has no images or clips to extract features from.')
         blocks = [block if out else block[:0] for block in cache.read(data.files)]
-        done[split] = {'samples': len(data), 'features': blocks[0].shape[1], 'cache': str(cache.path)}
+        summaries[split] = {'samples': len(data), 'features': blocks[0].shape[1], 'cache': str(cache.path)}
         if out:
-            done[split]['file'] = str(path := Path(out) / f'{split}.npz')
+            path = Path(out) / f'{split}.npz'
+            summaries[split]['file'] = str(path)
             arrays = dict(
                 features=np.concatenate(blocks), labels=data.labels.toarray(), classes=data.classes, ids=data.ids
             )
             write_arrays(path, 'features', data.hierarchy.to_dict() if data.hierarchy else None, **arrays)
-    return done
+    return summaries
 
 
 def extract_keyframes(cfg: Config, workers: int) -> dict[str, Any]:
     """Check every clip of every split, and fill the caches that their pipelines read. Bad clips are listed.
 
     A frozen model reads no frame twice, so its clips are only checked.
+
+    Args:
+        cfg: The config.
+        workers: How many clips are read at once.
     """
     clips: dict[Path, tuple[Any, dict[str, None]]] = {}
     frozen: dict[str, int] = {}
@@ -65,7 +75,8 @@ def extract_keyframes(cfg: Config, workers: int) -> dict[str, Any]:
                 continue
             for step in dataset.pipeline.transforms:
                 if isinstance(step, LoadFrames):
-                    clips.setdefault(step.cache.folder, (step.cache, {}))[1].update(dict.fromkeys(dataset.data.files))
+                    _, files = clips.setdefault(step.cache.folder, (step.cache, {}))
+                    files.update(dict.fromkeys(dataset.data.files))
     if not clips and not frozen:
         raise HclError(f'{cfg.filename}: has no VideoKeyframeDataset whose pipeline loads frames. Give a video config.')
     with ThreadPoolExecutor(workers) as pool:
@@ -79,11 +90,16 @@ def extract_keyframes(cfg: Config, workers: int) -> dict[str, Any]:
 def measure_config(cfg: Config, options: Mapping[str, Any], results: Sequence[dict] = ()) -> DifficultyWeights:
     """The difficulty of the training split's classes.
 
-    ``options`` change those of the config's ``DifficultyHook``, and ``results`` give the measured factor its AP.
+    Args:
+        cfg: The config.
+        options: Changes to the arguments of the config's ``DifficultyHook``.
+        results: Each class's record from a run, which gives the measured factor its AP.
     """
-    own, extractor = _hook_options(cfg), options.get('extractor', {})
-    own = {key: value for key, value in own.items() if key not in ('held_out', 'refreshes')}
-    hook = DifficultyHook(**{**own, **options, 'extractor': {**own.get('extractor', {}), **extractor}})
+    extractor = options.get('extractor', {})
+    configured = {key: value for key, value in _hook_options(cfg).items() if key not in ('held_out', 'refreshes')}
+    hook_options = {**configured, **options}
+    hook_options['extractor'] = {**configured.get('extractor', {}), **extractor}
+    hook = DifficultyHook(**hook_options)
     if hook.is_measured != bool(results):
         raise HclError(
             "The measured factor and --results go together: it is each class's AP in a run's per_class.csv. Give "
@@ -91,13 +107,16 @@ def measure_config(cfg: Config, options: Mapping[str, Any], results: Sequence[di
         )
     if not cfg.get('train_dataloader') or not cfg.get('model'):
         raise HclError(f'{cfg.filename}: needs a model and a train_dataloader. Give a whole training config.')
-    factors, flags = hook.options['factors'], ' and '.join(f'--{name}' for name in extractor)
+    factors = hook.options['factors']
+    flags = ' and '.join(f'--{name}' for name in extractor)
     if 'norms' in options and 'semantic' not in factors:
         warn('--norms changes nothing without the semantic factor. Add it to --factors.')
     if extractor and 'visual' not in factors:
         warn(f'{flags} can change nothing without the visual factor. Add it to --factors.')
-    elif is_type(config := innermost(cfg.train_dataloader.dataset), 'CachedFeatureDataset'):
-        config['extractor'] = {**(config.get('extractor') or {}), **extractor}
+    else:
+        config = innermost(cfg.train_dataloader.dataset)
+        if is_type(config, 'CachedFeatureDataset'):
+            config['extractor'] = {**(config.get('extractor') or {}), **extractor}
     fill_auto(cfg, 'train_dataloader')
     binding = bind_to(build_module(cfg.model), build_dataset(cfg.train_dataloader.dataset), [])
     if binding is None:

@@ -65,55 +65,70 @@ def score(
         classes: A file of class names, for true labels that are ids or indices, and for scores headed 0, 1, ...
         reading: Overrules how the truth and the taxonomy are read, by the names of the flags.
     """
-    given: dict[str, Any] = dict(topk=topk, thr=thr, decoders=decoders or None, confidence=confidence)
-    options = {name: value for name, value in given.items() if value is not None}
-    layout, taxonomy_layout, also_encoding = split_reading(reading)
-    layout = layout if classes is None else replace(layout, names=str(classes))
-    with text_encoding(encoding or also_encoding):
-        predicted = read_scores(scores)
+    metric_arguments: dict[str, Any] = dict(topk=topk, thr=thr, decoders=decoders or None, confidence=confidence)
+    options = {name: value for name, value in metric_arguments.items() if value is not None}
+    layout, taxonomy_layout, reading_encoding = split_reading(reading)
+    if classes is not None:
+        layout = replace(layout, names=str(classes))
+    with text_encoding(encoding or reading_encoding):
+        predictions = read_scores(scores)
         file = hierarchy if isinstance(hierarchy, str | Path) else None
         taxonomy = open_taxonomy(file, taxonomy_layout, layout.names)
-        if taxonomy := taxonomy or (predicted.taxonomy if hierarchy is None else None):
+        if not taxonomy and hierarchy is None:
+            taxonomy = predictions.taxonomy
+        if taxonomy:
             hierarchy = Hierarchy.from_taxonomy(taxonomy)
-        if layout.names and predicted.classes == tuple(map(str, range(len(predicted.classes)))):
+        if layout.names and predictions.classes == tuple(map(str, range(len(predictions.classes)))):
             names = read_classes(layout.names)
-            predicted = replace(predicted, classes=names) if len(names) == len(predicted.classes) else predicted
-        tree = Hierarchy(predicted.classes, [()] * len(predicted.classes), source=f'the columns of {scores}')
-        tree = tree if hierarchy is None else as_hierarchy(hierarchy)
+            if len(names) == len(predictions.classes):
+                predictions = replace(predictions, classes=names)
+        tree = Hierarchy(predictions.classes, [()] * len(predictions.classes), source=f'the columns of {scores}')
+        if hierarchy is not None:
+            tree = as_hierarchy(hierarchy)
         table = read_truth(truth, layout, tree.spellings())
     labels = table.samples
-    idle = [*options, *['coherent'] * coherent, *['activation'] * bool(activation and not logits)]
-    if hierarchy is None and idle:
-        warn(f'Without a hierarchy, --{" and --".join(idle)} can change nothing. Add --hierarchy FILE.')
+    hierarchy_flags = list(options)
+    if coherent:
+        hierarchy_flags.append('coherent')
+    if activation and not logits:
+        hierarchy_flags.append('activation')
+    if hierarchy is None and hierarchy_flags:
+        warn(f'Without a hierarchy, --{" and --".join(hierarchy_flags)} can change nothing. Add --hierarchy FILE.')
     elif confidence is not None and 'back_off' not in (decoders or ()):
         warn('--confidence changes nothing without the back_off decoder. Add --decoders back_off.')
-    values = torch.from_numpy(predicted.values[_rows(labels, table.left_out, predicted)].astype(np.float64))
-    space = LabelSpace.fit(tree, predicted.classes, 'sigmoid', f'{scores}, header')
-    if activation and predicted.activation not in (None, activation):
-        warn(f'{scores}: is from a {predicted.activation} head, and is scored as {activation}, as --activation says.')
-    activation = activation or predicted.activation or _activation(values, space, logits, str(scores))
+    rows = _rows(labels, table.left_out, predictions)
+    values = torch.from_numpy(predictions.values[rows].astype(np.float64))
+    space = LabelSpace.fit(tree, predictions.classes, 'sigmoid', f'{scores}, header')
+    if activation and predictions.activation not in (None, activation):
+        warn(f'{scores}: is from a {predictions.activation} head, and is scored as {activation}, as --activation says.')
+    activation = activation or predictions.activation or _activation(values, space, logits, str(scores))
     space = LabelSpace(space.hierarchy, space.classes, activation)
     if logits:
         odds = node_logits(values, space)
-        values = _probabilities(values if activation == 'sigmoid' else _softmax_odds(values))
+        if activation != 'sigmoid':
+            values = _softmax_odds(values)
+        values = _probabilities(values)
     elif hierarchy is not None and (values.min() < 0 or values.max() > 1 + 1e-4):
         raise HclError(f'{scores}: has scores outside 0 to 1. Give probabilities, or add --logits.')
     labels.taxonomy = None
     data = Samples.from_annotations(labels, tree, space.hierarchy.names)
-    true, metrics = torch.from_numpy(data.labels.toarray()), {}
+    targets = torch.from_numpy(data.labels.toarray())
+    metrics = {}
     unknown = None if data.unknown is None else torch.from_numpy(data.unknown.toarray())
     if hierarchy is not None:
         sums = MetricSums(space.hierarchy, MetricOptions(ignore=ignore, **options))
-        sums.add_outputs(values, true, space, unknown=unknown)
+        sums.add_outputs(values, targets, space, unknown=unknown)
         metrics = {f'hier/{name}': value for name, value in sums.result().items()}
-        curve = operating_metrics(AnswerPaths.of(values, true, space))
+        curve = operating_metrics(AnswerPaths.of(values, targets, space))
         metrics |= {f'operating/{name}': value for name, value in curve.items()}
-    ranked = descendant_max(odds if logits else node_scores(values, space), space.hierarchy) if coherent else values
+    ranked = values
+    if coherent:
+        ranked = descendant_max(odds if logits else node_scores(values, space), space.hierarchy)
     ignored = set(space.nodes_of(ignore, 'ignore'))
     columns = [column for column in range(ranked.shape[1]) if column not in ignored]
-    ranking = ranking_metrics(
-        ranked[:, columns], true[:, columns], unknown=None if unknown is None else unknown[:, columns]
-    )
+    if unknown is not None:
+        unknown = unknown[:, columns]
+    ranking = ranking_metrics(ranked[:, columns], targets[:, columns], unknown=unknown)
     names = space.node_names
     metrics |= {f'ranking/{name}': value for name, value in ranking.summary().items()}
     return Scored(metrics, ranking.records([names[column] for column in columns]))
@@ -132,18 +147,24 @@ def _probabilities(odds: torch.Tensor) -> torch.Tensor:
     distinct, position = odds.unique(return_inverse=True)
     steps = torch.arange(len(distinct))
     slack = distinct.sigmoid().view(torch.int64) - steps  # the bits of positive floats count in their order
-    return (slack.flip(0).cummin(0).values.flip(0).clamp_min(0) + steps).view(torch.float64)[position]
+    slack = slack.flip(0).cummin(0).values.flip(0).clamp_min(0)
+    return (slack + steps).view(torch.float64)[position]
 
 
-def _rows(labels: Annotations, left_out: Sequence[str], predicted: Scores) -> list[int]:
+def _rows(labels: Annotations, left_out: Sequence[str], predictions: Scores) -> list[int]:
     """The row of the scores for each row of the truth."""
-    row, known = {name: index for index, name in enumerate(predicted.ids)}, {*labels.ids, *left_out}
-    if missing := [name for name in labels.ids if name not in row]:
-        hint = 'Add them' if known & row.keys() else f'Its own are like {quote(predicted.ids[0])}: spell both alike'
-        raise HclError(f'{predicted.source}: has no row for the ids {listing(missing)} of {labels.source}. {hint}.')
-    if extra := [name for name in predicted.ids if name not in known]:
-        raise HclError(f'{labels.source}: has no row for the ids {listing(extra)} of {predicted.source}. Add them.')
-    return [row[name] for name in labels.ids]
+    row_of = {name: index for index, name in enumerate(predictions.ids)}
+    truth_ids = {*labels.ids, *left_out}
+    if missing := [name for name in labels.ids if name not in row_of]:
+        hint = (
+            'Add them'
+            if truth_ids & row_of.keys()
+            else f'Its own are like {quote(predictions.ids[0])}: spell both alike'
+        )
+        raise HclError(f'{predictions.source}: has no row for the ids {listing(missing)} of {labels.source}. {hint}.')
+    if extra := [name for name in predictions.ids if name not in truth_ids]:
+        raise HclError(f'{labels.source}: has no row for the ids {listing(extra)} of {predictions.source}. Add them.')
+    return [row_of[name] for name in labels.ids]
 
 
 def _activation(values: torch.Tensor, space: LabelSpace, logits: bool, source: str) -> str:
@@ -151,7 +172,11 @@ def _activation(values: torch.Tensor, space: LabelSpace, logits: bool, source: s
         return 'sigmoid'
     if logits:
         raise HclError(f'{source}: logits need --activation softmax or sigmoid. Say which the model has.')
-    activation = 'softmax' if (values.sum(1) - 1).abs().max() < 0.01 else 'sigmoid'
-    rule = 'sum of its leaves, as the rows add up to 1' if activation == 'softmax' else 'maximum of its leaves'
+    if (values.sum(1) - 1).abs().max() < 0.01:
+        activation = 'softmax'
+        rule = 'sum of its leaves, as the rows add up to 1'
+    else:
+        activation = 'sigmoid'
+        rule = 'maximum of its leaves'
     warn(f'{source}: a node with no column gets the {rule}. Choose with --activation softmax or sigmoid.')
     return activation

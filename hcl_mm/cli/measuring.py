@@ -13,8 +13,13 @@ _ADVISED = 8  # of each list; the page has more
 
 
 def add_commands(commands: Any) -> None:
-    """Add the four commands."""
-    extracting, measuring = add_command(commands, 'features', features), add_command(commands, 'difficulty', difficulty)
+    """Add the four commands.
+
+    Args:
+        commands: The main parser's subparsers.
+    """
+    extracting = add_command(commands, 'features', features)
+    measuring = add_command(commands, 'difficulty', difficulty)
     for parser in (extracting, measuring):
         add_config(parser)
         parser.add_argument('--model', help='a timm name or an MMPretrain config; resnet50.a1_in1k by default')
@@ -45,90 +50,113 @@ def add_commands(commands: Any) -> None:
 
 
 def features(args: argparse.Namespace) -> None:
-    """Extract pretrained features of a config's images or clips into the cache."""
+    """Extract pretrained features of a config's images or clips into the cache.
+
+    Args:
+        args: The parsed command line.
+    """
     with logs_aside():
         cfg = read_config(args)
         from hcl_mm.apis.precomputing import extract_features
 
-        is_first = os.environ.get('RANK', '0') == '0'
-        done = extract_features(cfg, _given(args, 'model', 'size', 'weights'), args.out if is_first else None)
-    if not is_first:
+        is_main_rank = os.environ.get('RANK', '0') == '0'
+        extractor = _passed_flags(args, 'model', 'size', 'weights')
+        summaries = extract_features(cfg, extractor, args.out if is_main_rank else None)
+    if not is_main_rank:
         return
     if args.json:
-        print_json(done)
-    elif done:
-        print_table(['split', *next(iter(done.values()))], ([split, *own.values()] for split, own in done.items()))
+        print_json(summaries)
+    elif summaries:
+        print_table(
+            ['split', *next(iter(summaries.values()))],
+            ([split, *summary.values()] for split, summary in summaries.items()),
+        )
 
 
 def keyframes(args: argparse.Namespace) -> int:
-    """Check a config's clips, and extract their frames into the cache."""
+    """Check a config's clips, and extract their frames into the cache.
+
+    Args:
+        args: The parsed command line.
+    """
     with logs_aside():
         cfg = read_config(args)
         from hcl_mm.apis.precomputing import extract_keyframes
 
-        done = extract_keyframes(cfg, args.jobs)
-    for problem in done['bad'].values():
+        summary = extract_keyframes(cfg, args.jobs)
+    for problem in summary['bad'].values():
         print(f'bad clip: {problem}', file=sys.stderr)
     if args.json:
-        print_json(done)
+        print_json(summary)
     else:
-        where = f'in {", ".join(done["caches"])}' if done['caches'] else 'sound. A frozen model caches their features'
-        print(f'{done["clips"] - len(done["bad"])} of {done["clips"]} clips are {where}.')
-    return 1 if done['bad'] else 0
+        where = 'sound. A frozen model caches their features'
+        if summary['caches']:
+            where = f'in {", ".join(summary["caches"])}'
+        print(f'{summary["clips"] - len(summary["bad"])} of {summary["clips"]} clips are {where}.')
+    return 1 if summary['bad'] else 0
 
 
 def difficulty(args: argparse.Namespace) -> None:
-    """Measure how hard each class of a config's training data is."""
+    """Measure how hard each class of a config's training data is.
+
+    Args:
+        args: The parsed command line.
+    """
     results = _mean_results(args.results or [])
     with logs_aside():
         cfg = read_config(args)
         from hcl_mm.apis.precomputing import measure_config
 
-        options = _given(args, 'factors', 'invert', 'norms', 'cap', 'normalize')
-        weights = measure_config(cfg, options | {'extractor': _given(args, 'model', 'size', 'weights')}, results)
+        options = _passed_flags(args, 'factors', 'invert', 'norms', 'cap', 'normalize')
+        weights = measure_config(cfg, options | {'extractor': _passed_flags(args, 'model', 'size', 'weights')}, results)
     weights.to_file(args.out)
     if args.json:
         print_json(weights.to_dict())
         return
     hardest = weights.hardest(15)
-    rows = ([own['name'], own['samples'], *own['factors'].values(), own['weight']] for own in hardest)
+    rows = ([record['name'], record['samples'], *record['factors'].values(), record['weight']] for record in hardest)
     print_table(['class', 'samples', *weights.settings['factors'], 'weight'], rows, 'The hardest classes')
     print(f'Wrote the weights of {len(weights.classes)} classes to {args.out}.')
 
 
 def difficulty_report(args: argparse.Namespace) -> None:
-    """Write the class difficulty page, advise on the hard classes, and predict each class's AP."""
+    """Write the class difficulty page, advise on the hard classes, and predict each class's AP.
+
+    Args:
+        args: The parsed command line.
+    """
     from hcl_mm.difficulty import DifficultyWeights
     from hcl_mm.difficulty.advice import HeldOut
     from hcl_mm.difficulty.prediction import PerformanceModel
     from hcl_mm.formats.per_class import read_per_class
     from hcl_mm.reports.difficulty import write_difficulty_report
 
-    results, weighted = _mean_results(args.results), _mean_results(args.weighted)
+    results = _mean_results(args.results)
+    weighted = _mean_results(args.weighted)
     held_out = HeldOut.from_file(args.scores) if args.scores else None
     source = None
     if args.predict_from:
         ap = {record['name']: record['ap'] for record in read_per_class(args.predict_from[1])}
         source = PerformanceModel(DifficultyWeights.from_file(args.predict_from[0]), ap)
-    found = write_difficulty_report(
+    statistics = write_difficulty_report(
         Path(args.out), DifficultyWeights.from_file(args.weights), results, weighted, source, held_out
     )
     if args.json:
-        print_json(found)
+        print_json(statistics)
         return
-    if 'fit' in found:
+    if 'fit' in statistics:
         print_table(
             ['factor', 'Pearson with AP', 'Spearman'],
-            ([n, *own.values()] for n, own in found['fit']['factors'].items()),
+            ([factor, *correlations.values()] for factor, correlations in statistics['fit']['factors'].items()),
         )
     for key, name in (('fit', 'Cross-validated'), ('transfer', 'Fitted on the other data')):
-        if key in found:
+        if key in statistics:
             print(
                 '{}, AP is predicted within {error:.1f} points; by a constant, {constant_error:.1f}.'.format(
-                    name, **found[key]
+                    name, **statistics[key]
                 )
             )
-    _print_advice(found['advice'])
+    _print_advice(statistics['advice'])
     print(f'The report is {Path(args.out) / "index.html"}')
 
 
@@ -140,7 +168,7 @@ def _print_advice(advice: dict[str, Any]) -> None:
     }
     for key, (title, header) in tables.items():
         if advice.get(key):
-            print_table(header, (list(own.values()) for own in advice[key][:_ADVISED]), title)
+            print_table(header, (list(record.values()) for record in advice[key][:_ADVISED]), title)
     if advice['no_samples']:
         print(f'{len(advice["no_samples"])} classes have no training sample: {listing(advice["no_samples"])}.')
 
@@ -151,5 +179,5 @@ def _mean_results(files: list[str]) -> list[dict[str, Any]]:
     return mean_per_class(list(map(read_per_class, files)))
 
 
-def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+def _passed_flags(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}

@@ -11,8 +11,13 @@ from hcl_mm.errors import HclError
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``train`` and ``test``."""
-    training, testing = add_command(commands, 'train', train), add_command(commands, 'test', test)
+    """Add ``train`` and ``test``.
+
+    Args:
+        commands: The main parser's subparsers.
+    """
+    training = add_command(commands, 'train', train)
+    testing = add_command(commands, 'test', test)
     for parser in (training, testing):
         add_config(parser)
         parser.add_argument('--work-dir', help='for logs, checkpoints and metrics.json')
@@ -41,20 +46,26 @@ def add_commands(commands: Any) -> None:
 
 
 def train(args: argparse.Namespace) -> None:
-    """Train a config."""
+    """Train a config.
+
+    Args:
+        args: The parsed command line.
+    """
     with logs_aside(args.json):
         cfg = _configured(args)
         from hcl_mm.apis.running import train
 
         if args.no_validate:
-            cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
+            cfg.val_cfg = None
+            cfg.val_dataloader = None
+            cfg.val_evaluator = None
         if args.amp:
             cfg.optim_wrapper.type = 'AmpOptimWrapper'
             cfg.optim_wrapper.setdefault('loss_scale', 'dynamic')
-        if args.resume:
-            cfg.merge_from_dict(
-                {'resume': 'auto'} if args.resume == 'auto' else {'resume': True, 'load_from': args.resume}
-            )
+        if args.resume == 'auto':
+            cfg.merge_from_dict({'resume': 'auto'})
+        elif args.resume:
+            cfg.merge_from_dict({'resume': True, 'load_from': args.resume})
         if args.auto_scale_lr:
             if 'base_batch_size' not in cfg.get('auto_scale_lr', {}):
                 raise HclError(
@@ -67,7 +78,11 @@ def train(args: argparse.Namespace) -> None:
 
 
 def test(args: argparse.Namespace) -> None:
-    """Score a checkpoint on a config's test data."""
+    """Score a checkpoint on a config's test data.
+
+    Args:
+        args: The parsed command line.
+    """
     needs(args, 'out_item', args.out, '--out')
     needs(args, 'interval', args.show or args.show_dir, '--show or --show-dir')
     needs(args, 'wait_time', args.show, '--show')
@@ -76,8 +91,8 @@ def test(args: argparse.Namespace) -> None:
         from hcl_mm.apis.running import test
         from hcl_mm.engine.config import as_list, project_of
 
-        dumps = args.out and args.out_item != 'metrics' and args.out.lower().endswith(('.npz', '.csv'))
-        if project_of(cfg) and (dumps or args.tta or args.ten_crop or args.show or args.show_dir):
+        writes_scores = args.out and args.out_item != 'metrics' and args.out.lower().endswith(('.npz', '.csv'))
+        if project_of(cfg) and (writes_scores or args.tta or args.ten_crop or args.show or args.show_dir):
             raise HclError(
                 f'{args.config}: --tta, --ten-crop, --show, --show-dir and scores in .npz or .csv are for MMPretrain. '
                 f"Use {project_of(cfg)}'s own tools/test.py."
@@ -85,14 +100,14 @@ def test(args: argparse.Namespace) -> None:
         if args.amp:
             cfg.test_cfg.fp16 = True
         if args.show or args.show_dir:
-            shown = dict(
+            visualization = dict(
                 enable=True,
                 show=args.show,
                 out_dir=args.show_dir,
                 interval=args.interval or 1,
                 wait_time=2 if args.wait_time is None else args.wait_time,
             )
-            cfg.merge_from_dict({'default_hooks.visualization': dict(type='VisualizationHook', **shown)})
+            cfg.merge_from_dict({'default_hooks.visualization': dict(type='VisualizationHook', **visualization)})
         if args.tta or args.ten_crop:
             from hcl_mm.engine.views import use_views
 
@@ -102,11 +117,10 @@ def test(args: argparse.Namespace) -> None:
                 raise HclError(
                     f'--out {args.out}: scores go in .npz, .csv or .pkl. For metrics add --out-item metrics.'
                 )
-            dump = (
-                dict(type='hcl_mm.DumpScores', path=args.out)
-                if dumps
-                else dict(type='DumpResults', out_file_path=args.out)
-            )
+            if writes_scores:
+                dump = dict(type='hcl_mm.DumpScores', path=args.out)
+            else:
+                dump = dict(type='DumpResults', out_file_path=args.out)
             cfg.test_evaluator = [*as_list(cfg.get('test_evaluator')), dump]
         metrics = test(cfg, args.checkpoint)
     if args.out and args.out_item == 'metrics' and os.environ.get('RANK', '0') == '0':
@@ -134,9 +148,8 @@ def _configured(args: argparse.Namespace) -> Any:
         cfg.work_dir = args.work_dir
     for loader in filter(None, map(cfg.get, LOADERS)):
         loader['pin_memory'] = loader.get('pin_memory', True) and torch.cuda.is_available() and not args.no_pin_memory
-        loader['persistent_workers'] = loader.get('persistent_workers', True) and not getattr(
-            args, 'no_persistent_workers', False
-        )
+        ends_workers = getattr(args, 'no_persistent_workers', False)
+        loader['persistent_workers'] = loader.get('persistent_workers', True) and not ends_workers
     return cfg
 
 
@@ -146,9 +159,8 @@ def _finish(metrics: dict[str, float], args: argparse.Namespace, work_dir: str |
     if not distributed.is_initialized() or distributed.get_rank() == 0:
         print_metrics(metrics, args.json)
         if work_dir and not args.json:
-            print(
-                'These are of the validation data. ' * bool(metrics) + f'The checkpoints and the log are in {work_dir}'
-            )
+            note = 'These are of the validation data. ' if metrics else ''
+            print(f'{note}The checkpoints and the log are in {work_dir}')
     if distributed.is_initialized():
         gc.collect()  # the Runner's cycles hold the group, and a gloo thread that outlives Python aborts the process
         distributed.destroy_process_group()

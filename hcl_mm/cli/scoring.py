@@ -8,7 +8,11 @@ from hcl_mm.cli.reading import add_label_reading, add_taxonomy_reading, reading_
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``score``."""
+    """Add ``score``.
+
+    Args:
+        commands: The main parser's subparsers.
+    """
     parser = add_command(commands, 'score', score)
     parser.add_argument('--truth', required=True, help='a table with id and labels, or an .npz file')
     parser.add_argument('--scores', required=True, help='a table with id and a column a class, or an .npz file')
@@ -28,7 +32,11 @@ def add_commands(commands: Any) -> None:
 
 
 def score(args: argparse.Namespace) -> None:
-    """Score predictions from any framework."""
+    """Score predictions from any framework.
+
+    Args:
+        args: The parsed command line.
+    """
     from hcl_mm.apis.scoring import score
     from hcl_mm.formats.per_class import write_per_class
 

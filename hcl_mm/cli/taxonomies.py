@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``hierarchy`` and its two commands, and ``inspect``."""
+    """Add ``hierarchy`` and its two commands, and ``inspect``.
+
+    Args:
+        commands: The main parser's subparsers.
+    """
     inspecting.add_commands(commands)
     group = commands.add_parser('hierarchy', help='Show a taxonomy, or build one from WordNet.')
     inner = group.add_subparsers(required=True, metavar='COMMAND')
@@ -38,7 +42,11 @@ def add_commands(commands: Any) -> None:
 
 
 def show(args: argparse.Namespace) -> None:
-    """Check a taxonomy, and draw it."""
+    """Check a taxonomy, and draw it.
+
+    Args:
+        args: The parsed command line.
+    """
     from hcl_mm.formats.taxonomy.reading import read_taxonomy
     from hcl_mm.formats.taxonomy.taxonomy import TaxonomyLayout
     from hcl_mm.hierarchy import Hierarchy
@@ -57,18 +65,30 @@ def show(args: argparse.Namespace) -> None:
         node, branch, margin = pending.pop()
         children = hierarchy.children[node]
         stops = children and (node in drawn or len(margin) // 4 + 1 == args.depth)
-        print(branch + hierarchy.labels[node] + ((' (as above)' if node in drawn else ' ...') if stops else ''))
+        line = branch + hierarchy.labels[node]
+        if stops:
+            line += ' (as above)' if node in drawn else ' ...'
+        print(line)
         drawn.add(node)
         lines += 1
-        for position, child in enumerate(() if stops else reversed(children)):
-            pending.append(
-                (child, margin + ('├── ' if position else '└── '), margin + ('│   ' if position else '    '))
-            )
-    print(*['... (--lines draws more)'] * bool(pending), _summary(hierarchy), sep='\n')
+        if stops:
+            continue
+        for position, child in enumerate(reversed(children)):
+            if position == 0:  # the last child
+                pending.append((child, margin + '└── ', margin + '    '))
+            else:
+                pending.append((child, margin + '├── ', margin + '│   '))
+    if pending:
+        print('... (--lines draws more)')
+    print(_summary(hierarchy))
 
 
 def from_wordnet(args: argparse.Namespace) -> None:
-    """Build a taxonomy from class names or ImageNet ids."""
+    """Build a taxonomy from class names or ImageNet ids.
+
+    Args:
+        args: The parsed command line.
+    """
     from hcl_mm.formats.classes import read_classes
     from hcl_mm.hierarchy import from_wordnet as builder
     from hcl_mm.hierarchy.imagenet import as_imagenet_ids
@@ -92,7 +112,8 @@ def from_wordnet(args: argparse.Namespace) -> None:
     for sense in args.sense:
         if '=' not in sense:
             raise HclError(f'--sense {sense}: write it as NAME=SYNSET, such as seal=seal.n.09.')
-        overrides[sense.rpartition('=')[0]] = sense.rpartition('=')[2]
+        name, _, synset = sense.rpartition('=')
+        overrides[name] = synset
     hierarchy, senses = builder.from_wordnet(names, overrides)
     hierarchy.to_file(args.out)
     if args.json:
@@ -101,9 +122,8 @@ def from_wordnet(args: argparse.Namespace) -> None:
     doubtful = [sense for sense in senses if sense.doubtful]
     for sense in doubtful:
         print(f'{sense.name}: {sense.synset or "not in WordNet"}, {sense.definition[:90]}')
-        print(
-            *(f'    or {synset}, {definition[:80]}\n' for synset, definition in sense.alternatives[:2]), sep='', end=''
-        )
+        for synset, definition in sense.alternatives[:2]:
+            print(f'    or {synset}, {definition[:80]}')
     if doubtful:
         print(f'These {len(doubtful)} senses are doubtful. Correct one with --sense NAME=SYNSET.', file=sys.stderr)
     print(f'Wrote {args.out}: {_summary(hierarchy)}')

@@ -52,7 +52,8 @@ def write_difficulty_report(
             statistics['no_fit'] = str(error)
     if source is not None:
         statistics['predicted_ap'] = source.predict(difficulty)
-        statistics |= {'transfer': source.transfer(difficulty, ap)} if model else {}
+        if model:
+            statistics['transfer'] = source.transfer(difficulty, ap)
     drawn = {
         'frequencies': _frequencies(difficulty),
         'factors': _factors(model) if model else None,
@@ -97,7 +98,8 @@ def _boxes(runs: Mapping[str, Records]) -> Figure | None:
         return None
     figure, axes = new_figure(2, 2, 4.0, 3.4)
     for axis, key in zip(axes, ('ap', 'auc')):
-        axis.boxplot([[r[key] for r in records if r[key] is not None] for records in runs.values()], widths=0.5)
+        values = [[record[key] for record in records if record[key] is not None] for records in runs.values()]
+        axis.boxplot(values, widths=0.5)
         axis.set_xticks(range(1, len(runs) + 1), list(runs))
         axis.set(ylabel=f'{key.upper()} of a class (%)')
     return figure
