@@ -41,7 +41,10 @@ def measure(words: Sequence[str], norms: Mapping[str, float]) -> dict[str, float
         'with norms': {word: rated.rating for word, rated in zip(words, rate_words(words, rest))},
         'without norms': {word: rated.rating for word, rated in zip(words, rate_words(words, None))},
     }
-    figures = {name: spearmanr(list(own.values()), [norms[word] for word in own])[0] for name, own in estimates.items()}
+    figures = {
+        name: spearmanr(list(estimate.values()), [norms[word] for word in estimate])[0]
+        for name, estimate in estimates.items()
+    }
     return {'known': len(known), **figures}
 
 

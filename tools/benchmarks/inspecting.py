@@ -52,8 +52,8 @@ def parse(path: Path) -> Sequence[Any]:
 
 def checked(path: Path) -> None:
     """Ours, which must find every row and class."""
-    found = inspect(path)
-    assert (found.samples, found.classes) == (ROWS, len(NAMES))
+    report = inspect(path)
+    assert (report.samples, report.classes) == (ROWS, len(NAMES))
 
 
 def main() -> None:

@@ -13,8 +13,9 @@ from timing import Work, arguments, compare, peak_megabytes, seconds
 
 from hcl_mm import Hierarchy
 from hcl_mm.datasets import ArffDataset, VideoKeyframeDataset
+from hcl_mm.decision.metrics import hierarchical_metrics
 from hcl_mm.difficulty import FactorInputs, measure_difficulty
-from hcl_mm.functional import hierarchical_metrics, ranking_metrics
+from hcl_mm.functional import ranking_metrics
 from hcl_mm.hierarchy.hierarchy import index_rows
 from hcl_mm.nn import HCLoss
 

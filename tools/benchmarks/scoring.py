@@ -54,9 +54,9 @@ def f1(args: argparse.Namespace) -> None:
     """100,000 samples in a tree of 5 x 5 x 4 leaves. Each side gets the labels in its own form."""
     paths = np.array([[f'a{n // 20}', f'b{n // 4}', f'c{n}'] for n in range(100)])
     tree, true = Hierarchy.from_paths(paths.tolist()), torch.randint(100, (100_000,))
-    said = torch.where(torch.rand(100_000) < 0.6, true, torch.randint(100, (100_000,)))
-    marks = [torch.eye(len(tree), dtype=torch.bool)[tree.leaves[side]].to(args.device) for side in (said, true)]
-    levels = paths[true], paths[said]
+    predicted = torch.where(torch.rand(100_000) < 0.6, true, torch.randint(100, (100_000,)))
+    marks = [torch.eye(len(tree), dtype=torch.bool)[tree.leaves[side]].to(args.device) for side in (predicted, true)]
+    levels = paths[true], paths[predicted]
     peers = {'HiClass': lambda: 100 * hiclass.metrics.f1(*levels)}
     against_faster('Hierarchical F1, 100,000 samples', lambda: hierarchical_f1(*marks, tree), peers, args, 3)
 

@@ -32,7 +32,7 @@ def row(name: str, args: argparse.Namespace) -> None:
     hook = CurriculumHook(Hierarchy.from_edges(zip(parents, CLASSES)))
     loss = hook.start(hook.fit(ours, CLASSES))
     images, labels = torch.randn(size, 3, 512, 512, device=args.device), torch.randint(20, (size, 1, 512, 512))
-    samples = [SegDataSample(gt_sem_seg=PixelData(data=own.where(own < 19, 255).to(args.device))) for own in labels]
+    samples = [SegDataSample(gt_sem_seg=PixelData(data=mask.where(mask < 19, 255).to(args.device))) for mask in labels]
     first: list[torch.Tensor] = []
 
     def step_of(model: torch.nn.Module) -> Work:

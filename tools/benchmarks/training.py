@@ -92,7 +92,7 @@ def weighted_step(args: argparse.Namespace) -> None:
     )
     model = build_module(config | dict(head=head)).to(args.device)
     optimizer, images = torch.optim.SGD(model.parameters(), 1e-4, 0.9), torch.randn(28, 3, 64, 64, device=args.device)
-    samples = [DataSample().set_gt_label(sorted(set(own))).to(args.device) for own in labels[:28]]
+    samples = [DataSample().set_gt_label(sorted(set(indices))).to(args.device) for indices in labels[:28]]
     weighted, plain = (build_module(dict(type=f'hcl_mm.{name}Loss')) for name in ('DifficultyWeighted', 'BCE'))
     weighted.bind(Binding(names, 'sigmoid', difficulty=weights))
     logits, targets = torch.randn(28, 374), torch.rand(28, 374).round()
