@@ -11,7 +11,7 @@ from hcl_mm import compat
 from hcl_mm.apis import recipes
 from hcl_mm.apis.config_text import Name, write_config
 from hcl_mm.datasets.describe import build_dataset
-from hcl_mm.datasets.features import check_alike
+from hcl_mm.samples.samples import check_alike
 from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.errors import HclError, warn
 from hcl_mm.functional.balance import is_skewed

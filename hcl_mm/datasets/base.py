@@ -7,7 +7,7 @@ from typing import Any
 
 from mmpretrain.datasets import BaseDataset
 
-from hcl_mm.datasets.describe import metainfo_of
+from hcl_mm.datasets.describe import carve, metainfo_of
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.hierarchy import as_hierarchy
@@ -38,6 +38,9 @@ class FileDataset(BaseDataset):
         stratify: Keep each class's share in every part of the split, and a sample of every class for training.
         rename: Labels to read as others, such as a folder that this split spells or places differently.
         repeat: How often an epoch goes through the samples.
+        holdout: A file that keeps each sample's side. The split is then by whole scenes, stratified, and stable as the
+            data grows.
+        scenes: With ``holdout``, False keeps only copies and named groups together.
     """
 
     MULTI_LABEL = True
@@ -57,6 +60,8 @@ class FileDataset(BaseDataset):
     stratify: bool = False
     rename: Mapping[str, str] | None = None
     repeat: int = 1
+    holdout: str | None = None
+    scenes: bool = True
 
     def __post_init__(self) -> None:
         with text_encoding(self.encoding):
@@ -65,15 +70,12 @@ class FileDataset(BaseDataset):
             samples = self.read()
             if self.classes is not None:
                 self.class_names = classes_of(self.classes, self.hierarchy, chain.from_iterable(samples.labels))
-        if rename := self.rename:
-            labels = [[rename.get(name, name) for name in own] for own in samples.labels]
-            classes = samples.classes and tuple(dict.fromkeys(rename.get(name, name) for name in samples.classes))
-            samples = replace(samples, labels=labels, classes=classes)
+        samples = samples.renamed(self.rename or {})
         self.multi_label = self.MULTI_LABEL if self.multi_label is None else self.multi_label
         data = Samples.from_annotations(
             samples, self.hierarchy, self.class_names, not self.multi_label, self.inner_labels
         )
-        data = data.split(self.split, self.val_share, self.test_share, self.split_seed, self.stratify)
+        data = carve(data, self)
         if self.indices is not None:
             data = data.take(range(len(data))[: self.indices] if isinstance(self.indices, int) else self.indices)
         self.data = self.screen(data.known() if self.inner_labels == 'skip' else data).repeated(self.repeat)

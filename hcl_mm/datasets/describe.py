@@ -10,11 +10,24 @@ from hcl_mm.errors import HclError
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.hierarchy.hierarchy import index_rows
 from hcl_mm.samples import Samples
+from hcl_mm.samples.holdout import held_out_part
 
 
 def build_dataset(config: Any) -> Any:
     """Build from a config, in which bare names are MMPretrain's."""
     return DATASETS.build({'_scope_': 'mmpretrain', **config})
+
+
+def carve(samples: Samples, dataset: Any) -> Samples:
+    """The part that one of our data sets asks for.
+
+    Args:
+        samples: All that it has read.
+        dataset: With ``split``, the shares, and how to split.
+    """
+    if dataset.holdout is None or dataset.split is None:
+        return samples.split(dataset.split, dataset.val_share, dataset.test_share, dataset.split_seed, dataset.stratify)
+    return held_out_part(samples, dataset.split, dataset.val_share, dataset.test_share, dataset.holdout, dataset.scenes)
 
 
 def metainfo_of(data: Samples) -> dict[str, Any]:

@@ -9,10 +9,11 @@ import torch
 from scipy import sparse
 from torch.utils.data import Dataset
 
-from hcl_mm.datasets.describe import build_dataset, describe, metainfo_of
+from hcl_mm.datasets.describe import build_dataset, carve, describe, metainfo_of
 from hcl_mm.datasets.extractor import feature_cache
 from hcl_mm.encoders.cache import DEFAULT_MODEL
 from hcl_mm.errors import HclError, listing
+from hcl_mm.heads.scaling import as_tensor
 from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
 from hcl_mm.io.text import text_encoding
 from hcl_mm.registry import DATASETS, FUNCTIONS
@@ -25,15 +26,6 @@ _DENSE_BYTES = 1 << 26  # up to this size the targets are kept dense, which inde
 def tensor_batch(batch: Any) -> Any:
     """The ``collate_fn`` of the feature data sets, whose batches are whole already."""
     return torch.utils.data.default_collate(batch) if isinstance(batch, list) else batch
-
-
-def as_tensor(features: Any) -> torch.Tensor:
-    """Rows as a tensor; sparse ones stay sparse."""
-    if not sparse.issparse(features):
-        return torch.from_numpy(features)
-    entries = features.tocoo()
-    indices = torch.from_numpy(np.stack([entries.row, entries.col]).astype(np.int64))
-    return torch.sparse_coo_tensor(indices, torch.from_numpy(entries.data), features.shape, check_invariants=False)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -53,6 +45,9 @@ class FeatureDataset(Dataset):
         multi_label: False gives one label a sample, for a softmax head.
         outputs: That head's classes, in order; by default the hierarchy's leaves, or the file's classes.
         repeat: How often an epoch goes through the samples.
+        holdout: A file that keeps each sample's side. The split is then by whole scenes, stratified, and stable as the
+            data grows.
+        scenes: With ``holdout``, False keeps only copies and named groups together.
     """
 
     split: str | None = None
@@ -66,6 +61,8 @@ class FeatureDataset(Dataset):
     multi_label: bool = True
     outputs: Sequence[str] | None = None
     repeat: int = 1
+    holdout: str | None = None
+    scenes: bool = True
 
     def __post_init__(self) -> None:
         with text_encoding(self.encoding):
@@ -80,7 +77,7 @@ class FeatureDataset(Dataset):
             if tree is not None and (self.inner_labels != 'class' or classes == tree.names):
                 classes = lowest(classes, tree)
             data = data.fitted(self.outputs or classes, True, self.inner_labels)
-        data = data.split(self.split, self.val_share, self.test_share, self.split_seed, self.stratify)
+        data = carve(data, self)
         data = (data.known() if self.inner_labels == 'skip' else data).repeated(self.repeat)
         self.data = data.with_wrong_leaves(self.label_noise, self.split_seed) if self.label_noise else data
         labels, is_known = self.data.labels, self.data.unknown is None
@@ -138,18 +135,3 @@ class CachedFeatureDataset(FeatureDataset):
         features = np.concatenate(list(feature_cache(**self.extractor).read(data.files)))
         chosen = data.hierarchy if self.hierarchy is None else as_hierarchy(self.hierarchy)
         return replace(data, features=features, hierarchy=chosen)
-
-
-def check_alike(first: Samples, second: Samples) -> None:
-    """Refuse two parts of a data set whose hierarchies or feature columns differ."""
-    if first.hierarchy and second.hierarchy and (different := first.hierarchy.differences(second.hierarchy)):
-        raise HclError(
-            f'{second.source}: its hierarchy differs from that of {first.source}, at {listing(different)}. '
-            'Give both files the same one.'
-        )
-    if first.features is not None and second.features is not None:
-        names = first.feature_names, second.feature_names
-        if first.features.shape[1] != second.features.shape[1] or (all(names) and names[0] != names[1]):
-            raise HclError(
-                f'{second.source}: its features are not those of {first.source}. Give both the same columns.'
-            )

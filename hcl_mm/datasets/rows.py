@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hcl_mm.datasets.features import FeatureDataset, check_alike
+from hcl_mm.datasets.features import FeatureDataset
+from hcl_mm.samples.samples import check_alike
 from hcl_mm.errors import HclError
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.layout import Layout

@@ -1,4 +1,4 @@
-"""A temperature, the threshold that keeps a promised accuracy, and thresholds for several labels a sample."""
+"""A temperature, and thresholds for several labels a sample."""
 
 import math
 
@@ -12,11 +12,13 @@ from hcl_mm.errors import HclError
 from hcl_mm.functional.propagate import subtree_sum
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 
-_BORROWED_POSITIVES, _BORROWED_LABELS = 3, 30  # chosen with tools/experiments/thresholds.py --validate
+# Chosen with tools/experiments/thresholds.py --validate.
+_BORROWED_POSITIVES = 3
+_BORROWED_LABELS = 30
 _TINY = 1e-30
 _TAIL = 1e-3
 _TEMPERATURES = (0.05, 20)
-_FIT_SCORES = 1 << 23  # one parameter needs no more
+_FIT_SCORES = 1 << 22  # one parameter needs no more
 _BLOCK = 1 << 22
 _GRID = torch.linspace(-9, 9, 361).sigmoid()
 
@@ -41,30 +43,47 @@ def tempered(
         return subtree_sum(ends, space.hierarchy).clamp_max(1) if space.per_node else ends
     if temperature != 1:
         # Close to 0 and 1 a logit magnifies rounding, in which runtimes differ. A straight line keeps the order there.
-        inner, slope = outputs.clamp(_TAIL, 1 - _TAIL), 1 / (_TAIL * (1 + (1 / _TAIL - 1) ** (1 / temperature)))
+        inner = outputs.clamp(_TAIL, 1 - _TAIL)
+        slope = 1 / (_TAIL * (1 + (1 / _TAIL - 1) ** (1 / temperature)))
         outputs = (((inner / (1 - inner)).log() / temperature).sigmoid() + (outputs - inner) * slope).clamp(0, 1)
     return outputs if allowed is None else outputs.clamp_min(_TINY) * allowed[:width]
 
 
-def fit_temperature(outputs: Tensor, truth: Tensor, space: LabelSpace, exclusive: bool) -> float:
-    """The temperature under which ``(N, C)`` closed labels are likeliest; 1 if no sample is a mistake to learn from."""
+def fit_temperature(
+    outputs: Tensor, truth: Tensor, space: LabelSpace, exclusive: bool, unknown: Tensor | None = None
+) -> float:
+    """The temperature under which some labels are likeliest; 1 if no sample is a mistake to learn from.
+
+    Args:
+        outputs: The head's ``(N, classes)`` probabilities.
+        truth: ``(N, C)`` closed booleans.
+        space: The classes and the hierarchy.
+        exclusive: As for :func:`tempered`.
+        unknown: ``(N, C)`` booleans of the nodes that are neither true nor false.
+    """
     from scipy.optimize import minimize_scalar
 
-    every, width = math.ceil(outputs.numel() / _FIT_SCORES), len(space.classes)
-    outputs, truth = outputs[::every], truth[::every]
+    every = math.ceil(outputs.numel() / _FIT_SCORES)
+    outputs = outputs[::every]
+    truth = truth[::every]
+    unknown = torch.zeros_like(truth) if unknown is None else unknown[::every]
+    width = len(space.classes)
     if exclusive:
         ends = ancestry_of(space, outputs.device).is_end
-        # Of a class and the class above it, the lower one is the label.
-        truth = (subtree_sum((truth & ends).float(), space.hierarchy) == 1) & truth
-        logs, truth = outputs[:, ends[:width]].clamp_min(_TINY).log().double(), truth[:, ends]
-        logs, truth = logs[truth.any(1)], truth[truth.any(1)]
-        true_logs = logs.masked_fill(~truth, -torch.inf)
+        # Of a class and the class above it, the lower one is the label. A coarse label stands for the ends below it.
+        labels = (subtree_sum((truth & ends).float(), space.hierarchy) == 1) & truth
+        possible = torch.where((labels & ends).any(1, keepdim=True), labels, unknown)[:, ends]
+        probs = outputs[:, ends[:width]]
+        can_be_right = (probs * possible).amax(1) > 0  # no temperature helps a class that the head does not know
+        logs = probs[can_be_right].clamp_min(_TINY).log().double()
+        true_logs = logs.masked_fill(~possible[can_be_right], -torch.inf)
         is_separable = bool((true_logs.amax(1) == logs.amax(1)).all())
 
         def loss(temperature: float) -> Tensor:
             return ((logs / temperature).logsumexp(1) - (true_logs / temperature).logsumexp(1)).mean()
     else:
         targets = truth[:, :width].double()
+        outputs = outputs.masked_fill(unknown[:, :width], 0)  # a score of 0 beside a label of 0 counts for nothing
         is_separable = bool(((outputs >= 0.5) == targets).all())
 
         def loss(temperature: float) -> Tensor:
@@ -72,49 +91,8 @@ def fit_temperature(outputs: Tensor, truth: Tensor, space: LabelSpace, exclusive
 
     if is_separable:  # the likelihood would rise without end as the temperature falls
         return 1.0
-    found = minimize_scalar(lambda x: float(loss(math.exp(x))), bounds=np.log(_TEMPERATURES), options={'xatol': 1e-3})
-    return math.exp(found.x)
-
-
-def samples_needed(accuracy: float, assurance: float) -> int:
-    """The fewest samples that can carry a promise, which they do only at a threshold that makes them all right."""
-    for name, share in (('accuracy', accuracy), ('assurance', assurance)):
-        check_share(name, share)
-    return math.ceil(math.log1p(-assurance) / math.log(accuracy) - 1e-9)
-
-
-def allowed_mistakes(samples: int, accuracy: float, assurance: float) -> int:
-    """The most mistakes that a rule with just that accuracy would exceed with the chance ``assurance``; -1 if none."""
-    from scipy.special import bdtr
-
-    return int((bdtr(np.arange(samples), samples, 1 - accuracy) <= 1 - assurance + 1e-12).sum()) - 1
-
-
-def promise_threshold(safe_from: Tensor, accuracy: float, assurance: float) -> float:
-    """The least threshold whose accuracy on new samples is at least ``accuracy``, with the chance ``assurance``.
-
-    A sample is wrong exactly under its own ``safe_from``, so this is a one-sided tolerance limit of those: an order
-    statistic, whose rank the binomial distribution gives, whatever theirs is. Ties only make it safer.
-    """
-    count, needed = len(safe_from), samples_needed(accuracy, assurance)
-    if count < needed:
-        possible = math.floor(1000 * (1 - assurance) ** (1 / count)) / 1000 if count else 0
-        other = f', or ask for an accuracy of {possible:g} at most' if possible else ''
-        raise HclError(
-            f'{count} labelled samples are too few to promise {percent(accuracy)} with {percent(assurance)} '
-            f'assurance. That takes at least {needed}, and about {5 * needed} for specific answers. Add samples{other}.'
-        )
-    return float(safe_from.kthvalue(count - allowed_mistakes(count, accuracy, assurance)).values)
-
-
-def fit_threshold(paths: AnswerPaths, accuracy: float, assurance: float) -> float:
-    """Of the thresholds that keep the promise, which all above the least do, the one with the most specific answers.
-
-    That is the least, unless the model beats the accuracy unaided: a right genus says more than a wrong species.
-    """
-    least = promise_threshold(paths.safe_from(), accuracy, assurance)
-    thresholds, _, specificity = paths.curve()
-    return max(least, float(thresholds[specificity.masked_fill(thresholds.clamp_min(0) < least, -1).argmax()]))
+    best = minimize_scalar(lambda x: float(loss(math.exp(x))), bounds=np.log(_TEMPERATURES), options={'xatol': 1e-3})
+    return math.exp(best.x)
 
 
 def fit_thresholds(
@@ -141,9 +119,9 @@ def fit_thresholds(
         places = torch.bucketize(block.contiguous(), _GRID, right=True) + true * (len(_GRID) + 1)
         bins.scatter_add_(0, places, bins.new_ones(()).expand_as(places))
     # (wrong or right, threshold, node): the labels that reach it. The first threshold is 0, which all do.
-    own = bins.unflatten(0, (2, -1)).flip(1).cumsum(1).flip(1)
-    below = subtree_sum(own.flatten(0, 1), hierarchy).unflatten(0, (2, -1)) - own
-    family = torch.cat([below, own.sum(2, keepdim=True)], 2)
+    reached = bins.unflatten(0, (2, -1)).flip(1).cumsum(1).flip(1)
+    below = subtree_sum(reached.flatten(0, 1), hierarchy).unflatten(0, (2, -1)) - reached
+    family = torch.cat([below, reached.sum(2, keepdim=True)], 2)
     ancestry = ancestry_of(LabelSpace(hierarchy, hierarchy.names, 'sigmoid'), scores.device)
 
     def with_lent(counts: Tensor, nodes: Tensor) -> Tensor:
@@ -154,12 +132,12 @@ def fit_thresholds(
     for depth in range(1, hierarchy.depth):
         nodes = (ancestry.depths == depth).nonzero()[:, 0]
         family[:, :, nodes] = with_lent(family[:, :, nodes], nodes)
-    wrong, right = with_lent(own, torch.arange(len(hierarchy)))
+    wrong, right = with_lent(reached, torch.arange(len(hierarchy)))
     if precision is None:
         merit = right[1:] / (right[1:] + wrong[1:] + right[0]).clamp_min(1e-9)
     else:
         # The most right labels, and then the fewest wrong ones.
-        merit = (1 + own[1] - own[0] / (len(scores) + 1)) * ((right >= precision * (right + wrong)) & (right > 0))
+        merit = (1 + reached[1] - reached[0] / (len(scores) + 1)) * ((right >= precision * (right + wrong)) & (right > 0))
         merit = merit[1:]
     # The middle of the thresholds that are equally good leaves a margin on both sides.
     best = (merit == merit.amax(0)).cumsum(0)
@@ -169,29 +147,27 @@ def fit_thresholds(
 def label_metrics(predicted: Tensor, truth: Tensor) -> dict[str, float]:
     """Of ``(N, C)`` labels, in percent: pooled precision, recall and F1, and the mean F1 of nodes with a positive.
 
-    Where the truth is NaN, a prediction does not count.
+    Args:
+        predicted: Closed booleans.
+        truth: Closed 0/1. Where it is NaN, a prediction does not count.
     """
-    predicted, truth = predicted & ~truth.isnan(), truth > 0
-    both, said, true = (side.sum(0).double() for side in (predicted & truth, predicted, truth))
-    pooled = {'precision': said.sum(), 'recall': true.sum(), 'f1': (said + true).sum() / 2}
+    predicted = predicted & ~truth.isnan()
+    truth = truth > 0
+    both, chosen, true = (side.sum(0).double() for side in (predicted & truth, predicted, truth))
+    pooled = {'precision': chosen.sum(), 'recall': true.sum(), 'f1': (chosen + true).sum() / 2}
     metrics = {name: float(100 * both.sum() / whole) for name, whole in pooled.items() if whole}
-    return metrics | ({'macro_f1': float((200 * both / (said + true))[true > 0].mean())} if true.any() else {})
+    return metrics | ({'macro_f1': float((200 * both / (chosen + true))[true > 0].mean())} if true.any() else {})
 
 
 def reliability(scores: Tensor, right: Tensor, bins: int = 10) -> tuple[Tensor, Tensor, Tensor]:
-    """For each band of scores that has any: their mean, the share that is right, and their count."""
+    """For each band of scores that has any: their mean, the share that is right, and their count.
+
+    Args:
+        scores: Probabilities.
+        right: Whether each is of something true.
+        bins: The number of bands.
+    """
     band = (scores.flatten() * bins).long().clamp(0, bins - 1)
     counts = torch.bincount(band, minlength=bins)
     means, shares = (torch.bincount(band, side.flatten().double(), bins) / counts for side in (scores, right))
     return means[counts > 0], shares[counts > 0], counts[counts > 0]
-
-
-def check_share(name: str, share: float) -> None:
-    """Refuse a share that is not strictly between 0 and 1."""
-    if not 0 < share < 1:
-        raise HclError(f'The {name} must lie between 0 and 1, such as 0.95 for 95%, and not be {share:g}.')
-
-
-def percent(share: float) -> str:
-    """A share as it was asked for, never rounded up."""
-    return f'{100 * share:.10g}%'

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hcl_mm.decision.decoders import top_node
+from hcl_mm.decision.decoders import longest_way_up, path_up, top_node
 from hcl_mm.functional.nodes import node_scores, widen
 from hcl_mm.functional.plan import check_scores, derived
 from hcl_mm.functional.propagate import descendant_max
@@ -19,10 +19,13 @@ _BLOCK = 1 << 22  # scores a pass
 
 
 class Ancestry(NamedTuple):
-    """For each node, and last for the root: its parent on the longest way up, its depth, and its information.
+    """The way up through a label space. All but ``is_end`` have one more entry at the end, for the root.
 
-    ``is_end`` marks, without the root, the nodes that are answers in their own right: the leaves, and a softmax's
-    classes above other classes.
+    Attributes:
+        up: Each node's parent on the longest way up.
+        depths: 1 at the top, and 0 for the root.
+        information: ``log(ends / ends under the node) / log(ends)``.
+        is_end: The nodes that are answers in their own right: the leaves, and a softmax's classes above other classes.
     """
 
     up: Tensor
@@ -33,62 +36,85 @@ class Ancestry(NamedTuple):
 
 @derived
 def _ancestry(hierarchy: Hierarchy, classes: int, device: torch.device) -> Ancestry:
-    root = len(hierarchy)
-    up = [max(own, key=hierarchy.depths.__getitem__, default=root) for own in hierarchy.parents]
-    is_end = (hierarchy.heights == 0) | (np.arange(root) < classes)
-    under, ends = np.bincount(hierarchy.closure[np.flatnonzero(is_end)].indices, minlength=root), is_end.sum()
-    information = np.log(ends / under) / np.log(ends) if ends > 1 else np.ones(root)
-    parts = [*up, root], np.append(hierarchy.depths, 0), np.append(information, 0), is_end
-    return Ancestry(*(torch.tensor(part, device=device) for part in parts))
+    nodes = len(hierarchy)
+    is_end = (hierarchy.heights == 0) | (np.arange(nodes) < classes)
+    ends = is_end.sum()
+    ends_under = np.bincount(hierarchy.closure[np.flatnonzero(is_end)].indices, minlength=nodes)
+    information = np.log(ends / ends_under) / np.log(ends) if ends > 1 else np.ones(nodes)
+    parts = np.append(hierarchy.depths, 0), np.append(information, 0), is_end
+    return Ancestry(longest_way_up(hierarchy, device), *(torch.tensor(part, device=device) for part in parts))
 
 
 def ancestry_of(space: LabelSpace, device: torch.device) -> Ancestry:
-    """The way up through a label space."""
+    """The way up through a label space.
+
+    Args:
+        space: The classes and the hierarchy.
+        device: Where the tensors are wanted.
+    """
     return _ancestry(space.hierarchy, len(space.classes) if space.activation == 'softmax' else 0, device)
 
 
+def rows_a_pass(space: LabelSpace) -> int:
+    """How many samples are worked on at once, so that memory stays bounded.
+
+    Args:
+        space: The classes and the hierarchy.
+    """
+    return max(1, _BLOCK // len(space.hierarchy))
+
+
 def coherent_scores(outputs: Tensor, space: LabelSpace) -> Tensor:
-    """``(N, classes)`` probabilities to ``(N, C)``, with no child above its parent."""
+    """``(N, C)`` probabilities, with no child above its parent.
+
+    Args:
+        outputs: The head's ``(N, classes)`` probabilities.
+        space: Their place in the hierarchy.
+    """
     scores = node_scores(outputs, space)
     return descendant_max(scores, space.hierarchy) if space.per_node else scores
 
 
 def end_scores(outputs: Tensor, space: LabelSpace) -> Tensor:
-    """``(N, C)``: each end's own probability, and -1 for the other nodes."""
+    """``(N, C)``: each end's own probability, and -1 for the other nodes.
+
+    Args:
+        outputs: The head's ``(N, classes)`` probabilities.
+        space: Their place in the hierarchy.
+    """
     return widen(outputs, space.hierarchy).masked_fill(~ancestry_of(space, outputs.device).is_end, -1)
 
 
-def climb(outputs: Tensor, scores: Tensor, space: LabelSpace) -> tuple[Tensor, Tensor]:
-    """The ``(N, depth + 1)`` nodes from each sample's best end up to the root, and their coherent ``scores``.
+def best_path(outputs: Tensor, space: LabelSpace) -> tuple[Tensor, Tensor]:
+    """The :func:`path_up` from each sample's best end.
 
-    The root is numbered C, repeats to fill a row, and scores 2, which is above any threshold.
+    Args:
+        outputs: The head's ``(N, classes)`` probabilities.
+        space: Their place in the hierarchy.
     """
-    up, steps = ancestry_of(space, outputs.device).up, [top_node(end_scores(outputs, space), space.hierarchy)]
-    for _ in range(space.hierarchy.depth):
-        steps.append(up.index_select(0, steps[-1]))
-    nodes = torch.stack(steps, 1)
-    return nodes, F.pad(scores, (0, 1), value=2).gather(1, nodes)
-
-
-def answers(outputs: Tensor, scores: Tensor, space: LabelSpace, threshold: float) -> Tensor:
-    """``(N,)``: the first node of the :func:`climb` whose score exceeds the threshold; -1 for the root."""
-    nodes, rising = climb(outputs, scores, space)
-    node = nodes.gather(1, (rising <= threshold).sum(1, keepdim=True))[:, 0]
-    return node.masked_fill(node == len(space.hierarchy), -1)
+    best = top_node(end_scores(outputs, space), space.hierarchy)
+    return path_up(best, coherent_scores(outputs, space), space.hierarchy)
 
 
 def has_end(truth: Tensor, space: LabelSpace) -> Tensor:
-    """``(N,)``: whether ``(N, C)`` closed labels hold an end, without which a specific answer cannot be judged."""
+    """``(N,)``: whether a sample's labels hold an end, without which a specific answer cannot be confirmed.
+
+    Args:
+        truth: ``(N, C)`` closed booleans.
+        space: The classes and the hierarchy.
+    """
     return (truth & ancestry_of(space, truth.device).is_end).any(1)
 
 
 class AnswerPaths(NamedTuple):
-    """Labelled samples' paths, each part ``(N, depth + 1)``. Once an answer is right, those above it are too.
+    """Labelled samples' possible answers from the best leaf up to the root, each part ``(N, depth + 1)``.
+
+    An answer is right if the label confirms it, so one below a coarse label is not. Those above a right one are right.
 
     Attributes:
-        scores: They never fall along a row.
+        scores: They never fall along a row. An answer that may not be given scores -1.
         right: Whether the node is true. The root always is.
-        information: ``log(leaves / leaves under the node) / log(leaves)`` where it is right, and else 0.
+        information: The node's, where it is right, and else 0.
         depths: The node's; 0 for the root.
     """
 
@@ -99,23 +125,48 @@ class AnswerPaths(NamedTuple):
 
     @classmethod
     def of(cls, outputs: Tensor, truth: Tensor, space: LabelSpace) -> 'AnswerPaths':
-        """From ``(N, classes)`` probabilities and ``(N, C)`` closed booleans. Samples with no true end are left out."""
+        """The paths of the samples that have a true end, which are those that the metrics count.
+
+        Args:
+            outputs: The head's ``(N, classes)`` probabilities.
+            truth: ``(N, C)`` closed booleans.
+            space: The classes and the hierarchy.
+        """
         check_scores(outputs)
-        ancestry, parts, rows = ancestry_of(space, outputs.device), [], max(1, _BLOCK // len(space.hierarchy))
-        for block, true in zip(outputs.split(rows), truth.split(rows)):
-            nodes, scores = climb(block, coherent_scores(block, space), space)
-            right = F.pad(true, (0, 1), value=True).gather(1, nodes)
-            whole = cls(scores, right, ancestry.information[nodes] * right, ancestry.depths[nodes])
-            parts.append(whole.rows(has_end(true, space)))
+        parts = []
+        for block, true in zip(outputs.split(rows_a_pass(space)), truth.split(rows_a_pass(space))):
+            parts.append(cls.judged(*best_path(block, space), true, space).rows(has_end(true, space)))
         return cls.joined(parts)
 
     @classmethod
+    def judged(cls, nodes: Tensor, scores: Tensor, truth: Tensor, space: LabelSpace) -> 'AnswerPaths':
+        """The paths of all the samples.
+
+        Args:
+            nodes: From :func:`best_path`.
+            scores: The same.
+            truth: ``(N, C)`` closed booleans.
+            space: The classes and the hierarchy.
+        """
+        ancestry = ancestry_of(space, nodes.device)
+        right = F.pad(truth, (0, 1), value=True).gather(1, nodes)
+        return cls(scores, right, ancestry.information[nodes] * right, ancestry.depths[nodes])
+
+    @classmethod
     def joined(cls, parts: Sequence[Sequence[Tensor]]) -> 'AnswerPaths':
-        """Several batches as one, on the host."""
+        """Several batches as one, on the host.
+
+        Args:
+            parts: The batches.
+        """
         return cls(*(torch.cat(side).cpu() for side in zip(*parts)))
 
     def rows(self, which: Tensor) -> 'AnswerPaths':
-        """Some of the samples."""
+        """Some of the samples.
+
+        Args:
+            which: Their positions, or booleans.
+        """
         return AnswerPaths(*(part[which] for part in self))
 
     def flat(self) -> 'AnswerPaths':
@@ -127,7 +178,11 @@ class AnswerPaths(NamedTuple):
         return self.scores.masked_fill(self.right, 0).amax(1)
 
     def at(self, threshold: float) -> dict[str, float]:
-        """What a threshold gives, in percent. No answer counts as right in ``accuracy``, and as 0 in the others."""
+        """What a threshold gives, in percent. No answer counts as right in ``accuracy``, and as 0 in the others.
+
+        Args:
+            threshold: An answer's score must exceed it.
+        """
         step = (self.scores <= threshold).sum(1, keepdim=True)
         right, information, depths = (part.gather(1, step)[:, 0] for part in self[1:])
         shares = {'accuracy': right, 'answered': depths > 0, 'answered_accuracy': right[depths > 0]}
@@ -148,15 +203,21 @@ class AnswerPaths(NamedTuple):
 
 
 def operating_metrics(paths: AnswerPaths) -> dict[str, float]:
-    """The ``operating/`` metrics of ``docs/metrics.md``, each at the best threshold for these very samples."""
+    """The ``operating/`` metrics of ``docs/metrics.md``, each at the best threshold for these very samples.
+
+    Args:
+        paths: Of the samples with a true end.
+    """
     metrics: dict[str, float] = {}
-    for prefix, own in (('', paths), ('flat_', paths.flat())) if len(paths.scores) else ():
-        thresholds, accuracy, specificity = own.curve()
+    if not len(paths.scores):
+        return metrics
+    for prefix, answers in (('', paths), ('flat_', paths.flat())):
+        thresholds, accuracy, specificity = answers.curve()
         reachable = specificity.flip(0).cummax(0).values.flip(0)  # at that accuracy or a better one
         metrics[f'{prefix}area'] = float(reachable @ F.pad(accuracy, (1, 0)).diff() / 100)
         for asked in ACCURACIES:
             best = specificity.masked_fill(accuracy < asked - 1e-9, -1).argmax()
-            shares = own.at(float(thresholds[best]))
+            shares = answers.at(float(thresholds[best]))
             kept = ['specificity', *(name for name in shares if not prefix and name.startswith(('leaf', 'level')))]
             metrics |= {f'{prefix}{name}@{asked}': shares[name] for name in kept}
     return metrics

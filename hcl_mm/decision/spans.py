@@ -1,29 +1,40 @@
 """Labels over time."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any
 
 from hcl_mm.decision.labels import Label
 
 
-class Span(NamedTuple):
-    """The labels from ``start`` to ``end``, in seconds from a video's first frame."""
+@dataclass(frozen=True)
+class Span:
+    """The labels from ``start`` to ``end``, in seconds from a video's first frame. It unpacks to those three."""
 
     start: float
     end: float
     labels: list[Label]
+    unfamiliar: bool = False
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.start, self.end, self.labels))
 
 
 def merge_spans(steps: Iterable[Span]) -> Iterator[Span]:
-    """Join neighbours that have the same labels. A score becomes its mean over the time."""
-    for _, group in groupby(steps, lambda step: {(own.label, own.guess) for own in step.labels}):
+    """Join neighbours that have the same labels. A score becomes its mean over the time.
+
+    Args:
+        steps: In order of time.
+    """
+    for _, group in groupby(steps, lambda step: ({(label.label, label.guess) for label in step.labels}, step.unfamiliar)):
         span = next(group)
         for step in group:  # noqa: B031
-            share, later = (step.end - step.start) / (step.end - span.start), {own.label: own for own in step.labels}
-            span = Span(span.start, step.end, [_moved(own, later[own.label], share) for own in span.labels])
-        yield span._replace(labels=sorted(span.labels, key=lambda own: -own.score))
+            share = (step.end - step.start) / (step.end - span.start)
+            later = {label.label: label for label in step.labels}
+            labels = [_moved(label, later[label.label], share) for label in span.labels]
+            span = replace(span, end=step.end, labels=labels)
+        yield replace(span, labels=sorted(span.labels, key=lambda label: -label.score))
 
 
 def _moved(label: Label, towards: Label, share: float) -> Label:

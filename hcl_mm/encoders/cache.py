@@ -14,10 +14,10 @@ from torch import Tensor
 
 from hcl_mm.device import choose_device, has_fast_bfloat16
 from hcl_mm.encoders.backbones import Backbone
-from hcl_mm.encoders.batches import default_workers, read_ahead
+from hcl_mm.io.threads import default_workers, read_ahead
 from hcl_mm.encoders.encoder import Encoder, weights_digest
 from hcl_mm.encoders.resizing import Resize
-from hcl_mm.encoders.store import ArrayStore
+from hcl_mm.io.array_store import ArrayStore
 from hcl_mm.encoders.towers import TransformerTower
 from hcl_mm.io.digests import file_digests
 from hcl_mm.io.progress import progress_bar

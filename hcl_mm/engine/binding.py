@@ -7,7 +7,7 @@ from typing import Any
 from torch import nn
 
 from hcl_mm.datasets.describe import about, classes_of, has_unknown, own_data
-from hcl_mm.datasets.features import check_alike
+from hcl_mm.samples.samples import check_alike
 from hcl_mm.engine.checkpoint import StoredModel
 from hcl_mm.engine.runner import model_of as model_of
 from hcl_mm.errors import HclError, listing, warn

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress
 from typing import Any
@@ -98,6 +98,21 @@ class Annotations:
         if not (has_hierarchy or self.taxonomy or self.classes):
             part.classes = tuple(sorted(set(chain.from_iterable(self.labels))))
         return part
+
+    def renamed(self, names: Mapping[str, str]) -> 'Annotations':
+        """With some labels read as others.
+
+        Args:
+            names: The new name of each.
+        """
+        if not names:
+            return self
+
+        def rename(rows: list[list[str]]) -> list[list[str]]:
+            return [[names.get(name, name) for name in row] for row in rows]
+
+        classes = self.classes and tuple(dict.fromkeys(names.get(name, name) for name in self.classes))
+        return replace(self, labels=rename(self.labels), unknown=self.unknown and rename(self.unknown), classes=classes)
 
     def place(self, row: int) -> str:
         """The start of a message about a sample."""

@@ -77,6 +77,21 @@ def as_rgb(image: Image.Image, name: str) -> np.ndarray:
         raise HclError(f'{name}: is a damaged or cut-off image ({error}). Copy it again, or remove it.') from None
 
 
+def array_as_rgb(pixels: np.ndarray, name: str) -> np.ndarray:
+    """As :func:`read_image`, for an array.
+
+    Args:
+        pixels: uint8 grey, RGB or RGBA.
+        name: What messages call it.
+    """
+    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
+        raise HclError(
+            f'{name}: is a {pixels.dtype} array of shape {pixels.shape}, and the model takes images. Give uint8 values '
+            'from 0 to 255, as (height, width, 3) or (images, height, width, 3).'
+        )
+    return _as_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels), name)
+
+
 def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
     """RGB to the BGR of OpenCV and MMPretrain's pipelines, or back.
 

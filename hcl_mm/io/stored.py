@@ -7,12 +7,13 @@ from typing import Any
 from hcl_mm.errors import HclError
 
 VERSIONS = {
-    'checkpoint': 2,  # 2 may hold a calibration, which a release that reads only 1 would pass over
+    'checkpoint': 3,  # 2 may hold a calibration; 3 an encoder, a solved head and the unfamiliar flag
     'curriculum': 1,
     'difficulty-weights': 1,
-    'export': 1,
+    'export': 2,  # 2 may resize inside the graph, and flag unfamiliar samples
     'feature-cache': 1,
     'features': 1,
+    'holdout': 1,
     'keyframe-cache': 1,
     'leaderboard-run': 1,
     'leaderboard-summary': 1,

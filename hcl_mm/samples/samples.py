@@ -53,7 +53,7 @@ class Samples:
     @classmethod
     def from_annotations(
         cls,
-        samples: Annotations,
+        annotations: Annotations,
         hierarchy: Hierarchy | None = None,
         classes: Sequence[str] | None = None,
         single_label: bool = False,
@@ -62,46 +62,75 @@ class Samples:
         """Match each label to a class.
 
         Args:
-            samples: What a reader returned.
+            annotations: What a reader returned.
             hierarchy: Replaces the file's own.
             classes: The class order. By default it is the file's, or else all the hierarchy's nodes (its leaves, for
                 ``single_label``), or else the sorted labels.
             single_label: Keep each sample's one most specific label, where otherwise its ancestors are added.
             inner_labels: What a label at an inner node says: one of :data:`INNER_LABELS`.
         """
-        if hierarchy is None and samples.taxonomy is not None:
-            hierarchy = Hierarchy.from_taxonomy(samples.taxonomy)
-        lists = [samples.labels, *([samples.unknown] if samples.unknown and any(samples.unknown) else [])]
-        first_row = {name: row for rows in lists for row, own in reversed(list(enumerate(rows))) for name in own}
+        if hierarchy is None and annotations.taxonomy is not None:
+            hierarchy = Hierarchy.from_taxonomy(annotations.taxonomy)
+        has_unknown = any(annotations.unknown or ())
+        first_rows: dict[str, int] = {}
+        for rows in (annotations.labels, annotations.unknown or ()):
+            first_rows |= {name: row for row, names in reversed(list(enumerate(rows))) for name in names}
         wants_lowest = classes is None and single_label and inner_labels != 'class'
-        classes = classes or samples.classes
+        classes = classes or annotations.classes
         if classes is None and hierarchy is not None:
             classes = [hierarchy.names[leaf] for leaf in hierarchy.leaves] if single_label else hierarchy.names
-        classes = tuple(classes or sorted(first_row))
+        classes = tuple(classes or sorted(first_rows))
         if not classes:
-            raise HclError(f'{samples.source}: no sample has a label. Check the file.')
+            raise HclError(f'{annotations.source}: no sample has a label. Check the file.')
         tree = hierarchy or Hierarchy.flat(classes)
-        unmatched = [row for name, row in first_row.items() if not tree.has(name)]
-        node = dict(zip(first_row, tree.indices(first_row, samples.place(min(unmatched, default=0)))))
-        labels, *unknown = (index_rows([[node[name] for name in own] for own in rows], len(tree)) for rows in lists)
-        rest = (samples.features, samples.feature_names, samples.files, next(iter(unknown), None), samples.groups)
-        data = cls(samples.source, samples.ids, tree.names, labels, hierarchy, *rest)
-        classes = lowest(classes, tree) if wants_lowest else classes
-        return data.fitted(classes, single_label, inner_labels, samples.place)
+        unmatched = [row for name, row in first_rows.items() if not tree.has(name)]
+        nodes = dict(zip(first_rows, tree.indices(first_rows, annotations.place(min(unmatched, default=0)))))
+
+        def as_matrix(rows: list[list[str]]) -> sparse.csr_array:
+            return index_rows([[nodes[name] for name in names] for names in rows], len(tree))
+
+        samples = cls(
+            source=annotations.source,
+            ids=annotations.ids,
+            classes=tree.names,
+            labels=as_matrix(annotations.labels),
+            hierarchy=hierarchy,
+            features=annotations.features,
+            feature_names=annotations.feature_names,
+            files=annotations.files,
+            unknown=as_matrix(annotations.unknown or []) if has_unknown else None,
+            groups=annotations.groups,
+        )
+        if wants_lowest:
+            classes = lowest(classes, tree)
+        return samples.fitted(classes, single_label, inner_labels, annotations.place)
 
     def fitted(
         self, classes: Sequence[str], single_label: bool, inner_labels: str, place: Callable[[int], str] | None = None
     ) -> 'Samples':
-        """With a column for each of ``classes``. The arguments are those of :meth:`from_annotations`."""
+        """With a column for each of ``classes``. With one label a sample, those without any are left out.
+
+        Args:
+            classes: As for :meth:`from_annotations`.
+            single_label: The same.
+            inner_labels: The same.
+            place: Gives the start of a message about a row.
+        """
         if inner_labels not in INNER_LABELS:
             raise HclError(f'inner_labels={inner_labels!r} must be one of {listing(INNER_LABELS)}.')
+        if single_label and len(rows := self._labelled_rows()) < len(self):
+            row_place = place and (lambda row: place(rows[row]))
+            return self.labelled().fitted(classes, single_label, inner_labels, row_place)
         tree = self.hierarchy or Hierarchy.flat(self._with(classes))
-        nodes, columns = self.over(tree), tree.indices(classes, f'the classes of {self.source}')
-        ends, to_nodes = nodes.most_specific(), index_rows([[column] for column in columns], len(tree))
+        nodes = self.over(tree)
+        columns = tree.indices(classes, f'the classes of {self.source}')
+        ends = nodes.most_specific()
+        to_nodes = index_rows([[column] for column in columns], len(tree))
         unknown = sparse.csr_array(ends.shape, dtype=bool) if nodes.unknown is None else nodes.unknown
         if inner_labels != 'class':
             unknown = (unknown + ends @ tree.closure.T) > nodes.labels
-        labels, unknown = nodes.labels[:, columns], sparse.csr_array(unknown)[:, columns]
+        labels = nodes.labels[:, columns]
+        unknown = sparse.csr_array(unknown)[:, columns]
 
         def refuse(rows: np.ndarray, problem: str) -> None:
             for row in rows[:1].tolist():
@@ -128,11 +157,25 @@ class Samples:
         return replace(self, classes=tuple(classes), labels=labels, unknown=kept, single_label=single_label)
 
     def _with(self, classes: Sequence[str]) -> list[str]:
-        own = Hierarchy.flat(self.classes)
-        return [*self.classes, *(name for name in classes if not own.has(name))]
+        present = Hierarchy.flat(self.classes)
+        return [*self.classes, *(name for name in classes if not present.has(name))]
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def labelled(self) -> 'Samples':
+        """The samples that have a label, of any depth."""
+        rows = self._labelled_rows()
+        if not len(rows):
+            raise HclError(f'{self.source}: no sample has a label. Check the file.')
+        return self if len(rows) == len(self) else replace(self.take(rows), origin=self.origin)
+
+    def _labelled_rows(self) -> np.ndarray:
+        is_labelled = np.diff(self.labels.indptr) > 0
+        if self.unknown is not None:
+            unknown_counts = np.diff(self.unknown.indptr)
+            is_labelled |= (unknown_counts > 0) & (self.single_label | (unknown_counts < len(self.classes)))
+        return np.flatnonzero(is_labelled)
 
     def most_specific(self) -> sparse.csr_array:
         """Of labels that are closed among the classes, those with no label below them."""
@@ -150,7 +193,11 @@ class Samples:
         return counts
 
     def targets(self, rows: np.ndarray | list[int]) -> np.ndarray:
-        """Dense ``(rows, classes)`` float32: 1, 0, and NaN for unknown."""
+        """Dense ``(rows, classes)`` float32: 1, 0, and NaN for unknown.
+
+        Args:
+            rows: The samples' positions.
+        """
         targets = self.labels[rows].toarray().astype(np.float32)
         return targets if self.unknown is None else np.where(self.unknown[rows].toarray(), np.float32('nan'), targets)
 
@@ -159,7 +206,11 @@ class Samples:
         return self.origin or hashlib.sha256(ascii(self.ids).encode()).hexdigest()
 
     def take(self, rows: Sequence[int] | np.ndarray) -> 'Samples':
-        """The given samples."""
+        """Some of the samples.
+
+        Args:
+            rows: Their positions.
+        """
         rows = np.asarray(rows, np.int64)
         return replace(
             self,
@@ -173,7 +224,11 @@ class Samples:
         )
 
     def repeated(self, times: int) -> 'Samples':
-        """Each sample so many times."""
+        """Each sample several times.
+
+        Args:
+            times: How often.
+        """
         return self if times == 1 else replace(self.take(np.tile(np.arange(len(self)), times)), origin=self.origin)
 
     def known(self) -> 'Samples':
@@ -184,10 +239,16 @@ class Samples:
         return self.take(rows) if len(rows) < len(self) else self
 
     def over(self, hierarchy: Hierarchy, nodes: Sequence[int] | None = None) -> 'Samples':
-        """With a column for each node of ``hierarchy``, closed under ancestors; ``nodes`` are the classes' own."""
+        """With a column for each node of ``hierarchy``, closed under ancestors.
+
+        Args:
+            hierarchy: It holds the classes.
+            nodes: The node of each class; by default found by name.
+        """
         nodes = hierarchy.indices(self.classes, f'the classes of {self.source}') if nodes is None else nodes
         to_nodes = index_rows([[node] for node in nodes], len(hierarchy))
-        labels, unknown = hierarchy.close(self.labels @ to_nodes), None
+        labels = hierarchy.close(self.labels @ to_nodes)
+        unknown = None
         if self.unknown is not None:
             under = sparse.csr_array(self.unknown.astype(np.int32) @ (to_nodes @ hierarchy.closure).astype(np.int32))
             if self.single_label:  # a node above all that a sample could be is true
@@ -205,6 +266,13 @@ class Samples:
         """The ``'train'``, ``'val'`` or ``'test'`` part of a seeded split; None is everything.
 
         With ``stratify``, and always where there are groups, the split is :func:`fair_parts`.
+
+        Args:
+            part: The part to take.
+            val_share: The share of the ``'val'`` part.
+            test_share: The share of the ``'test'`` part.
+            seed: Of the split.
+            stratify: Keep each class's share in every part.
         """
         if part is None:
             return self
@@ -224,11 +292,17 @@ class Samples:
         return self.take(np.sort(rows))
 
     def with_wrong_leaves(self, share: float, seed: int = 0) -> 'Samples':
-        """Label noise: a share of the samples get one leaf that they did not have, in place of their labels."""
+        """Label noise: a share of the samples get one leaf that they did not have, in place of their labels.
+
+        Args:
+            share: From 0 to 1.
+            seed: Chooses the samples and the leaves.
+        """
         if self.unknown is not None:
             raise HclError(f'{self.source}: label_noise needs labels that are all known. Remove it.')
         hierarchy = self.hierarchy or Hierarchy.flat(self.classes)
-        data, random = self.over(hierarchy), np.random.RandomState(seed)
+        data = self.over(hierarchy)
+        random = np.random.RandomState(seed)
         rows = np.split(data.labels.indices, data.labels.indptr[1:-1])
         for row in random.permutation(len(self))[: round(share * len(self))]:
             wrong = np.setdiff1d(hierarchy.leaves, rows[row])
@@ -238,8 +312,33 @@ class Samples:
 
 
 def lowest(classes: Sequence[str], hierarchy: Hierarchy) -> tuple[str, ...]:
-    """The classes that have no other below them."""
+    """The classes that have no other below them.
+
+    Args:
+        classes: Names of nodes.
+        hierarchy: It holds them.
+    """
     nodes = hierarchy.indices(classes)
     return tuple(
         name for name, count in zip(classes, hierarchy.closure[sorted(set(nodes))].sum(axis=0)[nodes]) if count == 1
     )
+
+
+def check_alike(first: Samples, second: Samples) -> None:
+    """Refuse two parts of a data set whose hierarchies or feature columns differ.
+
+    Args:
+        first: The training data.
+        second: Another part.
+    """
+    if first.hierarchy and second.hierarchy and (different := first.hierarchy.differences(second.hierarchy)):
+        raise HclError(
+            f'{second.source}: its hierarchy differs from that of {first.source}, at {listing(different)}. '
+            'Give both files the same one.'
+        )
+    if first.features is not None and second.features is not None:
+        names = first.feature_names, second.feature_names
+        if first.features.shape[1] != second.features.shape[1] or (all(names) and names[0] != names[1]):
+            raise HclError(
+                f'{second.source}: its features are not those of {first.source}. Give both the same columns.'
+            )

@@ -1,4 +1,4 @@
-"""From the paths and flags that a user gives to a data set for each split. It needs neither torch nor OpenMMLab."""
+"""From the paths and flags that a user gives to a source for each split. It needs neither torch nor OpenMMLab."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from typing import Any
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.annotated import SPLITS, Annotations
 from hcl_mm.formats.annotations.coco import is_coco, read_coco
-from hcl_mm.formats.annotations.files import FileFinder
+from hcl_mm.formats.annotations.files import FileFinder, find_files
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.naming import labels_in
 from hcl_mm.formats.annotations.tables import LabelTable, read_folders, read_labels
@@ -27,11 +27,20 @@ from hcl_mm.samples.reading import open_taxonomy, split_reading
 from hcl_mm.video.clips import VIDEO_SUFFIXES
 
 Paths = Mapping[str, str | Path | None]
+_CARRIED = ('first_index', 'minus_one', 'path_separator', 'separator')
 
 
 @dataclass(frozen=True)
 class Source:
-    """One split: its ``kind``, the config of its ``dataset``, what reads its samples, and what finds their files."""
+    """One split.
+
+    Attributes:
+        kind: ``'images'``, ``'clips'`` or ``'features'``.
+        dataset: The config of its data set.
+        read: Gives its samples, whose files may not have been looked up.
+        finder: Looks them up.
+        table: The whole table or folder that it is a part of.
+    """
 
     kind: str
     dataset: dict[str, Any]
@@ -39,10 +48,25 @@ class Source:
     finder: FileFinder | None = None
     table: LabelTable | None = None
 
+    def annotations(self) -> Annotations:
+        """Its samples, each with its file."""
+        annotations = self.read()
+        if annotations.files is None and self.finder is not None:
+            return replace(annotations, files=find_files(annotations, self.finder))
+        return annotations
+
+    @property
+    def blank_is_unlabelled(self) -> bool:
+        """Whether a sample with no label may just be unlabelled. Marks of 0, or a name for no label, say more."""
+        if self.table is None:
+            return False
+        layout = self.table.layout
+        return not (layout.class_columns or layout.mark_column or set(layout.no_label or ()) - {NONE})
+
 
 @dataclass
 class Sources:
-    """What was found.
+    """The splits of a user's data.
 
     Attributes:
         splits: By ``'train'``, ``'val'`` and ``'test'``.
@@ -61,6 +85,16 @@ class Sources:
         """``'images'``, ``'clips'`` or ``'features'``."""
         return next(iter(self.splits.values())).kind
 
+    @property
+    def is_arff(self) -> bool:
+        """Whether the files are ARFF, whose labels are tags over a whole hierarchy."""
+        return any('Arff' in source.dataset['type'] for source in self.splits.values())
+
+    @property
+    def blank_is_unlabelled(self) -> bool:
+        """Whether that holds for every split."""
+        return all(source.blank_is_unlabelled for source in self.splits.values())
+
     def datasets(self) -> dict[str, dict[str, Any]]:
         """Each split's config."""
         return {split: source.dataset | self.shared for split, source in self.splits.items()}
@@ -78,7 +112,7 @@ class Sources:
 
 def find_sources(
     paths: Paths,
-    hierarchy: str | Path | None = None,
+    hierarchy: Hierarchy | str | Path | None = None,
     files: str | Path | None = None,
     classes: str | Path | None = None,
     reading: Mapping[str, Any] | None = None,
@@ -87,22 +121,27 @@ def find_sources(
     """Settle how the data is read. The training data may hold the other splits too.
 
     Args:
-        paths: The file or folder of ``'train'``, and optionally of ``'val'`` and ``'test'``.
-        hierarchy: The taxonomy.
+        paths: The file or folder of each of ``'train'``, ``'val'`` and ``'test'`` that is given.
+        hierarchy: The taxonomy, or its file.
         files: The folder with a table's images or clips; by default the table's own.
         classes: A file of class names.
         reading: The fields of :class:`Layout` and :class:`TaxonomyLayout` that are settled, and ``encoding``.
         need_files: Refuse a table whose folder holds no image or clip.
     """
     layout, taxonomy_layout, encoding = split_reading(reading)
-    layout = layout if classes is None else replace(layout, names=str(existing_file(classes).absolute()))
-    found = Sources()
+    if classes is not None:
+        layout = replace(layout, names=str(existing_file(classes).absolute()))
+    sources = Sources()
     with text_encoding(encoding):
-        if taxonomy := open_taxonomy(hierarchy, taxonomy_layout, layout.names):
-            found.hierarchy, file = Hierarchy.from_taxonomy(taxonomy), str(existing_file(hierarchy or '').absolute())
-            found.shared['hierarchy'] = {'file': file} | taxonomy.layout.given() if taxonomy.layout.given() else file
-            found.description.append(f'{hierarchy}: {taxonomy.reading}.')
-        known = found.hierarchy.spellings() if found.hierarchy else set()
+        if isinstance(hierarchy, Hierarchy):
+            sources.hierarchy = hierarchy
+        elif taxonomy := open_taxonomy(hierarchy, taxonomy_layout, layout.names):
+            sources.hierarchy = Hierarchy.from_taxonomy(taxonomy)
+            file = str(existing_file(hierarchy or '').absolute())
+            options = taxonomy.layout.given()
+            sources.shared['hierarchy'] = {'file': file} | options if options else file
+            sources.description.append(f'{hierarchy}: {taxonomy.reading}.')
+        known = sources.hierarchy.spellings() if sources.hierarchy else set()
         opened: dict[Path, Source] = {}
         for split, path in paths.items():
             if path is None:
@@ -110,42 +149,44 @@ def find_sources(
             where = locate(path).absolute()
             if where not in opened:
                 first = next(iter(opened.values()), None)
-                opened[where] = source = _open(where, files, _carried(layout, first), known, need_files, first is None)
-                source.dataset.update({'encoding': encoding} if encoding else {})
-                found.description.append(f'{path}: {_describe(source)}.')
-                if source.kind != (first or source).kind:
+                source = _open(where, files, _layout_after(first, layout, where), known, need_files)
+                if first is not None and source.kind != first.kind:
                     raise HclError(f'{path}: holds {source.kind}, and another split does not. Give all the same kind.')
-            found.splits |= _parts(opened[where], split, paths)
+                if encoding:
+                    source.dataset['encoding'] = encoding
+                opened[where] = source
+                sources.description.append(f'{path}: {_describe(source)}.')
+            sources.splits |= _parts(opened[where], split, paths)
+        first = next(iter(opened.values()))
         if files and not any(source.finder for source in opened.values()):
-            warn(f'--files is for a table of images or clips, and changes nothing for {paths["train"]}.')
+            warn(f'--files is for a table of images or clips, and changes nothing for {next(iter(opened))}.')
         tables = [source.table.samples for source in opened.values() if source.table]
         if layout.names:
             listed = [name for samples in tables for name in samples.classes or ()]
-            labels = () if listed else labels_in(next(iter(opened.values())).read())
-            found.shared['classes'] = list(dict.fromkeys(listed or classes_of(layout.names, found.hierarchy, labels)))
+            listed = listed or list(classes_of(layout.names, sources.hierarchy, labels_in(first.read())))
+            sources.shared['classes'] = list(dict.fromkeys(listed))
     trees = [samples.taxonomy for samples in tables if samples.taxonomy]
-    if taxonomy is None and len(trees) > 1 and found.kind == 'features':  # each file implies a part of it
-        found.shared['hierarchy'] = Hierarchy.from_taxonomy(Taxonomy.joined(trees)).to_dict()
-    found.splits = {split: found.splits[split] for split in SPLITS if split in found.splits}
-    return found
+    if hierarchy is None and len(trees) > 1 and sources.kind == 'features':  # each file implies a part of it
+        sources.shared['hierarchy'] = Hierarchy.from_taxonomy(Taxonomy.joined(trees)).to_dict()
+    sources.splits = {split: sources.splits[split] for split in SPLITS if split in sources.splits}
+    return sources
 
 
-def _carried(layout: Layout, first: Source | None) -> Layout:
+def _layout_after(first: Source | None, layout: Layout, path: Path) -> Layout:
     """For a further file: what the training data settled, as a smaller split may not show it."""
     if first is None or first.table is None:
         return layout
     settled = first.table.layout.given()
-    carried = {
-        key: settled[key] for key in ('first_index', 'minus_one', 'path_separator', 'separator') if key in settled
-    }
+    carried = {key: settled[key] for key in _CARRIED if key in settled}
     if carried.get('separator') == NONE and not any(' ' in name for name in labels_in(first.table.samples)):
         del carried['separator']
-    return replace(layout, **carried | layout.given() | {'group': None, 'split_column': None})
+    options = carried | layout.given() | {'split_column': None}
+    if path.is_dir():
+        options['group'] = None
+    return replace(layout, **options)
 
 
-def _open(
-    path: Path, files: str | Path | None, layout: Layout, known: set[str], need_files: bool, is_first: bool
-) -> Source:
+def _open(path: Path, files: str | Path | None, layout: Layout, known: set[str], need_files: bool) -> Source:
     suffix = None if path.is_dir() else suffix_of(existing_file(path))
     if suffix == '.arff':
         if layout.names:
@@ -156,53 +197,72 @@ def _open(
         layout.allow(['names'], path, 'arrays')
         read = partial(read_features, path, classes=read_classes(layout.names, known=known) if layout.names else None)
         return Source('features', dict(type='hcl_mm.NpzDataset', ann_file=str(path)), read)
-    folder = path if suffix is None else locate(files).absolute() if files else path.parent
+    folder = path
+    place: dict[str, Any] = dict(data_root=str(path))
+    if suffix is not None:
+        folder = locate(files).absolute() if files else path.parent
+        place = dict(data_root=str(folder), ann_file=str(path))
     media = FileFinder(folder, (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES))
-    where: dict[str, Any] = dict(data_root=str(folder)) | ({} if suffix is None else dict(ann_file=str(path)))
     no_files = HclError(f'{folder}: holds no image or clip. For a table, give their folder with --files.')
     if suffix == '.json' and is_coco(path):
         layout.allow(['names'], path, 'a COCO file')
         if need_files and not media.paths:
             raise no_files
         read = partial(read_coco, path, folder, by_path=not known)
-        return Source('images', dict(type='hcl_mm.CocoDataset', **where), read, media)
-    features = False if files else None
-    table = None if suffix is None else read_labels(path, layout, known, None, media, features, groups=is_first)
+        return Source('images', dict(type='hcl_mm.CocoDataset', **place), read, media)
+    table = None
+    if suffix is not None:
+        table = read_labels(path, layout, known, None, media, features=False if files else None, groups=True)
     if table and table.layout.feature_columns:
         rows = table.samples
         dataset = dict(type='hcl_mm.FeatureTableDataset', ann_file=str(path), reading=table.layout.given())
         return Source('features', dataset, lambda: rows, table=table)
-    if not media.paths and (need_files or table is None):
+    names = _some_file_names(table, media)
+    if not any(map(media.find, names)) and not media.paths and (need_files or table is None):
         raise no_files
-    names = [name for name in table.samples.ids[:100] if suffix_of(name) in media.suffixes] if table else []
-    if table and not names:
-        names = [file for name in table.samples.ids[:100] for file in media.find(name) if suffix_of(file)]
-    clips = [name.lower().endswith(VIDEO_SUFFIXES) for name in names or media.paths]
-    kind, suffixes = ('clips', VIDEO_SUFFIXES) if 2 * sum(clips) > len(clips) else ('images', IMAGE_SUFFIXES)
-    finder = media.of_kind(suffixes) if table else None
-    table = table or read_folders(folder, suffixes, layout, known)
-    name = 'VideoKeyframe' if kind == 'clips' else 'LabelTable' if finder else 'ImageFolder'
-    dataset = dict(type=f'hcl_mm.{name}Dataset', **where) | (
-        {'reading': table.layout.given()} if table.layout.given() else {}
-    )
-    return Source(kind, dataset, lambda: table.samples, finder, table)
+    are_clips = [name.lower().endswith(VIDEO_SUFFIXES) for name in names or media.paths]
+    kind = 'clips' if 2 * sum(are_clips) > len(are_clips) else 'images'
+    suffixes = VIDEO_SUFFIXES if kind == 'clips' else IMAGE_SUFFIXES
+    if table is None:
+        dataset_type = 'ImageFolder'
+        finder = None
+        table = read_folders(folder, suffixes, layout, known)
+    else:
+        dataset_type = 'LabelTable'
+        finder = media.of_kind(suffixes)
+    if kind == 'clips':
+        dataset_type = 'VideoKeyframe'
+    dataset = dict(type=f'hcl_mm.{dataset_type}Dataset', **place)
+    if table.layout.given():
+        dataset['reading'] = table.layout.given()
+    annotations = table.samples
+    return Source(kind, dataset, lambda: annotations, finder, table)
+
+
+def _some_file_names(table: LabelTable | None, media: FileFinder) -> list[str]:
+    """A few of a table's files, whose extensions say whether they are images or clips."""
+    if table is None:
+        return []
+    ids = table.samples.ids[:100]
+    names = [name for name in ids if suffix_of(name) in media.suffixes]
+    return names or [file for name in ids for file in media.find(name) if suffix_of(file)]
 
 
 def _parts(source: Source, split: str, paths: Paths) -> dict[str, Source]:
     """The splits that a file gives when it is named as ``split``."""
     samples = source.table.samples if source.table else None
-    if samples is None or samples.splits is None or len(present := set(samples.splits)) < 2:
+    if samples is None or samples.splits is None or len(set(samples.splits)) < 2:
         return {split: source}
-    if '' in present:
-        present.remove('')
-        place, count = samples.place(samples.splits.index('')), samples.splits.count('')
+    present = set(samples.splits) - {''}
+    if count := samples.splits.count(''):
+        place = samples.place(samples.splits.index(''))
         warn(f'{place}: names no split, so {count:,} such rows are not used. To use all, give --split-column none.')
     if split not in present:
         raise HclError(
             f'{samples.source}: has the splits {listing(sorted(present))}, and no {split}. To use all of it, give '
             '--split-column none.'
         )
-    labelled = {own for own, labels in zip(samples.splits, samples.labels) if labels}
+    labelled = {name for name, labels in zip(samples.splits, samples.labels) if labels}
     parts = [split]
     for other in sorted(present - {split}) if split == 'train' else ():
         if paths.get(other) is None and other in labelled:
@@ -222,6 +282,7 @@ def _describe(source: Source) -> str:
     line = source.table.layout.describe()
     if 'ann_file' in source.dataset:
         return line
-    splits = source.table.samples.splits
-    parts = ['a folder a class', f'splits from the folders: {listing(sorted(set(splits)))}' if splits else '', line]
-    return '; '.join(filter(None, parts))
+    parts = ['a folder a class']
+    if splits := source.table.samples.splits:
+        parts.append(f'splits from the folders: {listing(sorted(set(splits)))}')
+    return '; '.join(filter(None, [*parts, line]))

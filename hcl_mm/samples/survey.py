@@ -1,6 +1,6 @@
 """What the labels of a user's splits are like: their classes, their hierarchy, and what their inner labels mean."""
 
-from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,8 @@ from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.hierarchy.matching import loose
 from hcl_mm.samples.samples import Samples, lowest
 
+Renames = dict[str, dict[str, str]]
+
 
 @dataclass
 class Survey:
@@ -17,88 +19,150 @@ class Survey:
 
     Attributes:
         hierarchy: That of the data, or the one that was given.
-        classes: Of all the splits; with one label a sample, those in use that a softmax has an output for.
+        classes: Of all the splits; with one label a sample, those that a softmax has an output for.
         multi_label: Whether a sample may have no label, or several.
         inner: How many training samples have a label with other labels below it.
         renames: For each split, its classes that are the training data's under another name.
+        untrained: The classes that only the validation or the test data has.
     """
 
     hierarchy: Hierarchy | None
     classes: list[str]
     multi_label: bool
     inner: int = 0
-    renames: dict[str, dict[str, str]] = field(default_factory=dict)
+    renames: Renames = field(default_factory=dict)
+    untrained: list[str] = field(default_factory=list)
 
 
-def find_renames(data: dict[str, Samples], has_taxonomy: bool) -> dict[str, dict[str, str]]:
-    """A class that training lacks is one of its classes if just one differs only in spelling, or in its folder."""
-    trained = dict.fromkeys(_in_use(data['train']))
-    renames: dict[str, dict[str, str]] = {}
-    for split, own in data.items():
-        used = dict.fromkeys(_in_use(own))
-        unseen, absent = [name for name in used if name not in trained], [name for name in trained if name not in used]
-        # A taxonomy that was given says where a class is, so then only its spelling may differ.
-        for key in (loose, *[lambda name: loose(name.rpartition('/')[2])] * (not has_taxonomy)):
-            counts, known = Counter(map(key, absent)), {key(name): name for name in absent}
-            found = {name: known[key(name)] for name in unseen if counts[key(name)] == 1}
-            renames[split] = found | renames.get(split, {})
-        for name, known_name in renames[split].items():
-            warn(f'{own.source}: {quote(name)} is read as the training class {quote(known_name)}, by rename=.')
-    return {split: own for split, own in renames.items() if own}
+def find_renames(splits: dict[str, Samples], has_taxonomy: bool) -> Renames:
+    """For each split, its classes that :func:`match_absent` finds among the training classes.
+
+    Args:
+        splits: As for :func:`survey`.
+        has_taxonomy: Whether one was given. It says where a class is, so then only the spelling may differ.
+    """
+    trained = _in_use(splits['train'])
+    renames = {
+        split: match_absent(_in_use(samples), trained, samples.source, has_taxonomy) for split, samples in splits.items()
+    }
+    return {split: names for split, names in renames.items() if names}
 
 
-def survey(data: dict[str, Samples], renames: dict[str, dict[str, str]], inner_labels: str) -> Survey:
-    """From each split's samples, which are read as if they could have several labels."""
-    used = {split: [renames.get(split, {}).get(name, name) for name in _in_use(own)] for split, own in data.items()}
-    trees = [own.hierarchy for own in data.values() if own.hierarchy is not None]
-    tree = trees[0] if trees else None
-    renamed = {name: known for own in renames.values() for name, known in own.items()}
-    moved = tree is not None and any(name in tree.names and known in tree.names for name, known in renamed.items())
-    if tree is not None and (moved or any(map(tree.differences, trees))):  # the splits' nested folders differ
-        if data['train'].features is not None:
-            raise HclError(f'{data["train"].source}: the hierarchies of its splits differ. Give one with --hierarchy.')
-        paths = [
-            own.hierarchy.path(node) if own.hierarchy else (name,)
-            for own in data.values()
-            for name, node in zip(own.classes, (own.hierarchy or Hierarchy.flat(own.classes)).indices(own.classes))
-            if name not in renamed
-        ]
-        tree = Hierarchy.from_paths(paths)
-    listed = (name for own in data.values() for name in own.classes if name not in renamed)
-    names, in_use = list(dict.fromkeys(listed)), {name for own in used.values() for name in own}
-    ends = [own.most_specific() for own in data.values()]
-    multi_label = len(in_use) < 2 or any((np.diff(own.indptr) != 1).any() for own in ends)
-    multi_label |= any(own.unknown is not None for own in data.values())
+def match_absent(used: Collection[str], trained: Collection[str], source: str, has_taxonomy: bool) -> dict[str, str]:
+    """A class that training lacks is one of its classes if just one differs only in spelling, or by a level of folders.
+
+    Args:
+        used: The classes of some data.
+        trained: The training classes. Those that the data also has are not considered.
+        source: The data, for the warning.
+        has_taxonomy: As for :func:`find_renames`.
+    """
+    absent = set(trained).difference(used)
+    renames = {}
+    for name in sorted(set(used).difference(trained)):
+        matches = [other for other in absent if loose(other) == loose(name)]
+        if not matches and not has_taxonomy:
+            matches = [other for other in absent if _differs_by_a_level(name, other)]
+        if len(matches) == 1:
+            renames[name] = matches[0]
+            warn(f'{source}: {quote(name)} is read as the training class {quote(matches[0])}.')
+    return renames
+
+
+def _differs_by_a_level(first: str, second: str) -> bool:
+    """As ``Vegetables/Cap`` and ``Vegetables/Mushroom/Cap`` do, and ``Juice/Orange`` and ``Fruit/Orange`` do not."""
+    short, long = sorted(([loose(step) for step in name.split('/')] for name in (first, second)), key=len)
+    remaining = iter(long)
+    return short[-1] == long[-1] and all(step in remaining for step in short)
+
+
+def survey(
+    splits: dict[str, Samples], renames: Renames, inner_labels: str, blank_is_unlabelled: bool = False
+) -> Survey:
+    """Settle the classes, the hierarchy, and whether the labels are tags.
+
+    Args:
+        splits: Each split's samples, read as if they could have several labels.
+        renames: From :func:`find_renames`.
+        inner_labels: What a label at an inner node says: ``'unknown'`` or ``'class'``.
+        blank_is_unlabelled: Whether a sample with no label, among samples with one each, has just not been labelled.
+    """
+    used = {
+        split: [renames.get(split, {}).get(name, name) for name in _in_use(samples)] for split, samples in splits.items()
+    }
+    renamed = {name: known for split in renames.values() for name, known in split.items()}
+    tree = _joint_hierarchy(splits, renamed)
+    names = list(dict.fromkeys(name for samples in splits.values() for name in samples.classes if name not in renamed))
+    in_use = {name for split in used.values() for name in split}
+    label_counts = np.concatenate([np.diff(samples.most_specific().indptr) for samples in splits.values()])
+    multi_label = len(in_use) < 2 or bool((label_counts > 1).any())
+    multi_label |= not blank_is_unlabelled and bool((label_counts == 0).any())
+    multi_label |= any(_has_unknown_marks(samples) for samples in splits.values())
     ordered = [name for name in names if name in in_use]
-    leaves = set(lowest(ordered, tree)) if tree is not None and ordered else in_use
-    is_inner = np.array([name not in leaves for name in data['train'].classes])
-    inner = int(np.count_nonzero(ends[0] @ is_inner))
+    leaves = in_use
+    if tree is not None and ordered:
+        leaves = set(lowest(ordered, tree))
+    is_inner = np.array([name not in leaves for name in splits['train'].classes])
+    inner = int(np.count_nonzero(splits['train'].most_specific() @ is_inner))
     if not multi_label:
         names = [name for name in ordered if name in leaves or inner_labels == 'class']
     lacking = leaves.difference(used['train'])
-    if unseen := [name for name in names if name in lacking]:
+    untrained = [name for name in names if name in lacking]
+    if not multi_label and tree is not None and inner_labels != 'class':
+        names += _leaves_that_keep_labels_open(tree, names, in_use)
+    return Survey(tree, names, multi_label, inner, renames, untrained)
+
+
+def warn_of_untrained(result: Survey, source: str) -> None:
+    """Name the classes that cannot be learned.
+
+    Args:
+        result: From :func:`survey`.
+        source: The training data, for the message.
+    """
+    if result.untrained:
         warn(
-            f'{data["train"].source}: has no sample of {listing(unseen)}, which another split has. The model gets an '
+            f'{source}: has no sample of {listing(result.untrained)}, which another split has. The model gets an '
             'output for each that it cannot learn. Add samples, or correct the name.'
         )
-    return Survey(tree, names, multi_label, inner, renames)
 
 
-def warn_of_missing_leaves(data: dict[str, Samples], trained: Samples) -> None:
-    """A softmax takes a coarse label for one of its classes, which is a guess where it has just one of several."""
-    if (tree := trained.hierarchy) is None:
-        return
-    classes, source = tree.indices(trained.classes), trained.source
-    used = tree.indices(filter(tree.has, {name for own in data.values() for name in _in_use(own)}))
-    nodes = sorted(set(used).difference(classes))
-    coarse = [tree.names[node] for node in nodes]
-    ours, every = (tree.closure[own].sum(axis=0)[nodes] for own in (classes, list(tree.leaves)))
-    if narrowed := [name for name, count, total in zip(coarse, ours, every) if count == 1 < total]:
-        warn(
-            f'{source}: of the leaves under {listing(narrowed)}, the labels name only one each, so a sample with such '
-            'a label is trained and scored as that leaf. To leave it open, list the other leaves too with --classes.'
-        )
+def _has_unknown_marks(samples: Samples) -> bool:
+    """A row of which nothing at all is known is only unlabelled."""
+    if samples.unknown is None:
+        return False
+    counts = np.diff(samples.unknown.indptr)
+    return bool(((counts > 0) & (counts < len(samples.classes))).any())
 
 
-def _in_use(data: Samples) -> list[str]:
-    return [data.classes[column] for column in np.unique(data.most_specific().indices)]
+def _joint_hierarchy(splits: dict[str, Samples], renamed: dict[str, str]) -> Hierarchy | None:
+    """The splits' one hierarchy, or what their nested folders imply together."""
+    trees = [samples.hierarchy for samples in splits.values() if samples.hierarchy is not None]
+    if not trees:
+        return None
+    tree = trees[0]
+    has_moved = any(name in tree.names and known in tree.names for name, known in renamed.items())
+    if not has_moved and not any(map(tree.differences, trees)):
+        return tree
+    if splits['train'].features is not None:
+        raise HclError(f'{splits["train"].source}: the hierarchies of its splits differ. Give one with --hierarchy.')
+    paths = []
+    for samples in splits.values():
+        hierarchy = samples.hierarchy or Hierarchy.flat(samples.classes)
+        nodes = hierarchy.indices(samples.classes)
+        paths += [hierarchy.path(node) for name, node in zip(samples.classes, nodes) if name not in renamed]
+    return Hierarchy.from_paths(paths)
+
+
+def _leaves_that_keep_labels_open(tree: Hierarchy, classes: list[str], in_use: Collection[str]) -> list[str]:
+    """A coarse label with one class below it would be trained as that class. Its other leaves become classes too."""
+    nodes = tree.indices(classes)
+    coarse = np.setdiff1d(tree.indices(in_use), nodes)
+    narrowed = coarse[tree.closure[nodes].sum(axis=0)[coarse] == 1]
+    is_below_narrowed = tree.closure @ np.isin(np.arange(len(tree)), narrowed)
+    is_below_class = tree.closure @ np.isin(np.arange(len(tree)), nodes)
+    return [tree.names[leaf] for leaf in tree.leaves if is_below_narrowed[leaf] and not is_below_class[leaf]]
+
+
+def _in_use(samples: Samples) -> list[str]:
+    return [samples.classes[column] for column in np.unique(samples.most_specific().indices)]

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from hcl_mm import HclError, HclWarning, Hierarchy
 from hcl_mm import datasets as ours
-from hcl_mm.datasets.features import as_tensor
+from hcl_mm.heads.scaling import as_tensor
 from hcl_mm.models import MLP
 from hcl_mm.models.features import FeaturePreprocessor
 from hcl_mm.nn import HCLoss

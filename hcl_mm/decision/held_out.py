@@ -1,0 +1,230 @@
+"""Fitting a decision rule on held-out predictions, and the record of what it promises."""
+
+from dataclasses import dataclass, replace
+from typing import TypedDict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hcl_mm.decision.calibration import fit_thresholds, label_metrics
+from hcl_mm.decision.operating import coherent_scores, has_end, rows_a_pass
+from hcl_mm.decision.promise import ASSURANCE, effective_samples, fit_threshold, percent
+from hcl_mm.decision.rule import DecisionRule, RuleRecord, check_goal
+from hcl_mm.decision.unfamiliar import FALSE_ALARMS, UnfamiliarFlag
+from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.functional.propagate import descendant_max
+
+_FOLDS = 5
+_SHORTFALL = 2  # points of precision
+_MOST_SCORES = 1 << 24  # that the unfamiliar flag's ancestors are fitted on
+
+
+class Calibration(RuleRecord, total=False):
+    """What a calibrated model promises, beside its rule.
+
+    Attributes:
+        accuracy: The promised accuracy, if there is one.
+        assurance: The chance that it holds.
+        precision: The goal for tags, if there is one.
+        split: What the samples are called.
+        samples: How many there were.
+        independent_samples: What they are worth, as those of a scene or group count as one draw.
+        coarse_samples: How many have a label that cannot confirm a leaf.
+        left_out: How many more there were, which the model was trained on.
+        leaked: In a model of version 0.2: how many of the samples it was trained on, which voids the promise.
+        split_chose_checkpoint: Whether the same samples chose the checkpoint.
+        measured: What the rule gives on the samples, in percent.
+    """
+
+    accuracy: float | None
+    assurance: float | None
+    precision: float | None
+    split: str
+    samples: int
+    independent_samples: int
+    coarse_samples: int
+    left_out: int
+    leaked: int
+    split_chose_checkpoint: bool
+    measured: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a rule is fitted for.
+
+    Attributes:
+        accuracy: How often a sample's one answer must be right, counting no answer as right.
+        assurance: The chance that the accuracy holds on new data like the held-out data; 0.9 by default.
+        precision: For tags: what share of each class's predictions should be right.
+        f1: For tags: make each class's F1 best.
+        false_alarms: The share of the known classes' samples that may be flagged as unfamiliar; 0 flags none.
+    """
+
+    accuracy: float | None = None
+    assurance: float | None = None
+    precision: float | None = None
+    f1: bool = False
+    false_alarms: float = FALSE_ALARMS
+
+    def __post_init__(self) -> None:
+        check_goal(self.accuracy, self.assurance, self.precision)
+        if self.assurance is not None and self.accuracy is None:
+            raise HclError('The assurance belongs to a promised accuracy. Add --accuracy, or drop --assurance.')
+        if not 0 <= self.false_alarms < 1:
+            raise HclError(f'The false alarms must be a share from 0 to under 1, such as 0.05, not {self.false_alarms}.')
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Predictions for labelled samples that the model was not trained on.
+
+    Attributes:
+        outputs: The head's ``(N, classes)`` probabilities.
+        truth: ``(N, C)`` closed booleans.
+        unknown: The same of the nodes that are neither true nor false, if there are any.
+        groups: ``(N,)``, each sample's scene or group.
+        familiarity: ``(N, 2)`` from :meth:`Familiarity.held_out`, if the model has that.
+        split: What the samples are called.
+        choices: Among how many checkpoints these same samples chose the model.
+        left_out: How many samples were left out, as the model was trained on them.
+    """
+
+    outputs: Tensor
+    truth: Tensor
+    unknown: Tensor | None
+    groups: np.ndarray
+    familiarity: Tensor | None = None
+    split: str = 'held-out'
+    choices: int = 1
+    left_out: int = 0
+
+    def __len__(self) -> int:
+        return len(self.outputs)
+
+    def rows(self, kept: Tensor) -> 'HeldOut':
+        """Some of the samples.
+
+        Args:
+            kept: ``(N,)`` booleans.
+        """
+        if kept.all():
+            return self
+        return replace(
+            self,
+            outputs=self.outputs[kept],
+            truth=self.truth[kept],
+            unknown=None if self.unknown is None else self.unknown[kept],
+            groups=self.groups[kept.numpy()],
+            familiarity=None if self.familiarity is None else self.familiarity[kept],
+        )
+
+
+def fit_rule(rule: DecisionRule, held: HeldOut, goal: Goal) -> tuple[DecisionRule, Calibration | None]:
+    """A rule with its temperature, its unfamiliar flag, and the thresholds for a goal, which hold with that flag.
+
+    Args:
+        rule: It gives the classes, and the nodes that are allowed.
+        held: The held-out predictions. Samples of classes that are not allowed are left out.
+        goal: Without an accuracy, a precision or ``f1``, the rule keeps its way to choose nodes, and promises nothing.
+    """
+    if rule.allowed is not None:
+        held = held.rows(~(held.truth & ~rule.allowed).any(1) if rule.exclusive else (held.truth & rule.allowed).any(1))
+    rule = rule.with_temperature(held.outputs, held.truth, held.unknown)
+    rule = rule.changed(flag=_fit_flag(rule, held, goal.false_alarms))
+    calibration: Calibration = {
+        'accuracy': goal.accuracy,
+        'assurance': goal.accuracy and (goal.assurance or ASSURANCE),
+        'precision': goal.precision,
+        'split': held.split,
+        'samples': len(held),
+        'independent_samples': int(effective_samples(held.groups) + 1e-9),
+        'left_out': held.left_out,
+        'leaked': 0,
+        'split_chose_checkpoint': held.choices > 1,
+    }
+    if goal.accuracy is not None:
+        rule, calibration['measured'] = _promise(rule, held, goal.accuracy, goal.assurance or ASSURANCE)
+        calibration['coarse_samples'] = int((~has_end(held.truth, rule.space)).sum())
+    elif goal.precision is not None or goal.f1:
+        rule = rule.with_thresholds(held.outputs, held.truth, held.unknown, goal.precision)
+        calibration['measured'] = _cross_validated(rule, held, goal.precision)
+    else:
+        return rule, None
+    return rule, {**calibration, **rule.to_dict()}
+
+
+def _fit_flag(rule: DecisionRule, held: HeldOut, false_alarms: float) -> UnfamiliarFlag | None:
+    if held.familiarity is None or not false_alarms:
+        return None
+    every = max(1, held.outputs.numel() // _MOST_SCORES)
+    outputs = rule.temper(held.outputs[::every])
+    some = held.truth[::every], held.familiarity[::every], held.groups[::every]
+    return UnfamiliarFlag.fit(outputs, *some, rule.space, false_alarms)
+
+
+def _promise(
+    rule: DecisionRule, held: HeldOut, accuracy: float, assurance: float
+) -> tuple[DecisionRule, dict[str, float]]:
+    familiarity = None if held.familiarity is None else held.familiarity[:, 0]
+    paths = rule.paths(held.outputs, held.truth, familiarity)
+    threshold = fit_threshold(paths, accuracy, assurance, held.groups, held.choices)
+    measured = paths.at(threshold)
+    if not measured['answered']:
+        warn(
+            f'No answer is sure enough for {percent(accuracy)}, so the model will give none. Ask for less, add '
+            'samples, or look for wrong labels with hcl-mm audit.'
+        )
+    flat = paths.flat()
+    flat_threshold = fit_threshold(flat, accuracy, assurance, held.groups, held.choices)
+    measured['flat_specificity'] = flat.at(flat_threshold)['specificity']
+    if held.unknown is not None:
+        measured['unconfirmed'] = unconfirmed_share(rule.changed(threshold=threshold), held)
+    return rule.changed(threshold=threshold), measured
+
+
+def unconfirmed_share(rule: DecisionRule, held: HeldOut) -> float:
+    """The percentage of the samples whose answer lies below their coarse label, and so counts as wrong.
+
+    Args:
+        rule: One that gives one answer a sample.
+        held: Labelled samples, of which something is unknown.
+    """
+    assert held.unknown is not None
+    count = 0
+    for rows in torch.arange(len(held)).split(rows_a_pass(rule.space)):
+        familiarity = None if held.familiarity is None else held.familiarity[rows, 0]
+        count += int((rule.decide(held.outputs[rows], familiarity).chosen & held.unknown[rows]).any(1).sum())
+    return 100 * count / len(held)
+
+
+def _cross_validated(rule: DecisionRule, held: HeldOut, precision: float | None) -> dict[str, float]:
+    """Each sample is judged by thresholds that were fitted without its group, beside the usual 0.5."""
+    assert rule.thresholds is not None
+    space = rule.space
+    scores = coherent_scores(rule.temper(held.outputs), space)
+    truth = held.truth.float()
+    if held.unknown is not None:
+        scores = scores * ~held.unknown
+        truth = truth.masked_fill(held.unknown, torch.nan)
+    if never := [name for name, threshold in zip(space.node_names, rule.thresholds.tolist()) if threshold > 1]:
+        goal = f'a precision of {percent(precision)}' if precision else 'a right label'
+        warn(f'{len(never)} of {len(space.hierarchy)} classes never reach {goal}, and are switched off: {listing(never)}.')
+    folds = torch.from_numpy(np.unique(held.groups, return_inverse=True)[1] % _FOLDS)
+    predicted = torch.zeros_like(held.truth)
+    for fold in range(_FOLDS):
+        is_held = folds == fold
+        thresholds = fit_thresholds(scores[~is_held], held.truth[~is_held], space.hierarchy, precision)
+        predicted[is_held] = scores[is_held] >= thresholds
+    if rule.flag is not None and held.familiarity is not None:
+        is_leaf = torch.from_numpy(space.hierarchy.heights == 0)
+        is_barred = (held.familiarity[:, :1] < rule.flag.threshold) & is_leaf
+        predicted = descendant_max(predicted, space.hierarchy) & ~is_barred
+    measured = label_metrics(descendant_max(predicted, space.hierarchy), truth)
+    if precision and measured.get('precision', 100) < 100 * precision - _SHORTFALL:
+        raise HclError(
+            f'On samples that they were not fitted on, the thresholds give a precision of '
+            f'{measured["precision"]:.0f}%, and not {percent(precision)}. Add samples, or ask for less.'
+        )
+    return measured | {f'{name}@0.5': value for name, value in label_metrics(scores >= 0.5, truth).items()}

@@ -1,0 +1,111 @@
+"""A fitted head: from features to the classes' probabilities."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hcl_mm.heads.scaling import Scaling
+from hcl_mm.nn.exemplars import ExemplarClassifier
+
+
+@dataclass(frozen=True)
+class HeadSettings:
+    """The shape of a head.
+
+    Attributes:
+        widths: Of the parts of the features.
+        normalises: Whether the features are an encoder's; see :class:`Scaling`.
+        columns: The start and the end of the features that the layer uses.
+        outputs: The number of classes.
+        activation: ``'softmax'`` or ``'sigmoid'``.
+        examples: For an exemplar head, how many training samples' features it stores; 0 for a linear one.
+        has_names: Whether it holds the embeddings of the class names.
+    """
+
+    widths: tuple[int, ...]
+    normalises: bool
+    columns: tuple[int, int]
+    outputs: int
+    activation: str
+    examples: int = 0
+    has_names: bool = False
+
+
+class Head(nn.Module):
+    """A scaling, a linear or exemplar layer, and optionally what the class names say.
+
+    Args:
+        settings: Its shape.
+
+    Attributes:
+        has_samples: ``(classes,)`` booleans. A class without training samples is known by its name alone, if at all.
+        names: ``(classes, width)``: times a sample's unit embedding, they give its logits by the names alone.
+        name_weight: How much of those logits is added to the layer's.
+    """
+
+    has_samples: Tensor
+    names: Tensor | None
+    name_weight: Tensor
+
+    def __init__(self, settings: HeadSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.scaling = Scaling(settings.widths, settings.normalises)
+        width = settings.columns[1] - settings.columns[0]
+        self.layer: Any
+        if settings.examples:
+            self.layer = ExemplarClassifier(width, settings.outputs, settings.examples)
+        else:
+            self.layer = nn.utils.skip_init(nn.Linear, width, settings.outputs)
+        names = torch.zeros(settings.outputs, settings.widths[0]) if settings.has_names else None
+        self.register_buffer('has_samples', torch.ones(settings.outputs, dtype=torch.bool))
+        self.register_buffer('names', names)
+        self.register_buffer('name_weight', torch.zeros(()))
+        self.requires_grad_(False)
+
+    @property
+    def centre(self) -> Tensor:
+        """The features of a typical training sample."""
+        return self.scaling.centre
+
+    def forward(self, features: Tensor) -> Tensor:
+        """``(N, D)`` to ``(N, classes)`` probabilities."""
+        scaled = self.scaling(features)
+        if scaled.is_sparse:
+            logits = scaled @ self.layer.weight.T + self.layer.bias
+        else:
+            logits = self.layer(scaled[:, slice(*self.settings.columns)])
+        if self.settings.activation == 'sigmoid':
+            return logits.sigmoid()
+        by_names = None if self.names is None else name_logits(features, self.names)
+        if by_names is not None:
+            logits = logits + self.name_weight * by_names
+        return class_probabilities(logits, self.has_samples, by_names)
+
+
+def name_logits(features: Tensor, names: Tensor) -> Tensor:
+    """``(N, classes)`` logits from the class names alone.
+
+    Args:
+        features: An image and text model's, whose first part is compared with texts.
+        names: As in :class:`Head`.
+    """
+    return F.normalize(features[:, : names.shape[1]]) @ names.T
+
+
+def class_probabilities(logits: Tensor, has_samples: Tensor, by_names: Tensor | None) -> Tensor:
+    """``(N, classes)``. The names decide the share of the classes without samples, and the logits divide the rest.
+
+    Args:
+        logits: ``(N, classes)`` of the fitted layer.
+        has_samples: ``(classes,)`` or ``(N, classes)`` booleans.
+        by_names: From :func:`name_logits`, if there are names.
+    """
+    probs = logits.masked_fill(~has_samples, -1e4).softmax(1)
+    if by_names is None:
+        return probs
+    name_probs = by_names.softmax(1)
+    return torch.where(has_samples, probs * (name_probs * has_samples).sum(1, keepdim=True), name_probs)

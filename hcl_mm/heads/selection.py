@@ -1,0 +1,247 @@
+"""Choosing a head on held-out samples."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hcl_mm.functional.balance import is_skewed, log_prior
+from hcl_mm.functional.ranking import ranking_metrics
+from hcl_mm.heads.candidates import Family, Layer, TrainingData, families_for
+from hcl_mm.heads.gaussian import Linear
+from hcl_mm.heads.head import Head, HeadSettings, class_probabilities
+from hcl_mm.heads.scaling import BLOCK_ROWS, take
+from hcl_mm.io.progress import progress_bar
+
+_ENOUGH_SAMPLES = 5000  # to choose a head on
+_LEAST_SAMPLES = 10
+
+
+class Split(NamedTuple):
+    """The rows to ``train`` on, and those that are ``held`` out from that."""
+
+    train: Tensor
+    held: Tensor
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A head of a family, and how its logits are adjusted.
+
+    Attributes:
+        family: The kind of head.
+        setting: The position of its setting.
+        temperature: Divides its logits.
+        prior_strength: How much the classes' shares of the training data count, from 0 to 1.
+    """
+
+    family: Family
+    setting: int
+    temperature: float = 1.0
+    prior_strength: float = 0.0
+
+    @property
+    def name(self) -> str:
+        """For people."""
+        setting = self.family.settings[self.setting]
+        return f'{self.family.name} ({setting})' if setting else self.family.name
+
+    def prior_shift(self, counts: Tensor) -> Tensor:
+        """What is added to the logits after the temperature.
+
+        Args:
+            counts: The training samples of each class.
+        """
+        return (self.prior_strength - self.family.prior_strength / self.temperature) * log_prior(counts)
+
+
+class HeadSearch:
+    """Tries the heads that suit some data on its held-out samples.
+
+    Args:
+        data: The features and the labels.
+        splits: Folds for cross-validation, or one hold-out.
+
+    Attributes:
+        held: The held-out rows of all the splits, in their order.
+    """
+
+    def __init__(self, data: TrainingData, splits: Sequence[Split]) -> None:
+        self.data = data
+        self.splits = [split for split in splits if len(split.train) > 1 and len(split.held)]
+        self.held = torch.cat([split.held for split in self.splits] or [torch.zeros(0, dtype=torch.long)])
+        self.families = families_for(data)
+        self._is_single = data.space.activation == 'softmax'
+        self._counts = [data.counts(split.train) for split in self.splits] if self._is_single else []
+        self._logits: dict[tuple[str, int], list[Tensor]] = {}
+
+    def choose(self) -> tuple[Choice, Choice]:
+        """The best head, and the best plain linear one.
+
+        Tags are judged by mAP. Single labels are judged by the Brier score, which varies less by chance than accuracy
+        does. On a long tail, half of its weight is on the mean over the classes.
+        """
+        splits = self._splits_to_choose_on()
+        rows = torch.cat([self.splits[number].held for number in splits] or [self.held])
+        if not self._can_judge(splits, rows):
+            default = max(self.families, key=lambda family: family.name_weight)
+            return self._unadjusted(default, 1), self._unadjusted(self.families[0], 1)
+        losses: list[tuple[Choice, float]] = []
+        with progress_bar('Choosing a head', len(self.families), 'head') as bar:
+            for family in self.families:
+                per_split = [self._held_logits(family, number) for number in splits]
+                for setting, logits in enumerate(zip(*per_split)):
+                    losses += self._judge(family, setting, torch.cat(logits), splits, rows)
+                bar.update()
+        ranked = [choice for choice, _ in sorted(losses, key=lambda pair: pair[1])]
+        plain = next(choice for choice in ranked if choice.family is self.families[0])
+        as_trained = Choice(plain.family, plain.setting, plain.temperature, 1 / plain.temperature)
+        return ranked[0], as_trained
+
+    def held_out_probabilities(self, choice: Choice) -> Tensor:
+        """``(held, classes)``: each from a head that was fitted without that sample's split.
+
+        Args:
+            choice: From :meth:`choose`.
+        """
+        probs = [
+            self._probabilities(choice, self._held_logits(choice.family, number)[choice.setting], [number])
+            for number in range(len(self.splits))
+        ]
+        return torch.cat(probs or [torch.zeros(0, self.data.targets.shape[1])])
+
+    def fit(self, choice: Choice, rows: Tensor) -> Head:
+        """The chosen head, fitted on some rows.
+
+        Args:
+            choice: From :meth:`choose`.
+            rows: The training samples.
+        """
+        data = self.data
+        layer = choice.family.fit(rows)[choice.setting]
+        settings = HeadSettings(
+            widths=data.scaling.widths,
+            normalises=data.scaling.normalises,
+            columns=(choice.family.columns.start, choice.family.columns.stop),
+            outputs=data.targets.shape[1],
+            activation=data.space.activation,
+            examples=0 if isinstance(layer, Linear) else len(layer.examples),
+            has_names=data.names is not None,
+        )
+        head = Head(settings).to(data.targets.device)
+        head.scaling = data.scaling
+        head.names = data.names
+        if not isinstance(layer, Linear):
+            head.layer = layer
+            return head
+        head.layer.weight.copy_(layer.weight / choice.temperature)
+        head.layer.bias.copy_(layer.bias / choice.temperature)
+        if self._is_single:
+            counts = data.counts(rows)
+            head.layer.bias += choice.prior_shift(counts)
+            head.has_samples = counts > 0
+            head.name_weight.fill_(choice.family.name_weight / choice.temperature)
+        return head
+
+    def is_learnable(self, splits: Sequence[int] | None = None) -> Tensor:
+        """For each held-out sample, whether its class is in the training data of its split.
+
+        Args:
+            splits: The positions of the splits; all by default.
+        """
+        if not self._is_single or not self.splits:
+            return torch.ones_like(self.held, dtype=torch.bool)
+        numbers = range(len(self.splits)) if splits is None else splits
+        return torch.cat([(self.data.targets[self.splits[n].held] & (self._counts[n] > 0)).any(1) for n in numbers])
+
+    def _splits_to_choose_on(self) -> list[int]:
+        splits: list[int] = []
+        while len(splits) < len(self.splits) and sum(len(self.splits[n].held) for n in splits) < _ENOUGH_SAMPLES:
+            splits.append(len(splits))
+        return splits
+
+    def _can_judge(self, splits: list[int], rows: Tensor) -> bool:
+        if not len(rows):
+            return False
+        if self._is_single:
+            return int(self.is_learnable(splits).sum()) >= _LEAST_SAMPLES
+        return len(rows) >= _LEAST_SAMPLES and bool((self.data.targets[rows] > 0).any())
+
+    @staticmethod
+    def _unadjusted(family: Family, setting: int) -> Choice:
+        return Choice(family, setting, prior_strength=family.prior_strength)
+
+    def _held_logits(self, family: Family, number: int) -> list[Tensor]:
+        """A split's held-out logits for each of a family's settings."""
+        if (family.name, number) not in self._logits:
+            train, held = self.splits[number]
+            self._logits[family.name, number] = [self._apply(layer, family, held) for layer in family.fit(train)]
+        return self._logits[family.name, number]
+
+    def _apply(self, layer: Layer, family: Family, rows: Tensor) -> Tensor:
+        logits = []
+        for block in rows.split(BLOCK_ROWS):
+            features = take(self.data.scaled, block, family.columns)
+            logits.append(features @ layer.weight.T + layer.bias if isinstance(layer, Linear) else layer(features))
+        if self.data.by_names is None or not family.name_weight:
+            return torch.cat(logits)
+        return torch.cat(logits) + family.name_weight * self.data.by_names[rows]
+
+    def _probabilities(self, choice: Choice, logits: Tensor, splits: Sequence[int]) -> Tensor:
+        if not self._is_single:
+            return logits.sigmoid()
+        probs = []
+        for number, block in zip(splits, logits.split([len(self.splits[number].held) for number in splits])):
+            held = self.splits[number].held
+            counts = self._counts[number]
+            by_names = None if self.data.by_names is None else self.data.by_names[held]
+            shifted = block / choice.temperature + choice.prior_shift(counts)
+            probs.append(class_probabilities(shifted, counts > 0, by_names))
+        return torch.cat(probs)
+
+    def _judge(
+        self, family: Family, setting: int, logits: Tensor, splits: list[int], rows: Tensor
+    ) -> Iterator[tuple[Choice, float]]:
+        """Each adjustment of a head, with its loss."""
+        targets = self.data.targets[rows]
+        if not self._is_single:
+            ranking = ranking_metrics(logits, targets > 0, micro=False, unknown=targets.isnan())
+            yield Choice(family, setting), -float(ranking.ap.nanmean())
+            return
+        is_learnable = self.is_learnable(splits)
+        has_samples = torch.cat(
+            [(self._counts[n] > 0).expand(len(self.splits[n].held), -1) for n in splits]
+        )
+        temperature = _fit_temperature(logits.masked_fill(~has_samples, -1e4)[is_learnable], targets[is_learnable])
+        counts = self.data.counts(self.held)
+        weights = is_learnable / is_learnable.sum()
+        strengths: tuple[float, ...] = (0.0,)
+        if is_skewed(counts.tolist()):
+            strengths = (0.0, 0.5, 1.0)
+            rarity = is_learnable / (targets * counts).sum(1).clamp_min(1e-9) * targets.sum(1)
+            weights = weights + rarity / rarity.sum()
+        for strength in strengths:
+            choice = Choice(family, setting, temperature, strength)
+            probs = self._probabilities(choice, logits, splits)
+            brier = (1 - (probs * targets).sum(1)).square() + (probs * ~targets).square().sum(1)
+            yield choice, float(brier @ weights)
+
+
+def _fit_temperature(logits: Tensor, possible: Tensor) -> float:
+    """By likelihood. A sample's worth of doubt keeps it from falling without end where no answer is wrong."""
+    from scipy.optimize import minimize_scalar
+
+    gaps = logits - logits.amax(1, keepdim=True)
+    doubt = 1 / (len(logits) + 1)
+    even = possible.sum(1) / possible.shape[1]
+
+    def loss(log_temperature: float) -> float:
+        masses = (gaps / math.exp(log_temperature)).clamp_min(-60).exp()
+        true_share = (masses * possible).sum(1) / masses.sum(1)
+        false_share = (1 - true_share).clamp_min(1e-7)
+        return -float((torch.lerp(true_share, even, doubt).log() + doubt * false_share.log()).mean())
+
+    return math.exp(minimize_scalar(loss, bounds=(-2.5, 6), options={'xatol': 0.02}).x)
