@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
@@ -16,6 +16,13 @@ SHARE = 0.4
 RELEASE = 0.1
 HANDOVER = (0.25, 0.3)
 START_BLEND = 0.5
+
+
+class CurriculumState(TypedDict):
+    """What a checkpoint holds of a :class:`Curriculum`. Each value is None until it is known."""
+
+    threshold: float | None
+    selected: list[bool] | None
 
 
 def select_classes(class_losses: Tensor, threshold: float | Tensor, hierarchy: Hierarchy | None = None) -> Tensor:
@@ -40,7 +47,15 @@ def select_classes(class_losses: Tensor, threshold: float | Tensor, hierarchy: H
 
 
 def check_schedule(share: float | None, threshold: Any, release: float | None, handover: Any, start_blend: Any) -> None:
-    """Refuse settings that :class:`Curriculum` cannot use."""
+    """Refuse settings that :class:`Curriculum` cannot use.
+
+    Args:
+        share: Above 0 and at most 1, or None.
+        threshold: A number from 0, ``'eq9'``, or None. It excludes ``share``.
+        release: Above 0 and at most 1, or None.
+        handover: Two rising shares of the run, or None.
+        start_blend: From 0 to under 1.
+    """
 
     def is_number(value: Any, low: float = 0, high: float = 1) -> bool:
         return isinstance(value, int | float) and not isinstance(value, bool) and low <= value <= high
@@ -94,11 +109,18 @@ class Curriculum:
         start_blend: float = START_BLEND,
     ) -> None:
         check_schedule(share, threshold, release, handover, start_blend)
-        self.hierarchy, self.release, self.handover, self.start_blend = hierarchy, release, handover, start_blend
-        self.waits_for_ancestors, self.hardness, self.is_eq9 = closed, hardness, threshold == 'eq9'
+        self.hierarchy = hierarchy
+        self.release = release
+        self.handover = handover
+        self.start_blend = start_blend
+        self.waits_for_ancestors = closed
+        self.hardness = hardness
+        self.is_eq9 = threshold == 'eq9'
         self.first_count = max(1, round((share or SHARE) * len(hierarchy)))
-        self._given = None if threshold is None or self.is_eq9 else float(threshold)
-        self.threshold: float | Tensor | None = self._given
+        self._fixed_threshold: float | None = None
+        if threshold is not None and not self.is_eq9:
+            self._fixed_threshold = float(threshold)
+        self.threshold: float | Tensor | None = self._fixed_threshold
         self.selected: Tensor | None = None
 
     def update(self, class_losses: Tensor, progress: float, errors: float | Tensor = 0.0) -> Tensor:
@@ -112,28 +134,32 @@ class Curriculum:
         Returns:
             :attr:`selected`.
         """
-        total = len(self.hierarchy)
+        num_classes = len(self.hierarchy)
         released = min(1.0, progress / self.release) if self.release else 0.0
         if released == 1:
             self.selected = torch.ones_like(class_losses, dtype=torch.bool)
             return self.selected
         if self.hardness is not None:
-            class_losses = self.hardness = self.hardness.to(class_losses.device)
+            self.hardness = self.hardness.to(class_losses.device)
+            class_losses = self.hardness
         if self.waits_for_ancestors:  # sums of l_h are in this order already, but for rounding
             class_losses = ancestor_max(class_losses[None], self.hierarchy)[0]
-        order, costs = _costs(class_losses / math.log(2) if self.is_eq9 else class_losses, self.hierarchy)
         if self.is_eq9:
-            self.threshold = total + errors
+            class_losses = class_losses / math.log(2)  # in bits
+        order, costs = _costs(class_losses, self.hierarchy)
+        if self.is_eq9:
+            self.threshold = num_classes + errors
         elif self.threshold is None:
             self.threshold = costs[self.first_count - 1] + 0.5  # the next cost is at least 1 higher
         elif isinstance(self.threshold, Tensor):  # the first losses may not have been finite
             self.threshold = self.threshold.where(self.threshold < math.inf, costs[self.first_count - 1] + 0.5)
         if self.hardness is None:
-            chosen, floor = costs <= self.threshold, max(1, math.ceil(released * total))
+            chosen = costs <= self.threshold
+            min_selected = max(1, math.ceil(released * num_classes))
         else:
             chosen = torch.zeros_like(costs, dtype=torch.bool)
-            floor = self.first_count + round(released * (total - self.first_count))
-        chosen[:floor].fill_(True)
+            min_selected = self.first_count + round(released * (num_classes - self.first_count))
+        chosen[:min_selected].fill_(True)
         selected = _mask(order, chosen)
         if self.selected is not None:
             selected = torch.where(costs[-1] < math.inf, selected, self.selected)
@@ -141,7 +167,11 @@ class Curriculum:
         return selected
 
     def blend(self, progress: float) -> float:
-        """The base loss's weight: ``start_blend`` before the handover and 1 after it, or 0 if there is none."""
+        """The base loss's weight: ``start_blend`` before the handover and 1 after it, or 0 if there is none.
+
+        Args:
+            progress: The share of the run that is done.
+        """
         if self.handover is None:
             return 0.0
         start, end = self.handover
@@ -151,19 +181,32 @@ class Curriculum:
         return self.start_blend + (1 - self.start_blend) * done
 
     def to(self, device: torch.device) -> None:
-        """Move the state."""
-        vars(self).update({name: own.to(device) for name, own in vars(self).items() if isinstance(own, Tensor)})
+        """Move the state.
 
-    def state_dict(self) -> dict[str, Any]:
+        Args:
+            device: Where the state's tensors go.
+        """
+        for name, value in list(vars(self).items()):
+            if isinstance(value, Tensor):
+                setattr(self, name, value.to(device))
+
+    def state_dict(self) -> CurriculumState:
         """The threshold and the selection, as plain data."""
-        return {
-            'threshold': float(self.threshold) if self.threshold is not None and self.threshold < math.inf else None,
-            'selected': None if self.selected is None else self.selected.tolist(),
-        }
+        state: CurriculumState = {'threshold': None, 'selected': None}
+        if self.threshold is not None and self.threshold < math.inf:
+            state['threshold'] = float(self.threshold)
+        if self.selected is not None:
+            state['selected'] = self.selected.tolist()
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any], device: torch.device | str = 'cpu') -> None:
-        """The reverse of :meth:`state_dict`. A threshold that was given as a number stays."""
-        self.threshold = state['threshold'] if self._given is None else self._given
+        """The reverse of :meth:`state_dict`. A threshold that was given as a number stays.
+
+        Args:
+            state: A :class:`CurriculumState`.
+            device: Where the selection goes.
+        """
+        self.threshold = state['threshold'] if self._fixed_threshold is None else self._fixed_threshold
         self.selected = None if state['selected'] is None else torch.tensor(state['selected'], device=device)
 
 

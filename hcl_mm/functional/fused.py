@@ -17,7 +17,8 @@ from hcl_mm.functional.propagate import raise_to_ancestors, return_to_holders
 from hcl_mm.hierarchy import LabelSpace
 
 # On the CPU a block is as small as can be while each step of the plan has this many values to pay for its calls.
-_VALUES_A_STEP, _LEAST_ROWS = 1 << 16, 32
+_VALUES_A_STEP = 1 << 16
+_LEAST_ROWS = 32
 _VALUES_A_BLOCK = 1 << 17
 FLOOR = 1e-30  # a softmax probability under this counts as this, which caps a node's loss at 69
 
@@ -45,23 +46,24 @@ def sigmoid_hcl(
     weights = weights.to(logits.dtype)
     row_weights = weights.index_select(0, plan.order)
 
-    def block(z: Tensor, y: Tensor, gradient: Tensor) -> tuple[Tensor, ...]:
-        losses = bce_values(z, y)
+    def process_block(block_logits: Tensor, block_targets: Tensor, gradient: Tensor) -> tuple[Tensor, ...]:
+        losses = bce_values(block_logits, block_targets)
         rows = plan.to_rows(losses)
-        sums = _hold(rows, plan, row_weights)
-        own = torch.sigmoid(z).sub_(y)
-        torch.mul(own, plan.from_rows(rows, like_rows=True), out=gradient)
+        loss_sums = _hold(rows, plan, row_weights)
+        bce_gradient = torch.sigmoid(block_logits).sub_(block_targets)
+        torch.mul(bce_gradient, plan.from_rows(rows, like_rows=True), out=gradient)
         if matched:
-            gradient.mul_(gradient_ratio(own, gradient))
+            gradient.mul_(gradient_ratio(bce_gradient, gradient))
         if blend is None:
-            return sums, sums[:0].sum()
-        gradient.lerp_(own, blend)
-        return sums, losses.sum()
+            return loss_sums, loss_sums[:0].sum()
+        gradient.lerp_(bce_gradient, blend)
+        return loss_sums, losses.sum()
 
-    gradient, sums, base = in_blocks(block, logits, targets, _block_size(plan))
-    value = (sums * row_weights).sum()
-    value = value if blend is None else torch.lerp(value, base, blend)
-    return WithGradient.apply(logits, value, gradient), sums.index_select(0, plan.row)
+    gradient, loss_sums, bce_sum = in_blocks(process_block, logits, targets, _block_size(plan))
+    value = (loss_sums * row_weights).sum()
+    if blend is not None:
+        value = torch.lerp(value, bce_sum, blend)
+    return WithGradient.apply(logits, value, gradient), loss_sums.index_select(0, plan.row)
 
 
 def _hold(rows: Tensor, plan: Plan, row_weights: Tensor) -> Tensor:
@@ -77,27 +79,58 @@ def _block_size(plan: Plan) -> int:
 
 
 def rows_a_block(logits: Tensor, least: int = 16) -> int:
-    """The samples in a block of a softmax head: a multiple of ``least``, which fills vector registers."""
+    """The samples in a block of a softmax head: a multiple of ``least``, which fills vector registers.
+
+    Args:
+        logits: ``(N, classes)``.
+        least: The smallest block.
+    """
     return least * (1 + _VALUES_A_BLOCK // (least * logits.shape[1]))
 
 
 def blocks(size: int, *values: Tensor) -> list[tuple[Tensor, ...]]:
-    """Tensors cut into ``size`` samples at a time for the CPU's cache, and whole on any other device."""
+    """Tensors cut into ``size`` samples at a time for the CPU's cache, and whole on any other device.
+
+    Args:
+        size: The samples in a block.
+        *values: Tensors of shape ``(N, ...)``.
+
+    Returns:
+        For each block, a view of each tensor.
+    """
     if values[0].device.type != 'cpu' or len(values[0]) <= size:
         return [values]
-    return list(zip(*(own.split(size) for own in values)))
+    return list(zip(*(tensor.split(size) for tensor in values)))
 
 
 @torch.no_grad()
 def in_blocks(block: Callable, logits: Tensor, targets: Tensor, size: int) -> tuple[Tensor, ...]:
-    """The gradient, which each block of ``size`` samples writes its part of, and the sums of the blocks' results."""
+    """Run a function over blocks of samples, with no gradient recorded.
+
+    Args:
+        block: Takes a block's logits, its targets, and the part of the gradient to write. Returns a tuple of tensors.
+        logits: ``(N, classes)``.
+        targets: ``(N, classes)`` or ``(N,)``.
+        size: The samples in a block.
+
+    Returns:
+        The ``(N, classes)`` gradient, and then each of the function's results summed over the blocks.
+    """
     gradient = logits.new_empty(logits.shape)
     totals = [block(*parts) for parts in blocks(size, logits.detach(), targets, gradient)]
-    return gradient, *(totals[0] if len(totals) == 1 else (torch.stack(parts).sum(0) for parts in zip(*totals)))
+    if len(totals) == 1:
+        return gradient, *totals[0]
+    return gradient, *(torch.stack(parts).sum(0) for parts in zip(*totals))
 
 
 class WithGradient(torch.autograd.Function):
-    """``apply(logits, value, gradient)``: the value, with that gradient on the logits."""
+    """``apply(logits, value, gradient)``: the value, with that gradient on the logits.
+
+    Args:
+        logits: ``(N, classes)``.
+        value: A scalar.
+        gradient: ``(N, classes)``, the derivative of the value.
+    """
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, value: Tensor, gradient: Tensor) -> Tensor:

@@ -11,18 +11,28 @@ def level_groups(space: LabelSpace) -> list[sparse.csr_array]:
 
     A group is a node of that depth with the classes at or below it, or else a class that lies higher up, alone. So
     every level has all the classes, and the deepest has a group a class. In a DAG a class may be in several.
+
+    Args:
+        space: The classes and their hierarchy.
     """
-    count, depths = len(space.classes), space.hierarchy.depths
-    under, alone = space.hierarchy.closure[:count].astype(np.int64), sparse.eye(count, dtype=np.int64, format='csr')
+    num_classes = len(space.classes)
+    depths = space.hierarchy.depths
+    ancestry = space.hierarchy.closure[:num_classes].astype(np.int64)
+    identity = sparse.eye(num_classes, dtype=np.int64, format='csr')
     return [
-        sparse.csr_array(sparse.hstack([under[:, depths == depth], alone[:, depths[:count] < depth]]))
+        sparse.csr_array(sparse.hstack([ancestry[:, depths == depth], identity[:, depths[:num_classes] < depth]]))
         for depth in range(1, space.hierarchy.depth + 1)
     ]
 
 
 def mean_iou(confusion: np.ndarray, groups: sparse.csr_array) -> float:
-    """From counts by true and predicted class: the mean, in percent, over the groups that occur as either."""
-    true = groups.T @ confusion
-    both = (true * groups.T.toarray()).sum(1)
-    either = true.sum(1) + groups.T @ confusion.sum(0) - both
-    return 100 * float(np.mean(both[either > 0] / either[either > 0]))
+    """The mean intersection over union, in percent, of the groups that are true or predicted somewhere.
+
+    Args:
+        confusion: ``(classes, classes)`` counts, by true and predicted class.
+        groups: ``(classes, groups)``, one level of :func:`level_groups`.
+    """
+    by_true_group = groups.T @ confusion
+    intersection = (by_true_group * groups.T.toarray()).sum(1)
+    union = by_true_group.sum(1) + groups.T @ confusion.sum(0) - intersection
+    return 100 * float(np.mean(intersection[union > 0] / union[union > 0]))

@@ -16,6 +16,10 @@ def node_logits(logits: Tensor, space: LabelSpace) -> Tensor:
     """``(N, classes)`` logits to ``(N, C)`` values ``log(p / (1 - p))``.
 
     Under softmax a node's probability is the sum over the classes at or below it; under sigmoid it is their maximum.
+
+    Args:
+        logits: ``(N, classes)``.
+        space: Where the classes sit in the hierarchy.
     """
     if space.activation == 'sigmoid':
         return _maximum(logits, space, -torch.inf)
@@ -25,14 +29,24 @@ def node_logits(logits: Tensor, space: LabelSpace) -> Tensor:
 
 
 def node_log_probabilities(logits: Tensor, space: LabelSpace) -> Tensor:
-    """``(N, classes)`` softmax logits to the ``(N, C)`` logarithms of the nodes' probabilities."""
+    """``(N, classes)`` softmax logits to the ``(N, C)`` logarithms of the nodes' probabilities.
+
+    Args:
+        logits: ``(N, classes)``.
+        space: Where the classes sit in the hierarchy.
+    """
     masses = _masses(logits)
     inside = subtree_sum(widen(masses, space.hierarchy), space.hierarchy)
     return (inside.log() - masses.sum(1, keepdim=True).log()).to(logits.dtype)
 
 
 def node_scores(scores: Tensor, space: LabelSpace) -> Tensor:
-    """``(N, classes)`` probabilities to ``(N, C)``. A head with a sigmoid for every node keeps its raw scores."""
+    """``(N, classes)`` probabilities to ``(N, C)``. A head with a sigmoid for every node keeps its raw scores.
+
+    Args:
+        scores: ``(N, classes)`` probabilities.
+        space: Where the classes sit in the hierarchy.
+    """
     if space.activation == 'sigmoid':
         return _maximum(scores, space, -torch.inf)
     summed = subtree_sum(widen(scores, space.hierarchy), space.hierarchy)
@@ -41,14 +55,26 @@ def node_scores(scores: Tensor, space: LabelSpace) -> Tensor:
 
 
 def own_scores(scores: Tensor, space: LabelSpace) -> Tensor | None:
-    """The ``own`` of :func:`decode`: None unless a softmax head has a class above another."""
+    """Each node's probability without its descendants', ``(N, C)``, for :func:`decode`.
+
+    It is None unless a softmax head has a class above another.
+
+    Args:
+        scores: ``(N, classes)`` probabilities.
+        space: Where the classes sit in the hierarchy.
+    """
     if space.activation != 'softmax' or len(space.classes) == len(space.hierarchy.leaves):
         return None
     return widen(scores.clamp_min(torch.finfo(scores.dtype).tiny), space.hierarchy)
 
 
 def node_targets(targets: Tensor, space: LabelSpace) -> Tensor:
-    """``(N, classes)`` targets, hard or soft, to ``(N, C)`` targets that are closed under ancestors."""
+    """``(N, classes)`` targets, hard or soft, to ``(N, C)`` targets that are closed under ancestors.
+
+    Args:
+        targets: ``(N, classes)``, from 0 to 1.
+        space: Where the classes sit in the hierarchy.
+    """
     targets = widen(targets, space.hierarchy)
     if space.activation == 'sigmoid':
         return descendant_max(targets, space.hierarchy)
@@ -56,20 +82,38 @@ def node_targets(targets: Tensor, space: LabelSpace) -> Tensor:
 
 
 def most_specific(marked: Tensor, hierarchy: Hierarchy) -> Tensor:
-    """Of ``(N, C)`` values that are closed under ancestors, what each node has beyond its children."""
+    """What each node has beyond the largest value of its children, ``(N, C)``.
+
+    Args:
+        marked: ``(N, C)`` values that are closed under ancestors.
+        hierarchy: The nodes.
+    """
     plan = plan_for(hierarchy, marked)
-    below = marked.index_select(1, plan.edge_children)
-    return marked - torch.zeros_like(marked).scatter_reduce_(1, plan.edge_parents.expand_as(below), below, 'amax')
+    child_values = marked.index_select(1, plan.edge_children)
+    child_max = torch.zeros_like(marked).scatter_reduce_(
+        1, plan.edge_parents.expand_as(child_values), child_values, 'amax'
+    )
+    return marked - child_max
 
 
 def widen(values: Tensor, hierarchy: Hierarchy, fill: float = 0) -> Tensor:
-    """``(N, classes)`` to ``(N, C)``, with ``fill`` for the nodes that are no output."""
+    """Append a column for each node that is no output, which gives ``(N, C)``.
+
+    Args:
+        values: ``(N, classes)``.
+        hierarchy: The nodes, with the classes first.
+        fill: The value of the new columns.
+    """
     extra = len(hierarchy) - values.shape[1]
-    return torch.cat([transposed(values), values.new_full((extra, values.shape[0]), fill)]).t() if extra else values
+    if not extra:
+        return values
+    return torch.cat([transposed(values), values.new_full((extra, values.shape[0]), fill)]).t()
 
 
 def _maximum(values: Tensor, space: LabelSpace, fill: float) -> Tensor:
-    return values if space.per_node else descendant_max(widen(values, space.hierarchy, fill), space.hierarchy)
+    if space.per_node:
+        return values
+    return descendant_max(widen(values, space.hierarchy, fill), space.hierarchy)
 
 
 def _masses(logits: Tensor) -> Tensor:
@@ -97,25 +141,46 @@ def _outside(masses: Tensor, inside: Tensor, space: LabelSpace) -> Tensor:
 
 @derived
 def spans(hierarchy: Hierarchy, classes: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-    """The classes depth-first; for each node, how many stand before and after its own; and whether those have gaps."""
+    """Where each node's classes lie in depth-first order.
+
+    Args:
+        hierarchy: The nodes, with the classes first.
+        classes: The number of classes.
+        device: Where the results go.
+
+    Returns:
+        The ``(classes,)`` depth-first order; ``(C,)`` counts of the classes before each node's span, and of those after
+        it; and ``(C,)`` booleans for the spans with gaps, or None if none has any.
+    """
     visited: dict[int, None] = {}
-    pending = [node for node, own in enumerate(hierarchy.parents) if not own]
+    pending = [node for node, parents in enumerate(hierarchy.parents) if not parents]
     while pending:
-        if (node := pending.pop()) not in visited:
+        node = pending.pop()
+        if node not in visited:
             visited[node] = None
             pending += hierarchy.children[node]
     order = [node for node in visited if node < classes]
     members = hierarchy.closure[order].tocsc()  # a column a node: the positions of its classes, ascending
     members.sort_indices()
-    first, last = members.indices[members.indptr[:-1]], members.indices[members.indptr[1:] - 1]
+    first = members.indices[members.indptr[:-1]]
+    last = members.indices[members.indptr[1:] - 1]
     has_gaps = last - first + 1 > np.diff(members.indptr)
-    indices = [torch.tensor(part, dtype=torch.long, device=device) for part in (order, first, classes - 1 - last)]
-    return indices[0], indices[1], indices[2], torch.tensor(has_gaps, device=device) if has_gaps.any() else None
+    class_order = torch.tensor(order, dtype=torch.long, device=device)
+    num_before = torch.tensor(first, dtype=torch.long, device=device)
+    num_after = torch.tensor(classes - 1 - last, dtype=torch.long, device=device)
+    if not has_gaps.any():
+        return class_order, num_before, num_after, None
+    return class_order, num_before, num_after, torch.tensor(has_gaps, device=device)
 
 
 @derived
 def leaf_space(hierarchy: Hierarchy, device: torch.device) -> tuple[LabelSpace, Tensor]:
-    """A softmax over the leaves that keeps every node, and the position in ``hierarchy`` of each of its nodes."""
+    """A softmax over the leaves that keeps every node, and the position in ``hierarchy`` of each of its nodes.
+
+    Args:
+        hierarchy: The nodes.
+        device: Where the ``(C,)`` positions go.
+    """
     order = np.argsort(hierarchy.heights > 0, kind='stable').tolist()
     leaves_first = hierarchy.subset(order)
     space = LabelSpace(leaves_first, leaves_first.names[: len(hierarchy.leaves)], 'softmax')

@@ -22,6 +22,10 @@ _FAR = 1e30  # below any logarithm of a probability
 def marginal_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     """Softmax cross entropy, where the unknown classes count as one (Su and Maji 2021); ``(N, classes)`` to ``(N,)``.
 
+    Args:
+        logits: ``(N, classes)``.
+        targets: ``(N, classes)``, with NaN for the unknown classes.
+
     Example:
         >>> logits, some_dog = torch.tensor([[0.5, 0.2, 0.2, 0.1]]).log(), torch.tensor([[torch.nan, torch.nan, 0, 0]])
         >>> marginal_cross_entropy(logits, some_dog)
@@ -35,17 +39,21 @@ class _Marginal(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
-        gradient, losses = logits.new_empty(logits.shape), []
-        for z, target, out in blocks(rows_a_block(logits, 4), logits, targets, gradient):
-            logs, known = z.log_softmax(1), target.nan_to_num()
-            shares = torch.eq(target, target, out=torch.empty_like(logs)).mul_(-_FAR).add_(logs)
+        gradient = logits.new_empty(logits.shape)
+        losses = []
+        for block_logits, block_targets, block_gradient in blocks(rows_a_block(logits, 4), logits, targets, gradient):
+            log_probs = block_logits.log_softmax(1)
+            known = block_targets.nan_to_num()
+            shares = torch.eq(block_targets, block_targets, out=torch.empty_like(log_probs)).mul_(-_FAR).add_(log_probs)
             best = shares.amax(1, keepdim=True)
             # 80 below the best is as good as minus infinity, and spares exp its slow path.
             total = shares.sub_(best).clamp_min_(-80).exp_().sum(1, keepdim=True)
-            given = known.sum(1, keepdim=True)
-            left = (1 - given).clamp_min_(0) * (best > -_FAR / 2)
-            losses.append(-(known * logs).sum(1) - (left * (best + total.log()))[:, 0])
-            torch.mul(logs.exp_(), given + left, out=out).sub_(known).addcmul_(shares, left / total, value=-1)
+            known_mass = known.sum(1, keepdim=True)
+            left_over = (1 - known_mass).clamp_min_(0) * (best > -_FAR / 2)
+            losses.append(-(known * log_probs).sum(1) - (left_over * (best + total.log()))[:, 0])
+            torch.mul(log_probs.exp_(), known_mass + left_over, out=block_gradient).sub_(known).addcmul_(
+                shares, left_over / total, value=-1
+            )
         ctx.save_for_backward(gradient)
         return torch.cat(losses)
 
@@ -56,20 +64,32 @@ class _Marginal(torch.autograd.Function):
 
 
 def known_node_targets(targets: Tensor, space: LabelSpace) -> Tensor:
-    """As :func:`node_targets`, with NaN for a node that the known targets do not decide."""
-    is_unknown, known = targets.isnan(), targets.nan_to_num()
+    """As :func:`node_targets`, with NaN for a node that the known targets do not decide.
+
+    Args:
+        targets: ``(N, classes)``, with NaN for the unknown classes.
+        space: Where the classes sit in the hierarchy.
+    """
+    is_unknown = targets.isnan()
+    known = targets.nan_to_num()
     nodes = node_targets(known, space)
     if space.activation == 'sigmoid':
         above_unknown = descendant_max(widen(is_unknown, space.hierarchy), space.hierarchy)
         return nodes.masked_fill(above_unknown & (nodes < 1), torch.nan)
-    some, every = _holds_unknown(is_unknown, space)
-    return (nodes + every * _left_over(known)).clamp_max(1).masked_fill(some & ~every, torch.nan)
+    holds_some, holds_all = _holds_unknown(is_unknown, space)
+    return (nodes + holds_all * _left_over(known)).clamp_max(1).masked_fill(holds_some & ~holds_all, torch.nan)
 
 
 def stop_distribution(targets: Tensor, space: LabelSpace) -> Tensor:
-    """A softmax's targets as ``(N, C)`` over the nodes, with what is left over on the lowest node above the unknown."""
-    known, every = targets.nan_to_num(), _holds_unknown(targets.isnan(), space)[1]
-    lowest = most_specific(every.to(targets.dtype), space.hierarchy)
+    """A softmax's targets as ``(N, C)`` over the nodes, with what is left over on the lowest node above the unknown.
+
+    Args:
+        targets: ``(N, classes)``, with NaN for the unknown classes.
+        space: Where the classes sit in the hierarchy.
+    """
+    known = targets.nan_to_num()
+    _, holds_all = _holds_unknown(targets.isnan(), space)
+    lowest = most_specific(holds_all.to(targets.dtype), space.hierarchy)
     return widen(known, space.hierarchy) + lowest / lowest.sum(1, keepdim=True).clamp_min(1) * _left_over(known)
 
 

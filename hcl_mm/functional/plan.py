@@ -36,23 +36,31 @@ class Level(NamedTuple):
 
 
 class Plan:
-    """The index tensors of one hierarchy on one device."""
+    """The index tensors of one hierarchy on one device.
+
+    Args:
+        hierarchy: The nodes.
+        device: Where the tensors go.
+    """
 
     def __init__(self, hierarchy: Hierarchy, device: torch.device) -> None:
         def tensor(values: Any) -> Tensor:
             return torch.tensor(np.asarray(values, np.int64), device=device)
 
-        fan_in = np.array([len(own) for own in hierarchy.parents])
+        fan_in = np.array([len(parents) for parents in hierarchy.parents])
         order = np.lexsort((-fan_in, hierarchy.depths))  # so that the nodes with a k-th parent start their level
         row = np.argsort(order)
-        self.order, self.row = tensor(order), tensor(row)
+        self.order = tensor(order)
+        self.row = tensor(row)
         self.is_ordered = bool((order == np.arange(len(order))).all())
-        self.top_down, self.leaves = tensor(hierarchy.top_down), tensor(hierarchy.leaves)
-        self.depths, self.heights = tensor(hierarchy.depths), tensor(hierarchy.heights)
+        self.top_down = tensor(hierarchy.top_down)
+        self.leaves = tensor(hierarchy.leaves)
+        self.depths = tensor(hierarchy.depths)
+        self.heights = tensor(hierarchy.heights)
         # The first parent, with C for the root; and each edge below the top level.
-        self.parent = tensor([own[0] if own else len(order) for own in hierarchy.parents])
+        self.parent = tensor([parents[0] if parents else len(order) for parents in hierarchy.parents])
         self.edge_children = tensor(np.repeat(np.arange(len(order)), fan_in))
-        self.edge_parents = tensor([parent for own in hierarchy.parents for parent in own])
+        self.edge_parents = tensor([parent for parents in hierarchy.parents for parent in parents])
         self.sizes = np.bincount(hierarchy.depths)[1:].tolist()  # the rows in each level
         self.steps: list[Step] = []
         self.levels: list[Level] = []
@@ -60,25 +68,42 @@ class Plan:
         for start, stop in zip(bounds, bounds[1:]):
             nodes = order[start:stop].tolist()
             steps: list[Step] = []
-            while nodes := [node for node in nodes if len(hierarchy.parents[node]) > len(steps)]:
-                parents = row[[hierarchy.parents[node][len(steps)] for node in nodes]]
-                steps.append(Step(start, start + len(nodes), tensor(parents)))
+            while nodes:  # step k holds the nodes that have a k-th parent
+                parent_rows = row[[hierarchy.parents[node][len(steps)] for node in nodes]]
+                steps.append(Step(start, start + len(nodes), tensor(parent_rows)))
+                nodes = [node for node in nodes if len(hierarchy.parents[node]) > len(steps)]
             self.steps += steps
             children = tensor(np.concatenate([np.arange(step.start, step.stop) for step in steps]))
             self.levels.append(Level(start, children, torch.cat([step.parents for step in steps])))
 
     def to_rows(self, values: Tensor) -> Tensor:
-        """``(N, C)`` in class order to new rows."""
+        """New ``(C, N)`` rows, level by level.
+
+        Args:
+            values: ``(N, C)`` in class order.
+        """
         return transposed(values).index_select(0, self.order)
 
     def from_rows(self, rows: Tensor, like_rows: bool = False) -> Tensor:
-        """Rows to ``(N, C)`` in class order. ``like_rows`` skips the copy, and gives a transposed view."""
-        rows = rows if self.is_ordered else rows.index_select(0, self.row)
-        return rows.t() if like_rows else transposed(rows)
+        """The reverse of :meth:`to_rows`: ``(N, C)`` in class order.
+
+        Args:
+            rows: ``(C, N)``, level by level.
+            like_rows: Skip the copy, and give a transposed view.
+        """
+        if not self.is_ordered:
+            rows = rows.index_select(0, self.row)
+        if like_rows:
+            return rows.t()
+        return transposed(rows)
 
 
 def transposed(values: Tensor) -> Tensor:
-    """``values.t().contiguous()``, through four-dimensional operators, which are twice as fast on the CPU or more."""
+    """``values.t().contiguous()``, through four-dimensional operators, which are twice as fast on the CPU or more.
+
+    Args:
+        values: A matrix.
+    """
     if torch.compiler.is_compiling() or values.numel() < 1 << 16 or 1 in values.shape or not values.is_contiguous():
         return values.t().contiguous()
     if values.is_cpu and values.dtype == torch.float32 and not values.requires_grad:
@@ -91,6 +116,9 @@ def derived(make: Callable[..., T]) -> Callable[..., T]:
     """Decorate ``make(hierarchy, *keys)``, so that it runs once and its result stays with the hierarchy.
 
     Under ``torch.compile`` it runs outside the graph, which then reads the result as an attribute.
+
+    Args:
+        make: A function of a hierarchy and hashable keys.
     """
 
     @lru_cache
@@ -115,12 +143,22 @@ _plan = derived(Plan)
 
 
 def plan_for(hierarchy: Hierarchy, values: Tensor) -> Plan:
-    """The plan on the device of ``values``."""
+    """The plan on the device of ``values``.
+
+    Args:
+        hierarchy: The nodes.
+        values: Any tensor.
+    """
     return _plan(hierarchy, values.device)
 
 
 def check_columns(values: Tensor, hierarchy: Hierarchy) -> None:
-    """Refuse a tensor that is not ``(N, C)``."""
+    """Refuse a tensor that is not ``(N, C)``.
+
+    Args:
+        values: The tensor to check.
+        hierarchy: The C nodes.
+    """
     if values.dim() != 2 or values.shape[1] != len(hierarchy):
         raise HclError(
             f'Got a tensor of shape {tuple(values.shape)} for the {len(hierarchy)} nodes of {hierarchy.source}. '
@@ -129,14 +167,23 @@ def check_columns(values: Tensor, hierarchy: Hierarchy) -> None:
 
 
 def require_tree(hierarchy: Hierarchy, what: str) -> None:
-    """Refuse a DAG, for a method that is defined on trees alone."""
+    """Refuse a DAG, for a method that is defined on trees alone.
+
+    Args:
+        hierarchy: The hierarchy to check.
+        what: The method's name, for the message.
+    """
     if not hierarchy.is_tree:
-        name = next(name for name, own in zip(hierarchy.names, hierarchy.parents) if len(own) > 1)
+        name = next(name for name, parents in zip(hierarchy.names, hierarchy.parents) if len(parents) > 1)
         raise HclError(f'{what} needs a tree, but in {hierarchy.source} {name!r} has several parents. Use another.')
 
 
 def check_scores(scores: Tensor) -> None:
-    """Refuse NaN and infinite scores, which have no rank."""
+    """Refuse NaN and infinite scores, which have no rank.
+
+    Args:
+        scores: ``(N, C)``.
+    """
     if scores.numel() and not torch.stack(scores.aminmax()).isfinite().all():
         row = int((~scores.isfinite()).any(1).nonzero()[0])
         raise HclError(

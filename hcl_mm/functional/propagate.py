@@ -39,7 +39,12 @@ def ancestor_max(losses: Tensor, hierarchy: Hierarchy) -> Tensor:
 
 
 def ancestor_max_sums(losses: Tensor, hierarchy: Hierarchy) -> Tensor:
-    """``ancestor_max(losses, hierarchy).sum(0)``, without laying out the ``(N, C)`` result."""
+    """``ancestor_max(losses, hierarchy).sum(0)``, without laying out the ``(N, C)`` result.
+
+    Args:
+        losses: ``(N, C)``, in the order of ``hierarchy.names``.
+        hierarchy: A tree, forest or DAG.
+    """
     check_columns(losses, hierarchy)
     return _AncestorMax.apply(losses, plan_for(hierarchy, losses), True)
 
@@ -48,41 +53,62 @@ def descendant_max(values: Tensor, hierarchy: Hierarchy) -> Tensor:
     """Each node's maximum over itself and all its descendants, ``(N, C)`` to ``(N, C)``; differentiable.
 
     On scores this makes them coherent (no child above its parent), and on 0/1 labels it closes them under ancestors.
+
+    Args:
+        values: ``(N, C)`` numbers or booleans, in the order of ``hierarchy.names``.
+        hierarchy: A tree, forest or DAG.
     """
     check_columns(values, hierarchy)
     if values.dtype == torch.bool:  # CUDA has no maximum of booleans
         return descendant_max(values.view(torch.uint8), hierarchy).view(torch.bool)
     plan = plan_for(hierarchy, values)
-    own = plan.to_rows(values.detach())
-    best = own.clone() if values.requires_grad else own
-    width = best.shape[1]
+    rows = plan.to_rows(values.detach())
+    maxima = rows.clone() if values.requires_grad else rows
+    batch_size = maxima.shape[1]
     for start, children, parents in reversed(plan.levels):
-        best[:start].scatter_reduce_(0, parents[:, None].expand(-1, width), best.index_select(0, children), 'amax')
+        maxima[:start].scatter_reduce_(
+            0, parents[:, None].expand(-1, batch_size), maxima.index_select(0, children), 'amax'
+        )
     if not values.requires_grad:
-        return plan.from_rows(best, like_rows=not values.is_contiguous())
+        return plan.from_rows(maxima, like_rows=not values.is_contiguous())
     # A second pass carries up the row that holds each maximum. The least row wins a tie, so a node keeps its own.
-    last = len(best) - 1
-    holder = torch.arange(len(best), device=best.device)[:, None].masked_fill(own < best, last)
+    last_row = len(maxima) - 1
+    holder = torch.arange(len(maxima), device=maxima.device)[:, None].masked_fill(rows < maxima, last_row)
     for start, children, parents in reversed(plan.levels):
-        loses = best.index_select(0, children) < best.index_select(0, parents)
-        offered = holder.index_select(0, children).masked_fill_(loses, last)
-        holder[:start].scatter_reduce_(0, parents[:, None].expand(-1, width), offered, 'amin')
+        loses = maxima.index_select(0, children) < maxima.index_select(0, parents)
+        offered = holder.index_select(0, children).masked_fill_(loses, last_row)
+        holder[:start].scatter_reduce_(0, parents[:, None].expand(-1, batch_size), offered, 'amin')
     return values.gather(1, plan.from_rows(plan.order[holder]))
 
 
 def subtree_sum(values: Tensor, hierarchy: Hierarchy) -> Tensor:
-    """Each node's sum over itself and its descendants, each counted once; ``(N, C)`` to ``(N, C)``."""
+    """Each node's sum over itself and its descendants, each counted once; ``(N, C)`` to ``(N, C)``.
+
+    Args:
+        values: ``(N, C)``, in the order of ``hierarchy.names``.
+        hierarchy: A tree, forest or DAG.
+    """
     return _Sum.apply(values, hierarchy, True)
 
 
 def path_sum(values: Tensor, hierarchy: Hierarchy) -> Tensor:
-    """Each node's sum over itself and its ancestors, each counted once; ``(N, C)`` to ``(N, C)``."""
+    """Each node's sum over itself and its ancestors, each counted once; ``(N, C)`` to ``(N, C)``.
+
+    Args:
+        values: ``(N, C)``, in the order of ``hierarchy.names``.
+        hierarchy: A tree, forest or DAG.
+    """
     return _Sum.apply(values, hierarchy, False)
 
 
 @derived
 def ancestor_pairs(hierarchy: Hierarchy, device: torch.device) -> Tensor:
-    """``(2, pairs)``: each node beside each of its ancestors and itself, sorted."""
+    """``(2, pairs)``: each node beside each of its ancestors and itself, sorted.
+
+    Args:
+        hierarchy: The nodes.
+        device: Where the result goes.
+    """
     return torch.stack([torch.tensor(side, dtype=torch.long) for side in hierarchy.closure.nonzero()]).to(device)
 
 
@@ -94,18 +120,37 @@ class Bags(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Any, device: torch.device) -> 'Bags':
-        """From a SciPy matrix with a row a set."""
+        """From a SciPy matrix.
+
+        Args:
+            matrix: Sparse, with a row for each set and an entry for each of its members.
+            device: Where the tensors go.
+        """
         rows = matrix.tocsr()
-        return cls(*(torch.tensor(part, dtype=torch.long, device=device) for part in (rows.indices, rows.indptr)))
+        members = torch.tensor(rows.indices, dtype=torch.long, device=device)
+        offsets = torch.tensor(rows.indptr, dtype=torch.long, device=device)
+        return cls(members, offsets)
 
     def __call__(self, rows: Tensor, weights: Tensor | None = None) -> Tensor:
+        """The sum of each set, ``(sets, D)``.
+
+        Args:
+            rows: ``(R, D)``.
+            weights: A factor for each entry of ``members``.
+        """
         return F.embedding_bag(
             self.members, rows, self.offsets, mode='sum', per_sample_weights=weights, include_last_offset=True
         )
 
 
 def class_path_sum(rows: Tensor, hierarchy: Hierarchy, classes: int) -> Tensor:
-    """``(C, D)`` to ``(classes, D)``: for each of the first nodes, the sum of its own row and its ancestors'."""
+    """For each class, the sum of its own row and its ancestors', ``(classes, D)``.
+
+    Args:
+        rows: ``(C, D)``, a row a node.
+        hierarchy: The nodes, with the classes first.
+        classes: The number of classes.
+    """
     return _SparseProduct.apply(rows, *_class_paths(hierarchy, classes, rows.device))
 
 
@@ -115,31 +160,50 @@ def _class_paths(hierarchy: Hierarchy, classes: int, device: torch.device) -> tu
 
 
 def raise_to_ancestors(rows: Tensor, plan: Plan) -> list[Tensor]:
-    """:func:`ancestor_max` on rows, in place. Returns a mask a step, with 1 where the parent's value was larger."""
+    """:func:`ancestor_max` on rows, in place. Returns a mask a step, with 1 where the parent's value was larger.
+
+    Args:
+        rows: ``(C, N)``, from :meth:`Plan.to_rows`.
+        plan: The hierarchy's plan.
+    """
     inherited = []
     for start, stop, parents in plan.steps:
-        above, own = rows.index_select(0, parents), rows[start:stop]
+        parent_rows = rows.index_select(0, parents)
+        child_rows = rows[start:stop]
         # A mask of floats multiplies twice as fast as one of booleans.
-        inherited.append(torch.gt(above, own, out=torch.empty_like(above)))
-        own.clamp_min_(above)
+        inherited.append(torch.gt(parent_rows, child_rows, out=torch.empty_like(parent_rows)))
+        child_rows.clamp_min_(parent_rows)
     return inherited
 
 
 def return_to_holders(rows: Tensor, inherited: Sequence[Tensor], plan: Plan) -> None:
-    """The gradient of :func:`raise_to_ancestors`, in place: each value goes to the row that held its maximum."""
+    """The gradient of :func:`raise_to_ancestors`, in place: each value goes to the row that held its maximum.
+
+    Args:
+        rows: ``(C, N)``, the gradient of the maxima.
+        inherited: The masks that :func:`raise_to_ancestors` returned.
+        plan: The hierarchy's plan.
+    """
     for (start, stop, parents), mask in zip(plan.steps[::-1], inherited[::-1]):
-        own = rows[start:stop]
-        moved = own * mask
-        own.sub_(moved)
+        child_rows = rows[start:stop]
+        moved = child_rows * mask
+        child_rows.sub_(moved)
         rows.scatter_add_(0, parents[:, None].expand_as(moved), moved)
 
 
 def sum_rows(rows: Tensor, plan: Plan, upward: bool) -> Tensor:
-    """:func:`subtree_sum` or :func:`path_sum` on the rows of a tree, in place."""
-    for start, stop, parents in plan.steps[:: -1 if upward else 1]:
-        if upward:
+    """:func:`subtree_sum` or :func:`path_sum` on the rows of a tree, in place.
+
+    Args:
+        rows: ``(C, N)``, from :meth:`Plan.to_rows`.
+        plan: The tree's plan.
+        upward: True sums over subtrees, and False over paths.
+    """
+    if upward:
+        for start, stop, parents in reversed(plan.steps):
             rows[:start].scatter_add_(0, parents[:, None].expand(-1, rows.shape[1]), rows[start:stop])
-        else:
+    else:
+        for start, stop, parents in plan.steps:
             rows[start:stop].add_(rows.index_select(0, parents))
     return rows
 
@@ -151,8 +215,13 @@ class _AncestorMax(torch.autograd.Function):
     def forward(ctx: Any, losses: Tensor, plan: Plan, summed: bool) -> Tensor:
         rows = plan.to_rows(losses)
         ctx.save_for_backward(*raise_to_ancestors(rows, plan))
-        ctx.plan, ctx.summed, ctx.batch, ctx.like_rows = plan, summed, len(losses), not losses.is_contiguous()
-        return rows.sum(1).index_select(0, plan.row) if summed else plan.from_rows(rows).clone()
+        ctx.plan = plan
+        ctx.summed = summed
+        ctx.batch = len(losses)
+        ctx.like_rows = not losses.is_contiguous()
+        if summed:
+            return rows.sum(1).index_select(0, plan.row)
+        return plan.from_rows(rows).clone()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
@@ -183,7 +252,8 @@ class _Sum(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, hierarchy: Hierarchy, upward: bool) -> Tensor:
-        ctx.hierarchy, ctx.upward = hierarchy, upward
+        ctx.hierarchy = hierarchy
+        ctx.upward = upward
         return _sum(values, hierarchy, upward)
 
     @staticmethod
@@ -195,7 +265,12 @@ def _sum(values: Tensor, hierarchy: Hierarchy, upward: bool) -> Tensor:
     plan = plan_for(hierarchy, values)
     if len(plan.steps) > len(plan.levels):  # in a DAG, adding along edges would count a node once for each way
         nodes, ancestors = ancestor_pairs(hierarchy, values.device)
-        source, target = (nodes, ancestors) if upward else (ancestors, nodes)
+        if upward:
+            source = nodes
+            target = ancestors
+        else:
+            source = ancestors
+            target = nodes
         rows = values.t().contiguous()
         return torch.zeros_like(rows).index_add_(0, target, rows.index_select(0, source)).t()
     return plan.from_rows(sum_rows(plan.to_rows(values), plan, upward), like_rows=True)

@@ -35,10 +35,15 @@ class Ranking:
         """The means over the classes that define them, and how many classes do not."""
         means = {'map': float(self.ap.nanmean()), 'auc': float(self.auc.nanmean()), 'micro_ap': self.micro_ap}
         undefined = {'no_ap': int(self.ap.isnan().sum()), 'no_auc': int(self.auc.isnan().sum())}
-        return {name: value for name, value in means.items() if not np.isnan(value)} | undefined
+        defined = {name: value for name, value in means.items() if not np.isnan(value)}
+        return defined | undefined
 
     def records(self, names: Sequence[str]) -> list[dict[str, Any]]:
-        """A record a class, with None for what is not defined."""
+        """A record a class, with None for what is not defined.
+
+        Args:
+            names: The C class names.
+        """
         return [
             {
                 'name': name,
@@ -53,7 +58,7 @@ class Ranking:
 def ranking_metrics(scores: Tensor, truth: Tensor, micro: bool = True, unknown: Tensor | None = None) -> Ranking:
     """AP and AUC of each class, and micro AP. Equal scores form one threshold, as in scikit-learn.
 
-    Only the scores are sorted; each positive's rank is then found by binary search.
+    Only the scores are sorted; each positive's rank then comes from a binary search.
 
     Args:
         scores: ``(N, C)``.
@@ -64,37 +69,51 @@ def ranking_metrics(scores: Tensor, truth: Tensor, micro: bool = True, unknown: 
     if scores.dim() != 2 or truth.shape != scores.shape or not scores.numel():
         raise HclError(f'The truth is {tuple(truth.shape)} and the scores {tuple(scores.shape)}. Make both (N, C).')
     check_scores(scores)
-    scores, truth = at_least_float32(scores.detach()), truth.bool()
+    scores = at_least_float32(scores.detach())
+    truth = truth.bool()
     if unknown is not None:  # below every other score, they change no precision
-        scores, truth = scores.masked_fill(unknown, -torch.inf), truth & ~unknown
+        scores = scores.masked_fill(unknown, -torch.inf)
+        truth = truth & ~unknown
     width = max(1, _BLOCK // len(scores))
     blocks = [
         _by_row(transposed(block.contiguous()), transposed(true.contiguous()))
         for block, true in zip(scores.split(width, 1), truth.split(width, 1))
     ]
     ap, auc, positives = (torch.cat(parts) for parts in zip(*blocks))
-    micro_ap = float(_by_row(scores.reshape(1, -1), truth.reshape(1, -1))[0]) if micro else float('nan')
+    micro_ap = float('nan')
+    if micro:
+        pooled_ap, _, _ = _by_row(scores.reshape(1, -1), truth.reshape(1, -1))
+        micro_ap = float(pooled_ap)
     return Ranking(ap, auc, positives, micro_ap)
 
 
 def _by_row(scores: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    size = scores.shape[1]
+    """AP, AUC and the number of positives, each ``(C,)``, of ``(C, N)`` scores and truth."""
+    num_samples = scores.shape[1]
     rows, columns = truth.nonzero(as_tuple=True)
-    count = torch.bincount(rows, minlength=len(scores))
-    slots = torch.arange(len(rows), device=rows.device) - (count.cumsum(0) - count)[rows]
-    positive = scores.new_full((len(scores), int(count.max())), torch.inf)  # padded, so that padding sorts last
-    positive[rows, slots] = scores[rows, columns]
-    positive, everything = _sorted(positive), _sorted(scores)
-    is_real = positive < torch.inf
-    below, positive_below = torch.searchsorted(everything, positive), torch.searchsorted(positive, positive)
-    precision = (count[:, None] - positive_below).double() / (size - below).clamp_min(1)
+    num_positives = torch.bincount(rows, minlength=len(scores))
+    slots = torch.arange(len(rows), device=rows.device) - (num_positives.cumsum(0) - num_positives)[rows]
+    positive_scores = scores.new_full(
+        (len(scores), int(num_positives.max())), torch.inf
+    )  # padded, so that padding sorts last
+    positive_scores[rows, slots] = scores[rows, columns]
+    positive_scores = _sorted(positive_scores)
+    sorted_scores = _sorted(scores)
+    is_real = positive_scores < torch.inf
+    below = torch.searchsorted(sorted_scores, positive_scores)
+    positive_below = torch.searchsorted(positive_scores, positive_scores)
+    precision = (num_positives[:, None] - positive_below).double() / (num_samples - below).clamp_min(1)
     # Mann-Whitney: twice the positives' mid-ranks, less what they give each other.
-    twice_ranks = ((below + torch.searchsorted(everything, positive, right=True)) * is_real).sum(1)
-    left_out = torch.searchsorted(everything, scores.new_full((len(scores), 1), -torch.inf), right=True)[:, 0]
-    auc = (twice_ranks - count * (count + 2 * left_out)).double() / (2 * count * (size - left_out - count))
-    return 100 * (precision * is_real).sum(1) / count, 100 * auc, count
+    twice_ranks = ((below + torch.searchsorted(sorted_scores, positive_scores, right=True)) * is_real).sum(1)
+    left_out = torch.searchsorted(sorted_scores, scores.new_full((len(scores), 1), -torch.inf), right=True)[:, 0]
+    auc = (twice_ranks - num_positives * (num_positives + 2 * left_out)).double() / (
+        2 * num_positives * (num_samples - left_out - num_positives)
+    )
+    return 100 * (precision * is_real).sum(1) / num_positives, 100 * auc, num_positives
 
 
 def _sorted(values: Tensor) -> Tensor:
     """Rows sorted upward. On the CPU numpy's vectorised sort is about ten times faster than torch's."""
-    return torch.from_numpy(np.sort(values.numpy())) if values.device.type == 'cpu' else values.sort().values
+    if values.device.type == 'cpu':
+        return torch.from_numpy(np.sort(values.numpy()))
+    return values.sort().values

@@ -63,93 +63,119 @@ def one_leaf_hcl(
     Returns:
         The differentiable sum over the samples of the mean over the nodes, and each node's ``l_h`` summed over them.
     """
-    hierarchy, count, weights = space.hierarchy, logits.shape[1], weights.to(logits.dtype)
-    plan, at = plan_for(hierarchy, logits), _tables(hierarchy, count, logits.device)
-    own_weight, tree_weight = weights[at.nodes], subtree_sum(weights[None], hierarchy)[0][at.nodes]
+    hierarchy = space.hierarchy
+    num_leaves = logits.shape[1]
+    weights = weights.to(logits.dtype)
+    plan = plan_for(hierarchy, logits)
+    tables = _tables(hierarchy, num_leaves, logits.device)
+    node_weight = weights[tables.nodes]
+    subtree_weight = subtree_sum(weights[None], hierarchy)[0][tables.nodes]
     levels = torch.arange(len(plan.sizes), device=logits.device)
-    slots = torch.arange(1, len(at.level) + 1, device=logits.device)
+    slots = torch.arange(1, len(tables.level) + 1, device=logits.device)
 
     def spread(by_level: Tensor) -> Tensor:
-        return by_level.gather(1, at.level.expand(len(by_level), -1))
+        """``(N, levels)`` to ``(N, slots)``: each slot takes its level's value."""
+        return by_level.gather(1, tables.level.expand(len(by_level), -1))
 
     def gathered(by_slot: Tensor) -> Tensor:
-        return by_slot.new_zeros(len(by_slot), len(levels)).scatter_add_(1, at.level.expand_as(by_slot), by_slot)
+        """``(N, slots)`` to ``(N, levels)``: the sum over each level's slots."""
+        return by_slot.new_zeros(len(by_slot), len(levels)).scatter_add_(1, tables.level.expand_as(by_slot), by_slot)
 
-    def of_tops(by_rank: Tensor) -> Tensor:
-        return by_rank.take(tops)
+    def of_tops(rank_values: Tensor) -> Tensor:
+        """``(C,)`` by rank to ``(N, slots)``: the value of each slot's top."""
+        return rank_values.take(tops)
 
     def by_rank(ranks: Tensor, values: Tensor) -> Tensor:
+        """``(C,)``: the sum of the values at each rank."""
         return torch.zeros_like(weights).scatter_add_(0, ranks.flatten(), values.flatten())
 
-    z, chances = logits.detach(), logits.new_empty(logits.shape)
-    parts = [_sum_groups(rows, out, at.groups) for rows, out in blocks(rows_a_block(z), z, chances)]
+    detached_logits = logits.detach()
+    probs = logits.new_empty(logits.shape)
+    # Sum the softmax over each group, and pick out the leaves of the label's own group.
+    parts = [
+        _sum_groups(rows, out, tables.groups)
+        for rows, out in blocks(rows_a_block(detached_logits), detached_logits, probs)
+    ]
     group_masses, group_squares, normaliser = (torch.cat(part) for part in zip(*parts))
-    group = at.group[labels, None]
-    places = at.groups.offsets[group] + at.within
-    is_member = places < at.groups.offsets[group + 1]
-    members = at.groups.members.take(places.clamp_max_(count - 1)).where(is_member, labels[:, None])
-    near = chances.gather(1, members).mul_(is_member)
+    group = tables.group[labels, None]
+    places = tables.groups.offsets[group] + tables.within
+    is_member = places < tables.groups.offsets[group + 1]
+    members = tables.groups.members.take(places.clamp_max_(num_leaves - 1)).where(is_member, labels[:, None])
+    member_probs = probs.gather(1, members).mul_(is_member)
 
-    path = torch.searchsorted(at.keys, levels * count + at.position[labels, None], right=True) - 1
+    # The ranks on the true path, and the tops: their siblings.
+    path = torch.searchsorted(tables.keys, levels * num_leaves + tables.position[labels, None], right=True) - 1
     on_path = levels < plan.depths[labels, None]
-    tops = (spread(at.eldest[path]) + at.place).clamp_max_(len(hierarchy) - 1)
-    is_top = (at.place < spread(at.siblings[path] * on_path)) & (tops != spread(path))
+    tops = (spread(tables.eldest[path]) + tables.place).clamp_max_(len(hierarchy) - 1)
+    is_top = (tables.place < spread(tables.siblings[path] * on_path)) & (tops != spread(path))
 
     # Each cell's slot, counted from 1, with 0 for the true leaf and the empty cells.
-    widths = [group_masses.shape[1], len(at.within)]
-    marks, numbers = path.new_zeros(len(z), sum(widths) + 1), slots * is_top
-    marks.scatter_add_(1, of_tops(at.start), numbers).scatter_add_(1, of_tops(at.stop), -numbers)
+    widths = [group_masses.shape[1], len(tables.within)]
+    marks = path.new_zeros(len(detached_logits), sum(widths) + 1)
+    numbers = slots * is_top
+    marks.scatter_add_(1, of_tops(tables.start), numbers).scatter_add_(1, of_tops(tables.stop), -numbers)
     slot_of = marks.cumsum_(1)[:, :-1].split(widths, 1)
 
     def in_slots(of_groups: Tensor, of_members: Tensor) -> Tensor:
-        sums = z.new_zeros(len(z), len(slots) + 1).scatter_add_(1, slot_of[0], of_groups.scatter_(1, group, 0))
-        return sums.scatter_add_(1, slot_of[1], of_members)
+        """``(N, 1 + slots)``: the cells' values summed by slot, with the true leaf first."""
+        slot_sums = detached_logits.new_zeros(len(detached_logits), len(slots) + 1)
+        slot_sums.scatter_add_(1, slot_of[0], of_groups.scatter_(1, group, 0))
+        return slot_sums.scatter_add_(1, slot_of[1], of_members)
 
-    masses, norms = in_slots(group_masses, near) / _SCALE, in_slots(group_squares, near.square()).sqrt_() / _SCALE
-    true, p = masses[:, :1], masses[:, 1:]
+    masses = in_slots(group_masses, member_probs) / _SCALE
+    norms = in_slots(group_squares, member_probs.square()).sqrt_() / _SCALE
+    true_prob = masses[:, :1]
+    top_probs = masses[:, 1:]
 
     # A loss is log(1 + odds). Both sides of the odds are sums, so nothing cancels for a confident node.
-    off_path = gathered(p)
-    path_odds = off_path.cumsum(1) / (true + _before(off_path.flip(1)).flip(1))
-    heavy = p > 0.6
-    odds = p / torch.where(heavy, true + p.masked_fill(heavy, 0).sum(1, keepdim=True), 1 - p)
-    above = spread(F.pad(path_odds[:, :-1], (1, 0)))
-    losses = torch.maximum(odds, above).log1p_().mul_(is_top)
+    off_path = gathered(top_probs)
+    path_odds = off_path.cumsum(1) / (true_prob + _before(off_path.flip(1)).flip(1))
+    is_heavy = top_probs > 0.6
+    light_prob = true_prob + top_probs.masked_fill(is_heavy, 0).sum(1, keepdim=True)
+    odds = top_probs / torch.where(is_heavy, light_prob, 1 - top_probs)
+    parent_odds = spread(F.pad(path_odds[:, :-1], (1, 0)))
+    losses = torch.maximum(odds, parent_odds).log1p_().mul_(is_top)
 
     # A loss's gradient is 1 on the masses that count against it, and minus its odds on the others.
-    weight = of_tops(tree_weight).mul_(is_top)
-    passed = weight * (above > odds)
+    weight = of_tops(subtree_weight).mul_(is_top)
+    passed = weight * (parent_odds > odds)
     weight.sub_(passed)
-    path_weight = own_weight[path] * on_path + F.pad(gathered(passed)[:, 1:], (0, 1))
-    path_pull, pull = path_weight * path_odds, weight * odds
-    light_pull = pull.masked_fill(heavy, 0)
-    of_light, of_all = light_pull.sum(1, keepdim=True), pull.sum(1, keepdim=True)
-    factor = weight + light_pull - torch.where(heavy, of_light, of_all)
+    path_weight = node_weight[path] * on_path + F.pad(gathered(passed)[:, 1:], (0, 1))
+    path_pull = path_weight * path_odds
+    pull = weight * odds
+    light_pull = pull.masked_fill(is_heavy, 0)
+    of_light = light_pull.sum(1, keepdim=True)
+    of_all = pull.sum(1, keepdim=True)
+    factor = weight + light_pull - torch.where(is_heavy, of_light, of_all)
     factor += spread(path_weight.flip(1).cumsum(1).flip(1) - _before(path_pull))
     factor = torch.cat([-of_all - path_pull.sum(1, keepdim=True), factor], 1)
 
-    wrong = off_path.sum(1, keepdim=True)
-    own = F.pad(-wrong / true, (0, len(slots)), value=1)  # cross entropy's factors
+    # Scale to the size of cross entropy's gradient, and blend with it.
+    wrong_prob = off_path.sum(1, keepdim=True)
+    cross_entropy_factor = F.pad(-wrong_prob / true_prob, (0, len(slots)), value=1)
     mass = factor.abs().mul_(masses).sum(1, keepdim=True)
-    factor.mul_(softmax_gradient_ratio(own * norms, factor * norms, blend, (2 * wrong, mass)))
-    factor = factor if blend is None else factor.lerp_(own, blend)
-    sums = path_sum(by_rank(tops, losses)[None, at.ranks], hierarchy)[0]
-    sums = sums + by_rank(path, path_odds.log1p() * on_path)[at.ranks]
-    value = (sums * weights).mean()
+    factor.mul_(softmax_gradient_ratio(cross_entropy_factor * norms, factor * norms, blend, (2 * wrong_prob, mass)))
     if blend is not None:
-        value = value.lerp((normaliser - z.gather(1, labels[:, None])).sum(), blend)
+        factor.lerp_(cross_entropy_factor, blend)
+    loss_sums = path_sum(by_rank(tops, losses)[None, tables.ranks], hierarchy)[0]
+    loss_sums = loss_sums + by_rank(path, path_odds.log1p() * on_path)[tables.ranks]
+    value = (loss_sums * weights).mean()
+    if blend is not None:
+        value = value.lerp((normaliser - detached_logits.gather(1, labels[:, None])).sum(), blend)
     by_cell = (factor.gather(1, cells) for cells in slot_of)
-    return _ByCell.apply(logits, value, at.group, chances, members, *by_cell), sums
+    return _ByCell.apply(logits, value, tables.group, probs, members, *by_cell), loss_sums
 
 
-def _sum_groups(logits: Tensor, chances: Tensor, groups: Bags) -> tuple[Tensor, Tensor, Tensor]:
+def _sum_groups(logits: Tensor, probs: Tensor, groups: Bags) -> tuple[Tensor, Tensor, Tensor]:
     """Write the softmax times ``_SCALE``. Return each group's sum of that and of its squares, and the log-sum-exp."""
-    top = logits.amax(1, keepdim=True)
-    total = torch.sub(logits, top, out=chances).clamp_min_(-80).exp_().sum(1, keepdim=True)  # exp is slow further down
-    rows = transposed(chances.mul_(_SCALE / total).clamp_min_(FLOOR * _SCALE))
+    max_logit = logits.amax(1, keepdim=True)
+    torch.sub(logits, max_logit, out=probs).clamp_min_(-80)  # exp is slow further down
+    total = probs.exp_().sum(1, keepdim=True)
+    rows = transposed(probs.mul_(_SCALE / total).clamp_min_(FLOOR * _SCALE))
     masses = groups(rows)
     # A single row or column is its own transpose, and may not be written over.
-    return masses.t(), groups(rows.square() if 1 in rows.shape else rows.square_()).t(), top + total.log()
+    squares = rows.square() if 1 in rows.shape else rows.square_()
+    return masses.t(), groups(squares).t(), max_logit + total.log()
 
 
 class _ByCell(torch.autograd.Function):
@@ -163,13 +189,17 @@ class _ByCell(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_derivative()
-        group, chances, members, of_groups, of_members = ctx.saved_tensors
+        group, probs, members, of_groups, of_members = ctx.saved_tensors
         # A factor may be near the largest float, so a loss scale goes on the products.
-        gradient, scale, group = torch.empty_like(chances), upstream / _SCALE, group.int()
-        parts = blocks(rows_a_block(chances), gradient, chances, members, of_groups, of_members)
-        for out, own, columns, far, near in parts:
-            torch.index_select(far, 1, group, out=out).scatter_(1, columns, near).mul_(own).mul_(scale)
-        return gradient, *[None] * 6
+        gradient = torch.empty_like(probs)
+        scale = upstream / _SCALE
+        group = group.int()
+        parts = blocks(rows_a_block(probs), gradient, probs, members, of_groups, of_members)
+        for block_gradient, block_probs, columns, group_factors, member_factors in parts:
+            torch.index_select(group_factors, 1, group, out=block_gradient)
+            block_gradient.scatter_(1, columns, member_factors)
+            block_gradient.mul_(block_probs).mul_(scale)
+        return gradient, None, None, None, None, None, None
 
 
 def _before(values: Tensor) -> Tensor:
@@ -182,27 +212,43 @@ def _tables(hierarchy: Hierarchy, leaves: int, device: torch.device) -> _Tables:
     order, start, after = (part.numpy() for part in spans(hierarchy, leaves, torch.device('cpu'))[:3])
     keys = (hierarchy.depths.astype(np.int64) - 1) * leaves + start
     nodes = np.argsort(keys)
-    parents = np.array([own[0] if own else -1 for own in hierarchy.parents])[nodes]
+    parents = np.array([node_parents[0] if node_parents else -1 for node_parents in hierarchy.parents])[nodes]
     _, eldest, family, sizes = np.unique(parents, return_index=True, return_inverse=True, return_counts=True)
     widths = np.zeros(hierarchy.depth, np.int64)
     np.maximum.at(widths, hierarchy.depths[nodes] - 1, sizes[family])
-    of_slots = np.repeat(np.arange(len(widths)), widths), np.concatenate([np.arange(width) for width in widths])
+    slot_levels = np.repeat(np.arange(len(widths)), widths)
+    slot_places = np.concatenate([np.arange(width) for width in widths])
 
     # The groups are the largest subtrees within a limit, which is chosen for the fewest cells.
-    start, stop = start[nodes], leaves - after[nodes]
-    of_parent = np.append(leaves - after - keys % leaves, 2 * leaves)[parents]  # its leaves; the root's pass any limit
+    start = start[nodes]
+    stop = leaves - after[nodes]
+    num_leaves_under = leaves - after - keys % leaves
+    parent_size = np.append(num_leaves_under, 2 * leaves)[parents]  # the root's passes any limit
     limits = 2 ** np.arange(leaves.bit_length())
-    limit = min(limits, key=lambda most: most + ((stop - start <= most) & (of_parent > most)).sum())
-    offsets = np.append(np.sort(start[(stop - start <= limit) & (of_parent > limit)]), leaves)
-    first, position = np.searchsorted(offsets, start, 'right') - 1, np.argsort(order)
-    inside, shift = of_parent <= limit, len(offsets) - 1 - offsets[first]
-    cells = np.where(inside, start + shift, first), np.where(inside, stop + shift, np.searchsorted(offsets, stop))
+    limit = min(limits, key=lambda most: most + ((stop - start <= most) & (parent_size > most)).sum())
+    offsets = np.append(np.sort(start[(stop - start <= limit) & (parent_size > limit)]), leaves)
+    first_group = np.searchsorted(offsets, start, 'right') - 1
+    position = np.argsort(order)
+    is_inside_group = parent_size <= limit
+    shift = len(offsets) - 1 - offsets[first_group]
+    cell_start = np.where(is_inside_group, start + shift, first_group)
+    cell_stop = np.where(is_inside_group, stop + shift, np.searchsorted(offsets, stop))
 
-    def tensors(*parts: np.ndarray) -> list[Tensor]:
-        return [torch.tensor(part, dtype=torch.long, device=device) for part in parts]
+    def tensor(values: np.ndarray) -> Tensor:
+        return torch.tensor(values, dtype=torch.long, device=device)
 
-    of_ranks = tensors(
-        nodes, np.argsort(nodes), keys[nodes], *cells, eldest[family], sizes[family], position, *of_slots
+    return _Tables(
+        nodes=tensor(nodes),
+        ranks=tensor(np.argsort(nodes)),
+        keys=tensor(keys[nodes]),
+        start=tensor(cell_start),
+        stop=tensor(cell_stop),
+        eldest=tensor(eldest[family]),
+        siblings=tensor(sizes[family]),
+        position=tensor(position),
+        level=tensor(slot_levels),
+        place=tensor(slot_places),
+        groups=Bags(tensor(order), tensor(offsets)),
+        group=tensor(np.searchsorted(offsets, position, 'right') - 1),
+        within=tensor(np.arange(np.diff(offsets).max())),
     )
-    of_groups = tensors(np.searchsorted(offsets, position, 'right') - 1, np.arange(np.diff(offsets).max()))
-    return _Tables(*of_ranks, Bags(*tensors(order, offsets)), *of_groups)  # type: ignore[call-arg, arg-type]
