@@ -31,7 +31,13 @@ class LogitAdjustedLoss(nn.Module):
         self.shift = tau * log_prior(torch.as_tensor(counts, dtype=torch.float32))
 
     def forward(self, logits: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
-        """Whatever follows the logits goes to the base loss."""
+        """The base loss of the shifted logits.
+
+        Args:
+            logits: ``(N, classes)``.
+            *arguments: Passed to the base loss, starting with the targets.
+            **keywords: Passed to the base loss.
+        """
         if self.shift.device != logits.device:
             self.shift = self.shift.to(logits.device)
         return self.base_loss(logits + self.shift, *arguments, **keywords)

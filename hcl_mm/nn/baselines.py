@@ -19,10 +19,17 @@ class SoftmaxLoss(HierarchyLoss):
     A sample with several paths counts as equal parts of each, and a label may stop at an inner node.
     """
 
-    DEFAULT_ACTIVATION = scoring = 'softmax'
+    DEFAULT_ACTIVATION = 'softmax'
+    scoring = 'softmax'
 
     def on_distribution(self, logits: Tensor, labels: Tensor, space: LabelSpace) -> Tensor:
-        """``(N, classes)`` logits and an ``(N, C)`` distribution over nodes, to ``(N,)``."""
+        """The ``(N,)`` losses. A subclass overrides this.
+
+        Args:
+            logits: ``(N, classes)``.
+            labels: ``(N, C)``, a distribution over the nodes.
+            space: Where the classes sit in the hierarchy.
+        """
         return functional.hierarchical_cross_entropy(logits, labels, space, alpha=0)
 
     def compute_known(self, logits: Tensor, targets: Tensor) -> Tensor:
@@ -50,7 +57,11 @@ class SoftmaxLoss(HierarchyLoss):
 
 
 class HierarchicalCrossEntropyLoss(SoftmaxLoss):
-    """HXE (Bertinetto et al. 2020), for trees. ``alpha`` is how fast deeper levels count less; 0 is cross entropy."""
+    """HXE (Bertinetto et al. 2020), for trees. The arguments after ``alpha`` are those of :class:`HierarchyLoss`.
+
+    Args:
+        alpha: How fast deeper levels count less; 0 is cross entropy.
+    """
 
     def __init__(
         self,
@@ -72,7 +83,10 @@ class HierarchicalCrossEntropyLoss(SoftmaxLoss):
 class SoftLabelLoss(SoftmaxLoss):
     """Cross entropy against targets that fall off with the distance in a tree (Bertinetto et al. 2020).
 
-    ``beta`` is how fast they fall off; a large one is cross entropy.
+    The arguments after ``beta`` are those of :class:`HierarchyLoss`.
+
+    Args:
+        beta: How fast the targets fall off; a large one is cross entropy.
     """
 
     def __init__(
@@ -112,5 +126,6 @@ class MaxConstraintLoss(HierarchyLoss):
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
         space = self.space_for(logits)
-        with_ancestors = functional.node_targets(targets, space) if self.checks_targets else targets
-        return functional.max_constraint_loss(logits, with_ancestors, space.hierarchy)
+        if self.checks_targets:
+            targets = functional.node_targets(targets, space)
+        return functional.max_constraint_loss(logits, targets, space.hierarchy)

@@ -25,6 +25,9 @@ class FocalLoss(Loss):
     Args:
         gamma: How much less easy terms count.
         alpha: The weight of positives, against ``1 - alpha`` for negatives; None weights both by 1.
+        reduction: As for :class:`Loss`.
+        loss_weight: A factor on the result.
+        unknown: Take a target of NaN as unknown.
     """
 
     def __init__(
@@ -36,14 +39,16 @@ class FocalLoss(Loss):
         unknown: bool = False,
     ) -> None:
         super().__init__(reduction, loss_weight, unknown)
-        self.gamma, self.alpha = gamma, alpha
+        self.gamma = gamma
+        self.alpha = alpha
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
         from torchvision.ops import sigmoid_focal_loss  # seconds to import, and needed by this loss alone
 
         if self.gamma < 1:  # the power has no finite slope at 0, so keep a right answer off certainty
             logits = torch.where(targets > 0.5, logits.clamp_max(15), logits.clamp_min(-15))
-        return sigmoid_focal_loss(logits, targets, -1 if self.alpha is None else self.alpha, self.gamma)
+        alpha = -1 if self.alpha is None else self.alpha
+        return sigmoid_focal_loss(logits, targets, alpha, self.gamma)
 
 
 class DifficultyWeightedLoss(Loss):
@@ -52,6 +57,9 @@ class DifficultyWeightedLoss(Loss):
     Args:
         weights: One for each output, such as ``DifficultyWeights.from_file(path).values('weight', classes)``.
         base_loss: An element-wise loss; BCE by default.
+        reduction: As for :class:`Loss`.
+        loss_weight: A factor on the result.
+        unknown: Take a target of NaN as unknown.
 
     Example:
         >>> round(DifficultyWeightedLoss([1, 3])(torch.zeros(1, 2), torch.ones(1, 2)).item(), 3)  # 4 log 2
@@ -92,6 +100,9 @@ class DistributionBalancedLoss(Loss):
         mu: Where it does.
         negative_scale: Above 1, negatives that are right already are pushed less.
         kappa: How much of a class's prior its logit must make up for.
+        reduction: As for :class:`Loss`.
+        loss_weight: A factor on the result.
+        unknown: Take a target of NaN as unknown.
     """
 
     def __init__(
@@ -113,13 +124,18 @@ class DistributionBalancedLoss(Loss):
             raise HclError(f'counts must give each class a number from 0 to samples={samples}.')
         if not (negative_scale > 0 and alpha >= 0):
             raise HclError(f'negative_scale={negative_scale} must be above 0, and alpha={alpha} at least 0.')
-        self.alpha, self.beta, self.mu, self.negative_scale = alpha, beta, mu, negative_scale
+        self.alpha = alpha
+        self.beta = beta
+        self.mu = mu
+        self.negative_scale = negative_scale
         self._rarity = 1 / counts.clamp_min(1)
         self._shift = kappa * ((samples - counts).clamp_min(1) * self._rarity).log()
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
         if self._rarity.device != logits.device:
-            self._rarity, self._shift = self._rarity.to(logits.device), self._shift.to(logits.device)
+            self._rarity = self._rarity.to(logits.device)
+            self._shift = self._shift.to(logits.device)
         shares = self._rarity / (targets * self._rarity).sum(1, keepdim=True).clamp_min(1e-12)
-        weights, logits = self.alpha + (self.beta * (shares - self.mu)).sigmoid(), logits - self._shift
+        weights = self.alpha + (self.beta * (shares - self.mu)).sigmoid()
+        logits = logits - self._shift
         return weights * (targets * F.softplus(-logits) + (1 - targets) * F.softplus(logits, self.negative_scale))

@@ -60,13 +60,20 @@ class ExemplarClassifier(nn.Module):
             raise HclError(
                 'ridge and sharpness must be above 0, borrowing at least 0, and competition from 0 to under 1.'
             )
-        self.ridge, self.sharpness, self.borrowing, self.competition = ridge, sharpness, borrowing, competition
+        self.ridge = ridge
+        self.sharpness = sharpness
+        self.borrowing = borrowing
+        self.competition = competition
         self.register_buffer('examples', torch.zeros(examples, in_features))
         self.register_buffer('coefficients', torch.zeros(examples, out_features))
         self.register_buffer('curve', torch.zeros(3))
 
     def forward(self, features: Tensor) -> Tensor:
-        """``(N, in_features)`` to ``(N, out_features)`` logits."""
+        """The ``(N, out_features)`` logits.
+
+        Args:
+            features: ``(N, in_features)``.
+        """
         if not torch.is_autocast_enabled(features.device.type):
             return self._logits(features)
         with torch.autocast(features.device.type, enabled=False):  # the coefficients nearly cancel
@@ -83,34 +90,42 @@ class ExemplarClassifier(nn.Module):
         Returns:
             The mean loss of a sample that the fit has not seen: its leave-one-out BCE, summed over the tags.
         """
-        (room, width), tags = self.examples.shape, self.coefficients.shape[1]
-        if features.shape[1:] != (width,) or targets.shape != (len(features), tags) or len(features) < 2:
+        room, width = self.examples.shape
+        num_tags = self.coefficients.shape[1]
+        if features.shape[1:] != (width,) or targets.shape != (len(features), num_tags) or len(features) < 2:
             raise HclError(
                 f'The features are {tuple(features.shape)} and the targets {tuple(targets.shape)}. Give at least two '
-                f'samples, of {width} features and {tags} targets each.'
+                f'samples, of {width} features and {num_tags} targets each.'
             )
-        rows, targets = F.normalize(features.to(self.examples)), targets.to(self.examples)
+        rows = F.normalize(features.to(self.examples))
+        targets = targets.to(self.examples)
         if not rows.isfinite().all() or ((targets < 0) | (targets > 1)).any():
             raise HclError('A feature is not finite, or a target is outside 0 to 1. Check the training data.')
         order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0)).to(rows.device)
-        rows, targets = rows[order], targets[order]
-        count, checked = min(room, len(rows)), min(len(rows), max(64, _CALIBRATION_CELLS // tags))
-        solver = (_Whole if count == len(rows) else _Chosen)(self._likeness, rows, count, self.ridge)
-        unknown, true = targets.isnan(), targets.nan_to_num()
-        coefficients = solver.solve(filled := true)
-        for _ in range(_IMPUTATIONS if unknown.any() else 0):  # a target that equals its score pulls on nothing
-            filled = torch.where(unknown, solver.scores(coefficients, filled), true)
-            coefficients = solver.solve(filled)
-        leverage = solver.leverage(checked)[:, None]
-        seen = self._likeness(rows[:checked], rows[:count]) @ coefficients
-        left_out = (seen - leverage * filled[:checked]) / (1 - leverage).clamp_min(1e-6)
-        self.examples.zero_()[:count] = rows[:count]
-        self.coefficients.zero_()[:count] = self._borrowed(coefficients, true)
-        known = ~unknown[:checked]
-        terms = _terms(self._compete(self._borrowed(left_out, true))[known])
-        curve, loss = _fit_curve(torch.stack(terms, 1), true[:checked][known])
+        rows = rows[order]
+        targets = targets[order]
+        num_examples = min(room, len(rows))
+        num_calibrated = min(len(rows), max(64, _CALIBRATION_CELLS // num_tags))
+        solver_class = _Whole if num_examples == len(rows) else _Chosen
+        solver = solver_class(self._likeness, rows, num_examples, self.ridge)
+        unknown = targets.isnan()
+        known_targets = targets.nan_to_num()
+        imputed_targets = known_targets
+        coefficients = solver.solve(imputed_targets)
+        if unknown.any():
+            for _ in range(_IMPUTATIONS):  # a target that equals its score pulls on nothing
+                imputed_targets = torch.where(unknown, solver.scores(coefficients, imputed_targets), known_targets)
+                coefficients = solver.solve(imputed_targets)
+        leverage = solver.leverage(num_calibrated)[:, None]
+        fitted_scores = self._likeness(rows[:num_calibrated], rows[:num_examples]) @ coefficients
+        left_out_scores = (fitted_scores - leverage * imputed_targets[:num_calibrated]) / (1 - leverage).clamp_min(1e-6)
+        self.examples.zero_()[:num_examples] = rows[:num_examples]
+        self.coefficients.zero_()[:num_examples] = self._borrowed(coefficients, known_targets)
+        known = ~unknown[:num_calibrated]
+        terms = _terms(self._compete(self._borrowed(left_out_scores, known_targets))[known])
+        curve, loss = _fit_curve(torch.stack(terms, 1), known_targets[:num_calibrated][known])
         self.curve.copy_(curve)
-        return loss * tags
+        return loss * num_tags
 
     def _logits(self, features: Tensor) -> Tensor:
         scores = self._likeness(F.normalize(features), self.examples) @ self.coefficients
@@ -136,7 +151,8 @@ class _Whole:
     """Every sample is an example: the coefficients are ``(K + ridge)^-1 targets``."""
 
     def __init__(self, likeness: Any, rows: Tensor, count: int, ridge: float) -> None:
-        matrix, self.ridge = likeness(rows, rows), ridge
+        matrix = likeness(rows, rows)
+        self.ridge = ridge
         matrix.diagonal().add_(ridge)
         self.factor = _cholesky(matrix)
 
@@ -156,7 +172,8 @@ class _Chosen:
     """The first ``count`` samples are the examples. The normal equations square the condition, hence float64."""
 
     def __init__(self, likeness: Any, rows: Tensor, count: int, ridge: float) -> None:
-        self.rows, self.block = rows, lambda part: likeness(part, rows[:count])
+        self.rows = rows
+        self.block = lambda part: likeness(part, rows[:count])
         matrix = likeness(rows[:count].double(), rows[:count].double()).mul_(ridge)
         for part in rows.split(_ROWS):
             block = self.block(part).double()
@@ -166,8 +183,8 @@ class _Chosen:
 
     def solve(self, targets: Tensor) -> Tensor:
         parts = zip(self.rows.split(_ROWS), targets.split(_ROWS))
-        right: Any = sum(self.block(rows).double().T @ own.double() for rows, own in parts)
-        return torch.cholesky_solve(right, self.factor).to(targets)
+        right_side: Any = sum(self.block(rows).double().T @ block_targets.double() for rows, block_targets in parts)
+        return torch.cholesky_solve(right_side, self.factor).to(targets)
 
     def scores(self, coefficients: Tensor, targets: Tensor) -> Tensor:
         return torch.cat([self.block(part) @ coefficients for part in self.rows.split(_ROWS)])
@@ -175,7 +192,7 @@ class _Chosen:
     def leverage(self, first: int) -> Tensor:
         blocks = (self.block(part).double().T for part in self.rows[:first].split(_ROWS))
         solved = (torch.linalg.solve_triangular(self.factor, block, upper=False) for block in blocks)
-        return torch.cat([own.square().sum(0) for own in solved]).to(self.rows)
+        return torch.cat([solution.square().sum(0) for solution in solved]).to(self.rows)
 
 
 def _cholesky(matrix: Tensor) -> Tensor:
@@ -195,18 +212,19 @@ def _fit_curve(terms: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
     """Two positive slopes and a bias by logistic regression, and its loss. Platt's soft targets keep them finite."""
     positives = truth.sum()
     targets = torch.lerp(1 / (len(truth) - positives + 2), (positives + 1) / (positives + 2), truth)
-    free = torch.tensor([1.0, 0.0, -4.0], device=terms.device, dtype=terms.dtype, requires_grad=True)
-    optimiser = torch.optim.LBFGS([free], max_iter=30, tolerance_change=1e-8, line_search_fn='strong_wolfe')
+    parameters = torch.tensor([1.0, 0.0, -4.0], device=terms.device, dtype=terms.dtype, requires_grad=True)
+    optimiser = torch.optim.LBFGS([parameters], max_iter=30, tolerance_change=1e-8, line_search_fn='strong_wolfe')
 
     def curve() -> Tensor:
-        return torch.cat([F.softplus(free[:2]) + 0.01, free[2:]])
+        return torch.cat([F.softplus(parameters[:2]) + 0.01, parameters[2:]])
 
     def loss(targets: Tensor = targets) -> Tensor:
         return F.binary_cross_entropy_with_logits(terms @ curve()[:2] + curve()[2], targets)
 
     def step() -> Tensor:
         optimiser.zero_grad()
-        (value := loss()).backward()
+        value = loss()
+        value.backward()
         return value.detach()
 
     optimiser.step(step)

@@ -1,6 +1,6 @@
 """The hierarchical class-based curriculum loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from torch import Tensor, distributed
 from hcl_mm.errors import HclError
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.functional import Curriculum, ancestor_max, node_logits, node_targets
-from hcl_mm.functional.curriculum import HANDOVER, RELEASE, START_BLEND
+from hcl_mm.functional.curriculum import HANDOVER, RELEASE, START_BLEND, CurriculumState
 from hcl_mm.functional.elementwise import at_least_float32
 from hcl_mm.functional.partial import known_node_targets
 from hcl_mm.hierarchy import HierarchyLike
@@ -19,6 +19,37 @@ from hcl_mm.nn.loss import HierarchyLoss, by_element, summed
 from hcl_mm.nn.routes import Selection, choose_route, cross_entropy, dense, known_loss, smoothed
 
 _USUAL_SAMPLES = 10_000
+
+
+class HclState(CurriculumState):
+    """What a checkpoint holds of an :class:`HCLoss`: its curriculum, and the share of the run that is done."""
+
+    progress: float
+
+
+def _summed_head_loss(head_loss: Callable | None, base_loss: Callable, activation: str, unknown: bool) -> Callable:
+    """The head's own loss, as a function of logits, targets and weights to the sum over the samples."""
+    if activation == 'sigmoid':
+        if unknown:
+            return partial(known_loss, by_element(head_loss or base_loss))
+        return summed(head_loss or base_loss)
+    if head_loss is None:
+        return partial(known_loss, None) if unknown else cross_entropy
+    if unknown:
+        raise HclError(f'{type(head_loss).__name__} cannot take unknown labels. Remove head_loss.')
+    return summed(head_loss or base_loss)
+
+
+def _smoothing_of(head_loss: Callable | None) -> Callable | None:
+    """A function that smooths targets as this loss of MMPretrain or PyTorch does, or None if it does not."""
+    smoothing = getattr(head_loss, 'label_smooth_val', 0) or getattr(head_loss, 'label_smoothing', 0)
+    if not smoothing:
+        return None
+    return partial(smoothed, smoothing, getattr(head_loss, 'mode', 'original'))
+
+
+def _is_plain_bce(loss: Callable) -> bool:
+    return isinstance(loss, BCELoss) and type(loss).compute is BCELoss.compute and loss.loss_weight == 1
 
 
 class HCLoss(HierarchyLoss):
@@ -90,30 +121,28 @@ class HCLoss(HierarchyLoss):
     ) -> None:
         super().__init__(hierarchy, classes, activation, reduction, loss_weight, unknown)
         assert self.space is not None
-        space, tree, handover = self.space, self.space.hierarchy, handover if curriculum else None
+        space = self.space
+        tree = space.hierarchy
+        if not curriculum:
+            handover = None
         self.curriculum = Curriculum(tree, share, threshold, release, handover, constraint, hardness, start_blend)
         if threshold is not None and samples is None:
             raise HclError('A threshold is compared with sums over the training set. Give its size as samples=.')
-        self.base_loss, self.head_loss = BCELoss() if base_loss is None else base_loss, head_loss
-        self.samples, self._selects = samples or _USUAL_SAMPLES, curriculum
+        self.base_loss = BCELoss() if base_loss is None else base_loss
+        self.head_loss = head_loss
+        self.samples = samples or _USUAL_SAMPLES
+        self._selects = curriculum
 
-        is_own_base = head_loss is None and space.per_node
-        own = cross_entropy if head_loss is None and activation == 'softmax' else summed(head_loss or self.base_loss)
-        if unknown and activation == 'softmax' and head_loss is not None:
-            raise HclError(f'{type(head_loss).__name__} cannot take unknown labels. Remove head_loss.')
-        if unknown:
-            own = partial(known_loss, by_element(head_loss or self.base_loss) if activation == 'sigmoid' else None)
-        smoothing = getattr(head_loss, 'label_smooth_val', 0) or getattr(head_loss, 'label_smoothing', 0)
-        smooth = partial(smoothed, smoothing, getattr(head_loss, 'mode', 'original')) if smoothing else None
-        is_bce = type(self.base_loss).compute is BCELoss.compute if isinstance(self.base_loss, BCELoss) else False
-        is_plain = is_bce and getattr(self.base_loss, 'loss_weight', 1) == 1 and constraint
-        self._route = choose_route(space, is_plain, head_loss is not None, unknown)(
-            space,
-            by_element(self.base_loss),
-            None if is_own_base and not handover else own,
-            is_own_base,
-            constraint,
-            smooth,
+        head_is_base = head_loss is None and space.per_node
+        summed_head_loss = _summed_head_loss(head_loss, self.base_loss, activation, unknown)
+        route_class = choose_route(space, _is_plain_bce(self.base_loss) and constraint, head_loss is not None, unknown)
+        self._route = route_class(
+            space=space,
+            base=by_element(self.base_loss),
+            head_loss=None if head_is_base and not handover else summed_head_loss,
+            head_is_base=head_is_base,
+            constraint=constraint,
+            smooth=_smoothing_of(head_loss),
         )
         self.set_extra_state({'threshold': None, 'selected': [True] * len(tree), 'progress': 0.0})
 
@@ -125,81 +154,121 @@ class HCLoss(HierarchyLoss):
         avg_factor: float | None = None,
         reduction_override: str | None = None,
     ) -> Tensor:
-        """The loss of ``(N, classes)`` logits, for ``(N,)`` class indices or ``(N, classes)`` targets from 0 to 1."""
-        logits, route = at_least_float32(cls_score), self._route
-        space, apart = self.space_for(logits), (reduction_override or self.reduction) == 'none'
-        if apart and route.own is not None:
+        """The loss.
+
+        Args:
+            cls_score: ``(N, classes)`` logits.
+            label: ``(N,)`` class indices, or ``(N, classes)`` targets from 0 to 1.
+            weight: ``(N,)``, a weight a sample.
+            avg_factor: Replaces N in the mean.
+            reduction_override: Replaces ``reduction``.
+        """
+        logits = at_least_float32(cls_score)
+        route = self._route
+        space = self.space_for(logits)
+        unreduced = (reduction_override or self.reduction) == 'none'
+        if unreduced and route.head_loss is not None:
             raise HclError("HCL is scaled to the head's own loss here, so it needs reduction='mean' or 'sum'.")
-        is_index = label.dim() == 1 and space.activation == 'softmax'
-        target = self.checked_indices(label, logits) if is_index else self.dense_targets(label, logits)
-        close = known_node_targets if self.unknown else node_targets
-        target = close(target, space) if route.is_own_base and self.checks_targets else target
-        if self.blend == 1 and route.own is not None:
-            return self.reduce(route.own(logits, target, weight), avg_factor or len(logits), reduction_override)
-        chosen = self._selection_like(logits)
-        total, sums = (
-            route.terms(logits, target, chosen, weight, True) if apart else route(logits, target, chosen, weight)
-        )
+        if label.dim() == 1 and space.activation == 'softmax':
+            target = self.checked_indices(label, logits)
+        else:
+            target = self.dense_targets(label, logits)
+        to_node_targets = known_node_targets if self.unknown else node_targets
+        if route.head_is_base and self.checks_targets:
+            target = to_node_targets(target, space)
+        if self.blend == 1 and route.head_loss is not None:
+            return self.reduce(route.head_loss(logits, target, weight), avg_factor or len(logits), reduction_override)
+        selection = self._selection_like(logits)
+        if unreduced:
+            total, loss_sums = route.terms(logits, target, selection, weight, unreduced=True)
+        else:
+            total, loss_sums = route(logits, target, selection, weight)
         if self.statistics is not None and self.training:
-            self.statistics[:-2].add_(sums)
+            self.statistics[:-2].add_(loss_sums)
             self.statistics[-2].add_(len(logits))
             if self.curriculum.is_eq9:
-                truth = close(dense(target, logits), space)
-                wrong = torch.where(node_logits(logits.detach(), space) > 0, truth <= 0.5, truth > 0.5).float()
-                self.statistics[-1].add_((ancestor_max(wrong, space.hierarchy) if route.constraint else wrong).sum())
+                truth = to_node_targets(dense(target, logits), space)
+                errors = torch.where(node_logits(logits.detach(), space) > 0, truth <= 0.5, truth > 0.5).float()
+                if route.constraint:
+                    errors = ancestor_max(errors, space.hierarchy)
+                self.statistics[-1].add_(errors.sum())
         return self.reduce(total, avg_factor or len(logits), reduction_override)
 
     def step(self, progress: float) -> None:
-        """Select for the next iteration, the same on all ranks; ``progress`` is the share of the run that is done.
+        """Select for the next iteration, the same on all ranks.
 
         It never waits for the device, and makes at most one collective call, in which ``bad_targets`` travels too.
+
+        Args:
+            progress: The share of the run that is done.
         """
         if not 0 <= progress <= 1:
             raise HclError(f'progress={progress} must be from 0 to 1: the iterations done, over all of them.')
         if self.statistics is not None:
-            total = self.statistics
+            statistics = self.statistics
             if distributed.is_available() and distributed.is_initialized():
-                flag = total.new_zeros(()) if self.bad_targets is None else self.bad_targets
-                distributed.all_reduce(total := torch.cat([total, flag[None].clamp_max(1)]))
-                flag.copy_(total[-1])
-                total = total[:-1]
-            scaled = total * (self.samples / total[-2])  # as if summed over the whole training set
+                bad_targets = statistics.new_zeros(()) if self.bad_targets is None else self.bad_targets
+                statistics = torch.cat([statistics, bad_targets[None].clamp_max(1)])
+                distributed.all_reduce(statistics)
+                bad_targets.copy_(statistics[-1])
+                statistics = statistics[:-1]
+            scaled = statistics * (self.samples / statistics[-2])  # as if summed over the whole training set
             losses = scaled[: len(self.selected)]
             if self.unknown:  # a node's mean is over the samples in which it is known
-                losses = losses / (1 - total[len(losses) : -2] / total[-2]).clamp_min(1e-9)
+                unknown_share = statistics[len(losses) : -2] / statistics[-2]
+                losses = losses / (1 - unknown_share).clamp_min(1e-9)
             self.curriculum.update(losses, progress, scaled[-1])
             self.statistics.zero_()
         self._advance(progress)
 
     def select(self, selected: Tensor, blend: float = 0.0) -> None:
-        """Train these ``(C,)`` nodes, and give the head's own loss this weight, until the next :meth:`step`."""
-        self.selected, self.blend = selected, blend
-        self._selection = Selection(selected.float(), torch.full((), blend, device=selected.device) if blend else None)
+        """Set the selection until the next :meth:`step`.
 
-    def get_extra_state(self) -> dict[str, Any]:
+        Args:
+            selected: ``(C,)`` booleans: the nodes to train.
+            blend: The weight of the head's own loss.
+        """
+        self.selected = selected
+        self.blend = blend
+        blend_tensor = torch.full((), blend, device=selected.device) if blend else None
+        self._selection = Selection(selected.float(), blend_tensor)
+
+    def get_extra_state(self) -> HclState:
         """The threshold, the selection and the progress, as plain data."""
-        return self.curriculum.state_dict() | {'progress': self.progress}
+        state = self.curriculum.state_dict()
+        return {'threshold': state['threshold'], 'selected': state['selected'], 'progress': self.progress}
 
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        """The reverse of :meth:`get_extra_state`."""
+    def set_extra_state(self, state: Mapping[str, Any]) -> None:
+        """The reverse of :meth:`get_extra_state`.
+
+        Args:
+            state: An :class:`HclState` of the same hierarchy.
+        """
         if len(state['selected']) != len(self.curriculum.hierarchy):
             raise HclError(
                 'The stored curriculum is of another hierarchy. Give the loss the one that it was made with.'
             )
         self.curriculum.load_state_dict(state)
+        num_sums = len(state['selected'])
+        if self.unknown:  # each node also has a count of the samples in which it is unknown
+            num_sums *= 2
         # Plain attributes, not buffers, which DDP would overwrite with the first rank's and EMA would average.
-        self.statistics: Tensor | None = torch.zeros(
-            len(state['selected']) * (1 + self.unknown) + 2, dtype=torch.float64
-        )
+        self.statistics: Tensor | None = torch.zeros(num_sums + 2, dtype=torch.float64)
         self.blend = 0.0
         self._advance(state['progress'])
 
     def _advance(self, progress: float) -> None:
-        self.progress, selected, blend = progress, self.curriculum.selected, self.curriculum.blend(progress)
+        self.progress = progress
+        selected = self.curriculum.selected
+        blend = self.curriculum.blend(progress)
         assert selected is not None
         if min(blend, self.blend) < 1:
-            self.select(torch.ones_like(selected) if blend == 1 else selected, blend)
-        if blend == 1 or progress >= (self.curriculum.release or 2) or not self._selects:  # nothing is left to select
+            if blend == 1:
+                selected = torch.ones_like(selected)
+            self.select(selected, blend)
+        release = self.curriculum.release
+        is_released = release is not None and progress >= release
+        if blend == 1 or is_released or not self._selects:  # nothing is left to select
             self.statistics = None
 
     def _selection_like(self, logits: Tensor) -> Selection:
@@ -207,6 +276,9 @@ class HCLoss(HierarchyLoss):
         if self.selected.device != logits.device:
             self.select(self.selected.to(logits.device), self.blend)
             self.curriculum.to(logits.device)
-            self.statistics = None if self.statistics is None else self.statistics.to(logits.device)
+            if self.statistics is not None:
+                self.statistics = self.statistics.to(logits.device)
         nodes, blend = self._selection
-        return Selection(nodes.to(logits.dtype), None if blend is None else blend.to(logits.dtype))
+        if blend is not None:
+            blend = blend.to(logits.dtype)
+        return Selection(nodes.to(logits.dtype), blend)

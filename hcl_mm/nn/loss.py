@@ -40,16 +40,28 @@ class Loss(nn.Module):
         super().__init__()
         if reduction not in ('mean', 'sum', 'none'):
             raise HclError(f"reduction={reduction!r} must be 'mean', 'sum' or 'none'.")
-        self.reduction, self.loss_weight, self.unknown = reduction, loss_weight, unknown
+        self.reduction = reduction
+        self.loss_weight = loss_weight
+        self.unknown = unknown
         self.checks_targets = True
         self.bad_targets: Tensor | None = None
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """``(N, classes)`` logits and targets in float32 or better, to ``(N,)`` or ``(N, C)`` losses."""
+        """The ``(N,)`` or ``(N, C)`` losses, before any weight or reduction.
+
+        Args:
+            logits: ``(N, classes)``, in float32 or better.
+            targets: ``(N, classes)``, from 0 to 1, of the same type.
+        """
         raise NotImplementedError
 
     def compute_known(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """As :meth:`compute`, where NaN is unknown. By default it is computed as false, and its own term left out."""
+        """As :meth:`compute`, where NaN is unknown. By default it is computed as false, and its own term left out.
+
+        Args:
+            logits: ``(N, classes)``, in float32 or better.
+            targets: ``(N, classes)``, from 0 to 1 or NaN.
+        """
         return known_terms(self.compute, logits, targets)
 
     def forward(
@@ -70,28 +82,48 @@ class Loss(nn.Module):
             reduction_override: Replaces ``reduction``.
         """
         logits = at_least_float32(cls_score)
-        losses = (self.compute_known if self.unknown else self.compute)(logits, self.dense_targets(label, logits))
+        targets = self.dense_targets(label, logits)
+        compute = self.compute_known if self.unknown else self.compute
+        losses = compute(logits, targets)
         return self.reduce(weighted(losses, weight), avg_factor or len(logits), reduction_override)
 
     def reduce(self, losses: Tensor, count: float, reduction_override: str | None) -> Tensor:
-        """Apply the reduction and ``loss_weight``."""
+        """Apply the reduction and ``loss_weight``.
+
+        Args:
+            losses: Any shape.
+            count: The divisor of the mean.
+            reduction_override: Replaces ``reduction``.
+        """
         reduction = reduction_override or self.reduction
         if reduction == 'none':
             return losses if self.loss_weight == 1 else losses * self.loss_weight
-        return losses.sum() * (self.loss_weight / (count if reduction == 'mean' else 1))
+        divisor = count if reduction == 'mean' else 1
+        return losses.sum() * (self.loss_weight / divisor)
 
     def dense_targets(self, label: Tensor, logits: Tensor) -> Tensor:
-        """``(N, classes)`` targets from either form of label, checked without waiting for the device."""
+        """``(N, classes)`` targets from either form of label, checked without waiting for the device.
+
+        Args:
+            label: ``(N,)`` class indices, or ``(N, classes)`` targets from 0 to 1.
+            logits: ``(N, classes)``, whose shape and type the result takes.
+        """
         if label.shape == logits.shape:
             targets = label.to(logits.dtype)
             if self.checks_targets and len(targets):
-                low, high = (targets.nan_to_num() if self.unknown else targets).aminmax()
+                checked = targets.nan_to_num() if self.unknown else targets
+                low, high = checked.aminmax()
                 self._require((low >= 0) & (high <= 1 + _SLACK))
             return targets
         return torch.zeros_like(logits).scatter_(1, self.checked_indices(label, logits)[:, None], 1)
 
     def checked_indices(self, label: Tensor, logits: Tensor) -> Tensor:
-        """``(N,)`` class indices, checked in the same way."""
+        """``(N,)`` class indices, checked without waiting for the device.
+
+        Args:
+            label: ``(N,)`` integers.
+            logits: ``(N, classes)``.
+        """
         if label.shape != logits.shape[:1] or label.is_floating_point():
             raise HclError(
                 f'The logits are {tuple(logits.shape)} and the labels {tuple(label.shape)}. A softmax head needs one '
@@ -132,13 +164,20 @@ class HierarchyLoss(Loss):
         unknown: bool = False,
     ) -> None:
         super().__init__(reduction, loss_weight, unknown)
-        self.hierarchy, self.classes, self.activation = hierarchy, classes, activation
+        self.hierarchy = hierarchy
+        self.classes = classes
+        self.activation = activation
         self.space = self._first_space()
 
     def space_for(self, logits: Tensor) -> LabelSpace:
-        """Where the outputs sit in the hierarchy."""
+        """Where the outputs sit in the hierarchy.
+
+        Args:
+            logits: ``(N, classes)``. Any other number of columns is refused.
+        """
         assert self.space is not None
-        if logits.shape[1:] != (count := len(self.space.classes),):
+        count = len(self.space.classes)
+        if logits.shape[1:] != (count,):
             raise HclError(
                 f'The logits are {tuple(logits.shape)}, for {count} classes. Set num_classes={count}, or give the loss '
                 'classes= with the node of each output.'
@@ -148,34 +187,72 @@ class HierarchyLoss(Loss):
     def _first_space(self) -> LabelSpace | None:
         if self.hierarchy is None:
             raise HclError(f"{type(self).__name__} has no hierarchy. Give it hierarchy='taxonomy.csv'.")
-        tree, activation = as_hierarchy(self.hierarchy), self.activation or self.DEFAULT_ACTIVATION
-        usual = [tree.names[leaf] for leaf in tree.leaves] if activation == 'softmax' else tree.names
-        return LabelSpace.fit(tree, classes_of(usual if self.classes is None else self.classes, tree), activation)
+        tree = as_hierarchy(self.hierarchy)
+        activation = self.activation or self.DEFAULT_ACTIVATION
+        classes: ClassesLike
+        if self.classes is not None:
+            classes = self.classes
+        elif activation == 'softmax':
+            classes = [tree.names[leaf] for leaf in tree.leaves]
+        else:
+            classes = tree.names
+        return LabelSpace.fit(tree, classes_of(classes, tree), activation)
 
 
 def weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
-    """Losses times a weight a sample, or a weight an element."""
-    return losses if weight is None else losses * (weight[:, None] if losses.dim() > weight.dim() else weight)
+    """Losses times a weight a sample, or a weight an element.
+
+    Args:
+        losses: ``(N,)`` or ``(N, C)``.
+        weight: ``(N,)``, the shape of the losses, or None for no weights.
+    """
+    if weight is None:
+        return losses
+    if losses.dim() > weight.dim():
+        weight = weight[:, None]
+    return losses * weight
 
 
 def known_terms(loss: Callable[[Tensor, Tensor], Tensor], logits: Tensor, targets: Tensor) -> Tensor:
-    """A loss without the terms of the targets that are NaN."""
+    """A loss without the terms of the targets that are NaN.
+
+    Args:
+        loss: A function of logits and targets. If it gives no term for each target, nothing is left out.
+        logits: ``(N, C)``.
+        targets: ``(N, C)``, with NaN where unknown.
+    """
     losses = loss(logits, targets.nan_to_num())
-    return losses.masked_fill(targets.isnan(), 0) if losses.shape == targets.shape else losses
+    if losses.shape != targets.shape:
+        return losses
+    return losses.masked_fill(targets.isnan(), 0)
 
 
 def by_element(loss: Callable) -> Callable[[Tensor, Tensor], Tensor]:
-    """A function to ``(N, C)`` losses, from a loss of ours, of MMPretrain, or of PyTorch with no reduction."""
-    return partial(_by_element, loss, {'reduction_override': 'none'} if _takes(loss, 'reduction_override') else {})
+    """Wrap a loss as a function of ``(N, C)`` logits and targets to ``(N, C)`` losses.
+
+    Args:
+        loss: A loss of ours, of MMPretrain, or of PyTorch with no reduction.
+    """
+    options = {}
+    if _takes(loss, 'reduction_override'):
+        options['reduction_override'] = 'none'
+    return partial(_by_element, loss, options)
 
 
 def summed(loss: Callable) -> Callable[..., Tensor]:
-    """A function of logits, targets and weights to the sum over the samples, from a loss that gives their mean."""
-    return partial(loss, avg_factor=1) if _takes(loss, 'avg_factor') else partial(_times_samples, loss)
+    """Wrap a loss as a function of logits, targets and weights to the sum over the samples.
+
+    Args:
+        loss: A loss that gives the mean over the samples.
+    """
+    if _takes(loss, 'avg_factor'):
+        return partial(loss, avg_factor=1)
+    return partial(_times_samples, loss)
 
 
 def _takes(loss: Callable, argument: str) -> bool:
-    return not {argument, 'kwargs'}.isdisjoint(inspect.signature(getattr(loss, 'forward', loss)).parameters)
+    parameters = inspect.signature(getattr(loss, 'forward', loss)).parameters
+    return argument in parameters or 'kwargs' in parameters
 
 
 def _times_samples(loss: Callable, logits: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:

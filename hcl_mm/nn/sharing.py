@@ -32,21 +32,33 @@ class SharingLinear(nn.Module):
 
     def __init__(self, in_features: int, space: LabelSpace | tuple[int, int]) -> None:
         super().__init__()
-        classes, nodes = space if isinstance(space, tuple) else (len(space.classes), len(space.hierarchy))
-        self.in_features, self.out_features = in_features, classes
-        self.space = None if isinstance(space, tuple) else space
+        self.space: LabelSpace | None = None
+        if isinstance(space, tuple):
+            classes, nodes = space
+        else:
+            classes = len(space.classes)
+            nodes = len(space.hierarchy)
+            self.space = space
+        self.in_features = in_features
+        self.out_features = classes
         # The shared rows start at 0, so that the layer starts as a plain one does.
-        self.node_weights = nn.Parameter(F.pad(torch.randn(classes, in_features) * 0.01, (0, 0, 0, nodes - classes)))
+        class_rows = torch.randn(classes, in_features) * 0.01
+        self.node_weights = nn.Parameter(F.pad(class_rows, (0, 0, 0, nodes - classes)))
         self.bias = nn.Parameter(torch.zeros(classes))
 
     def place(self, space: LabelSpace) -> None:
-        """Learn the hierarchy. The layer goes on computing the same."""
+        """Learn the hierarchy. The layer goes on computing the same.
+
+        Args:
+            space: The classes and their hierarchy, of the sizes that the layer was made with.
+        """
         if len(space.hierarchy) != len(self.node_weights):
             raise HclError(
                 f'The head has room for {len(self.node_weights)} nodes, and its classes and their ancestors in '
                 f'{space.hierarchy.source} are {len(space.hierarchy)}. Set num_nodes={len(space.hierarchy)}.'
             )
-        weight, self.space = self.weight.detach().clone(), space
+        weight = self.weight.detach().clone()
+        self.space = space
         self._unfold(weight)
 
     @property
@@ -57,21 +69,28 @@ class SharingLinear(nn.Module):
         return class_path_sum(self.node_weights, self.space.hierarchy, self.out_features)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """The ``(N, classes)`` logits.
+
+        Args:
+            inputs: ``(N, in_features)``.
+        """
         return F.linear(inputs, self.weight, self.bias)
 
     @torch.no_grad()
     def _unfold(self, weight: Tensor) -> None:
         """Change the classes' own rows so that their sums are ``weight``. Each pass settles one more level."""
-        for _ in range(1 if self.space is None else self.space.hierarchy.depth):
-            own = self.node_weights[: self.out_features]
-            own.copy_(weight.to(own) - (self.weight - own))
+        passes = 1 if self.space is None else self.space.hierarchy.depth
+        for _ in range(passes):
+            class_rows = self.node_weights[: self.out_features]
+            class_rows.copy_(weight.to(class_rows) - (self.weight - class_rows))
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         destination[prefix + 'weight'] = self.weight.detach().clone(memory_format=torch.contiguous_format)
         destination[prefix + 'bias'] = self.bias if keep_vars else self.bias.detach()
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:  # type: ignore[override]
-        weight, (missing, _, errors) = state.get(prefix + 'weight'), rest[-3:]
+        weight = state.get(prefix + 'weight')
+        missing, _, errors = rest[-3:]
         if weight is None:
             missing.append(prefix + 'weight')
         elif weight.shape != (self.out_features, self.in_features):

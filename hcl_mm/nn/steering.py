@@ -11,7 +11,8 @@ from hcl_mm.functional.matching import matched
 from hcl_mm.nn.hcl import HCLoss
 
 # A dense head has millions of logits. These many at a time fit the CPU's cache, or keep a GPU busy in little memory.
-_VALUES_ON_CPU, _VALUES_ELSEWHERE = 1 << 17, 1 << 24
+_VALUES_ON_CPU = 1 << 17
+_VALUES_ELSEWHERE = 1 << 24
 
 
 class Steering(HCLoss):
@@ -20,6 +21,8 @@ class Steering(HCLoss):
     Each sample keeps the size of gradient that the other loss gave it. So whatever that loss does to weigh, mine,
     ignore or average its samples holds for HCL too, and none of it has to be known here. That loss must be
     one that is minimised, since HCL takes the size of its gradient and not the sign.
+
+    It takes the arguments of :class:`HCLoss`.
 
     Example:
         >>> from hcl_mm import Hierarchy
@@ -45,23 +48,32 @@ class Steering(HCLoss):
             counted = torch.ones_like(logits[:, 0], dtype=torch.bool)
         if target.dim() < logits.dim() and self.activation == 'softmax':
             inside = target.clamp(0, logits.shape[1] - 1)
-            target, counted = inside.long(), counted & (inside == target)
+            counted = counted & (inside == target)
+            target = inside.long()
         return _Steer.apply(logits, target, counted, self)
 
-    def _turn(self, own: Tensor, logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:
-        """The blend of ``own`` and HCL's gradient, with the samples' losses added to the statistics."""
-        turned, is_softmax = own.new_empty(own.shape), self.activation == 'softmax'
+    def _turn(self, head_gradient: Tensor, logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:
+        """The blend of ``head_gradient`` and HCL's gradient, with the samples' losses added to the statistics."""
+        turned = head_gradient.new_empty(head_gradient.shape)
+        is_softmax = self.activation == 'softmax'
         nodes, blend = self._selection_like(at_least_float32(logits[:0]))
-        size = max(1, (_VALUES_ON_CPU if own.is_cpu else _VALUES_ELSEWHERE) // own.shape[1])
-        for parts in zip(*(_blocks(side, own.dim(), size) for side in (turned, own, logits, target, counted))):
-            out, gradient, z, y, weight = parts
-            z = at_least_float32(z)
-            if y.dim() == 1 and not is_softmax:
-                y = y[:, None] == torch.arange(z.shape[1], device=y.device)
-            direction, sums = self._route.direction(z, y.to(z.dtype) if y.dim() == 2 else y, nodes, weight.to(z.dtype))
-            out.copy_(matched(gradient.to(z.dtype), direction, blend, is_softmax))
+        values_a_block = _VALUES_ON_CPU if head_gradient.is_cpu else _VALUES_ELSEWHERE
+        size = max(1, values_a_block // head_gradient.shape[1])
+        for parts in zip(
+            *(_blocks(tensor, head_gradient.dim(), size) for tensor in (turned, head_gradient, logits, target, counted))
+        ):
+            out, block_gradient, block_logits, block_target, weight = parts
+            block_logits = at_least_float32(block_logits)
+            if block_target.dim() == 1 and not is_softmax:
+                block_target = block_target[:, None] == torch.arange(block_logits.shape[1], device=block_target.device)
+            if block_target.dim() == 2:
+                block_target = block_target.to(block_logits.dtype)
+            direction, loss_sums = self._route.direction(
+                block_logits, block_target, nodes, weight.to(block_logits.dtype)
+            )
+            out.copy_(matched(block_gradient.to(block_logits.dtype), direction, blend, is_softmax))
             if self.statistics is not None:
-                self.statistics[:-2].add_(sums)
+                self.statistics[:-2].add_(loss_sums)
         if self.statistics is not None:
             self.statistics[-2].add_(counted.sum())
         return turned
@@ -69,10 +81,14 @@ class Steering(HCLoss):
 
 def _blocks(values: Tensor, logit_dims: int, size: int) -> Iterator[Tensor]:
     """Views of ``size`` samples at most: ``(n, classes)`` of a tensor like the logits, and ``(n,)`` of any other."""
-    for item in [values] if logit_dims == 2 else values:
-        if logit_dims > 2:
-            item = item.flatten(1).t() if values.dim() == logit_dims else item.flatten()
-        yield from item.split(size)
+    if logit_dims == 2:
+        yield from values.split(size)
+        return
+    for item in values:
+        if values.dim() == logit_dims:
+            yield from item.flatten(1).t().split(size)
+        else:
+            yield from item.flatten().split(size)
 
 
 class _Steer(torch.autograd.Function):
@@ -83,6 +99,6 @@ class _Steer(torch.autograd.Function):
         return logits.view_as(logits)
 
     @staticmethod
-    def backward(ctx: Any, own: Tensor) -> tuple[Tensor, None, None, None]:
+    def backward(ctx: Any, head_gradient: Tensor) -> tuple[Tensor, None, None, None]:
         refuse_second_derivative()
-        return ctx.loss._turn(own, *(saved.detach() for saved in ctx.saved_tensors)), None, None, None
+        return ctx.loss._turn(head_gradient, *(saved.detach() for saved in ctx.saved_tensors)), None, None, None
