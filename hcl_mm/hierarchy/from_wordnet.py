@@ -40,8 +40,8 @@ def from_wordnet(classes: Sequence[str], overrides: Mapping[str, str] | None = N
     position = {node: index for index, node in enumerate(nodes)}
     labels = [_word(synset) if IMAGENET_ID.fullmatch(sense.name) else sense.name for sense, synset, _ in chosen]
     names = _inner_names(inner, [*classes, *labels])
-    above = [[] if parents[node] is None else [position[parents[node]]] for node in nodes]
-    tree = Hierarchy([*classes, *names], above, [*labels, *names], 'the WordNet taxonomy')
+    parent_positions = [[] if parents[node] is None else [position[parents[node]]] for node in nodes]
+    tree = Hierarchy([*classes, *names], parent_positions, [*labels, *names], 'the WordNet taxonomy')
     return tree, [sense for sense, _, _ in chosen]
 
 
@@ -77,9 +77,9 @@ def _link(places: Sequence[tuple[Synset | None, bool]]) -> dict[_Node, _Node | N
         if synset is None or owners.get(synset) != index:
             parents[index] = owners.get(synset, synset)
         while synset is not None and owners.get(synset, synset) not in parents:
-            above = max(hypernyms(synset), key=merit, default=None)
-            parents[owners.get(synset, synset)] = owners.get(above, above)
-            synset = above
+            parent = max(hypernyms(synset), key=merit, default=None)
+            parents[owners.get(synset, synset)] = owners.get(parent, parent)
+            synset = parent
     return parents
 
 
@@ -88,14 +88,16 @@ def _collapse(parents: Mapping[_Node, _Node | None]) -> dict[_Node, _Node | None
     children = Counter(parents.values())
     kept = {node for node in parents if isinstance(node, int) or (children[node] > 1 and parents[node] is not None)}
 
-    def above(node: _Node) -> _Node | None:
+    def kept_ancestor(node: _Node) -> _Node | None:
         parent = parents[node]
-        return parent if parent is None or parent in kept else above(parent)
+        if parent is None or parent in kept:
+            return parent
+        return kept_ancestor(parent)
 
-    tops = [node for node in kept if above(node) is None]
+    tops = [node for node in kept if kept_ancestor(node) is None]
     if len(tops) == 1 and not isinstance(tops[0], int):
         kept.remove(tops[0])
-    return {node: above(node) for node in parents if node in kept}
+    return {node: kept_ancestor(node) for node in parents if node in kept}
 
 
 def _word(synset: Synset) -> str:
@@ -108,7 +110,9 @@ def _inner_names(inner: Sequence[Synset], taken: Sequence[str]) -> list[str]:
     names = []
     for synset in inner:
         name = _word(synset)
-        while uses[loose(name)] > (name == _word(synset)):
+        allowed_uses = 1  # the synset's own use of its word
+        while uses[loose(name)] > allowed_uses:
             name = f'{name} ({synset.name()})'
+            allowed_uses = 0
         names.append(name)
     return names

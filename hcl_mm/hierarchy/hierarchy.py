@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,16 @@ from hcl_mm.hierarchy.matching import NameMatcher
 from hcl_mm.io import limits
 from hcl_mm.io.atomic import write_csv
 from hcl_mm.io.text import text_encoding
+
+
+class HierarchyRecord(TypedDict):
+    """A hierarchy as checkpoints hold it. The keys are the arguments of :class:`Hierarchy`."""
+
+    names: list[str]
+    parents: list[list[int]]
+    labels: list[str]
+    ranks: NotRequired[list[str]]
+    aliases: NotRequired[list[list[str]]]
 
 
 class Hierarchy:
@@ -65,15 +75,23 @@ class Hierarchy:
         check_unique(names, source)
         if len(parents) != len(names) or not all(0 <= p < len(names) for p in chain.from_iterable(parents)):
             raise HclError(f'{source}: needs a list of parents for each node, each a position among the names.')
-        above = tuple(tuple(dict.fromkeys(map(int, own))) for own in parents)
-        below: list[list[int]] = [[] for _ in names]
-        for node, own in enumerate(above):
-            for parent in own:
-                below[parent].append(node)
-        vars(self).update(names=tuple(names), labels=tuple(labels or names), source=source, _derived=_Derived())
-        vars(self).update(parents=above, children=tuple(map(tuple, below)), ranks=tuple(ranks))
-        vars(self).update(aliases=tuple(map(tuple, aliases)) if any(aliases) else ())
-        vars(self).update(zip(('depths', 'heights'), self._measure()))
+        unique_parents = tuple(tuple(dict.fromkeys(map(int, node_parents))) for node_parents in parents)
+        children: list[list[int]] = [[] for _ in names]
+        for node, node_parents in enumerate(unique_parents):
+            for parent in node_parents:
+                children[parent].append(node)
+        vars(self).update(  # __setattr__ refuses every change
+            names=tuple(names),
+            labels=tuple(labels or names),
+            source=source,
+            _derived=_Derived(),
+            parents=unique_parents,
+            children=tuple(map(tuple, children)),
+            ranks=tuple(ranks),
+            aliases=tuple(map(tuple, aliases)) if any(aliases) else (),
+        )
+        depths, heights = self._measure()
+        vars(self).update(depths=depths, heights=heights)
 
     @classmethod
     def from_file(
@@ -91,12 +109,20 @@ class Hierarchy:
 
     @classmethod
     def from_edges(cls, edges: Iterable[tuple[str, str]]) -> 'Hierarchy':
-        """From ``(parent, child)`` names. A sole top node is the root."""
+        """From an edge list. A sole top node is the root.
+
+        Args:
+            edges: ``(parent, child)`` names.
+        """
         return cls.from_taxonomy(Taxonomy.from_edges(edges, 'the edge list'))
 
     @classmethod
     def from_paths(cls, paths: Iterable[str | Sequence[str]]) -> 'Hierarchy':
-        """From paths such as ``'animal/dog'`` or ``('animal', 'dog')``."""
+        """From each class's path.
+
+        Args:
+            paths: Such as ``'animal/dog'`` or ``('animal', 'dog')``.
+        """
         taxonomy = Taxonomy('the path list')
         for path in paths:
             taxonomy.add_path(path.split('/') if isinstance(path, str) else path)
@@ -104,14 +130,22 @@ class Hierarchy:
 
     @classmethod
     def flat(cls, names: Sequence[str]) -> 'Hierarchy':
-        """Classes with no parents."""
+        """Classes with no parents.
+
+        Args:
+            names: The classes, in order.
+        """
         return cls(names, [()] * len(names), source='the class list')
 
     @classmethod
     def from_taxonomy(cls, taxonomy: Taxonomy) -> 'Hierarchy':
-        """From what a reader returned."""
+        """From what a reader returned.
+
+        Args:
+            taxonomy: The nodes by name, with their parents.
+        """
         position = {name: node for node, name in enumerate(taxonomy.parents)}
-        parents = [[position[parent] for parent in own] for own in taxonomy.parents.values()]
+        parents = [[position[parent] for parent in parent_names] for parent_names in taxonomy.parents.values()]
         labels = [taxonomy.labels.get(name, name) for name in position]
         ranks = [taxonomy.ranks[name] for name in position] if taxonomy.ranks.keys() >= position.keys() else []
         aliases = [taxonomy.aliases.get(name, ()) for name in position] if taxonomy.aliases else []
@@ -119,30 +153,47 @@ class Hierarchy:
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any], source: str = 'the stored hierarchy') -> 'Hierarchy':
-        """The reverse of :meth:`to_dict`."""
+        """The reverse of :meth:`to_dict`.
+
+        Args:
+            record: A :class:`HierarchyRecord`. Only ``names`` and ``parents`` are needed.
+            source: Where it came from, for messages.
+        """
         try:
-            more = record.get('ranks', ()), record.get('aliases', ())
-            return cls(record['names'], record['parents'], record.get('labels'), source, *more)
+            ranks = record.get('ranks', ())
+            aliases = record.get('aliases', ())
+            return cls(record['names'], record['parents'], record.get('labels'), source, ranks, aliases)
         except (KeyError, TypeError):
             raise HclError(f'{source}: needs the lists "names" and "parents", as Hierarchy.to_dict gives.') from None
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> HierarchyRecord:
         """Plain data, as checkpoints hold it."""
-        nodes = {'names': list(self.names), 'parents': [list(own) for own in self.parents], 'labels': list(self.labels)}
-        more = {'ranks': list(self.ranks), 'aliases': list(map(list, self.aliases))}
-        return nodes | {key: own for key, own in more.items() if own}
+        record: HierarchyRecord = {
+            'names': list(self.names),
+            'parents': [list(parents) for parents in self.parents],
+            'labels': list(self.labels),
+        }
+        if self.ranks:
+            record['ranks'] = list(self.ranks)
+        if self.aliases:
+            record['aliases'] = [list(aliases) for aliases in self.aliases]
+        return record
 
     def to_file(self, path: str | Path) -> None:
-        """Write a CSV edge list that :meth:`from_file` reads back with the same nodes and parents."""
+        """Write a CSV edge list that :meth:`from_file` reads back with the same nodes and parents.
+
+        Args:
+            path: The file to write.
+        """
         root = 'root'
         while root in self.names:
             root = f'_{root}'
         width = 2 if self.labels == self.names else 3
-        rows = [
-            (parent, self.names[node], self.labels[node])[:width]
-            for node in self.top_down.tolist()
-            for parent in [self.names[parent] for parent in self.parents[node]] or [root]
-        ]
+        rows = []
+        for node in self.top_down.tolist():
+            parent_names = [self.names[parent] for parent in self.parents[node]]
+            for parent_name in parent_names or [root]:
+                rows.append((parent_name, self.names[node], self.labels[node])[:width])
         write_csv(path, [('parent', 'child', 'label')[:width], *rows])
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -174,7 +225,7 @@ class Hierarchy:
     @cached_property
     def is_tree(self) -> bool:
         """Whether no node has several parents."""
-        return all(len(own) <= 1 for own in self.parents)
+        return all(len(parents) <= 1 for parents in self.parents)
 
     @cached_property
     def leaves(self) -> np.ndarray:
@@ -192,10 +243,13 @@ class Hierarchy:
         rows: list[Any] = [()] * len(self)
         total = 0
         for node in self.top_down.tolist():
-            own = self.parents[node]
-            above = rows[own[0]] if len(own) == 1 else tuple({a for parent in own for a in rows[parent]})
-            rows[node] = (*above, node)
-            total += len(above) + 1
+            parents = self.parents[node]
+            if len(parents) == 1:
+                ancestors = rows[parents[0]]
+            else:
+                ancestors = tuple({ancestor for parent in parents for ancestor in rows[parent]})
+            rows[node] = (*ancestors, node)
+            total += len(ancestors) + 1
             if total > limits.MAX_ANCESTOR_PAIRS:
                 raise HclError(f'{self.source}: has over {limits.MAX_ANCESTOR_PAIRS:,} ancestor pairs. Prune it.')
         return index_rows(rows, len(self))
@@ -209,53 +263,95 @@ class Hierarchy:
         return self._matcher.spellings()
 
     def has(self, name: str) -> bool:
-        """Whether :meth:`index` finds one node for this name."""
+        """Whether :meth:`index` finds one node for this name.
+
+        Args:
+            name: A name, short name, alias or path.
+        """
         return len(self._matcher.candidates(name)) == 1
 
     def index(self, name: str, place: str = '') -> int:
-        """The position of the node with this name, or with this short name, alias or path if only one has it."""
+        """The position of the node with this name, or with this short name, alias or path if only one has it.
+
+        Args:
+            name: What to look up.
+            place: Where the name came from, for the error.
+        """
         return self._matcher.match([name], place)[0]
 
     def indices(self, names: Iterable[str], place: str = '', hint: str = '') -> list[int]:
-        """As :meth:`index`; one error lists all the names that match no node, or several."""
+        """As :meth:`index`; one error lists all the names that match no node, or several.
+
+        Args:
+            names: What to look up.
+            place: Where the names came from, for the error.
+            hint: What the error tells the user to do, in place of the usual advice.
+        """
         return self._matcher.match(names, place, hint)
 
     def nearest(self, name: str) -> list[str]:
-        """For a name that is not one node's: the nodes that it could mean, or else names that are spelled like it."""
+        """For a name that is not one node's: the nodes that it could mean, or else names that are spelled like it.
+
+        Args:
+            name: The name that did not match.
+        """
         return [self.names[node] for node in self._matcher.candidates(name)] or self._matcher.nearest(name)
 
     def path(self, node: int) -> tuple[str, ...]:
-        """The short names from the top down to a node; in a DAG, along its longest way."""
+        """The short names from the top down to a node; in a DAG, along its longest way.
+
+        Args:
+            node: The node's position.
+        """
         nodes = [node]
-        while own := self.parents[nodes[-1]]:
-            nodes.append(max(own, key=self.depths.__getitem__))
+        while self.parents[nodes[-1]]:
+            deepest_parent = max(self.parents[nodes[-1]], key=self.depths.__getitem__)
+            nodes.append(deepest_parent)
         return tuple(self.labels[step] for step in reversed(nodes))
 
     def close(self, labels: sparse.csr_array) -> sparse.csr_array:
-        """Sparse ``(N, C)`` labels with their ancestors added."""
+        """The labels with their ancestors added, as sparse ``(N, C)`` booleans.
+
+        Args:
+            labels: Sparse ``(N, C)``.
+        """
         closed = sparse.csr_array(labels.astype(bool) @ self.closure)
         closed.sort_indices()
         return closed
 
     def subset(self, nodes: Sequence[int]) -> 'Hierarchy':
-        """The given nodes in the given order, with the edges among them."""
+        """The given nodes in the given order, with the edges among them.
+
+        Args:
+            nodes: The positions to keep.
+        """
         position = {int(node): new for new, node in enumerate(nodes)}
         parents = [[position[parent] for parent in self.parents[node] if parent in position] for node in position]
-        names, labels, ranks = ([own[n] for n in position if own] for own in (self.names, self.labels, self.ranks))
-        aliases = [self.aliases[n] for n in position if self.aliases]
+        names = [self.names[node] for node in position]
+        labels = [self.labels[node] for node in position]
+        ranks = [self.ranks[node] for node in position] if self.ranks else []
+        aliases = [self.aliases[node] for node in position] if self.aliases else []
         return Hierarchy(names, parents, labels, self.source, ranks, aliases)
 
     def differences(self, other: 'Hierarchy') -> list[str]:
-        """The nodes that only one of the two has, or whose parents differ. Class order does not count."""
-        mine, theirs = (
-            {name: {h.names[parent] for parent in own} for name, own in zip(h.names, h.parents)} for h in (self, other)
-        )
-        return [name for name in {**mine, **theirs} if mine.get(name) != theirs.get(name)]
+        """The nodes that only one of the two has, or whose parents differ. Class order does not count.
+
+        Args:
+            other: The hierarchy to compare with.
+        """
+        parents = self._parent_names()
+        other_parents = other._parent_names()
+        return [name for name in parents | other_parents if parents.get(name) != other_parents.get(name)]
+
+    def _parent_names(self) -> dict[str, set[str]]:
+        return {name: {self.names[parent] for parent in parents} for name, parents in zip(self.names, self.parents)}
 
     def _measure(self) -> tuple[np.ndarray, np.ndarray]:
-        waiting = [len(own) for own in self.parents]
+        """The depths and the heights. Refuses a cycle."""
+        waiting = [len(parents) for parents in self.parents]
         order = [node for node, count in enumerate(waiting) if not count]
-        depths, heights = [1] * len(self), [0] * len(self)
+        depths = [1] * len(self)
+        heights = [0] * len(self)
         for node in order:  # grows as children become ready
             for child in self.children[node]:
                 depths[child] = max(depths[child], depths[node] + 1)
@@ -278,7 +374,10 @@ class Hierarchy:
             visited[node] = len(visited)
             node = next(parent for parent in self.parents[node] if waiting[parent])
         cycle = [node, *reversed(list(visited)[visited[node] :])]
-        return ' -> '.join(quote(self.names[step]) for step in cycle[:12]) + (' -> ...' if len(cycle) > 12 else '')
+        steps = [quote(self.names[step]) for step in cycle[:12]]
+        if len(cycle) > 12:
+            steps.append('...')
+        return ' -> '.join(steps)
 
 
 class _Derived:
@@ -289,17 +388,28 @@ HierarchyLike = Hierarchy | str | Path | Mapping[str, Any]
 
 
 def as_hierarchy(value: HierarchyLike) -> Hierarchy:
-    """What a config may give as ``hierarchy``: a file, ``dict(file=..., OPTION=...)``, stored data, or the object."""
+    """A hierarchy from what a config may give as ``hierarchy``.
+
+    Args:
+        value: A file, ``dict(file=..., OPTION=...)``, stored data, or the object.
+    """
     if isinstance(value, Hierarchy):
         return value
     if isinstance(value, Mapping) and 'file' in value:
         reading = dict(value)
         return Hierarchy.from_file(reading.pop('file'), reading.pop('encoding', None), reading)
-    return Hierarchy.from_dict(value) if isinstance(value, Mapping) else Hierarchy.from_file(value)
+    if isinstance(value, Mapping):
+        return Hierarchy.from_dict(value)
+    return Hierarchy.from_file(value)
 
 
 def index_rows(rows: Sequence[Sequence[int]], width: int) -> sparse.csr_array:
-    """Sparse booleans ``(len(rows), width)`` that mark the positions listed in each row."""
+    """Sparse booleans ``(len(rows), width)`` that mark the positions listed in each row.
+
+    Args:
+        rows: For each row, the columns to mark.
+        width: The number of columns.
+    """
     starts = np.concatenate([[0], np.cumsum([len(row) for row in rows], dtype=np.int64)])
     columns = np.fromiter(chain.from_iterable(rows), np.int32, starts[-1])
     matrix = sparse.csr_array((np.ones(len(columns), bool), columns, starts), shape=(len(rows), width))

@@ -8,7 +8,11 @@ _CLASSES = 1000
 
 
 def as_imagenet_ids(names: Sequence[str]) -> tuple[str, ...] | None:
-    """The WordNet ids, if these are ImageNet-1k's class names in their usual order."""
+    """The WordNet ids, if these are ImageNet-1k's class names in their usual order.
+
+    Args:
+        names: A data set's class names.
+    """
     if len(names) != _CLASSES or not names[0].startswith('tench'):
         return None
     from timm.data import ImageNetInfo
@@ -21,6 +25,13 @@ def as_imagenet_ids(names: Sequence[str]) -> tuple[str, ...] | None:
 
 
 def unique_imagenet_names(names: Sequence[str], hierarchy: Hierarchy | None) -> tuple[str, ...]:
-    """ImageNet's names become ids, unless the hierarchy uses the names. So its two cranes stay apart."""
+    """ImageNet's names become ids, unless the hierarchy uses the names. So its two cranes stay apart.
+
+    Args:
+        names: A data set's class names. Any but ImageNet's stay as they are.
+        hierarchy: The hierarchy that they will be matched to, if there is one.
+    """
     ids = as_imagenet_ids(names)
-    return ids if ids and (hierarchy is None or hierarchy.has(ids[0])) else tuple(names)
+    if ids and (hierarchy is None or hierarchy.has(ids[0])):
+        return ids
+    return tuple(names)

@@ -12,29 +12,60 @@ from hcl_mm.hierarchy.imagenet import unique_imagenet_names
 def output_names(
     classes: ClassesLike | None, from_data: Sequence[str] | None, hierarchy: Hierarchy | None = None
 ) -> tuple[str, ...] | None:
-    """The outputs' names: the ``classes`` that a config gave, which rename the data set's in order, or else those."""
+    """The outputs' names, or None if neither the config nor the data set has any.
+
+    Args:
+        classes: What the config gave. They rename the data set's classes, in order.
+        from_data: The data set's class names.
+        hierarchy: The hierarchy that they will be matched to, if there is one.
+    """
     if classes is None:
         return None if from_data is None else unique_imagenet_names(from_data, hierarchy)
-    given = classes_of(classes, hierarchy, from_data or ())
-    if from_data is not None and len(given) != len(from_data):
+    names = classes_of(classes, hierarchy, from_data or ())
+    if from_data is not None and len(names) != len(from_data):
         raise HclError(
-            f'classes= lists {len(given)} names for the {len(from_data)} classes of the data. List them all.'
+            f'classes= lists {len(names)} names for the {len(from_data)} classes of the data. List them all.'
         )
-    if from_data is not None and sorted(given) == sorted(from_data):
-        check_same_classes(given, from_data, 'classes=', 'the data set', 'Remove classes=, or put it in that order.')
-    return given
+    if from_data is not None and sorted(names) == sorted(from_data):
+        check_same_classes(names, from_data, 'classes=', 'the data set', 'Remove classes=, or put it in that order.')
+    return names
 
 
 def classes_of(classes: ClassesLike, hierarchy: Hierarchy | None, labels: Iterable[str] = ()) -> tuple[str, ...]:
-    """A config's ``classes``. Whether a file's numbers are part of its names shows in the nodes and the ``labels``."""
-    is_file = isinstance(classes, str | Path)
-    return as_classes(classes, known={*labels, *(hierarchy.spellings() if hierarchy else ())} if is_file else ())
+    """The names in a config's ``classes``.
+
+    Whether a file's numbers are part of its names shows in the nodes and the labels.
+
+    Args:
+        classes: The names, or their file.
+        hierarchy: The nodes, if there are any.
+        labels: Other names that are known to be whole, such as the data set's.
+    """
+    if not isinstance(classes, str | Path):
+        return as_classes(classes, known=())
+    known = set(labels)
+    if hierarchy:
+        known |= hierarchy.spellings()
+    return as_classes(classes, known=known)
 
 
-def check_same_classes(first: Sequence[str], second: Sequence[str], one: str, other: str, hint: str) -> None:
-    """Refuse two class lists that differ, by their first difference; ``one`` and ``other`` say whose they are."""
+def check_same_classes(
+    first: Sequence[str], second: Sequence[str], first_source: str, second_source: str, hint: str
+) -> None:
+    """Refuse two class lists that differ, by their first difference.
+
+    Args:
+        first: One list.
+        second: The other.
+        first_source: Whose the first list is, for the message.
+        second_source: Whose the second is.
+        hint: What the user should do.
+    """
     if len(first) != len(second):
-        raise HclError(f'{one} has {len(first)} classes, and {other} has {len(second)}. {hint}')
-    for index, (a, b) in enumerate(zip(first, second)):
-        if a != b:
-            raise HclError(f'{one} has {quote(a)} as class {index}, where {other} has {quote(b)}. {hint}')
+        raise HclError(f'{first_source} has {len(first)} classes, and {second_source} has {len(second)}. {hint}')
+    for index, (name, other_name) in enumerate(zip(first, second)):
+        if name != other_name:
+            raise HclError(
+                f'{first_source} has {quote(name)} as class {index}, '
+                f'where {second_source} has {quote(other_name)}. {hint}'
+            )

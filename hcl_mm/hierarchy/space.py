@@ -37,6 +37,12 @@ class LabelSpace:
         """Match ``classes`` to nodes by name, and prune the hierarchy to them and their ancestors.
 
         An ancestor of every class tells nothing about a sample, so it is left out like the root.
+
+        Args:
+            hierarchy: The whole hierarchy.
+            classes: The outputs' names, in order.
+            activation: ``'sigmoid'`` or ``'softmax'``.
+            place: Where the names came from, for errors.
         """
         if tuple(classes) == hierarchy.names:
             return cls(hierarchy, hierarchy.names, activation)
@@ -48,8 +54,8 @@ class LabelSpace:
             raise HclError(f'{place or "the class names"}: {listing(names)} share a node of {hierarchy.source}. {hint}')
         covered = np.bincount(hierarchy.closure[nodes].indices, minlength=len(hierarchy))
         covered[nodes] = 0
-        above = np.flatnonzero((covered > 0) & (covered < len(nodes)))
-        return cls(hierarchy.subset([*nodes, *above]), tuple(classes), activation)
+        ancestors = np.flatnonzero((covered > 0) & (covered < len(nodes)))
+        return cls(hierarchy.subset([*nodes, *ancestors]), tuple(classes), activation)
 
     @property
     def per_node(self) -> bool:
@@ -62,7 +68,13 @@ class LabelSpace:
         return (*self.classes, *self.hierarchy.names[len(self.classes) :])
 
     def nodes_of(self, names: Sequence[str], place: str, hint: str = '') -> list[int]:
-        """The node of each name, which may be one of :attr:`classes` or any name that the hierarchy knows."""
+        """The node of each name, which may be one of :attr:`classes` or any name that the hierarchy knows.
+
+        Args:
+            names: What to look up.
+            place: Where the names came from, for the error.
+            hint: What the error tells the user to do, in place of the usual advice.
+        """
         known = {name: node for node, name in enumerate(self.classes)}
         others = [name for name in names if name not in known]
         known.update(zip(others, self.hierarchy.indices(others, place, hint)))
