@@ -44,7 +44,9 @@ def rate_words(names: Sequence[str], norms: Mapping[str, float] | None) -> list[
 def _rate(name: str, norms: Mapping[str, float] | None) -> WordRating | None:
     if norms is not None and name.lower() in norms:
         return WordRating(norms[name.lower()], 'phrase', name.lower())
-    if (identifier := IMAGENET_ID.match(name)) and (synset := synset_of_id(identifier[0])):
+    identifier = IMAGENET_ID.match(name)
+    synset = synset_of_id(identifier[0]) if identifier else None
+    if synset:
         if norms is None:
             return _estimate([(synset, synset.lemma_names()[0].lower(), 1.0)])
         name = synset.lemma_names()[0]
@@ -64,7 +66,8 @@ def _look_up(words: Sequence[str], norms: Mapping[str, float]) -> WordRating | N
     for phrase in spellings(words, ' '):
         if phrase in norms:
             return WordRating(norms[phrase], 'phrase', phrase)
-    for pos in 'nva' if len(words) == 1 else 'n':
+    parts_of_speech = 'nva' if len(words) == 1 else 'n'
+    for pos in parts_of_speech:
         for ending in base_forms(words[-1].removesuffix("'s"), pos):
             if pos == 'n' and len(words) == 1 and is_mostly_adjective(ending):
                 continue  # the rating of "rapid" is the adjective's, and says nothing of rapids
@@ -92,14 +95,20 @@ def _by_neighbours(words: Sequence[str], norms: Mapping[str, float]) -> WordRati
     if not senses:
         parts = content_words(words) if len(words) > 1 else []
         return _joined([_by_neighbours([word], norms) for word in parts], 'neighbours')
-    found = from_neighbours(senses, norms)
-    return WordRating(found[0], 'neighbours', ', '.join(found[1][:_SHOWN_NEIGHBOURS])) if found else _estimate(senses)
+    estimate = from_neighbours(senses, norms)
+    if estimate is None:
+        return _estimate(senses)
+    rating, neighbours = estimate
+    return WordRating(rating, 'neighbours', ', '.join(neighbours[:_SHOWN_NEIGHBOURS]))
 
 
 def _by_spelling(words: Sequence[str], norms: Mapping[str, float]) -> WordRating | None:
     phrase = ' '.join(content_words(words))
-    found = process.extractOne(phrase, list(norms), scorer=fuzz.ratio, score_cutoff=_LEAST_LIKENESS)
-    return WordRating(norms[found[0]], 'closest', found[0]) if found else None
+    match = process.extractOne(phrase, list(norms), scorer=fuzz.ratio, score_cutoff=_LEAST_LIKENESS)
+    if not match:
+        return None
+    closest = match[0]
+    return WordRating(norms[closest], 'closest', closest)
 
 
 def _by_wordnet(words: Sequence[str]) -> WordRating | None:

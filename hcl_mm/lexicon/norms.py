@@ -16,7 +16,8 @@ NORMS_LICENCE = (
     'The concreteness norms (Brysbaert, Warriner and Kuperman, 2014) are for non-commercial use only: their files '
     'state no licence, and a third-party catalogue lists them as CC BY-NC-ND 3.0.'
 )
-LOWEST, HIGHEST = 1.0, 5.0
+LOWEST = 1.0
+HIGHEST = 5.0
 
 _WORD_KEYS = ('word', 'words', 'lemma', 'term', 'name')
 _RATING_KEYS = ('concm', 'concreteness', 'rating', 'mean', 'score')
@@ -33,19 +34,24 @@ def download_norms() -> Path:
 
 
 def read_norms(path: str | Path) -> dict[str, float]:
-    """Ratings from 1 (abstract) to 5 (concrete) by lower-case word, from the published txt or xlsx or a like table."""
+    """Ratings from 1 (abstract) to 5 (concrete) by lower-case word.
+
+    Args:
+        path: The published txt or xlsx file, or a table like it.
+    """
     table = read_table(path)
     header = table.find_row(_RATING_KEYS, least=2)
     if header is not None:
         table = table.below(header)
-    words, column = table.column(_WORD_KEYS), table.column(_RATING_KEYS)
-    if words is None or column is None:
+    word_column = table.column(_WORD_KEYS)
+    rating_column = table.column(_RATING_KEYS)
+    if word_column is None or rating_column is None:
         raise HclError(f'{table.path}: needs a header with the columns "Word" and "Conc.M". Add it, or check the path.')
     if not table.rows:
         raise HclError(f'{table.path}: has a header and no rows. Add the rows.')
     norms: dict[str, float] = {}
-    for index, (row, rating) in enumerate(zip(table.rows, table.numbers([column])[:, 0].tolist())):
-        word = ' '.join(row[words].lower().split())
+    for index, (row, rating) in enumerate(zip(table.rows, table.numbers([rating_column])[:, 0].tolist())):
+        word = ' '.join(row[word_column].lower().split())
         if not word:
             raise HclError(f'{table.place(index)}: the word is missing. Fill it in.')
         if not LOWEST <= rating <= HIGHEST:

@@ -18,11 +18,16 @@ _MAPPING = 'must map each class name to a synset, such as {"seal": "seal.n.09"}.
 
 
 def read_overrides(path: str | Path) -> dict[str, str]:
-    """Synset names or ids by class name: from a table, lines of ``NAME=SYNSET``, or a JSON or YAML mapping."""
+    """Synset names or ids by class name.
+
+    Args:
+        path: A table, lines of ``NAME=SYNSET``, or a JSON or YAML mapping.
+    """
     reader = {'.json': _json_pairs, '.yaml': _yaml_pairs, '.yml': _yaml_pairs}.get(suffix_of(path), _table_pairs)
     overrides: dict[str, str] = {}
-    for place, *pair in reader(path):
-        name, synset = pair[0].strip(), pair[1].strip().lower()
+    for place, raw_name, raw_synset in reader(path):
+        name = raw_name.strip()
+        synset = raw_synset.strip().lower()
         if not name or not _SYNSET.fullmatch(synset):
             raise HclError(
                 f'{place}: needs a class name and then a synset, such as seal,seal.n.09, '
@@ -58,14 +63,18 @@ def _table_pairs(path: str | Path) -> Iterator[tuple[str, str, str]]:
         yield from ((table.place(index), name, synset) for index, (name, _, synset) in lines)
         return
     table = read_table(path)
-    names, synsets = 0, 1
+    name_column = 0
+    synset_column = 1
     header = table.find_row(_SYNSET_KEYS, least=2)
     if header is not None and not any(map(_SYNSET.fullmatch, table.rows[header])):
         table = table.below(header)
-        synsets = table.column(_SYNSET_KEYS) or 0
-        named = table.column(_NAME_KEYS)
-        names = int(synsets == 0) if named is None else named
+        synset_column = table.column(_SYNSET_KEYS) or 0
+        named_column = table.column(_NAME_KEYS)
+        if named_column is not None:
+            name_column = named_column
+        elif synset_column == 0:
+            name_column = 1
     for index, row in enumerate(table.rows):
-        synset = row[synsets] if synsets < len(row) else ''
+        synset = row[synset_column] if synset_column < len(row) else ''
         if not row[0].startswith('#') or _SYNSET.fullmatch(synset):
-            yield table.place(index), row[names], synset
+            yield table.place(index), row[name_column], synset

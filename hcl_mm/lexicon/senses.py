@@ -65,7 +65,12 @@ class Reading:
 
 
 def choose_senses(classes: Sequence[str], overrides: Mapping[str, str]) -> list[tuple[Sense, Synset | None, bool]]:
-    """For each class: its sense, that synset, and whether the class is only a kind of that synset."""
+    """For each class: its sense, that synset, and whether the class is only a kind of that synset.
+
+    Args:
+        classes: English names, synset names or ImageNet ids.
+        overrides: For some classes, the synset to use.
+    """
     readings = [_read(name, overrides.get(name)) for name in classes]
     chosen: list[tuple[Sense, Synset | None, bool]] = []
     for name, reading, belief in zip(classes, readings, _beliefs(readings)):
@@ -104,8 +109,8 @@ def _beliefs(readings: Sequence[Reading]) -> list[dict[Synset, float]]:
         scores = {}
         for synset, prior in readings[index].scores.items():
             # The synset itself is left out: two classes seldom mean the same thing.
-            above = [node.offset() for node in ancestors(synset) if node != synset]
-            density = math.fsum(max(total[node], 0) / (sizes[node] + _SMOOTH) for node in above)
+            ancestor_offsets = [node.offset() for node in ancestors(synset) if node != synset]
+            density = math.fsum(max(total[node], 0) / (sizes[node] + _SMOOTH) for node in ancestor_offsets)
             scores[synset] = prior + math.log(floor + density)
         beliefs[index] = _softmax(scores)
         shares[index] = _spread(beliefs[index])
@@ -136,7 +141,10 @@ def _read(name: str, override: str | None) -> Reading:
     hints = {form for text in re.findall(r'\(([^()]*)\)', name) for form in _noun_forms(text)}
     if not hints:
         return reading
-    scores = {synset: score + _HINT * bool(hints & _described_by(synset)) for synset, score in reading.scores.items()}
+    scores = dict(reading.scores)
+    for synset in scores:
+        if hints & _described_by(synset):
+            scores[synset] += _HINT
     return Reading(scores, reading.is_kind)
 
 
@@ -145,12 +153,15 @@ def _read_text(name: str) -> Reading:
     if whole:
         return Reading(whole)
     # Without a remark in brackets, the folders of a path, and a leading number as in 001.Black_footed_Albatross.
-    bare = re.sub(r'^\d+[\W_]+', '', re.sub(r'\([^()]*\)', ' ', name).rstrip('/ ').rpartition('/')[2])
+    bare = re.sub(r'\([^()]*\)', ' ', name)
+    bare = bare.rstrip('/ ').rpartition('/')[2]
+    bare = re.sub(r'^\d+[\W_]+', '', bare)
     synonyms = [words for words in map(split_words, re.split('[,;]', bare)) if words]
-    found = [scores for scores in map(_phrase, synonyms) if scores]
-    if found:
-        votes = {synset: sum(synset in scores for scores in found) for synset in found[0]}
-        return Reading({synset: found[0][synset] for synset in votes if votes[synset] == max(votes.values())})
+    synonym_scores = [scores for scores in map(_phrase, synonyms) if scores]
+    if synonym_scores:
+        votes = {synset: sum(synset in scores for scores in synonym_scores) for synset in synonym_scores[0]}
+        most_votes = max(votes.values())
+        return Reading({synset: score for synset, score in synonym_scores[0].items() if votes[synset] == most_votes})
     return _read_parts(synonyms[0]) if synonyms else Reading({})
 
 
@@ -167,7 +178,9 @@ def _read_parts(words: list[str]) -> Reading:
     for start in range(len(words)):
         if head := _phrase(words[start:]):
             # "maple tree" is that sense of maple which is a tree.
-            narrow = {s: score for s, score in _phrase(words[:start]).items() if head.keys() & ancestors(s)}
+            narrow = {
+                synset: score for synset, score in _phrase(words[:start]).items() if head.keys() & ancestors(synset)
+            }
             return Reading(narrow) if narrow else Reading(head, is_kind=True)
     return Reading({})
 
@@ -184,21 +197,24 @@ def _phrase(words: Sequence[str]) -> dict[Synset, float]:
 
 def _lemma(text: str) -> dict[Synset, float]:
     scores: dict[Synset, float] = {}
-    for form in [] if text.isdigit() else base_forms(text, 'n'):
+    if text.isdigit():
+        return scores
+    for form in base_forms(text, 'n'):
         senses = senses_of(form, 'n')
         is_alive = any(synset.lexname() in ('noun.animal', 'noun.plant') for synset, _ in senses)
         for rank, (synset, lemma) in enumerate(senses, 1):
             is_proper = bool(synset.instance_hypernyms()) or lemma.name() != form
             is_nickname = synset.lexname() == 'noun.person' and lemma.count() < _COMMON
             is_derived = is_nickname or synset.lexname() == 'noun.substance'
-            score = (
-                _COUNT * math.log1p(lemma.count())
-                - _RANK * math.log(rank)
-                + _FIRST_LEMMA * (synset.lemma_names()[0].lower() == form)
-                + _PHYSICAL * is_physical(synset)
-                - _PROPER * is_proper
-                - _DERIVED * (is_alive and is_derived)
-            )
+            score = _COUNT * math.log1p(lemma.count()) - _RANK * math.log(rank)
+            if synset.lemma_names()[0].lower() == form:
+                score += _FIRST_LEMMA
+            if is_physical(synset):
+                score += _PHYSICAL
+            if is_proper:
+                score -= _PROPER
+            if is_alive and is_derived:
+                score -= _DERIVED
             scores.setdefault(synset, score)
     return scores
 

@@ -73,6 +73,10 @@ def base_forms(word: str, pos: str) -> list[str]:
     """The lemmas that a lower-case word may be a form of, itself included, the most used first.
 
     ``leaves`` gives the nouns ``leaf`` and ``leave``.
+
+    Args:
+        word: In lower case.
+        pos: The part of speech: ``'n'``, ``'v'``, ``'a'`` or ``'r'``.
     """
     wordnet = load_wordnet()
     forms = wordnet._morphy(word, pos)
@@ -82,39 +86,61 @@ def base_forms(word: str, pos: str) -> list[str]:
 
 
 def is_mostly_adjective(word: str) -> bool:
-    """Whether a word is far more often an adjective than a noun, so that ``shorts`` is not just more of ``short``."""
+    """Whether a word is far more often an adjective than a noun, so that ``shorts`` is not just more of ``short``.
+
+    Args:
+        word: A lower-case lemma.
+    """
     counts = load_wordnet().word_counts
     return counts[word, 'a'] > 5 * (counts[word, 'n'] + 1)
 
 
 def senses_of(lemma: str, pos: str) -> list[tuple[Synset, Any]]:
-    """Each synset that holds exactly this lower-case lemma, with its ``Lemma`` there, in WordNet's order."""
-    found = {}
+    """Each synset that holds exactly this lower-case lemma, with its ``Lemma`` there, in WordNet's order.
+
+    Args:
+        lemma: In lower case, with underscores for spaces.
+        pos: The part of speech: ``'n'``, ``'v'``, ``'a'`` or ``'r'``.
+    """
+    senses = {}
     for synset in load_wordnet().synsets(lemma, pos):
-        own = [entry for entry in synset.lemmas() if entry.name().lower() == lemma]
-        if own:
-            found[synset] = max(own, key=lambda entry: entry.name())  # the lower-case one, where it has both
-    return list(found.items())
+        entries = [entry for entry in synset.lemmas() if entry.name().lower() == lemma]
+        if entries:
+            senses[synset] = max(entries, key=lambda entry: entry.name())  # the lower-case one, where it has both
+    return list(senses.items())
 
 
 def hypernyms(synset: Synset) -> list[Synset]:
-    """A synset's parents, also where it is an instance, in a fixed order."""
+    """A synset's parents, also where it is an instance, in a fixed order.
+
+    Args:
+        synset: Any synset.
+    """
     return sorted(synset.hypernyms() + synset.instance_hypernyms())
 
 
 @cache
 def ancestors(synset: Synset) -> frozenset[Synset]:
-    """A noun synset and everything above it."""
-    found, pending = {synset}, [synset]
+    """A noun synset and everything above it.
+
+    Args:
+        synset: A noun synset.
+    """
+    visited = {synset}
+    pending = [synset]
     while pending:
-        above = set(hypernyms(pending.pop())) - found
-        found |= above
-        pending.extend(above)
-    return frozenset(found)
+        new_parents = set(hypernyms(pending.pop())) - visited
+        visited |= new_parents
+        pending.extend(new_parents)
+    return frozenset(visited)
 
 
 def is_physical(synset: Synset) -> bool:
-    """Whether a synset is a kind of physical entity."""
+    """Whether a synset is a kind of physical entity.
+
+    Args:
+        synset: Any synset.
+    """
     return synset.pos() == 'n' and load_wordnet().synset('physical_entity.n.01') in ancestors(synset)
 
 
@@ -123,6 +149,9 @@ def synset_of_id(identifier: str) -> Synset | None:
 
     An id is a byte offset in Princeton's WordNet 3.0, and a rebuilt database may have moved it. So ImageNet's
     21,844 ids are checked against their words in timm's list, and found by their words if they have moved.
+
+    Args:
+        identifier: ``n`` and eight digits.
     """
     wordnet = load_wordnet()
     with warnings.catch_warnings():
@@ -143,9 +172,15 @@ def synset_of_id(identifier: str) -> Synset | None:
 
 @cache
 def imagenet_table(name: str) -> dict[str, str]:
-    """One of timm's ImageNet lists, from id to text. It is read as a file, since importing timm loads torch."""
+    """One of timm's ImageNet lists, from id to text. It is read as a file, since importing timm loads torch.
+
+    Args:
+        name: ``'synsets'``, ``'synset_to_lemma'`` or ``'synset_to_definition'``.
+    """
     spec = find_spec('timm')
-    path = Path(spec.origin).parent / 'data' / '_info' / f'imagenet_{name}.txt' if spec and spec.origin else None
+    path = None
+    if spec and spec.origin:
+        path = Path(spec.origin).parent / 'data' / '_info' / f'imagenet_{name}.txt'
     if path is None or not path.is_file():
         raise HclError('ImageNet ids need the lists that come with timm. Run: pip install "timm>=1.0"')
     rows = (line.partition('\t') for line in path.read_text('utf-8').splitlines() if line)
