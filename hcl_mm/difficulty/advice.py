@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -22,12 +22,54 @@ Records = list[dict[str, Any]]
 ADDED = 5  # the samples whose worth is weighed
 _SHOWN = 20
 _ABSTRACT = 3.0  # the middle of the concreteness scale
-_LEAST_MISTAKES, _FALSE_ALARMS = 3, 0.05
+_LEAST_MISTAKES = 3
+_FALSE_ALARMS = 0.05
+
+
+class ScarceClass(TypedDict):
+    """A class that more labels should help, with its training samples and its steadied AP in percent."""
+
+    name: str
+    samples: int
+    ap: float
+
+
+class AbstractClass(TypedDict):
+    """A class with an abstract name, its rating from 1 to 5, and its AP in percent if that is known."""
+
+    name: str
+    concreteness: float
+    ap: float | None
+
+
+class ConfusedClass(TypedDict):
+    """A class with ``mistakes`` false alarms, of which ``shared`` are samples of ``neighbour``."""
+
+    name: str
+    neighbour: str
+    shared: int
+    mistakes: int
+
+
+class Advice(TypedDict):
+    """The lists of the difficulty report."""
+
+    no_samples: list[str]
+    label_more: NotRequired[list[ScarceClass]]
+    abstract: NotRequired[list[AbstractClass]]
+    confused: NotRequired[list[ConfusedClass]]
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """A model's ``(N, classes)`` scores, and their truth, in which NaN is unknown."""
+    """A model's scores on data that it was not trained on.
+
+    Args:
+        classes: The outputs' names.
+        scores: ``(N, classes)``.
+        truth: ``(N, classes)``, in which NaN is unknown.
+        hierarchy: The classes' hierarchy, if there is one.
+    """
 
     classes: tuple[str, ...]
     scores: np.ndarray
@@ -36,13 +78,18 @@ class HeldOut:
 
     @classmethod
     def from_file(cls, path: str | Path) -> 'HeldOut':
-        """Read what ``hcl-mm test --out scores.npz`` wrote."""
+        """Read what ``hcl-mm test --out scores.npz`` wrote.
+
+        Args:
+            path: The npz file.
+        """
         arrays = read_arrays(path) if suffix_of(path) == '.npz' else {}
         if not {'labels', 'label_classes', 'activation'} <= arrays.keys():
             raise HclError(
                 f'{path}: does not hold scores beside their truth. Write it by hcl-mm test --out scores.npz.'
             )
-        scores, truth = read_scores(path), arrays['labels']
+        scores = read_scores(path)
+        truth = arrays['labels']
         count = len(scores.classes)  # the outputs' nodes come first
         if truth.dtype.kind not in 'biuf' or truth.ndim != 2 or truth[:, :count].shape != scores.values.shape:
             raise HclError(f'{path}: its labels do not fit its scores. Write it again, by hcl-mm test --out.')
@@ -51,19 +98,25 @@ class HeldOut:
 
     def per_class(self) -> Records:
         """Each class's AP and AUC."""
-        scores, truth = torch.from_numpy(self.scores), torch.from_numpy(self.truth)
+        scores = torch.from_numpy(self.scores)
+        truth = torch.from_numpy(self.truth)
         return ranking_metrics(scores, truth > 0.5, micro=False, unknown=truth.isnan()).records(self.classes)
 
 
-def advise(
-    difficulty: DifficultyWeights, results: Records | None = None, held_out: HeldOut | None = None
-) -> dict[str, Any]:
-    """The lists of the report. One is left out where its input is missing, so an empty one means none was found."""
-    advice: dict[str, Any] = {'no_samples': [own['name'] for own in difficulty.classes if own.get('samples') == 0]}
+def advise(difficulty: DifficultyWeights, results: Records | None = None, held_out: HeldOut | None = None) -> Advice:
+    """The lists of the report. One is left out where its input is missing, so an empty one means none was found.
+
+    Args:
+        difficulty: The classes' factors.
+        results: A run's record for each class, with ``name`` and ``ap``.
+        held_out: A run's scores, in which to look for confusions.
+    """
+    advice: Advice = {'no_samples': [record['name'] for record in difficulty.classes if record.get('samples') == 0]}
     ordered = difficulty.in_order(results or [])
-    if any(own['ap'] is not None for own in ordered):
+    if any(result['ap'] is not None for result in ordered):
         counts = difficulty.values('samples')
-        worth, ap = worth_of_labels(counts, ordered), 100 * steadied_ap(counts, ordered)
+        worth = worth_of_labels(counts, ordered)
+        ap = 100 * steadied_ap(counts, ordered)
         advice['label_more'] = [
             {'name': difficulty.classes[row]['name'], 'samples': int(counts[row]), 'ap': float(ap[row])}
             for row in np.argsort(-worth, kind='stable')[:_SHOWN].tolist()
@@ -81,47 +134,71 @@ def worth_of_labels(counts: np.ndarray, results: Sequence[Mapping[str, Any]]) ->
 
     AP is taken to follow an S-curve over the log of the count. So it rises most where the count grows by the largest
     factor, and where the class is neither solved nor hopeless. A class with no sample has no curve, and gets 0.
+
+    Args:
+        counts: ``(C,)``, the training samples of each class.
+        results: For each class, in order, a record with ``ap`` in percent or None.
     """
     ap = steadied_ap(counts, results)
     return ap * (1 - ap) * np.log1p(ADDED / (counts + 1)) * (counts > 0)
 
 
-def abstract_classes(difficulty: DifficultyWeights, results: Sequence[Mapping[str, Any]]) -> Records:
-    """The classes whose name is rated as more abstract than concrete, unless their AP shows that they can be seen."""
-    known = [own['ap'] for own in results if own['ap'] is not None]
-    found = [
-        {'name': own['name'], 'concreteness': rating, 'ap': result['ap']}
-        for own, result in zip(difficulty.classes, results)
-        if (rating := 5 * own['factors']['semantic']) < _ABSTRACT
-        and own.get('samples') != 0
-        and own.get('word_match') not in ('closest', 'neutral')
-        and (result['ap'] is None or result['ap'] < min(50, np.median(known)))
-    ]
-    return sorted(found, key=lambda own: own['concreteness'])
+def abstract_classes(difficulty: DifficultyWeights, results: Sequence[Mapping[str, Any]]) -> list[AbstractClass]:
+    """The classes whose name is rated as more abstract than concrete, unless their AP shows that they can be seen.
+
+    Args:
+        difficulty: The classes' factors, with ``semantic`` among them.
+        results: For each class, in order, a record with ``ap`` in percent or None.
+    """
+    known_aps = [result['ap'] for result in results if result['ap'] is not None]
+    abstract: list[AbstractClass] = []
+    for record, result in zip(difficulty.classes, results):
+        rating = 5 * record['factors']['semantic']
+        is_guess = record.get('word_match') in ('closest', 'neutral')
+        if is_guess or record.get('samples') == 0:
+            continue
+        if rating < _ABSTRACT and (result['ap'] is None or result['ap'] < min(50, np.median(known_aps))):
+            abstract.append({'name': record['name'], 'concreteness': rating, 'ap': result['ap']})
+    return sorted(abstract, key=lambda entry: entry['concreteness'])
 
 
-def confused_classes(held_out: HeldOut) -> Records:
+def confused_classes(held_out: HeldOut) -> list[ConfusedClass]:
     """The classes whose false alarms mostly have one other class, the pairs with the most of them first.
 
     A class with k positives has its false alarms among its k best scores, so no threshold is needed. The neighbour must
     be on half of them, and on more than chance explains, by a binomial test that is corrected for all the pairs.
+
+    Args:
+        held_out: A run's scores and their truth.
     """
-    true, false, count = held_out.truth > 0.5, held_out.truth <= 0.5, len(held_out.classes)
-    scores, positives = np.where(true | false, held_out.scores, -np.inf), true.sum(0)
-    bar = np.sort(scores, axis=0)[(len(scores) - 1 - positives).clip(0), np.arange(count)]
-    alarms, labels = sparse.csr_array((scores > bar) & false, dtype=np.int32), sparse.csr_array(true, dtype=np.int32)
+    is_positive = held_out.truth > 0.5
+    is_negative = held_out.truth <= 0.5
+    num_classes = len(held_out.classes)
+    scores = np.where(is_positive | is_negative, held_out.scores, -np.inf)
+    positives = is_positive.sum(0)
+    thresholds = np.sort(scores, axis=0)[(len(scores) - 1 - positives).clip(0), np.arange(num_classes)]
+    alarms = sparse.csr_array((scores > thresholds) & is_negative, dtype=np.int32)
+    labels = sparse.csr_array(is_positive, dtype=np.int32)
     if held_out.hierarchy is not None:  # a sample's ancestors say less than its own label
         nodes = held_out.hierarchy.indices(held_out.classes)
-        above = held_out.hierarchy.closure[nodes][:, nodes].astype(np.int32)
-        labels = sparse.csr_array(labels @ above == 1, dtype=np.int32)
-    pairs, mistakes = sparse.coo_array(alarms.T @ labels), alarms.sum(axis=0)
+        ancestry = held_out.hierarchy.closure[nodes][:, nodes].astype(np.int32)
+        labels = sparse.csr_array(labels @ ancestry == 1, dtype=np.int32)
+    pairs = sparse.coo_array(alarms.T @ labels)
+    mistakes = alarms.sum(axis=0)
     likely = (pairs.data >= _LEAST_MISTAKES) & (2 * pairs.data >= mistakes[pairs.row])
-    own, other, shared = pairs.row[likely], pairs.col[likely], pairs.data[likely]
-    usual = (false[:, own] & (labels[:, other].toarray() > 0)).sum(0) / false.sum(0)[own]
-    chance = stats.binom.sf(shared - 1, mistakes[own], usual)
-    found: dict[int, dict[str, Any]] = {}
-    for pair in np.lexsort((chance, -shared)).tolist():
-        if chance[pair] * count * (count - 1) < _FALSE_ALARMS:
-            record = {'name': held_out.classes[own[pair]], 'neighbour': held_out.classes[other[pair]]}
-            found.setdefault(own[pair], record | {'shared': int(shared[pair]), 'mistakes': int(mistakes[own[pair]])})
-    return list(found.values())
+    alarmed = pairs.row[likely]
+    neighbours = pairs.col[likely]
+    shared = pairs.data[likely]
+    base_rates = (is_negative[:, alarmed] & (labels[:, neighbours].toarray() > 0)).sum(0) / is_negative.sum(0)[alarmed]
+    p_values = stats.binom.sf(shared - 1, mistakes[alarmed], base_rates)
+    confused: dict[int, ConfusedClass] = {}
+    for pair in np.lexsort((p_values, -shared)).tolist():
+        if p_values[pair] * num_classes * (num_classes - 1) < _FALSE_ALARMS:
+            record: ConfusedClass = {
+                'name': held_out.classes[alarmed[pair]],
+                'neighbour': held_out.classes[neighbours[pair]],
+                'shared': int(shared[pair]),
+                'mistakes': int(mistakes[alarmed[pair]]),
+            }
+            confused.setdefault(alarmed[pair], record)
+    return list(confused.values())

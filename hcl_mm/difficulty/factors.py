@@ -48,7 +48,11 @@ FACTORS: dict[str, Factor] = {}
 
 
 def register_factor(name: str) -> Callable[[Factor], Factor]:
-    """Decorate a function from :class:`FactorInputs` to ``(C,)`` values from 0 (hard) to 1 (easy)."""
+    """Decorate a function from :class:`FactorInputs` to ``(C,)`` values from 0 (hard) to 1 (easy).
+
+    Args:
+        name: What ``factors=`` calls it. It must be new.
+    """
 
     def register(factor: Factor) -> Factor:
         if name in FACTORS:
@@ -61,46 +65,62 @@ def register_factor(name: str) -> Callable[[Factor], Factor]:
 
 @register_factor('frequency')
 def frequency(inputs: FactorInputs) -> np.ndarray:
-    """The logarithm of the number of samples."""
+    """The logarithm of the number of samples.
+
+    Args:
+        inputs: The training data.
+    """
     return _over_maximum(np.log(np.maximum(inputs.counts, 1)))
 
 
 @register_factor('visual')
 def visual_variation(inputs: FactorInputs) -> np.ndarray:
-    """The largest cosine distance from a class's centroid to one of its samples, in two passes over the features."""
-    if inputs.features is None:
+    """The largest cosine distance from a class's centroid to one of its samples, in two passes over the features.
+
+    Args:
+        inputs: The training data, with ``features``.
+    """
+    read_features = inputs.features
+    if read_features is None:
         raise HclError('The visual factor needs features, and these samples have none. Leave the factor out.')
 
     def blocks() -> Iterable[tuple[sparse.csr_array, np.ndarray]]:
         start = 0
-        for block in inputs.features() if inputs.features else ():
+        for block in read_features():
             yield inputs.labels[start : start + len(block)], np.asarray(block, np.float64)
             start += len(block)
 
     centroids = np.zeros(0)
     for labels, block in blocks():
-        centroids = centroids if centroids.size else np.zeros((len(inputs.names), block.shape[1]))
+        if not centroids.size:
+            centroids = np.zeros((len(inputs.names), block.shape[1]))
         present = np.unique(labels.indices)
         centroids[present] += labels[:, present].T @ block
-    centroids, farthest = _unit(centroids), np.zeros(len(inputs.names))
+    centroids = _unit(centroids)
+    farthest = np.zeros(len(inputs.names))
     for labels, block in blocks():
-        block, (rows, classes) = _unit(block), labels.nonzero()
+        block = _unit(block)
+        (rows, classes) = labels.nonzero()
         for start in range(0, len(rows), _PAIRS):
             pairs = slice(start, start + _PAIRS)
             # Half the squared distance of unit vectors is the cosine distance, and is exactly 0 for equal ones.
-            np.maximum.at(
-                farthest, classes[pairs], np.square(block[rows[pairs]] - centroids[classes[pairs]]).sum(1) / 2
-            )
+            distances = np.square(block[rows[pairs]] - centroids[classes[pairs]]).sum(1) / 2
+            np.maximum.at(farthest, classes[pairs], distances)
     return _over_maximum(np.where(farthest > 1e-12, farthest, 0))
 
 
 @register_factor('semantic')
 def semantic_abstraction(inputs: FactorInputs) -> np.ndarray:
-    """How concrete the class's name is, over the scale's top of 5."""
+    """How concrete the class's name is, over the scale's top of 5.
+
+    Args:
+        inputs: The training data. Its ``notes`` gain the words that were rated, and how they were matched.
+    """
     ratings = rate_words(inputs.hierarchy.labels if inputs.hierarchy else inputs.names, inputs.norms)
     inputs.notes['word'] = [rating.matched for rating in ratings]
     inputs.notes['word_match'] = [rating.method for rating in ratings]
-    if unsure := [name for name, rating in zip(inputs.names, ratings) if rating.method in ('closest', 'neutral')]:
+    unsure = [name for name, rating in zip(inputs.names, ratings) if rating.method in ('closest', 'neutral')]
+    if unsure:
         warn(f'{len(unsure)} class names are no known words, so their concreteness is a guess: {listing(unsure)}.')
     return np.array([rating.rating for rating in ratings]) / 5
 
@@ -110,8 +130,12 @@ def cooccurrence(inputs: FactorInputs) -> np.ndarray:
     """The mean number of other labels on a class's samples, its ancestors and descendants apart.
 
     A row sum of ``Y^T Y`` is ``Y^T`` times the samples' label counts, so no C x C array is needed.
+
+    Args:
+        inputs: The training data.
     """
-    labels, counts = inputs.labels.astype(np.int64), inputs.counts
+    labels = inputs.labels.astype(np.int64)
+    counts = inputs.counts
     pairs = labels.T @ labels.sum(axis=1) - counts
     if inputs.hierarchy is not None:
         closure = inputs.hierarchy.closure.astype(np.int64)
@@ -121,7 +145,11 @@ def cooccurrence(inputs: FactorInputs) -> np.ndarray:
 
 @register_factor('measured')
 def measured(inputs: FactorInputs) -> np.ndarray:
-    """The class's AP on held-out data (after Sinha et al. 2020): alike for all, until it is ``remeasured``."""
+    """The class's AP on held-out data (after Sinha et al. 2020): alike for all, until it is ``remeasured``.
+
+    Args:
+        inputs: The training data.
+    """
     return np.full(len(inputs.names), 0.5)
 
 
@@ -130,6 +158,10 @@ def steadied_ap(counts: np.ndarray, results: Sequence[Mapping[str, Any]]) -> np.
 
     The AP of one or two positives is mostly chance, and a class with none has only the line. A record that does not
     give its ``positives`` is taken as it is.
+
+    Args:
+        counts: ``(C,)``, the training samples of each class.
+        results: For each class, in order, a record with ``ap`` in percent or None.
     """
     ap = np.array([record['ap'] for record in results], float) / 100
     known = ~np.isnan(ap)

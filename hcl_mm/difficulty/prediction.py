@@ -31,18 +31,27 @@ class PerformanceModel:
     def describe(self) -> dict[str, Any]:
         """Each factor's correlation with AP, and the mean absolute error over up to 10 folds beside a constant's."""
         folds = KFold(min(10, len(self.targets)), shuffle=True, random_state=0)
-        ours, constant = (
-            cross_val_predict(m, self.inputs, self.targets, cv=folds) for m in (_regression(), DummyRegressor())
-        )
+        predicted = cross_val_predict(_regression(), self.inputs, self.targets, cv=folds)
+        constant = cross_val_predict(DummyRegressor(), self.inputs, self.targets, cv=folds)
         factors = {name: _correlations(column, self.targets) for name, column in zip(self.factors, self.inputs.T)}
-        return _errors(ours.clip(0, 100), constant, self.targets) | {'factors': factors}
+        return _errors(predicted.clip(0, 100), constant, self.targets) | {'factors': factors}
 
     def predict(self, difficulty: DifficultyWeights) -> dict[str, float]:
-        """The AP of each class of another data set."""
-        return dict(zip(difficulty.names, self.regression.predict(self._matrix(difficulty)).clip(0, 100).tolist()))
+        """The AP of each class of another data set.
+
+        Args:
+            difficulty: That data set's factors.
+        """
+        predicted = self.regression.predict(self._matrix(difficulty)).clip(0, 100)
+        return dict(zip(difficulty.names, predicted.tolist()))
 
     def transfer(self, difficulty: DifficultyWeights, ap: Mapping[str, float | None]) -> dict[str, Any]:
-        """How well :meth:`predict` does there, beside guessing the mean AP of the data set that it was fitted on."""
+        """How well :meth:`predict` does there, beside guessing the mean AP of the data set that it was fitted on.
+
+        Args:
+            difficulty: The other data set's factors.
+            ap: Its classes' AP in percent, by name; None where it is not defined.
+        """
         inputs, targets = self._known(difficulty, ap)
         predicted = self.regression.predict(inputs).clip(0, 100)
         return _errors(predicted, self.targets.mean(), targets) | _correlations(predicted, targets)
@@ -64,7 +73,8 @@ def _regression() -> RidgeCV:
 
 
 def _errors(predicted: np.ndarray, constant: Any, targets: np.ndarray) -> dict[str, Any]:
-    error, constant_error = (float(np.abs(guess - targets).mean()) for guess in (predicted, constant))
+    error = float(np.abs(predicted - targets).mean())
+    constant_error = float(np.abs(constant - targets).mean())
     return {'classes': len(targets), 'error': error, 'constant_error': constant_error}
 
 

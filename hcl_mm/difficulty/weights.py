@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -16,17 +16,31 @@ from hcl_mm.io.stored import check_stamp, stamp
 from hcl_mm.io.text import read_json
 
 
+class ClassDifficulty(TypedDict):
+    """One class, as the file holds it. A registered factor may add notes under further keys."""
+
+    name: str
+    node: NotRequired[str]  # its name in the hierarchy, where that differs
+    samples: int  # in the training data
+    factors: dict[str, float]  # each from 0 (hard) to 1 (easy)
+    score: float  # their sum
+    weight: float
+    capped: bool  # whether the cap lowered the weight
+    word: NotRequired[str]  # the words that the semantic factor rated
+    word_match: NotRequired[str]  # and how it matched them
+
+
 @dataclass(frozen=True)
 class DifficultyWeights:
     """Each class's factors and weight.
 
     Attributes:
-        classes: A record a class: ``name``, ``samples``, ``factors``, ``score``, ``weight``, ``capped``, and notes.
+        classes: A record a class.
         settings: How they were made.
         source: The file, for messages.
     """
 
-    classes: list[dict[str, Any]]
+    classes: list[ClassDifficulty]
     settings: dict[str, Any]
     source: str = 'the difficulty weights'
 
@@ -36,28 +50,51 @@ class DifficultyWeights:
         return [record['name'] for record in self.classes]
 
     def values(self, key: str, names: Sequence[str] | None = None) -> np.ndarray:
-        """``'weight'``, ``'score'``, ``'samples'`` or a factor, for the named classes or for all."""
-        records = self.classes if names is None else [self.classes[row] for row in self._rows(names)]
+        """One number for each class, as an array.
+
+        Args:
+            key: ``'weight'``, ``'score'``, ``'samples'`` or a factor's name.
+            names: The classes, in the order wanted; all by default.
+        """
+        records: Sequence[Mapping[str, Any]] = self.classes
+        if names is not None:
+            records = [self.classes[row] for row in self._rows(names)]
         return np.array([record[key] if key in record else record['factors'][key] for record in records], float)
 
-    def hardest(self, count: int) -> list[dict[str, Any]]:
-        """The records with the lowest scores. A class with no training sample has no measured difficulty."""
-        return sorted((own for own in self.classes if own.get('samples') != 0), key=lambda own: own['score'])[:count]
+    def hardest(self, count: int) -> list[ClassDifficulty]:
+        """The records with the lowest scores. A class with no training sample has no measured difficulty.
+
+        Args:
+            count: The most records to return.
+        """
+        trained = [record for record in self.classes if record.get('samples') != 0]
+        return sorted(trained, key=lambda record: record['score'])[:count]
 
     def in_order(self, results: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-        """A run's record for each class, matched by name; one that the run does not list has no ``ap``."""
+        """A run's record for each class, matched by name; one that the run does not list has no ``ap``.
+
+        Args:
+            results: The run's records, each with a ``name``.
+        """
         by_row = dict(zip(self._rows([record['name'] for record in results]), results))
         return [by_row.get(row, {'name': name, 'ap': None, 'auc': None}) for row, name in enumerate(self.names)]
 
     def remeasured(self, results: Sequence[Mapping[str, Any]]) -> 'DifficultyWeights':
-        """With the ``measured`` factor from these records of ``name``, ``ap`` and ``positives``, and new weights."""
+        """A copy with the ``measured`` factor from a run, and new weights.
+
+        Args:
+            results: The run's records of ``name``, ``ap`` and ``positives``.
+        """
         values = {name: self.values(name) for name in self.settings['factors']}
-        values['measured'] = measured = steadied_ap(self.values('samples'), self.in_order(results))
-        weighed = _weigh(values, *(self.settings[key] for key in ('invert', 'cap', 'normalize')))
-        records = [
-            own | {'factors': own['factors'] | {'measured': ap}, 'score': score, 'weight': weight, 'capped': capped}
-            for own, ap, score, weight, capped in zip(self.classes, *(part.tolist() for part in (measured, *weighed)))
-        ]
+        values['measured'] = steadied_ap(self.values('samples'), self.in_order(results))
+        settings = self.settings
+        scores, weights, capped = _weigh(values, settings['invert'], settings['cap'], settings['normalize'])
+        records = [record.copy() for record in self.classes]
+        for index, record in enumerate(records):
+            record['factors'] = record['factors'] | {'measured': float(values['measured'][index])}
+            record['score'] = float(scores[index])
+            record['weight'] = float(weights[index])
+            record['capped'] = bool(capped[index])
         return replace(self, classes=records)
 
     def to_dict(self) -> dict[str, Any]:
@@ -65,12 +102,21 @@ class DifficultyWeights:
         return stamp('difficulty-weights') | {'settings': self.settings, 'classes': self.classes}
 
     def to_file(self, path: str | Path) -> None:
-        """Write JSON."""
+        """Write JSON.
+
+        Args:
+            path: The file to write.
+        """
         write_json(path, self.to_dict())
 
     @classmethod
     def from_dict(cls, record: Any, source: str = 'the stored difficulty weights') -> 'DifficultyWeights':
-        """The reverse of :meth:`to_dict`. The weights may have been edited."""
+        """The reverse of :meth:`to_dict`. The weights may have been edited.
+
+        Args:
+            record: The stored data, which is checked.
+            source: Where it came from, for messages.
+        """
         check_stamp(record, 'difficulty-weights', source)
         classes = record.get('classes')
         if not isinstance(classes, list) or not all(isinstance(c, dict) and 'name' in c for c in classes):
@@ -84,7 +130,11 @@ class DifficultyWeights:
 
     @classmethod
     def from_file(cls, path: str | Path) -> 'DifficultyWeights':
-        """Read what :meth:`to_file` wrote."""
+        """Read what :meth:`to_file` wrote.
+
+        Args:
+            path: The JSON file.
+        """
         return cls.from_dict(read_json(path), str(path))
 
     def _rows(self, names: Sequence[str]) -> list[int]:
@@ -121,33 +171,38 @@ def measure_difficulty(
         f'have their weight capped at {cap:g} times the median': capped,
         'have no training sample': inputs.counts == 0,
         'have one training sample': inputs.counts == 1,
-        'occur with no other class': (values['cooccurrence'] == 0) & (inputs.counts > 0)
-        if 'cooccurrence' in values
-        else [],
     }
+    if 'cooccurrence' in values:
+        problems['occur with no other class'] = (values['cooccurrence'] == 0) & (inputs.counts > 0)
     for problem, mask in problems.items():
-        if names := [inputs.names[index] for index in np.flatnonzero(mask).tolist()]:
+        names = [inputs.names[index] for index in np.flatnonzero(mask).tolist()]
+        if names:
             warn(f'{len(names)} of {len(weights)} classes {problem}: {listing(names)}.')
     nodes = inputs.hierarchy.names if inputs.hierarchy else inputs.names
-    records = [
-        {'name': name}
-        | ({'node': nodes[index]} if nodes[index] != name else {})
-        | {
-            'samples': int(inputs.counts[index]),
-            'factors': {factor: float(value[index]) for factor, value in values.items()},
-            'score': float(scores[index]),
-            'weight': float(weights[index]),
-            'capped': bool(capped[index]),
-        }
-        | {key: notes[index] for key, notes in inputs.notes.items()}
-        for index, name in enumerate(inputs.names)
-    ]
-    made = {'factors': list(factors), 'invert': list(invert), 'cap': cap, 'normalize': normalize}
-    return DifficultyWeights(records, made | dict(settings or {}))
+    records = []
+    for index, name in enumerate(inputs.names):
+        record: dict[str, Any] = {'name': name}
+        if nodes[index] != name:
+            record['node'] = nodes[index]
+        record['samples'] = int(inputs.counts[index])
+        record['factors'] = {factor: float(value[index]) for factor, value in values.items()}
+        record['score'] = float(scores[index])
+        record['weight'] = float(weights[index])
+        record['capped'] = bool(capped[index])
+        for key, notes in inputs.notes.items():
+            record[key] = notes[index]
+        records.append(cast(ClassDifficulty, record))
+    used_settings = {'factors': list(factors), 'invert': list(invert), 'cap': cap, 'normalize': normalize}
+    return DifficultyWeights(records, used_settings | dict(settings or {}))
 
 
 def check_factors(factors: Sequence[str], invert: Sequence[str] = ()) -> None:
-    """Refuse an unknown factor."""
+    """Refuse an unknown factor.
+
+    Args:
+        factors: The names of registered factors.
+        invert: Some of those.
+    """
     if isinstance(factors, str) or not factors or not set(factors) <= FACTORS.keys():
         raise HclError(f'factors={factors!r} must list some of: {", ".join(FACTORS)}.')
     if not set(invert) <= set(factors):
@@ -155,7 +210,12 @@ def check_factors(factors: Sequence[str], invert: Sequence[str] = ()) -> None:
 
 
 def class_balanced_weights(counts: np.ndarray, beta: float) -> np.ndarray:
-    """The reciprocal of the effective number of samples (Cui et al. 2019), scaled to mean 1."""
+    """The reciprocal of the effective number of samples (Cui et al. 2019), scaled to mean 1.
+
+    Args:
+        counts: ``(C,)``, the training samples of each class.
+        beta: From 0, which weighs all classes alike, to under 1, which nears the reciprocal of the count.
+    """
     weights = (1 - beta) / (1 - beta ** np.maximum(counts, 1))
     return weights / weights.mean()
 
@@ -165,11 +225,16 @@ def _weigh(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The scores, the weights, and which of those are capped."""
     scores = np.sum([1 - value if name in invert else value for name, value in values.items()], axis=0)
-    raw = np.divide(1, scores, out=np.full(len(scores), np.inf), where=scores > 0)
-    finite = raw[np.isfinite(raw)]
-    median = np.median(raw) if np.isfinite(np.median(raw)) else np.median(finite) if len(finite) else 1 / cap
-    weights = np.minimum(raw, cap * median)
-    return scores, weights / weights.mean() if normalize else weights, raw > weights
+    uncapped = np.divide(1, scores, out=np.full(len(scores), np.inf), where=scores > 0)
+    finite = uncapped[np.isfinite(uncapped)]
+    median = np.median(uncapped)
+    if not np.isfinite(median):
+        median = np.median(finite) if len(finite) else 1 / cap
+    weights = np.minimum(uncapped, cap * median)
+    capped = uncapped > weights
+    if normalize:
+        weights = weights / weights.mean()
+    return scores, weights, capped
 
 
 def _measure(name: str, inputs: FactorInputs) -> np.ndarray:
