@@ -10,10 +10,15 @@ from hcl_mm.video.frame_folders import list_frames
 
 
 def clip_digest(clip: str | Path) -> str:
-    """The SHA-256 of the SHA-256s of a video file or a folder's frames, in hex. It survives copying and renaming."""
+    """The SHA-256 of the SHA-256s of a video file or a folder's frames, in hex. It survives copying and renaming.
+
+    Args:
+        clip: A video file, or a folder of frames.
+    """
     path = existing_clip(clip)
     try:
-        digests = file_digests(list_frames(path) if path.is_dir() else [path], plain_sha256)
+        files = list_frames(path) if path.is_dir() else [path]
+        digests = file_digests(files, plain_sha256)
     except HclError as error:
         raise ClipError(str(error)) from None
     return hashlib.sha256(bytes.fromhex(''.join(digests))).hexdigest()

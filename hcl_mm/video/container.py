@@ -31,7 +31,11 @@ class ClipError(HclError):
 
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
-    """Open a file's main video stream. FFmpeg's errors, in the block too, become :class:`ClipError`."""
+    """Open a file's main video stream. FFmpeg's errors, in the block too, become :class:`ClipError`.
+
+    Args:
+        path: A local file.
+    """
     options = {'protocol_whitelist': 'file', 'format_whitelist': _READERS}
     try:
         with av.open(f'file:{path.absolute()}', container_options=options, **_LENIENT) as container:
@@ -53,7 +57,11 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
 
 
 def cut_off(path: Path) -> ClipError:
-    """The error for a file that ends too soon."""
+    """The error for a file that ends too soon.
+
+    Args:
+        path: The file.
+    """
     return ClipError(f'{path}: is cut off before its end. Copy or download it again, or remove it from the list.')
 
 
@@ -93,18 +101,20 @@ def _last_moment(path: Path) -> float:
 
 
 def _mp4_overruns(file: BinaryIO, size: int) -> bool:
-    place, kind = 0, b''
-    while place + 8 <= size:
-        file.seek(place)
+    offset = 0
+    kind = b''
+    while offset + 8 <= size:
+        file.seek(offset)
         head = file.read(16)
-        length, kind = int.from_bytes(head[:4]), head[4:8]
+        length = int.from_bytes(head[:4])
+        kind = head[4:8]
         if length == 1:
             length = int.from_bytes(head[8:])
         if length < 8:  # 0 means "to the end of the file"
             return False
-        place += length
+        offset += length
     # Phones append trailers that are not boxes, so only a box of media counts.
-    return kind == b'moof' or (place > size and kind in (b'mdat', b'moov'))
+    return kind == b'moof' or (offset > size and kind in (b'mdat', b'moov'))
 
 
 def _matroska_overruns(file: BinaryIO, size: int) -> bool:
@@ -115,7 +125,8 @@ def _matroska_overruns(file: BinaryIO, size: int) -> bool:
         return int.from_bytes(first + file.read(width - 1)), 1 << 7 * width
 
     while file.tell() < size:
-        (element, _), (length, marker) = number(), number()
+        element, _ = number()
+        length, marker = number()
         length -= marker
         if length < 0:
             return False
@@ -129,7 +140,10 @@ def _matroska_overruns(file: BinaryIO, size: int) -> bool:
 
 
 def _avi_overruns(file: BinaryIO, size: int) -> bool:
-    while (head := file.read(8))[:4] == b'RIFF':
+    while True:
+        head = file.read(8)
+        if head[:4] != b'RIFF':
+            break
         length = int.from_bytes(head[4:], 'little')
         if length == 0xFFFFFFFF:  # written to a pipe
             return False
@@ -148,17 +162,17 @@ def _ts_overruns(file: BinaryIO, size: int) -> bool:
 
 def _asf_overruns(file: BinaryIO, size: int) -> bool:
     head = file.read(1 << 16)
-    place = head.find(_ASF_FILE_PROPERTIES)
-    if place < 0 or place + 88 >= len(head) or head[place + 88] & 1:  # a broadcast does not know its size
+    offset = head.find(_ASF_FILE_PROPERTIES)
+    if offset < 0 or offset + 88 >= len(head) or head[offset + 88] & 1:  # a broadcast does not know its size
         return False
-    return int.from_bytes(head[place + 40 : place + 48], 'little') > size
+    return int.from_bytes(head[offset + 40 : offset + 48], 'little') > size
 
 
 def _ogg_overruns(file: BinaryIO, size: int) -> bool:
     file.seek(max(size - (1 << 16), 0))  # no page is longer
-    _, found, page = file.read().rpartition(b'OggS\0')
-    if not found or len(page) < 22:
-        return bool(found)
+    _, page_marker, page = file.read().rpartition(b'OggS\0')
+    if not page_marker or len(page) < 22:
+        return bool(page_marker)
     segments = page[21]
     return 22 + segments + sum(page[22 : 22 + segments]) > len(page)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import cv2
 import numpy as np
@@ -31,6 +31,15 @@ _SETTINGS = ('count', 'train_count', 'short_side', 'fast')
 _ENCODING = {'.png': [], '.jpg': [cv2.IMWRITE_JPEG_QUALITY, 95]}
 _DAMAGE = (zipfile.BadZipFile, KeyError, EOFError, OSError, ValueError, RuntimeError)  # all that zipfile raises
 _ABANDONED_SECONDS = 3600
+
+
+class CacheSettings(TypedDict):
+    """What a cache's folder records: the arguments of :class:`KeyframeCache`."""
+
+    count: int
+    train_count: int
+    short_side: int | None
+    fast: bool
 
 
 class KeyframeCache:
@@ -59,7 +68,9 @@ class KeyframeCache:
         if short_side is not None:
             check_positive('short_side', short_side)
         self.folder = locate(folder)
-        self.count, self.train_count, self.fast = int(count), int(train_count), bool(fast)
+        self.count = int(count)
+        self.train_count = int(train_count)
+        self.fast = bool(fast)
         self.short_side = None if short_side is None else int(short_side)
         self._names = [f'test/{index}.png' for index in range(count)]
         self._names += [f'train/{index}.jpg' for index in range(train_count)]
@@ -68,41 +79,63 @@ class KeyframeCache:
 
     @classmethod
     def open(cls, folder: str | Path) -> 'KeyframeCache | None':
-        """The cache in a folder, with the settings that it was made with, or None if there is none."""
+        """The cache in a folder, with the settings that it was made with, or None if there is none.
+
+        Args:
+            folder: Where to look.
+        """
         settings = _read_settings(locate(folder))
         return None if settings is None else cls(folder, **settings)
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> CacheSettings:
         """The constructor's arguments, less the folder."""
-        return {name: getattr(self, name) for name in _SETTINGS}
+        return CacheSettings(count=self.count, train_count=self.train_count, short_side=self.short_side, fast=self.fast)
 
     def has(self, clip: str | Path) -> bool:
-        """Whether the clip, as it is now, is stored."""
+        """Whether the clip, as it is now, is stored.
+
+        Args:
+            clip: A video file, or a folder of frames.
+        """
         try:
             return self._load(self._entry(clip), []) is not None
         except ClipError:
             return False
 
     def keyframes(self, clip: str | Path) -> np.ndarray:
-        """The test frames, ``(count, H, W, 3)``: exactly ``shrink(read_keyframes(clip, count), short_side)``."""
+        """The test frames, ``(count, H, W, 3)``: exactly ``shrink(read_keyframes(clip, count), short_side)``.
+
+        Args:
+            clip: A video file, or a folder of frames.
+        """
         files = self._load(self._entry(clip), self._names[: self.count])
         if files is None:
             return read_keyframes(clip, self.count, fast=self.fast, short_side=self.short_side)
         return np.stack([_decode(file) for file in files])
 
     def training_frame(self, clip: str | Path, position: float) -> np.ndarray:
-        """The ``(H, W, 3)`` training frame of the span that holds ``position``, a share of the duration in [0, 1)."""
+        """The ``(H, W, 3)`` training frame of the span that holds a position.
+
+        Args:
+            clip: A video file, or a folder of frames.
+            position: A share of the duration, in [0, 1).
+        """
         span = int(exact_share(position) * self.train_count)
         name = self._names[self.count + span]
         files = self._load(self._entry(clip), [name])
         if files is None:
             middle = span_middles(self.train_count)[span]
-            files = [_encode(name, read_frames_at(clip, [middle], fast=self.fast, short_side=self.short_side)[0])]
+            frame = read_frames_at(clip, [middle], fast=self.fast, short_side=self.short_side)[0]
+            files = [_encode(name, frame)]
         return _decode(files[0])
 
     def store(self, clip: str | Path) -> None:
-        """Extract a clip's frames, unless they are stored and intact. A bad clip raises :class:`ClipError`."""
+        """Extract a clip's frames, unless they are stored and intact. A bad clip raises :class:`ClipError`.
+
+        Args:
+            clip: A video file, or a folder of frames.
+        """
         self.create()
         entry = self._entry(clip)
         if self._load(entry, self._names) is not None:
@@ -133,15 +166,18 @@ class KeyframeCache:
 
     def _exists(self) -> bool:
         """Whether the folder holds this cache. Raises if it holds another."""
-        found = _read_settings(self.folder)
-        if found is None:
+        recorded = _read_settings(self.folder)
+        if recorded is None:
             return False
-        if other := [
-            f'{name}={found[name]}, not {ours}' for name, ours in self.settings.items() if found[name] != ours
-        ]:
+        differences = [
+            f'{name}={recorded[name]}, not {wanted}'
+            for name, wanted in self.settings.items()
+            if recorded[name] != wanted
+        ]
+        if differences:
             raise HclError(
-                f'{self.folder}: this keyframe cache was made with {"; ".join(other)}. Use the same settings, choose '
-                'another folder, or delete it.'
+                f'{self.folder}: this keyframe cache was made with {"; ".join(differences)}. Use the same settings, '
+                'choose another folder, or delete it.'
             )
         return True
 
@@ -202,7 +238,8 @@ def _read_settings(folder: Path) -> dict[str, Any] | None:
         return None
     record = read_json(path.absolute())
     stored.check_stamp(record, _KIND, path)
-    if missing := [name for name in _SETTINGS if name not in record]:
+    missing = [name for name in _SETTINGS if name not in record]
+    if missing:
         raise HclError(f'{path}: lacks {", ".join(missing)}. Delete the folder, and fill the cache again.')
     return {name: record[name] for name in _SETTINGS}
 

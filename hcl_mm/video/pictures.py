@@ -14,6 +14,9 @@ class Painter:
     """Gives a stream's frames as upright uint8 BGR with square pixels, all of one size.
 
     Make it before decoding: it keeps the size that the stream starts with.
+
+    Args:
+        stream: The stream whose frames it will be called with.
     """
 
     def __init__(self, stream: VideoStream) -> None:
@@ -22,8 +25,16 @@ class Painter:
         self._size = stream.codec_context.width, stream.codec_context.height
 
     def __call__(self, frame: VideoFrame) -> np.ndarray:
+        """The ``(H, W, 3)`` picture.
+
+        Args:
+            frame: A decoded frame of the stream.
+        """
         picture = self._reformatter.reformat(frame, format='bgr24', threads=1).to_ndarray()
-        width, height = self._size if all(self._size) else (frame.width, frame.height)
+        width, height = self._size
+        if not (width and height):
+            width = frame.width
+            height = frame.height
         width = max(round(width * self._aspect), 1)
         if picture.shape[:2] != (height, width):
             method = cv2.INTER_AREA if width < frame.width else cv2.INTER_LINEAR
@@ -32,7 +43,12 @@ class Painter:
 
 
 def shrink(frames: np.ndarray, short_side: int | None) -> np.ndarray:
-    """Scale ``(N, H, W, 3)`` frames, or one ``(H, W, 3)``, down to a short side. Smaller ones stay as they are."""
+    """Scale frames down to a short side. Smaller ones stay as they are.
+
+    Args:
+        frames: ``(N, H, W, 3)``, or one ``(H, W, 3)``.
+        short_side: In pixels. None keeps the size.
+    """
     if short_side is None:
         return frames
     check_positive('short_side', short_side)
@@ -46,7 +62,12 @@ def shrink(frames: np.ndarray, short_side: int | None) -> np.ndarray:
 
 
 def check_positive(name: str, value: object) -> None:
-    """Refuse a setting that is not a whole number above zero."""
+    """Refuse a setting that is not a whole number above zero.
+
+    Args:
+        name: The setting's name, for the message.
+        value: Its value.
+    """
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
         raise HclError(f'{name} must be a whole number of at least 1, not {value!r}.')
 
@@ -59,7 +80,11 @@ def _upright(picture: np.ndarray, frame: VideoFrame) -> np.ndarray:
         return picture
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     if abs(b) > abs(a):
-        picture, a, d = cv2.transpose(picture), c, b
+        picture = cv2.transpose(picture)
+        a = c
+        d = b
     if a < 0:
         picture = cv2.flip(picture, 1)
-    return cv2.flip(picture, 0) if d < 0 else picture
+    if d < 0:
+        picture = cv2.flip(picture, 0)
+    return picture

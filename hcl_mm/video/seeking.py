@@ -31,7 +31,12 @@ class Run:
 
 
 def plan_runs(packets: Sequence[PacketInfo], wanted: Collection[int]) -> list[Run]:
-    """The fewest packets that decode the wanted ones: a run goes on unless a later I-frame is nearer to the next."""
+    """The fewest packets that decode the wanted ones: a run goes on unless a later I-frame is nearer to the next.
+
+    Args:
+        packets: All the stream's packets, in stored order.
+        wanted: The numbers of the packets to decode.
+    """
     runs: list[Run] = []
     for last in sorted(wanted):
         first = last
@@ -51,7 +56,15 @@ def decode_frames(
     timeline: Timeline,
     frames: Collection[int],
 ) -> Iterator[tuple[int, VideoFrame]]:
-    """Yield each of the timeline's ``frames`` with its number, or raise :class:`MisleadingPackets`."""
+    """Yield each of the timeline's ``frames`` with its number, or raise :class:`MisleadingPackets`.
+
+    Args:
+        container: The open file.
+        stream: Its video stream.
+        packets: All the stream's packets, in stored order.
+        timeline: What :func:`timeline_from_packets` made of them.
+        frames: The numbers of the frames to decode.
+    """
     pending = {timeline.packets[frame]: frame for frame in frames}
     cursor = _Cursor(container, stream, packets)
     try:
@@ -59,18 +72,18 @@ def decode_frames(
             is_sound = run.first == 0 or packets[run.first].is_hidden
             latest = None
             for frame in _decode_run(stream, cursor.read(run), set(pending)):
-                at = frame.pts
-                if at is None or not run.first <= at <= run.last:
+                packet_number = frame.pts
+                if packet_number is None or not run.first <= packet_number <= run.last:
                     raise MisleadingPackets
-                pts = packets[at].pts or 0
+                pts = packets[packet_number].pts or 0
                 if latest is not None and pts <= latest:
                     raise MisleadingPackets
                 latest = pts
-                is_sound = is_sound or (at == run.first and frame.key_frame)
-                if at in pending:
+                is_sound = is_sound or (packet_number == run.first and frame.key_frame)
+                if packet_number in pending:
                     if not is_sound:
                         raise MisleadingPackets
-                    yield pending.pop(at), frame
+                    yield pending.pop(packet_number), frame
     except av.FFmpegError as error:
         raise MisleadingPackets from error
     if pending:
@@ -81,10 +94,11 @@ def _decode_run(stream: VideoStream, run: Iterator[tuple[int, Packet]], wanted: 
     """The frames of a run, each with its packet's number as ``pts``, less unwanted ones that no other needs."""
     decoder = stream.codec_context
     may_skip = decoder.name in _SKIPPING_CODECS
-    for at, packet in run:
+    for packet_number, packet in run:
         if may_skip:
-            decoder.skip_frame = 'DEFAULT' if at in wanted else 'NONREF'
-        packet.pts, packet.dts = at, None
+            decoder.skip_frame = 'DEFAULT' if packet_number in wanted else 'NONREF'
+        packet.pts = packet_number
+        packet.dts = None
         yield from decoder.decode(packet)
     yield from decoder.decode(None)
     decoder.flush_buffers()
@@ -94,8 +108,10 @@ class _Cursor:
     """Reads packets by number. Containers seek roughly, so it finds out where each seek has landed."""
 
     def __init__(self, container: InputContainer, stream: VideoStream, packets: Sequence[PacketInfo]) -> None:
-        self._container, self._stream, self._packets = container, stream, packets
-        self._numbers = {(packet.offset, packet.pts): at for at, packet in enumerate(packets)}
+        self._container = container
+        self._stream = stream
+        self._packets = packets
+        self._numbers = {(packet.offset, packet.pts): packet_number for packet_number, packet in enumerate(packets)}
         self._source: Iterator[tuple[int, Packet]] = iter(())
         self._last: int | None = None
 
@@ -103,11 +119,11 @@ class _Cursor:
         """The packets of a run that lies after the last one read."""
         if self._last is None or run.first - self._last > _SEEK_COST:
             self._seek(run.first)
-        for at, packet in self._source:
-            self._last = at
-            if at >= run.first:
-                yield at, packet
-            if at == run.last:
+        for packet_number, packet in self._source:
+            self._last = packet_number
+            if packet_number >= run.first:
+                yield packet_number, packet
+            if packet_number == run.last:
                 return
         raise MisleadingPackets
 
@@ -131,11 +147,14 @@ def _numbered(
     source: Iterator[Packet], packets: Sequence[PacketInfo], numbers: Mapping[tuple[int | None, int | None], int]
 ) -> Iterator[tuple[int, Packet]]:
     """Number the packets from the first that is known by its offset and time."""
-    at = None
+    packet_number = None
     for packet in source:
         if packet.size:
-            at = numbers.get((packet.pos, packet.pts)) if at is None else at + 1
-            if at is not None:
-                if at >= len(packets) or packet.pts != packets[at].pts:
+            if packet_number is None:
+                packet_number = numbers.get((packet.pos, packet.pts))
+            else:
+                packet_number += 1
+            if packet_number is not None:
+                if packet_number >= len(packets) or packet.pts != packets[packet_number].pts:
                     raise MisleadingPackets
-                yield at, packet
+                yield packet_number, packet

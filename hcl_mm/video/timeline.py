@@ -54,7 +54,12 @@ class Timeline:
         return float((self.end - self.starts[0]) * self.tick)
 
     def frame_at(self, share: Fraction, fast: bool = False) -> int:
-        """The frame on screen at a share of the duration, or with ``fast`` the I-frame nearest to that moment."""
+        """The number of the frame that is on screen at a moment.
+
+        Args:
+            share: The moment, as a share of the duration.
+            fast: Take the I-frame that is nearest to that moment instead.
+        """
         moment = self.starts[0] + share * (self.end - self.starts[0])
         frame = bisect_right(self.starts, moment) - 1
         if not (fast and self.intra):
@@ -64,8 +69,15 @@ class Timeline:
 
 
 def scan_packets(path: Path, container: InputContainer, stream: VideoStream) -> list[PacketInfo]:
-    """List the stream's packets without decoding them, and refuse a file that is cut off."""
-    packets, is_short = [], False
+    """List the stream's packets without decoding them, and refuse a file that is cut off.
+
+    Args:
+        path: The file.
+        container: The same file, newly opened.
+        stream: Its video stream.
+    """
+    packets = []
+    is_short = False
     for packet in container.demux(stream):
         if packet.size:
             packets.append(
@@ -77,19 +89,28 @@ def scan_packets(path: Path, container: InputContainer, stream: VideoStream) -> 
     if is_short:
         raise cut_off(path)
     times = sorted(packet.pts for packet in packets if packet.pts is not None) or [0]
-    check_whole(path, container, float((_end(times, None) - times[0]) * (stream.time_base or 0)))
+    seconds = float((_end(times, None) - times[0]) * (stream.time_base or 0))
+    check_whole(path, container, seconds)
     if not packets:
         raise _no_frames(path)
     return packets
 
 
 def timeline_from_packets(packets: Sequence[PacketInfo], stream: VideoStream) -> Timeline | None:
-    """The timeline, or None if only decoding can tell which frames there are and in what order."""
-    shown = [(packet.pts, at) for at, packet in enumerate(packets) if not packet.is_hidden and packet.pts is not None]
+    """The timeline, or None if only decoding can tell which frames there are and in what order.
+
+    Args:
+        packets: What :func:`scan_packets` gives.
+        stream: Their stream.
+    """
+    shown = [
+        (packet.pts, number) for number, packet in enumerate(packets) if not packet.is_hidden and packet.pts is not None
+    ]
     if not shown or stream.time_base is None or any(packet.pts is None for packet in packets):
         return None
     ordered = sorted(shown)
-    starts, places = [pts for pts, _ in ordered], [at for _, at in ordered]
+    starts = [pts for pts, _ in ordered]
+    places = [number for _, number in ordered]
     if not packets[0].is_key or starts[0] < (packets[0].pts or 0):  # begins in the middle of a group of pictures
         return None
     if len(set(starts)) < len(starts):
@@ -101,19 +122,24 @@ def timeline_from_packets(packets: Sequence[PacketInfo], stream: VideoStream) ->
             return None
         if any(abs(stored - place) > _MOST_REORDERED for (_, stored), place in zip(shown, places)):
             return None
-        if not _is_increasing([pts for pts, at in shown if packets[at].is_key]):
+        if not _is_increasing([pts for pts, number in shown if packets[number].is_key]):
             return None
     elif ordered != shown:
         return None
-    intra = [frame for frame, at in enumerate(places) if packets[at].is_key]
+    intra = [frame for frame, number in enumerate(places) if packets[number].is_key]
     return Timeline(starts, _end(starts, packets[places[-1]].duration), stream.time_base, intra, places)
 
 
 def timeline_from_decoding(path: Path) -> Timeline:
-    """Decode every frame. If their timestamps are missing or out of order, each counts as equally long."""
+    """Decode every frame. If their timestamps are missing or out of order, each counts as equally long.
+
+    Args:
+        path: The video file.
+    """
     with open_video(path) as (container, stream):
         frames = [(frame.pts, frame.duration, frame.key_frame) for frame in decode_all(container, stream)]
-        tick, rate = stream.time_base, stream.guessed_rate or stream.average_rate or Fraction(25)
+        tick = stream.time_base
+        rate = stream.guessed_rate or stream.average_rate or Fraction(25)
     if not frames:
         raise _no_frames(path)
     starts = [pts for pts, _, _ in frames if pts is not None]
@@ -127,7 +153,12 @@ def timeline_from_decoding(path: Path) -> Timeline:
 
 
 def decode_all(container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame]:
-    """Every frame of a newly opened file."""
+    """Every frame of a newly opened file.
+
+    Args:
+        container: The file.
+        stream: Its video stream.
+    """
     started = False
     for packet in container.demux(stream):
         started = started or packet.is_keyframe
@@ -148,7 +179,9 @@ def _end(starts: Sequence[int], last_duration: int | None) -> int:
     """A last frame of unknown duration lasts as long as the one before it."""
     if last_duration and last_duration > 0:
         return starts[-1] + last_duration
-    return starts[-1] + (starts[-1] - starts[-2] if len(starts) > 1 else 1)
+    if len(starts) > 1:
+        return starts[-1] + (starts[-1] - starts[-2])
+    return starts[-1] + 1
 
 
 def _no_frames(path: Path) -> ClipError:
