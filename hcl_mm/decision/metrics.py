@@ -64,33 +64,58 @@ def hierarchical_metrics(
 
 
 def set_counts(predicted: Tensor, truth: Tensor) -> Tensor:
-    """Of closed ``(N, C)`` booleans: the nodes in both, the predicted nodes, and the true nodes."""
+    """``(3,)`` counts: the nodes that are both predicted and true, the predicted nodes, and the true nodes.
+
+    Args:
+        predicted: ``(N, C)`` booleans, closed under ancestors.
+        truth: The same of the true nodes.
+    """
     return torch.stack([torch.count_nonzero(side) for side in (predicted & truth, predicted, truth)])
 
 
 def hierarchical_f1(predicted: Tensor, truth: Tensor, hierarchy: Hierarchy) -> float:
-    """Micro F1, in percent, of two ``(N, C)`` 0/1 tensors, with ancestors added to both."""
+    """Micro F1, in percent, with ancestors added to both sides.
+
+    Args:
+        predicted: ``(N, C)`` 0/1.
+        truth: ``(N, C)`` 0/1.
+        hierarchy: The nodes.
+    """
     rows = max(1, _BLOCK // len(hierarchy))
-    both, said, true = sum(
-        set_counts(*(descendant_max(side.bool(), hierarchy) for side in block))
-        for block in zip(predicted.split(rows), truth.split(rows))
-    ).tolist()  # type: ignore[union-attr]
-    return 200 * both / max(1, said + true)
+    counts = []
+    for block_predicted, block_truth in zip(predicted.split(rows), truth.split(rows)):
+        closed_predicted = descendant_max(block_predicted.bool(), hierarchy)
+        closed_truth = descendant_max(block_truth.bool(), hierarchy)
+        counts.append(set_counts(closed_predicted, closed_truth))
+    true_positives, num_predicted, num_true = torch.stack(counts).sum(0).tolist()
+    return 200 * true_positives / max(1, num_predicted + num_true)
 
 
 class MetricSums:
-    """A numerator and a denominator for each metric. Its memory does not grow with the samples."""
+    """A numerator and a denominator for each metric. Its memory does not grow with the samples.
+
+    Args:
+        hierarchy: The nodes.
+        options: The settings.
+    """
 
     def __init__(self, hierarchy: Hierarchy, options: MetricOptions) -> None:
-        self.hierarchy, self.options = hierarchy, options
+        self.hierarchy = hierarchy
+        self.options = options
         self.scored = torch.ones(len(hierarchy), dtype=torch.bool)
         self.scored[hierarchy.indices(options.ignore, 'ignore')] = False
         self.sums: dict[str, Tensor] = {}
 
-    def add(self, scores: Tensor, truth: Tensor, own: Tensor | None = None, unknown: Tensor | None = None) -> None:
-        """Count a batch: ``(N, C)`` scores and 0/1 truth, and ``own`` as for :func:`decode`.
+    def add(
+        self, scores: Tensor, truth: Tensor, class_probs: Tensor | None = None, unknown: Tensor | None = None
+    ) -> None:
+        """Count a batch.
 
-        Nodes that the booleans ``unknown`` mark are left out of their sample's ranking, and of its predicted set.
+        Args:
+            scores: ``(N, C)`` probabilities.
+            truth: ``(N, C)`` 0/1. Ancestors are added.
+            class_probs: ``(N, C)``, each node's probability without its descendants', as :func:`own_scores` gives.
+            unknown: ``(N, C)`` booleans: the nodes to leave out of their sample's ranking, and of its predicted set.
         """
         check_columns(scores, self.hierarchy)
         if truth.shape != scores.shape:
@@ -99,22 +124,40 @@ class MetricSums:
         rows = max(1, _BLOCK // len(self.hierarchy))
         for start in range(0, len(scores), rows):
             block = slice(start, start + rows)
-            true = descendant_max(truth[block] > 0, self.hierarchy)
-            self.merge(self._measure(scores[block], true, *(None if x is None else x[block] for x in (own, unknown))))
+            closed_truth = descendant_max(truth[block] > 0, self.hierarchy)
+            block_class_probs = None if class_probs is None else class_probs[block]
+            block_unknown = None if unknown is None else unknown[block]
+            self.merge(self._measure(scores[block], closed_truth, block_class_probs, block_unknown))
 
     def add_outputs(
         self, outputs: Tensor, truth: Tensor, space: LabelSpace, coherent: bool = False, unknown: Tensor | None = None
     ) -> None:
-        """As :meth:`add`, from a head's ``(N, classes)`` probabilities."""
+        """As :meth:`add`, from a head's outputs.
+
+        Args:
+            outputs: ``(N, classes)`` probabilities.
+            truth: ``(N, C)`` 0/1. Ancestors are added.
+            space: Where the classes sit in the hierarchy.
+            coherent: Raise each node's score to the largest of its descendants'.
+            unknown: ``(N, C)`` booleans: the nodes to leave out.
+        """
         check_scores(outputs)
         scores = node_scores(outputs, space)
-        scores = descendant_max(scores, self.hierarchy) if coherent else scores
+        if coherent:
+            scores = descendant_max(scores, self.hierarchy)
         self.add(scores, truth, own_scores(outputs, space), unknown)
 
     def merge(self, sums: Mapping[str, Tensor]) -> None:
-        """Add the sums of another batch or rank."""
+        """Add the sums of another batch or rank.
+
+        Args:
+            sums: For each metric, its numerator and denominator as a ``(2,)`` tensor.
+        """
         for name, pair in sums.items():
-            self.sums[name] = self.sums[name] + pair.to(self.sums[name].device) if name in self.sums else pair
+            if name in self.sums:
+                self.sums[name] = self.sums[name] + pair.to(self.sums[name].device)
+            else:
+                self.sums[name] = pair
 
     def result(self) -> dict[str, float]:
         """The metrics. One that no sample defines is left out."""
@@ -122,8 +165,11 @@ class MetricSums:
         result = {name: part / whole for name, (part, whole) in pairs.items() if whole and not name.startswith('no_')}
         return result | {name: int(part) for name, (part, _) in pairs.items() if name.startswith('no_')}
 
-    def _measure(self, scores: Tensor, truth: Tensor, own: Tensor | None, unknown: Tensor | None) -> dict[str, Tensor]:
-        hierarchy, plan = self.hierarchy, plan_for(self.hierarchy, scores)
+    def _measure(
+        self, scores: Tensor, truth: Tensor, class_probs: Tensor | None, unknown: Tensor | None
+    ) -> dict[str, Tensor]:
+        hierarchy = self.hierarchy
+        plan = plan_for(self.hierarchy, scores)
         scored = self.scored.to(scores.device)
         sums: dict[str, Tensor] = {}
 
@@ -138,8 +184,10 @@ class MetricSums:
 
         # In this column order, the first maximum is the one that wins a tie.
         ranked = plan.top_down[scored[plan.top_down]]
-        ranked_scores, ranked_truth = known(scores).index_select(1, ranked), truth.index_select(1, ranked)
-        labelled, everyone = ranked_truth.any(1), torch.ones_like(truth[:, 0])
+        ranked_scores = known(scores).index_select(1, ranked)
+        ranked_truth = truth.index_select(1, ranked)
+        labelled = ranked_truth.any(1)
+        everyone = torch.ones_like(truth[:, 0])
         distances = distances_to_truth(truth, hierarchy)
         top = ranked[_top(ranked_scores, max(self.options.topk, default=1))]
         best_true, first = ranked_scores.masked_fill(~ranked_truth, -torch.inf).max(1, keepdim=True)
@@ -151,13 +199,16 @@ class MetricSums:
         for k in self.options.topk:
             mean(f'cons@{k}', _consistency(top[:, :k], hierarchy), everyone)
 
-        is_end = plan.heights == 0 if own is None else (plan.heights == 0) | (own > 0).any(0)
+        is_end = plan.heights == 0
+        if class_probs is not None:
+            is_end = is_end | (class_probs > 0).any(0)
         leaves = ranked[is_end[ranked]]
         if len(leaves):
             has_leaf = truth.index_select(1, leaves).any(1)
-            leaf_scores = known(scores if own is None else own).index_select(1, leaves)
+            leaf_scores = known(scores if class_probs is None else class_probs).index_select(1, leaves)
             top_leaves = leaves[_top(leaf_scores, max(self.options.topk, default=1))]
-            leaf_hit, leaf_distances = at(truth, top_leaves[:, 0]), distances.gather(1, top_leaves)
+            leaf_hit = at(truth, top_leaves[:, 0])
+            leaf_distances = distances.gather(1, top_leaves)
             mean('leaf_hit@1', leaf_hit, has_leaf, 100)
             mean('leaf_dist', leaf_distances[:, 0], has_leaf)
             mean('severity', leaf_distances[:, 0], has_leaf & ~leaf_hit)
@@ -165,8 +216,9 @@ class MetricSums:
                 mean(f'dist@{k}', leaf_distances[:, :k].double().mean(1), has_leaf)
             mean('no_leaf', ~has_leaf, everyone)
             for method in self.options.decoders:
-                node = decode(known(scores, 0), hierarchy, method, self.options.confidence, own)
-                at_root, node = node < 0, node.clamp_min(0)
+                node = decode(known(scores, 0), hierarchy, method, self.options.confidence, class_probs)
+                at_root = node < 0
+                node = node.clamp_min(0)
                 mean(f'{method}/hit', at(truth, node) & ~at_root, has_leaf, 100)
                 # For an inner node, even a true one, this is its height: stopping early has a cost.
                 distance = torch.maximum(at(distances, node), plan.heights[node] * ~is_end[node])
@@ -174,30 +226,34 @@ class MetricSums:
                 mean(f'{method}/depth', plan.depths[node] * ~at_root, has_leaf)
         mean('no_label', ~labelled, everyone)
 
-        predicted, true = known(descendant_max(scores >= self.options.thr, hierarchy), False) & scored, truth & scored
-        both, said, wanted = set_counts(predicted, true).double()
-        sums['precision'], sums['recall'] = torch.stack([100 * both, said]), torch.stack([100 * both, wanted])
-        sums['f1'] = torch.stack([200 * both, said + wanted])
-        mean('exact_match', (predicted == true).all(1), everyone, 100)
+        predicted = known(descendant_max(scores >= self.options.thr, hierarchy), False) & scored
+        scored_truth = truth & scored
+        true_positives, num_predicted, num_true = set_counts(predicted, scored_truth).double()
+        sums['precision'] = torch.stack([100 * true_positives, num_predicted])
+        sums['recall'] = torch.stack([100 * true_positives, num_true])
+        sums['f1'] = torch.stack([200 * true_positives, num_predicted + num_true])
+        mean('exact_match', (predicted == scored_truth).all(1), everyone, 100)
         counts = torch.bincount(plan.depths[ranked], minlength=hierarchy.depth + 1)[1:].tolist()
-        for depth, (level, level_truth) in enumerate(
-            zip(ranked_scores.split(counts, 1), ranked_truth.split(counts, 1))
-        ):
-            if level.shape[1]:
-                mean(f'level{depth + 1}_acc', at(level_truth, level.argmax(1)), level_truth.any(1), 100)
+        by_level = zip(ranked_scores.split(counts, 1), ranked_truth.split(counts, 1))
+        for depth, (level_scores, level_truth) in enumerate(by_level, 1):
+            if level_scores.shape[1]:
+                mean(f'level{depth}_acc', at(level_truth, level_scores.argmax(1)), level_truth.any(1), 100)
         edges = scored[plan.edge_children] & scored[plan.edge_parents]
-        broken = scores.index_select(1, plan.edge_children[edges]) > scores.index_select(1, plan.edge_parents[edges])
-        sums['violations'] = torch.stack([100 * broken.sum(), edges.sum() * len(scores)]).double()
+        violations = scores.index_select(1, plan.edge_children[edges]) > scores.index_select(
+            1, plan.edge_parents[edges]
+        )
+        sums['violations'] = torch.stack([100 * violations.sum(), edges.sum() * len(scores)]).double()
         return sums
 
 
 def _top(scores: Tensor, k: int) -> Tensor:
     """The best k columns, earlier ones first among equals, which ``topk`` does not promise."""
-    scores, found = scores.clone(), []
+    scores = scores.clone()
+    columns = []
     for _ in range(min(k, scores.shape[1])):
-        found.append(scores.argmax(1, keepdim=True))
-        scores.scatter_(1, found[-1], -torch.inf)
-    return torch.cat(found, 1)
+        columns.append(scores.argmax(1, keepdim=True))
+        scores.scatter_(1, columns[-1], -torch.inf)
+    return torch.cat(columns, 1)
 
 
 def _consistency(top: Tensor, hierarchy: Hierarchy) -> Tensor:
@@ -207,5 +263,5 @@ def _consistency(top: Tensor, hierarchy: Hierarchy) -> Tensor:
     nodes, ancestors = ancestor_pairs(hierarchy, top.device)
     keys = nodes * len(hierarchy) + ancestors
     higher, lower = torch.triu_indices(top.shape[1], top.shape[1], 1, device=top.device)
-    asked = top[:, higher] * len(hierarchy) + top[:, lower]
-    return (keys[torch.searchsorted(keys, asked).clamp_max(len(keys) - 1)] != asked).double().mean(1)
+    pair_keys = top[:, higher] * len(hierarchy) + top[:, lower]
+    return (keys[torch.searchsorted(keys, pair_keys).clamp_max(len(keys) - 1)] != pair_keys).double().mean(1)

@@ -34,6 +34,43 @@ class Doubt(NamedTuple):
     suggested_score: float
 
 
+class _Judged(NamedTuple):
+    """The results for a block of samples."""
+
+    labels: Tensor  # (N, C) booleans: the most specific true nodes
+    predictions: Tensor  # and the most specific predicted ones
+    doubts: Tensor  # (N, 5): the margin, the label and its score, and the suggested node and its score
+
+
+def _judge_single_label(outputs: Tensor, truth: Tensor, space: LabelSpace) -> _Judged:
+    is_true = truth > 0
+    is_judged = has_end(is_true, space)[:, None]
+    labels = (most_specific(is_true.float(), space.hierarchy) > 0) & is_judged
+    scores = end_scores(outputs, space)
+    best = top_node(scores, space.hierarchy)[:, None]
+    predictions = torch.zeros_like(is_true).scatter(1, best, is_judged)
+    label_score, label = scores.masked_fill(~labels, -1).max(1)
+    best_score = scores.amax(1)
+    # The margin between the best class and the given one (Northcutt et al. 2021).
+    margin = (best_score - label_score) * (label_score >= 0)
+    return _Judged(labels, predictions, torch.stack([margin, label, label_score, best[:, 0], best_score], 1))
+
+
+def _judge_multi_label(outputs: Tensor, truth: Tensor, space: LabelSpace, thresholds: Tensor) -> _Judged:
+    is_true = truth > 0
+    labels = most_specific(is_true.float(), space.hierarchy) > 0
+    scores = coherent_scores(outputs, space) * ~truth.isnan()
+    predictions = most_specific((scores >= thresholds).float(), space.hierarchy) > 0
+    # A label that is missing counts only at a leaf, as its ancestors would always score higher.
+    surprise = torch.where(is_true, (1 - scores) * labels, scores * ancestry_of(space, is_true.device).is_end)
+    max_surprise, node = surprise.max(1, keepdim=True)
+    is_label = is_true.gather(1, node)
+    score = scores.gather(1, node)
+    label = node.where(is_label, -1)
+    suggested = node.where(~is_label, -1)
+    return _Judged(labels, predictions, torch.cat([max_surprise - 0.5, label, score, suggested, score], 1))
+
+
 class Mistakes:
     """Predictions beside the truth, as sparse ``(N, C)`` booleans, so that thousands of classes cost little.
 
@@ -46,70 +83,78 @@ class Mistakes:
     """
 
     def __init__(self, outputs: Tensor, truth: Tensor, space: LabelSpace, thresholds: Tensor | None) -> None:
-        self.space, hierarchy = space, space.hierarchy
-        rows, self.is_single = max(1, _BLOCK // len(hierarchy)), thresholds is None
-        given, said, doubts = [], [], []
-        for block, marks in zip(outputs.split(rows), truth.split(rows)):
-            true = marks > 0
-            own = most_specific(true.float(), hierarchy) > 0
+        self.space = space
+        hierarchy = space.hierarchy
+        rows = max(1, _BLOCK // len(hierarchy))
+        self.is_single = thresholds is None
+        labels = []
+        predictions = []
+        doubts = []
+        for block_outputs, block_truth in zip(outputs.split(rows), truth.split(rows)):
             if thresholds is None:
-                scores, judged = end_scores(block, space), has_end(true, space)[:, None]
-                best, own = top_node(scores, hierarchy)[:, None], own & judged
-                chosen = torch.zeros_like(true).scatter(1, best, judged)
-                label_score, label = scores.masked_fill(~own, -1).max(1)
-                best_score = scores.amax(1)
-                # The margin between the best class and the given one (Northcutt et al. 2021).
-                margin = (best_score - label_score) * (label_score >= 0)
-                doubts.append(torch.stack([margin, label, label_score, best[:, 0], best_score], 1))
+                block = _judge_single_label(block_outputs, block_truth, space)
             else:
-                scores = coherent_scores(block, space) * ~marks.isnan()
-                chosen = most_specific((scores >= thresholds).float(), hierarchy) > 0
-                # A label that is missing counts only at a leaf, as its ancestors would always score higher.
-                surprise = torch.where(true, (1 - scores) * own, scores * ancestry_of(space, true.device).is_end)
-                most, node = surprise.max(1, keepdim=True)
-                is_given, score = true.gather(1, node), scores.gather(1, node)
-                nodes = node.where(is_given, -1), node.where(~is_given, -1)
-                doubts.append(torch.cat([most - 0.5, nodes[0], score, nodes[1], score], 1))
-            given.append(sparse.csr_array(own.numpy()))
-            said.append(sparse.csr_array(chosen.numpy()))
-        self._given, self._said = (sparse.csr_array(sparse.vstack(parts)) for parts in (given, said))
-        self.truth, self.predicted = hierarchy.close(self._given), hierarchy.close(self._said)
+                block = _judge_multi_label(block_outputs, block_truth, space, thresholds)
+            labels.append(sparse.csr_array(block.labels.numpy()))
+            predictions.append(sparse.csr_array(block.predictions.numpy()))
+            doubts.append(block.doubts)
+        # These two hold the most specific nodes alone.
+        self._labels = sparse.csr_array(sparse.vstack(labels))
+        self._predictions = sparse.csr_array(sparse.vstack(predictions))
+        self.truth = hierarchy.close(self._labels)
+        self.predicted = hierarchy.close(self._predictions)
         self._doubts = torch.cat(doubts)
 
     def counts(self) -> dict[str, np.ndarray]:
         """For each node, the samples that are ``true`` there, ``predicted`` there, ``both``, and wholly ``right``."""
-        is_wrong = (self._said > self._given).sum(1) if self.is_single else (self.truth != self.predicted).sum(1)
+        if self.is_single:
+            num_errors = (self._predictions > self._labels).sum(1)
+        else:
+            num_errors = (self.truth != self.predicted).sum(1)
         return {
             'true': self.truth.sum(0),
             'predicted': self.predicted.sum(0),
             'both': self.truth.multiply(self.predicted).sum(0),
-            'right': self.truth[np.flatnonzero(is_wrong == 0)].sum(0),
+            'right': self.truth[np.flatnonzero(num_errors == 0)].sum(0),
         }
 
     def confusions(self, most: int) -> list[Confusion]:
-        """Pairs of a missed and a false label, costliest first: by their count times their common ancestor's height."""
+        """Pairs of a missed and a false label, costliest first: by their count times their common ancestor's height.
+
+        Args:
+            most: The most pairs to return.
+        """
         hierarchy = self.space.hierarchy
-        missed = sparse.csc_array(self._given > (self._said if self.is_single else self.predicted))
-        false = sparse.csc_array(self._said > (self._given if self.is_single else self.truth))
+        if self.is_single:
+            missed = sparse.csc_array(self._labels > self._predictions)
+            false = sparse.csc_array(self._predictions > self._labels)
+        else:
+            missed = sparse.csc_array(self._labels > self.predicted)
+            false = sparse.csc_array(self._predictions > self.truth)
         pairs = (missed.T.astype(np.int64) @ false.astype(np.int64)).tocoo()
         if not pairs.nnz:
             return []
         shared = hierarchy.closure[pairs.row].multiply(hierarchy.closure[pairs.col])
         nearness = shared.multiply((hierarchy.depth - hierarchy.heights)[None]).max(axis=1).toarray().ravel()
         heights = hierarchy.depth - nearness
-        return [
-            Confusion(int(a), int(b), int(heights[at]), np.intersect1d(missed[:, [a]].indices, false[:, [b]].indices))
-            for at in np.lexsort((pairs.col, pairs.row, -pairs.data * heights))[:most]
-            for a, b in [(pairs.row[at], pairs.col[at])]
-        ]
+        confusions = []
+        for pair in np.lexsort((pairs.col, pairs.row, -pairs.data * heights))[:most]:
+            true = int(pairs.row[pair])
+            predicted = int(pairs.col[pair])
+            samples = np.intersect1d(missed[:, [true]].indices, false[:, [predicted]].indices)
+            confusions.append(Confusion(true, predicted, int(heights[pair]), samples))
+        return confusions
 
     def doubts(self, most: int) -> list[Doubt]:
-        """The samples whose labels the model contradicts most surely."""
+        """The samples whose labels the model contradicts most surely.
+
+        Args:
+            most: The most samples to return.
+        """
         order = self._doubts[:, 0].argsort(descending=True, stable=True)[:most]
-        return [
-            Doubt(sample, int(given), given_score, int(suggested), suggested_score)
-            for sample, (margin, given, given_score, suggested, suggested_score) in zip(
-                order.tolist(), self._doubts[order].tolist()
-            )
-            if margin > 0
-        ]
+        doubts = []
+        for sample, row in zip(order.tolist(), self._doubts[order].tolist()):
+            margin, label, label_score, suggested, suggested_score = row
+            if margin > 0:
+                doubts.append(Doubt(sample, int(label), label_score, int(suggested), suggested_score))
+        return doubts
