@@ -93,9 +93,8 @@ def _by_row(scores: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     rows, columns = truth.nonzero(as_tuple=True)
     num_positives = torch.bincount(rows, minlength=len(scores))
     slots = torch.arange(len(rows), device=rows.device) - (num_positives.cumsum(0) - num_positives)[rows]
-    positive_scores = scores.new_full(
-        (len(scores), int(num_positives.max())), torch.inf
-    )  # padded, so that padding sorts last
+    # Padded with infinity, which sorts last.
+    positive_scores = scores.new_full((len(scores), int(num_positives.max())), torch.inf)
     positive_scores[rows, slots] = scores[rows, columns]
     positive_scores = _sorted(positive_scores)
     sorted_scores = _sorted(scores)

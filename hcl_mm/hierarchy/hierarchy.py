@@ -166,8 +166,8 @@ class Hierarchy:
         except (KeyError, TypeError):
             raise HclError(f'{source}: needs the lists "names" and "parents", as Hierarchy.to_dict gives.') from None
 
-    def to_dict(self) -> HierarchyRecord:
-        """Plain data, as checkpoints hold it."""
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data with the keys of :class:`HierarchyRecord`, as checkpoints hold it."""
         record: HierarchyRecord = {
             'names': list(self.names),
             'parents': [list(parents) for parents in self.parents],
@@ -177,7 +177,7 @@ class Hierarchy:
             record['ranks'] = list(self.ranks)
         if self.aliases:
             record['aliases'] = [list(aliases) for aliases in self.aliases]
-        return record
+        return dict(record)
 
     def to_file(self, path: str | Path) -> None:
         """Write a CSV edge list that :meth:`from_file` reads back with the same nodes and parents.

@@ -37,7 +37,7 @@ def _summed_head_loss(head_loss: Callable | None, base_loss: Callable, activatio
         return partial(known_loss, None) if unknown else cross_entropy
     if unknown:
         raise HclError(f'{type(head_loss).__name__} cannot take unknown labels. Remove head_loss.')
-    return summed(head_loss or base_loss)
+    return summed(head_loss)
 
 
 def _smoothing_of(head_loss: Callable | None) -> Callable | None:
@@ -233,10 +233,10 @@ class HCLoss(HierarchyLoss):
         blend_tensor = torch.full((), blend, device=selected.device) if blend else None
         self._selection = Selection(selected.float(), blend_tensor)
 
-    def get_extra_state(self) -> HclState:
-        """The threshold, the selection and the progress, as plain data."""
+    def get_extra_state(self) -> dict[str, Any]:
+        """The threshold, the selection and the progress, as plain data with the keys of :class:`HclState`."""
         state = self.curriculum.state_dict()
-        return {'threshold': state['threshold'], 'selected': state['selected'], 'progress': self.progress}
+        return dict(HclState(threshold=state['threshold'], selected=state['selected'], progress=self.progress))
 
     def set_extra_state(self, state: Mapping[str, Any]) -> None:
         """The reverse of :meth:`get_extra_state`.
