@@ -1,4 +1,4 @@
-"""Hierarchical curriculum loss and class difficulty weights for MMPretrain."""
+"""Classifiers for labels that form a hierarchy or a long tail, and a plugin for MMPretrain."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any
 from hcl_mm.errors import HclError, HclWarning
 
 if TYPE_CHECKING:
+    from hcl_mm.classifier.classifier import Classifier
     from hcl_mm.hierarchy import Hierarchy
 
-__version__ = '0.2.0'
-__all__ = ['HclError', 'HclWarning', 'Hierarchy']
+__version__ = '0.3.0'
+__all__ = ['Classifier', 'HclError', 'HclWarning', 'Hierarchy']
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that ``import hcl_mm`` loads neither torch nor OpenMMLab."""
+    if name == 'Classifier':
+        return import_module('hcl_mm.classifier.classifier').Classifier
     if name == 'Hierarchy':
         return import_module('hcl_mm.hierarchy').Hierarchy
     if name in ('formats', 'functional', 'nn', 'difficulty', 'apis'):

@@ -1,11 +1,15 @@
 """The one place that chooses a device."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 
 from hcl_mm.errors import HclError, quote
 
+_DEFAULT: ContextVar[torch.device | None] = ContextVar('device', default=None)
 _LOCAL_RANK_VARIABLES = ('LOCAL_RANK', 'SLURM_LOCALID', 'OMPI_COMM_WORLD_LOCAL_RANK')
 
 
@@ -21,12 +25,26 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
         name: Such as ``'cpu'`` or ``'cuda:1'``. By default it is this process's GPU if one works, and else the CPU.
     """
     if name is None:
-        return _default_device()
+        return _DEFAULT.get() or _default_device()
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).partition(os.linesep)[0].partition('. ')[0]
         raise HclError(f'The device {quote(name)} cannot be used ({quote(reason)}). Try cpu.') from None
+
+
+@contextmanager
+def default_device(device: torch.device | None) -> Iterator[None]:
+    """Make a device the one that :func:`choose_device` gives, for code that is built from a config.
+
+    Args:
+        device: None changes nothing.
+    """
+    token = _DEFAULT.set(device or _DEFAULT.get())
+    try:
+        yield
+    finally:
+        _DEFAULT.reset(token)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
@@ -38,6 +56,11 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == 'cuda':
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == 'cpu' and torch.cpu._is_avx512_bf16_supported()
+
+
+def chosen_device() -> torch.device | None:
+    """The device of the enclosing :func:`default_device`, if there is one."""
+    return _DEFAULT.get()
 
 
 def _default_device() -> torch.device:

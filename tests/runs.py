@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from hcl_mm.apis.config_text import write_config
+from hcl_mm.io.config_text import write_config
 from tests.plain import TREE_CSV
 
 ROOT = Path(__file__).parent.parent

@@ -17,13 +17,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hcl_mm import Hierarchy, nn
-from hcl_mm.apis.running import build_runner
 from hcl_mm.decision.decoders import DECODERS
 from hcl_mm.engine import CurriculumHook
 from hcl_mm.engine.config import load_config
 from hcl_mm.engine.guard_hook import GuardHook
+from hcl_mm.engine.running import build_runner
 from hcl_mm.functional import decode, node_scores
-from hcl_mm.functional.nodes import own_scores
+from hcl_mm.functional.nodes import class_scores
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.nn.steering import Steering
 from tests import plain
@@ -209,7 +209,7 @@ def test_decoders_and_calibrators(device, head):
 
     def run(logits):
         outputs = logits.detach().softmax(1)
-        scores, own = node_scores(outputs, space), own_scores(outputs, space)
+        scores, own = node_scores(outputs, space), class_scores(outputs, space)
         return [decode(scores, space.hierarchy, name, own=own) for name in DECODERS], [c(outputs) for c in calibrators]
 
     check(device, calibrators, run, batch(4, 'index')[0])

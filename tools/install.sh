@@ -9,7 +9,7 @@ python=${PYTHON:-python3}
   { echo "hcl_mm needs Python 3.11 or later. Name one: PYTHON=python3.11 make demo" >&2; exit 2; }
 [[ -x $folder/bin/pip ]] || "$python" -m venv "$folder"
 pip=("$folder/bin/python" -m pip --disable-pip-version-check)
-"${pip[@]}" install "${@:3}" -c requirements/constraints.txt -e ".[${2:-mmlab},dev,export,taxonomies]"
+"${pip[@]}" install "${@:3}" -c requirements/constraints.txt -e ".[${2:-mmlab},clip,dev,export,taxonomies]"
 # MMEngine asks for the build of OpenCV that needs libGL. Where that does not load, the headless build takes its place.
 if ! "$folder/bin/python" -c 'import cv2' 2>/dev/null; then
   "${pip[@]}" uninstall -y opencv-python

@@ -4,16 +4,21 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
-    'Inferencer': 'inferencer',
-    'attach': 'attaching',
-    'calibrate': 'calibrating',
-    'export': 'exporting',
-    'report': 'reporting',
-    'inspect': 'inspecting',
-    'init_config': 'initializing',
-    'score': 'scoring',
-    'test': 'running',
-    'train': 'running',
+    'Inferencer': 'apis.inferencer',
+    'attach': 'apis.attaching',
+    'audit': 'apis.labelling',
+    'calibrate': 'apis.calibrating',
+    'compare': 'apis.comparing',
+    'count': 'apis.counting',
+    'export': 'apis.exporting',
+    'init_config': 'apis.initializing',
+    'inspect': 'apis.inspecting',
+    'leaderboard': 'apis.comparing',
+    'report': 'apis.reporting',
+    'score': 'apis.scoring',
+    'suggest': 'apis.labelling',
+    'test': 'engine.running',
+    'train': 'engine.running',
 }
 __all__ = sorted(_MODULES)
 
@@ -22,4 +27,4 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that scoring needs no OpenMMLab."""
     if name not in _MODULES:
         raise AttributeError(f'module hcl_mm.apis has no attribute {name!r}')
-    return getattr(import_module(f'hcl_mm.apis.{_MODULES[name]}'), name)
+    return getattr(import_module(f'hcl_mm.{_MODULES[name]}'), name)

@@ -10,12 +10,12 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
 from hcl_mm import compat
-from hcl_mm.apis.config_text import write_config
 from hcl_mm.engine.config import as_list, classifier_of, innermost, is_type, load_config, plain, project_of
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.classes import as_classes
 from hcl_mm.hierarchy import LabelSpace, as_hierarchy
 from hcl_mm.hierarchy.outputs import output_names
+from hcl_mm.io.config_text import write_config
 from hcl_mm.io.paths import config_path, existing_file
 from hcl_mm.registry import adapter_of
 

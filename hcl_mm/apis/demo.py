@@ -6,14 +6,14 @@ import numpy as np
 from mmengine.config import Config
 from sklearn.datasets import load_digits
 
-from hcl_mm.apis import recipes
-from hcl_mm.apis.config_text import write_config
-from hcl_mm.apis.running import build_runner, run_training
+from hcl_mm.classifier import recipes
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.engine import CurriculumHook
 from hcl_mm.engine.config import load_config
+from hcl_mm.engine.running import build_runner, run_training
 from hcl_mm.formats.features.npz import write_arrays
 from hcl_mm.io.atomic import write_text
+from hcl_mm.io.config_text import write_config
 from hcl_mm.reports.pages import new_figure, write_figure
 
 # Model-labelled: the digits grouped by the look of their strokes.

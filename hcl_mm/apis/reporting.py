@@ -1,65 +1,105 @@
-"""The report of a checkpoint's mistakes."""
+"""The report of a model's mistakes."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from mmengine.config import Config
-from PIL import Image
+import torch
 
-from hcl_mm.apis.evaluated import evaluate, same_data
-from hcl_mm.apis.trained import calibrator_of
-from hcl_mm.datasets.describe import own_data
-from hcl_mm.engine.config import load_config
-from hcl_mm.errors import HclError, warn
+from hcl_mm.apis.subjects import Subject, open_subject
+from hcl_mm.classifier.auditing import Suspect, audit_pool, listed, suspicions_of
+from hcl_mm.classifier.model import Model, Outputs
+from hcl_mm.classifier.pool import Pool
+from hcl_mm.classifier.scoring import is_single_label, outputs_on, unseen_part
+from hcl_mm.decision.evaluation import node_truth
+from hcl_mm.decision.operating import coherent_scores
+from hcl_mm.encoders.encoder import Encoder
+from hcl_mm.errors import HclError
 from hcl_mm.formats.classes import ClassesLike
+from hcl_mm.heads.scaling import take
 from hcl_mm.hierarchy import HierarchyLike
-from hcl_mm.reports.drawing import picture_of
+from hcl_mm.labelling.suspects import usual_tag_probs
 from hcl_mm.reports.mistakes import write_mistakes
 from hcl_mm.reports.promise import promise_text
+from hcl_mm.samples import Samples
 
 
 def report(
-    config: str | Path | Config,
-    checkpoint: str | Path,
+    config: Any,
+    checkpoint: Any,
     out: str | Path,
     split: str | None = None,
     hierarchy: HierarchyLike | None = None,
     classes: ClassesLike | None = None,
     options: Mapping[str, Any] | None = None,
+    *,
+    files: str | Path | None = None,
+    reading: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Write one HTML page: the tree with its accuracies, confusions, curves, and doubtful labels.
+    """Write one HTML page: how good the answers are, the worst classes, confusions, and labels to check.
 
-    ``split`` is by default ``'test'``, or ``'val'`` if there is none. The other arguments are as for calibrating.
+    Args:
+        config: A saved model or a ``Classifier``; or else a config.
+        checkpoint: After a model, labelled data. After a config, any checkpoint that fits it.
+        out: The page.
+        split: Of a config, or of data that has splits. By default ``'test'``, or a config's ``'val'`` if it has none.
+        hierarchy: As for :func:`calibrate`.
+        classes: The same.
+        options: The same.
+        files: The same.
+        reading: The same.
 
     Returns:
         The page's ``figures``, ``confusions`` and ``doubtful`` labels.
     """
     if Path(out).suffix.lower() not in ('.html', '.htm'):
         raise HclError(f'{out}: the report is a web page. End its name in .html.')
-    cfg = load_config(config, options)
-    split = split or ('test' if cfg.get('test_dataloader') else 'val')
-    found = evaluate(cfg, checkpoint, split, hierarchy, classes)
-    calibration = found.record.get('calibration')
-    if not calibration and found.content.get('meta', {}).get('hcl_mm', {}).get('calibration'):
-        warn(f'{checkpoint}: was calibrated on another taxonomy, so the report shows it uncalibrated.')
-    notes = [f'{checkpoint} on the {len(found.ids):,} {split} samples of {cfg.filename or "its config"}.']
-    if leaked := len(found.ids) if same_data(cfg, split, 'train') else found.leaked:
-        notes.append(f'The model was trained on {leaked:,} of them, so it does better here than it will on new ones.')
-    if calibration:
+    subject = open_subject(config, checkpoint, split, hierarchy, classes, options, files, reading)
+    model = subject.model
+    samples, seen = unseen_part(model, subject.samples)
+    is_training = seen == len(subject.samples)
+    outputs = outputs_on(model, samples)
+    is_single = is_single_label(model, samples)
+    suspects = _audited(model, samples, outputs) if is_training else _contradicted(model, samples, outputs)
+    notes = _notes(subject, len(samples), seen, is_training)
+    summary = write_mistakes(out, model, outputs, samples, is_single, suspects, notes)
+    return {'split': subject.split, 'samples': len(samples)} | summary
+
+
+def _notes(subject: Subject, count: int, seen: int, is_training: bool) -> list[str]:
+    notes = [f'{subject.model.source} on {count:,} samples of {subject.source}.']
+    if is_training:
+        notes.append(
+            f'The model was trained on {seen:,} of them, so it does better here than it will on new ones. The labels to '
+            'check come from an audit, in which no sample is judged by a head that saw it.'
+        )
+    elif seen:
+        notes.append(f'Another {seen:,} are left out, as the model was trained on them or on their groups.')
+    if calibration := subject.model.stored.calibration:
         notes.append(promise_text(calibration))
-        if same_data(cfg, split, calibration['split']):
+        if subject.configured and subject.configured.same_data(subject.split, calibration['split']):
             notes.append('This config calibrates on the samples of this page, so they cannot put that to the test.')
+    return notes
 
-    def picture(index: int) -> Image.Image | None:
-        if data := own_data(found.dataset):
-            return picture_of(data.files[index]) if data.files else None
-        info = found.dataset.get_data_info(index)
-        if isinstance(info.get('img'), np.ndarray):
-            return Image.fromarray(info['img'].squeeze())
-        return picture_of(info['img_path']) if 'img_path' in info else None
 
-    calibrator = calibrator_of(found.record, found.space)
-    summary = write_mistakes(out, found.outputs, found.truth, calibrator, bool(calibration), found.ids, picture, notes)
-    return {'split': split, 'samples': len(found.ids)} | summary
+def _contradicted(model: Model, samples: Samples, outputs: Outputs) -> list[Suspect]:
+    space = model.space
+    probs = model.rule.temper(outputs.probs)
+    usual = None
+    if space.activation == 'sigmoid':
+        usual = usual_tag_probs(coherent_scores(probs, space), node_truth(samples, space)[0])
+    suspects = listed(suspicions_of(probs, samples, space, usual), torch.arange(len(samples)))
+    return sorted(suspects, key=lambda suspect: -suspect.score)
+
+
+def _audited(model: Model, samples: Samples, outputs: Outputs) -> list[Suspect]:
+    """A model agrees with the labels that it learned, so new heads judge them on its features."""
+    space = model.space
+    classes = space.hierarchy.names[: len(space.classes)]
+    is_softmax = space.activation == 'softmax'
+    pool = Pool.divided(samples.fitted(classes, is_softmax, 'unknown' if is_softmax else 'class'), space, True)
+    widths = None
+    if samples.files is not None:
+        widths = model.encoder.widths if isinstance(model.encoder, Encoder) else (outputs.features.shape[1],)
+    streams = 2 if samples.files is not None and model.encoder.motion else 1
+    return audit_pool(pool, lambda rows: take(outputs.features, torch.from_numpy(rows)), widths, streams)

@@ -11,8 +11,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from hcl_mm import __version__, compat
-from hcl_mm.cli import comparing, measuring, predicting, running, scoring, starting, taxonomies
+from hcl_mm.cli import (
+    calibrating,
+    comparing,
+    exporting,
+    fitting,
+    labelling,
+    measuring,
+    predicting,
+    running,
+    scoring,
+    starting,
+    taxonomies,
+)
 from hcl_mm.errors import HclError, HclWarning, is_full_disk
+from hcl_mm.io.outputs import protected_output
 from hcl_mm.io.text import text_encoding
 
 
@@ -23,7 +36,19 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument('--version', action='version', version=f'hcl-mm {__version__}')
     commands = parser.add_subparsers(dest='command', required=True, metavar='COMMAND')
-    for module in (starting, running, predicting, taxonomies, measuring, scoring, comparing):
+    for module in (
+        fitting,
+        predicting,
+        calibrating,
+        exporting,
+        labelling,
+        starting,
+        running,
+        taxonomies,
+        measuring,
+        scoring,
+        comparing,
+    ):
         module.add_commands(commands)
     return parser
 
@@ -51,7 +76,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     warnings.showwarning = show  # type: ignore[assignment]
     try:
-        with text_encoding(args.encoding):
+        with text_encoding(args.encoding), protected_output(vars(args).get('out'), vars(args).get('force', False)):
             return args.run(args) or 0
     except KeyboardInterrupt:
         print('Stopped.', file=sys.stderr)

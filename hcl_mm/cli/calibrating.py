@@ -1,46 +1,79 @@
-"""``calibrate``."""
+"""``calibrate`` and ``report``, which take a model with data, or a config with a checkpoint."""
 
 import argparse
 from typing import Any
 
-from hcl_mm.cli.common import add_command, add_config, logs_aside, print_json, print_table, read_config
+from hcl_mm.cli.common import add_command, add_options, add_output, logs_aside, print_json, print_table, read_options
+from hcl_mm.cli.reading import add_label_reading, add_scenes, reading_of
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``calibrate``."""
+    """Add the two commands.
+
+    Args:
+        commands: argparse's subparsers.
+    """
     parser = add_command(commands, 'calibrate', calibrate)
-    add_scored(parser)
+    _add_subject(parser)
     goal = parser.add_mutually_exclusive_group(required=True)
     goal.add_argument('--accuracy', type=float, help='one answer a sample, right this often, such as 0.95')
     goal.add_argument('--precision', type=float, help='several labels a sample, of which this share is right')
     goal.add_argument('--f1', action='store_true', help="several labels a sample, for each class's best F1")
     parser.add_argument('--assurance', type=float, help='the chance that the accuracy holds; 0.9 by default')
-    parser.add_argument('--split', choices=['val', 'test'], default='val', help='the data to calibrate on')
-    parser.add_argument('-o', '--out', required=True, help='the calibrated checkpoint')
+    parser.add_argument('--false-alarms', type=float, default=0.05, help='the share of known photos that is flagged')
+    parser.add_argument('--within', metavar='NODE', help='answer, and promise, only for what lies under this node')
+    parser.add_argument('--only', metavar='FILE', help='the same for the nodes in this list')
+    parser.add_argument('--split', choices=['val', 'test'], default='val', help='of a config, or of data with splits')
+    add_scenes(parser)
+    add_output(parser, 'the calibrated model', required=True)
 
-
-def add_scored(parser: argparse.ArgumentParser) -> None:
-    """The config and the checkpoint, and the taxonomy for one that has none."""
-    add_config(parser)
-    parser.add_argument('checkpoint', help='any that fits the config, also one that was trained without hcl_mm')
-    parser.add_argument('--hierarchy', metavar='FILE', help='the taxonomy, unless the checkpoint or the config has it')
-    parser.add_argument('--classes', metavar='FILE', help="each output's node, where the data's names do not match")
+    parser = add_command(commands, 'report', report)
+    _add_subject(parser)
+    parser.add_argument('--split', choices=['train', 'val', 'test'], help='by default test, or val if there is none')
+    add_output(parser, 'the page, an .html file', required=True)
 
 
 def calibrate(args: argparse.Namespace) -> None:
-    """Fit a checkpoint's temperature and thresholds, for answers with a promised accuracy."""
+    """Fit a model's thresholds, for answers with a promised accuracy."""
     with logs_aside():
-        cfg = read_config(args)
         from hcl_mm.apis.calibrating import calibrate
         from hcl_mm.reports.promise import MEANINGS, promise_text
 
-        goal = args.accuracy, args.assurance, args.precision
-        calibration = calibrate(cfg, args.checkpoint, args.out, *goal, args.split, args.hierarchy, args.classes)
+        names = ('accuracy', 'assurance', 'precision', 'false_alarms', 'within', 'only', 'scenes')
+        options = {name: getattr(args, name) for name in names} | _subject_options(args)
+        calibration = calibrate(args.model, args.data, args.out, **options)
     if args.json:
-        print_json({'checkpoint': args.out} | calibration)
+        print_json({'checkpoint': args.out, **calibration})
         return
     print(f'Wrote {args.out}.\n{promise_text(calibration)}')
     print_table(
         ['on those samples' if args.accuracy else 'cross-validated', '%', ''],
         ([name, f'{value:.1f}', MEANINGS.get(name, '')] for name, value in calibration['measured'].items()),
     )
+
+
+def report(args: argparse.Namespace) -> None:
+    """Write a page of a model's mistakes, and of the labels that are likeliest to be wrong."""
+    with logs_aside():
+        from hcl_mm.apis.reporting import report
+
+        summary = report(args.model, args.data, args.out, **_subject_options(args))
+    if args.json:
+        print_json({'page': args.out} | summary)
+    else:
+        print(f'Wrote {args.out}.')
+
+
+def _add_subject(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('model', metavar='MODEL', help='a saved model; or a config')
+    parser.add_argument('data', metavar='DATA', help='labelled data; or after a config, any checkpoint that fits it')
+    parser.add_argument('--files', '--images', help="the folder with a table's images or clips")
+    parser.add_argument('--hierarchy', metavar='FILE', help='the taxonomy, for a config and a checkpoint that lack it')
+    parser.add_argument('--classes', metavar='FILE', help="the class names in order, where the data's do not match")
+    add_options(parser)
+    add_label_reading(parser)
+
+
+def _subject_options(args: argparse.Namespace) -> dict[str, Any]:
+    options = {name: getattr(args, name) for name in ('split', 'hierarchy', 'classes', 'files')}
+    return options | {'options': read_options(args), 'reading': reading_of(args)}

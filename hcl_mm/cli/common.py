@@ -22,27 +22,68 @@ def add_command(commands: Any, name: str, run: Callable[[argparse.Namespace], An
     return parser
 
 
+def add_output(parser: argparse.ArgumentParser, what: str, required: bool = False) -> None:
+    """``-o`` and ``--force``. The command then replaces no file that it did not write.
+
+    Args:
+        parser: A subcommand's.
+        what: The flag's help.
+        required: Whether the command needs an output.
+    """
+    parser.add_argument('-o', '--out', required=required, help=what)
+    parser.add_argument('--force', action='store_true', help='replace a file that hcl-mm did not write')
+
+
 def add_config(parser: argparse.ArgumentParser) -> None:
-    """The config, and ``--cfg-options``."""
+    """The config, and ``--cfg-options``.
+
+    Args:
+        parser: A subcommand's.
+    """
     parser.add_argument('config', help='a config file, hcl_mm::FOLDER/FILE or mmpretrain::FOLDER/FILE')
+    add_options(parser)
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """``--cfg-options``.
+
+    Args:
+        parser: A subcommand's.
+    """
     parser.add_argument(
         '--cfg-options', nargs='+', action='extend', default=[], metavar='KEY=VALUE', help='change the config'
     )
 
 
-def read_config(args: argparse.Namespace) -> Any:
-    """The config that :func:`add_config`'s arguments describe."""
+def read_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The changes to a config that ``--cfg-options`` describes.
+
+    Args:
+        args: The parsed arguments.
+    """
+    if not args.cfg_options:
+        return {}
     compat.require_stack()
     from mmengine.config import DictAction
-
-    from hcl_mm.engine.config import load_config
 
     for option in args.cfg_options:
         if '=' not in option:
             raise HclError(f'--cfg-options: {option!r} has no value. Write KEY=VALUE, after the other arguments.')
     parsed = argparse.Namespace()
     DictAction([], 'options')(None, parsed, args.cfg_options)
-    return load_config(args.config, parsed.options)
+    return parsed.options
+
+
+def read_config(args: argparse.Namespace) -> Any:
+    """The config that :func:`add_config`'s arguments describe.
+
+    Args:
+        args: The parsed arguments.
+    """
+    compat.require_stack()
+    from hcl_mm.engine.config import load_config
+
+    return load_config(args.config, read_options(args))
 
 
 @contextmanager
@@ -88,8 +129,13 @@ def needs(args: argparse.Namespace, flag: str, is_there: Any, what: str) -> None
         warn(f'--{flag.replace("_", "-")} changes nothing without {what}.')
 
 
-def positive(text: str) -> int:
-    """An argument that is a whole number from 1."""
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f'{text!r} is not a whole number from 1')
+def positive(text: str, least: int = 1) -> int:
+    """An argument that is a whole number.
+
+    Args:
+        text: As it was typed.
+        least: The smallest that is allowed.
+    """
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f'{text!r} is not a whole number from {least}')
     return int(text)

@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from hcl_mm import compat
-from hcl_mm.cli.common import add_command, add_config, logs_aside, positive, print_json, print_table, read_config
+from hcl_mm.cli.common import add_command, add_config, logs_aside, positive, print_json, print_table, read_options
 
 
 def add_commands(commands: Any) -> None:
@@ -28,55 +27,45 @@ def add_commands(commands: Any) -> None:
 def compare(args: argparse.Namespace) -> None:
     """Say whether the hierarchy, adjustment or class weights help on your data, and keep the winner."""
     with logs_aside():
-        cfg = read_config(args)
-        from hcl_mm.leaderboard.compare import compare
+        options = read_options(args)
+        from hcl_mm.apis.comparing import compare
 
-        folder = args.work_dir or Path('work_dirs') / f'{Path(cfg.filename).stem}-compare'
-        found = compare(cfg, folder, args.metric, args.seeds, args.jobs)
-    print_json(vars(found)) if args.json else print_comparison(found)
+        comparison = compare(args.config, args.work_dir, args.metric, args.seeds, args.jobs, options)
+    if args.json:
+        print_json(vars(comparison))
+    else:
+        print_comparison(comparison)
 
 
-def print_comparison(found: Any) -> None:
-    """Print what ``compare`` found, with the verdict last."""
-    rows = [
-        [
-            name,
-            own['setting'],
-            f'{own["value"]:.2f}',
-            f'{found.test[name][found.metric]:.2f}' if name in found.test else '',
-        ]
-        for name, own in found.validation.items()
-    ]
-    print_table(['method', 'best setting', 'validation', 'test'], rows, found.metric)
-    print(f'The winner on the validation data is {found.winner}: {found.config}, {found.checkpoint}')
-    if found.winner == 'flat':
-        within = f' Its lead there, {found.lead:.2f}, is within the noise of {found.margin:.2f}.' * (found.lead > 0)
-        print(f'{found.best_method} is beside it, as runner_up.py and runner_up.pth.{within}')
-    print(f'All metrics: {found.report}')
-    low, high = found.interval
-    print(
-        f'{found.best_method} against flat: {found.gain:+.2f} {found.metric} (95% interval {low:+.2f} to {high:+.2f}, '
-        f'over {found.seeds} seeds and {found.samples} test samples). Verdict: {found.verdict}.'
-    )
+def print_comparison(comparison: Any) -> None:
+    """Print the result of ``compare``, with the verdict last.
+
+    Args:
+        comparison: What it returned.
+    """
+    rows = []
+    for name, best in comparison.validation.items():
+        test = f'{comparison.test[name][comparison.metric]:.2f}' if name in comparison.test else ''
+        rows.append([name, best['setting'], f'{best["value"]:.2f}', test])
+    print_table(['method', 'best setting', 'validation', 'test'], rows, comparison.metric)
+    print(f'The winner on the validation data is {comparison.winner}: {comparison.config}, {comparison.checkpoint}')
+    if comparison.winner == 'flat':
+        line = f'{comparison.best_method} is beside it, as runner_up.py and runner_up.pth.'
+        if comparison.lead > 0:
+            line += f' Its lead there, {comparison.lead:.2f}, is within the noise of {comparison.margin:.2f}.'
+        print(line)
+    print(f'All metrics: {comparison.report}')
+    print(comparison.describe())
 
 
 def leaderboard(args: argparse.Namespace) -> int:
     """Compare methods over data sets and seeds."""
-    compat.require_stack()
     with logs_aside():
-        from hcl_mm.io.paths import config_path
+        from hcl_mm.apis.comparing import leaderboard
         from hcl_mm.leaderboard import tables
-        from hcl_mm.leaderboard.board import run_board
-        from hcl_mm.leaderboard.model_index import update_model_index
-        from hcl_mm.leaderboard.report import write_report
-        from hcl_mm.leaderboard.spec import read_spec
 
-        spec = read_spec(config_path(args.spec))
-        folder = Path(args.work_dir or Path('work_dirs') / spec.path.stem).absolute()
-        summary = run_board(spec, folder, args.jobs)
-        page = write_report(summary, folder)
-        if args.model_index:
-            update_model_index(spec, summary, Path(args.model_index))
+        folder = Path(args.work_dir or Path('work_dirs') / Path(args.spec).stem).absolute()
+        summary = leaderboard(args.spec, folder, args.jobs, args.model_index)
     if args.json:
         print_json(summary)
     else:
@@ -84,5 +73,10 @@ def leaderboard(args: argparse.Namespace) -> int:
             print_table(rows[0], rows[1:])
         print(tables.legend(summary))
     failures = [f'{row["method"]} on {row["dataset"]}. {error}' for row in summary['rows'] for error in row['errors']]
-    print(*(f'failed: {failure}' for failure in failures), f'The report is {page}', sep='\n', file=sys.stderr)
+    print(
+        *(f'failed: {failure}' for failure in failures),
+        f'The report is {folder / "index.html"}',
+        sep='\n',
+        file=sys.stderr,
+    )
     return 1 if failures else 0

@@ -6,7 +6,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.cli.common import add_command, add_config, logs_aside, positive, print_json, print_table, read_config
+from hcl_mm.cli.common import (
+    add_command,
+    add_config,
+    add_output,
+    logs_aside,
+    positive,
+    print_json,
+    print_table,
+    read_config,
+)
 from hcl_mm.errors import listing
 
 _ADVISED = 8  # of each list; the page has more
@@ -26,7 +35,7 @@ def add_commands(commands: Any) -> None:
         parser.add_argument('--size', type=positive, help='the side of its input; 224 by default')
         parser.add_argument('--weights', help='its weights, hf://OWNER/MODEL or a file')
     extracting.add_argument('-o', '--out', metavar='FOLDER', help='also write each split there as an .npz file')
-    measuring.add_argument('-o', '--out', required=True, help='the JSON file of weights to write')
+    add_output(measuring, 'the JSON file of weights to write', required=True)
     measuring.add_argument(
         '--factors', nargs='+', metavar='NAME', help='of frequency, visual, semantic, cooccurrence and measured'
     )
@@ -162,7 +171,6 @@ def difficulty_report(args: argparse.Namespace) -> None:
 
 def _print_advice(advice: dict[str, Any]) -> None:
     tables = {
-        'label_more': ('Label more of these', ['class', 'samples', 'likely AP']),
         'confused': ('Confused with a neighbour', ['class', 'is said of', 'times', 'of its false alarms']),
         'abstract': ('Perhaps too abstract to see', ['class', 'concreteness', 'AP']),
     }

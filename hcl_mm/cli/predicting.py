@@ -3,6 +3,7 @@
 import argparse
 import math
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from itertools import islice
@@ -10,8 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from hcl_mm import __version__
-from hcl_mm.cli import calibrating, exporting, reporting
-from hcl_mm.cli.common import add_command, logs_aside, positive, print_table
+from hcl_mm.cli.common import add_command, add_output, logs_aside, positive, print_table
 from hcl_mm.errors import HclError, warn
 from hcl_mm.io.atomic import write_parts
 from hcl_mm.io.paths import existing_file, locate
@@ -21,17 +21,19 @@ _RULE = ('decoder', 'thr', 'topk', 'confidence', 'level', 'within', 'only')
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``predict``, and the commands that go with it."""
-    for module in (calibrating, reporting, exporting):
-        module.add_commands(commands)
+    """Add ``predict``.
+
+    Args:
+        commands: argparse's subparsers.
+    """
     parser = add_command(commands, 'predict', predict)
-    parser.add_argument('checkpoint', help='one that was trained or calibrated with hcl_mm; nothing else is needed')
+    parser.add_argument('checkpoint', help='a saved model, or a checkpoint that was trained with hcl_mm')
     parser.add_argument('inputs', nargs='+', metavar='INPUT', help='images, clips, folders, or files of feature rows')
     rule = parser.add_mutually_exclusive_group()
     rule.add_argument('--decoder', choices=['best_leaf', 'top_down', 'conditional_risk', 'back_off'], help='one label')
     rule.add_argument('--thr', type=_score, help='the most specific nodes that reach this score')
     rule.add_argument('--topk', type=positive, help='this many leaves')
-    parser.add_argument('--confidence', type=_score, help='back off to the deepest node that reaches this score')
+    parser.add_argument('--confidence', type=_score, help='back off from the best leaf until this score is reached')
     parser.add_argument('--level', metavar='NAME', help='answer at this level, such as family or 2')
     parser.add_argument('--within', metavar='NODE', help='allow only what lies under this node')
     parser.add_argument('--only', metavar='FILE', help='allow only the nodes in this list, and what lies under them')
@@ -39,7 +41,7 @@ def add_commands(commands: Any) -> None:
     clips.add_argument('--frames', action='store_true', help='take each folder for the frames of one clip')
     clips.add_argument('--every', type=float, metavar='SECONDS', help="give a video's labels as spans, in such steps")
     parser.add_argument('--csv', action='store_true', help='print the result as CSV')
-    parser.add_argument('-o', '--out', help='write a .csv, .json or .vtt file; after a kill, the same command goes on')
+    add_output(parser, 'write a .csv, .json or .vtt file; after a kill, the same command goes on')
     parser.add_argument('--draw', metavar='FOLDER', help='save each image with its labels')
     parser.add_argument('--device', help='such as cpu or cuda:1')
     parser.add_argument('--batch-size', type=positive, help='images (32) or feature rows (1024) a forward pass')
@@ -47,20 +49,22 @@ def add_commands(commands: Any) -> None:
 
 
 def predict(args: argparse.Namespace) -> None:
-    """Predict labels from a checkpoint alone."""
+    """Label photos, clips or feature rows with a model."""
     _check_flags(args)
     stdout = sys.stdout
     with logs_aside():
         from hcl_mm.apis.inferencer import Inferencer
         from hcl_mm.apis.predicting import Predictions
-        from hcl_mm.decision.labels import level_names
+        from hcl_mm.classifier.answers import levels_of
+        from hcl_mm.classifier.predicting import stream_has_changed
         from hcl_mm.io.journal import open_journal
 
         files = _files(args)
         inferencer = Inferencer(args.checkpoint, args.device, args.batch_size, args.workers)
         rule = inferencer.rule(*(getattr(args, name) for name in _RULE))
-        predictions = Predictions(inferencer, rule, files, args.every, args.draw)
-        levels = level_names(inferencer.space.hierarchy) if inferencer.space.hierarchy.depth > 1 else []
+        predictions = Predictions(inferencer.predictor, rule, files, args.every, args.draw)
+        levels = levels_of(inferencer.space)
+        flags = Counter[bool]()
         printed = '.json' if args.json else '.csv' if args.csv else None
         if args.out:
             with open_journal(args.out, _settings(args)) as journal:
@@ -70,21 +74,32 @@ def predict(args: argparse.Namespace) -> None:
                     print(f'Going on: {len(unique) - len(left)} of {len(unique)} inputs are done.', file=sys.stderr)
                 for file, records in _progress(predictions.of(left), len(left)):
                     journal.add(file, records)
-                write_parts(args.out, _text(journal.records(files), Path(args.out).suffix.lower(), levels, args))
+                write_parts(
+                    args.out,
+                    _text(_counted(journal.records(files), flags), Path(args.out).suffix.lower(), levels, args),
+                )
                 print(f'Wrote {args.out}.', file=sys.stderr)
                 if printed:
                     stdout.writelines(_text(journal.records(files), printed, levels, args))
         else:
             bar = _progress(predictions.of(files), len(files), hidden=bool(printed) and stdout.isatty())
-            stream = (record for _, records in bar for record in records)
+            stream = _counted((record for _, records in bar for record in records), flags)
             if printed:
                 for part in _text(stream, printed, levels, args):
                     print(part, end='', file=stdout, flush=True)
             else:
                 _print_pages(stream, levels, args.every is not None, stdout)
+    if message := stream_has_changed(inferencer.model, flags[True], flags.total()):
+        warn(message)
     if predictions.failures:
         others = f' {predictions.failures} of the {len(files)} inputs failed, and each has a row that says why.'
         raise HclError(predictions.first_failure + others * (len(files) > 1))
+
+
+def _counted(records: Iterable[Any], flags: Counter[bool]) -> Iterator[Any]:
+    for record in records:
+        flags[record['unfamiliar']] += 'error' not in record
+        yield record
 
 
 def _score(text: str) -> float:
@@ -105,19 +120,20 @@ def _check_flags(args: argparse.Namespace) -> None:
     ):
         if is_wrong:
             raise HclError(message)
-    if not any(locate(given).exists() for given in args.inputs):
+    if not any(locate(path).exists() for path in args.inputs):
         existing_file(args.inputs[0])
-    if args.frames and not any(locate(given).is_dir() for given in args.inputs):
+    if args.frames and not any(locate(path).is_dir() for path in args.inputs):
         warn('--frames plays no part, as no input is a folder.')
 
 
 def _files(args: argparse.Namespace) -> list[str]:
-    from hcl_mm.apis.inputs import MEDIA_SUFFIXES, files_of, holds_rows
+    from hcl_mm.classifier.inputs import files_of, holds_rows
+    from hcl_mm.samples.photo_lists import MEDIA_SUFFIXES
     from hcl_mm.video.clips import VIDEO_SUFFIXES
     from hcl_mm.video.steps import check_step
 
     suffixes = MEDIA_SUFFIXES if args.every is None else VIDEO_SUFFIXES
-    files = [file for given in args.inputs for file in files_of(given, args.frames, suffixes)]
+    files = [file for path in args.inputs for file in files_of(path, args.frames, suffixes)]
     rows = [file for file in files if holds_rows(file)]
     if args.every is not None:
         check_step(args.every)
@@ -150,18 +166,26 @@ def _progress(results: Iterable[Any], total: int, hidden: bool = False) -> Itera
     )
 
 
-def _text(records: Iterable[dict], suffix: str, levels: Sequence[str], args: argparse.Namespace) -> Iterator[str]:
-    from hcl_mm.reports.answers import as_csv, as_json, as_webvtt
+def _text(records: Iterable[Any], suffix: str, levels: Sequence[str], args: argparse.Namespace) -> Iterator[str]:
+    from hcl_mm.classifier.answers import as_csv, as_json, as_webvtt
 
     if suffix == '.csv':
         return as_csv(records, levels, args.every is not None)
     return as_json(records) if suffix == '.json' else as_webvtt(records)
 
 
-def _print_pages(records: Iterable[dict], levels: Sequence[str], timed: bool, stdout: TextIO) -> None:
+def _remark(label: dict[str, Any], is_unfamiliar: bool) -> str:
+    if is_unfamiliar:
+        return 'unfamiliar, a best guess' if label.get('guess') else 'unfamiliar'
+    if not label:
+        return 'no answer'
+    return 'best guess, under the threshold' if label['guess'] else ''
+
+
+def _print_pages(records: Iterable[Any], levels: Sequence[str], timed: bool, stdout: TextIO) -> None:
     from tqdm import tqdm
 
-    from hcl_mm.reports.answers import level_cells, timestamp
+    from hcl_mm.classifier.answers import level_cells, timestamp
 
     times = ['start', 'end'] * timed
     rows = (
@@ -170,7 +194,7 @@ def _print_pages(records: Iterable[dict], levels: Sequence[str], timed: bool, st
             *(timestamp(record[name]) if name in record else '' for name in times),
             *(label.get('label'), label.get('score')),
             *(name and f'{name} {score:.2f}' for name, score in level_cells(label, levels)),
-            record.get('error') or ('best guess, under the threshold' * label['guess'] if label else 'no answer'),
+            record.get('error') or _remark(label, record['unfamiliar']),
         ]
         for record in records
         for label in record['labels'] or [{}]

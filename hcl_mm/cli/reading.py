@@ -4,7 +4,10 @@ import argparse
 from collections.abc import Collection
 from typing import Any
 
-_COLUMN, _COLUMNS = dict(metavar='COLUMN'), dict(metavar='COLUMN', nargs='+')
+from hcl_mm.cli.common import positive
+
+_COLUMN = dict(metavar='COLUMN')
+_COLUMNS = dict(metavar='COLUMN', nargs='+')
 _SWITCH = dict(action=argparse.BooleanOptionalAction)
 _LABELS: dict[str, tuple[dict[str, Any], str]] = {
     'header': (_SWITCH, 'whether the table has one'),
@@ -47,9 +50,32 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     add_taxonomy_reading(parser)
 
 
+def add_backbone(parser: argparse.ArgumentParser) -> None:
+    """The flags that choose the network that embeds the photos.
+
+    Args:
+        parser: A subcommand's.
+    """
+    parser.add_argument('--backbone', metavar='NAME', help='a timm or open_clip name; facebook/dinov2-small by default')
+    parser.add_argument('--size', type=positive, help="the side of the network's input; by default the photos' own")
+    parser.add_argument('--weights', help="in place of the backbone's own: hf://OWNER/MODEL or a file")
+    parser.add_argument('--device', help='such as cpu or cuda:1')
+
+
+def add_scenes(parser: argparse.ArgumentParser) -> None:
+    """``--no-scenes``.
+
+    Args:
+        parser: A subcommand's.
+    """
+    parser.add_argument(
+        '--no-scenes', dest='scenes', action='store_false', help='take photos that look alike for independent samples'
+    )
+
+
 def add_label_reading(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
     """The flags for a label table."""
-    _add(parser, 'how the label table is read', {name: own for name, own in _LABELS.items() if name not in without})
+    _add(parser, 'how the label table is read', {name: flag for name, flag in _LABELS.items() if name not in without})
 
 
 def add_taxonomy_reading(parser: argparse.ArgumentParser) -> None:

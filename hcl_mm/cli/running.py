@@ -6,7 +6,16 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.cli.common import add_command, add_config, logs_aside, needs, positive, print_metrics, read_config
+from hcl_mm.cli.common import (
+    add_command,
+    add_config,
+    add_output,
+    logs_aside,
+    needs,
+    positive,
+    print_metrics,
+    read_config,
+)
 from hcl_mm.errors import HclError
 
 
@@ -35,7 +44,7 @@ def add_commands(commands: Any) -> None:
     training.add_argument('--auto-scale-lr', action='store_true', help='scale the learning rate to the batch size')
     training.add_argument('--no-persistent-workers', action='store_true', help='end the workers after each pass')
     testing.add_argument('checkpoint', help='the checkpoint to score')
-    testing.add_argument('--out', help='write the scores: .npz or .csv for hcl-mm score, or .pkl as MMPretrain does')
+    add_output(testing, 'write the scores: .npz or .csv for hcl-mm score, or .pkl as MMPretrain does')
     testing.add_argument('--out-item', choices=['pred', 'metrics'], help='what --out holds; pred by default')
     testing.add_argument('--tta', action='store_true', help='average over each image and its mirror image')
     testing.add_argument('--ten-crop', action='store_true', help='average over ten crops, in place of the centre crop')
@@ -53,7 +62,7 @@ def train(args: argparse.Namespace) -> None:
     """
     with logs_aside(args.json):
         cfg = _configured(args)
-        from hcl_mm.apis.running import train
+        from hcl_mm.engine.running import train
 
         if args.no_validate:
             cfg.val_cfg = None
@@ -88,8 +97,8 @@ def test(args: argparse.Namespace) -> None:
     needs(args, 'wait_time', args.show, '--show')
     with logs_aside(args.json):
         cfg = _configured(args)
-        from hcl_mm.apis.running import test
         from hcl_mm.engine.config import as_list, project_of
+        from hcl_mm.engine.running import test
 
         writes_scores = args.out and args.out_item != 'metrics' and args.out.lower().endswith(('.npz', '.csv'))
         if project_of(cfg) and (writes_scores or args.tta or args.ten_crop or args.show or args.show_dir):

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm import compat
-from hcl_mm.cli.common import add_command, logs_aside, needs, positive, print_json, print_table
+from hcl_mm.cli.common import add_command, add_output, logs_aside, needs, positive, print_json, print_table
 from hcl_mm.cli.comparing import print_comparison
-from hcl_mm.cli.reading import add_data, add_taxonomy_reading, reading_of
+from hcl_mm.cli.reading import add_data, add_scenes, add_taxonomy_reading, reading_of
 
 _DEMO_METRICS = {
     'hier/hit@1': 'the top node is true, %',
@@ -40,6 +40,8 @@ def add_commands(commands: Any) -> None:
     initializing.add_argument(
         '--adjust', action=argparse.BooleanOptionalAction, help='logit adjustment; on for skewed classes by default'
     )
+    initializing.add_argument('--preset', choices=['standard'], help='write the light fine-tune that fit runs')
+    add_scenes(initializing)
     initializing.add_argument('--size', type=positive, help="the side of the network's input")
     initializing.add_argument('--epochs', type=positive, help='the length of training')
 
@@ -49,8 +51,7 @@ def add_commands(commands: Any) -> None:
     attaching.add_argument('--classes', help='the node of each output in order, where names repeat or are missing')
     add_taxonomy_reading(attaching)
     for parser in (initializing, attaching):
-        parser.add_argument('-o', '--out', required=True, help='the config to write')
-        parser.add_argument('--force', action='store_true', help='replace it if it is there')
+        add_output(parser, 'the config to write', required=True)
 
     parser = add_command(commands, 'prepare', prepare)
     parser.add_argument('names', nargs='*', metavar='NAME', help='what to download; none lists the names')
@@ -66,10 +67,9 @@ def demo(args: argparse.Namespace) -> None:
         from hcl_mm.leaderboard.compare import compare
 
         folder = Path(args.work_dir)
-        results, found = run_demo(folder), compare(write_coarse_config(folder), folder / 'compare', seeds=len(SEEDS))
+        results, summary = run_demo(folder), compare(write_coarse_config(folder), folder / 'compare', seeds=len(SEEDS))
     if args.json:
-        print_json(results)
-        print(f'The gain from coarse labels is in {folder / "compare/comparison.json"}', file=sys.stderr)
+        print_json({'full_labels': results, 'coarse_labels': vars(summary)})
         return
 
     def cell(runs: list[dict[str, float]], metric: str) -> str:
@@ -86,7 +86,7 @@ def demo(args: argparse.Namespace) -> None:
         '\nNow only 3 images of each digit have their label, and 270 more just their group of strokes, such as '
         '"one loop".\nThe flat model can use the 30 alone. Every method is tuned alike on 200 labelled images.\n'
     )
-    print_comparison(found)
+    print_comparison(summary)
 
 
 def init(args: argparse.Namespace) -> None:
@@ -96,15 +96,15 @@ def init(args: argparse.Namespace) -> None:
         from hcl_mm.apis.initializing import init_config
 
         names: tuple[str, ...] = ('val', 'test', 'hierarchy', 'files', 'classes', 'size', 'epochs', 'force')
-        names += ('backbone', 'frozen', 'inner_labels', 'hcl', 'adjust')
+        names += ('backbone', 'frozen', 'inner_labels', 'hcl', 'adjust', 'preset', 'scenes')
         options = {name: getattr(args, name) for name in names}
         options |= {} if args.weights is None else {'weights': None if args.weights == 'none' else args.weights}
-        found = init_config(args.train, args.out, reading=reading_of(args), **options)
-    splits = ', '.join(f'{count} for {split}' for split, count in found.samples.items())
-    tree = f'a hierarchy of {found.nodes} nodes' if found.nodes else 'no hierarchy'
-    facts = asdict(found)
+        summary = init_config(args.train, args.out, reading=reading_of(args), **options)
+    splits = ', '.join(f'{count} for {split}' for split, count in summary.samples.items())
+    tree = f'a hierarchy of {summary.nodes} nodes' if summary.nodes else 'no hierarchy'
+    facts = asdict(summary)
     print(*facts.pop('reading'), *facts.pop('choices'), sep='\n', file=sys.stderr if args.json else sys.stdout)
-    _written(args, facts, f'Found {found.kind} ({splits}), {found.classes} classes, and {tree}.')
+    _written(args, facts, f'Found {summary.kind} ({splits}), {summary.classes} classes, and {tree}.')
 
 
 def attach(args: argparse.Namespace) -> None:
@@ -114,13 +114,13 @@ def attach(args: argparse.Namespace) -> None:
         from hcl_mm.apis.attaching import attach
 
         space = attach(args.config, args.hierarchy, args.out, args.classes, args.force, reading_of(args))
-    found = dict(
+    summary = dict(
         activation=space.activation, classes=len(space.classes), nodes=len(space.hierarchy), depth=space.hierarchy.depth
     )
     _written(
         args,
-        found,
-        'Matched the {classes} classes of a {activation} head to {nodes} nodes, {depth} deep.'.format(**found),
+        summary,
+        'Matched the {classes} classes of a {activation} head to {nodes} nodes, {depth} deep.'.format(**summary),
     )
 
 
@@ -149,9 +149,9 @@ def prepare(args: argparse.Namespace) -> None:
     print_json(ready) if args.json else print(*(f'Ready: {path}' for path in ready), sep='\n')
 
 
-def _written(args: argparse.Namespace, found: dict[str, Any], summary: str) -> None:
+def _written(args: argparse.Namespace, facts: dict[str, Any], summary: str) -> None:
     if args.json:
-        print_json({'config': args.out} | found)
+        print_json({'config': args.out} | facts)
     else:
         print(f'{summary}\nTrain it with: hcl-mm train {shlex.quote(args.out)}')
         if args.command == 'init':

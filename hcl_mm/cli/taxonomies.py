@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from hcl_mm import compat
 from hcl_mm.cli import inspecting
-from hcl_mm.cli.common import add_command, positive, print_json
+from hcl_mm.cli.common import add_command, add_output, positive, print_json
 from hcl_mm.cli.reading import add_taxonomy_reading, reading_of
 from hcl_mm.errors import HclError
 
@@ -36,7 +36,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         'classes', help='a file of names or ImageNet ids, a folder of class folders, "imagenet" or "cifar100"'
     )
-    parser.add_argument('-o', '--out', required=True, help='the CSV edge list to write')
+    add_output(parser, 'the CSV edge list to write', required=True)
     parser.add_argument('--overrides', metavar='FILE', help='a synset for some of the classes')
     parser.add_argument('--sense', action='append', default=[], metavar='NAME=SYNSET', help='one such override')
 

@@ -1,6 +1,7 @@
 """Data sets and transforms."""
 
 from hcl_mm.datasets.features import CachedFeatureDataset, tensor_batch
+from hcl_mm.datasets.fine_tune import FineTuneDataset, SampleList
 from hcl_mm.datasets.images import (
     CocoDataset,
     Corel5kDataset,
@@ -24,12 +25,14 @@ __all__ = [
     'Corel5kDataset',
     'EachFrame',
     'FeatureTableDataset',
+    'FineTuneDataset',
     'FlipViews',
     'INaturalistDataset',
     'ImageFolderDataset',
     'LabelTableDataset',
     'LoadImage',
     'NpzDataset',
+    'SampleList',
     'TenCrop',
     'VisualGenomeDataset',
     'tensor_batch',

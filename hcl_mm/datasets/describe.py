@@ -35,8 +35,12 @@ def metainfo_of(data: Samples) -> dict[str, Any]:
     return {'classes': data.classes} | ({'hierarchy': data.hierarchy.to_dict()} if data.hierarchy else {})
 
 
-def own_data(dataset: Any) -> Samples | None:
-    """The samples of one of our data sets."""
+def samples_of(dataset: Any) -> Samples | None:
+    """The samples of one of our data sets, and None for any other.
+
+    Args:
+        dataset: A built data set.
+    """
     data = getattr(dataset, 'data', None)
     return data if isinstance(data, Samples) else None
 
@@ -44,32 +48,32 @@ def own_data(dataset: Any) -> Samples | None:
 def parts_of(dataset: Any) -> list[Any]:
     """The data sets inside any that repeat or join them; else the data set itself."""
     if isinstance(dataset, RepeatDataset | ClassBalancedDataset | ConcatDataset):
-        return [part for own in getattr(dataset, 'datasets', None) or [dataset.dataset] for part in parts_of(own)]
+        return [part for inner in getattr(dataset, 'datasets', None) or [dataset.dataset] for part in parts_of(inner)]
     return [dataset]
 
 
 def has_unknown(dataset: Any) -> bool:
     """Whether some of its targets are NaN."""
-    return any(data and data.unknown is not None for data in map(own_data, parts_of(dataset)))
+    return any(data and data.unknown is not None for data in map(samples_of, parts_of(dataset)))
 
 
 def classes_of(dataset: Any) -> tuple[str, ...] | None:
     """The class names, if the data set has them."""
-    data = own_data(dataset)
+    data = samples_of(dataset)
     classes = data.classes if data else getattr(dataset, 'metainfo', {}).get('classes')
     return None if classes is None else tuple(map(str, classes))
 
 
 def about(dataset: Any) -> dict[str, Any]:
     """The ``classes`` and the ``hierarchy`` of a data set, each None if it has none."""
-    data, record = own_data(dataset), getattr(dataset, 'metainfo', {}).get('hierarchy')
+    data, record = samples_of(dataset), getattr(dataset, 'metainfo', {}).get('hierarchy')
     hierarchy = data.hierarchy if data else record and Hierarchy.from_dict(record, "the data set's hierarchy")
     return {'classes': classes_of(dataset), 'hierarchy': hierarchy}
 
 
 def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> Samples:
     """The labels and files of any data set, without loading an image. ``classes`` names those that have no names."""
-    if data := own_data(dataset):
+    if data := samples_of(dataset):
         return data
     name, classes = type(dataset).__name__, classes or classes_of(dataset)
     if classes is None:

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch.utils.data import Dataset
 
 from hcl_mm.datasets.describe import build_dataset, carve, describe, metainfo_of
 from hcl_mm.datasets.extractor import feature_cache
 from hcl_mm.encoders.cache import DEFAULT_MODEL
-from hcl_mm.errors import HclError, listing
+from hcl_mm.errors import HclError
 from hcl_mm.heads.scaling import as_tensor
 from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
 from hcl_mm.io.text import text_encoding
@@ -96,6 +95,14 @@ class FeatureDataset(Dataset):
         """The class names and the hierarchy."""
         return metainfo_of(self.data)
 
+    def inputs_of(self, rows: np.ndarray) -> torch.Tensor:
+        """What the model gets of some samples.
+
+        Args:
+            rows: Their positions.
+        """
+        return as_tensor(self.data.features[rows])
+
     def __len__(self) -> int:
         return len(self.data)
 
@@ -106,7 +113,7 @@ class FeatureDataset(Dataset):
         rows = np.asarray(indices)
         targets = self.data.targets(rows) if self._targets is None else self._targets[rows]
         return {
-            'inputs': as_tensor(self.data.features[rows]),
+            'inputs': self.inputs_of(rows),
             'targets': torch.from_numpy(targets.astype(self._type, copy=False)),
             'indices': torch.from_numpy(rows),
         }
@@ -132,6 +139,8 @@ class CachedFeatureDataset(FeatureDataset):
         data = describe(build_dataset(self.dataset))
         if data.files is None:
             raise HclError(f'{data.source}: has no files to extract features from. Use a data set of images or clips.')
-        features = np.concatenate(list(feature_cache(**self.extractor).read(data.files)))
+        cache = feature_cache(**self.extractor)
+        features = np.concatenate(list(cache.read(data.files)))
+        self.extractor_digest = None if cache.weights.startswith('hf://') else cache.settings['weights']
         chosen = data.hierarchy if self.hierarchy is None else as_hierarchy(self.hierarchy)
         return replace(data, features=features, hierarchy=chosen)

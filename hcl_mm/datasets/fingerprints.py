@@ -1,95 +1,137 @@
 """Knowing the samples of any data set by their content, to tell whether two splits share some."""
 
-import hashlib
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from mmengine import dist
-from scipy import sparse
 
-from hcl_mm.datasets.describe import own_data, parts_of
+from hcl_mm.checkpoint import SeenSamples
+from hcl_mm.datasets.describe import parts_of, samples_of
 from hcl_mm.errors import HclError
 from hcl_mm.io.digests import file_digests
+from hcl_mm.samples.contents import array_digest, as_numbers, group_ids, row_digests
 
 ON_PURPOSE = 'score_training_data'
 
 
 @dataclass(frozen=True)
 class Fingerprints:
-    """A 64-bit digest or two of each sample.
+    """64-bit digests of a data set's samples.
 
     Attributes:
-        contents: Of its file, pixels or features. A copy has the same.
+        contents: Of each one's file, pixels or features. A copy has the same.
         places: Of that, its id and its data set as a whole. Only the very same sample has the same.
         is_carved: Whether the samples are a part of a larger data set.
+        groups: Of the patients, cameras or sources that the data names.
     """
 
     contents: np.ndarray
     places: np.ndarray
     is_carved: bool
+    groups: np.ndarray
 
     @classmethod
     def of(cls, dataset: Any) -> 'Fingerprints':
-        """Of one of our data sets or of MMPretrain's. Samples that cannot be told by content are left out."""
-        if known := getattr(dataset, '_fingerprints', None):
-            return known
-        contents, places, is_carved = [], [], False
-        for part in parts_of(dataset):
-            whole, ids, own, carved = _samples(part)
-            contents += own
-            places += [f'{whole} {name!a} {content}' for name, content in zip(ids, own)]
-            is_carved |= carved
-        found = cls(_numbers(contents), _numbers(places), is_carved)
-        if own_data(dataset):  # whose samples never change
-            dataset._fingerprints = found
-        return found
+        """Read a data set's samples. Those that cannot be told by content are left out.
 
-    def to_dict(self) -> dict[str, Any]:
+        Args:
+            dataset: One of ours, or of MMPretrain's.
+        """
+        if cached := getattr(dataset, '_fingerprints', None):
+            return cached
+        parts = [_read_part(part) for part in parts_of(dataset)]
+        contents = [content for part in parts for content in part.contents]
+        places = [
+            f'{part.whole} {name!a} {content}' for part in parts for name, content in zip(part.ids, part.contents)
+        ]
+        groups = np.setdiff1d(np.concatenate([part.groups for part in parts]), [0])
+        fingerprints = cls(as_numbers(contents), as_numbers(places), any(part.is_carved for part in parts), groups)
+        if samples_of(dataset):  # whose samples never change
+            dataset._fingerprints = fingerprints
+        return fingerprints
+
+    def to_dict(self) -> SeenSamples:
         """As checkpoints hold them."""
-        contents, places = (torch.from_numpy(np.unique(own)) for own in (self.contents, self.places))
-        return {'contents': contents, 'places': places, 'is_carved': self.is_carved}
+        return {
+            'contents': torch.from_numpy(np.unique(self.contents)),
+            'places': torch.from_numpy(np.unique(self.places)),
+            'is_carved': self.is_carved,
+            'groups': torch.from_numpy(self.groups),
+        }
 
     @classmethod
-    def from_dict(cls, record: dict[str, Any]) -> 'Fingerprints':
-        """The reverse of :meth:`to_dict`."""
-        return cls(record['contents'].cpu().numpy(), record['places'].cpu().numpy(), record['is_carved'])
+    def from_dict(cls, record: SeenSamples) -> 'Fingerprints':
+        """The reverse of :meth:`to_dict`.
+
+        Args:
+            record: What that gave.
+        """
+        groups = record.get('groups', record['contents'][:0]).cpu().numpy()
+        return cls(record['contents'].cpu().numpy(), record['places'].cpu().numpy(), record['is_carved'], groups)
 
     def is_same(self, other: 'Fingerprints') -> bool:
-        """Whether both have the same contents, however they are named."""
+        """Whether both have the same contents, however they are named.
+
+        Args:
+            other: Of another data set.
+        """
         return len(self.contents) > 0 and np.array_equal(np.unique(self.contents), np.unique(other.contents))
 
     def shared_with(self, seen: 'Fingerprints', name: str, seen_name: str, on_purpose: bool = False) -> int:
-        """How many of these samples ``seen`` has too. Parts of one data set that overlap by mistake are refused.
+        """How many of these samples ``seen`` has too. Splits that overlap by mistake, or share a group, are refused.
 
-        Both being the very same part is no mistake, and neither is anything that is ``on_purpose``.
+        Args:
+            seen: Of the training data.
+            name: What messages call these samples.
+            seen_name: What they call the others.
+            on_purpose: Refuse nothing. Scoring the very same part is not refused either.
         """
+        count = int(np.isin(self.contents, seen.contents).sum())
+        if on_purpose or np.array_equal(np.unique(self.places), np.unique(seen.places)):
+            return count
+        hint = f'If you mean to score such samples, set {ON_PURPOSE} = True in the config.'
         overlap = int(np.isin(self.places, seen.places).sum())
-        is_same_part = np.array_equal(np.unique(self.places), np.unique(seen.places))
-        if overlap and (self.is_carved or seen.is_carved) and not (on_purpose or is_same_part):
+        if overlap and (self.is_carved or seen.is_carved):
             raise HclError(
                 f'{overlap} of the {len(self.places)} {name} samples are also {seen_name} samples: the two are '
                 'overlapping parts of one data set. Give both the same val_share, test_share and split_seed, and each '
-                f'its own split. If you mean to score such samples, set {ON_PURPOSE} = True in the config.'
+                f'its own split. {hint}'
             )
-        return int(np.isin(self.contents, seen.contents).sum())
+        if shared_groups := int(np.isin(self.groups, seen.groups).sum()):
+            raise HclError(
+                f'{shared_groups} of the {len(self.groups)} groups of the {name} data are in the {seen_name} data too, '
+                f'so the scores would be too high. Keep each group in one split; hcl-mm inspect names them. {hint}'
+            )
+        return count
 
 
-def _samples(dataset: Any) -> tuple[str, list[str], list[str], bool]:
-    """A name for the whole data set, the ids, the contents, and whether it is a part."""
-    if data := own_data(dataset):
-        contents = _of_files(data.files) if data.files else _of_rows(data.features)
-        return data.whole_digest(), data.ids, contents, data.origin is not None
+class _Part(NamedTuple):
+    """A data set without wrappers. ``whole`` names the data set that it may be carved from."""
+
+    whole: str
+    ids: list[str]
+    contents: list[str]
+    is_carved: bool
+    groups: np.ndarray = np.zeros(0, np.int64)
+
+
+def _read_part(dataset: Any) -> _Part:
+    if samples := samples_of(dataset):
+        contents = _of_files(samples.files) if samples.files else row_digests(samples.features)
+        return _Part(samples.whole_digest(), samples.ids, contents, samples.origin is not None, group_ids(samples))
     if not hasattr(dataset, 'get_data_info'):
-        return '', [], [], False
-    records = (dataset.get_data_info(index) for index in range(len(dataset)))
-    sources = [own.get('img_path') or (_of_arrays(own['img']) if 'img' in own else None) for own in records]
-    ids = [str(source) for source in sources if source is not None]
-    is_part = getattr(dataset, '_indices', None) is not None or hasattr(dataset, 'fold')
-    return '', list(map(os.path.abspath, ids)), _of_files(ids), is_part
+        return _Part('', [], [], False)
+    ids = []
+    for record in map(dataset.get_data_info, range(len(dataset))):
+        if record.get('img_path'):
+            ids.append(str(record['img_path']))
+        elif 'img' in record:
+            ids.append(array_digest(record['img']))
+    is_carved = getattr(dataset, '_indices', None) is not None or hasattr(dataset, 'fold')
+    return _Part('', list(map(os.path.abspath, ids)), _of_files(ids), is_carved)
 
 
 def _of_files(files: list[str]) -> list[str]:
@@ -99,19 +141,3 @@ def _of_files(files: list[str]) -> list[str]:
     shares = dist.all_gather_object(dict(zip(mine, file_digests(mine))))
     digests = {file: digest for share in shares for file, digest in share.items()}
     return [digests.get(file, file) for file in files]
-
-
-def _of_rows(features: Any) -> list[str]:
-    if not sparse.issparse(features):
-        return [_of_arrays(row + 0) for row in features]  # adding 0 makes -0 and 0 alike
-    spans = map(slice, features.indptr, features.indptr[1:])
-    return [_of_arrays(features.indices[span].astype(np.int64), features.data[span]) for span in spans]
-
-
-def _of_arrays(*arrays: np.ndarray) -> str:
-    return hashlib.sha1(b''.join(np.asarray(own).tobytes() for own in arrays), usedforsecurity=False).hexdigest()
-
-
-def _numbers(texts: Iterable[str]) -> np.ndarray:
-    digests = (hashlib.blake2b(text.encode(errors='replace'), digest_size=8).digest() for text in texts)
-    return np.frombuffer(b''.join(digests), '<i8')

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from hcl_mm.datasets.features import FeatureDataset
-from hcl_mm.samples.samples import check_alike
 from hcl_mm.errors import HclError
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.layout import Layout
@@ -23,6 +22,7 @@ from hcl_mm.hierarchy import Hierarchy, HierarchyLike, as_hierarchy
 from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.registry import DATASETS
 from hcl_mm.samples import Samples
+from hcl_mm.samples.samples import check_alike
 
 Files = str | Path | Sequence[str | Path]
 

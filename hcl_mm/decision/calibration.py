@@ -7,8 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hcl_mm.decision.operating import AnswerPaths, ancestry_of
-from hcl_mm.errors import HclError
+from hcl_mm.decision.operating import ancestry_of
 from hcl_mm.functional.propagate import subtree_sum
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 
@@ -137,7 +136,9 @@ def fit_thresholds(
         merit = right[1:] / (right[1:] + wrong[1:] + right[0]).clamp_min(1e-9)
     else:
         # The most right labels, and then the fewest wrong ones.
-        merit = (1 + reached[1] - reached[0] / (len(scores) + 1)) * ((right >= precision * (right + wrong)) & (right > 0))
+        merit = (1 + reached[1] - reached[0] / (len(scores) + 1)) * (
+            (right >= precision * (right + wrong)) & (right > 0)
+        )
         merit = merit[1:]
     # The middle of the thresholds that are equally good leaves a margin on both sides.
     best = (merit == merit.amax(0)).cumsum(0)

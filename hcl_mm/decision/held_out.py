@@ -1,7 +1,6 @@
 """Fitting a decision rule on held-out predictions, and the record of what it promises."""
 
 from dataclasses import dataclass, replace
-from typing import TypedDict
 
 import numpy as np
 import torch
@@ -9,14 +8,15 @@ from torch import Tensor
 
 from hcl_mm.decision.calibration import fit_thresholds, label_metrics
 from hcl_mm.decision.operating import coherent_scores, has_end, rows_a_pass
-from hcl_mm.decision.promise import ASSURANCE, effective_samples, fit_threshold, percent
+from hcl_mm.decision.promise import ASSURANCE, count_groups, fit_threshold, percent
 from hcl_mm.decision.rule import DecisionRule, RuleRecord, check_goal
 from hcl_mm.decision.unfamiliar import FALSE_ALARMS, UnfamiliarFlag
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.functional.propagate import descendant_max
 
 _FOLDS = 5
-_SHORTFALL = 2  # points of precision
+_SHORTFALL = 0.02  # of precision
+_AIMS = 4
 _MOST_SCORES = 1 << 24  # that the unfamiliar flag's ancestors are fitted on
 
 
@@ -29,7 +29,7 @@ class Calibration(RuleRecord, total=False):
         precision: The goal for tags, if there is one.
         split: What the samples are called.
         samples: How many there were.
-        independent_samples: What they are worth, as those of a scene or group count as one draw.
+        independent_samples: How many scenes or groups they come in.
         coarse_samples: How many have a label that cannot confirm a leaf.
         left_out: How many more there were, which the model was trained on.
         leaked: In a model of version 0.2: how many of the samples it was trained on, which voids the promise.
@@ -73,7 +73,9 @@ class Goal:
         if self.assurance is not None and self.accuracy is None:
             raise HclError('The assurance belongs to a promised accuracy. Add --accuracy, or drop --assurance.')
         if not 0 <= self.false_alarms < 1:
-            raise HclError(f'The false alarms must be a share from 0 to under 1, such as 0.05, not {self.false_alarms}.')
+            raise HclError(
+                f'The false alarms must be a share from 0 to under 1, such as 0.05, not {self.false_alarms}.'
+            )
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,7 @@ def fit_rule(rule: DecisionRule, held: HeldOut, goal: Goal) -> tuple[DecisionRul
         'precision': goal.precision,
         'split': held.split,
         'samples': len(held),
-        'independent_samples': int(effective_samples(held.groups) + 1e-9),
+        'independent_samples': count_groups(held.groups),
         'left_out': held.left_out,
         'leaked': 0,
         'split_chose_checkpoint': held.choices > 1,
@@ -148,8 +150,7 @@ def fit_rule(rule: DecisionRule, held: HeldOut, goal: Goal) -> tuple[DecisionRul
         rule, calibration['measured'] = _promise(rule, held, goal.accuracy, goal.assurance or ASSURANCE)
         calibration['coarse_samples'] = int((~has_end(held.truth, rule.space)).sum())
     elif goal.precision is not None or goal.f1:
-        rule = rule.with_thresholds(held.outputs, held.truth, held.unknown, goal.precision)
-        calibration['measured'] = _cross_validated(rule, held, goal.precision)
+        rule, calibration['measured'] = _thresholds(rule, held, goal.precision)
     else:
         return rule, None
     return rule, {**calibration, **rule.to_dict()}
@@ -199,18 +200,37 @@ def unconfirmed_share(rule: DecisionRule, held: HeldOut) -> float:
     return 100 * count / len(held)
 
 
+def _thresholds(rule: DecisionRule, held: HeldOut, precision: float | None) -> tuple[DecisionRule, dict[str, float]]:
+    """Thresholds fitted on few samples miss their precision on others, so they aim higher until they reach it."""
+    aim = precision
+    for _ in range(_AIMS):
+        measured = _cross_validated(rule, held, aim)
+        shortfall = (precision or 0) - measured.get('precision', 100) / 100
+        if aim is None or shortfall <= _SHORTFALL:
+            break
+        aim = min(aim + shortfall, (aim + 1) / 2)
+    else:
+        raise HclError(
+            f'On samples that they were not fitted on, the thresholds give a precision of '
+            f'{measured["precision"]:.0f}%, and not {percent(precision or 0)}. Add samples, or ask for less.'
+        )
+    rule = rule.with_thresholds(held.outputs, held.truth, held.unknown, aim)
+    assert rule.thresholds is not None
+    names = rule.space.node_names
+    if never := [name for name, threshold in zip(names, rule.thresholds.tolist()) if threshold > 1]:
+        goal = f'a precision of {percent(precision)}' if precision else 'a right label'
+        warn(f'{len(never)} of {len(names)} classes never reach {goal}, and are switched off: {listing(never)}.')
+    return rule, measured
+
+
 def _cross_validated(rule: DecisionRule, held: HeldOut, precision: float | None) -> dict[str, float]:
     """Each sample is judged by thresholds that were fitted without its group, beside the usual 0.5."""
-    assert rule.thresholds is not None
     space = rule.space
     scores = coherent_scores(rule.temper(held.outputs), space)
     truth = held.truth.float()
     if held.unknown is not None:
         scores = scores * ~held.unknown
         truth = truth.masked_fill(held.unknown, torch.nan)
-    if never := [name for name, threshold in zip(space.node_names, rule.thresholds.tolist()) if threshold > 1]:
-        goal = f'a precision of {percent(precision)}' if precision else 'a right label'
-        warn(f'{len(never)} of {len(space.hierarchy)} classes never reach {goal}, and are switched off: {listing(never)}.')
     folds = torch.from_numpy(np.unique(held.groups, return_inverse=True)[1] % _FOLDS)
     predicted = torch.zeros_like(held.truth)
     for fold in range(_FOLDS):
@@ -222,9 +242,4 @@ def _cross_validated(rule: DecisionRule, held: HeldOut, precision: float | None)
         is_barred = (held.familiarity[:, :1] < rule.flag.threshold) & is_leaf
         predicted = descendant_max(predicted, space.hierarchy) & ~is_barred
     measured = label_metrics(descendant_max(predicted, space.hierarchy), truth)
-    if precision and measured.get('precision', 100) < 100 * precision - _SHORTFALL:
-        raise HclError(
-            f'On samples that they were not fitted on, the thresholds give a precision of '
-            f'{measured["precision"]:.0f}%, and not {percent(precision)}. Add samples, or ask for less.'
-        )
     return measured | {f'{name}@0.5': value for name, value in label_metrics(scores >= 0.5, truth).items()}

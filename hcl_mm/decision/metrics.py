@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hcl_mm.decision.decoders import check_decoder, decode, distances_to_truth
 from hcl_mm.errors import HclError
-from hcl_mm.functional.nodes import node_scores, own_scores
+from hcl_mm.functional.nodes import class_scores, node_scores
 from hcl_mm.functional.plan import check_columns, check_scores, plan_for
 from hcl_mm.functional.propagate import ancestor_pairs, descendant_max
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
@@ -114,7 +114,7 @@ class MetricSums:
         Args:
             scores: ``(N, C)`` probabilities.
             truth: ``(N, C)`` 0/1. Ancestors are added.
-            class_probs: ``(N, C)``, each node's probability without its descendants', as :func:`own_scores` gives.
+            class_probs: ``(N, C)``, each node's probability without its descendants', as :func:`class_scores` gives.
             unknown: ``(N, C)`` booleans: the nodes to leave out of their sample's ranking, and of its predicted set.
         """
         check_columns(scores, self.hierarchy)
@@ -145,7 +145,7 @@ class MetricSums:
         scores = node_scores(outputs, space)
         if coherent:
             scores = descendant_max(scores, self.hierarchy)
-        self.add(scores, truth, own_scores(outputs, space), unknown)
+        self.add(scores, truth, class_scores(outputs, space), unknown)
 
     def merge(self, sums: Mapping[str, Tensor]) -> None:
         """Add the sums of another batch or rank.

@@ -1,4 +1,4 @@
-"""Where a model goes wrong: counts at each node, confusions, and labels that it doubts."""
+"""Where a model goes wrong: counts at each node, and confusions."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from hcl_mm.decision.decoders import top_node
-from hcl_mm.decision.operating import ancestry_of, coherent_scores, end_scores, has_end
+from hcl_mm.decision.operating import coherent_scores, end_scores, has_end
 from hcl_mm.functional.nodes import most_specific
 from hcl_mm.hierarchy import LabelSpace
 
@@ -24,51 +24,18 @@ class Confusion(NamedTuple):
     samples: np.ndarray
 
 
-class Doubt(NamedTuple):
-    """A sample's ``given`` label and the ``suggested`` one, with their scores. Either is -1 where there is none."""
-
-    sample: int
-    given: int
-    given_score: float
-    suggested: int
-    suggested_score: float
+def _best_leaves(outputs: Tensor, truth: Tensor, space: LabelSpace) -> tuple[Tensor, Tensor]:
+    """``(N, C)`` booleans of the most specific true nodes and predicted ones, for samples with a true end."""
+    is_judged = has_end(truth > 0, space)[:, None]
+    labels = (most_specific((truth > 0).float(), space.hierarchy) > 0) & is_judged
+    best = top_node(end_scores(outputs, space), space.hierarchy)[:, None]
+    return labels, torch.zeros_like(labels).scatter(1, best, is_judged)
 
 
-class _Judged(NamedTuple):
-    """The results for a block of samples."""
-
-    labels: Tensor  # (N, C) booleans: the most specific true nodes
-    predictions: Tensor  # and the most specific predicted ones
-    doubts: Tensor  # (N, 5): the margin, the label and its score, and the suggested node and its score
-
-
-def _judge_single_label(outputs: Tensor, truth: Tensor, space: LabelSpace) -> _Judged:
-    is_true = truth > 0
-    is_judged = has_end(is_true, space)[:, None]
-    labels = (most_specific(is_true.float(), space.hierarchy) > 0) & is_judged
-    scores = end_scores(outputs, space)
-    best = top_node(scores, space.hierarchy)[:, None]
-    predictions = torch.zeros_like(is_true).scatter(1, best, is_judged)
-    label_score, label = scores.masked_fill(~labels, -1).max(1)
-    best_score = scores.amax(1)
-    # The margin between the best class and the given one (Northcutt et al. 2021).
-    margin = (best_score - label_score) * (label_score >= 0)
-    return _Judged(labels, predictions, torch.stack([margin, label, label_score, best[:, 0], best_score], 1))
-
-
-def _judge_multi_label(outputs: Tensor, truth: Tensor, space: LabelSpace, thresholds: Tensor) -> _Judged:
-    is_true = truth > 0
-    labels = most_specific(is_true.float(), space.hierarchy) > 0
+def _tags(outputs: Tensor, truth: Tensor, space: LabelSpace, thresholds: Tensor) -> tuple[Tensor, Tensor]:
     scores = coherent_scores(outputs, space) * ~truth.isnan()
-    predictions = most_specific((scores >= thresholds).float(), space.hierarchy) > 0
-    # A label that is missing counts only at a leaf, as its ancestors would always score higher.
-    surprise = torch.where(is_true, (1 - scores) * labels, scores * ancestry_of(space, is_true.device).is_end)
-    max_surprise, node = surprise.max(1, keepdim=True)
-    is_label = is_true.gather(1, node)
-    score = scores.gather(1, node)
-    label = node.where(is_label, -1)
-    suggested = node.where(~is_label, -1)
-    return _Judged(labels, predictions, torch.cat([max_surprise - 0.5, label, score, suggested, score], 1))
+    labels = most_specific((truth > 0).float(), space.hierarchy) > 0
+    return labels, most_specific((scores >= thresholds).float(), space.hierarchy) > 0
 
 
 class Mistakes:
@@ -89,21 +56,18 @@ class Mistakes:
         self.is_single = thresholds is None
         labels = []
         predictions = []
-        doubts = []
         for block_outputs, block_truth in zip(outputs.split(rows), truth.split(rows)):
             if thresholds is None:
-                block = _judge_single_label(block_outputs, block_truth, space)
+                block = _best_leaves(block_outputs, block_truth, space)
             else:
-                block = _judge_multi_label(block_outputs, block_truth, space, thresholds)
-            labels.append(sparse.csr_array(block.labels.numpy()))
-            predictions.append(sparse.csr_array(block.predictions.numpy()))
-            doubts.append(block.doubts)
+                block = _tags(block_outputs, block_truth, space, thresholds)
+            labels.append(sparse.csr_array(block[0].numpy()))
+            predictions.append(sparse.csr_array(block[1].numpy()))
         # These two hold the most specific nodes alone.
         self._labels = sparse.csr_array(sparse.vstack(labels))
         self._predictions = sparse.csr_array(sparse.vstack(predictions))
         self.truth = hierarchy.close(self._labels)
         self.predicted = hierarchy.close(self._predictions)
-        self._doubts = torch.cat(doubts)
 
     def counts(self) -> dict[str, np.ndarray]:
         """For each node, the samples that are ``true`` there, ``predicted`` there, ``both``, and wholly ``right``."""
@@ -144,17 +108,3 @@ class Mistakes:
             samples = np.intersect1d(missed[:, [true]].indices, false[:, [predicted]].indices)
             confusions.append(Confusion(true, predicted, int(heights[pair]), samples))
         return confusions
-
-    def doubts(self, most: int) -> list[Doubt]:
-        """The samples whose labels the model contradicts most surely.
-
-        Args:
-            most: The most samples to return.
-        """
-        order = self._doubts[:, 0].argsort(descending=True, stable=True)[:most]
-        doubts = []
-        for sample, row in zip(order.tolist(), self._doubts[order].tolist()):
-            margin, label, label_score, suggested, suggested_score = row
-            if margin > 0:
-                doubts.append(Doubt(sample, int(label), label_score, int(suggested), suggested_score))
-        return doubts

@@ -23,30 +23,48 @@ def samples_needed(accuracy: float, assurance: float) -> int:
     return math.ceil(math.log1p(-assurance) / math.log(accuracy) - 1e-9)
 
 
-def effective_samples(groups: np.ndarray) -> float:
-    """How many independent samples these are worth if those of a group are right or wrong together (Kish 1965).
+def count_groups(groups: np.ndarray) -> int:
+    """How many independent draws some samples are.
 
     Args:
         groups: Each sample's scene or group.
     """
-    sizes = np.unique(groups, return_counts=True)[1].astype(float)
-    return float(sizes.sum() ** 2 / max(1, (sizes**2).sum()))
+    return len(np.unique(groups))
 
 
-def allowed_mistakes(samples: int, accuracy: float, assurance: float, effective: float | None = None) -> int:
-    """The most mistakes at which the Clopper-Pearson bound on the error rate keeps the promise; -1 if none does.
+def allowed_mistakes(groups: np.ndarray, accuracy: float, assurance: float) -> int:
+    """How many of the first samples may be wrong, with the promise still kept; -1 if none may.
+
+    Two Clopper-Pearson bounds must hold. One is on the mean of the groups' error rates, with a group as one draw. The
+    other is on the samples' error rate, in which large groups weigh more; its number of draws comes from how much the
+    mistakes bunch in groups (Korn and Graubard 1998). For independent samples both are the usual binomial bound.
 
     Args:
-        samples: How many are judged.
+        groups: Each sample's scene or group, in the order in which the samples become wrong as the threshold falls.
         accuracy: How often an answer must be right.
         assurance: The chance that this holds.
-        effective: From :func:`effective_samples`; by default the samples are independent.
     """
     from scipy.special import betainc
 
-    effective = effective or samples
-    mistakes = np.arange(samples) * effective / samples
-    return int((betainc(mistakes + 1, effective - mistakes, 1 - accuracy) >= assurance - 1e-12).sum()) - 1
+    _, group_of, group_sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    sizes = group_sizes[group_of]
+    order = np.argsort(group_of, kind='stable')
+    earlier = np.empty(len(groups))  # the samples of its group that come before each
+    earlier[order] = np.arange(len(groups)) - np.searchsorted(group_of[order], group_of[order])
+
+    def before_each(values: np.ndarray) -> np.ndarray:
+        return np.cumsum(values) - values
+
+    def holds(rate: np.ndarray, draws: np.ndarray | int) -> np.ndarray:
+        return betainc(rate * draws + 1, (1 - rate) * draws, 1 - accuracy) >= assurance - 1e-9
+
+    rate = np.arange(len(groups)) / len(groups)
+    # The sum over the groups of (mistakes - rate * size) squared.
+    spread = before_each(2 * earlier + 1) - 2 * rate * before_each(sizes) + rate**2 * np.square(group_sizes).sum()
+    draws = (rate * (1 - rate) * len(groups) ** 2 + 1e-6) / np.maximum(spread, 1e-12)
+    is_kept = holds(rate, draws.clip(1, len(group_sizes)))
+    is_kept &= holds(before_each(1 / sizes) / len(group_sizes), len(group_sizes))
+    return int(np.append(is_kept, False).argmin()) - 1
 
 
 def promise_threshold(
@@ -65,13 +83,11 @@ def promise_threshold(
         choices: Among how many checkpoints these same samples chose the model. The risk is divided by it, down to the
             threshold at which every sample is right.
     """
-    count = len(safe_from)
-    effective = count if groups is None else effective_samples(groups)
-    needed = samples_needed(accuracy, assurance)
-    if effective < needed - 1e-9:
-        raise HclError(_too_few(count, effective, needed, accuracy, assurance))
-    mistakes = max(0, allowed_mistakes(count, accuracy, 1 - (1 - assurance) / choices, effective))
-    return float(safe_from.kthvalue(count - mistakes).values)
+    groups = np.arange(len(safe_from)) if groups is None else groups
+    check_enough(groups, accuracy, assurance)
+    thresholds, order = safe_from.sort(descending=True, stable=True)
+    mistakes = allowed_mistakes(groups[order.numpy()], accuracy, 1 - (1 - assurance) / choices)
+    return float(thresholds[max(0, mistakes)])
 
 
 def fit_threshold(
@@ -94,6 +110,19 @@ def fit_threshold(
     return max(least, float(thresholds[best]))
 
 
+def check_enough(groups: np.ndarray, accuracy: float, assurance: float) -> None:
+    """Refuse samples that are too few for a promise.
+
+    Args:
+        groups: Each sample's scene or group.
+        accuracy: How often an answer must be right.
+        assurance: The chance that this holds.
+    """
+    needed = samples_needed(accuracy, assurance)
+    if count_groups(groups) < needed:
+        raise HclError(_too_few(len(groups), count_groups(groups), needed, accuracy, assurance))
+
+
 def check_share(name: str, share: float) -> None:
     """Refuse a share that is not strictly between 0 and 1.
 
@@ -114,13 +143,13 @@ def percent(share: float) -> str:
     return f'{100 * share:.10g}%'
 
 
-def _too_few(count: int, effective: float, needed: int, accuracy: float, assurance: float) -> str:
+def _too_few(count: int, groups: int, needed: int, accuracy: float, assurance: float) -> str:
     samples = f'{count} labelled samples'
     fix = 'Add samples'
-    if effective < count:
-        samples += f', which count as {math.floor(effective)} since they come in scenes or groups,'
+    if groups < count:
+        samples += f', which count as {groups} since they come in scenes or groups,'
         fix += ' of other scenes'
-    if count and (possible := math.floor(1000 * (1 - assurance) ** (1 / effective)) / 1000):
+    if count and (possible := math.floor(1000 * (1 - assurance) ** (1 / groups)) / 1000):
         fix += f', or ask for an accuracy of {possible:g} at most'
     return (
         f'{samples} are too few to promise {percent(accuracy)} with {percent(assurance)} assurance. That takes at '

@@ -15,7 +15,7 @@ from hcl_mm.decision.operating import AnswerPaths, ancestry_of, coherent_scores,
 from hcl_mm.decision.promise import ASSURANCE, check_share, fit_threshold
 from hcl_mm.decision.unfamiliar import UnfamiliarFlag
 from hcl_mm.errors import HclError
-from hcl_mm.functional.nodes import most_specific, node_scores, own_scores
+from hcl_mm.functional.nodes import class_scores, most_specific, node_scores
 from hcl_mm.functional.plan import check_scores
 from hcl_mm.functional.propagate import descendant_max
 from hcl_mm.hierarchy import LabelSpace
@@ -248,6 +248,17 @@ class DecisionRule(nn.Module):
             return decision.probs, answers
         return decision.probs, answers, decision.unfamiliar
 
+    def flags(self, outputs: Tensor, familiarity: Tensor | None) -> Tensor:
+        """``(N,)`` booleans: the unfamiliar samples.
+
+        Args:
+            outputs: As for :meth:`decide`.
+            familiarity: The same.
+        """
+        if self.flag is None or familiarity is None:
+            return torch.zeros_like(outputs[:, 0], dtype=torch.bool)
+        return familiarity < self.flag.threshold
+
     def decide(self, outputs: Tensor, familiarity: Tensor | None = None) -> Decision:
         """Choose each sample's nodes.
 
@@ -260,9 +271,7 @@ class DecisionRule(nn.Module):
         probs = coherent_scores(outputs, self.space)
         ranked = self._ranked(outputs, probs)
         best = top_node(ranked, hierarchy)
-        unfamiliar = torch.zeros_like(best, dtype=torch.bool)
-        if self.flag is not None and familiarity is not None:
-            unfamiliar = familiarity < self.flag.threshold
+        unfamiliar = self.flags(outputs, familiarity)
         if self.thresholds is not None:
             chosen = self._reaching_thresholds(probs, unfamiliar)
             guess = (chosen.float().sum(1) == 0) & ~unfamiliar
@@ -329,7 +338,7 @@ class DecisionRule(nn.Module):
         scores = node_scores(outputs, self.space)
         if self.allowed is not None and self.decoder != 'conditional_risk':
             scores = scores.masked_fill(~self.allowed, -1)
-        return decode(scores, self.space.hierarchy, self.decoder, class_probs=own_scores(outputs, self.space))
+        return decode(scores, self.space.hierarchy, self.decoder, class_probs=class_scores(outputs, self.space))
 
     def _marks(self, nodes: Tensor) -> Tensor:
         return nodes[:, None] == torch.arange(len(self.space.hierarchy), device=nodes.device)

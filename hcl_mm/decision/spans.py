@@ -27,7 +27,9 @@ def merge_spans(steps: Iterable[Span]) -> Iterator[Span]:
     Args:
         steps: In order of time.
     """
-    for _, group in groupby(steps, lambda step: ({(label.label, label.guess) for label in step.labels}, step.unfamiliar)):
+    for _, group in groupby(
+        steps, lambda step: ({(label.label, label.guess) for label in step.labels}, step.unfamiliar)
+    ):
         span = next(group)
         for step in group:  # noqa: B031
             share = (step.end - step.start) / (step.end - span.start)

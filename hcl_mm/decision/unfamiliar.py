@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hcl_mm.decision.operating import ancestry_of, best_path, rows_a_pass
-from hcl_mm.decision.promise import effective_samples
+from hcl_mm.decision.promise import count_groups
 from hcl_mm.heads.candidates import MOST_COVARIANCE_WIDTH
 from hcl_mm.heads.gaussian import class_statistics
 from hcl_mm.heads.scaling import BLOCK_ROWS, Scaling, take
@@ -133,8 +133,8 @@ class UnfamiliarFlag:
             false_alarms: From 0 to under 1.
         """
         # As in conformal prediction, a new sample falls under the k-th lowest with a chance of k / (n + 1).
-        effective = effective_samples(groups)
-        rank = math.floor(math.floor(false_alarms * (effective + 1) + 1e-9) * len(groups) / max(effective, 1))
+        draws = count_groups(groups)
+        rank = math.floor(math.floor(false_alarms * (draws + 1) + 1e-9) * len(groups) / max(draws, 1))
         if rank < 1:
             return cls(false_alarms, -1.0)
         threshold = float(familiarity[:, 0].kthvalue(rank).values)

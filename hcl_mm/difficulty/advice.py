@@ -1,4 +1,4 @@
-"""What to do about the hard classes: label more, tell a neighbour apart, or give up a name that cannot be seen."""
+"""What to do about the hard classes: tell a neighbour apart, or give up a name that cannot be seen."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from scipy import sparse, stats
 
-from hcl_mm.difficulty.factors import steadied_ap
 from hcl_mm.difficulty.weights import DifficultyWeights
 from hcl_mm.errors import HclError
 from hcl_mm.formats.features.npz import read_arrays
@@ -19,19 +18,10 @@ from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.paths import suffix_of
 
 Records = list[dict[str, Any]]
-ADDED = 5  # the samples whose worth is weighed
 _SHOWN = 20
 _ABSTRACT = 3.0  # the middle of the concreteness scale
 _LEAST_MISTAKES = 3
 _FALSE_ALARMS = 0.05
-
-
-class ScarceClass(TypedDict):
-    """A class that more labels should help, with its training samples and its steadied AP in percent."""
-
-    name: str
-    samples: int
-    ap: float
 
 
 class AbstractClass(TypedDict):
@@ -55,7 +45,6 @@ class Advice(TypedDict):
     """The lists of the difficulty report."""
 
     no_samples: list[str]
-    label_more: NotRequired[list[ScarceClass]]
     abstract: NotRequired[list[AbstractClass]]
     confused: NotRequired[list[ConfusedClass]]
 
@@ -113,34 +102,11 @@ def advise(difficulty: DifficultyWeights, results: Records | None = None, held_o
     """
     advice: Advice = {'no_samples': [record['name'] for record in difficulty.classes if record.get('samples') == 0]}
     ordered = difficulty.in_order(results or [])
-    if any(result['ap'] is not None for result in ordered):
-        counts = difficulty.values('samples')
-        worth = worth_of_labels(counts, ordered)
-        ap = 100 * steadied_ap(counts, ordered)
-        advice['label_more'] = [
-            {'name': difficulty.classes[row]['name'], 'samples': int(counts[row]), 'ap': float(ap[row])}
-            for row in np.argsort(-worth, kind='stable')[:_SHOWN].tolist()
-            if worth[row] > 0
-        ]
     if 'semantic' in difficulty.classes[0]['factors']:
         advice['abstract'] = abstract_classes(difficulty, ordered)[:_SHOWN]
     if held_out is not None:
         advice['confused'] = confused_classes(held_out)[:_SHOWN]
     return advice
-
-
-def worth_of_labels(counts: np.ndarray, results: Sequence[Mapping[str, Any]]) -> np.ndarray:
-    """How much AP a few more samples should give each class, up to a common factor.
-
-    AP is taken to follow an S-curve over the log of the count. So it rises most where the count grows by the largest
-    factor, and where the class is neither solved nor hopeless. A class with no sample has no curve, and gets 0.
-
-    Args:
-        counts: ``(C,)``, the training samples of each class.
-        results: For each class, in order, a record with ``ap`` in percent or None.
-    """
-    ap = steadied_ap(counts, results)
-    return ap * (1 - ap) * np.log1p(ADDED / (counts + 1)) * (counts > 0)
 
 
 def abstract_classes(difficulty: DifficultyWeights, results: Sequence[Mapping[str, Any]]) -> list[AbstractClass]:

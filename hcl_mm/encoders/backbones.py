@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -108,6 +109,12 @@ class Backbone:
             clip_config=config['model_cfg'],
         )
 
+    @property
+    def title(self) -> str:
+        """Its name, for people."""
+        repositories = {architecture: name for name, architecture in _DINOV2.items()}
+        return repositories.get(self.architecture) or portable_name(self.architecture)
+
     def check(self, size: int, weights: str | None) -> None:
         """Refuse a size that the network cannot take, and weights that do not fill it.
 
@@ -138,6 +145,15 @@ class Backbone:
             raise HclError(f'timm has no model {self.architecture!r}. Upgrade timm.')
         options = {'img_size': size} if self.is_sized else {}
         return timm.create_model(self.architecture, num_classes=self.projection * projects, **options)
+
+
+def portable_name(name: str) -> str:
+    """A backbone's name without any path of this machine.
+
+    Args:
+        name: As for :meth:`Backbone.named`.
+    """
+    return Path(name).name if Path(name).is_dir() else name
 
 
 def load_pretrained(network: nn.Module, weights: str) -> None:

@@ -14,13 +14,13 @@ from torch import Tensor
 
 from hcl_mm.device import choose_device, has_fast_bfloat16
 from hcl_mm.encoders.backbones import Backbone
-from hcl_mm.io.threads import default_workers, read_ahead
 from hcl_mm.encoders.encoder import Encoder, weights_digest
 from hcl_mm.encoders.resizing import Resize
-from hcl_mm.io.array_store import ArrayStore
 from hcl_mm.encoders.towers import TransformerTower
+from hcl_mm.io.array_store import ArrayStore
 from hcl_mm.io.digests import file_digests
 from hcl_mm.io.progress import progress_bar
+from hcl_mm.io.threads import default_workers, read_ahead
 
 DEFAULT_MODEL = 'resnet50.a1_in1k'
 _READ_ROWS = 512
@@ -69,9 +69,7 @@ class EncoderCache:
         Args:
             files: Images or clips.
         """
-        rows = self.store.get(self.fill(files))
-        while block := list(islice(rows, _READ_ROWS)):
-            yield np.stack([np.frombuffer(row, '<f4') for row in block])
+        return self._blocks(self.fill(files))
 
     def features(self, files: Sequence[str]) -> Tensor:
         """The same as one ``(N, D)`` tensor.
@@ -79,8 +77,16 @@ class EncoderCache:
         Args:
             files: Images or clips.
         """
-        features = torch.empty(len(files), sum(self.encoder.widths))
-        for part, block in zip(features.split(_READ_ROWS), self.read(files)):
+        return self.stored(self.fill(files))
+
+    def stored(self, digests: Sequence[str]) -> Tensor:
+        """The same for files that are cached.
+
+        Args:
+            digests: From :meth:`fill`.
+        """
+        features = torch.empty(len(digests), sum(self.encoder.widths))
+        for part, block in zip(features.split(_READ_ROWS), self._blocks(digests)):
             part.copy_(torch.from_numpy(block))
         return features
 
@@ -95,6 +101,30 @@ class EncoderCache:
         count = network.num_prefix_tokens + network.patch_embed.num_patches
         values = torch.frombuffer(bytearray().join(self.token_store.get(digests)), dtype=torch.bfloat16)
         return values.view(len(digests), -1, count, network.embed_dim)
+
+    @torch.no_grad()
+    def fill_from_tokens(self, frozen: 'EncoderCache', files: Sequence[str]) -> None:
+        """Extract a fine-tuned encoder's features by its second half alone.
+
+        Args:
+            frozen: The cache, with tokens, of an encoder that has the same first half.
+            files: Images or clips.
+        """
+        encoder = self.encoder
+        missing = self.missing(files)
+        digests = frozen.fill(list(missing.values()))
+        streams = 2 if encoder.motion else 1
+        step = max(1, self.batch_size // encoder.views)
+        with progress_bar('Embedding again', len(digests), 'file') as bar:
+            for start in range(0, len(digests), step):
+                batch = digests[start : start + step]
+                tokens = frozen.tokens(batch).to(encoder.mean.device).float()
+                changed = encoder.pool(encoder.tower.second_half(tokens.flatten(0, 1)), tokens.shape[1])
+                changed = changed.unflatten(1, (streams, -1)).numpy(force=True)
+                rows = np.stack([np.frombuffer(row, '<f4').reshape(streams, -1) for row in frozen.store.get(batch)])
+                rows[:, :, : changed.shape[2]] = changed
+                self.store.put({digest: row.tobytes() for digest, row in zip(batch, rows)})
+                bar.update(len(batch))
 
     def missing(self, files: Sequence[str]) -> dict[str, str]:
         """The files that have to be extracted, by their digests.
@@ -118,6 +148,11 @@ class EncoderCache:
             self._extract(self._missing(dict(islice(by_digest.items(), rank, None, ranks))))
         self._extract(self._missing(by_digest))
         return digests
+
+    def _blocks(self, digests: Sequence[str]) -> Iterator[np.ndarray]:
+        rows = self.store.get(digests)
+        while block := list(islice(rows, _READ_ROWS)):
+            yield np.stack([np.frombuffer(row, '<f4') for row in block])
 
     def _missing(self, files: dict[str, str]) -> dict[str, str]:
         cached = self.store.keys()

@@ -3,14 +3,13 @@
 import hashlib
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hcl_mm.encoders.backbones import Backbone, load_pretrained
+from hcl_mm.encoders.backbones import Backbone, load_pretrained, portable_name
 from hcl_mm.encoders.resizing import Resize
 from hcl_mm.encoders.towers import tower_of
 from hcl_mm.io.digests import file_digests
@@ -45,6 +44,11 @@ class PictureReader(nn.Module):
         resize = dict(type='Resize', scale=square, interpolation=self.resize.interpolation, backend='pillow')
         return [dict(type='CenterSquare'), resize] if self.resize.crops else [resize]
 
+    @property
+    def min_side(self) -> int | None:
+        """How small a JPEG may be decoded; None is its full size."""
+        return self.resize.min_side if self.resize else None
+
     def read(self, file: str) -> np.ndarray:
         """A sample's ``(frames, H, W, 3)`` RGB bytes.
 
@@ -52,7 +56,7 @@ class PictureReader(nn.Module):
             file: An image, a video, or a folder of frames.
         """
         if not is_clip(file):
-            return read_image(file, self.resize and self.resize.min_side)[None]
+            return read_image(file, self.min_side)[None]
         if self.motion:
             return swap_red_and_blue(read_frame_pairs(file, self.frames, MOTION_SECONDS))
         return swap_red_and_blue(read_keyframes(file, self.frames))
@@ -95,9 +99,7 @@ class EncoderSettings:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, without any path."""
-        backbone = replace(self.backbone, weights='')
-        if Path(backbone.architecture).is_dir():
-            backbone = replace(backbone, architecture=Path(backbone.architecture).name)
+        backbone = replace(self.backbone, weights='', architecture=portable_name(self.backbone.architecture))
         return asdict(replace(self, backbone=backbone))
 
     @classmethod
@@ -149,7 +151,7 @@ class Encoder(PictureReader):
         backbone = Backbone.named(name)
         weights = weights or backbone.weights
         resize = Resize(size or backbone.size, backbone.interpolation, backbone.crops)
-        fields = {'resize': resize, 'depths': True} | options
+        fields: dict[str, Any] = {'resize': resize, 'depths': True} | options
         encoder = cls(EncoderSettings(backbone, digest=weights_digest(weights), **fields))
         if weights != RANDOM:
             load_pretrained(encoder.tower.network, weights)
@@ -158,7 +160,17 @@ class Encoder(PictureReader):
     @property
     def name(self) -> str:
         """The network and its size, for messages."""
-        return f'{self.settings.backbone.architecture} at {self.settings.resize.size} px'
+        return f'{self.settings.backbone.title} at {self.settings.resize.size} px'
+
+    @property
+    def views(self) -> int:
+        """How many images a sample has."""
+        return self.frames * (2 if self.motion else 1) if self.is_for_clips else 1
+
+    @property
+    def reads_texts(self) -> bool:
+        """Whether it is the image half of an image and text model."""
+        return self.settings.backbone.clip_config is not None
 
     @cached_property
     def widths(self) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """A network's features from several depths. Earlier blocks keep the colour and texture that the last one drops."""
 
+import math
 from typing import Any
 
 import torch
@@ -20,6 +21,15 @@ class Tower(nn.Module):
     def forward(self, images: Tensor) -> list[Tensor]:
         """Normalised ``(N, 3, H, W)`` images to the ``(N, width)`` parts of their features, deepest first."""
         return [self.network(images)]
+
+    def last_parameters(self, share: float) -> list[nn.Parameter]:
+        """Those that a light fine-tune changes.
+
+        Args:
+            share: Of the network's depth.
+        """
+        parameters = list(self.network.parameters())
+        return parameters[-max(1, round(share * len(parameters))) :]
 
 
 class TimmTower(Tower):
@@ -73,6 +83,27 @@ class TransformerTower(Tower):
         """
         tokens, parts = self._through(tokens, range(self.cut, len(self.network.blocks)))
         return [self.network.forward_head(self.network.norm(tokens)), *parts]
+
+    def last_parameters(self, share: float) -> list[nn.Parameter]:
+        blocks = self.network.blocks
+        return list(blocks[-max(1, math.ceil(share * len(blocks) - 0.05)) :].parameters())
+
+    def output_from(self, tokens: Tensor) -> Tensor:
+        """The first part of :meth:`second_half` alone. A class token needs no last MLP on the other tokens.
+
+        Args:
+            tokens: As for :meth:`second_half`.
+        """
+        from timm.models.vision_transformer import Block
+
+        network = self.network
+        last = network.blocks[-1]
+        if network.global_pool != 'token' or type(last) is not Block:
+            return self.second_half(tokens)[0]
+        tokens = network.blocks[self.cut : -1](tokens)
+        token = (tokens + last.ls1(last.attn(last.norm1(tokens))))[:, :1]
+        token = token + last.ls2(last.mlp(last.norm2(token)))
+        return network.forward_head(network.norm(token))
 
     def _through(self, tokens: Tensor, blocks: range) -> tuple[Tensor, list[Tensor]]:
         parts: list[Tensor] = []

@@ -1,19 +1,19 @@
 """The binding step: find the class names and the hierarchy of a run, and check that its parts agree on them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from torch import nn
 
-from hcl_mm.datasets.describe import about, classes_of, has_unknown, own_data
-from hcl_mm.samples.samples import check_alike
-from hcl_mm.engine.checkpoint import StoredModel
+from hcl_mm.checkpoint import StoredModel
+from hcl_mm.datasets.describe import about, classes_of, has_unknown, samples_of
 from hcl_mm.engine.runner import model_of as model_of
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.models import Binding, BoundLoss
 from hcl_mm.models.binding import activation_of, check_same_classes, find_head, resolve
 from hcl_mm.nn.loss import Loss
+from hcl_mm.samples.samples import check_alike
 
 _COUNTED_SAMPLES = 200_000  # another project's data set gives its labels one by one, which takes seconds for so many
 
@@ -60,7 +60,7 @@ def checked_for_training(binding: Binding, model: nn.Module) -> Binding:
     if binding.unknown and not any(isinstance(module, Loss) for module in model.modules()):
         loss = 'hcl_mm.SoftmaxLoss' if binding.activation == 'softmax' else 'hcl_mm.BCELoss'
         raise HclError(f"Some training labels are unknown, which MMPretrain's losses cannot take. Use {loss}, or HCL.")
-    is_ours = own_data(binding.dataset) is not None
+    is_ours = samples_of(binding.dataset) is not None
     if not is_ours and (not hasattr(binding.dataset, 'get_data_info') or len(binding.dataset) > _COUNTED_SAMPLES):
         return binding
     counts = binding.count_samples()
@@ -82,8 +82,8 @@ def for_dataset(binding: Binding, dataset: Any) -> Binding:
     if dataset is binding.dataset:
         return binding
     binding = replace(binding, unknown=has_unknown(dataset))
-    train_data = own_data(binding.dataset)
-    split_data = own_data(dataset)
+    train_data = samples_of(binding.dataset)
+    split_data = samples_of(dataset)
     names = classes_of(dataset)
     train_names = classes_of(binding.dataset)
     if train_data and split_data:
@@ -96,3 +96,33 @@ def for_dataset(binding: Binding, dataset: Any) -> Binding:
             names, train_names, split_data.source if split_data else 'The evaluation data', 'the training data', hint
         )
     return replace(binding, dataset=dataset)
+
+
+def stock_classes(checkpoint: Mapping[str, Any]) -> tuple[str, ...] | None:
+    """The class names that MMPretrain itself keeps in a checkpoint.
+
+    Args:
+        checkpoint: The whole file's content.
+    """
+    names = (checkpoint.get('meta', {}).get('dataset_meta') or {}).get('classes')
+    return None if names is None else tuple(map(str, names))
+
+
+def check_trained_classes(
+    source: str, binding: Binding, stored: StoredModel | None, stock_names: tuple[str, ...] | None, hint: str
+) -> None:
+    """Refuse a checkpoint unless it has the outputs' names, or was trained on data with the same names.
+
+    Args:
+        source: The checkpoint, for the message.
+        binding: The run's.
+        stored: The checkpoint's record, if it has one.
+        stock_names: Its :func:`stock_classes`.
+        hint: The end of the message.
+    """
+    names = classes_of(binding.dataset)
+    if stored is not None:
+        if binding.scores_by_loss or not names or names != stored.label_classes:
+            check_same_classes(stored.classes, binding.classes, source, 'this run', hint)
+    elif stock_names and names and not binding.scores_by_loss:
+        check_same_classes(stock_names, names, source, 'this data', hint)

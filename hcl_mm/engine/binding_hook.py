@@ -9,11 +9,18 @@ from mmengine.hooks import Hook
 from mmengine.runner import BaseLoop
 
 from hcl_mm import compat
-from hcl_mm.datasets.describe import classes_of, own_data
+from hcl_mm.checkpoint import StoredModel
+from hcl_mm.datasets.describe import classes_of, samples_of
 from hcl_mm.datasets.features import FeatureDataset
 from hcl_mm.difficulty import DifficultyWeights
-from hcl_mm.engine.binding import bind_to, checked_for_training, for_dataset, model_of
-from hcl_mm.engine.checkpoint import StoredModel
+from hcl_mm.engine.binding import (
+    bind_to,
+    check_trained_classes,
+    checked_for_training,
+    for_dataset,
+    model_of,
+    stock_classes,
+)
 from hcl_mm.engine.config import as_list
 from hcl_mm.engine.guard_hook import GuardHook
 from hcl_mm.engine.leak_hook import LeakHook
@@ -26,7 +33,7 @@ from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.evaluation.base import BatchMetric
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.models import Binding, DifficultyWeightedLoss
-from hcl_mm.models.binding import bind_all, check_same_classes, check_same_hierarchy, find_head
+from hcl_mm.models.binding import bind_all, check_same_hierarchy, find_head
 from hcl_mm.models.features import FeaturePreprocessor
 from hcl_mm.nn.loss import Loss
 from hcl_mm.registry import HOOKS
@@ -85,15 +92,14 @@ class BindingHook(Hook):
             if evaluates:
                 self._bind_metrics(runner.val_loop)  # so that a mistake shows now, and not after an epoch
             getattr(find_head(model), 'bind', id)(self.binding)
-        if isinstance(model.data_preprocessor, FeaturePreprocessor) and (data := own_data(dataset)) is not None:
+        if isinstance(model.data_preprocessor, FeaturePreprocessor) and (data := samples_of(dataset)) is not None:
             model.data_preprocessor.fit(data.features)
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict) -> None:
         """Read what the checkpoint was trained on."""
         source = str(runner._load_from or 'The checkpoint')
         self.stored = StoredModel.of(checkpoint, source)
-        names = (checkpoint.get('meta', {}).get('dataset_meta') or {}).get('classes')
-        self._stock_classes = None if names is None else tuple(map(str, names))
+        self._stock_classes = stock_classes(checkpoint)
         if not self._is_training:
             self.binding = None
         elif self.binding is not None and runner._resume:
@@ -142,11 +148,11 @@ class BindingHook(Hook):
         loss = getattr(find_head(model_of(runner)), 'loss_module', None)
         if loss is self._loss or loss is None:
             return
-        if any(getattr(own, 'curriculum', False) for own in loss.modules()):
+        if any(getattr(part, 'curriculum', False) for part in loss.modules()):
             raise HclError(
                 'A hook has switched to HCL, whose curriculum must run from the start. Make it the first loss.'
             )
-        if ours := [type(own).__name__ for own in self._loss.modules() if isinstance(own, Loss)]:
+        if ours := [type(part).__name__ for part in self._loss.modules() if isinstance(part, Loss)]:
             warn(
                 f'A hook switches the loss: {type(loss).__name__} replaces {ours[0]} from epoch {runner.epoch + 1} on.'
             )
@@ -188,7 +194,7 @@ class BindingHook(Hook):
             self._check_classes(source, self.binding, 'Test it on data with the classes that it was trained on.')
             trained_head = self.stored.head if self.stored else {}
             getattr(find_head(model), 'bind', id)(replace(self.binding, trained_head=trained_head))
-        data = own_data(dataset)
+        data = samples_of(dataset)
         if isinstance(model.data_preprocessor, FeaturePreprocessor) and data is not None:
             model.data_preprocessor.check(data.features, data.source)
             trained = self.stored and self.stored.inference and self.stored.inference['feature_names']
@@ -226,13 +232,7 @@ class BindingHook(Hook):
                 metric.bind(binding)
 
     def _check_classes(self, source: str, binding: Binding, hint: str) -> None:
-        """A checkpoint passes if it has the outputs' names, or was trained on data with the same names."""
-        names = classes_of(binding.dataset)
-        if self.stored is not None:
-            if binding.scores_by_loss or not names or names != self.stored.label_classes:
-                check_same_classes(self.stored.classes, binding.classes, source, 'this run', hint)
-        elif self._stock_classes and names and not binding.scores_by_loss:
-            check_same_classes(self._stock_classes, names, source, 'this data', hint)
+        check_trained_classes(source, binding, self.stored, self._stock_classes, hint)
 
     def _difficulty(self, runner: Any, binding: Binding) -> DifficultyWeights | None:
         """A resumed run's own, or those that the hook measures, or those in the file that a loss names."""
@@ -252,7 +252,7 @@ class BindingHook(Hook):
 
 
 def _add_hook(runner: Any, hook: Hook) -> None:
-    if not any(type(own) is type(hook) for own in runner.hooks):
+    if not any(type(other) is type(hook) for other in runner.hooks):
         runner._hooks = list(runner.hooks)  # the runner is going through its list
         runner.register_hook(hook)
 
@@ -263,5 +263,5 @@ def _metrics(loop: Any) -> list[BatchMetric]:
 
 def _test_metrics(cfg: Any) -> list:
     """With no validation, the configs of the test's metrics may be all that names the hierarchy."""
-    given = cfg.get('test_evaluator')
-    return as_list(given) if isinstance(given, Mapping | list) else []
+    evaluator = cfg.get('test_evaluator')
+    return as_list(evaluator) if isinstance(evaluator, Mapping | list) else []

@@ -157,6 +157,8 @@ class DifficultyHook(Hook):
         inputs = FactorInputs(space.node_names, data.labels, space.hierarchy if binding.hierarchy else None)
         if data.features is not None:
             inputs.features = lambda: _blocks(data)
+        elif hasattr(binding.dataset, 'cache') and not self.extractor:  # the network that is being fine-tuned
+            inputs.features = lambda: binding.dataset.cache.read(data.files)
         elif data.files is not None:
             inputs.features = lambda: feature_cache(**self.extractor).read(data.files or [])
         if 'semantic' in factors:

@@ -11,8 +11,7 @@ from mmengine.runner import BaseLoop
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.datasets.fingerprints import ON_PURPOSE, Fingerprints
 from hcl_mm.errors import HclError, warn
-
-_NAMES = {'train': 'training', 'val': 'validation', 'test': 'test'}
+from hcl_mm.samples.leaks import SPLIT_NAMES
 
 
 class LeakHook(Hook):
@@ -31,17 +30,19 @@ class LeakHook(Hook):
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict) -> None:
         record = checkpoint.get('meta', {}).get('hcl_mm', {}).get('samples')
-        self._trained, self._leaks = record and Fingerprints.from_dict(record), {}
+        self._trained = record and Fingerprints.from_dict(record)
+        self._leaks = {}
 
     def before_train(self, runner: Any) -> None:
         now = Fingerprints.of(runner.train_dataloader.dataset)
         if self._trained is not None:  # the weights have seen those too
             now = replace(now, contents=np.union1d(now.contents, self._trained.contents))
+            now = replace(now, groups=np.union1d(now.groups, self._trained.groups))
         self._trained = now
         if isinstance(runner._val_loop, BaseLoop):
             self._check(runner, 'val', Fingerprints.of(runner.val_dataloader.dataset))
         # The test data may be elsewhere, or slow to build. If it has a source of its own, testing checks it.
-        if test := _of_same_source(runner.cfg, 'test', 'train', 'val'):
+        if test := of_same_source(runner.cfg, 'test', 'train', 'val'):
             self._check(runner, 'test', test)
             if 'val' in self._scored:
                 test.shared_with(self._scored['val'], 'test', 'validation', runner.cfg.get(ON_PURPOSE, False))
@@ -63,29 +64,36 @@ class LeakHook(Hook):
             checkpoint['meta']['hcl_mm']['samples'] = self._trained.to_dict()
 
     def _before_scoring(self, runner: Any, split: str) -> None:
-        self._trained = self._trained or _of_same_source(runner.cfg, 'train', split)  # where the checkpoint is silent
+        self._trained = self._trained or of_same_source(runner.cfg, 'train', split)  # where the checkpoint is silent
         if self._trained is not None and split not in self._leaks:
             self._check(runner, split, Fingerprints.of(getattr(runner, f'{split}_dataloader').dataset))
 
     def _check(self, runner: Any, split: str, scored: Fingerprints) -> None:
         assert self._trained is not None
-        count = scored.shared_with(self._trained, _NAMES[split], 'training', runner.cfg.get(ON_PURPOSE, False))
-        self._scored[split], total = scored, len(scored.contents)
+        count = scored.shared_with(self._trained, SPLIT_NAMES[split], 'training', runner.cfg.get(ON_PURPOSE, False))
+        self._scored[split] = scored
+        total = len(scored.contents)
         self._leaks[split] = {'leak/samples': count, 'leak/percent': 100 * count / total} if count else {}
         if count and runner.rank == 0:
             warn(
-                f'{count} of the {total} {_NAMES[split]} samples are in the training data too, by their content, so '
+                f'{count} of the {total} {SPLIT_NAMES[split]} samples are in the training data too, by their content, so '
                 'the scores flatter the model. They are counted as leak/samples; hcl-mm inspect names shared files.'
             )
 
 
-def _of_same_source(cfg: Any, split: str, *others: str) -> Fingerprints | None:
-    """A split's fingerprints, if its config names the data of one of the others, and it can be built."""
-    own, *rest = ((cfg.get(f'{name}_dataloader') or {}) for name in (split, *others))
-    if not isinstance(own, Mapping) or not any(_sources(own) & _sources(other) for other in rest):
+def of_same_source(cfg: Any, split: str, *others: str) -> Fingerprints | None:
+    """A split's fingerprints, if its config names the data of one of the others, and it can be built.
+
+    Args:
+        cfg: The run's config.
+        split: ``'train'``, ``'val'`` or ``'test'``.
+        *others: Other splits.
+    """
+    loader, *other_loaders = ((cfg.get(f'{name}_dataloader') or {}) for name in (split, *others))
+    if not isinstance(loader, Mapping) or not any(_sources(loader) & _sources(other) for other in other_loaders):
         return None
     try:
-        return Fingerprints.of(build_dataset(own['dataset']))
+        return Fingerprints.of(build_dataset(loader['dataset']))
     except (HclError, OSError, AssertionError):
         return None
 
@@ -98,5 +106,8 @@ def _sources(config: Any) -> set[str]:
     files = config.get('ann_file') or ''
     is_stock = not str(config.get('type')).startswith('hcl_mm.')  # their split names a folder or a file, not a share
     where = [config.get(key) for key in ('data_root', 'data_prefix', 'part', *['split', 'test_mode'] * is_stock)]
-    own = {f'{file} {where}' for file in (files if isinstance(files, list | tuple) else [files])}
-    return set().union(*map(_sources, inner)) if any(inner) else own if files or any(where) else set()
+    if any(inner):
+        return set().union(*map(_sources, inner))
+    if not files and not any(where):
+        return set()
+    return {f'{file} {where}' for file in (files if isinstance(files, list | tuple) else [files])}

@@ -5,35 +5,48 @@ import sys
 from typing import Any
 
 from mmengine.hooks import Hook
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 _NOISE = ('will be deprecated', 'skip saving parameter schedulers', 'skip resuming parameter schedulers')
 _SHOWN = ('class/top1', 'accuracy/top1', 'hier/leaf_hit@1', 'ranking/map')
 
 
-def quieten(logger: logging.Logger) -> None:
+def quieten(logger: logging.Logger, level: int) -> None:
     """Leave the terminal only the warnings that concern the user. The log's file still gets everything.
 
     Args:
         logger: The run's logger.
+        level: The least that the terminal gets.
     """
     for handler in logger.handlers:
         if not isinstance(handler, logging.FileHandler):
-            handler.setLevel(max(handler.level, logging.WARNING))
+            handler.setLevel(max(handler.level, level))
             handler.addFilter(lambda record: not any(noise in record.getMessage() for noise in _NOISE))
 
 
 class ProgressHook(Hook):
-    """Shows the iterations, the loss and the last validation on standard error; in a file, a line a validation."""
+    """Shows the iterations, the loss and the last validation on standard error; in a file, a line a validation.
+
+    Args:
+        is_brief: Leave no trace of the bar, as it is one step of a longer job.
+    """
 
     priority = 'LOW'
 
-    def __init__(self) -> None:
+    def __init__(self, is_brief: bool = False) -> None:
+        self.is_brief = is_brief
         self.bar: Any = None
         self.values: dict[str, str] = {}
 
     def before_train(self, runner: Any) -> None:
-        self.bar = tqdm(total=runner.max_iters, initial=runner.iter, desc='training', unit='step', disable=None)
+        self.bar = tqdm(
+            total=runner.max_iters,
+            initial=runner.iter,
+            desc='training',
+            unit='step',
+            disable=None,
+            leave=not self.is_brief,
+        )
 
     def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         if self.bar.update() and 'train/loss' in runner.message_hub.log_scalars:  # the bar has been drawn again

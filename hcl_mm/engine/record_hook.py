@@ -6,8 +6,8 @@ from mmengine import dist
 from mmengine.hooks import Hook
 from torch import Tensor
 
-from hcl_mm.engine import checkpoint as stored
 from hcl_mm.engine.binding import model_of
+from hcl_mm.engine.records import restore_objects, stored_model_of, strip_objects
 from hcl_mm.models.binding import find_head
 from hcl_mm.nn import SharingLinear
 
@@ -22,7 +22,7 @@ class RecordHook(Hook):
         self._unfolded: dict[str, Tensor] = {}
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict) -> None:
-        stored.restore_objects(checkpoint)
+        restore_objects(checkpoint)
         self._unfolded = checkpoint.get('unfolded', {}) if runner._resume else {}
 
     def before_train(self, runner: Any) -> None:
@@ -37,13 +37,12 @@ class RecordHook(Hook):
             dist.broadcast(buffer)
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict) -> None:
-        stored.strip_objects(checkpoint)
+        strip_objects(checkpoint)
         if 'optimizer' in checkpoint and (unfolded := _sharing_weights(runner)):
             checkpoint['unfolded'] = {name: weights.cpu() for name, weights in unfolded.items()}
         if self.binder.binding is not None:
-            checkpoint['meta']['hcl_mm'] = stored.record_of(
-                self.binder.binding, find_head(model_of(runner)), runner.cfg
-            )
+            stored = stored_model_of(self.binder.binding, find_head(model_of(runner)), runner.cfg)
+            checkpoint['meta']['hcl_mm'] = stored.to_record()
 
 
 def _sharing_weights(runner: Any) -> dict[str, Tensor]:

@@ -14,11 +14,17 @@ from hcl_mm.io.text import read_json
 from hcl_mm.io.weights import read_checkpoint
 
 RUN_KEY = 'hcl_mm_run'
-_NOTE, _RESULTS = '.run.json', ('metrics.json', 'per_class.csv')
+_NOTE = '.run.json'
+_RESULTS = ('metrics.json', 'per_class.csv')
 
 
 def start_run(folder: Path, resumed_from: str | None) -> str:
-    """Note that a run starts here, and remove the results of the last one. Returns the mark of its checkpoints."""
+    """Note that a run starts here, and remove the results of the last one. Returns the mark of its checkpoints.
+
+    Args:
+        folder: The work folder.
+        resumed_from: The checkpoint that the run goes on from, if any.
+    """
     run = secrets.token_hex(8)
     write_json(folder / _NOTE, {'run': run, 'resumed_from': resumed_from and str(Path(resumed_from).absolute())})
     for name in _RESULTS:
@@ -28,14 +34,19 @@ def start_run(folder: Path, resumed_from: str | None) -> str:
 
 
 def latest_checkpoint(folder: Path) -> str | None:
-    """The last checkpoint of the last run that started here; or else the one that this run went on from."""
+    """The last checkpoint of the last run that started here; or else the one that this run went on from.
+
+    Args:
+        folder: The work folder.
+    """
     noted = Path((folder / 'last_checkpoint').read_text().strip()) if (folder / 'last_checkpoint').is_file() else Path()
     saved = [path for path in folder.glob('*.pth') if re.fullmatch(r'(epoch|iter)_\d+', path.stem)]
     saved.sort(key=lambda path: (path.stat().st_mtime_ns, int(path.stem.partition('_')[2])), reverse=True)
     candidates = [path for path in (folder / noted.name, noted, *saved) if path.is_file()]
     if not (folder / _NOTE).is_file():
         return next(map(str, candidates), None)
-    note, started = read_json(folder.absolute() / _NOTE), (folder / _NOTE).stat().st_mtime_ns
+    note = read_json(folder.absolute() / _NOTE)
+    started = (folder / _NOTE).stat().st_mtime_ns
     compat.allow_stock_checkpoints()
     for path in candidates:
         run = read_checkpoint(path.absolute()).get('meta', {}).get(RUN_KEY)
@@ -45,7 +56,11 @@ def latest_checkpoint(folder: Path) -> str | None:
 
 
 def flat_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
-    """The finite numbers among a loop's metrics; a list gives one for each item."""
+    """The finite numbers among a loop's metrics; a list gives one for each item.
+
+    Args:
+        metrics: By name.
+    """
     flat: dict[str, float] = {}
     for name, value in metrics.items():
         value = value.tolist() if hasattr(value, 'tolist') else value
@@ -55,12 +70,18 @@ def flat_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
 
 
 def write_results(folder: Path, split: str, metrics: dict[str, float], per_class: Records | None) -> None:
-    """A test's results go under ``test_`` names, and under the plain ones unless those hold a validation's."""
-    prefixes = ['test_'] if split == 'test' else []
-    plain = folder.absolute() / _RESULTS[0]
-    if split != 'test' or not plain.is_file() or read_json(plain).get('split') == 'test':
-        prefixes.append('')
-    for prefix in prefixes:
-        write_json(folder / f'{prefix}{_RESULTS[0]}', {'split': split} | metrics)
-        table = folder / f'{prefix}{_RESULTS[1]}'
-        write_per_class(table, per_class) if per_class else table.unlink(missing_ok=True)
+    """Write ``metrics.json`` and ``per_class.csv``. A test's names start with ``test_``.
+
+    Args:
+        folder: The work folder.
+        split: ``'val'`` or ``'test'``.
+        metrics: From :func:`flat_metrics`.
+        per_class: A record for each class, if a metric has them.
+    """
+    prefix = 'test_' if split == 'test' else ''
+    write_json(folder / f'{prefix}metrics.json', {'split': split} | metrics)
+    table = folder / f'{prefix}per_class.csv'
+    if per_class:
+        write_per_class(table, per_class)
+    else:
+        table.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """A Runner whose checkpoints are written whole and read safely."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from mmengine.runner import Runner
 from mmengine.runner.checkpoint import _load_checkpoint_to_model
 
 from hcl_mm import compat
+from hcl_mm.device import chosen_device
 from hcl_mm.engine.progress import quieten
 from hcl_mm.engine.run_folder import RUN_KEY, start_run
 from hcl_mm.errors import HclError, listing
@@ -45,6 +47,18 @@ class SafeRunner(Runner):
         self._loaders = [*self._loaders, loader]
         return loader
 
+    def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
+        """A fit's own choice of a device overrules MMEngine's.
+
+        Args:
+            model_wrapper_cfg: As in MMEngine.
+            model: As in MMEngine.
+        """
+        device = chosen_device()
+        if device is None or self.distributed:
+            return super().wrap_model(model_wrapper_cfg, model)
+        return model.to(device)
+
     def stop_workers(self) -> None:
         """End persistent workers. Left to the garbage collector, each would be waited for five seconds."""
         for loader in self._loaders:
@@ -68,7 +82,7 @@ class SafeRunner(Runner):
         """
         logger = super().build_logger(*args, **kwargs)
         if self.cfg.get('progress'):
-            quieten(logger)
+            quieten(logger, logging.ERROR if self.cfg.progress == 'bar' else logging.WARNING)
         return logger
 
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:

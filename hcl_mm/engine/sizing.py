@@ -7,7 +7,7 @@ import torch
 from mmengine.config import Config
 from mmpretrain.registry import MODELS
 
-from hcl_mm.datasets.describe import about, build_dataset, own_data
+from hcl_mm.datasets.describe import about, build_dataset, samples_of
 from hcl_mm.engine.config import classifier_of, is_type, losses_of
 from hcl_mm.models.binding import resolve
 from hcl_mm.models.loss import build_module
@@ -35,7 +35,7 @@ def fill_auto(cfg: Config, loader: str) -> None:
         if counts_nodes and binding:
             head['num_nodes'] = len(binding.space.hierarchy)
         if backbone.get('in_channels') == 'auto':
-            data = own_data(dataset)
+            data = samples_of(dataset)
             backbone['in_channels'] = 3 if data is None or data.features is None else data.features.shape[1]
     if head.get('in_channels') == 'auto':
         head['in_channels'] = feature_width(model)

@@ -10,7 +10,7 @@ from mmengine import dist
 from mmengine.evaluator import BaseMetric
 from torch import Tensor
 
-from hcl_mm.datasets.describe import check_indices, own_data, parts_of
+from hcl_mm.datasets.describe import check_indices, parts_of, samples_of
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.functional import descendant_max
@@ -86,7 +86,7 @@ class BatchMetric(BaseMetric):
     def single_label(self) -> bool:
         """Whether just one class is true of a sample."""
         assert self.binding is not None
-        data = own_data(parts_of(self.binding.dataset)[0])
+        data = samples_of(parts_of(self.binding.dataset)[0])
         return self.binding.activation == 'softmax' or bool(data and data.single_label)
 
     def add(self, batch: Batch) -> None:

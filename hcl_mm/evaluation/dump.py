@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hcl_mm.datasets.describe import own_data
+from hcl_mm.datasets.describe import samples_of
 from hcl_mm.evaluation.base import Batch, BatchMetric
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.formats.scores import Scores, write_scores
@@ -82,6 +82,6 @@ class DumpScores(BatchMetric):
         dataset = self.binding.dataset if self.binding else None
         if dataset is None or indices[0] < 0:
             return list(map(str, range(len(indices))))
-        if data := own_data(dataset):
+        if data := samples_of(dataset):
             return [data.ids[index] for index in indices]
         return [str(dataset.get_data_info(index).get('img_path', index)) for index in indices]

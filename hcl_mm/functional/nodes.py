@@ -54,7 +54,7 @@ def node_scores(scores: Tensor, space: LabelSpace) -> Tensor:
     return descendant_max(summed.clamp(max=1), space.hierarchy)
 
 
-def own_scores(scores: Tensor, space: LabelSpace) -> Tensor | None:
+def class_scores(scores: Tensor, space: LabelSpace) -> Tensor | None:
     """Each node's probability without its descendants', ``(N, C)``, for :func:`decode`.
 
     It is None unless a softmax head has a class above another.

@@ -18,8 +18,8 @@ from hcl_mm.nn.exemplars import ExemplarClassifier
 
 Layer = Linear | ExemplarClassifier
 MOST_COVARIANCE_WIDTH = 4096
-_SHRINKAGES = (0.03, 0.1, 0.3, 0.6)
-_PENALTIES = (0.1, 0.01, 0.001)
+SHRINKAGES = (0.03, 0.1, 0.3, 0.6)
+_PENALTIES = (0.1, 0.01)
 _ROW_PENALTIES = (1.0, 0.1, 0.01, 0.001)
 _TAG_PENALTIES = (1.0, 0.3, 0.1)
 _NAME_PENALTIES = (0.1, 0.03, 0.01, 0.001)
@@ -39,6 +39,8 @@ class TrainingData:
         widths: Of the parts of an encoder's features; None for feature rows.
         streams: 2 where a second half of the parts describes motion.
         names: As in :class:`Head`, for an image and text model.
+        unlabelled: The features of more samples, which have no label.
+        scenes: With those, each labelled sample's scene or group.
     """
 
     features: Tensor
@@ -47,6 +49,8 @@ class TrainingData:
     widths: tuple[int, ...] | None = None
     streams: int = 1
     names: Tensor | None = None
+    unlabelled: Tensor | None = None
+    scenes: Tensor | None = None
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -93,6 +97,7 @@ class Family:
         fit: From the training rows to a layer for each value.
         prior_strength: 1 if its logits hold the classes' shares of the training data, and 0 if they do not.
         name_weight: How much of the names' logits is added to its own.
+        is_gaussian: Whether it is a Gaussian head.
     """
 
     name: str
@@ -101,6 +106,7 @@ class Family:
     fit: Callable[[Tensor], Sequence[Layer]]
     prior_strength: float = 0.0
     name_weight: float = 0.0
+    is_gaussian: bool = False
 
 
 def families_for(data: TrainingData) -> list[Family]:
@@ -139,11 +145,11 @@ def families_for(data: TrainingData) -> list[Family]:
     counts = data.counts(torch.arange(len(data.targets), device=data.targets.device))
     if data.space.hierarchy.depth > 1 and (has_coarse_labels or is_skewed(counts.tolist())):
         families.append(Family('a softmax head that shares along the tree', settings, plain_columns, shared))
-    shrinkages = [f'shrinkage {shrinkage:g}' for shrinkage in _SHRINKAGES]
+    shrinkages = [f'shrinkage {shrinkage:g}' for shrinkage in SHRINKAGES]
     for words, columns in views.items():
         if not data.features.is_sparse and columns.stop - columns.start <= MOST_COVARIANCE_WIDTH:
-            fit = partial(fit_gaussian, data.scaled, data.targets, columns=columns, shrinkages=_SHRINKAGES)
-            families.append(Family(f'a Gaussian head{words}', shrinkages, columns, fit))
+            fit = partial(fit_gaussian, data.scaled, data.targets, columns=columns, shrinkages=SHRINKAGES)
+            families.append(Family(f'a Gaussian head{words}', shrinkages, columns, fit, is_gaussian=True))
     return families
 
 

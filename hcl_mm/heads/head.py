@@ -86,6 +86,21 @@ class Head(nn.Module):
         return class_probabilities(logits, self.has_samples, by_names)
 
 
+def head_from_names(names: Tensor, widths: tuple[int, ...]) -> Head:
+    """A head that has seen no sample.
+
+    Args:
+        names: As in :class:`Head`.
+        widths: Of the parts of the features.
+    """
+    head = Head(HeadSettings(widths, True, (0, 1), len(names), 'softmax', has_names=True))
+    head.layer.weight.zero_()
+    head.layer.bias.zero_()
+    head.has_samples.fill_(False)
+    head.names = names
+    return head
+
+
 def name_logits(features: Tensor, names: Tensor) -> Tensor:
     """``(N, classes)`` logits from the class names alone.
 

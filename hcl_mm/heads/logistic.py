@@ -83,7 +83,9 @@ def _solve_path(
     transposed = features.t()
 
     def solve(penalty: float) -> Linear:
-        optimiser = torch.optim.LBFGS([parameters, shift], max_iter=_STEPS, history_size=6, line_search_fn='strong_wolfe')
+        optimiser = torch.optim.LBFGS(
+            [parameters, shift], max_iter=_STEPS, history_size=6, line_search_fn='strong_wolfe'
+        )
 
         def closure() -> Tensor:
             optimiser.zero_grad()

@@ -6,25 +6,30 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hcl_mm.functional.balance import is_skewed, log_prior
 from hcl_mm.functional.ranking import ranking_metrics
-from hcl_mm.heads.candidates import Family, Layer, TrainingData, families_for
-from hcl_mm.heads.gaussian import Linear
+from hcl_mm.heads.candidates import SHRINKAGES, Family, Layer, TrainingData, families_for
+from hcl_mm.heads.gaussian import Linear, class_statistics
 from hcl_mm.heads.head import Head, HeadSettings, class_probabilities
 from hcl_mm.heads.scaling import BLOCK_ROWS, take
+from hcl_mm.heads.self_training import is_near_labelled, self_train
 from hcl_mm.io.progress import progress_bar
 
 _ENOUGH_SAMPLES = 5000  # to choose a head on
 _LEAST_SAMPLES = 10
+_LEAST_VALIDATION = 100  # samples, to count for half
+_GAUSSIAN_SHARES = (0.5, 0.67)
 
 
 class Split(NamedTuple):
-    """The rows to ``train`` on, and those that are ``held`` out from that."""
+    """The rows to ``train`` on, and those that are ``held`` out from that, which may be the user's validation data."""
 
     train: Tensor
     held: Tensor
+    is_validation: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,12 +82,14 @@ class HeadSearch:
         self._is_single = data.space.activation == 'softmax'
         self._counts = [data.counts(split.train) for split in self.splits] if self._is_single else []
         self._logits: dict[tuple[str, int], list[Tensor]] = {}
+        self._layers: dict[tuple[str, int], Sequence[Layer]] = {}
 
     def choose(self) -> tuple[Choice, Choice]:
         """The best head, and the best plain linear one.
 
-        Tags are judged by mAP. Single labels are judged by the Brier score, which varies less by chance than accuracy
-        does. On a long tail, half of its weight is on the mean over the classes.
+        Tags are judged by mAP. Single labels are judged by the error rate plus the Brier score, which varies less by
+        chance. On a long tail, half of the weight is on the mean over the classes. Validation data counts as much as
+        all the folds together, as it is the user's own picture of what the model will meet.
         """
         splits = self._splits_to_choose_on()
         rows = torch.cat([self.splits[number].held for number in splits] or [self.held])
@@ -90,13 +97,30 @@ class HeadSearch:
             default = max(self.families, key=lambda family: family.name_weight)
             return self._unadjusted(default, 1), self._unadjusted(self.families[0], 1)
         losses: list[tuple[Choice, float]] = []
+
+        def ranking() -> list[Choice]:
+            return [choice for choice, _ in sorted(losses, key=lambda pair: pair[1])]
+
+        def try_family(family: Family) -> None:
+            per_split = [self._held_logits(family, number) for number in splits]
+            for setting, logits in enumerate(zip(*per_split)):
+                losses.extend(self._judge(family, setting, torch.cat(logits), splits, rows))
+
         with progress_bar('Choosing a head', len(self.families), 'head') as bar:
             for family in self.families:
-                per_split = [self._held_logits(family, number) for number in splits]
-                for setting, logits in enumerate(zip(*per_split)):
-                    losses += self._judge(family, setting, torch.cat(logits), splits, rows)
+                try_family(family)
                 bar.update()
-        ranked = [choice for choice, _ in sorted(losses, key=lambda pair: pair[1])]
+        gaussians = [choice for choice in ranking() if choice.family.is_gaussian]
+        if gaussians:
+            softmax = next(choice for choice in ranking() if not choice.family.is_gaussian)
+            widest = max(gaussians, key=lambda choice: choice.family.columns.stop - choice.family.columns.start)
+            best = ranking()[0]
+            try_family(self._blend(softmax, widest))
+            if self.data.unlabelled is not None:
+                self_trained = self._self_trained(best, gaussians[0].family)
+                try_family(self_trained)
+                try_family(self._blend(softmax, next(choice for choice in ranking() if choice.family is self_trained)))
+        ranked = ranking()
         plain = next(choice for choice in ranked if choice.family is self.families[0])
         as_trained = Choice(plain.family, plain.setting, plain.temperature, 1 / plain.temperature)
         return ranked[0], as_trained
@@ -121,7 +145,7 @@ class HeadSearch:
             rows: The training samples.
         """
         data = self.data
-        layer = choice.family.fit(rows)[choice.setting]
+        layer = self._fitted(choice.family, rows)[choice.setting]
         settings = HeadSettings(
             widths=data.scaling.widths,
             normalises=data.scaling.normalises,
@@ -157,6 +181,57 @@ class HeadSearch:
         numbers = range(len(self.splits)) if splits is None else splits
         return torch.cat([(self.data.targets[self.splits[n].held] & (self._counts[n] > 0)).any(1) for n in numbers])
 
+    def _blend(self, softmax: Choice, gaussian: Choice) -> Family:
+        """The two make different mistakes, and a weighted mean of their logits is one linear layer."""
+        width = max(softmax.family.columns.stop, gaussian.family.columns.stop)
+
+        def tempered_layer(choice: Choice, rows: Tensor) -> Linear:
+            family = choice.family
+            layer = self._fitted(family, rows)[choice.setting]
+            assert isinstance(layer, Linear)
+            weight = F.pad(layer.weight, (family.columns.start, width - family.columns.stop))
+            bias = layer.bias - family.prior_strength * log_prior(self.data.counts(rows))
+            return Linear(weight / choice.temperature, bias / choice.temperature)
+
+        def fit(rows: Tensor) -> list[Linear]:
+            first = tempered_layer(softmax, rows)
+            second = tempered_layer(gaussian, rows)
+            # The softmax head keeps its scale, which the names' logits share.
+            odds = [share / (1 - share) for share in _GAUSSIAN_SHARES]
+            return [Linear(first.weight + ratio * second.weight, first.bias + ratio * second.bias) for ratio in odds]
+
+        name = f'a blend of {softmax.family.name} and {gaussian.family.name}'
+        name_weight = softmax.family.name_weight / softmax.temperature
+        return Family(name, [''] * len(_GAUSSIAN_SHARES), slice(0, width), fit, name_weight=name_weight)
+
+    def _self_trained(self, teacher: Choice, gaussian: Family) -> Family:
+        """It is fitted anew for each split, so the held-out labels judge it as they do any other head."""
+        data = self.data
+        assert data.unlabelled is not None and data.scenes is not None
+        features, scenes = data.unlabelled, data.scenes
+        scaled = torch.cat([data.scaling(block)[:, gaussian.columns] for block in features.split(BLOCK_ROWS)])
+        output = slice(0, data.scaling.widths[0])
+        outputs = torch.cat([data.scaling(block)[:, output] for block in features.split(BLOCK_ROWS)])
+
+        def fit(rows: Tensor) -> list[Linear]:
+            statistics = class_statistics(data.scaled, data.targets, rows, gaussian.columns)
+            is_near = is_near_labelled(take(data.scaled, rows, output), outputs, scenes[rows])
+            if is_near.any():
+                probs = self.fit(teacher, rows)(features[is_near])
+                statistics = self_train(statistics, scaled[is_near], probs, data.space)
+            return [statistics.solve(shrinkage) for shrinkage in SHRINKAGES]
+
+        name = f'{gaussian.name} that also learned from the unlabelled photos'
+        return Family(name, gaussian.settings, gaussian.columns, fit, is_gaussian=True)
+
+    def _fitted(self, family: Family, rows: Tensor) -> Sequence[Layer]:
+        """A family's layers. Linear ones are kept, as a blend and the final head need them again."""
+        key = (family.name, hash(rows.numpy(force=True).tobytes()))
+        layers = self._layers.get(key) or family.fit(rows)
+        if self._is_single:
+            self._layers[key] = layers
+        return layers
+
     def _splits_to_choose_on(self) -> list[int]:
         splits: list[int] = []
         while len(splits) < len(self.splits) and sum(len(self.splits[n].held) for n in splits) < _ENOUGH_SAMPLES:
@@ -177,8 +252,10 @@ class HeadSearch:
     def _held_logits(self, family: Family, number: int) -> list[Tensor]:
         """A split's held-out logits for each of a family's settings."""
         if (family.name, number) not in self._logits:
-            train, held = self.splits[number]
-            self._logits[family.name, number] = [self._apply(layer, family, held) for layer in family.fit(train)]
+            train, held, _ = self.splits[number]
+            self._logits[family.name, number] = [
+                self._apply(layer, family, held) for layer in self._fitted(family, train)
+            ]
         return self._logits[family.name, number]
 
     def _apply(self, layer: Layer, family: Family, rows: Tensor) -> Tensor:
@@ -212,22 +289,25 @@ class HeadSearch:
             yield Choice(family, setting), -float(ranking.ap.nanmean())
             return
         is_learnable = self.is_learnable(splits)
-        has_samples = torch.cat(
-            [(self._counts[n] > 0).expand(len(self.splits[n].held), -1) for n in splits]
-        )
+        has_samples = torch.cat([(self._counts[n] > 0).expand(len(self.splits[n].held), -1) for n in splits])
         temperature = _fit_temperature(logits.masked_fill(~has_samples, -1e4)[is_learnable], targets[is_learnable])
         counts = self.data.counts(self.held)
-        weights = is_learnable / is_learnable.sum()
+        weights = is_learnable.float()
+        first = self.splits[0]
+        if first.is_validation and _LEAST_VALIDATION <= len(first.held) < len(rows) / 2:
+            weights[: len(first.held)] *= len(rows) / len(first.held) - 1
+        weights /= weights.sum()
         strengths: tuple[float, ...] = (0.0,)
         if is_skewed(counts.tolist()):
             strengths = (0.0, 0.5, 1.0)
-            rarity = is_learnable / (targets * counts).sum(1).clamp_min(1e-9) * targets.sum(1)
+            rarity = weights / (targets * counts).sum(1).clamp_min(1e-9) * targets.sum(1)
             weights = weights + rarity / rarity.sum()
         for strength in strengths:
             choice = Choice(family, setting, temperature, strength)
             probs = self._probabilities(choice, logits, splits)
             brier = (1 - (probs * targets).sum(1)).square() + (probs * ~targets).square().sum(1)
-            yield choice, float(brier @ weights)
+            is_wrong = ~targets.gather(1, probs.argmax(1, keepdim=True))[:, 0]
+            yield choice, float((brier + is_wrong) @ weights)
 
 
 def _fit_temperature(logits: Tensor, possible: Tensor) -> float:

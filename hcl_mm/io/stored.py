@@ -18,6 +18,7 @@ VERSIONS = {
     'leaderboard-run': 1,
     'leaderboard-summary': 1,
     'predictions': 1,
+    'samples': 1,
 }
 
 

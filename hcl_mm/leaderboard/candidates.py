@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from mmengine.config import Config
 
+from hcl_mm.classifier.recipes import DIFFICULTY_FACTORS
 from hcl_mm.engine.config import as_list, classifier_of, is_type, losses_of, plain
 from hcl_mm.functional.balance import is_skewed
 from hcl_mm.leaderboard.spec import Method, Options
@@ -127,7 +128,22 @@ def softmax_candidates(setup: Setup) -> dict[str, Method]:
         methods[' + '.join([*names, 'sharing'])] = setup.method(loss, sharing)
     if setup.has_tree:
         methods[' + '.join([*names, 'HCL'])] = setup.method(hcl, hooks=[CURRICULUM])
+    if is_type(setup.cfg.model, 'LightFineTune'):
+        weighted = dict(type='hcl_mm.DifficultyWeightedLoss', base_loss=setup.head['loss'])
+        if setup.is_skewed:
+            weighted = dict(type='hcl_mm.LogitAdjustedLoss', base_loss=weighted)
+        methods[' + '.join([*names, 'difficulty weights'])] = setup.method(weighted, hooks=[difficulty_hook(setup)])
     return methods
+
+
+def difficulty_hook(setup: Setup) -> dict[str, Any]:
+    """The hook with the factors that cost nothing to measure. A light fine-tune has features for the visual one.
+
+    Args:
+        setup: The config with our methods taken out.
+    """
+    factors = DIFFICULTY_FACTORS if is_type(setup.cfg.model, 'LightFineTune') else ['frequency', 'cooccurrence']
+    return dict(type='hcl_mm.DifficultyHook', factors=factors)
 
 
 def dataset_key(cfg: Config, split: str, argument: str) -> str:

@@ -1,6 +1,8 @@
 """Did it help on this data? The flat baseline against the candidates that suit a config, as a leaderboard."""
 
 import copy
+import math
+import os
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,15 +12,16 @@ import numpy as np
 import torch
 from mmengine.config import Config
 
-from hcl_mm.apis.config_text import write_config
-from hcl_mm.apis.running import our_errors
-from hcl_mm.datasets.describe import build_dataset, describe, own_data, parts_of
+from hcl_mm.classifier.storage import load_model, save_model
+from hcl_mm.datasets.describe import build_dataset, describe, parts_of, samples_of
 from hcl_mm.datasets.fingerprints import Fingerprints
 from hcl_mm.engine.binding import bind_to
 from hcl_mm.engine.config import as_list, is_type, load_config, plain, project_of
+from hcl_mm.engine.running import our_errors
 from hcl_mm.engine.sizing import fill_auto
 from hcl_mm.errors import HclError, warn
 from hcl_mm.io.atomic import atomic_path, write_json
+from hcl_mm.io.config_text import write_config
 from hcl_mm.io.weights import read_checkpoint
 from hcl_mm.leaderboard.board import run_board, tune
 from hcl_mm.leaderboard.candidates import BASELINE, Setup, dataset_key, softmax_candidates
@@ -30,13 +33,15 @@ from hcl_mm.leaderboard.spec import Dataset, Method, Spec
 from hcl_mm.leaderboard.tag_candidates import tag_candidates
 from hcl_mm.models.loss import build_module
 from hcl_mm.samples import Samples
+from hcl_mm.samples.scenes import find_scenes
 
-_DATA, _TEST_SHARE = 'data', 0.2
+_DATA = 'data'
+_TEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """What :func:`compare` found.
+    """What :func:`compare` measured.
 
     Attributes:
         metric: What was compared.
@@ -76,6 +81,14 @@ class Comparison:
     lead: float = 0.0
     margin: float = 0.0
 
+    def describe(self) -> str:
+        """The gain, its interval and the verdict."""
+        low, high = self.interval
+        return (
+            f'{self.best_method} against flat: {self.gain:+.2f} {self.metric} (95% interval {low:+.2f} to {high:+.2f}, '
+            f'over {self.seeds} seeds and {self.samples} test samples). Verdict: {self.verdict}.'
+        )
+
 
 def compare(
     config: str | Path | Config,
@@ -100,7 +113,7 @@ def compare(
     if seeds < 2:
         raise HclError(f'--seeds {seeds}: an interval over the seeds needs two or more.')
     with our_errors():
-        setup, tested = prepare(cfg)
+        setup, tested = prepare(cfg, folder)
     return compare_methods(setup, tested, methods_for(setup), folder, metric, seeds, jobs)
 
 
@@ -137,10 +150,11 @@ def compare_methods(
         ours, theirs = (
             [rescorer.of(record_path(folder, key, suffix)) for key in rows[name]['keys']] for name in (best, BASELINE)
         )
-        groups = np.array(data.groups) if data.groups else np.arange(len(data))
+        is_local = data.features is not None or all(map(os.path.exists, data.files or ['']))
+        groups = find_scenes(data) if is_local else np.arange(len(data))
         if data is not tested and len(set(groups.tolist())) < 2:  # one group leaves only its samples to go by
             groups = np.arange(len(data))
-        gain, *ends = (sign * own for own in gain_interval(ours, theirs, groups, alpha))
+        gain, *ends = (sign * end for end in gain_interval(ours, theirs, groups, alpha))
         return gain, min(ends), max(ends)
 
     validated = describe(build_dataset(setup.cfg.val_dataloader.dataset), setup.binding.classes)
@@ -150,7 +164,7 @@ def compare_methods(
     winner, other = (best, BASELINE) if lead > margin else (BASELINE, best)
     means = {name: {key: cell['mean'] for key, cell in row['metrics'].items()} for name, row in rows.items()}
     _write_model(maker, 'runner_up', other, validation[other]['point'], rows[other]['keys'][0])
-    found = Comparison(
+    comparison = Comparison(
         metric,
         means[BASELINE][metric],
         means[best][metric],
@@ -159,43 +173,52 @@ def compare_methods(
         'helps' if low > 0 else 'hurts' if high < 0 else 'no clear difference',
         best,
         winner,
-        {name: {'value': own['value'], 'setting': describe_point(own['point'])} for name, own in validation.items()},
+        {
+            name: {'value': trial['value'], 'setting': describe_point(trial['point'])}
+            for name, trial in validation.items()
+        },
         means,
         len(tested) - (_coarse_count(tested) if is_single and metric.startswith('class/') else 0),
         seeds,
         *_write_model(maker, 'best', winner, validation[winner]['point'], rows[winner]['keys'][0]),
-        str(write_report(summary, folder)),
+        str(folder / 'index.html'),
         lead,
         margin,
     )
-    write_json(folder / 'comparison.json', vars(found))
-    return found
+    write_report(summary, folder, comparison)
+    write_json(folder / 'comparison.json', vars(comparison))
+    return comparison
 
 
 def _coarse_count(data: Samples) -> int:
     return 0 if data.unknown is None else int((np.diff(data.unknown.indptr) > 1).sum())
 
 
-def prepare(cfg: Config) -> tuple[Setup, Samples]:
-    """Give the config a test split of its own, and read its data; features are extracted here, once."""
+def prepare(cfg: Config, folder: Path) -> tuple[Setup, Samples]:
+    """Give the config a test split of its own, and read its data; features are extracted here, once.
+
+    Args:
+        cfg: It is changed in place.
+        folder: For the file that notes a new hold-out.
+    """
     if project_of(cfg) or not cfg.get('train_dataloader') or not cfg.get('val_dataloader'):
         raise HclError(f'{cfg.filename}: compare needs an MMPretrain classifier with training and validation data.')
     if not cfg.get('test_dataloader'):
         cfg.test_dataloader, cfg.test_cfg = copy.deepcopy(cfg.val_dataloader), copy.deepcopy(cfg.val_cfg)
     val, test = (build_dataset(cfg[f'{split}_dataloader'].dataset) for split in ('val', 'test'))
     if Fingerprints.of(val).is_same(Fingerprints.of(test)):
-        _hold_out(cfg)
+        _hold_out(cfg, folder)
         test = build_dataset(cfg.test_dataloader.dataset)
     fill_auto(cfg, 'train_dataloader')
     train, metrics = build_dataset(cfg.train_dataloader.dataset), as_list(cfg.val_evaluator)
     binding = bind_to(build_module(cfg.model), train, metrics)
     if binding is None:
         raise HclError(f'{cfg.filename}: its training data has no class names. Give the data set classes=[...].')
-    data = own_data(parts_of(train)[0]) if binding.unknown else None
+    data = samples_of(parts_of(train)[0]) if binding.unknown else None
     return Setup.of(cfg, binding, data or describe(train, binding.classes)), describe(test, binding.classes)
 
 
-def _hold_out(cfg: Config) -> None:
+def _hold_out(cfg: Config, folder: Path) -> None:
     """With one held-out part for both jobs, carve another from the training data."""
     keys = {split: dataset_key(cfg, split, 'split') for split in ('train', 'val', 'test')}
     train, val = (_at(cfg, keys[split]) for split in ('train', 'val'))
@@ -207,7 +230,7 @@ def _hold_out(cfg: Config) -> None:
             _at(cfg, key).update(split=split, test_share=share)
         warn(f'{cfg.filename}: has no test data of its own, so {share:.0%} of the data is held out as such.')
         return
-    train.update(split='train', stratify=True)
+    train.update(split='train', holdout=str(folder / 'holdout.json'))
     kept = {key: val[key] for key in ('pipeline', 'test_mode') if key in val}
     val.clear()
     val.update(copy.deepcopy(train) | kept | {'split': 'val'})
@@ -223,7 +246,7 @@ def _at(cfg: Any, key: str) -> Any:
 def methods_for(setup: Setup) -> dict[str, Method]:
     """The baseline, the candidates, and the config's own method if it is none of them."""
     methods = (softmax_candidates if setup.binding.activation == 'softmax' else tag_candidates)(setup)
-    if all(own.options != setup.as_given().options for own in methods.values()):
+    if all(method.options != setup.as_given().options for method in methods.values()):
         methods['your config'] = setup.as_given()
     if len(methods) < 2:
         raise HclError(
@@ -237,9 +260,9 @@ def spec_of(setup: Setup, methods: dict[str, Method], metric: str, seeds: int, f
     """Our metrics replace the config's of their kind, with their defaults, so that they can be worked out again."""
     kinds = ['ClassAverageMetric', 'RankingMetric', *['HierarchicalMetric'] * setup.has_tree]
     cfg, named = copy.deepcopy(setup.cfg), setup.named()
-    given = as_list(cfg.val_evaluator)
-    named = {key: own[key] for own in given for key in ('hierarchy', 'classes') if own.get(key)} | named
-    others = [own for own in given if not is_type(own, *kinds, 'DumpScores')]
+    metrics = as_list(cfg.val_evaluator)
+    named = {key: config[key] for config in metrics for key in ('hierarchy', 'classes') if config.get(key)} | named
+    others = [config for config in metrics if not is_type(config, *kinds, 'DumpScores')]
     cfg.val_evaluator = cfg.test_evaluator = [*(dict(type=f'hcl_mm.{kind}', **named) for kind in kinds), *others]
     if setup.binding.activation == 'softmax':
         shown = ['class/top1', 'class/accuracy', 'class/macro_f1', *['hier/leaf_dist'] * setup.has_tree]
@@ -272,7 +295,11 @@ def _write_model(maker: JobMaker, stem: str, name: str, point: dict[str, Any], k
     variables |= {'work_dir': str(maker.folder / stem), 'randomness': variables.get('randomness', {}) | {'seed': 0}}
     write_config(config, f'Written by hcl-mm compare: {name}, {describe_point(point)}.', variables, force=True)
     checkpoint = read_checkpoint(record_path(maker.folder, key, '.pth'))
-    checkpoint['meta']['hcl_mm']['chosen_on'] = 'val'
+    choices = sum(math.prod(map(len, method.grid.values())) for method in maker.spec.methods.values())
+    checkpoint['meta']['hcl_mm'] |= {'chosen_on': 'val', 'choices': choices}
     with atomic_path(weights) as partial:
         torch.save(checkpoint, partial)
+    inference = checkpoint['meta']['hcl_mm']['inference']
+    if inference and inference['extractor'] and not inference['extractor']['model'].endswith('.py'):
+        save_model(load_model(weights), weights)  # with the frozen backbone's weights
     return str(config), str(weights)

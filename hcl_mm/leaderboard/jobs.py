@@ -7,6 +7,7 @@ import json
 import os
 import platform
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,24 +16,29 @@ from mmengine.config import Config
 from mmengine.utils import import_modules_from_strings
 
 from hcl_mm import __version__
-from hcl_mm.datasets.describe import build_dataset
+from hcl_mm.datasets.describe import build_dataset, describe, parts_of
 from hcl_mm.datasets.features import FeatureDataset
 from hcl_mm.datasets.fingerprints import ON_PURPOSE, Fingerprints
-from hcl_mm.engine.checkpoint import plain
-from hcl_mm.engine.config import as_list, is_type, load_config
+from hcl_mm.engine.config import as_list, load_config, plain
 from hcl_mm.errors import HclError, warn
-from hcl_mm.formats.annotations.files import list_files
-from hcl_mm.io.digests import file_digests
 from hcl_mm.io.download import checksum
-from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import locate
 from hcl_mm.io.stored import stamp
 from hcl_mm.leaderboard.spec import Options, Spec
-from hcl_mm.video.clips import VIDEO_SUFFIXES
+from hcl_mm.samples.contents import array_digest
 
 _PACKAGES = ('torch', 'numpy', 'mmengine', 'mmpretrain', 'onedl-mmengine', 'onedl-mmpretrain')
-_NOT_DATA = ('type', 'work_dir', 'default_scope', '_scope_', 'split', 'part', 'cache', 'folder', 'mode')
-_DATA_SUFFIXES = {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, ''}
+_FILE_ARGUMENTS = (
+    'ann_file',
+    'checkpoint',
+    'classes',
+    'file',
+    'hierarchy',
+    'load_from',
+    'norms',
+    'pretrained',
+    'weights',
+)
 
 
 @dataclass(frozen=True)
@@ -61,12 +67,13 @@ class Job:
 
     def record(self, **results: Any) -> dict[str, Any]:
         """What is stored of the run."""
-        own = {name: value for name, value in vars(self).items() if name not in ('keeps', 'built')}
-        return stamp('leaderboard-run') | {'key': self.key} | results | own
+        fields = {name: value for name, value in vars(self).items() if name not in ('keeps', 'built')}
+        return stamp('leaderboard-run') | {'key': self.key} | results | fields
 
 
 class _Split(NamedTuple):
     prints: Fingerprints
+    labels_digest: str
     rows: FeatureDataset | None
 
 
@@ -93,8 +100,8 @@ class JobMaker:
             *[data.refit] * refit,
         ):
             for key, value in options.items():
-                own = value.replace('{seed}', str(seed)) if isinstance(value, str) else value
-                _set(cfg, key, own, f'{self.spec.path}, {method} on {dataset}')
+                seeded = value.replace('{seed}', str(seed)) if isinstance(value, str) else value
+                _set(cfg, key, seeded, f'{self.spec.path}, {method} on {dataset}')
         return cfg
 
     def job(self, dataset: str, method: str, point: Options, seed: int, split: str) -> Job:
@@ -125,12 +132,12 @@ class JobMaker:
         config['train_cfg'] = {**config['train_cfg'], 'val_interval': 10**9}
         config |= {f'{name}_evaluator': as_list(config[f'{name}_evaluator']) for name in scored}
         config.pop('work_dir', None)
-        digests = list(map(self._hash, _paths(config)))  # in the config's order, so that files cannot trade places
-        splits = {name: own for name in ('train', *scored) if (own := self._samples_of(config, name))}
-        digests += [hashlib.sha256(own.prints.contents.tobytes()).hexdigest() for own in splits.values()]
+        digests = list(map(self._hash, _named_files(config)))  # in order, so that files cannot trade places
+        splits = {name: data for name in ('train', *scored) if (data := self._samples_of(config, name))}
+        digests += [array_digest(data.prints.contents) + data.labels_digest for data in splits.values()]
         data_hash = hashlib.sha256(''.join(digests).encode()).hexdigest()[:20]
         label = f'{method} on {dataset}, seed {seed}' + (f', {describe_point(point)}' if point else '')
-        built = tuple((_data_of(config, name), own.rows) for name, own in splits.items() if own.rows is not None)
+        built = tuple((_data_of(config, name), data.rows) for name, data in splits.items() if data.rows is not None)
         keeps = ('.npz', '.val.npz', *['.pth'] * (seed == self.spec.seeds[0])) if is_kept else ()
         return Job(label, config, seed, split, data_hash, self.versions, keeps, built)
 
@@ -167,25 +174,15 @@ class JobMaker:
             try:
                 import_modules_from_strings(**config.get('custom_imports') or {'imports': None})
                 built = build_dataset(dataset)
-                self._samples[key] = _Split(
-                    Fingerprints.of(built), built if isinstance(built, FeatureDataset) else None
-                )
+                has_rows = isinstance(built, FeatureDataset) and built.data.features is not None
+                self._samples[key] = _Split(Fingerprints.of(built), _labels_digest(built), built if has_rows else None)
             except Exception:
                 self._samples[key] = None
         return self._samples[key]
 
     def _hash(self, path: Path) -> str:
         if path not in self._hashes:
-            if path.is_dir():
-                # A data folder may hold results too, whose figures are no data.
-                skipped = tuple(
-                    f'{os.path.relpath(own, path.resolve())}/' for own in (self.folder, Path('work_dirs').resolve())
-                )
-                names = [name for name in list_files(path, _DATA_SUFFIXES) if not name.startswith(skipped)]
-                parts = map(str.__add__, names, file_digests(path / name for name in names))
-                self._hashes[path] = hashlib.sha256('\n'.join(parts).encode(errors='replace')).hexdigest()
-            else:
-                self._hashes[path] = checksum(path)
+            self._hashes[path] = checksum(path)
         return self._hashes[path]
 
 
@@ -217,18 +214,29 @@ def _set(cfg: Any, key: str, value: Any, place: str) -> None:
         raise HclError(f'{place}: the config has no place for the option {key}. Check its spelling.') from None
 
 
-def _paths(value: Any) -> Iterator[Path]:
-    """The files and folders that a config names."""
+def _named_files(value: Any) -> Iterator[Path]:
+    """The files that a config's arguments for files name, such as a taxonomy or weights. Data sets tell their own."""
     if isinstance(value, Mapping):
         for key, item in value.items():
-            yield from () if key in _NOT_DATA else _paths(item)
-        if is_type(value, 'LabelTableDataset', 'VideoKeyframeDataset') and not value.get('data_root'):
-            yield from _paths(str(locate(value.get('ann_file', '.')).parent))
+            if key in _FILE_ARGUMENTS and isinstance(item, str):
+                path = locate(item.removeprefix('safetensors://'))
+                yield from [path] if os.path.isfile(path) else []
+            else:
+                yield from _named_files(item)
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _paths(item)
-    elif isinstance(value, str) and value and os.path.exists(path := locate(value.removeprefix('safetensors://'))):
-        yield path
+            yield from _named_files(item)
+
+
+def _labels_digest(dataset: Any) -> str:
+    digest = hashlib.sha256()
+    for part in parts_of(dataset):
+        with suppress(HclError):  # a data set without class names
+            samples = describe(part)
+            digest.update(ascii([samples.classes, samples.hierarchy and samples.hierarchy.to_dict()]).encode())
+            for marks in (samples.labels, samples.unknown):
+                digest.update(b'' if marks is None else array_digest(marks.indices, marks.indptr).encode())
+    return digest.hexdigest()
 
 
 def _source_digest() -> str:

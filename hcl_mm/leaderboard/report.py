@@ -13,12 +13,13 @@ from hcl_mm.leaderboard.summary import Summary
 from hcl_mm.reports.pages import write_figures, write_page
 
 
-def write_report(summary: Summary, folder: Path) -> Path:
+def write_report(summary: Summary, folder: Path, comparison: Any = None) -> Path:
     """Write ``summary.json``, the tables, the figures and ``index.html``, which is returned.
 
     Args:
         summary: The leaderboard's summary.
         folder: The leaderboard's folder.
+        comparison: The result of ``compare``, whose verdict and interval then replace those over the seeds alone.
     """
     write_json(folder / 'summary.json', summary)
     for name, render in (('md', tables.markdown), ('csv', tables.csv), ('tex', tables.latex)):
@@ -38,6 +39,7 @@ def write_report(summary: Summary, folder: Path) -> Path:
         'leaderboard.html.j2',
         title=summary['title'],
         summary=summary,
+        comparison=comparison,
         legend=tables.legend(summary),
         groups=tables.by_dataset(summary),
         row_name=tables.row_name,

@@ -5,7 +5,7 @@ from scipy import sparse
 from hcl_mm.datasets.features import CachedFeatureDataset
 from hcl_mm.engine.config import is_type
 from hcl_mm.errors import HclError
-from hcl_mm.leaderboard.candidates import BASELINE, CURRICULUM, HCL, Setup
+from hcl_mm.leaderboard.candidates import BASELINE, CURRICULUM, HCL, Setup, difficulty_hook
 from hcl_mm.leaderboard.spec import Method
 
 _EXAMPLES = 5000
@@ -21,11 +21,10 @@ def tag_candidates(setup: Setup) -> dict[str, Method]:
     if is_type(setup.head, 'ExemplarHead'):
         raise HclError(f'{setup.cfg.filename}: its ExemplarHead takes no loss. Compare a config with a linear head.')
     loss = setup.head['loss']
-    difficulty_hook = dict(type='hcl_mm.DifficultyHook', factors=['frequency', 'cooccurrence'])
     methods = {
         BASELINE: setup.method(),
         'difficulty weights': setup.method(
-            dict(type='hcl_mm.DifficultyWeightedLoss', base_loss=loss), hooks=[difficulty_hook]
+            dict(type='hcl_mm.DifficultyWeightedLoss', base_loss=loss), hooks=[difficulty_hook(setup)]
         ),
     }
     if setup.has_tree:

@@ -15,15 +15,15 @@ from filelock import FileLock
 from mmengine.config import Config
 from mmengine.utils import import_modules_from_strings
 
-from hcl_mm.apis.running import build_runner, run_test, run_training
 from hcl_mm.decision.decoders import decode, distances_to_truth
 from hcl_mm.engine import BindingHook, CurriculumHook
 from hcl_mm.engine.curriculum_hook import shares_by_depth
+from hcl_mm.engine.running import build_runner, run_test, run_training
 from hcl_mm.errors import HclError
 from hcl_mm.evaluation import DumpScores, RankingMetric
 from hcl_mm.formats.scores import write_scores
 from hcl_mm.functional import node_scores
-from hcl_mm.functional.nodes import most_specific, own_scores
+from hcl_mm.functional.nodes import class_scores, most_specific
 from hcl_mm.io.atomic import write_json
 from hcl_mm.leaderboard.jobs import Job
 from hcl_mm.leaderboard.records import RunResults, finished, record_path
@@ -112,7 +112,7 @@ def _confusions(dump: DumpScores) -> list[dict[str, Any]]:
     hierarchy = dump.space.hierarchy
     outputs = torch.from_numpy(dump.scores.values)
     truth = torch.from_numpy(dump.truth > 0)
-    predicted = decode(node_scores(outputs, dump.space), hierarchy, own=own_scores(outputs, dump.space))
+    predicted = decode(node_scores(outputs, dump.space), hierarchy, class_probs=class_scores(outputs, dump.space))
     distances = distances_to_truth(truth, hierarchy).gather(1, predicted[:, None])[:, 0]
     true_ends = most_specific(truth.float(), hierarchy)
     wrong = (distances > 0) & (true_ends.sum(1) == 1)  # with several paths, no one of them was confused

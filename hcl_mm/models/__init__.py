@@ -23,6 +23,7 @@ from hcl_mm.models.elementwise import (  # noqa: E402
 )
 from hcl_mm.models.exemplars import ExemplarHead  # noqa: E402
 from hcl_mm.models.features import MLP, FeatureClassifier  # noqa: E402
+from hcl_mm.models.fine_tune import LightFineTune  # noqa: E402
 from hcl_mm.models.hcl import HierarchicalCurriculumLoss  # noqa: E402
 from hcl_mm.models.head import HierarchicalClsHead  # noqa: E402
 from hcl_mm.models.loss import BoundLoss  # noqa: E402
@@ -44,6 +45,7 @@ __all__ = [
     'HierarchicalClsHead',
     'HierarchicalCrossEntropyLoss',
     'HierarchicalCurriculumLoss',
+    'LightFineTune',
     'LogitAdjustedLoss',
     'MaxConstraintLoss',
     'MultiViewClassifier',

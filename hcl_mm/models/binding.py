@@ -9,7 +9,7 @@ import numpy as np
 from mmpretrain.models import ClsHead, MultiLabelClsHead
 from torch import nn
 
-from hcl_mm.datasets.describe import describe, own_data
+from hcl_mm.datasets.describe import describe, samples_of
 from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.errors import HclError, listing
 from hcl_mm.hierarchy import Hierarchy, LabelSpace, as_hierarchy
@@ -92,7 +92,7 @@ class Binding:
         """
         if self.label_classes is None:
             return list(range(len(self.classes)))
-        data = own_data(self.dataset)
+        data = samples_of(self.dataset)
         hint = 'The model was made for other classes: give it data with its own, or train one on these.'
         return space.nodes_of(self.label_classes, f'the classes of {data.source if data else "the data set"}', hint)
 

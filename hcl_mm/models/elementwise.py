@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from hcl_mm import nn
@@ -59,10 +60,12 @@ class _ClassWeightedLoss(_SigmoidLoss):
 class DifficultyWeightedLoss(_ClassWeightedLoss):
     """Each class's loss, positive and negative terms alike, times its difficulty weight (Marsden et al.).
 
+    On a softmax head, a sample's loss is multiplied by the weight of its class.
+
     Args:
         weights: A file from ``hcl-mm difficulty``, matched to the classes by name. None takes those that
             ``DifficultyHook`` measures before training.
-        base_loss: An element-wise loss; BCE by default.
+        base_loss: An element-wise loss; BCE by default. A softmax head needs its own loss here.
         hierarchy: The taxonomy, unless the data set or the head has it.
         classes: The node of each output, in order, where the data set's names are missing or do not match.
         activation: ``'sigmoid'`` or ``'softmax'``, as the head has it.
@@ -83,6 +86,38 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
         super().__init__(hierarchy, classes, activation, reduction, loss_weight)
         self.base_loss = build_module(base_loss or BCELoss())
         self.weights = weights
+        self._softmax_weights: Tensor | None = None
+
+    def bind(self, binding: Binding) -> None:
+        if binding.activation != 'softmax' or isinstance(self.base_loss, BCELoss | FocalLoss):
+            super().bind(binding)
+            return
+        BoundLoss.bind(self, binding)
+        bind_all(self.base_loss, binding)
+        self._softmax_weights = torch.from_numpy(self.weights_for(binding)).float()
+
+    def forward(
+        self, logits: Tensor, targets: Tensor, weight: Tensor | None = None, *rest: Any, **options: Any
+    ) -> Tensor:
+        """Compute the loss. A coarse label has the mean weight of the classes below it.
+
+        Args:
+            logits: ``(N, classes)`` outputs of the head.
+            targets: ``(N,)`` class indices, or ``(N, classes)`` targets.
+            weight: Of the samples.
+            *rest: As for any loss.
+            **options: The same.
+        """
+        if self._softmax_weights is None:
+            return super().forward(logits, targets, weight, *rest, **options)
+        self._softmax_weights = weights = self._softmax_weights.to(logits.device)
+        if targets.dim() == 1:
+            by_class = weights[targets]
+        else:
+            shares = targets.nan_to_num(1)
+            by_class = (shares * weights).sum(1) / shares.sum(1)
+        weight = by_class if weight is None else by_class * weight
+        return self.loss_weight * self.base_loss(logits, targets, weight, *rest, **options)
 
     def weights_for(self, binding: Binding) -> np.ndarray:
         """The ``(classes,)`` difficulty weights, from the binding or else from the file.
@@ -105,7 +140,11 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
             difficulty: The new weights, matched to the classes by name.
         """
         assert self.space is not None
-        vars(self)['core'] = nn.DifficultyWeightedLoss(difficulty.values('weight', self.space.classes), self.base_loss)
+        weights = difficulty.values('weight', self.space.classes)
+        if self._softmax_weights is None:
+            vars(self)['core'] = nn.DifficultyWeightedLoss(weights, self.base_loss)
+        else:
+            self._softmax_weights = torch.from_numpy(weights).float()
 
 
 @MODELS.register_module()

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hcl_mm.heads.scaling import as_tensor
 from hcl_mm.errors import HclError
+from hcl_mm.heads.scaling import as_tensor
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.models.binding import Binding
 from hcl_mm.models.head import HierarchicalClsHead

@@ -171,8 +171,56 @@ class MLP(BaseModule):
         return (F.dropout(rows.to_dense(), self.input_dropout, self.training),)
 
 
+class BatchClassifier(BaseModel):
+    """A model whose batches are whole tensors, with no object a sample. A subclass implements :meth:`encode`."""
+
+    head: Any
+
+    def encode(self, inputs: Tensor, indices: Tensor | None) -> tuple[Tensor]:
+        """What the head gets.
+
+        Args:
+            inputs: As for :meth:`forward`.
+            indices: The same.
+        """
+        raise NotImplementedError
+
+    def forward(
+        self, inputs: Tensor, targets: Tensor | None = None, indices: Tensor | None = None, mode: str = 'tensor'
+    ) -> Any:
+        """Logits, the loss, or for ``mode='predict'`` a list of one record that holds the whole batch.
+
+        Args:
+            inputs: A preprocessed batch.
+            targets: ``(N, classes)`` targets, or ``(N,)`` class indices.
+            indices: ``(N,)`` positions in the data set.
+            mode: ``'tensor'``, ``'loss'`` or ``'predict'``.
+        """
+        features = self.encode(inputs, indices)
+        if mode == 'loss' and hasattr(self.head, 'scores'):  # our own head takes a tensor of targets
+            return self.head.loss(features, targets)
+        logits = self.head(features)
+        if mode == 'loss':
+            return {'loss': self.head.loss_module(logits, targets, avg_factor=len(logits))}
+        if mode == 'predict':
+            return [{'pred_score': self.scores(logits), 'gt_score': targets, 'sample_idx': indices}]
+        return logits
+
+    def scores(self, logits: Tensor) -> Tensor:
+        """The head's probabilities.
+
+        Args:
+            logits: ``(N, C)`` outputs of the head.
+        """
+        if hasattr(self.head, 'scores'):
+            return self.head.scores(logits)
+        if activation_of(self.head) == 'softmax':
+            return logits.float().softmax(1)
+        return logits.float().sigmoid()
+
+
 @MODELS.register_module()
-class FeatureClassifier(BaseModel):
+class FeatureClassifier(BatchClassifier):
     """A backbone and a head on batches of feature rows.
 
     Args:
@@ -205,35 +253,5 @@ class FeatureClassifier(BaseModel):
             self.train()
         return binding
 
-    def forward(
-        self, inputs: Tensor, targets: Tensor | None = None, indices: Tensor | None = None, mode: str = 'tensor'
-    ) -> Any:
-        """Logits, the loss, or for ``mode='predict'`` a list of one record that holds the whole batch.
-
-        Args:
-            inputs: ``(N, in_channels)`` preprocessed rows.
-            targets: ``(N, classes)`` targets, or ``(N,)`` class indices.
-            indices: ``(N,)`` positions in the data set.
-            mode: ``'tensor'``, ``'loss'`` or ``'predict'``.
-        """
-        features = self.backbone(inputs)
-        if mode == 'loss' and hasattr(self.head, 'scores'):  # our own head takes a tensor of targets
-            return self.head.loss(features, targets)
-        logits = self.head(features)
-        if mode == 'loss':
-            return {'loss': self.head.loss_module(logits, targets, avg_factor=len(logits))}
-        if mode == 'predict':
-            return [{'pred_score': self.scores(logits), 'gt_score': targets, 'sample_idx': indices}]
-        return logits
-
-    def scores(self, logits: Tensor) -> Tensor:
-        """The head's probabilities.
-
-        Args:
-            logits: ``(N, C)`` outputs of the head.
-        """
-        if hasattr(self.head, 'scores'):
-            return self.head.scores(logits)
-        if activation_of(self.head) == 'softmax':
-            return logits.float().softmax(1)
-        return logits.float().sigmoid()
+    def encode(self, inputs: Tensor, indices: Tensor | None) -> tuple[Tensor]:
+        return self.backbone(inputs)

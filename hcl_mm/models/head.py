@@ -10,7 +10,7 @@ from mmpretrain.models import MultiLabelClsHead
 from mmpretrain.structures import DataSample
 from torch import Tensor, nn
 
-from hcl_mm.datasets.describe import own_data
+from hcl_mm.datasets.describe import samples_of
 from hcl_mm.errors import HclError
 from hcl_mm.functional import descendant_max, node_scores
 from hcl_mm.functional.baselines import sibling_log_softmax
@@ -89,7 +89,7 @@ class HierarchicalClsHead(MultiLabelClsHead):
                     setattr(self, name, binding.trained_head[name])
             return None
         nodes = binding.label_nodes(binding.space)
-        data = own_data(binding.dataset)
+        data = samples_of(binding.dataset)
         is_identity = nodes == list(range(self.num_classes))
         self._label_nodes = None if is_identity else torch.tensor(nodes)
         has_ancestors = data is not None and getattr(binding.dataset, 'multi_label', True)

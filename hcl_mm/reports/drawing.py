@@ -6,25 +6,37 @@ from pathlib import Path
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
+from hcl_mm.classifier.answers import caption
 from hcl_mm.decision.labels import Label
 from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.images import read_image, swap_red_and_blue
-from hcl_mm.reports.answers import caption
 from hcl_mm.video.clips import is_clip, read_keyframes
 
-_WIDTH, _LINE, _MARGIN = 480, 22, 8
+_WIDTH = 480
+_LINE = 22
+_MARGIN = 8
 _LONGEST = 400  # characters a line
 
 
 def picture_of(file: str) -> Image.Image:
-    """The image, or a clip's middle frame."""
+    """The image, or a clip's middle frame.
+
+    Args:
+        file: An image or a clip.
+    """
     if is_clip(file):
         return Image.fromarray(swap_red_and_blue(read_keyframes(file, 1)[0]))
     return Image.fromarray(read_image(file, 2 * _WIDTH))
 
 
 def draw_labels(file: str, labels: Sequence[Label], out: Path) -> None:
-    """Save the image, or a clip's middle frame, with each label's path and score below it."""
+    """Save the image, or a clip's middle frame, with each label's path and score below it.
+
+    Args:
+        file: An image or a clip.
+        labels: Its answer.
+        out: The picture to write.
+    """
     image = picture_of(file)
     image = image.resize((_WIDTH, min(max(1, round(image.height * _WIDTH / image.width)), 8 * _WIDTH)))
     font = ImageFont.truetype(font_manager.findfont('DejaVu Sans'), 15)

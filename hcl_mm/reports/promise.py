@@ -1,9 +1,7 @@
 """A calibration in words."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from hcl_mm.decision.calibration import percent
+from hcl_mm.decision.held_out import Calibration
+from hcl_mm.decision.promise import percent
 
 MEANINGS = {
     'accuracy': 'right, or not answered',
@@ -13,6 +11,7 @@ MEANINGS = {
     'level1': 'answered at the top level or below; and so on down',
     'specificity': 'information in the answers: 100 for a right leaf, 0 for a wrong answer or none',
     'flat_specificity': 'the same, if each answer had to be a leaf or none',
+    'unconfirmed': 'answered below a coarse label, which counts as wrong',
     'precision': 'of the labels given, right',
     'recall': 'of the true labels, given',
     'f1': 'of all labels together',
@@ -21,21 +20,58 @@ MEANINGS = {
 }
 
 
-def promise_text(calibration: Mapping[str, Any]) -> str:
-    """What was fitted, what it promises, and what that assumes."""
+def promise_summary(calibration: Calibration) -> str:
+    """A promised accuracy and what it costs, in a line or two.
+
+    Args:
+        calibration: One for an accuracy.
+    """
+    measured = calibration['measured']
+    return (
+        f'{_promise(calibration)} Of the held-out samples, {measured["leaf"]:.0f}% get a leaf and '
+        f'{100 - measured["answered"]:.0f}% no answer.{_coarse_labels(calibration)}'
+    )
+
+
+def promise_text(calibration: Calibration) -> str:
+    """What was fitted, what it promises, and what that assumes.
+
+    Args:
+        calibration: Any.
+    """
     samples = f'{calibration["samples"]:,} {calibration["split"]} samples'
-    fitted = f'Calibrated on {samples}: temperature {calibration["temperature"]:.3g}'
-    bias = ' Those samples also chose the checkpoint, which makes this too hopeful.'
-    bias *= calibration['split_chose_checkpoint']
-    if leaked := calibration.get('leaked'):
-        bias += f' But the model was trained on {leaked:,} of them, which voids this: calibrate without them.'
+    if (groups := calibration.get('independent_samples', calibration['samples'])) < calibration['samples']:
+        samples += f' in {groups:,} scenes or groups'
+    text = f'Calibrated on {samples}: temperature {calibration["temperature"]:.3g}'
     if calibration['accuracy'] is None:
         precision = calibration['precision']
         goal = f'a precision of {percent(precision)}' if precision else 'the best F1'
-        return f'{fitted}, and a threshold a class for {goal}. That is an estimate, and no guarantee.{bias}'
+        text += f', and a threshold a class for {goal}. That is an estimate, and no guarantee.'
+    else:
+        classes = 'the allowed classes' if calibration.get('allowed') else 'all classes'
+        text += (
+            f', threshold {calibration["threshold"]:.4g}. {_promise(calibration)} That holds over {classes} together, '
+            f'and only for new samples from the same classes, cameras and places.{_coarse_labels(calibration)}'
+        )
+    if left_out := calibration.get('left_out'):
+        text += f' Another {left_out:,} samples were left out, as the model was trained on them or on their groups.'
+    if calibration['split_chose_checkpoint'] and calibration['accuracy'] and 'independent_samples' in calibration:
+        text += ' These samples also chose the model, so the threshold is stricter to make up for that.'
+    return text
+
+
+def _promise(calibration: Calibration) -> str:
+    assurance = percent(calibration['assurance'] or 0)
+    accuracy = percent(calibration['accuracy'] or 0)
+    return f'With {assurance} assurance, at least {accuracy} of new samples get a right answer or none.'
+
+
+def _coarse_labels(calibration: Calibration) -> str:
+    count = calibration.get('coarse_samples')
+    if not count:
+        return ''
     return (
-        f'{fitted}, threshold {calibration["threshold"]:.4g}. With {percent(calibration["assurance"])} assurance, at '
-        f'least {percent(calibration["accuracy"])} of new samples get a right answer or none. That holds over all '
-        'classes together, and only if new samples are drawn as those were: independently, from the same classes, '
-        f'cameras and places.{bias}'
+        f' {count:,} samples have only a coarse label, which cannot confirm an answer below it. Such answers count as '
+        f'wrong, and use {calibration["measured"].get("unconfirmed", 0):.1f} points of the allowed error. Leaf labels '
+        'for them would make the answers more specific.'
     )

@@ -17,6 +17,8 @@ def content_ids(samples: Samples) -> np.ndarray:
     Args:
         samples: Files or feature rows.
     """
+    if samples.contents is not None:
+        return samples.contents
     if samples.files is not None:
         return as_numbers(file_digests(samples.files))
     return as_numbers(row_digests(samples.features))

@@ -15,7 +15,7 @@ from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.images import array_as_rgb, as_rgb
 from hcl_mm.io.paths import locate
 
-_INPUT_COLUMNS = ('input', 'file', 'filename', 'image', 'path', 'clip')
+INPUT_COLUMNS = ('input', 'file', 'filename', 'image', 'path', 'clip')
 _LABEL_COLUMNS = ('label', 'labels')
 
 
@@ -35,7 +35,7 @@ def input_column(frame: Any, reading: Mapping[str, Any]) -> str | None:
         frame: The DataFrame.
         reading: Its ``file_column`` names the column, which by default is ``input``, ``file``, ``image`` or the like.
     """
-    return reading.get('file_column') or next((name for name in _INPUT_COLUMNS if name in frame.columns), None)
+    return reading.get('file_column') or next((name for name in INPUT_COLUMNS if name in frame.columns), None)
 
 
 def read_frame(
@@ -77,7 +77,9 @@ def read_frame(
         rows = columns(reading['level_columns']).itertuples(index=False)
         labels = ['/'.join(name for cell in row for name in _names(cell)) for row in rows]
     elif label_names:
-        labels = [[name for cell in row for name in _names(cell)] for row in columns(label_names).itertuples(index=False)]
+        labels = [
+            [name for cell in row for name in _names(cell)] for row in columns(label_names).itertuples(index=False)
+        ]
     if inputs is None or labels is None:
         raise HclError(
             f"The DataFrame has the columns {listing(frame.columns, 12)}. Call two of them 'input' and 'label', or name "
@@ -104,7 +106,9 @@ def read_pairs(inputs: Any, labels: Any, known: Collection[str], scratch: Path) 
     features = None
     files = None
     if _are_rows(inputs):
-        features = sparse.csr_array(inputs, dtype=np.float32) if sparse.issparse(inputs) else np.array(inputs, np.float32)
+        features = (
+            sparse.csr_array(inputs, dtype=np.float32) if sparse.issparse(inputs) else np.array(inputs, np.float32)
+        )
     else:
         files = save_images(inputs, scratch)
     count = len(files) if files is not None else inputs.shape[0]

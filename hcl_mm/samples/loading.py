@@ -9,9 +9,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from scipy import sparse
-
 from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.annotated import SPLITS, Annotations
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout
@@ -22,7 +19,7 @@ from hcl_mm.samples.leaks import check_groups
 from hcl_mm.samples.reading import open_taxonomy, split_reading
 from hcl_mm.samples.samples import Samples, check_alike, lowest
 from hcl_mm.samples.sources import find_sources
-from hcl_mm.samples.survey import Survey, find_renames, match_absent, survey, warn_of_untrained
+from hcl_mm.samples.survey import Survey, find_renames, match_absent, survey
 
 # A folder, a label or feature file, a DataFrame, a pair of inputs and labels, or a list of several of those.
 Data = Any
@@ -36,11 +33,13 @@ class Splits:
         samples: By ``'train'``, ``'val'`` and ``'test'``, over the outputs of ``space``.
         space: The classes and the hierarchy.
         unlabelled: The training data's rows with a blank label, or None.
+        untrained: The classes that only the validation or the test data has.
     """
 
     samples: dict[str, Samples]
     space: LabelSpace
     unlabelled: Annotations | None
+    untrained: list[str]
 
 
 @dataclass
@@ -103,8 +102,6 @@ class DataReader:
         renames = find_renames(wide, self.tree is not None) if wide['train'].files else {}
         task = survey(wide, renames, meaning, self._blank_is_unlabelled)
         task.multi_label |= self._is_arff
-        if not every_leaf:
-            warn_of_untrained(task, wide['train'].source)
         space = self._space(task, every_leaf, meaning)
         unlabelled = None
         blank_rows = [row for row, labels in enumerate(annotations['train'].labels) if not labels]
@@ -114,7 +111,7 @@ class DataReader:
             split: _fitted(part.renamed(renames.get(split, {})), task.hierarchy, space, not task.multi_label, meaning)
             for split, part in annotations.items()
         }
-        return Splits(samples, space, unlabelled)
+        return Splits(samples, space, unlabelled, task.untrained)
 
     def read_for(self, space: LabelSpace, single_label: bool, data: Data, split: str | None = None) -> Samples:
         """Data to score a model on, with a column for each node of its hierarchy.
@@ -206,7 +203,9 @@ class DataReader:
         if len(parts) == 1:
             return parts[0]
         if not all(part.files for part in parts):
-            raise HclError(f'{parts[-1].source}: several sources are for images and clips. Join feature rows in a file.')
+            raise HclError(
+                f'{parts[-1].source}: several sources are for images and clips. Join feature rows in a file.'
+            )
         chosen: dict[str, tuple[Annotations, int]] = {}
         groups: dict[str, str] = {}
         for part in parts:

@@ -35,6 +35,7 @@ class Samples:
         groups: Each sample's patient, camera or source, if the data names them.
         single_label: Whether just one class is true of a sample: its label, or else one of its unknown classes.
         origin: For a part of a data set: a digest of the whole one's ids.
+        contents: Each sample's digest, where its file is only a copy of it in another form.
     """
 
     source: str
@@ -49,6 +50,7 @@ class Samples:
     groups: list[str] | None = None
     single_label: bool = False
     origin: str | None = None
+    contents: np.ndarray | None = None
 
     @classmethod
     def from_annotations(
@@ -221,6 +223,37 @@ class Samples:
             unknown=None if self.unknown is None or not self.unknown[rows].nnz else self.unknown[rows],
             groups=None if self.groups is None else [self.groups[row] for row in rows],
             origin=self.whole_digest(),
+            contents=None if self.contents is None else self.contents[rows],
+        )
+
+    def followed_by(self, other: 'Samples') -> 'Samples':
+        """These samples, and then some others.
+
+        Args:
+            other: Of the same kind, over the same classes.
+        """
+        both = (self, other)
+        unknown = None
+        if self.unknown is not None or other.unknown is not None:
+            blocks = [part.labels > part.labels if part.unknown is None else part.unknown for part in both]
+            unknown = sparse.csr_array(sparse.vstack(blocks))
+        features = None
+        if sparse.issparse(self.features):
+            features = sparse.csr_array(sparse.vstack([self.features, other.features]))
+        elif self.features is not None:
+            features = np.concatenate([self.features, other.features])
+        groups = None
+        if self.groups or other.groups:
+            groups = [group for part in both for group in part.groups or (f'only {name}' for name in part.ids)]
+        return replace(
+            self,
+            ids=self.ids + other.ids,
+            labels=sparse.csr_array(sparse.vstack([self.labels, other.labels])),
+            features=features,
+            files=self.files and self.files + (other.files or []),
+            unknown=unknown,
+            groups=groups,
+            contents=None,
         )
 
     def repeated(self, times: int) -> 'Samples':

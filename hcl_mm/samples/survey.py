@@ -43,7 +43,8 @@ def find_renames(splits: dict[str, Samples], has_taxonomy: bool) -> Renames:
     """
     trained = _in_use(splits['train'])
     renames = {
-        split: match_absent(_in_use(samples), trained, samples.source, has_taxonomy) for split, samples in splits.items()
+        split: match_absent(_in_use(samples), trained, samples.source, has_taxonomy)
+        for split, samples in splits.items()
     }
     return {split: names for split, names in renames.items() if names}
 
@@ -88,7 +89,8 @@ def survey(
         blank_is_unlabelled: Whether a sample with no label, among samples with one each, has just not been labelled.
     """
     used = {
-        split: [renames.get(split, {}).get(name, name) for name in _in_use(samples)] for split, samples in splits.items()
+        split: [renames.get(split, {}).get(name, name) for name in _in_use(samples)]
+        for split, samples in splits.items()
     }
     renamed = {name: known for split in renames.values() for name, known in split.items()}
     tree = _joint_hierarchy(splits, renamed)
@@ -113,16 +115,16 @@ def survey(
     return Survey(tree, names, multi_label, inner, renames, untrained)
 
 
-def warn_of_untrained(result: Survey, source: str) -> None:
+def warn_of_untrained(untrained: list[str], source: str) -> None:
     """Name the classes that cannot be learned.
 
     Args:
-        result: From :func:`survey`.
+        untrained: Those that only the validation or the test data has.
         source: The training data, for the message.
     """
-    if result.untrained:
+    if untrained:
         warn(
-            f'{source}: has no sample of {listing(result.untrained)}, which another split has. The model gets an '
+            f'{source}: has no sample of {listing(untrained)}, which another split has. The model gets an '
             'output for each that it cannot learn. Add samples, or correct the name.'
         )
 

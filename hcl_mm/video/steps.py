@@ -1,6 +1,7 @@
 """Reading a video of any length from start to end, a few frames a step, in constant memory."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import groupby
@@ -27,11 +28,19 @@ def check_step(seconds: float) -> None:
         raise HclError(f'A step must be a number of seconds from {LEAST_STEP}, such as 2, and not {seconds:g}.')
 
 
-def read_steps(path: str | Path, seconds: float, count: int) -> Iterator[tuple[float, float, np.ndarray]]:
+def read_steps(
+    path: str | Path, seconds: float, count: int, gap: float | None = None
+) -> Iterator[tuple[float, float, np.ndarray]]:
     """Each step's start and end, with the BGR frames on screen at the middles of ``count`` equal parts of it.
 
     The last step ends with the video, and may have fewer frames. What is left after it, if that is too short for a
     frame of its own, is added to it.
+
+    Args:
+        path: A video file.
+        seconds: The length of a step.
+        count: The frames of a step.
+        gap: Follow each frame by the one that is on screen this many seconds later, or else by the last.
 
     Raises:
         ClipError: As :func:`read_frames_at` does, though for a cut-off file only on reaching its end.
@@ -47,15 +56,24 @@ def read_steps(path: str | Path, seconds: float, count: int) -> Iterator[tuple[f
 
         def chosen() -> Iterator[tuple[int, np.ndarray]]:
             nonlocal end
-            part, frame = 0, None
+            part = 0
+            frame = None
+            waiting: deque[tuple[Fraction, int, np.ndarray]] = deque()  # when a frame's partner is due
             for frame, end in _with_ends(container, stream):
-                while (part + Fraction(1, 2)) * step / count < end:
-                    yield part // count, painter(frame)
+                while (middle := (part + Fraction(1, 2)) * step / count) < end:
+                    waiting.append((middle + Fraction(gap or 0), part // count, painter(frame)))
                     part += 1
+                while waiting and waiting[0][0] < end:
+                    yield from shown(*waiting.popleft()[1:], frame)
             if frame is None:
                 raise ClipError(f'{path}: has no frame that can be decoded. Copy it again.')
-            if not part:
-                yield 0, painter(frame)
+            for _, number, picture in waiting if part else [(end, 0, painter(frame))]:
+                yield from shown(number, picture, frame)
+
+        def shown(number: int, picture: np.ndarray, later: VideoFrame) -> Iterator[tuple[int, np.ndarray]]:
+            yield number, picture
+            if gap is not None:
+                yield number, painter(later)
 
         last = None
         for number, group in groupby(chosen(), lambda pair: pair[0]):

@@ -7,8 +7,8 @@ import torch
 
 from hcl_mm import compat
 from hcl_mm.apis import attach, train
-from hcl_mm.apis.config_text import write_config
 from hcl_mm.engine.config import load_config
+from hcl_mm.io.config_text import write_config
 from hcl_mm.io.paths import config_path
 from hcl_mm.io.weights import read_checkpoint
 from tests.runs import script

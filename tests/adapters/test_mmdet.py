@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from hcl_mm import HclError
-from hcl_mm.apis.running import build_runner
+from hcl_mm.engine.running import build_runner
 from tests.adapters import projects
 
 pytest.importorskip('mmdet')

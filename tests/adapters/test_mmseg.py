@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from sklearn.metrics import jaccard_score
 
-from hcl_mm.apis.running import build_runner
+from hcl_mm.engine.running import build_runner
 from tests.adapters import projects
 
 pytest.importorskip('mmseg')

@@ -8,11 +8,11 @@ from mmengine.runner import Runner
 
 from hcl_mm import Hierarchy
 from hcl_mm.apis import train
-from hcl_mm.apis.config_text import write_config
-from hcl_mm.apis.running import build_runner, run_training
 from hcl_mm.engine.config import load_config
+from hcl_mm.engine.running import build_runner, run_training
 from hcl_mm.hierarchy import as_hierarchy
 from hcl_mm.hierarchy.from_wordnet import imagenet_ids
+from hcl_mm.io.config_text import write_config
 from tests import wordnet_support
 from tests.plain import TREE_CSV
 from tests.runs import LEAVES, ROOT, image_folders, load, script

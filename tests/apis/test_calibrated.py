@@ -8,17 +8,17 @@ import zipfile
 import numpy as np
 import pytest
 import torch
+from hcl_mm.apis.trained import Trained
 from PIL import Image
 from torch.testing import assert_close
 
 from hcl_mm import HclError, HclWarning
 from hcl_mm.apis import Inferencer, exporting, train
 from hcl_mm.apis.calibrating import calibrate
-from hcl_mm.apis.config_text import write_config
 from hcl_mm.apis.predicting import Predictions
-from hcl_mm.apis.trained import Trained
 from hcl_mm.formats.scores import read_scores
 from hcl_mm.io import journal
+from hcl_mm.io.config_text import write_config
 from tests.clips import write_clip
 from tests.runs import LEAVES, feature_config, feature_data, image_folders, load
 

@@ -8,10 +8,10 @@ from torch.testing import assert_close
 
 from hcl_mm import HclError, HclWarning
 from hcl_mm.apis import Inferencer, train
-from hcl_mm.apis.running import build_runner, run_training
 from hcl_mm.datasets import ImageFolderDataset, LoadRandomFrame, VideoKeyframeDataset
 from hcl_mm.engine import CurriculumHook, seeding
 from hcl_mm.engine.config import load_config
+from hcl_mm.engine.running import build_runner, run_training
 from hcl_mm.formats.scores import read_scores
 from hcl_mm.io.images import read_image, swap_red_and_blue
 from hcl_mm.models import Binding, HierarchicalClsHead

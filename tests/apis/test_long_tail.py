@@ -6,20 +6,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from hcl_mm.apis.built import BuiltRows
+from hcl_mm.apis.trained import Trained
 from scipy import sparse
 from sklearn.metrics import average_precision_score
 from torch.testing import assert_close
 
 from hcl_mm import HclError, HclWarning
 from hcl_mm.apis import Inferencer, train
-from hcl_mm.apis.built import BuiltRows
-from hcl_mm.apis.running import build_runner, run_training
-from hcl_mm.apis.trained import Trained
 from hcl_mm.cli import build_parser
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.engine import DifficultyHook
 from hcl_mm.engine.binding import bind_to
 from hcl_mm.engine.config import load_config
+from hcl_mm.engine.running import build_runner, run_training
 from hcl_mm.engine.sizing import fill_auto
 from hcl_mm.formats.scores import read_scores
 from hcl_mm.leaderboard.candidates import Setup
@@ -175,7 +175,6 @@ def test_the_commands_advise_pass_over_empty_classes_and_name_idle_flags(tmp_pat
     cli('test', config, 'run/epoch_1.pth', '--out', 'scores.npz')
     advice = cli('difficulty-report', 'w.json', '--scores', 'scores.npz', '-o', 'report', '--json')['advice']
     assert advice['no_samples'] == ['vehicle', 'car']
-    assert {own['name'] for own in advice['label_more'][:2]} == {'bulldog', 'poodle'}
     assert {('bulldog', 'poodle'), ('poodle', 'bulldog')} <= {
         (own['name'], own['neighbour']) for own in advice['confused']
     }

@@ -15,7 +15,7 @@ from torch.testing import assert_close
 
 from hcl_mm import HclError
 from hcl_mm.difficulty import DifficultyWeights, FactorInputs, measure_difficulty
-from hcl_mm.difficulty.advice import HeldOut, advise, confused_classes, worth_of_labels
+from hcl_mm.difficulty.advice import HeldOut, advise, confused_classes
 from hcl_mm.difficulty.factors import steadied_ap
 from hcl_mm.nn import DistributionBalancedLoss, ExemplarClassifier, exemplars
 from tests.plain import TREE
@@ -151,12 +151,10 @@ def test_the_exemplars_take_copies_and_blank_rows_and_refuse_bad_input():
     assert doctest.testmod(exemplars) == (0, 3)
 
 
-def test_more_labels_are_worth_most_to_a_small_class_that_is_neither_solved_nor_hopeless():
+def test_a_class_with_no_sample_is_named_and_is_not_among_the_hardest():
     counts = {'large': 400, 'small': 4, 'solved': 4, 'hopeless': 4, 'none': 0}
     results = [{'name': name, 'ap': ap} for name, ap in zip(counts, [50, 50, 100, 1, 50])]
-    assert worth_of_labels(np.array(list(counts.values())), results)[1] == pytest.approx(math.log(2) / 4)
     advice = advise(difficulty := difficulty_of(counts), results[::-1])
-    assert [own['name'] for own in advice['label_more']] == ['small', 'hopeless', 'large']
     assert advice['no_samples'] == ['none'] and advise(difficulty) == {'no_samples': ['none']}
     assert [own['name'] for own in difficulty.hardest(5)] == ['small', 'solved', 'hopeless', 'large']
 

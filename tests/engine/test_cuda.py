@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from hcl_mm.apis.running import build_runner, run_training
 from hcl_mm.engine.config import load_config
+from hcl_mm.engine.running import build_runner, run_training
 from tests.engine.test_distributed import SPY, with_folder
 from tests.runs import ROOT, feature_config, load, script
 

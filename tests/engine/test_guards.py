@@ -15,9 +15,9 @@ from torch.testing import assert_close
 from hcl_mm import HclError, HclWarning
 from hcl_mm.apis import Inferencer, init_config, score, train
 from hcl_mm.apis import test as run_test
-from hcl_mm.apis.running import build_runner, run_training
 from hcl_mm.difficulty import FeatureCache
 from hcl_mm.engine.config import load_config
+from hcl_mm.engine.running import build_runner, run_training
 from hcl_mm.evaluation import BatchMetric
 from hcl_mm.formats.per_class import read_per_class
 from hcl_mm.io.digests import file_digests

@@ -12,9 +12,9 @@ from torch.testing import assert_close
 from hcl_mm import HclError
 from hcl_mm.apis import test as run_test
 from hcl_mm.apis import train
-from hcl_mm.apis.running import build_runner, run_training
 from hcl_mm.engine import CurriculumHook
 from hcl_mm.engine.config import load_config
+from hcl_mm.engine.running import build_runner, run_training
 from tests import plain
 from tests.plain import TREE, TREE_CSV
 from tests.runs import HCL, PAPER_HOOK, feature_config, load

@@ -15,12 +15,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from hcl_mm.apis.inputs import files_of
+from hcl_mm.apis.trained import Trained
 from PIL import Image
 from torch.nn.modules.module import register_module_forward_hook
 
 from hcl_mm import cli
-from hcl_mm.apis.inputs import files_of
-from hcl_mm.apis.trained import Trained
 
 PREDICT = [sys.executable, '-m', 'hcl_mm', 'predict']
 

@@ -12,9 +12,9 @@ from mmpretrain.structures import DataSample
 from timing import Work, arguments, compare
 from torch import nn
 
-from hcl_mm.apis.running import build_runner
 from hcl_mm.difficulty import FactorInputs, measure_difficulty
 from hcl_mm.engine.config import load_config
+from hcl_mm.engine.running import build_runner
 from hcl_mm.hierarchy.hierarchy import index_rows
 from hcl_mm.models import Binding
 from hcl_mm.models.loss import build_module

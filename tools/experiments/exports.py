@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from hcl_mm.apis.trained import Trained
 
 from hcl_mm import HclError, Hierarchy
 from hcl_mm.apis.exporting import _Graph, export
-from hcl_mm.apis.trained import Trained
 from hcl_mm.decision.rule import Calibrator
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.io.stored import stamp

@@ -17,13 +17,13 @@ import yaml
 from torch import Tensor, nn
 
 from hcl_mm import cli
-from hcl_mm.apis.config_text import write_config
 from hcl_mm.datasets.describe import build_dataset, describe
 from hcl_mm.difficulty import FeatureCache
 from hcl_mm.difficulty.factors import PAPER_FACTORS
 from hcl_mm.engine.config import load_config
 from hcl_mm.formats.features.npz import write_arrays
 from hcl_mm.io.atomic import write_text
+from hcl_mm.io.config_text import write_config
 from hcl_mm.io.weights import read_weights
 from hcl_mm.registry import MODELS
 

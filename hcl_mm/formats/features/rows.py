@@ -1,12 +1,14 @@
 """Feature rows in a table, and rows to predict on from ARFF, .npz or a table."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotations.cells import list_items
 from hcl_mm.formats.annotations.columns import MISSING
 from hcl_mm.formats.annotations.shapes import ID_KEYS
@@ -25,7 +27,7 @@ def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str],
     if suffix_of(path) in ('.arff', '.npz'):
         samples = read_arff(path) if suffix_of(path) == '.arff' else read_features(path, labelled=False)
         if names and samples.feature_names and tuple(names) != samples.feature_names:
-            return samples.ids, samples.features[:, _positions(samples.feature_names, names, path)]
+            return samples.ids, samples.features[:, column_positions(samples.feature_names, names, path)]
         return samples.ids, samples.features
     table = read_table(path)
     first = table.head[0]
@@ -41,10 +43,8 @@ def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str],
     index = table.saved_index() or [0] * (not table.header[0])
     id_column = index[0] if id_column is None and index else id_column
     columns = [column for column in range(len(table.header)) if column != id_column and column not in index]
-    if set(wanted) & set(table.header):
-        columns = _positions(table.header, wanted, path)
-    elif names:
-        warn(f'{path}: no column is named like a training feature, such as {names[0]!r}, so they are taken in order.')
+    if wanted and not is_pandas or set(wanted) & set(table.header):
+        columns = column_positions(table.header, wanted, path)
     ids = list(map(str, range(len(table)) if id_column is None else table.columns[id_column]))
     return ids, feature_matrix(table, columns)[1]
 
@@ -78,8 +78,24 @@ def _vectors(table: Table, column: int) -> np.ndarray:
     return np.stack(rows)
 
 
-def _positions(present: Sequence[str], names: Sequence[str], path: str | Path) -> list[int]:
-    position = {name: column for column, name in enumerate(present)}
-    if missing := [name for name in names if name not in position]:
-        raise HclError(f'{path}: lacks the features {listing(missing)}, which the model was trained on. Add them.')
-    return [position[name] for name in names]
+def column_positions(present: Sequence[str], names: Sequence[str], source: str | Path) -> list[int]:
+    """The column of each training feature. Case and spacing count only where two columns differ in nothing else.
+
+    Args:
+        present: The columns of some rows.
+        names: The features that a model was trained on.
+        source: The rows, for the message.
+    """
+    counts = Counter(map(_plain_name, present))
+    positions = {_plain_name(name): column for column, name in enumerate(present) if counts[_plain_name(name)] == 1}
+    positions |= {name: column for column, name in enumerate(present)}
+    if missing := [name for name in names if name not in positions and _plain_name(name) not in positions]:
+        raise HclError(f'{source}: lacks the features {listing(missing)}, which the model was trained on. Add them.')
+    columns = [positions[name if name in positions else _plain_name(name)] for name in names]
+    if len(set(columns)) < len(columns):
+        raise HclError(f'{source}: has one column for two features that differ only in case. Name each as in training.')
+    return columns
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(r'[\s_]+', ' ', name.strip().casefold())

@@ -6,12 +6,14 @@ from typing import Any
 
 from scipy import sparse
 
-from hcl_mm.apis.config_text import Name
 from hcl_mm.encoders.backbones import Backbone
+from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.engine.sizing import feature_width
+from hcl_mm.io.config_text import Name
 from hcl_mm.samples import Samples
 
 Variables = dict[str, Any]
+DIFFICULTY_FACTORS = ['frequency', 'cooccurrence', 'visual']  # the paper's, but for the one that needs word ratings
 _FROZEN_STEPS = 200
 _ROWS = dict(num_workers=0, collate_fn=dict(type='hcl_mm.tensor_batch'))
 
@@ -27,15 +29,44 @@ class Method:
     hcl: bool = False
     adjust: bool = False
     shared_nodes: int | None = None
+    difficulty: bool = False
 
-    def head(self, width: int) -> Variables:
-        """Its config, on features of this width."""
-        plain = 'hcl_mm.BCELoss' if self.multi_label else 'hcl_mm.SoftmaxLoss' if self.unknown else 'CrossEntropyLoss'
-        loss: Variables = dict(type='hcl_mm.HierarchicalCurriculumLoss' if self.hcl else plain)
+    def head(self, width: int, smoothing: float = 0.0) -> Variables:
+        """The head's config.
+
+        Args:
+            width: Of its features.
+            smoothing: Of the labels, where each is one known class.
+        """
         head: Variables = dict(type='LinearClsHead', in_channels=width, num_classes=self.outputs)
-        head |= dict(type='hcl_mm.HierarchicalClsHead', prior_bias=True) if self.multi_label else {}
-        head |= dict(type='hcl_mm.SharingClsHead', num_nodes=self.shared_nodes) if self.shared_nodes else {}
-        return head | {'loss': dict(type='hcl_mm.LogitAdjustedLoss', base_loss=loss) if self.adjust else loss}
+        if self.multi_label:
+            head |= dict(type='hcl_mm.HierarchicalClsHead', prior_bias=True)
+        if self.shared_nodes:
+            head |= dict(type='hcl_mm.SharingClsHead', num_nodes=self.shared_nodes)
+        return head | {'loss': self._loss(smoothing)}
+
+    def hooks(self) -> list[Variables]:
+        """The custom hooks that the loss needs."""
+        hooks: list[Variables] = [dict(type='hcl_mm.CurriculumHook' if self.hcl else 'hcl_mm.BindingHook')]
+        if self.difficulty:
+            hooks.append(dict(type='hcl_mm.DifficultyHook', factors=DIFFICULTY_FACTORS))
+        return hooks
+
+    def _loss(self, smoothing: float) -> Variables:
+        loss: Variables = dict(type='CrossEntropyLoss')
+        if self.multi_label:
+            loss = dict(type='hcl_mm.BCELoss')
+        elif self.unknown:
+            loss = dict(type='hcl_mm.SoftmaxLoss')
+        elif smoothing:
+            loss = dict(type='LabelSmoothLoss', label_smooth_val=smoothing, mode='original')
+        is_default = loss['type'] != 'LabelSmoothLoss' and not self.difficulty
+        if self.difficulty:
+            loss = dict(type='hcl_mm.DifficultyWeightedLoss', base_loss=loss)
+        if self.hcl:
+            inner = {} if is_default else {'base_loss' if self.multi_label else 'head_loss': loss}
+            loss = dict(type='hcl_mm.HierarchicalCurriculumLoss', **inner)
+        return dict(type='hcl_mm.LogitAdjustedLoss', base_loss=loss) if self.adjust else loss
 
 
 @dataclass(frozen=True)
@@ -63,7 +94,8 @@ def feature_recipe(datasets: dict[str, dict], data: Samples, method: Method, epo
 
     Few samples with several paths each did best there with heavy dropout and no norm, and the rest with batch norm.
     """
-    (samples, width), paths = data.features.shape, data.most_specific().nnz / len(data)
+    samples, width = data.features.shape
+    paths = data.most_specific().nnz / len(data)
     backbone: Variables = dict(type='hcl_mm.MLP', in_channels=width, hidden_channels=[512, 512])
     if samples < 5000 and paths > 1.5:
         backbone |= dict(dropout=0.7, input_dropout=0.2, input_noise=0.3)
@@ -83,7 +115,8 @@ def frozen_recipe(
     datasets: dict[str, dict], samples: int, method: Method, network: Network, epochs: int | None
 ) -> Variables:
     """A linear head on cached features. Its decay is Adam's own, an L2 penalty, which is what makes sharing pay."""
-    extractor: Variables = dict(model=network.name, size=network.size) | (dict(frames=10) if network.is_video else {})
+    extractor: Variables = dict(model=network.name, size=network.size, backend='pillow')
+    extractor |= dict(frames=10) if network.is_video else {}
     extractor |= {} if network.weights == network.about.weights else dict(weights=network.weights)
     single = {} if method.multi_label else dict(multi_label=False)
     cached = {
@@ -120,17 +153,20 @@ def image_recipe(
     datasets: dict[str, dict], samples: int, method: Method, network: Network, epochs: int | None
 ) -> Variables:
     """Fine-tuning, under AdamW and one cycle. Clips train on a random frame and are scored on ten."""
-    parts, size, multi_label, is_video = network.config(), network.size, method.multi_label, network.is_video
+    parts = network.config()
+    size = network.size
+    multi_label = method.multi_label
+    is_video = network.is_video
     model = dict(type='ImageClassifier', **parts, head=method.head(512 if network.is_default else feature_width(parts)))
-    mean, std = ([round(255 * value, 3) for value in own] for own in (network.about.mean, network.about.std))
-    schedule = _schedule(1e-3, 0.05, epochs or 10, 1)
-    if network.about.is_sized and network.weights:  # a pretrained transformer forgets at the head's rate
-        schedule['optim_wrapper']['paramwise_cfg'] = dict(custom_keys=dict(backbone=dict(lr_mult=0.02)))
-        schedule['param_scheduler'] = [dict(type='CosineAnnealingLR', by_epoch=False)]
+    mean = [round(255 * value, 3) for value in network.about.mean]
+    std = [round(255 * value, 3) for value in network.about.std]
     # A crop that is too small would lose some of a sample's several labels.
     crop = dict(type='RandomResizedCrop', scale=size, crop_ratio_range=(0.7 if multi_label else 0.5, 1.0))
-    resize, pack = dict(type='Resize', scale=(size, size)), dict(type='PackInputs')
-    first, last = dict(type='hcl_mm.LoadImage'), [dict(type='hcl_mm.LoadImage'), resize]
+    crop['backend'] = 'pillow'
+    resize = dict(type='Resize', scale=(size, size), backend='pillow')
+    pack = dict(type='PackInputs')
+    first = dict(type='hcl_mm.LoadImage', min_side=2 * size)
+    last = [first, resize]
     if is_video:
         frames: Variables = dict(count=10, short_side=size * 8 // 7)
         first = dict(type='hcl_mm.LoadRandomFrame', **frames)
@@ -147,7 +183,57 @@ def image_recipe(
         'train_pipeline': [first, crop, dict(type='RandomFlip', prob=0.5), pack],
         'test_pipeline': [*last, pack],
         **_loaders(piped, _batch_size(samples, 32), 4 if is_video else 32, collate),
-        **schedule,
+        **_schedule(1e-3, 0.05, epochs or 10, 1),
+    }
+
+
+def light_recipe(
+    datasets: dict[str, dict],
+    samples: int,
+    method: Method,
+    name: str,
+    encoder: Encoder,
+    weights: str | None,
+    epochs: int,
+    depth: float,
+) -> Variables:
+    """The light fine-tune, under AdamW with a warm-up and a cosine decay. The head learns faster than the blocks.
+
+    Args:
+        datasets: The config of each split.
+        samples: Of the training data.
+        method: The head and the loss.
+        name: The backbone.
+        encoder: That backbone at its size.
+        weights: In place of its own.
+        epochs: The length of training.
+        depth: The share of the network that learns.
+    """
+    settings: Variables = dict(name=name, size=encoder.settings.resize.size)
+    if encoder.is_for_clips:
+        settings |= dict(frames=encoder.frames, motion=encoder.motion, is_for_clips=True)
+    shared = dict(encoder=Name('encoder'), pretrained=Name('pretrained'))
+    wrapped = {
+        split: dict(type='hcl_mm.FineTuneDataset', **shared, tokens=Name('tokens'), augment=split == 'train')
+        | dict(multi_label=method.multi_label, dataset=dataset)
+        for split, dataset in datasets.items()
+    }
+    head = method.head(encoder.widths[0] * (2 if encoder.motion else 1), smoothing=0.1)
+    return {
+        'encoder': settings,
+        'pretrained': weights or True,
+        'tokens': None,
+        'model': dict(type='hcl_mm.LightFineTune', **shared, depth=round(depth, 3), head=head),
+        **_loaders(wrapped, _batch_size(samples, 32), max(1, 32 // encoder.views), _ROWS | dict(num_workers=2)),
+        **_schedule(3e-4, 0.05, epochs, epochs),
+        'optim_wrapper': dict(
+            optimizer=dict(type='AdamW', lr=3e-4, weight_decay=0.05, fused=True),
+            paramwise_cfg=dict(custom_keys=dict(head=dict(lr_mult=3.0))),
+        ),
+        'param_scheduler': [
+            dict(type='LinearLR', start_factor=0.04, end=1, convert_to_iter_based=True),
+            dict(type='CosineAnnealingLR', by_epoch=False),
+        ],
     }
 
 
@@ -159,7 +245,7 @@ def runtime(method: Method, is_plain: bool, validates: int) -> Variables:
     return {
         'val_evaluator': metrics,
         'test_evaluator': Name('val_evaluator'),
-        'custom_hooks': [dict(type='hcl_mm.CurriculumHook' if method.hcl else 'hcl_mm.BindingHook')],
+        'custom_hooks': method.hooks(),
         'default_hooks': dict(
             logger=dict(type='LoggerHook', interval=50),
             checkpoint=dict(type='CheckpointHook', interval=validates, max_keep_ckpts=2),
@@ -174,9 +260,9 @@ def _batch_size(samples: int, most: int) -> int:
 
 
 def _loaders(datasets: dict[str, dict], batch: int, test_batch: int, shared: Variables) -> Variables:
-    def loader(split: str, **own: Any) -> Variables:
+    def loader(split: str, **options: Any) -> Variables:
         return dict(
-            **own, **shared, sampler=dict(type='DefaultSampler', shuffle=split == 'train'), dataset=datasets[split]
+            **options, **shared, sampler=dict(type='DefaultSampler', shuffle=split == 'train'), dataset=datasets[split]
         )
 
     return {

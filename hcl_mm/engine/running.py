@@ -47,14 +47,20 @@ test.__test__ = False  # type: ignore[attr-defined]  # so that pytest does not c
 
 
 def build_runner(cfg: Config, loader: str) -> SafeRunner:
-    """Complete the config as MMPretrain's scripts do, add the binding hook, and build; ``loader`` must be there."""
+    """Complete the config as MMPretrain's scripts do, add the binding hook, and build.
+
+    Args:
+        cfg: It is changed in place.
+        loader: The key of a data loader that must be there.
+    """
     if not cfg.get(loader):
         raise HclError(f'{cfg.filename or "The config"}: has no {loader}. Add one.')
     cfg.setdefault('default_scope', 'mmpretrain')
     cfg.setdefault('work_dir', str(Path('work_dirs') / Path(cfg.filename or 'run').stem))
     if cfg.get('resume') and (cfg.resume == 'auto' or not cfg.get('load_from')):
         latest = latest_checkpoint(Path(cfg.work_dir))  # with none, the run starts as it would without resuming
-        cfg.resume, cfg.load_from = latest is not None, latest or cfg.get('load_from')
+        cfg.resume = latest is not None
+        cfg.load_from = latest or cfg.get('load_from')
     if number := next(_RUNS):  # MMEngine's logger and messages are shared by name, which ends in the time in seconds
         cfg.experiment_name = f'{cfg.get("experiment_name") or Path(cfg.filename or "run").stem}-{number}'
     for name in LOADERS:
@@ -79,7 +85,7 @@ def run_training(runner: SafeRunner) -> dict[str, float]:
     last = _LastValidation()
     runner.register_hook(last)
     if runner.cfg.get('progress') and runner.rank == 0:
-        runner.register_hook(ProgressHook())
+        runner.register_hook(ProgressHook(is_brief=runner.cfg.progress == 'bar'))
     with _running(runner):
         runner.train()
         if last.metrics is None and runner.val_loop is not None:  # resumed after the last epoch, or never due
@@ -128,7 +134,8 @@ class _LastValidation(Hook):
 
 
 def _write_results(runner: SafeRunner, metrics: Mapping[str, Any], split: str) -> dict[str, float]:
-    flat, loop = flat_metrics(metrics), getattr(runner, f'{split}_loop')
+    flat = flat_metrics(metrics)
+    loop = getattr(runner, f'{split}_loop')
     if runner.rank == 0:
         tables = (getattr(metric, 'per_class', None) for metric in getattr(loop and loop.evaluator, 'metrics', []))
         write_results(Path(runner.work_dir), split, flat, next(filter(None, tables), None))

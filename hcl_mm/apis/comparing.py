@@ -1,0 +1,64 @@
+"""Comparing methods: on one config, or over several data sets."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hcl_mm import compat
+
+compat.require_stack()
+
+from hcl_mm.engine.config import load_config  # noqa: E402
+from hcl_mm.io.paths import config_path  # noqa: E402
+from hcl_mm.leaderboard import compare as comparing  # noqa: E402
+from hcl_mm.leaderboard.board import run_board  # noqa: E402
+from hcl_mm.leaderboard.model_index import update_model_index  # noqa: E402
+from hcl_mm.leaderboard.report import write_report  # noqa: E402
+from hcl_mm.leaderboard.spec import read_spec  # noqa: E402
+from hcl_mm.leaderboard.summary import Summary  # noqa: E402
+
+
+def compare(
+    config: Any,
+    work_dir: str | Path | None = None,
+    metric: str | None = None,
+    seeds: int = 5,
+    jobs: int | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> comparing.Comparison:
+    """Tune each method that suits a config, and score the best beside the flat baseline. It resumes after a kill.
+
+    Args:
+        config: A training config, or its file.
+        work_dir: For the runs, the page and the winner; ``work_dirs/CONFIG-compare`` by default.
+        metric: By default mAP for several labels a sample; else top-1, or class-averaged accuracy if they are skewed.
+        seeds: Runs of each of the two methods on the test data.
+        jobs: Runs at once; by default one a GPU or core.
+        options: Changes to the config.
+    """
+    cfg = load_config(config, options)
+    folder = work_dir or Path('work_dirs') / f'{Path(cfg.filename or "config").stem}-compare'
+    return comparing.compare(cfg, folder, metric, seeds, jobs)
+
+
+def leaderboard(
+    spec: str | Path, work_dir: str | Path | None = None, jobs: int | None = None, model_index: str | Path | None = None
+) -> Summary:
+    """Run methods over data sets and seeds, and write the tables and ``index.html``. It resumes after a kill.
+
+    Args:
+        spec: A YAML file of data sets, methods and seeds.
+        work_dir: For the runs and the report; ``work_dirs/SPEC`` by default.
+        jobs: Runs at once; by default one a GPU or core.
+        model_index: Fill the ``metafile.yml`` beside the spec, and list it in this file.
+
+    Returns:
+        The content of ``summary.json``.
+    """
+    parsed = read_spec(config_path(spec))
+    folder = Path(work_dir or Path('work_dirs') / parsed.path.stem).absolute()
+    summary = run_board(parsed, folder, jobs)
+    write_report(summary, folder)
+    if model_index:
+        update_model_index(parsed, summary, Path(model_index))
+    return summary

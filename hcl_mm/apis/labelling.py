@@ -1,0 +1,205 @@
+"""What to label next, and which labels are wrong."""
+
+from collections.abc import Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pandas import DataFrame
+
+from hcl_mm.classifier.auditing import audit_pool
+from hcl_mm.classifier.classifier import Classifier, as_classifier
+from hcl_mm.classifier.options import DEFAULT_BACKBONE, FitOptions
+from hcl_mm.classifier.planning import build_encoder
+from hcl_mm.classifier.pool import Pool
+from hcl_mm.classifier.suggesting import UNLABELLED, suggest_at_random, suggest_by_coverage, suggest_with_model
+from hcl_mm.encoders.cache import EncoderCache
+from hcl_mm.errors import HclError
+from hcl_mm.heads.scaling import as_tensor
+from hcl_mm.hierarchy import HierarchyLike
+from hcl_mm.io.atomic import write_csv
+from hcl_mm.reports.labelling import MOST_PAGE_PHOTOS, Queue, Task, write_label_studio, write_labelling_page
+from hcl_mm.samples import Samples
+from hcl_mm.samples.loading import Data, DataReader
+from hcl_mm.samples.photo_lists import read_photos
+
+_SUFFIXES = {'csv': ('.csv',), 'html': ('.html', '.htm'), 'label-studio': ('.json',)}
+
+
+def suggest(
+    photos: Any,
+    count: int,
+    out: str | Path | None = None,
+    model: Classifier | str | Path | None = None,
+    random: bool = False,
+    *,
+    hierarchy: HierarchyLike | None = None,
+    backbone: str | None = None,
+    size: int | None = None,
+    weights: str | None = None,
+    device: str | None = None,
+    format: str | None = None,
+    files: str | Path | None = None,
+    reading: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> DataFrame:
+    """The photos that are most worth labelling, best first: ``input``, an empty ``label``, ``reason`` and the guesses.
+
+    Args:
+        photos: Folders, files or images; or a table, in whose ``label`` column a blank or a coarse label asks for more.
+        count: How many to pick.
+        out: Also write a table (.csv), a page to label them in (.html), or tasks for Label Studio (.json).
+        model: With it, the picks favour what it is unsure of, finds hard or finds unfamiliar, and come with guesses.
+            Photos that it has a leaf label for are not picked.
+        random: Draw a random sample, for :func:`count`.
+        hierarchy: Without a model, the classes that the page offers.
+        backbone: Without a model, the network that compares the photos; as for ``Classifier``.
+        size: The same.
+        weights: The same.
+        device: Such as ``'cpu'``.
+        format: ``'csv'``, ``'html'`` or ``'label-studio'``; by default the extension of ``out`` tells.
+        files: The folder with a table's photos.
+        reading: Overrules how tables are read, by the names of the flags.
+        seed: Of the random sample, and of the sample that is taken of a large pool.
+    """
+    format = _checked_format(out, format, count)
+    if count < 1:
+        raise HclError(f'The count must be at least 1, and not {count}.')
+    if model is not None and (hierarchy or backbone or size):
+        raise HclError('A model has its own taxonomy and backbone. Drop --hierarchy, --backbone and --size.')
+    reader = DataReader(hierarchy, reading=reading)
+    pool = read_photos(photos, reader.scratch, files, (reading or {}).get('file_column'))
+    cells = pool.column('label') or [''] * len(pool.files)
+    trained = None if model is None else as_classifier(model, device).model
+    if random:
+        suggestions = suggest_at_random(pool.files, count, seed)
+    elif trained is None:
+        options = FitOptions(None, backbone, size, weights, device=device)
+        encoder = build_encoder(backbone or DEFAULT_BACKBONE, size, pool.files, options)
+        suggestions = suggest_by_coverage(pool.files, count, encoder, np.array(cells) != '', seed)
+    else:
+        tree = trained.space.hierarchy
+        # A label that the model lacks is that of a new class, so its photo needs no other.
+        nodes = {cell: tree.index(cell) if tree.has(cell) else 0 for cell in set(cells) - {''}}
+        labels = np.array([nodes.get(cell, UNLABELLED) for cell in cells])
+        suggestions = suggest_with_model(pool.files, count, trained, labels, seed)
+    tasks = [
+        Task(pick.file, pick.reason, [] if pick.label == UNLABELLED else [pick.label], pick.guesses, pick.cluster)
+        for pick in suggestions
+    ]
+    if trained is None:
+        queue = Queue(tasks, reader.tree, reader.tree.names if reader.tree else (), False)
+    else:
+        queue = Queue(tasks, trained.space.hierarchy, trained.space.node_names, not trained.rule.exclusive)
+    table = DataFrame(
+        [_queue_row(task, queue) for task in tasks], columns=None if tasks else ['input', 'label', 'reason']
+    )
+    _write(out, format, table, queue, 'Label these photos')
+    return table
+
+
+def audit(
+    data: Data,
+    out: str | Path | None = None,
+    hierarchy: HierarchyLike | None = None,
+    *,
+    backbone: str | None = None,
+    size: int | None = None,
+    weights: str | None = None,
+    device: str | None = None,
+    format: str | None = None,
+    files: str | Path | None = None,
+    classes: str | Path | None = None,
+    reading: Mapping[str, Any] | None = None,
+    scenes: bool = True,
+) -> DataFrame:
+    """The labels that are likeliest to be wrong, surest first: ``input``, ``label``, ``suggestion``, ``score``, ``reason``.
+
+    Each sample is judged by a head on frozen features that saw neither it nor its scene.
+
+    Args:
+        data: Labelled data, as for ``Classifier.fit``. All its splits are audited together.
+        out: Also write a table (.csv), a page to correct the first 2,000 in (.html), or tasks for Label Studio (.json).
+        hierarchy: The taxonomy, unless the data has one.
+        backbone: As for ``Classifier``.
+        size: The same.
+        weights: The same.
+        device: The same.
+        format: As for :func:`suggest`.
+        files: As for ``Classifier``.
+        classes: The same.
+        reading: The same.
+        scenes: The same.
+    """
+    format = _checked_format(out, format, 0)
+    reader = DataReader(hierarchy, files, classes, reading)
+    splits = reader.read_splits(data)
+    samples = reduce(Samples.followed_by, splits.samples.values())
+    pool = Pool.divided(samples, splits.space, scenes)
+    if samples.files is None:
+        if format != 'csv':
+            raise HclError(f'{samples.source}: holds feature rows, which cannot be shown. Write a .csv file.')
+        suspects = audit_pool(pool, lambda rows: as_tensor(samples.features[rows]), None)
+        inputs = samples.ids
+    else:
+        inputs = [str(Path(file).absolute()) for file in samples.files]
+        options = FitOptions(None, backbone, size, weights, device=device)
+        cache = EncoderCache(build_encoder(backbone or DEFAULT_BACKBONE, size, inputs, options))
+        digests = cache.fill(inputs)
+
+        def features_of(rows: np.ndarray) -> torch.Tensor:
+            return cache.stored([digests[row] for row in rows])
+
+        suspects = audit_pool(pool, features_of, cache.encoder.widths, 2 if cache.encoder.motion else 1)
+    space = splits.space
+    is_tags = space.activation == 'sigmoid'
+    names = space.node_names
+    given = samples.most_specific()
+    tasks = []
+    rows = []
+    for row, label, suggestion, score, reason in suspects:
+        labels = given[[row]].indices.tolist() if is_tags else [label] * (label >= 0)
+        guesses = [(suggestion, score)] if suggestion >= 0 else []
+        if is_tags and label >= 0 and suggestion < 0:
+            reason = f'the tag {names[label]} seems not to apply'
+        tasks.append(Task(inputs[row], reason, labels, guesses))
+        suggested = names[suggestion] if suggestion >= 0 else None
+        rows.append([inputs[row], '|'.join(names[node] for node in labels) or None, suggested, score, reason])
+    table = DataFrame(rows, columns=['input', 'label', 'suggestion', 'score', 'reason'])
+    shown = tasks[:MOST_PAGE_PHOTOS] if format == 'html' else tasks
+    _write(out, format, table, Queue(shown, space.hierarchy, names, is_tags), 'Check these labels')
+    return table
+
+
+def _checked_format(out: str | Path | None, format: str | None, count: int) -> str:
+    if out is None:
+        return 'csv'
+    suffix = Path(out).suffix.lower()
+    format = format or next((name for name, suffixes in _SUFFIXES.items() if suffix in suffixes), None)
+    if suffix not in _SUFFIXES.get(format or '', ()):
+        raise HclError(f'{out}: must end in .csv for a table, .html for a page, or .json for --format label-studio.')
+    if format == 'html' and count > MOST_PAGE_PHOTOS:
+        raise HclError(f'{out}: a page holds at most {MOST_PAGE_PHOTOS:,} photos. Ask for fewer, or write a .csv file.')
+    return format or 'csv'
+
+
+def _queue_row(task: Task, queue: Queue) -> dict[str, Any]:
+    row: dict[str, Any] = {'input': task.file, 'label': None, 'reason': task.reason}
+    for number, (node, score) in enumerate(task.guesses, 1):
+        row |= {f'guess_{number}': queue.names[node], f'score_{number}': round(score, 4)}
+    if any(other.cluster for other in queue.tasks[:1]):
+        row['cluster'] = task.cluster
+    return row
+
+
+def _write(out: str | Path | None, format: str, table: DataFrame, queue: Queue, title: str) -> None:
+    if out is None:
+        return
+    if format == 'html':
+        write_labelling_page(out, queue, title)
+    elif format == 'label-studio':
+        write_label_studio(out, queue)
+    else:
+        write_csv(out, [list(table.columns), *table.astype(object).where(table.notna(), None).to_numpy().tolist()])

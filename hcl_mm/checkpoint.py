@@ -1,0 +1,187 @@
+"""What a checkpoint or a saved model carries under ``meta['hcl_mm']``, all of it plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NotRequired, TypedDict
+
+from torch import Tensor
+
+from hcl_mm import __version__
+from hcl_mm.decision.held_out import Calibration
+from hcl_mm.decision.rule import DecisionRule, RuleRecord
+from hcl_mm.difficulty import DifficultyWeights
+from hcl_mm.hierarchy import Hierarchy, LabelSpace
+from hcl_mm.io.stored import check_stamp, stamp
+
+ConfigData = dict[str, Any]  # a part of an MMEngine config
+
+
+class InferenceConfig(TypedDict):
+    """How MMPretrain builds a trained model and feeds it.
+
+    Attributes:
+        model: Its config, without what only training needs.
+        pipeline: The test pipeline, for images and clips.
+        feature_names: The columns of feature rows.
+        extractor: The arguments of the ``FeatureCache`` that its feature rows came from.
+        extractor_digest: Of that network's weights.
+    """
+
+    model: ConfigData
+    pipeline: list[ConfigData] | None
+    feature_names: tuple[str, ...] | None
+    extractor: ConfigData | None
+    extractor_digest: NotRequired[str]
+
+
+class SeenSamples(TypedDict):
+    """64-bit digests of the training samples; see ``Fingerprints``."""
+
+    contents: Tensor
+    places: Tensor
+    is_carved: bool
+    groups: NotRequired[Tensor]
+
+
+class HoldoutRecord(TypedDict):
+    """How a fit divided its labelled samples, so that a later fit keeps their sides and can compare with it.
+
+    Attributes:
+        contents: ``(N,)`` digests.
+        parts: Each one's part; -1 for validation data.
+        answers: The best class of each while it was held out; -1 if it never was.
+        labels: Each one's deepest true node, or -1.
+        class_scores: ``(classes,)``: each class's held-out accuracy or AP, from 0 to 1.
+    """
+
+    contents: Tensor
+    parts: Tensor
+    answers: Tensor
+    labels: Tensor
+    class_scores: Tensor
+
+
+class Recipe(TypedDict):
+    """What ``fit`` started from, so that a later fit can do the same. ``backbone`` is None for feature rows."""
+
+    preset: str
+    backbone: str | None
+    size: int | None
+    seed: int
+    is_fine_tuned: bool
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """The ``hcl_mm`` entry of a checkpoint. Entries that an older version lacks are None.
+
+    Attributes:
+        source: The checkpoint, for messages.
+        classes: The outputs' names.
+        activation: ``'sigmoid'`` or ``'softmax'``.
+        hierarchy: The hierarchy, fitted to the outputs.
+        label_classes: The training data's own class names.
+        counts: The training samples of each output.
+        prior: The classes' shares under which its probabilities are calibrated.
+        samples: What it was trained on.
+        difficulty: The class weights that it was trained with.
+        curriculum: The curriculum hook's state.
+        inference: For a model that MMPretrain builds.
+        encoder: The ``EncoderSettings``, where the file holds an encoder.
+        solved_head: The ``HeadSettings``, where it holds a head that was solved in memory.
+        familiarity: The arguments of its ``Familiarity``.
+        feature_names: The columns of a solved head's feature rows.
+        rule: Its decision rule; by default the calibration's, or the head's own.
+        calibration: What that rule promises.
+        chosen_on: The split whose score picked it among other checkpoints.
+        choices: Among how many.
+        method: What ``fit`` chose, for people.
+        recipe: What ``fit`` started from.
+        holdout: How ``fit`` divided the data.
+        example_probs: What it gave for a seeded example when it was saved, which loading checks.
+    """
+
+    source: str
+    classes: tuple[str, ...]
+    activation: str
+    hierarchy: Hierarchy | None = None
+    label_classes: tuple[str, ...] | None = None
+    counts: tuple[float, ...] | None = None
+    prior: tuple[float, ...] | None = None
+    samples: SeenSamples | None = None
+    difficulty: DifficultyWeights | None = None
+    curriculum: dict[str, Any] | None = None
+    inference: InferenceConfig | None = None
+    encoder: dict[str, Any] | None = None
+    solved_head: dict[str, Any] | None = None
+    familiarity: dict[str, Any] | None = None
+    feature_names: tuple[str, ...] | None = None
+    rule: RuleRecord | None = None
+    calibration: Calibration | None = None
+    chosen_on: str | None = None
+    choices: int | None = None
+    method: str | None = None
+    recipe: Recipe | None = None
+    holdout: HoldoutRecord | None = None
+    example_probs: Tensor | None = None
+
+    @classmethod
+    def of(cls, checkpoint: Mapping[str, Any], source: str) -> 'StoredModel | None':
+        """Read the entry; None for a checkpoint that was trained without hcl_mm.
+
+        Args:
+            checkpoint: The whole file's content.
+            source: Its name, for messages.
+        """
+        record = checkpoint.get('meta', {}).get('hcl_mm')
+        if record is None:
+            return None
+        check_stamp(record, 'checkpoint', source)
+        values = {field.name: record.get(field.name) for field in fields(cls)} | {'source': source}
+        for name in _TUPLES:
+            values[name] = values[name] and tuple(values[name])
+        values['hierarchy'] = values['hierarchy'] and Hierarchy.from_dict(values['hierarchy'], source)
+        values['difficulty'] = values['difficulty'] and DifficultyWeights.from_dict(values['difficulty'], source)
+        return cls(**values)
+
+    def to_record(self) -> dict[str, Any]:
+        """The reverse of :meth:`of`."""
+        record = {field.name: getattr(self, field.name) for field in fields(self) if field.name != 'source'}
+        for name in _TUPLES:
+            record[name] = record[name] and list(record[name])
+        record['hierarchy'] = self.hierarchy and self.hierarchy.to_dict()
+        record['difficulty'] = self.difficulty and self.difficulty.to_dict()
+        return stamp('checkpoint') | {'release': __version__} | record
+
+    @cached_property
+    def space(self) -> LabelSpace:
+        """The classes and the hierarchy."""
+        return LabelSpace(self.hierarchy or Hierarchy.flat(self.classes), self.classes, self.activation)
+
+    @property
+    def head(self) -> ConfigData:
+        """The config of the head that MMPretrain trained; empty for a solved head."""
+        model = self.inference['model'] if self.inference else {}
+        return model.get('classifier', model).get('head') or {}
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The names of the features that it takes, where they have names."""
+        return self.inference['feature_names'] if self.inference else self.feature_names
+
+    def decision_rule(self) -> DecisionRule:
+        """The rule that it answers by."""
+        if record := self.rule or self.calibration:
+            return DecisionRule.from_dict(record, self.space)
+        if self.activation == 'softmax':
+            return DecisionRule(self.space)
+        head = self.head
+        exclusive = head.get('scoring') in ('softmax', 'conditional')
+        if head.get('thr') is None and head.get('topk'):
+            return DecisionRule(self.space, exclusive=exclusive, topk=head['topk'])
+        threshold = 0.5 if head.get('thr') is None else float(head['thr'])
+        return DecisionRule(self.space, thresholds=[threshold] * len(self.space.hierarchy), exclusive=exclusive)
+
+
+_TUPLES = ('classes', 'label_classes', 'counts', 'prior', 'feature_names')

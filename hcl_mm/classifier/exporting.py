@@ -1,0 +1,305 @@
+"""Exporting a model as one file that runs without hcl_mm: ONNX, or PyTorch's .pt2."""
+
+import importlib.util
+import json
+import logging
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypedDict
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from hcl_mm import __version__
+from hcl_mm.classifier.inputs import Input
+from hcl_mm.classifier.model import Model, Outputs
+from hcl_mm.classifier.predicting import Predictor, joined
+from hcl_mm.decision.levels import node_levels
+from hcl_mm.encoders.encoder import MOTION_SECONDS
+from hcl_mm.errors import HclError, quote
+from hcl_mm.io.atomic import atomic_path
+from hcl_mm.io.stored import stamp
+
+TOLERANCE = 1e-4
+_KEY = 'hcl_mm'
+_BATCHES = (1, 7)
+_ONNX_BYTES = 2 << 30
+_NUDGES = 8
+
+Run = Callable[[Tensor], Sequence[Any]]
+
+
+class ExportSummary(TypedDict):
+    """An export's ``input`` and ``outputs``, and the largest ``difference`` of a probability from ``predict``'s."""
+
+    input: dict[str, Any]
+    outputs: list[str]
+    difference: float
+
+
+def export_model(model: Model, out: str | Path, size: int | None = None) -> ExportSummary:
+    """Write a model with its preprocessing and its decision rule, if the file then agrees with ``predict``.
+
+    Args:
+        model: On the CPU.
+        out: An .onnx or .pt2 file.
+        size: The images' side, where the test pipeline fixes none.
+    """
+    suffix = Path(out).suffix.lower()
+    if suffix not in ('.onnx', '.pt2'):
+        raise HclError(f'{out}: a model is exported as .onnx or .pt2. Choose such a name.')
+    if suffix == '.onnx' and not all(map(importlib.util.find_spec, ('onnx', 'onnxscript', 'onnxruntime'))):
+        raise HclError(f'{out}: needs the ONNX packages. In the hcl_mm checkout run: pip install ".[export]"')
+    graph = Graph(model, size)
+    metadata = graph.describe()
+    write = _write_onnx if suffix == '.onnx' else _write_pt2
+    with atomic_path(out) as partial, tempfile.TemporaryDirectory() as folder:
+        with _quiet_exporter(model.source), torch.no_grad():
+            run = write(graph.trace(Path(folder)), partial, metadata, graph.free_axes)
+            difference = max(_difference(graph, run, count, Path(folder)) for count in _BATCHES)
+        if not difference <= TOLERANCE:
+            raise HclError(
+                f"{out}: was not written, as its result differs from the checkpoint's by {difference:.1e}, where "
+                f'{TOLERANCE:g} is allowed. Try the other format, or predict with hcl-mm predict.'
+            )
+    return {'input': metadata['input'], 'outputs': metadata['outputs'], 'difference': difference}
+
+
+class Graph(nn.Module):
+    """From bytes or feature rows to the nodes' probabilities, the answers and the unfamiliar flag.
+
+    Args:
+        model: On the CPU.
+        size: The images' side, where the test pipeline fixes none.
+
+    Attributes:
+        shape: Of one sample, as the network takes it.
+        resize: The resize that is inside the graph, if the preprocessing is no more than that.
+        free_axes: The names of the input's axes whose length is free, by position.
+    """
+
+    def __init__(self, model: Model, size: int | None) -> None:
+        super().__init__()
+        self.model = model
+        self.encoder = model.encoder if model.takes_pictures else None
+        self.parts = nn.ModuleList(filter(None, [model.head, model.familiarity, model.rule]))
+        self.flags = model.familiarity is not None and model.rule.flag is not None
+        self.resize = None
+        self.free_axes = {0: 'batch'}
+        if self.encoder is None:
+            if size:
+                raise HclError(f'{model.source}: takes feature rows, which have no size. Drop --size.')
+            self.shape: tuple[int, ...] = (len(model.head.centre),)
+        else:
+            self.shape = self._picture_shape(size)
+            if self.encoder.resize is not None and self.encoder.resize.backend == 'pillow':
+                self.resize = self.encoder.resize
+                self.free_axes |= dict(enumerate(['height', 'width', 'channels'], len(self.shape) - 2))
+        self.eval()
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        if self.encoder is None:
+            outputs = self.model.on_rows(inputs)
+        else:
+            views = inputs if self.resize is None else self.resize.traced(inputs)
+            outputs = self.model.on_views(views[:, None] if len(self.shape) == 3 else views)
+        return self.decide(outputs)
+
+    def decide(self, outputs: Outputs) -> tuple[Tensor, ...]:
+        """The graph's outputs.
+
+        Args:
+            outputs: The model's.
+        """
+        return self.model.rule(outputs.probs, outputs.familiarity if self.flags else None)
+
+    def trace(self, folder: Path) -> Any:
+        """The exported program.
+
+        Args:
+            folder: For example images.
+        """
+        example, _ = self.example(2, folder)
+        self(example)  # makes the hierarchy's index tensors, which tracing must find ready
+        axes = dict.fromkeys(self.free_axes, torch.export.Dim.DYNAMIC)
+        return torch.export.export(self, (example,), dynamic_shapes=(axes,), strict=False)
+
+    def example(self, count: int, folder: Path) -> tuple[Tensor, list[Input]]:
+        """Some samples as the graph takes them, and as ``predict`` does: as image files, where it takes images.
+
+        Args:
+            count: How many. It also seeds them, and varies the images' size and transparency.
+            folder: For the files.
+        """
+        random = np.random.RandomState(count)
+        if self.encoder is None:
+            rows = self.model.example_rows(count, random)
+            return rows, [Input('0', True, rows.numpy())]
+        height, width = self.shape[-3:-1] if self._size else (150 + 11 * count, 260 - 13 * count)
+        channels = 4 if self.resize is not None and not self.encoder.is_for_clips and count % 2 else 3
+        blocks = random.randint(224, size=(count, self._frames, 4, 4, channels))
+        pixels = blocks[:, :, np.arange(height) * 4 // height][:, :, :, np.arange(width) * 4 // width]
+        pixels = (pixels + random.randint(32, size=pixels.shape)).astype(np.uint8)
+        inputs = [Input(str(number), False, frames) for number, frames in enumerate(pixels)]
+        if not self.encoder.is_for_clips:
+            inputs = [Input(str(folder / f'{count}-{number}.png'), False) for number in range(count)]
+            for item, frames in zip(inputs, pixels):
+                Image.fromarray(frames[0]).save(item.name)
+        batch = torch.from_numpy(pixels)
+        if self.resize is None:
+            batch = torch.stack([self.encoder.prepare(frames, 'An example') for frames in pixels])
+        return batch[:, 0] if len(self.shape) == 3 else batch, inputs
+
+    def describe(self) -> dict[str, Any]:
+        """The metadata."""
+        space = self.model.space
+        rule = self.model.rule.to_dict()
+        outputs = ['probabilities', 'answer' if self.model.rule.gives_one_answer else 'labels']
+        if self.flags:
+            outputs.append('unfamiliar')
+        calibration = self.model.stored.calibration
+        return stamp('export') | {
+            'release': __version__,
+            'input': self._describe_input() | {'shape': ['batch', *self.shape]},
+            'outputs': outputs,
+            **space.hierarchy.to_dict(),
+            'names': space.node_names,
+            'levels': node_levels(space.hierarchy),
+            'temperature': rule['temperature'],
+            'threshold': rule['threshold'],
+            'thresholds': rule['thresholds'],
+            'calibration': calibration and {key: value for key, value in calibration.items() if key not in rule},
+        }
+
+    def _describe_input(self) -> dict[str, Any]:
+        encoder = self.encoder
+        if encoder is None:
+            return {'name': 'rows', 'dtype': 'float32', 'columns': self.model.stored.columns}
+        decoding = ['Turn it upright by its EXIF orientation.', 'Scale 16-bit values by 255 / 65535, and round.']
+        if encoder.min_side:
+            decoding.insert(0, f"Decode a JPEG with Pillow's draft(None, ({encoder.min_side}, {encoder.min_side})).")
+        if self.resize is None:
+            decoding.append('Lay transparency over white.')
+        if encoder.is_for_clips:
+            decoding = [f'Take the frames at the middles of {encoder.frames} equal parts of the clip.']
+        if encoder.motion:
+            decoding.append(f'Follow each by the frame {MOTION_SECONDS} seconds later.')
+        return {
+            'name': 'clips' if encoder.is_for_clips else 'images',
+            'dtype': 'uint8',
+            'colours': 'RGB' if self.shape[-1] == 3 else 'grey',
+            'decoding': decoding,
+            'min_side': encoder.min_side,
+            'steps': encoder.steps,
+            'steps_in_graph': self.resize is not None,
+        }
+
+    def _picture_shape(self, size: int | None) -> tuple[int, ...]:
+        """What the preprocessing makes of a sample. One view of an image needs no axis."""
+        encoder: Any = self.encoder
+        self._size = size
+        self._frames = encoder.frames * (2 if encoder.motion else 1) if encoder.is_for_clips else 1
+
+        def prepared(height: int, width: int) -> Tensor:
+            return encoder.prepare(np.zeros((self._frames, height, width, 3), np.uint8), 'An image')
+
+        source = self.model.source
+        views = prepared(480, 640)
+        is_fixed = views.shape == prepared(640, 480).shape
+        if is_fixed and size:
+            raise HclError(
+                f'{source}: its test pipeline makes images of {views.shape[2]} x {views.shape[1]}. Drop --size.'
+            )
+        if not is_fixed and not size:
+            raise HclError(f'{source}: its test pipeline fixes no size. Give one with --size.')
+        if size:
+            views = prepared(size, size)
+        if views.dtype != torch.uint8:
+            raise HclError(f'{source}: its test pipeline scales the pixels. Leave that to the data_preprocessor.')
+        is_one_image = len(views) == 1 and not encoder.is_for_clips
+        return tuple(views.shape[1:] if is_one_image else views.shape)
+
+
+def _write_onnx(program: Any, path: Path, metadata: dict[str, Any], free_axes: dict[int, str]) -> Run:
+    import onnxruntime
+
+    if sum(value.nbytes for value in program.state_dict.values()) >= _ONNX_BYTES:
+        raise HclError('The weights are over 2 GB, which is the limit of one ONNX file. Export as .pt2.')
+    name = metadata['input']['name']
+    exported: Any = torch.onnx.export(
+        program,
+        dynamo=True,
+        verbose=False,
+        input_names=[name],
+        output_names=metadata['outputs'],
+        dynamic_shapes=(free_axes,),
+    )
+    exported.model.metadata_props[_KEY] = json.dumps(metadata)
+    for node in exported.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    exported.save(path, external_data=False)
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = torch.get_num_threads()
+    settings.log_severity_level = 3
+    session = onnxruntime.InferenceSession(path, settings, ['CPUExecutionProvider'])
+    return lambda inputs: session.run(None, {name: inputs.numpy()})
+
+
+def _write_pt2(program: Any, path: Path, metadata: dict[str, Any], free_axes: dict[int, str]) -> Run:
+    with open(path, 'wb') as file:
+        torch.export.save(program, file, extra_files={_KEY: json.dumps(metadata)})
+    return torch.export.load(path).module()
+
+
+def _difference(graph: Graph, run: Run, count: int, folder: Path) -> float:
+    """The largest gap between the file's probabilities and ``predict``'s; 1 if it decides otherwise beyond rounding."""
+    batch, inputs = graph.example(count, folder)
+    exported = [torch.as_tensor(values) for values in run(batch)]
+    outputs = joined([outputs for _, outputs in Predictor(graph.model).outputs(inputs)])
+    expected = graph.decide(outputs)
+    if [values.shape for values in exported] != [values.shape for values in expected]:
+        return 1.0
+
+    def agrees(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
+        same = [(one == other).reshape(count, -1).all(1) for one, other in zip(first[1:], second[1:])]
+        return torch.stack(same).all(0)
+
+    is_fine = agrees(exported, expected)
+    generator = torch.Generator().manual_seed(0)
+    for _ in range(_NUDGES):  # a sample that a nudge of the size of the tolerance decides otherwise is a tie
+        nudged = [
+            None if values is None else values + TOLERANCE * torch.randn(values.shape, generator=generator)
+            for values in outputs[1:]
+        ]
+        assert nudged[0] is not None
+        is_fine |= ~agrees(graph.decide(Outputs(outputs.features, nudged[0].clamp(0, 1), nudged[1])), expected)
+    return float((exported[0] - expected[0]).abs().max()) if is_fine.all() else 1.0
+
+
+@contextmanager
+def _quiet_exporter(source: str) -> Iterator[None]:
+    """The exporters log their own affairs, and fail with pages of them. Give the first cause in a line."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter('ignore')
+            yield
+    except (HclError, OSError):
+        raise
+    except Exception as error:  # they share no error class
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        reason = quote(f'{type(cause).__name__}: {cause}'.partition('\n')[0], 200)
+        raise HclError(
+            f'{source}: its model cannot be exported with a free batch size ({reason}). Try the other format, or '
+            'predict with hcl-mm predict. HCL_MM_DEBUG=1 shows more.'
+        ) from error
+    finally:
+        logging.disable(level)

@@ -1,0 +1,383 @@
+"""From a user's data to a model, by one of the presets."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from hcl_mm import compat
+from hcl_mm.checkpoint import HoldoutRecord, Recipe, StoredModel
+from hcl_mm.classifier.backbone_choice import choose_backbone
+from hcl_mm.classifier.model import Model
+from hcl_mm.classifier.options import DEFAULT_BACKBONE, LARGE_BACKBONES, TEXT_BACKBONE, FitOptions
+from hcl_mm.classifier.planning import Plan, Workload, build_encoder, make_plan
+from hcl_mm.classifier.pool import VALIDATION, Pool
+from hcl_mm.classifier.scoring import calibrate, evaluate, metrics_of, predict_held_out
+from hcl_mm.classifier.solving import Solution, solve, training_data
+from hcl_mm.classifier.succession import Succession, compare_with, earlier_parts, options_after
+from hcl_mm.decision.evaluation import node_truth
+from hcl_mm.decision.held_out import Goal, HeldOut
+from hcl_mm.decision.promise import ASSURANCE, check_enough, count_groups, samples_needed
+from hcl_mm.encoders.backbones import portable_name
+from hcl_mm.encoders.cache import EncoderCache
+from hcl_mm.encoders.encoder import Encoder
+from hcl_mm.encoders.names import embed_names
+from hcl_mm.errors import HclError
+from hcl_mm.heads.head import head_from_names
+from hcl_mm.heads.judging import class_scores, lead_of
+from hcl_mm.hierarchy import LabelSpace
+from hcl_mm.io.digests import file_digests
+from hcl_mm.labelling.suspects import label_nodes
+from hcl_mm.samples.contents import as_numbers, content_ids, group_ids
+from hcl_mm.samples.loading import Data, DataReader, Splits
+from hcl_mm.samples.photo_lists import read_photos
+from hcl_mm.samples.survey import warn_of_untrained
+
+_MOST_UNLABELLED = 10_000
+_LEAST_HELD_SCENES = 40  # to judge a fine-tune on
+_LEAST_HELD_GROUPS = 5  # the same, for groups that the data names
+
+
+@dataclass
+class FitResult:
+    """What a fit chose, and how good it is. Each dict has the documented metric keys.
+
+    Attributes:
+        method: In words.
+        seconds: How long it took.
+        validation: The scores on held-out samples.
+        baseline: Those of a plain linear head on the frozen network's output, on the same samples.
+        test: The scores on the test data, if there was any.
+        held_out: Which samples ``validation`` is of, in words.
+        samples: How many samples it learned from.
+        scenes: How many scenes or groups those come in.
+        notes: What else it decided, a sentence each.
+        previous: How it compares with the model that it follows, if there is one.
+    """
+
+    method: str
+    seconds: float = 0.0
+    validation: dict[str, float] = field(default_factory=dict)
+    baseline: dict[str, float] = field(default_factory=dict)
+    test: dict[str, float] | None = None
+    held_out: str = ''
+    samples: int = 0
+    scenes: int = 0
+    notes: list[str] = field(default_factory=list)
+    previous: Succession | None = None
+
+
+@dataclass(frozen=True)
+class HeldOutSets:
+    """A fit's predictions for held-out samples. ``is_validation`` marks those of the user's validation data."""
+
+    everything: HeldOut
+    is_validation: torch.Tensor
+
+    def for_goal(self, goal: Goal) -> HeldOut:
+        """The validation data if it is enough for a goal, and else that with the folds of the training data.
+
+        Args:
+            goal: What a rule is to be fitted for.
+        """
+        validation = replace(self.everything.rows(self.is_validation), split='val')
+        if self.is_validation.all() or count_groups(validation.groups) >= _scenes_to_calibrate(goal):
+            return validation
+        return self.everything
+
+
+class Fit:
+    """One run of ``fit``.
+
+    Args:
+        reader: Reads the data.
+        options: What the user chose.
+        goal: What the model's rule is fitted for.
+        previous: An earlier model, whose settings and hold-out are kept.
+
+    Attributes:
+        model: The result, once :meth:`run` has ended.
+        held_out: Its predictions for held-out samples, if there were any.
+    """
+
+    model: Model
+    held_out: HeldOutSets | None = None
+
+    def __init__(self, reader: DataReader, options: FitOptions, goal: Goal, previous: Model | None = None) -> None:
+        self.reader = reader
+        self.options = options_after(previous, options) if previous else options
+        self.preset = self.options.preset or 'standard'
+        self.goal = goal
+        self.previous = previous
+        self.notes: list[str] = []
+        self._start = time.perf_counter()
+
+    def run(self, train: Data, val: Data = None, test: Data = None, unlabelled: Any = None) -> FitResult:
+        """Fit the model.
+
+        Args:
+            train: The training data; None makes a model from the class names alone.
+            val: The validation data.
+            test: The test data.
+            unlabelled: Photos without labels.
+        """
+        if train is None:
+            result = self._from_names(val, test, unlabelled)
+        else:
+            result = self._from_samples(train, val, test, unlabelled)
+        return replace(result, seconds=time.perf_counter() - self._start, notes=self.notes)
+
+    def _from_samples(self, train: Data, val: Data, test: Data, unlabelled: Any) -> FitResult:
+        splits = self.reader.read_splits(train, val, test)
+        pool = self._pool(splits)
+        self._check(pool, unlabelled)
+        name = None
+        if pool.samples.files is None:
+            frozen = solution = solve(training_data(pool, None), None, pool.folds(), pool.training_rows)
+            warn_of_untrained(splits.untrained, pool.samples.source)
+        else:
+            name, encoder = self._encoder(pool)
+            if encoder.reads_texts and pool.space.activation == 'softmax':  # it knows a class by its name alone
+                splits = self.reader.read_splits(train, val, test, every_leaf=True)
+                pool = self._pool(splits)
+            else:
+                warn_of_untrained(splits.untrained, pool.samples.source)
+            frozen, solution = self._solve_pictures(name, encoder, pool, splits, unlabelled)
+        self._finish(pool, solution, name, solution is not frozen)
+        is_validation = torch.from_numpy(pool.parts)[solution.held] == VALIDATION
+        scored = solution.held[is_validation] if is_validation.any() else solution.held
+        result = FitResult(self.model.stored.method or '', samples=len(solution.train))
+        result.scenes = count_groups(pool.scenes[solution.train.numpy()])
+        if len(scored):
+            samples = pool.samples.take(scored.numpy())
+            result.validation = metrics_of(self.model, solution.probs[solution.positions_of(scored)], samples)
+            result.baseline = metrics_of(self.model, frozen.plain_probs[frozen.positions_of(scored)], samples)
+            kind = 'cross-validated' if solution is frozen else 'held-out'
+            result.held_out = f'{len(scored):,} {"validation" if is_validation.any() else kind} samples'
+        if 'test' in splits.samples:
+            result.test = evaluate(self.model, splits.samples['test'])
+        if self.previous is not None:
+            result.previous = compare_with(self.previous, pool, solution)
+        return result
+
+    def _pool(self, splits: Splits) -> Pool:
+        return Pool.of(splits, self.options.scenes, earlier_parts(self.previous), self.options.seed or 0)
+
+    def _check(self, pool: Pool, unlabelled: Any) -> None:
+        """Refuse now what would fail after the long part."""
+        options = self.options
+        source = pool.samples.source
+        if len(pool.training_rows) < 2:
+            raise HclError(f'{source}: has one sample to train on. Add more.')
+        if pool.samples.files is None and (options.backbone or options.size or unlabelled is not None):
+            raise HclError(f'{source}: holds feature rows. Drop --backbone, --size and --unlabelled.')
+        if pool.samples.files is None and options.changes_loss:
+            raise HclError(f'{source}: holds feature rows, with nothing to fine-tune. For --hcl, use hcl-mm init.')
+        if options.hcl and pool.space.hierarchy.depth < 2:
+            raise HclError('--hcl needs a hierarchy. Give one with --hierarchy, or drop the flag.')
+        if unlabelled is not None and pool.space.activation != 'softmax':
+            raise HclError(f'{source}: has several labels a sample, and --unlabelled needs one. Drop the flag.')
+        if self.goal.accuracy is not None:
+            check_enough(pool.scenes, self.goal.accuracy, self.goal.assurance or ASSURANCE)
+        if pool.copies:
+            self.notes.append(f'{pool.copies:,} samples were left out, as the validation or test data has them too.')
+
+    def _encoder(self, pool: Pool) -> tuple[str, Encoder]:
+        options = self.options
+        if self.preset == 'best' and options.backbone is None:
+            name, encoder, note = choose_backbone(LARGE_BACKBONES, pool, options)
+            self.notes.append(note)
+            return name, encoder
+        name = options.backbone or DEFAULT_BACKBONE
+        recipe = self.previous and self.previous.stored.recipe
+        is_same = recipe and (recipe['backbone'], recipe['size']) == (name, options.size) and not options.weights
+        if self.previous and recipe and is_same and not recipe['is_fine_tuned'] and self.preset == 'fast':
+            return name, self.previous.encoder
+        return name, build_encoder(name, options.size, pool.samples.files or [], options)
+
+    def _solve_pictures(
+        self, name: str, encoder: Encoder, pool: Pool, splits: Splits, unlabelled: Any
+    ) -> tuple[Solution, Solution]:
+        """The solution on frozen features, and the one to keep."""
+        extra_files = self._unlabelled_files(pool, splits, unlabelled)
+        test_files = splits.samples['test'].files or [] if 'test' in splits.samples else []
+        files = [*(pool.samples.files or []), *extra_files, *test_files]
+        split = pool.one_hold_out()
+        training = len(split.train) if self._will_fine_tune(encoder, pool) else 0
+        plan = make_plan(name, encoder, Workload(files, training), self.options, time.perf_counter() - self._start)
+        self.options.say(plan.describe())
+        plan.cache.fill(files)
+        frozen = solve(
+            training_data(pool, plan.cache, extra_files), plan.cache.encoder, pool.folds(), pool.training_rows
+        )
+        if training and not plan.epochs:
+            self.notes.append('The time limit left no room for a fine-tune.')
+        solution = self._fine_tuned(name, plan, pool, frozen, extra_files, test_files) if plan.epochs else frozen
+        if extra_files:
+            verdict = 'helped, and are used' if 'unlabelled' in solution.name else 'did not help, and are not used'
+            self.notes.append(f'On the held-out samples, {len(extra_files):,} unlabelled photos {verdict}.')
+        return frozen, solution
+
+    def _will_fine_tune(self, encoder: Encoder, pool: Pool) -> bool:
+        if self.preset == 'fast':
+            return False
+        held = pool.one_hold_out().held.numpy()
+        scenes = count_groups(pool.scenes[held])
+        needed = _LEAST_HELD_GROUPS if pool.samples.groups and len(held) >= _LEAST_HELD_SCENES else _LEAST_HELD_SCENES
+        if self.goal.accuracy is not None:
+            needed = _scenes_to_calibrate(self.goal)
+        if encoder.reads_texts:
+            reason = 'An image and text model stays frozen, so that it keeps knowing the class names.'
+        elif scenes < needed:
+            reason = (
+                f'The backbone stays frozen: a fine-tune is judged on {needed} held-out scenes, and there are {scenes}.'
+            )
+        else:
+            if not compat.is_installed('mmpretrain'):
+                raise HclError(f'A fine-tune needs OpenMMLab, and --preset fast does not. {compat.INSTALL}')
+            return True
+        if self.options.changes_loss:
+            raise HclError(f'--hcl and --difficulty change the fine-tune. {reason} Drop them.')
+        self.notes.append(reason)
+        return False
+
+    def _fine_tuned(
+        self, name: str, plan: Plan, pool: Pool, frozen: Solution, extra_files: list[str], test_files: list[str]
+    ) -> Solution:
+        """The fine-tuned solution if it is clearly better, and else the frozen one, which learned from more samples."""
+        compat.require_stack()
+        from hcl_mm.classifier.fine_tuning import FineTune
+
+        split = pool.one_hold_out()
+        fine_tune = FineTune(name, plan, pool, split, self.options)
+        cache = EncoderCache(fine_tune.run())
+
+        def embed(files: Sequence[str]) -> None:
+            if plan.cache.token_store is not None:
+                cache.fill_from_tokens(plan.cache, files)
+
+        embed([*(pool.samples.files or []), *extra_files])
+        tuned = solve(training_data(pool, cache, extra_files), cache.encoder, [split], split.train)
+        frozen_probs = frozen.probs[frozen.positions_of(split.held)]
+        lead = lead_of(tuned.probs, frozen_probs, pool.targets[split.held], pool.scenes[split.held.numpy()])
+        verdict = 'so it is kept' if lead.is_clear else 'which is no clear gain, so the frozen backbone is kept'
+        self.notes.append(
+            f'The fine-tune changed the held-out score by {lead.gain:+.1f} ± {lead.error:.1f}, {verdict}.'
+        )
+        if lead.is_clear:
+            embed(test_files)
+        else:
+            cache.path.unlink()
+        fine_tune.clean_up()
+        return tuned if lead.is_clear else frozen
+
+    def _unlabelled_files(self, pool: Pool, splits: Splits, unlabelled: Any) -> list[str]:
+        """Those that were given, and the blank rows; without copies of labelled or test photos, or held-out groups."""
+        files = [] if unlabelled is None else read_photos(unlabelled, self.reader.scratch).files
+        if blank := splits.unlabelled:
+            held_groups = {
+                group for split, part in splits.samples.items() if split != 'train' for group in part.groups or ()
+            }
+            groups = blank.groups or [''] * len(blank.ids)
+            files += [file for file, group in zip(blank.files or (), groups) if group not in held_groups]
+        seen = set(pool.contents.tolist())
+        if 'test' in splits.samples:
+            seen.update(content_ids(splits.samples['test']).tolist())
+        by_content = dict(zip(as_numbers(file_digests(files)).tolist(), files))
+        return [by_content[content] for content in sorted(by_content.keys() - seen)[:_MOST_UNLABELLED]]
+
+    def _finish(self, pool: Pool, solution: Solution, name: str | None, is_fine_tuned: bool) -> None:
+        """Make the model, and fit its rule."""
+        encoder = solution.encoder
+        trained = pool.samples.take(solution.train.numpy())
+        truth, unknown = node_truth(pool.samples, pool.space)
+        answers = torch.full((len(pool.samples),), -1)
+        answers[solution.held] = solution.probs.argmax(1)
+        method = solution.name
+        if encoder is not None:
+            papers = ['HCL'] * self.options.hcl + ['difficulty weights'] * self.options.difficulty
+            state = ' with '.join(filter(None, ['fine-tuned', ' and '.join(papers)])) if is_fine_tuned else 'frozen'
+            method = f'{encoder.name}, {state}, and {method}'
+        if solution.head.settings.examples:
+            self.notes.append(f'The model holds the features of {solution.head.settings.examples:,} training samples.')
+        stored = StoredModel(
+            source='The model',
+            classes=pool.space.classes,
+            activation=pool.space.activation,
+            hierarchy=pool.space.hierarchy,
+            counts=tuple(trained.counts().tolist()),
+            samples={
+                'contents': torch.from_numpy(np.unique(pool.contents[solution.train.numpy()])),
+                'places': torch.zeros(0, dtype=torch.long),
+                'is_carved': False,
+                'groups': torch.from_numpy(np.setdiff1d(group_ids(trained), [0])),
+            },
+            feature_names=pool.samples.feature_names,
+            chosen_on='val' if is_fine_tuned else None,
+            choices=2 if is_fine_tuned else None,
+            method=method,
+            recipe=self._recipe(name, encoder, is_fine_tuned),
+            holdout=HoldoutRecord(
+                contents=torch.from_numpy(pool.contents),
+                parts=torch.from_numpy(pool.parts),
+                answers=answers,
+                labels=label_nodes(truth, pool.space),
+                class_scores=class_scores(solution.probs, pool.targets[solution.held]),
+            ),
+        )
+        self.model = Model.solved(stored, encoder, solution.head, solution.familiarity)
+        rows = solution.held.numpy()
+        unknown = None if unknown is None else unknown[rows]
+        held = HeldOut(solution.probs, truth[rows], unknown, pool.scenes[rows], solution.held_familiarity)
+        held = replace(held, choices=stored.choices or 1)
+        self.held_out = HeldOutSets(held, torch.from_numpy(pool.parts[rows] == VALIDATION))
+        if len(held):
+            calibrate(self.model, self.held_out.for_goal(self.goal), self.goal, None)
+
+    def _from_names(self, val: Data, test: Data, unlabelled: Any) -> FitResult:
+        tree = self.reader.tree
+        if tree is None:
+            raise HclError('There is nothing to fit. Give labelled data, or a taxonomy with --hierarchy.')
+        if unlabelled is not None or self.options.changes_loss:
+            raise HclError(
+                '--unlabelled, --hcl and --difficulty need some labelled photos too. hcl-mm suggest picks them.'
+            )
+        if self.goal.accuracy is not None and val is None:
+            raise HclError('A promised accuracy needs labelled photos to be measured on. Give them with --val.')
+        name = self.options.backbone or TEXT_BACKBONE
+        encoder = build_encoder(name, self.options.size, [], self.options)
+        if not encoder.reads_texts:
+            raise HclError(f'{name}: reads no text, so it needs labelled photos. Give some, or use {TEXT_BACKBONE}.')
+        space = LabelSpace.fit(tree, [tree.names[leaf] for leaf in tree.leaves], 'softmax')
+        method = f'{encoder.name}, frozen, and the class names alone'
+        recipe = self._recipe(name, encoder, False)
+        stored = StoredModel('The model', space.classes, 'softmax', space.hierarchy, method=method, recipe=recipe)
+        self.model = Model.solved(stored, encoder, head_from_names(embed_names(encoder, space), encoder.widths), None)
+        result = FitResult(method)
+        if val is not None:
+            samples = self.reader.read_for(space, True, val, 'val')
+            result.validation = evaluate(self.model, samples)
+            result.held_out = f'{len(samples):,} validation samples'
+            held = predict_held_out(self.model, samples, 'val', self.options.scenes)
+            self.held_out = HeldOutSets(held, torch.ones(len(held), dtype=torch.bool))
+            calibrate(self.model, held, self.goal, None)
+        if test is not None:
+            result.test = evaluate(self.model, self.reader.read_for(space, True, test, 'test'))
+        return result
+
+    def _recipe(self, name: str | None, encoder: Encoder | None, is_fine_tuned: bool) -> Recipe:
+        return Recipe(
+            preset=self.preset,
+            backbone=name and portable_name(name),
+            size=encoder.settings.resize.size if encoder else None,
+            seed=self.options.seed or 0,
+            is_fine_tuned=is_fine_tuned,
+        )
+
+
+def _scenes_to_calibrate(goal: Goal) -> int:
+    """Twice the fewest that can carry the promise; without one, as for 95%."""
+    return 2 * samples_needed(goal.accuracy or 0.95, goal.assurance or ASSURANCE)

@@ -1,0 +1,1 @@
+"""What to label, which labels are wrong, and how many photos of each class there are."""

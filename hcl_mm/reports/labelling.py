@@ -1,0 +1,124 @@
+"""A queue of photos to label: as a page that needs no server, and as tasks for Label Studio."""
+
+import hashlib
+import io
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+from hcl_mm.errors import HclError
+from hcl_mm.hierarchy import Hierarchy
+from hcl_mm.io.atomic import write_json, write_text
+from hcl_mm.io.threads import default_workers, read_ahead
+from hcl_mm.reports.drawing import picture_of
+from hcl_mm.reports.pages import address_of, write_page
+from hcl_mm.video.clips import is_clip
+
+MOST_PAGE_PHOTOS = 2000
+_SIDE = 900
+
+
+class Task(NamedTuple):
+    """A ``file`` to label, and the ``reason``.
+
+    Attributes:
+        labels: The nodes that it has now.
+        guesses: Nodes that the model proposes, each with a score.
+        cluster: Photos with the same number above 0 look alike.
+    """
+
+    file: str
+    reason: str
+    labels: Sequence[int]
+    guesses: Sequence[tuple[int, float]]
+    cluster: int = 0
+
+
+class Queue(NamedTuple):
+    """The ``tasks``, the ``hierarchy`` if there is one, the ``names`` of its nodes, and whether the labels are tags."""
+
+    tasks: Sequence[Task]
+    hierarchy: Hierarchy | None
+    names: Sequence[str]
+    is_tags: bool
+
+
+def write_labelling_page(path: str | Path, queue: Queue, title: str) -> None:
+    """Write one HTML file with the photos inside.
+
+    Args:
+        path: The file.
+        queue: At most :data:`MOST_PAGE_PHOTOS` tasks.
+        title: Its heading.
+    """
+    tree = queue.hierarchy
+    nodes = [{'name': name, 'path': tree.path(node)} for node, name in enumerate(queue.names) if tree]
+    tasks = [task._asdict() for task in queue.tasks]
+    key = hashlib.sha256(json.dumps([title, [task.file for task in queue.tasks], nodes]).encode()).hexdigest()[:16]
+    pictures = list(read_ahead(_picture, [task.file for task in queue.tasks], default_workers(), 8))
+    content = {
+        'key': key,
+        'tasks': tasks,
+        'nodes': nodes,
+        'tags': queue.is_tags,
+        'download': f'{Path(path).stem}-labels.csv',
+    }
+    write_page(path, 'labelling.html.j2', title=title, content=content, pictures=pictures, is_tags=queue.is_tags)
+
+
+def write_label_studio(path: str | Path, queue: Queue) -> None:
+    """Write the tasks with their predictions, and the labelling config beside them as an .xml file.
+
+    Args:
+        path: A .json file.
+        queue: It needs a hierarchy, and images.
+    """
+    tree = queue.hierarchy
+    if tree is None:
+        raise HclError(f'{path}: Label Studio needs the classes to choose from. Give --hierarchy or --model.')
+    if clip := next((task.file for task in queue.tasks if is_clip(task.file)), None):
+        raise HclError(f'{clip}: is a clip, and these tasks are for images. Write a page (.html) or a table (.csv).')
+    write_text(Path(path).with_suffix('.xml'), _labelling_config(tree, queue.is_tags))
+    write_json(path, [_label_studio_task(task, tree, queue.is_tags) for task in queue.tasks])
+
+
+def _picture(file: str) -> str:
+    image = picture_of(file)
+    image.thumbnail((_SIDE, _SIDE))
+    content = io.BytesIO()
+    image.save(content, 'JPEG', quality=82)
+    return address_of(content.getvalue(), 'jpeg')
+
+
+def _label_studio_task(task: Task, tree: Hierarchy, is_tags: bool) -> dict[str, Any]:
+    address = f'/data/local-files/?d={quote(task.file.lstrip("/"), errors="surrogateescape")}'
+    record: dict[str, Any] = {'data': {'image': address, 'reason': task.reason}}
+    nodes = [node for node, _ in task.guesses[:1]]
+    if is_tags:
+        nodes = [*task.labels, *(node for node, score in task.guesses if score >= 0.5)]
+    if nodes:
+        value = {'taxonomy': [list(tree.path(node)) for node in nodes]}
+        result = {'from_name': 'label', 'to_name': 'image', 'type': 'taxonomy', 'value': value}
+        score = task.guesses[0][1] if task.guesses else 0.0
+        record['predictions'] = [{'model_version': 'hcl-mm', 'score': score, 'result': [result]}]
+    return record
+
+
+def _labelling_config(tree: Hierarchy, is_tags: bool) -> str:
+    view = ElementTree.Element('View')
+    ElementTree.SubElement(view, 'Image', name='image', value='$image', zoomControl='true')
+    ElementTree.SubElement(view, 'Header', value='$reason')
+    limit = {} if is_tags else {'maxUsages': '1'}
+    taxonomy = ElementTree.SubElement(view, 'Taxonomy', limit, name='label', toName='image', showFullPath='true')
+    elements = {(): taxonomy}
+    for path in sorted(map(tree.path, range(len(tree)))):
+        for depth in range(1, len(path) + 1):
+            if path[:depth] not in elements:
+                elements[path[:depth]] = ElementTree.SubElement(
+                    elements[path[: depth - 1]], 'Choice', value=path[depth - 1]
+                )
+    ElementTree.indent(view)
+    return ElementTree.tostring(view, 'unicode') + '\n'

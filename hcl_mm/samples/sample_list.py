@@ -1,0 +1,58 @@
+"""Labelled files as one JSON file, which reads back exactly. A fine-tune's config names its data in this way."""
+
+from pathlib import Path
+
+from scipy import sparse
+
+from hcl_mm.hierarchy import Hierarchy
+from hcl_mm.hierarchy.hierarchy import index_rows
+from hcl_mm.io.atomic import write_json
+from hcl_mm.io.stored import check_stamp, stamp
+from hcl_mm.io.text import read_json
+from hcl_mm.samples.samples import Samples
+
+
+def write_sample_list(path: Path, samples: Samples) -> None:
+    """Write some samples' files, labels and groups.
+
+    Args:
+        path: The JSON file.
+        samples: Images or clips.
+    """
+    record = {
+        'classes': samples.classes,
+        'hierarchy': samples.hierarchy and samples.hierarchy.to_dict(),
+        'single_label': samples.single_label,
+        'files': [str(Path(file).absolute()) for file in samples.files or ()],
+        'labels': _as_lists(samples.labels),
+        'unknown': None if samples.unknown is None else _as_lists(samples.unknown),
+        'groups': samples.groups and [None if group.startswith('only ') else group for group in samples.groups],
+    }
+    write_json(path, stamp('samples') | record)
+
+
+def read_sample_list(path: str | Path) -> Samples:
+    """The reverse of :func:`write_sample_list`.
+
+    Args:
+        path: The JSON file.
+    """
+    record = read_json(path)
+    check_stamp(record, 'samples', path)
+    classes = tuple(record['classes'])
+    files = record['files']
+    return Samples(
+        source=str(path),
+        ids=files,
+        classes=classes,
+        labels=index_rows(record['labels'], len(classes)),
+        hierarchy=record['hierarchy'] and Hierarchy.from_dict(record['hierarchy'], str(path)),
+        files=files,
+        unknown=record['unknown'] and index_rows(record['unknown'], len(classes)),
+        groups=record['groups'] and [group or f'only {file}' for group, file in zip(record['groups'], files)],
+        single_label=record['single_label'],
+    )
+
+
+def _as_lists(marks: sparse.csr_array) -> list[list[int]]:
+    return sparse.csr_array(marks > 0).tolil().rows.tolist()
