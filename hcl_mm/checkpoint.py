@@ -138,7 +138,8 @@ class StoredModel:
         if record is None:
             return None
         check_stamp(record, 'checkpoint', source)
-        values = {field.name: record.get(field.name) for field in fields(cls)} | {'source': source}
+        values: dict[str, Any] = {field.name: record.get(field.name) for field in fields(cls)}
+        values['source'] = source
         for name in _TUPLES:
             values[name] = values[name] and tuple(values[name])
         values['hierarchy'] = values['hierarchy'] and Hierarchy.from_dict(values['hierarchy'], source)

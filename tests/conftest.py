@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -97,3 +98,14 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv('HCL_MM_DATA', str(tmp_path / 'data'))
     return tmp_path
+
+
+@pytest.fixture
+def page():
+    """A browser's tab. With HCL_MM_REQUIRE_DATA set, as in CI, a missing browser fails the test."""
+    if not (browser := shutil.which('chromium') or shutil.which('google-chrome')):
+        (pytest.fail if os.environ.get('HCL_MM_REQUIRE_DATA') else pytest.skip)('needs chromium on the PATH')
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=browser).new_context(offline=True).new_page()

@@ -2,12 +2,11 @@ import re
 import sys
 
 import pytest
-from hcl_mm.engine.checkpoint import innermost
 from mmengine.dataset import Compose
 from mmengine.registry import HOOKS, METRICS, DefaultScope
 from mmpretrain.registry import DATASETS
 
-from hcl_mm.engine.config import LOADERS, as_list, classifier_of, load_config
+from hcl_mm.engine.config import LOADERS, as_list, classifier_of, innermost, load_config
 from hcl_mm.leaderboard.jobs import JobMaker
 from hcl_mm.leaderboard.spec import read_spec
 from hcl_mm.models.loss import build_module

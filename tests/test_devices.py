@@ -210,7 +210,9 @@ def test_decoders_and_calibrators(device, head):
     def run(logits):
         outputs = logits.detach().softmax(1)
         scores, own = node_scores(outputs, space), class_scores(outputs, space)
-        return [decode(scores, space.hierarchy, name, own=own) for name in DECODERS], [c(outputs) for c in calibrators]
+        return [decode(scores, space.hierarchy, name, class_probs=own) for name in DECODERS], [
+            c(outputs) for c in calibrators
+        ]
 
     check(device, calibrators, run, batch(4, 'index')[0])
 

@@ -80,7 +80,7 @@ def test_the_readmes_lines_add_hcl(own_folder, write, cli):
         'hierarchy.hierarchy',
         'functional.propagate',
         'functional.curriculum',
-        'functional.metrics',
+        'decision.metrics',
         'nn.hcl',
         'nn.elementwise',
     ],

@@ -64,8 +64,8 @@ def test_feature_extraction_outlives_a_kill_and_a_full_disk_and_two_runs_share_t
 
     killed = python(
         'from hcl_mm.difficulty import FeatureCache',
-        'views = FeatureCache._views',
-        f'FeatureCache._views = lambda self, file: {KILL} if file == FILES[5] else views(self, file)',
+        'add, batches = FeatureCache._add, iter(range(99))',
+        f'FeatureCache._add = lambda self, batch: {KILL} if next(batches) == 2 else add(self, batch)',
         listed,
         READ,
     )

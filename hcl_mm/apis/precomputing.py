@@ -14,8 +14,7 @@ from hcl_mm.datasets.video import LoadFrames
 from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.engine import DifficultyHook
 from hcl_mm.engine.binding import bind_to
-from hcl_mm.engine.checkpoint import innermost
-from hcl_mm.engine.config import LOADERS, as_list, is_type
+from hcl_mm.engine.config import LOADERS, as_list, innermost, is_type
 from hcl_mm.engine.sizing import fill_auto
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.features.npz import write_arrays

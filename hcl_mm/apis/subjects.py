@@ -78,7 +78,7 @@ def open_subject(
         if hierarchy or options:
             raise HclError('--hierarchy and --cfg-options are for a config and a checkpoint. Drop them.')
         model = as_classifier(first).model
-        reader = DataReader(None, files, classes and str(classes), reading)
+        reader = DataReader(None, files, str(classes) if classes else None, reading)
         samples = read_for(model, reader, second, split or 'test')
         return Subject(model, samples, split or 'test', samples.source, reader)
     compat.require_stack()

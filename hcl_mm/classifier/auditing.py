@@ -58,7 +58,7 @@ def audit_pool(
     if space.activation == 'sigmoid':
         truth, _ = node_truth(subset.samples.take(search.held.numpy()), space)
         usual = usual_tag_probs(coherent_scores(search.held_out_probabilities(choice), space), truth)
-    suspects = {}
+    suspects: dict[int, Suspect] = {}
     for split in search.splits:
         head = search.fit(choice, split.train)
         fold = subset.parts[int(split.held[0])] % FOLDS

@@ -86,7 +86,7 @@ def truth_of(model: Model, labels: list[str], source: str) -> list[Tensor]:
     tree = model.space.hierarchy
     nodes = dict(zip(model.space.classes, range(len(tree))))
     truths = {'': torch.full((len(tree) + 1,), torch.nan)}
-    strangers = set()
+    strangers: set[str] = set()
     for label in set(labels) - {''}:
         names = [label] if model.rule.exclusive else [name.strip() for name in label.split('|')]
         known = [

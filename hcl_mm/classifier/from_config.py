@@ -163,11 +163,11 @@ class ConfiguredModel:
         if samples_of(parts_of(dataset)[0]):
             return samples
         records = (dataset.get_data_info(int(row)) for row in rows)
-        files = [self._local_file(record, row) for row, record in zip(rows, records)]
+        files = list(map(self._local_file, records))
         contents = Fingerprints.of(dataset).contents[rows] if most is None else None
         return replace(samples, files=files, contents=contents)
 
-    def _local_file(self, record: Mapping[str, Any], row: int) -> str:
+    def _local_file(self, record: Mapping[str, Any]) -> str:
         if 'img' in record:
             return save_images([record['img']], self.scratch)[0]
         file = self.scratch / f'{os.urandom(8).hex()}{Path(record["img_path"]).suffix}'

@@ -127,7 +127,7 @@ class PipelineEncoder(PictureReader):
 
     @property
     def min_side(self) -> int | None:
-        return self.loader.get('min_side')
+        return None  # as in training
 
     def to(self, *arguments: Any, **keywords: Any) -> 'PipelineEncoder':
         """An MMEngine model tells its preprocessor only when it is moved itself."""

@@ -165,7 +165,7 @@ def image_recipe(
     crop['backend'] = 'pillow'
     resize = dict(type='Resize', scale=(size, size), backend='pillow')
     pack = dict(type='PackInputs')
-    first = dict(type='hcl_mm.LoadImage', min_side=2 * size)
+    first = dict(type='hcl_mm.LoadImage')
     last = [first, resize]
     if is_video:
         frames: Variables = dict(count=10, short_side=size * 8 // 7)

@@ -88,10 +88,11 @@ def compare_with(previous: Model, pool: Pool, solution: Solution) -> Succession 
     is_compared = old_answers >= 0
     if not is_compared.any():
         return None
-    truth = (pool.targets[solution.held] > 0)[is_compared]
+    compared = torch.from_numpy(is_compared)
+    truth = (pool.targets[solution.held] > 0)[compared]
     classes = _matching_classes(previous.space, pool.space)[old_answers[is_compared]]
     old_right = torch.nn.functional.pad(truth, (0, 1))[range(len(truth)), classes]
-    new_right = truth[range(len(truth)), solution.probs[is_compared].argmax(1)]
+    new_right = truth[range(len(truth)), solution.probs[compared].argmax(1)]
     members = truth & (truth.sum(1, keepdim=True) == 1) if pool.space.activation == 'softmax' else truth
     counts = zip(*(part.sum(0).tolist() for part in (members, members[old_right], members[new_right])))
     worse = [

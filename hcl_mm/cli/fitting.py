@@ -61,8 +61,8 @@ def fit(args: argparse.Namespace) -> None:
             announce=lambda line: print(line, file=sys.stderr),
             **{name: getattr(args, name) for name in names},
         )
-        names = ('val', 'test', 'unlabelled', 'previous', 'accuracy', 'assurance', 'false_alarms')
-        classifier.fit(args.data or None, **{name: getattr(args, name) for name in names}).save(args.out)
+        fit_names = ('val', 'test', 'unlabelled', 'previous', 'accuracy', 'assurance', 'false_alarms')
+        classifier.fit(args.data or None, **{name: getattr(args, name) for name in fit_names}).save(args.out)
     if args.json:
         print_json({'model': args.out} | asdict(classifier.result_) | {'calibration': classifier.calibration_})
         return

@@ -103,6 +103,8 @@ def init(args: argparse.Namespace) -> None:
     splits = ', '.join(f'{count} for {split}' for split, count in summary.samples.items())
     tree = f'a hierarchy of {summary.nodes} nodes' if summary.nodes else 'no hierarchy'
     facts = asdict(summary)
+    if summary.scenes is None:
+        del facts['scenes']
     print(*facts.pop('reading'), *facts.pop('choices'), sep='\n', file=sys.stderr if args.json else sys.stdout)
     _written(args, facts, f'Found {summary.kind} ({splits}), {summary.classes} classes, and {tree}.')
 

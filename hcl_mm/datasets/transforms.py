@@ -23,20 +23,12 @@ def with_image(results: Results, image: np.ndarray) -> Results:
 
 @TRANSFORMS.register_module()
 class LoadImage(BaseTransform):
-    """Like ``LoadImageFromFile``, but right for transparent, CMYK, 16-bit and rotated files, and names a bad one.
-
-    Args:
-        min_side: Lets a large JPEG decode at a half, a quarter or an eighth of its size, as long as both sides keep
-            this many pixels. That is several times faster.
-    """
-
-    def __init__(self, min_side: int | None = None) -> None:
-        self.min_side = min_side
+    """Like ``LoadImageFromFile``, but right for transparent, CMYK, 16-bit and rotated files, and names a bad one."""
 
     def transform(self, results: Results) -> Results:
         if 'img_path' not in results and 'img' in results:  # MMPretrain's inferencer has loaded it
             return results
-        return with_image(results, swap_red_and_blue(read_image(results['img_path'], self.min_side)))
+        return with_image(results, swap_red_and_blue(read_image(results['img_path'])))
 
 
 @TRANSFORMS.register_module()

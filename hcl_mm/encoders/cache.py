@@ -248,8 +248,7 @@ class FeatureCache(EncoderCache):
 
     def build(self) -> Any:
         """The encoder with its weights, on the CPU."""
-        options = dict(resize=self.resize, depths=False, frames=self.frames)
-        return Encoder.pretrained(self.model, weights=self.weights, **options)
+        return Encoder.pretrained(self.model, None, self.weights, resize=self.resize, depths=False, frames=self.frames)
 
     @cached_property
     def encoder(self) -> Any:

@@ -109,7 +109,7 @@ class EncoderSettings:
         Args:
             record: What that gave.
         """
-        return cls(**record | {'backbone': Backbone(**record['backbone']), 'resize': Resize(**record['resize'])})
+        return replace(cls(**record), backbone=Backbone(**record['backbone']), resize=Resize(**record['resize']))
 
 
 class Encoder(PictureReader):

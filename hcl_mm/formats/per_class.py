@@ -25,7 +25,7 @@ def read_per_class(path: str | Path) -> Records:
     table = read_table(path).with_header(['ap'])
     name = table.column(['name', 'class'])
     if name is None or table.column(['ap']) is None:
-        raise HclError(f'{path}: needs the columns name and ap, as in the per_class.csv that testing writes.')
+        raise HclError(f'{path}: needs the columns name and ap, as in the per_class.csv that training writes.')
     records: Records = [{'name': row[name], 'ap': None, 'auc': None} for row in table.rows]
     check_unique([record['name'] for record in records], str(path))
     for key in ('ap', 'auc', 'positives'):

@@ -97,27 +97,34 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
         self._softmax_weights = torch.from_numpy(self.weights_for(binding)).float()
 
     def forward(
-        self, logits: Tensor, targets: Tensor, weight: Tensor | None = None, *rest: Any, **options: Any
+        self,
+        cls_score: Tensor,
+        label: Tensor,
+        weight: Tensor | None = None,
+        avg_factor: float | None = None,
+        reduction_override: str | None = None,
     ) -> Tensor:
-        """Compute the loss. A coarse label has the mean weight of the classes below it.
+        """Compute the loss. Under a softmax, a coarse label has the mean weight of the classes below it.
 
         Args:
-            logits: ``(N, classes)`` outputs of the head.
-            targets: ``(N,)`` class indices, or ``(N, classes)`` targets.
-            weight: Of the samples.
-            *rest: As for any loss.
-            **options: The same.
+            cls_score: ``(N, classes)`` logits.
+            label: ``(N,)`` class indices, or ``(N, classes)`` targets.
+            weight: Weights of the samples.
+            avg_factor: The divisor of the mean.
+            reduction_override: Replaces ``reduction`` for this call.
         """
         if self._softmax_weights is None:
-            return super().forward(logits, targets, weight, *rest, **options)
-        self._softmax_weights = weights = self._softmax_weights.to(logits.device)
-        if targets.dim() == 1:
-            by_class = weights[targets]
+            return super().forward(cls_score, label, weight, avg_factor, reduction_override)
+        self._softmax_weights = self._softmax_weights.to(cls_score.device)
+        if label.dim() == 1:
+            by_class = self._softmax_weights[label]
         else:
-            shares = targets.nan_to_num(1)
-            by_class = (shares * weights).sum(1) / shares.sum(1)
+            shares = label.nan_to_num(1)
+            by_class = (shares * self._softmax_weights).sum(1) / shares.sum(1)
         weight = by_class if weight is None else by_class * weight
-        return self.loss_weight * self.base_loss(logits, targets, weight, *rest, **options)
+        return self.loss_weight * self.base_loss(
+            cls_score, label, weight, avg_factor, reduction_override or self.reduction
+        )
 
     def weights_for(self, binding: Binding) -> np.ndarray:
         """The ``(classes,)`` difficulty weights, from the binding or else from the file.

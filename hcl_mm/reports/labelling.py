@@ -113,7 +113,7 @@ def _labelling_config(tree: Hierarchy, is_tags: bool) -> str:
     ElementTree.SubElement(view, 'Header', value='$reason')
     limit = {} if is_tags else {'maxUsages': '1'}
     taxonomy = ElementTree.SubElement(view, 'Taxonomy', limit, name='label', toName='image', showFullPath='true')
-    elements = {(): taxonomy}
+    elements: dict[tuple[str, ...], ElementTree.Element] = {(): taxonomy}
     for path in sorted(map(tree.path, range(len(tree)))):
         for depth in range(1, len(path) + 1):
             if path[:depth] not in elements:

@@ -32,8 +32,8 @@ def held_out_part(
     earlier = read_parts(path)
     contents = content_ids(samples)
     parts = assign_parts(samples, contents, find_scenes(samples, scenes), earlier)
-    if not earlier and (parts > 0).all() and len(set(parts)) > 1:  # too few scenes for each class to spare one
-        parts[parts == parts.min()] = 0
+    if not earlier and (parts > 0).all():
+        parts[parts == _spare_part(samples, parts)] = 0
     updated = earlier | dict(zip(contents.tolist(), parts.tolist()))
     if updated != earlier:
         write_parts(path, updated)
@@ -45,3 +45,12 @@ def held_out_part(
             f'groups, or give that part as separate data. Deleting {path} draws a new hold-out.'
         )
     return samples.take(rows)
+
+
+def _spare_part(samples: Samples, parts: np.ndarray) -> int:
+    """Of few scenes, none may have fallen into the first part. This is another whose classes all stay in training."""
+    for part in np.unique(parts).tolist():
+        held, rest = (samples.labels[np.flatnonzero(rows)].sum(axis=0) for rows in (parts == part, parts != part))
+        if not ((held > 0) & (rest == 0)).any():
+            return part
+    return -1

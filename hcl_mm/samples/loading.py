@@ -73,7 +73,7 @@ class DataReader:
             return None if self.hierarchy is None else as_hierarchy(self.hierarchy)
         _, layout, encoding = split_reading(self.reading)
         with text_encoding(encoding):
-            taxonomy = open_taxonomy(self.hierarchy, layout, self.classes and str(self.classes))
+            taxonomy = open_taxonomy(self.hierarchy, layout, str(self.classes) if self.classes else None)
         assert taxonomy is not None
         self.description.append(f'{self.hierarchy}: {taxonomy.reading}.')
         return Hierarchy.from_taxonomy(taxonomy)
@@ -95,8 +95,8 @@ class DataReader:
         """
         annotations = self._annotations({'train': train, 'val': val, 'test': test})
         wide = {split: self._wide(part) for split, part in annotations.items()}
-        for samples in wide.values():
-            check_alike(replace(wide['train'], hierarchy=None), samples)
+        for part in wide.values():
+            check_alike(replace(wide['train'], hierarchy=None), part)
         check_groups(wide)
         meaning = self.inner_labels or ('class' if self._is_arff else 'unknown')
         renames = find_renames(wide, self.tree is not None) if wide['train'].files else {}
@@ -145,7 +145,9 @@ class DataReader:
 
     def _wide(self, annotations: Annotations) -> Samples:
         """With a column for each node or class, as if a sample could have several labels."""
-        tree = self.tree or (annotations.taxonomy and Hierarchy.from_taxonomy(annotations.taxonomy))
+        tree = self.tree
+        if tree is None and annotations.taxonomy:
+            tree = Hierarchy.from_taxonomy(annotations.taxonomy)
         return Samples.from_annotations(annotations, tree, tree.names if tree else self._listed_classes)
 
     def _annotations(self, data: Mapping[str, Data]) -> dict[str, Annotations]:

@@ -1,6 +1,7 @@
 """Labelled files as one JSON file, which reads back exactly. A fine-tune's config names its data in this way."""
 
 from pathlib import Path
+from typing import Any
 
 from scipy import sparse
 
@@ -19,7 +20,7 @@ def write_sample_list(path: Path, samples: Samples) -> None:
         path: The JSON file.
         samples: Images or clips.
     """
-    record = {
+    record: dict[str, Any] = {
         'classes': samples.classes,
         'hierarchy': samples.hierarchy and samples.hierarchy.to_dict(),
         'single_label': samples.single_label,

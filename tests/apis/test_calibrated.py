@@ -8,14 +8,14 @@ import zipfile
 import numpy as np
 import pytest
 import torch
-from hcl_mm.apis.trained import Trained
 from PIL import Image
 from torch.testing import assert_close
 
 from hcl_mm import HclError, HclWarning
-from hcl_mm.apis import Inferencer, exporting, train
+from hcl_mm.apis import Inferencer, predicting, train
 from hcl_mm.apis.calibrating import calibrate
-from hcl_mm.apis.predicting import Predictions
+from hcl_mm.classifier import exporting
+from hcl_mm.classifier.storage import load_model
 from hcl_mm.formats.scores import read_scores
 from hcl_mm.io import journal
 from hcl_mm.io.config_text import write_config
@@ -98,6 +98,7 @@ def test_a_stock_checkpoint_is_calibrated_reported_and_exported(photos, cli, tmp
         photos / 'bare.pth',
         '--hierarchy',
         photos / 'ranks.csv',
+        '--no-scenes',
         '-o',
         'c.pth',
     ]
@@ -105,7 +106,7 @@ def test_a_stock_checkpoint_is_calibrated_reported_and_exported(photos, cli, tmp
         tmp_path.glob('*.pth')
     )
     said = cli(*arguments, '--accuracy', 0.8)
-    assert 'With 90% assurance, at least 80% of new samples' in said and 'drawn as those were' in said
+    assert 'With 90% assurance, at least 80% of new samples' in said and 'same classes, cameras and places' in said
     calibration = load('c.pth')['meta']['hcl_mm']['calibration']
     cli('predict', 'c.pth', photos / 'val', '-o', 'out.csv')
     answers = table('out.csv')
@@ -133,7 +134,7 @@ def test_a_stock_checkpoint_is_calibrated_reported_and_exported(photos, cli, tmp
 
     assert cli('export', 'c.pth', '-o', 'm.pt2', '--json')['input']['shape'] == ['batch', 16, 16, 3]
     image, about = np.asarray(Image.open(cat).resize((16, 16))), {'hcl_mm': ''}
-    scores, answer = torch.export.load('m.pt2', extra_files=about).module()(torch.from_numpy(np.stack([image] * 5)))
+    scores, answer, _ = torch.export.load('m.pt2', extra_files=about).module()(torch.from_numpy(np.stack([image] * 5)))
     ((_, (label,)),) = Inferencer('c.pth')(image)
     assert json.loads(about['hcl_mm'])['names'][answer[4]] == label.label == 'cat'
     assert float(scores[4, answer[4]]) == pytest.approx(label.score, abs=1e-4)
@@ -141,8 +142,8 @@ def test_a_stock_checkpoint_is_calibrated_reported_and_exported(photos, cli, tmp
 
 
 def test_an_export_that_disagrees_is_not_written(rows, cli, monkeypatch, tmp_path):
-    expected = exporting._Graph.expected
-    monkeypatch.setattr(exporting._Graph, 'expected', lambda graph, inputs: expected(graph, inputs) + 2e-4)
+    joined = exporting.joined
+    monkeypatch.setattr(exporting, 'joined', lambda parts: joined(parts)._replace(probs=joined(parts).probs + 2e-4))
     content = load(rows / 'run/epoch_2.pth')
     content['meta']['hcl_mm']['inference']['model']['head']['coherent'] = True
     torch.save(content, 'a.pth')
@@ -155,10 +156,9 @@ def test_each_scoring_exports_with_a_free_batch(rows, cli, head):
     content = load(rows / 'run/epoch_2.pth')
     content['meta']['hcl_mm']['inference']['model']['head'] |= head
     torch.save(content, 'a.pth')
-    cli('calibrate', rows / 'config.py', 'a.pth', '--accuracy', 0.9, '-o', 'a.pth')
-    graph, features = exporting._Graph(Trained('a.pth', 'cpu'), None), np.load(rows / 'val.npz')['features'][:50]
-    graph(example := graph.example(2))
-    program = torch.export.export(graph, (example,), dynamic_shapes=({0: torch.export.Dim('batch')},), strict=False)
+    cli('calibrate', rows / 'config.py', 'a.pth', '--accuracy', 0.9, '-o', 'a.pth', '--force')
+    graph, features = exporting.Graph(load_model('a.pth'), None), np.load(rows / 'val.npz')['features'][:50]
+    program = graph.trace(rows)
     answers, names = program.module()(torch.from_numpy(features).float())[1], [*graph.describe()['names'], None]
     assert [names[n] for n in answers] == [own[0].label if own else None for _, own in Inferencer('a.pth')(features)]
     assert len(set(answers.tolist())) > 2
@@ -179,8 +179,11 @@ def test_thresholds_a_class_are_stored_and_used(rows, cli):
 def test_calibrating_names_what_would_spoil_the_promise(rows, cli):
     shutil.copy(next((rows / 'run').glob('best_*.pth')), 'renamed.pth')
     arguments = ['calibrate', rows / 'config.py', 'renamed.pth', '-o', 'c.pth']
-    with pytest.warns(HclWarning, match='The val data also chose renamed.pth'):
-        assert calibrate(rows / 'config.py', 'renamed.pth', 'c.pth', 0.9)['split_chose_checkpoint']
+    chosen = calibrate(rows / 'config.py', 'renamed.pth', 'a.pth', 0.8, false_alarms=0)
+    content = load('renamed.pth')
+    torch.save({key: content[key] for key in ('meta', 'state_dict')}, 'same.pth')
+    unchosen = calibrate(rows / 'config.py', 'same.pth', 'b.pth', 0.8, false_alarms=0)
+    assert chosen['split_chose_checkpoint'] and chosen['threshold'] > unchosen['threshold']
     trained_on = ['--cfg-options', f'val_dataloader.dataset.ann_file={rows / "train.npz"}']
     assert 'was trained on' in cli(*arguments, '--accuracy', 0.9, *trained_on, status=2)
     assert 'such as 0.95' in cli(*arguments, '--accuracy', 95, status=2)
@@ -262,17 +265,19 @@ def test_a_bad_file_gets_a_row_and_a_stopped_run_goes_on(photos, cli, tmp_path, 
     assert [row['input'] for row in whole if row['error']] == ['new/car/3-1.png', 'gone.png']
     assert all(bool(row['label']) != bool(row['error']) for row in whole)
 
-    read, drawn = [], Predictions._drawn
+    read, drawn = [], predicting.record_of
 
-    def stopping(self, file, labels):
-        read.append(file)
+    def stopping(answer):
+        if not answer.labels:
+            return drawn(answer)
+        read.append(answer.name)
         if len(read) == 10:
             shutil.copy('out.csv.partial', 'at-the-kill')
             raise KeyboardInterrupt
-        return drawn(self, file, labels)
+        return drawn(answer)
 
     monkeypatch.setattr(journal, '_COMMIT_SECONDS', 0)
-    monkeypatch.setattr(Predictions, '_drawn', stopping)
+    monkeypatch.setattr(predicting, 'record_of', stopping)
     cli(*arguments, 'out.csv', status=130)
     assert not (tmp_path / 'out.csv').exists()
     shutil.copy('at-the-kill', 'out.csv.partial')

@@ -25,7 +25,7 @@ ODD = ['NA', '007', 'Müller', '=1+1', "it's {{$HOME:x}}", '[b]a&b']
 
 
 def test_the_demo(cli, tmp_path):
-    results = cli('demo', '--json')
+    results = cli('demo', '--json')['full_labels']
     assert all(run['hier/leaf_hit@1'] > 90 for runs in results.values() for run in runs) and len(results['HCL']) == 3
     assert (tmp_path / 'work_dirs/demo/curriculum.png').stat().st_size > 5000
     found = json.loads((tmp_path / 'work_dirs/demo/compare/comparison.json').read_text())
@@ -107,7 +107,7 @@ def test_from_npz_to_predictions_on_rows(tmp_path, write, cli, hierarchy):
 
 def test_integer_labels_keep_their_meaning(cli):
     labels = np.arange(240) % 12 + 1
-    np.savez('a.npz', X=np.eye(13)[labels], y=labels)
+    np.savez('a.npz', X=np.eye(13)[labels] + np.random.RandomState(0).rand(240, 13) / 100, y=labels)
     cli('init', '--train', 'a.npz', '--epochs', 12, '-o', 'c.py')
     cli('train', 'c.py', *QUICK)
     assert [int(own[0].label) for _, own in Inferencer('work_dirs/c/epoch_12.pth')(np.eye(13)[1:])] == list(
@@ -127,7 +127,7 @@ def test_a_grey_model_predicts(tmp_path, cli):
 
 def test_arff_with_one_class_and_files_that_disagree(write, cli):
     header = '@attribute a numeric\n@attribute c hierarchical {}\n@data\n'
-    rows = ''.join(f'{index % 2},{"?x"[index % 2]}\n' for index in range(40))
+    rows = ''.join(f'{index % 2 + index / 1000},{"?x"[index % 2]}\n' for index in range(40))
     cli('init', '--train', write('a.arff', header.format('x') + rows), '--epochs', 6, '-o', 'c.py')
     assert cli('train', 'c.py', '--json', *QUICK)['ranking/auc'] == 100
     assert len(cli('predict', 'work_dirs/c/epoch_6.pth', 'a.arff', '--json')) == 40

@@ -58,7 +58,7 @@ def test_a_root_with_splits_gives_them_all(tmp_path, cli):
 
 def test_the_config_keeps_the_reading_so_that_training_does_not_guess_again(tmp_path, write, cli):
     image_folders(tmp_path / 'photos', ['x'], 6)
-    rows = [f'0-{n}.png;{n % 2 + 1};{n % 3};{"train" if n < 4 else "val"}\n' for n in range(6)]
+    rows = [f'0-{n}.png;{n % 2 + 1};{n // 2};{"train" if n < 4 else "val"}\n' for n in range(6)]
     write('t.csv', 'photo;art;cam;set\n' + ''.join(rows))
     write('names.txt', 'кошка\nсобака\n'.encode('cp1251'))
     write('tree.csv', 'nr;name;parent\n1;зверь;\n2;кошка;1\n3;собака;1\n4;дом;\n'.encode('cp1251'))

@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hcl_mm.apis.built import BuiltRows
-from hcl_mm.apis.trained import Trained
 from scipy import sparse
 from sklearn.metrics import average_precision_score
 from torch.testing import assert_close
 
 from hcl_mm import HclError, HclWarning
 from hcl_mm.apis import Inferencer, train
+from hcl_mm.classifier.storage import load_model
 from hcl_mm.cli import build_parser
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.engine import DifficultyHook
@@ -51,7 +50,7 @@ def test_the_exemplar_head_trains_predicts_from_its_checkpoint_and_exports(tmp_p
     assert_close(predicted, scores)
 
     rows, free = torch.from_numpy(rows).float(), {'rows': {0: torch.export.Dim('batch')}}
-    program = torch.export.export(BuiltRows(Trained('run/epoch_1.pth')), (rows[:3],), dynamic_shapes=free)
+    program = torch.export.export(load_model('run/epoch_1.pth').head, (rows[:3],), dynamic_shapes=free)
     assert_close(program.module()(rows), scores)
     with pytest.raises(HclError, match=r'hidden_channels=\[\]'):
         train(config, {'model.backbone.hidden_channels': [4]})
@@ -94,7 +93,7 @@ def test_measured_weights_follow_the_held_out_ap_and_resume_exactly(tmp_path, cl
     third = np.load('third.npz')
     ap = average_precision_score(third['labels'], third['scores'], average=None)
     assert [own['factors']['measured'] for own in difficulty['classes']] == pytest.approx(ap, abs=0.06)
-    arguments = ['--factors', 'measured', '--results', 'third/per_class.csv', '--json']
+    arguments = ['--factors', 'measured', '--results', 'third/test_per_class.csv', '--json']
     by_command = cli('difficulty', config, '-o', 'w.json', *arguments)
     assert [own['weight'] for own in by_command['classes']] == pytest.approx(weights, rel=0.15)
 

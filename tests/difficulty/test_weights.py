@@ -14,6 +14,7 @@ from hcl_mm import HclError, HclWarning
 from hcl_mm.difficulty import DifficultyWeights, FactorInputs, FeatureCache, measure_difficulty, register_factor
 from hcl_mm.difficulty.factors import FACTORS
 from hcl_mm.difficulty.prediction import PerformanceModel
+from hcl_mm.io.digests import file_digests
 from hcl_mm.models import Binding, DifficultyWeightedLoss, HierarchicalCurriculumLoss
 from hcl_mm.models.loss import build_module
 from tests import plain
@@ -136,7 +137,7 @@ def test_the_feature_cache_resumes_follows_content_and_refuses_a_newer_version(t
     def cache(folder='cache'):
         return FeatureCache('resnet10t', 32, 'random', folder=tmp_path / folder, batch_size=2)
 
-    whole, extract, seen = next(cache('other').read(files)), FeatureCache._extract, []
+    whole, extract, seen = next(cache('other').read(files)), FeatureCache._add, []
 
     def failing_once(self, paths):
         seen.extend(paths)
@@ -144,10 +145,10 @@ def test_the_feature_cache_resumes_follows_content_and_refuses_a_newer_version(t
             raise KeyboardInterrupt
         return extract(self, paths)
 
-    monkeypatch.setattr(FeatureCache, '_extract', failing_once)
+    monkeypatch.setattr(FeatureCache, '_add', failing_once)
     with pytest.raises(KeyboardInterrupt):
         next(cache().read(files))
-    assert np.array_equal(next(cache().read(files)), whole) and seen == files[:6] + files[4:]
+    assert np.array_equal(next(cache().read(files)), whole) and seen == file_digests(files[:6] + files[4:])
     (tmp_path / 'a/bulldog/0-0.png').write_bytes((tmp_path / 'a/cat/2-0.png').read_bytes())
     assert np.array_equal(next(cache().read(files[:1]))[0], whole[4]) and len(seen) == 10
     with sqlite3.connect(cache().path) as database:

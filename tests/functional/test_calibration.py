@@ -8,20 +8,12 @@ from sklearn.metrics import f1_score, precision_score
 from torch.testing import assert_close
 
 from hcl_mm import HclError, Hierarchy
-from hcl_mm.decision.calibration import (
-    allowed_mistakes,
-    fit_temperature,
-    fit_thresholds,
-    label_metrics,
-    promise_threshold,
-    reliability,
-    samples_needed,
-    tempered,
-)
-from hcl_mm.decision.rule import Calibrator
+from hcl_mm.decision import rule as calibrator_module
+from hcl_mm.decision.calibration import fit_temperature, fit_thresholds, label_metrics, reliability, tempered
+from hcl_mm.decision.promise import allowed_mistakes, promise_threshold, samples_needed
 from hcl_mm.functional import node_scores, node_targets
 from hcl_mm.hierarchy import LabelSpace
-from hcl_mm.nn import calibrator as calibrator_module
+from hcl_mm.nn import Calibrator
 from tests.plain import TREE, randn
 
 SPACE = LabelSpace.fit(TREE, ['bulldog', 'poodle', 'cat', 'car'], 'softmax')
@@ -59,7 +51,7 @@ def test_a_sigmoids_temperature_keeps_the_order_to_the_ends():
 def test_the_counts_are_the_binomials():
     assert [samples_needed(0.95, 0.9), samples_needed(0.95, 0.95), samples_needed(0.99, 0.9)] == [45, 59, 230]
     for count, accuracy in ((44, 0.95), (45, 0.95), (296, 0.95), (5000, 0.99)):
-        mistakes = allowed_mistakes(count, accuracy, 0.9)
+        mistakes = allowed_mistakes(np.arange(count), accuracy, 0.9)
         assert (
             stats.binom.cdf(mistakes, count, 1 - accuracy) <= 0.1 < stats.binom.cdf(mistakes + 1, count, 1 - accuracy)
         )

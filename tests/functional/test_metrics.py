@@ -128,9 +128,10 @@ def test_decoders_match_their_definitions(seed):
             node = max(options, key=row.__getitem__)
             options = hierarchy.children[node]
         assert decode(scores, hierarchy, 'top_down')[index] == node
-        trusted = [j for j in range(len(hierarchy)) if coherent[index, j] >= 0.7]
-        deepest = max(trusted, key=lambda j, i=index: (plain.depth(hierarchy, j), coherent[i, j]), default=-1)
-        assert decode(scores, hierarchy, 'back_off', 0.7)[index] == deepest
+        node = max(leaves, key=row.__getitem__)
+        while node >= 0 and coherent[index, node] < 0.7:
+            node = max(hierarchy.parents[node], key=lambda j: plain.depth(hierarchy, j), default=-1)
+        assert decode(scores, hierarchy, 'back_off', 0.7)[index] == node
         if hierarchy.is_tree:
             risk = {a: sum(row[b] * plain.common_height(hierarchy, a, b) for b in leaves) for a in leaves}
             assert decode(scores, hierarchy, 'conditional_risk')[index] == min(risk, key=risk.get)
@@ -141,7 +142,7 @@ def test_a_softmax_class_above_another_can_be_the_answer():
     outputs = torch.tensor([[0.6, 0.1, 0.3]])
     own = torch.nn.functional.pad(outputs, (0, len(space.hierarchy) - 3))
     for method in ('best_leaf', 'top_down', 'conditional_risk'):
-        assert decode(node_scores(outputs, space), space.hierarchy, method, own=own).tolist() == [0]
+        assert decode(node_scores(outputs, space), space.hierarchy, method, class_probs=own).tolist() == [0]
 
 
 def test_one_class():

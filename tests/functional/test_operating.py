@@ -6,11 +6,12 @@ import torch
 from hypothesis import given, settings
 
 from hcl_mm import HclError, HclWarning, Hierarchy
-from hcl_mm.decision.labels import Labeller, allowed_nodes, level_names
+from hcl_mm.decision.labels import LabelNames
+from hcl_mm.decision.levels import allowed_nodes, level_names
 from hcl_mm.decision.operating import AnswerPaths, operating_metrics
-from hcl_mm.decision.rule import Calibrator
+from hcl_mm.decision.rule import DecisionRule
 from hcl_mm.decision.spans import Span, merge_spans
-from hcl_mm.functional import node_targets
+from hcl_mm.functional import decode, node_scores, node_targets
 from hcl_mm.hierarchy import LabelSpace
 from tests import plain
 from tests.plain import TREE
@@ -20,8 +21,13 @@ SPACE = LabelSpace.fit(TREE, LEAVES, 'softmax')
 ROW = torch.tensor([[0.4, 0.3, 0.2, 0.1]])
 
 
+def labels_of(outputs, space=SPACE, thr=None, **rule):
+    thresholds = None if thr is None else [thr] * len(space.hierarchy)
+    return LabelNames(space)(DecisionRule(space, thresholds=thresholds, **rule).decide(outputs))
+
+
 def chosen(outputs=ROW, space=SPACE, **rule):
-    return [(own.label, round(own.score, 4), own.guess) for own in Labeller(space, **rule)(outputs)[0]]
+    return [(label.label, round(label.score, 4), label.guess) for label in labels_of(outputs, space, **rule)[0]]
 
 
 def plain_answer(space, row, label, threshold, flat):
@@ -76,11 +82,19 @@ def test_worked_shares_and_a_label_with_no_leaf():
 
 
 def test_a_promise_climbs_from_the_best_leaf():
-    assert [chosen(promise=at) for at in (0.3, 0.5, 0.8, 0.95)] == [
+    assert [chosen(threshold=at) for at in (0.3, 0.5, 0.8, 0.95)] == [
         [('bulldog', 0.4, False)], [('dog', 0.7, False)], [('animal', 0.9, False)], [],
     ]  # fmt: skip
-    ((label,),) = Labeller(SPACE)(ROW)
+    ((label,),) = labels_of(ROW)
     assert label.levels == ('level1', 'level2', 'level3') and label.path_scores == pytest.approx((0.9, 0.7, 0.4))
+
+
+def test_every_way_to_back_off_climbs_from_the_best_leaf():
+    tree = Hierarchy.from_paths(['dog/a', 'dog/b', 'cat/c', 'cat/d'])
+    space = LabelSpace.fit(tree, 'abcd', 'softmax')
+    row = torch.tensor([[0.3, 0.3, 0.39, 0.01]])
+    assert chosen(row, space, threshold=0.5) == []
+    assert decode(node_scores(row, space), space.hierarchy, 'back_off', 0.5).tolist() == [-1]
 
 
 def test_the_top_k_of_a_softmax_with_an_inner_class_adds_up_to_1():
@@ -96,25 +110,25 @@ def test_a_level_is_chosen_by_its_own_probability_and_a_shallow_leaf_stands_for_
     row = torch.tensor([[0.2, 0.2, 0.3, 0.05, 0.25]])
     assert level_names(space.hierarchy) == ['order', 'family', 'species']
     assert chosen(row, space, level='Family') == chosen(row, space, level=2) == [('o/a', 0.4, False)]
-    assert chosen(row, space, level='family', promise=0.5) == [('o/a', 0.4, True)]
+    assert chosen(row, space, level='family', threshold=0.5) == [('o/a', 0.4, True)]
     assert [name for name, *_ in chosen(row, space, level='species', topk=2)] == ['b1', 'd']
     assert [name for name, *_ in chosen(row, space, level='family', thr=0.28)] == ['o/a', 'o/b']
     with pytest.raises(HclError, match="no level 'genus'. Choose among 'order', 'family', 'species'"):
-        Labeller(space, level='genus')
+        DecisionRule(space, level='genus')
 
 
-@pytest.mark.parametrize('rule', [dict(topk=4), dict(thr=0.0), dict(decoder='top_down'), dict(promise=0.5)], ids=str)
+@pytest.mark.parametrize('rule', [dict(topk=4), dict(thr=0.0), dict(decoder='top_down'), dict(threshold=0.5)], ids=str)
 def test_a_checklist_renormalises_and_nothing_else_is_answered(rule):
     with pytest.warns(HclWarning, match="list.txt: 1 of its 4 names .*'wolf'"):
         allowed = allowed_nodes(SPACE, 'animal', ['Poodle', 'cat', 'vehicle', 'wolf'], 'list.txt')
-    found = chosen(Calibrator(SPACE).temper(ROW, allowed), allowed=allowed, **rule)
+    found = chosen(ROW, allowed=allowed, **rule)
     assert found == [('poodle', 0.6, False), ('cat', 0.4, False)][: 2 if rule.keys() & {'topk', 'thr'} else 1]
 
 
 def test_a_checklist_masks_sigmoids_and_must_leave_something():
     space, row = LabelSpace(TREE, TREE.names, 'sigmoid'), torch.tensor([[0.9, 0.8, 0.7, 0.1, 0.6, 0.9, 0.9]])
     allowed = allowed_nodes(space, None, ['cat', 'poodle'], '')
-    found = chosen(Calibrator(space).temper(row, allowed), space, thr=0.5, allowed=allowed)
+    found = chosen(row, space, thr=0.5, allowed=allowed)
     assert found == [('dog', 0.8, False), ('cat', 0.6, False)]
     for within, only, message in (('dog', ['car'], 'nothing within'), (None, ['x'], 'no class'), ('dgo', None, 'dog')):
         with pytest.raises(HclError, match=message):
@@ -123,7 +137,7 @@ def test_a_checklist_masks_sigmoids_and_must_leave_something():
 
 def test_spans_join_equal_neighbours_and_weigh_by_time():
     rows = torch.tensor([[0.9, 0.1, 0, 0], [0.6, 0.4, 0, 0], [0.5, 0.5, 0, 0], [0.25] * 4, [0.1, 0.1, 0.3, 0.5]])
-    spans = merge_spans(map(Span, [0, 2, 3, 4, 5], [2, 3, 4, 5, 6], Labeller(SPACE, promise=0.55)(rows)))
+    spans = merge_spans(map(Span, [0, 2, 3, 4, 5], [2, 3, 4, 5, 6], labels_of(rows, threshold=0.55)))
     assert [(start, end, [(own.label, round(own.score, 4)) for own in labels]) for start, end, labels in spans] == [
         (0, 3, [('bulldog', 0.8)]), (3, 4, [('dog', 1)]), (4, 5, [('animal', 0.75)]), (5, 6, []),
     ]  # fmt: skip

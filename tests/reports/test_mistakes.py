@@ -1,16 +1,18 @@
-import os
-import shutil
-
 import pytest
 import torch
 from PIL import Image
 
 from hcl_mm import Hierarchy
+from hcl_mm.checkpoint import StoredModel
+from hcl_mm.classifier.auditing import Suspect
+from hcl_mm.classifier.model import Model, Outputs
 from hcl_mm.decision.mistakes import Mistakes
-from hcl_mm.decision.rule import Calibrator
 from hcl_mm.functional import descendant_max, node_targets
 from hcl_mm.hierarchy import LabelSpace
+from hcl_mm.hierarchy.hierarchy import index_rows
+from hcl_mm.labelling.suspects import suspect_classes, suspect_tags
 from hcl_mm.reports.mistakes import write_mistakes
+from hcl_mm.samples import Samples
 from tests.plain import TREE
 
 SPACE = LabelSpace.fit(TREE, ['bulldog', 'poodle', 'cat', 'car'], 'softmax')
@@ -25,7 +27,10 @@ def test_counts_confusions_and_doubts_of_one_label_a_sample():
     counts = {name: values[[0, dog, animal, 3]].tolist() for name, values in mistakes.counts().items()}
     assert counts == dict(true=[3, 4, 5, 1], predicted=[1, 4, 4, 2], both=[1, 4, 4, 1], right=[1, 2, 2, 1])
     assert [(*own[:3], own.samples.tolist()) for own in mistakes.confusions(9)] == [(2, 3, 3, [4]), (0, 1, 1, [1, 2])]
-    assert [(own.sample, own.given, own.suggested) for own in mistakes.doubts(9)] == [(2, 0, 1), (4, 2, 3), (1, 0, 1)]
+    truth = node_targets(torch.eye(4)[labels], SPACE) > 0
+    scores, given, suggested = suspect_classes(outputs, truth, truth[:, :4], SPACE)
+    rows = scores.argsort(descending=True)[: (scores > 0).sum()]
+    assert (rows.tolist(), given[rows].tolist(), suggested[rows].tolist()) == ([2, 4, 1], [0, 2, 0], [1, 3, 1])
 
 
 def test_of_several_labels_a_sample():
@@ -34,36 +39,33 @@ def test_of_several_labels_a_sample():
     outputs = torch.tensor([[0.9, 0.9, 0.2, 0.7, 0.1, 0.9, 0.9], [0.9, 0.1, 0.1, 0.1, 0.9, 0.95, 0.95]])
     mistakes = Mistakes(outputs, truth, space, torch.full((7,), 0.5))
     assert [own[:3] for own in mistakes.confusions(9)] == [(2, 3, 1)]
-    assert [(own.sample, own.given, own.suggested) for own in mistakes.doubts(9)] == [(1, -1, 6), (0, 2, -1)]
+    scores, given, suggested = suspect_tags(outputs, truth, None, torch.ones(7), space)
+    assert (given.tolist(), suggested.tolist()) == ([2, -1], [-1, 6]) and scores.tolist() == pytest.approx([0.6, 0.9])
     assert mistakes.counts()['both'].tolist() == [2, 1, 0, 0, 1, 1, 1]
-
-
-@pytest.fixture
-def page():
-    """A browser's tab. With HCL_MM_REQUIRE_DATA set, as in CI, a missing browser fails the test."""
-    if not (browser := shutil.which('chromium') or shutil.which('google-chrome')):
-        (pytest.fail if os.environ.get('HCL_MM_REQUIRE_DATA') else pytest.skip)('needs chromium on the PATH')
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=browser).new_context(offline=True).new_page()
 
 
 def test_in_a_browser_ten_thousand_classes_fold_and_names_stay_text(tmp_path, page):
     paths = [(f'family {n // 250}', f'species {n}') for n in range(9999)] + [('family 39', HOSTILE)]
     tree = Hierarchy.from_paths(paths)
     space = LabelSpace.fit(tree, ['/'.join(path) for path in paths], 'softmax')
-    labels, said = torch.tensor([[9999, 9999, 9998, 0, 1], [0, 9999, 9998, 0, 1]])
-    outputs, truth = (torch.nn.functional.one_hot(own, 10_000).float() for own in (said, labels))
+    labels = [9999, 9999, 9998, 0, 1]
+    probs = (12 * torch.nn.functional.one_hot(torch.tensor([0, 9999, 9998, 0, 1]), 10_000)).float().softmax(1)
+    Image.new('L', (9, 30)).save(tmp_path / 'a.png')
+    files = [str(tmp_path / 'a.png')] * 5
+    samples = Samples('x', [HOSTILE] * 5, space.classes, index_rows([[n] for n in labels], 10_000), files=files)
+    stored = StoredModel('m', space.classes, 'softmax', space.hierarchy, rule=dict(temperature=1.1, threshold=0.5))
+    suspects = [Suspect(0, 9999, 0, 0.9, '')]
+    model = Model(stored, None, None)
     summary = write_mistakes(
-        *(tmp_path / 'r.html', (12 * outputs).softmax(1), node_targets(truth, space) > 0),
-        *(Calibrator(space, 1.1, 0.5), True, [HOSTILE] * 5, lambda _: Image.new('L', (9, 30)), [HOSTILE]),
+        tmp_path / 'r.html', model, Outputs(probs, probs, None), samples, True, suspects, [HOSTILE]
     )
     assert summary['figures']['leaf_accuracy'] == 80 and (tmp_path / 'r.html').stat().st_size < 1e6
     faults, requests = [], []
     page.on('pageerror', lambda error: faults.append(error))
     page.on('request', lambda request: requests.append(request.url))
     page.goto((tmp_path / 'r.html').as_uri())
+    assert page.locator('.figures b').all_text_contents() == ['80.0%', '100.0%', '0.0%']
+    assert HOSTILE in page.locator('#worst tbody tr').text_content()
     rows = page.locator('#tree tbody tr')
     assert rows.count() == 40
     assert rows.first.locator('td').all_text_contents() == ['family 39', '3', '1', '66.7', '66.7', '2', '100.0']
