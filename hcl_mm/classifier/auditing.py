@@ -53,7 +53,7 @@ def audit_pool(
     search = HeadSearch(data, subset.folds())
     if not search.splits:
         raise HclError(f'{pool.samples.source}: has too few scenes or groups to hold any out. Label more photos first.')
-    choice, _ = search.choose()
+    choice = replace(search.choose()[0], prior_strength=1.0)  # the labels are as skewed as the training data
     usual = None
     if space.activation == 'sigmoid':
         truth, _ = node_truth(subset.samples.take(search.held.numpy()), space)

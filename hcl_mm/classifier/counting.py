@@ -15,6 +15,8 @@ from hcl_mm.functional.propagate import descendant_max
 from hcl_mm.labelling.counts import checked_counts, shifted_probs
 
 _BLOCK = 4096
+# EM trusts small probabilities more than a real model's deserve. This power leans it towards the best classes.
+_SHARPNESS = 2.5
 
 
 class Batch(NamedTuple):
@@ -60,6 +62,8 @@ def count_batch(model: Model, batch: Batch, checked: dict[int, Tensor] | None = 
     probs = torch.zeros_like(batch.probs)
     if not batch.unfamiliar.all():
         familiar = batch.probs[~batch.unfamiliar]
+        if model.rule.exclusive:
+            familiar = F.normalize(familiar**_SHARPNESS, p=1)
         probs[~batch.unfamiliar] = shifted_probs(familiar, _prior(model, familiar), model.rule.exclusive)
     expected = torch.cat([coherent_scores(probs, space), batch.unfamiliar[:, None]], 1)
     if checked is None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import warnings
 from pathlib import Path
 
 import torch
@@ -16,6 +17,7 @@ from hcl_mm.engine.config import load_config
 from hcl_mm.engine.runner import model_of
 from hcl_mm.engine.running import build_runner, run_training
 from hcl_mm.engine.seeding import kept_random_state
+from hcl_mm.errors import HclWarning
 from hcl_mm.functional.balance import is_skewed
 from hcl_mm.heads.selection import Split
 from hcl_mm.io.config_text import write_config
@@ -67,7 +69,8 @@ class FineTune:
             'val_evaluator': None,
             'val_cfg': None,
         }
-        with kept_random_state(), torch.enable_grad(), default_device(frozen.mean.device):
+        with warnings.catch_warnings(), kept_random_state(), torch.enable_grad(), default_device(frozen.mean.device):
+            warnings.filterwarnings('ignore', '.* have no training sample', HclWarning)  # the fit has said so
             runner = build_runner(load_config(self._write_config(), changes), 'train_dataloader')
             run_training(runner)
         encoder = model_of(runner).encoder.requires_grad_(False)

@@ -1,6 +1,7 @@
 """Running a model over any number of inputs, a batch at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from hcl_mm.decision.labels import Label, LabelNames
 from hcl_mm.decision.levels import allowed_nodes
 from hcl_mm.decision.rule import DecisionRule
 from hcl_mm.decision.spans import Span, merge_spans
+from hcl_mm.decision.unfamiliar import NEVER
 from hcl_mm.encoders.encoder import MOTION_SECONDS
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.classes import ClassesLike, as_classes
@@ -235,7 +237,7 @@ def rule_for(
                 'The accuracy was promised for other classes than these, so each answer is the best leaf, with no '
                 'promise. For one, give the same --within or --only to hcl-mm calibrate.'
             )
-            rule = rule.changed(threshold=None)
+            rule = rule.changed(threshold=None, flag=rule.flag and replace(rule.flag, borderline=NEVER))
         rule = rule.changed(allowed=allowed)
     ways: dict[str, object] = {}
     if decoder == 'back_off' or (confidence is not None and (decoder, thr, topk) == (None, None, None)):

@@ -54,7 +54,9 @@ class Method:
 
     def _loss(self, smoothing: float) -> Variables:
         loss: Variables = dict(type='CrossEntropyLoss')
-        if self.multi_label:
+        # HCL takes no head's loss with coarse labels, so there the weights go on its nodes' losses.
+        is_by_node = self.multi_label or (self.hcl and self.unknown)
+        if is_by_node:
             loss = dict(type='hcl_mm.BCELoss')
         elif self.unknown:
             loss = dict(type='hcl_mm.SoftmaxLoss')
@@ -64,7 +66,7 @@ class Method:
         if self.difficulty:
             loss = dict(type='hcl_mm.DifficultyWeightedLoss', base_loss=loss)
         if self.hcl:
-            inner = {} if is_default else {'base_loss' if self.multi_label else 'head_loss': loss}
+            inner = {} if is_default else {'base_loss' if is_by_node else 'head_loss': loss}
             loss = dict(type='hcl_mm.HierarchicalCurriculumLoss', **inner)
         return dict(type='hcl_mm.LogitAdjustedLoss', base_loss=loss) if self.adjust else loss
 

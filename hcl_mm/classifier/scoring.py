@@ -218,9 +218,10 @@ def fit_familiarity(model: Model, samples: Samples) -> None:
 
 
 def _fitter(model: Model, features: Tensor, members: Tensor) -> Callable[[Tensor], Familiarity]:
-    scaling = Scaling((features.shape[1],), normalises=model.takes_pictures).fit(features)
+    widths = getattr(model.encoder, 'widths', None) if model.takes_pictures else None
+    scaling = Scaling(widths or (features.shape[1],), normalises=model.takes_pictures).fit(features)
     scaled = scaling(features)
-    return lambda rows: Familiarity.fit(scaling, scaled, members, rows, slice(0, features.shape[1]))
+    return lambda rows: Familiarity.fit(scaling, scaled, members, rows, model.rule.exclusive)
 
 
 def _cross_fitted_familiarity(model: Model, features: Tensor, members: Tensor, groups: np.ndarray) -> Tensor | None:

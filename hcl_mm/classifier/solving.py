@@ -93,7 +93,7 @@ def solve(data: TrainingData, encoder: Encoder | None, splits: Sequence[Split], 
     members = data.targets > 0
 
     def familiarity_of(rows: Tensor) -> Familiarity:
-        return Familiarity.fit(data.scaling, data.scaled, members, rows, choice.family.columns)
+        return Familiarity.fit(data.scaling, data.scaled, members, rows, data.space.activation == 'softmax')
 
     held_familiarity = [
         familiarity_of(split.train).held_out(data.scaled, members, split.held) for split in search.splits

@@ -17,6 +17,7 @@ from hcl_mm.encoders.tokens import uses_tokens
 from hcl_mm.errors import HclError
 from hcl_mm.registry import DATASETS
 from hcl_mm.samples import Samples
+from hcl_mm.samples.holdout import held_out_part
 from hcl_mm.samples.sample_list import read_sample_list
 
 _LEAST_CROP = 0.5  # of the area
@@ -28,10 +29,14 @@ class SampleList:
 
     Args:
         ann_file: The JSON file.
+        split: ``'train'`` or ``'val'`` takes that part of a split by scenes; None takes everything.
+        holdout: With ``split``, the file that keeps each sample's side.
     """
 
-    def __init__(self, ann_file: str) -> None:
+    def __init__(self, ann_file: str, split: str | None = None, holdout: str = 'holdout.json') -> None:
         self.data = read_sample_list(ann_file)
+        if split is not None:
+            self.data = held_out_part(self.data, split, 0.1, 0.0, holdout)
 
 
 @DATASETS.register_module()

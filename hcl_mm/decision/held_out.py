@@ -134,7 +134,7 @@ def fit_rule(rule: DecisionRule, held: HeldOut, goal: Goal) -> tuple[DecisionRul
     if rule.allowed is not None:
         held = held.rows(~(held.truth & ~rule.allowed).any(1) if rule.exclusive else (held.truth & rule.allowed).any(1))
     rule = rule.with_temperature(held.outputs, held.truth, held.unknown)
-    rule = rule.changed(flag=_fit_flag(rule, held, goal.false_alarms))
+    rule = rule.changed(flag=_fit_flag(rule, held, goal))
     calibration: Calibration = {
         'accuracy': goal.accuracy,
         'assurance': goal.accuracy and (goal.assurance or ASSURANCE),
@@ -156,13 +156,14 @@ def fit_rule(rule: DecisionRule, held: HeldOut, goal: Goal) -> tuple[DecisionRul
     return rule, {**calibration, **rule.to_dict()}
 
 
-def _fit_flag(rule: DecisionRule, held: HeldOut, false_alarms: float) -> UnfamiliarFlag | None:
-    if held.familiarity is None or not false_alarms:
+def _fit_flag(rule: DecisionRule, held: HeldOut, goal: Goal) -> UnfamiliarFlag | None:
+    if held.familiarity is None or not goal.false_alarms:
         return None
     every = max(1, held.outputs.numel() // _MOST_SCORES)
     outputs = rule.temper(held.outputs[::every])
     some = held.truth[::every], held.familiarity[::every], held.groups[::every]
-    return UnfamiliarFlag.fit(outputs, *some, rule.space, false_alarms)
+    flag = UnfamiliarFlag.fit(outputs, *some, rule.space, goal.false_alarms)
+    return flag if goal.accuracy is None else flag.with_borderline(held.familiarity[:, 0])
 
 
 def _promise(

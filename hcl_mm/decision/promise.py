@@ -91,7 +91,11 @@ def promise_threshold(
 
 
 def fit_threshold(
-    paths: AnswerPaths, accuracy: float, assurance: float, groups: np.ndarray | None = None, choices: int = 1
+    paths: AnswerPaths,
+    accuracy: float,
+    assurance: float,
+    groups: np.ndarray | None = None,
+    choices: int = 1,
 ) -> float:
     """Of the thresholds that keep the promise, which all above the least do, the one with the most specific answers.
 

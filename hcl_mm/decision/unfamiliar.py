@@ -1,7 +1,7 @@
 """Telling samples of classes that the model never saw, and what can still be said of them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,18 +12,28 @@ from hcl_mm.decision.operating import ancestry_of, best_path, rows_a_pass
 from hcl_mm.decision.promise import count_groups
 from hcl_mm.heads.candidates import MOST_COVARIANCE_WIDTH
 from hcl_mm.heads.gaussian import class_statistics
-from hcl_mm.heads.scaling import BLOCK_ROWS, Scaling, take
+from hcl_mm.heads.scaling import Scaling, take
 from hcl_mm.hierarchy import LabelSpace
 
 FALSE_ALARMS = 0.05
+NEVER = -2.0  # no familiarity is lower
+_BORDERLINE = 2.5  # times the false alarms, with those
 _SHRINKAGE = 0.3
+_RIVAL_SHARE = 0.5
+_USUAL_SHARE = 0.4
+_BORROWED_SAMPLES = 3  # of the mean class, for the usual cosine of a small one
 _ANCESTOR_PRECISION = 0.85
 _FLOOR_QUANTILE = 0.1
 _LEAST_HIDDEN = 30
+_ROWS = 1024
 
 
 class Familiarity(nn.Module):
-    """The cosine between a sample's whitened features and the nearest class mean. It stores no sample.
+    """How much a sample is like one of the training classes. It stores their means, and no sample.
+
+    It is the cosine between the whitened features and the nearest class mean, less two things. One is a share of the
+    cosine to the second nearest, as a new class often lies between two known ones. The other is a share of the cosine
+    that is usual for the nearest class, as some classes are tighter than others.
 
     Args:
         widths: As for :class:`Scaling`.
@@ -31,24 +41,36 @@ class Familiarity(nn.Module):
         columns: The start and the end of the features that it uses.
         classes: The number of means.
         whitens: False compares the features as they are, for sparse or very wide ones.
+        exclusive: Whether a sample has one class. With tags, the second nearest does not count against it.
     """
 
     whitening: Tensor | None
     means: Tensor
+    usual: Tensor
 
     def __init__(
-        self, widths: tuple[int, ...], normalises: bool, columns: tuple[int, int], classes: int, whitens: bool
+        self,
+        widths: tuple[int, ...],
+        normalises: bool,
+        columns: tuple[int, int],
+        classes: int,
+        whitens: bool,
+        exclusive: bool,
     ) -> None:
         super().__init__()
-        self.settings = dict(widths=widths, normalises=normalises, columns=columns, classes=classes, whitens=whitens)
+        self.settings = dict(
+            widths=widths, normalises=normalises, columns=columns, classes=classes, whitens=whitens, exclusive=exclusive
+        )
+        self.rival_share = _RIVAL_SHARE if exclusive else 0.0
         self.columns = slice(*columns)
         self.scaling = Scaling(widths, normalises)
         width = columns[1] - columns[0]
         self.register_buffer('whitening', torch.zeros(width, width) if whitens else None)
         self.register_buffer('means', torch.zeros(classes, width))
+        self.register_buffer('usual', torch.zeros(classes))
 
     @classmethod
-    def fit(cls, scaling: Scaling, scaled: Tensor, members: Tensor, rows: Tensor, columns: slice) -> 'Familiarity':
+    def fit(cls, scaling: Scaling, scaled: Tensor, members: Tensor, rows: Tensor, exclusive: bool) -> 'Familiarity':
         """Measure the classes of some training samples.
 
         Args:
@@ -56,24 +78,34 @@ class Familiarity(nn.Module):
             scaled: ``(N, D)`` features after it.
             members: ``(N, classes)`` booleans: each sample's class, possible classes, or tags.
             rows: The samples to use.
-            columns: The features to use.
+            exclusive: As for the class.
         """
-        whitens = not scaled.is_sparse and columns.stop - columns.start <= MOST_COVARIANCE_WIDTH
-        module = cls(scaling.widths, scaling.normalises, (columns.start, columns.stop), members.shape[1], whitens)
+        columns = slice(0, scaling.widths[0])  # the network's own output tells new classes better than its depths do
+        whitens = not scaled.is_sparse and columns.stop <= MOST_COVARIANCE_WIDTH
+        module = cls(scaling.widths, scaling.normalises, (0, columns.stop), members.shape[1], whitens, exclusive)
         module.scaling = scaling
-        if not whitens:
+        if whitens:
+            statistics = class_statistics(scaled, members, rows, columns)
+            factor = statistics.factor(_SHRINKAGE)
+            identity = torch.eye(len(factor), device=factor.device)
+            module.whitening = torch.linalg.solve_triangular(factor, identity, upper=False).T.contiguous()
+            module.means = F.normalize(statistics.means @ module.whitening)
+        else:
             module.means = F.normalize((take(scaled, rows, columns).t() @ members[rows].float()).T)
-            return module
-        statistics = class_statistics(scaled, members, rows, columns)
-        factor = statistics.factor(_SHRINKAGE)
-        identity = torch.eye(len(factor), device=factor.device)
-        module.whitening = torch.linalg.solve_triangular(factor, identity, upper=False).T.contiguous()
-        module.means = F.normalize(statistics.means @ module.whitening)
+        sums = torch.zeros_like(module.means[:, 0])
+        counts = torch.zeros_like(sums)
+        for block in rows.split(_ROWS):
+            shares = F.normalize(members[block].float(), p=1)
+            sums += (module._cosines(take(scaled, block, columns).to_dense()) * shares).sum(0)
+            counts += shares.sum(0)
+        module.usual = (sums + _BORROWED_SAMPLES * sums.sum() / counts.sum().clamp_min(1)) / (
+            counts + _BORROWED_SAMPLES
+        )
         return module
 
     def forward(self, features: Tensor) -> Tensor:
-        """``(N, D)`` features to ``(N,)`` cosines."""
-        return self._cosines(self.scaling(features).to_dense()[:, self.columns]).amax(1)
+        """``(N, D)`` features to ``(N,)`` scores."""
+        return self._score(self._cosines(self.scaling(features).to_dense()[:, self.columns]))
 
     def held_out(self, scaled: Tensor, members: Tensor, rows: Tensor) -> Tensor:
         """``(rows, 2)``: some samples' familiarity, and what it would be if their own class were not known.
@@ -84,10 +116,15 @@ class Familiarity(nn.Module):
             rows: Samples that it was not fitted on.
         """
         parts = []
-        for block in rows.split(BLOCK_ROWS // 4):
+        for block in rows.split(_ROWS):
             cosines = self._cosines(take(scaled, block, self.columns).to_dense())
-            parts.append(torch.stack([cosines.amax(1), cosines.masked_fill(members[block], -1).amax(1)], 1))
+            parts.append(torch.stack([self._score(cosines), self._score(cosines.masked_fill(members[block], -1))], 1))
         return torch.cat(parts)
+
+    def _score(self, cosines: Tensor) -> Tensor:
+        nearest = cosines.topk(min(2, cosines.shape[1]))
+        rival = nearest.values[:, -1].clamp_min(0)
+        return nearest.values[:, 0] - self.rival_share * rival - _USUAL_SHARE * self.usual[nearest.indices[:, 0]]
 
     def _cosines(self, features: Tensor) -> Tensor:
         if self.whitening is not None:
@@ -105,12 +142,15 @@ class UnfamiliarFlag:
         floor: Under this familiarity it is like nothing in the taxonomy, and gets no class.
         coefficients: Of a logistic model of whether an ancestor is right: on the familiarity, the logit of the
             ancestor's probability, its information, and 1. Without them a flagged sample gets no class.
+        borderline: Under this familiarity a sample is not flagged, but gets the nearest node above its best leaf that
+            has other leaves. Most unflagged photos of a new class are of a close relative, so that is often right.
     """
 
     false_alarms: float
     threshold: float
     floor: float = 1.0
     coefficients: tuple[float, ...] = ()
+    borderline: float = NEVER
 
     @classmethod
     def fit(
@@ -136,7 +176,7 @@ class UnfamiliarFlag:
         draws = count_groups(groups)
         rank = math.floor(math.floor(false_alarms * (draws + 1) + 1e-9) * len(groups) / max(draws, 1))
         if rank < 1:
-            return cls(false_alarms, -1.0)
+            return cls(false_alarms, NEVER)
         threshold = float(familiarity[:, 0].kthvalue(rank).values)
         hidden = familiarity[:, 1]
         would_be_flagged = (hidden < threshold) & (truth[:, : outputs.shape[1]].sum(1) == 1)
@@ -145,6 +185,16 @@ class UnfamiliarFlag:
         rows = would_be_flagged.nonzero()[:, 0]
         floor = float(hidden[rows].quantile(_FLOOR_QUANTILE))
         return cls(false_alarms, threshold, floor, _fit_ancestor_model(outputs, truth, hidden, rows, space))
+
+    def with_borderline(self, familiarity: Tensor) -> 'UnfamiliarFlag':
+        """This flag for a model with a promise.
+
+        Args:
+            familiarity: ``(N,)``, of held-out samples of known classes.
+        """
+        if self.threshold == NEVER:
+            return self
+        return replace(self, borderline=float(familiarity.quantile(min(1.0, _BORDERLINE * self.false_alarms))))
 
     def barred(self, nodes: Tensor, path_scores: Tensor, familiarity: Tensor, space: LabelSpace) -> Tensor:
         """``(N, depth + 1)`` booleans: the answers on each path that are too specific for an unfamiliar sample.
@@ -162,7 +212,11 @@ class UnfamiliarFlag:
             is_likely = logits >= math.log(_ANCESTOR_PRECISION / (1 - _ANCESTOR_PRECISION))
             is_ancestor = torch.arange(nodes.shape[1], device=nodes.device) > 0
             is_allowed = is_allowed | (is_likely & is_ancestor & (familiarity[:, None] >= self.floor))
-        return (is_allowed.float().cumsum(1) == 0) & (familiarity[:, None] < self.threshold)
+        is_barred = (is_allowed.float().cumsum(1) == 0) & (familiarity[:, None] < self.threshold)
+        information = ancestry_of(space, nodes.device).information.float()[nodes]
+        names_one_leaf = information >= information[:, :1]
+        has_relatives = (information * ~names_one_leaf).amax(1, keepdim=True) > 0
+        return is_barred | (names_one_leaf & has_relatives & (familiarity[:, None] < self.borderline))
 
 
 def _ancestor_terms(nodes: Tensor, path_scores: Tensor, familiarity: Tensor, space: LabelSpace) -> list[Tensor]:

@@ -68,7 +68,7 @@ class Backbone:
         import timm
 
         architecture = _DINOV2.get(name, name.removeprefix('timm/'))
-        if not timm.is_model(architecture) and '/' in name:
+        if not timm.is_model(architecture) and ('/' in name or Path(name).is_dir()):
             return cls._of_open_clip(name.removeprefix('hf-hub:'))
         try:
             config = timm.get_pretrained_cfg(architecture) if timm.is_model(architecture) else None

@@ -26,7 +26,7 @@ def prompts_for(path: tuple[str, ...]) -> list[str]:
     name, *ancestors = (re.sub(r'[\s_-]+', ' ', step).strip() for step in reversed(path))
     if not ancestors:
         return [f'a photo of a {name}.']
-    return [f'a photo of a {name}, a kind of {" ".join(ancestors[:_ANCESTORS])}.']
+    return [f'a photo of a {name}, a kind of {" ".join(ancestors[:_ANCESTORS])}.', f'a photo of {name} {ancestors[0]}.']
 
 
 def embed_names(encoder: Encoder, space: LabelSpace) -> Tensor:

@@ -9,16 +9,17 @@ import torch
 from torch import Tensor
 
 from hcl_mm.functional.balance import is_skewed, log_prior
+from hcl_mm.heads.exemplars import WeightedExemplars
 from hcl_mm.heads.gaussian import Linear, fit_gaussian
 from hcl_mm.heads.head import name_logits
 from hcl_mm.heads.logistic import fit_sigmoids, fit_softmax
 from hcl_mm.heads.scaling import BLOCK_ROWS, Scaling, take
 from hcl_mm.hierarchy import LabelSpace
-from hcl_mm.nn.exemplars import ExemplarClassifier
 
-Layer = Linear | ExemplarClassifier
+Layer = Linear | WeightedExemplars
 MOST_COVARIANCE_WIDTH = 4096
-SHRINKAGES = (0.03, 0.1, 0.3, 0.6)
+_SHRINKAGES = (0.03, 0.1, 0.3, 0.6, 0.9)
+_FEW_SAMPLES = 1000
 _PENALTIES = (0.1, 0.01)
 _ROW_PENALTIES = (1.0, 0.1, 0.01, 0.001)
 _TAG_PENALTIES = (1.0, 0.3, 0.1)
@@ -40,7 +41,7 @@ class TrainingData:
         streams: 2 where a second half of the parts describes motion.
         names: As in :class:`Head`, for an image and text model.
         unlabelled: The features of more samples, which have no label.
-        scenes: With those, each labelled sample's scene or group.
+        scenes: For images and clips, each labelled sample's scene or group.
     """
 
     features: Tensor
@@ -72,6 +73,11 @@ class TrainingData:
     def by_names(self) -> Tensor | None:
         """The ``(N, classes)`` logits from the class names alone."""
         return None if self.names is None else name_logits(self.features, self.names)
+
+    @property
+    def shrinkages(self) -> Sequence[float]:
+        """Those that a Gaussian head tries. Few samples tell little about a covariance."""
+        return _SHRINKAGES[1:] if len(self.targets) < _FEW_SAMPLES else _SHRINKAGES[:-1]
 
     def counts(self, rows: Tensor) -> Tensor:
         """``(classes,)`` samples a class. A coarse label counts as equal parts of its possible classes.
@@ -145,10 +151,10 @@ def families_for(data: TrainingData) -> list[Family]:
     counts = data.counts(torch.arange(len(data.targets), device=data.targets.device))
     if data.space.hierarchy.depth > 1 and (has_coarse_labels or is_skewed(counts.tolist())):
         families.append(Family('a softmax head that shares along the tree', settings, plain_columns, shared))
-    shrinkages = [f'shrinkage {shrinkage:g}' for shrinkage in SHRINKAGES]
+    shrinkages = [f'shrinkage {shrinkage:g}' for shrinkage in data.shrinkages]
     for words, columns in views.items():
         if not data.features.is_sparse and columns.stop - columns.start <= MOST_COVARIANCE_WIDTH:
-            fit = partial(fit_gaussian, data.scaled, data.targets, columns=columns, shrinkages=SHRINKAGES)
+            fit = partial(fit_gaussian, data.scaled, data.targets, columns=columns, shrinkages=data.shrinkages)
             families.append(Family(f'a Gaussian head{words}', shrinkages, columns, fit, is_gaussian=True))
     return families
 
@@ -160,14 +166,23 @@ def _tag_families(data: TrainingData, views: dict[str, slice]) -> list[Family]:
     def plain(rows: Tensor) -> list[Linear]:
         return fit_sigmoids(take(data.scaled, rows, plain_columns), data.targets[rows], penalties)
 
-    def exemplars(rows: Tensor, columns: slice) -> list[ExemplarClassifier]:
+    # The k-th part of an encoder's features counts with the weight 1 / k in the likeness.
+    widths = torch.tensor(data.scaling.widths)
+    depths = torch.arange(len(widths)) % (len(widths) // data.streams)
+    emphasis = (depths + 1.0).rsqrt().repeat_interleave(widths)
+    ridge = 0.2 if data.widths else 0.5
+
+    def exemplars(rows: Tensor, columns: slice) -> list[WeightedExemplars]:
         features = take(data.scaled, rows, columns)
-        layer = ExemplarClassifier(features.shape[1], data.targets.shape[1], min(len(rows), _MOST_EXAMPLES))
+        layer = WeightedExemplars(features.shape[1], data.targets.shape[1], min(len(rows), _MOST_EXAMPLES), ridge)
+        layer.emphasis = emphasis[columns]
         layer.to(features.device).fit(features, data.targets[rows])
         return [layer]
 
     families = [Family('a sigmoid head', [f'penalty {penalty:g}' for penalty in penalties], plain_columns, plain)]
     if not data.features.is_sparse and len(data.features) >= 10:
+        if data.streams == 1 and len(widths) > 1:
+            views = {'': plain_columns, ' on several depths': slice(0, len(emphasis))}
         for words, columns in views.items():
             families.append(Family(f'an exemplar head{words}', [''], columns, partial(exemplars, columns=columns)))
     return families

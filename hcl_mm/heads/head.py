@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hcl_mm.heads.exemplars import WeightedExemplars
 from hcl_mm.heads.scaling import Scaling
-from hcl_mm.nn.exemplars import ExemplarClassifier
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Head(nn.Module):
         width = settings.columns[1] - settings.columns[0]
         self.layer: Any
         if settings.examples:
-            self.layer = ExemplarClassifier(width, settings.outputs, settings.examples)
+            self.layer = WeightedExemplars(width, settings.outputs, settings.examples)
         else:
             self.layer = nn.utils.skip_init(nn.Linear, width, settings.outputs)
         names = torch.zeros(settings.outputs, settings.widths[0]) if settings.has_names else None

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from hcl_mm.functional.balance import is_skewed, log_prior
 from hcl_mm.functional.ranking import ranking_metrics
-from hcl_mm.heads.candidates import SHRINKAGES, Family, Layer, TrainingData, families_for
+from hcl_mm.heads.candidates import Family, Layer, TrainingData, families_for
 from hcl_mm.heads.gaussian import Linear, class_statistics
 from hcl_mm.heads.head import Head, HeadSettings, class_probabilities
 from hcl_mm.heads.scaling import BLOCK_ROWS, take
@@ -21,7 +21,8 @@ from hcl_mm.io.progress import progress_bar
 _ENOUGH_SAMPLES = 5000  # to choose a head on
 _LEAST_SAMPLES = 10
 _LEAST_VALIDATION = 100  # samples, to count for half
-_GAUSSIAN_SHARES = (0.5, 0.67)
+_FEW_SCENES = 0.5  # a sample
+_GAUSSIAN_ODDS = (1, 2)  # its weight in a blend, beside the softmax head's 1
 
 
 class Split(NamedTuple):
@@ -88,7 +89,7 @@ class HeadSearch:
         """The best head, and the best plain linear one.
 
         Tags are judged by mAP. Single labels are judged by the error rate plus the Brier score, which varies less by
-        chance. On a long tail, half of the weight is on the mean over the classes. Validation data counts as much as
+        chance. On a long tail, a quarter of the weight is on the mean over the classes. Validation data counts as much as
         all the folds together, as it is the user's own picture of what the model will meet.
         """
         splits = self._splits_to_choose_on()
@@ -96,10 +97,10 @@ class HeadSearch:
         if not self._can_judge(splits, rows):
             default = max(self.families, key=lambda family: family.name_weight)
             return self._unadjusted(default, 1), self._unadjusted(self.families[0], 1)
-        losses: list[tuple[Choice, float]] = []
+        losses: list[tuple[Choice, Tensor]] = []  # each sample's, times its weight
 
         def ranking() -> list[Choice]:
-            return [choice for choice, _ in sorted(losses, key=lambda pair: pair[1])]
+            return [choice for choice, _ in sorted(losses, key=lambda pair: float(pair[1].sum()))]
 
         def try_family(family: Family) -> None:
             per_split = [self._held_logits(family, number) for number in splits]
@@ -110,19 +111,26 @@ class HeadSearch:
             for family in self.families:
                 try_family(family)
                 bar.update()
+        blend = None
         gaussians = [choice for choice in ranking() if choice.family.is_gaussian]
         if gaussians:
             softmax = next(choice for choice in ranking() if not choice.family.is_gaussian)
             widest = max(gaussians, key=lambda choice: choice.family.columns.stop - choice.family.columns.start)
             best = ranking()[0]
-            try_family(self._blend(softmax, widest))
+            blend = self._blend(softmax, widest.family, ranking())
+            try_family(blend)
             if self.data.unlabelled is not None:
                 self_trained = self._self_trained(best, gaussians[0].family)
                 try_family(self_trained)
-                try_family(self._blend(softmax, next(choice for choice in ranking() if choice.family is self_trained)))
+                try_family(self._blend(softmax, self_trained, ranking()))
         ranked = ranking()
         plain = next(choice for choice in ranked if choice.family is self.families[0])
         as_trained = Choice(plain.family, plain.setting, plain.temperature, 1 / plain.temperature)
+        if blend is not None and self._underrates_colour():
+            default = next(choice for choice in ranked if choice.family is blend and choice.setting % 2)
+            loss_of = {id(choice): loss for choice, loss in losses}
+            if not self._is_clear(loss_of[id(default)] - loss_of[id(ranked[0])], rows):
+                return default, as_trained
         return ranked[0], as_trained
 
     def held_out_probabilities(self, choice: Choice) -> Tensor:
@@ -181,9 +189,28 @@ class HeadSearch:
         numbers = range(len(self.splits)) if splits is None else splits
         return torch.cat([(self.data.targets[self.splits[n].held] & (self._counts[n] > 0)).any(1) for n in numbers])
 
-    def _blend(self, softmax: Choice, gaussian: Choice) -> Family:
-        """The two make different mistakes, and a weighted mean of their logits is one linear layer."""
-        width = max(softmax.family.columns.stop, gaussian.family.columns.stop)
+    def _underrates_colour(self) -> bool:
+        """Scenes are found by their colours, so a held-out scene has new colours by design, and new photos need not.
+
+        Without validation data, that holds against the heads that use the earlier depths. The blend is then kept
+        unless another head is clearly better.
+        """
+        data = self.data
+        if data.scenes is None or data.streams > 1 or len(self.splits) < 2 or self.splits[0].is_validation:
+            return False
+        return len(data.scenes.unique()) < _FEW_SCENES * len(data.scenes)
+
+    def _is_clear(self, gains: Tensor, rows: Tensor) -> bool:
+        """Whether some samples' summed gain exceeds its 95% margin, with a scene as one draw."""
+        assert self.data.scenes is not None
+        scenes = self.data.scenes[rows].unique(return_inverse=True)[1]
+        by_scene = torch.zeros(int(scenes.max()) + 1).index_add(0, scenes, gains - gains.mean())
+        return bool(gains.sum() > 2 * by_scene.norm())
+
+    def _blend(self, softmax: Choice, family: Family, ranked: Sequence[Choice]) -> Family:
+        """A softmax and a Gaussian head make different mistakes, and a weighted mean of their logits is one layer."""
+        width = max(softmax.family.columns.stop, family.columns.stop)
+        gaussians = list({choice.setting: choice for choice in ranked if choice.family is family}.values())
 
         def tempered_layer(choice: Choice, rows: Tensor) -> Linear:
             family = choice.family
@@ -195,14 +222,18 @@ class HeadSearch:
 
         def fit(rows: Tensor) -> list[Linear]:
             first = tempered_layer(softmax, rows)
-            second = tempered_layer(gaussian, rows)
             # The softmax head keeps its scale, which the names' logits share.
-            odds = [share / (1 - share) for share in _GAUSSIAN_SHARES]
-            return [Linear(first.weight + ratio * second.weight, first.bias + ratio * second.bias) for ratio in odds]
+            return [
+                Linear(first.weight + odds * second.weight, first.bias + odds * second.bias)
+                for second in (tempered_layer(gaussian, rows) for gaussian in gaussians)
+                for odds in _GAUSSIAN_ODDS
+            ]
 
-        name = f'a blend of {softmax.family.name} and {gaussian.family.name}'
-        name_weight = softmax.family.name_weight / softmax.temperature
-        return Family(name, [''] * len(_GAUSSIAN_SHARES), slice(0, width), fit, name_weight=name_weight)
+        name = f'a blend of {softmax.family.name} and {family.name}'
+        settings = [''] * (len(gaussians) * len(_GAUSSIAN_ODDS))
+        return Family(
+            name, settings, slice(0, width), fit, name_weight=softmax.family.name_weight / softmax.temperature
+        )
 
     def _self_trained(self, teacher: Choice, gaussian: Family) -> Family:
         """It is fitted anew for each split, so the held-out labels judge it as they do any other head."""
@@ -219,7 +250,7 @@ class HeadSearch:
             if is_near.any():
                 probs = self.fit(teacher, rows)(features[is_near])
                 statistics = self_train(statistics, scaled[is_near], probs, data.space)
-            return [statistics.solve(shrinkage) for shrinkage in SHRINKAGES]
+            return [statistics.solve(shrinkage) for shrinkage in data.shrinkages]
 
         name = f'{gaussian.name} that also learned from the unlabelled photos'
         return Family(name, gaussian.settings, gaussian.columns, fit, is_gaussian=True)
@@ -281,12 +312,12 @@ class HeadSearch:
 
     def _judge(
         self, family: Family, setting: int, logits: Tensor, splits: list[int], rows: Tensor
-    ) -> Iterator[tuple[Choice, float]]:
+    ) -> Iterator[tuple[Choice, Tensor]]:
         """Each adjustment of a head, with its loss."""
         targets = self.data.targets[rows]
         if not self._is_single:
             ranking = ranking_metrics(logits, targets > 0, micro=False, unknown=targets.isnan())
-            yield Choice(family, setting), -float(ranking.ap.nanmean())
+            yield Choice(family, setting), -ranking.ap.nanmean()
             return
         is_learnable = self.is_learnable(splits)
         has_samples = torch.cat([(self._counts[n] > 0).expand(len(self.splits[n].held), -1) for n in splits])
@@ -301,13 +332,13 @@ class HeadSearch:
         if is_skewed(counts.tolist()):
             strengths = (0.0, 0.5, 1.0)
             rarity = weights / (targets * counts).sum(1).clamp_min(1e-9) * targets.sum(1)
-            weights = weights + rarity / rarity.sum()
+            weights = weights + rarity / rarity.sum() / 3
         for strength in strengths:
             choice = Choice(family, setting, temperature, strength)
             probs = self._probabilities(choice, logits, splits)
             brier = (1 - (probs * targets).sum(1)).square() + (probs * ~targets).square().sum(1)
             is_wrong = ~targets.gather(1, probs.argmax(1, keepdim=True))[:, 0]
-            yield choice, float((brier + is_wrong) @ weights)
+            yield choice, (brier + is_wrong) * weights
 
 
 def _fit_temperature(logits: Tensor, possible: Tensor) -> float:

@@ -1,0 +1,223 @@
+"""suggest, the page, audit, fit --from, the unfamiliar flag and count, on synthetic photos."""
+
+import json
+import shutil
+from pathlib import Path
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas
+import pytest
+
+from hcl_mm import Classifier, HclWarning, apis
+from hcl_mm.encoders.cache import EncoderCache
+from tests.photos import PATHS, TINY, TINY_FLAGS, clusters, read_table, tiny, write_table
+from tests.runs import image_folders
+
+pytestmark = pytest.mark.usefixtures('own_folder')
+HOSTILE = '=</script><img src=x onerror="document.title=1">, "x"'
+
+
+def class_of(file):
+    return PATHS[int(Path(file).name[0])]
+
+
+def download(page, path):
+    with page.expect_download() as event:
+        page.click('#download')
+    event.value.save_as(path)
+
+
+def test_the_whole_loop(own_folder, write, cli, page, monkeypatch):
+    (own_folder / 'pool').mkdir()
+    for file in image_folders(own_folder / 'sorted', PATHS, 16).glob('**/*.png'):
+        shutil.move(file, own_folder / 'pool')
+    write('tree.txt', '\n'.join(PATHS))
+    tree = ['--hierarchy', 'tree.txt']
+    queue = cli('suggest', 'pool', '--count', 36, *tree, *TINY_FLAGS, '-o', 'queue.html', '--json')['rows']
+    assert {class_of(row['input']) for row in queue[:4]} == set(PATHS)
+
+    errors = []
+    page.on('pageerror', lambda error: errors.append(error))
+    page.goto((own_folder / 'queue.html').as_uri())
+    assert page.evaluate('document.getElementById("photo").naturalWidth') == 32
+    wrong = next(row['input'] for row in queue[10:] if 'cat' in class_of(row['input']))
+    for number, row in enumerate(queue):
+        assert page.text_content('#file') == row['input']
+        if number == 5:
+            page.keyboard.press('ArrowRight')
+            page.reload()
+            continue
+        page.keyboard.type('car' if row['input'] == wrong else class_of(row['input']).rpartition('/')[2])
+        page.keyboard.press('Enter')
+    assert page.text_content('#done') == '35 of 36 labelled'
+    download(page, own_folder / 'downloads/labels.csv')
+    labels = (own_folder / 'downloads/labels.csv').read_bytes()
+
+    fit = ['fit', 'downloads/labels.csv']
+    first = cli(*fit, *tree, *TINY_FLAGS, '--preset', 'fast', '--unlabelled', 'pool', '-o', 'first.pth', '--json')
+    assert first['samples'] == 35 and '29 unlabelled photos' in first['notes'][-1]
+    suspects = cli('audit', *fit[1:], *tree, *TINY_FLAGS, '-o', 'suspects.html', '--json')['rows']
+    assert [suspects[0][key] for key in ('input', 'label', 'suggestion')] == [wrong, 'vehicle/car', 'animal/cat']
+    page.goto((own_folder / 'suspects.html').as_uri())
+    page.keyboard.press('1')
+    download(page, own_folder / 'downloads/corrections.csv')
+
+    more = cli('suggest', 'pool', '--count', 8, '--model', 'first.pth', '-o', 'more.csv', '--json')['rows']
+    assert {row['input'] for row in more} & {row['input'] for row in queue} <= {queue[5]['input']}
+    assert all(row['guess_1'] == class_of(row['input']) for row in more)
+    image_folders(own_folder / 'next', PATHS, 2)
+    rows = read_table('more.csv')
+    write_table('more.csv', rows[0], [(row | {'label': row['guess_1']}).values() for row in rows])
+    embedded = []
+    monkeypatch.setattr(
+        EncoderCache, '_add', lambda cache, batch, add=EncoderCache._add: embedded.extend(batch) or add(cache, batch)
+    )
+    sources = ['downloads/corrections.csv', 'more.csv', 'next']
+    second = cli(*fit, *sources, *tree, '--from', 'first.pth', '-o', 'second.pth', '--json')
+    assert second['samples'] == 35 + 8 + 8 == len(embedded) + 43 and second['validation']['class/top1'] == 100
+    assert second['previous']['new'] == 100 and second['previous']['samples'] == 51 and not second['previous']['worse']
+    old, new = (Classifier.load(name).model.stored.holdout for name in ('first.pth', 'second.pth'))
+    parts = dict(zip(new['contents'].tolist(), new['parts'].tolist()))
+    assert [parts[content] for content in old['contents'].tolist()] == old['parts'].tolist()
+    assert (own_folder / 'downloads/labels.csv').read_bytes() == labels and not errors
+
+
+def test_the_page_keeps_names_as_text_and_takes_coarse_and_new_classes(own_folder, page):
+    image_folders(own_folder / 'pool', ['a', 'b'], 2)
+    queue = apis.suggest(
+        'pool', 3, 'q.html', hierarchy=write_table('t.txt', PATHS[:1], [[p] for p in PATHS[1:]]), **TINY
+    )
+    page.goto((own_folder / 'q.html').as_uri())
+    for text in ('DOG', HOSTILE.replace('/', ''), 'poodle'):
+        page.fill('#search', text)
+        page.keyboard.press('Enter')
+    page.keyboard.press('Delete')
+    download(page, own_folder / 'labels.csv')
+    assert [row['label'] for row in read_table('labels.csv')] == ['animal/dog', f"'{HOSTILE.replace('/', '')}", '']
+    assert page.title() == 'Label these photos' and [row['input'] for row in read_table('labels.csv')] == list(
+        queue['input']
+    )
+    assert tiny().fit('labels.csv').classes_ == [HOSTILE.replace('/', ''), 'animal/dog']
+
+
+def test_a_later_fit_names_the_classes_that_got_worse():
+    rows, labels = clusters(400, spread=0.5)
+    names = np.array(PATHS)[labels]
+    first = Classifier().fit(rows[:200], names[:200])
+    more_rows = np.concatenate([rows, clusters(1200, 1, spread=0.5)[0][2::4]])
+    previous = Classifier().fit(more_rows, [*names, *['animal/lynx'] * 300], previous=first).result_.previous
+    assert previous['samples'] == 700 and previous['worse'][0]['name'] == 'animal/cat'
+
+
+def test_audit_covers_coarse_labels_tags_and_copies():
+    rows, labels = clusters(300, spread=0.3)
+    names = list(np.array(PATHS)[labels])
+    names[3], names[4] = 'animal', 'animal'
+    suspects = apis.audit((np.concatenate([rows, rows[[9, 8]]]), [*names, 'animal/cat', 'animal/dog']))
+    assert sorted(suspects['input'][:2]) == ['300', '9'] and 'exact copy' in suspects['reason'][0]
+    assert suspects.iloc[2].tolist()[:3] == ['3', 'animal', 'vehicle/car'] and len(suspects) == 3
+    tags = pandas.DataFrame(np.eye(4)[labels] + np.eye(4)[labels // 2 * 2] > 0, columns=list('abcd'))
+    tags.loc[0, 'd'], tags.loc[1, 'a'] = True, False
+    suspects = apis.audit((rows, tags)).set_index('input')[:2]
+    assert 'tag d seems not to apply' in suspects['reason']['0'] and suspects['suggestion']['1'] == 'a'
+    with pytest.warns(HclWarning, match='the median class has 5 scenes'):
+        apis.audit((rows[:20], labels[:20]))
+
+
+@pytest.fixture
+def model(own_folder):
+    image_folders(own_folder / 'train', PATHS, 30)
+    return tiny().fit('train', accuracy=0.9).save('m.pth')
+
+
+def test_the_report_audits_the_training_split(own_folder, cli):
+    image_folders(own_folder / 'train', PATHS, 12)
+    shutil.move('train/animal/cat/2-0.png', 'train/vehicle/car')
+    tiny().fit('train').save('m.pth')
+    doubtful = cli('report', 'm.pth', 'train', '-o', 'r.html', '--json')['doubtful']
+    assert doubtful[0] == {'id': 'vehicle/car/2-0.png', 'given': 'vehicle/car', 'suggested': 'animal/cat'}
+
+
+def test_new_classes_are_flagged_get_no_leaf_and_are_grouped_to_be_named_once(own_folder, model, cli, capsys, page):
+    image_folders(own_folder / 'stream', [*PATHS, 'x', 'y', 'z', 'w'], 10)
+    cli('predict', 'm.pth', 'stream', '-o', 'out.csv')
+    rows = read_table('out.csv')
+    flagged = [row for row in rows if row['unfamiliar'] == 'True']
+    assert sum(Path(row['input']).name >= '4' for row in flagged) == 40 and len(flagged) <= 46
+    assert not {row['label'] for row in flagged} & set(PATHS)
+    with pytest.warns(HclWarning, match='the promise does not cover it'):
+        assert apis.count(model, 'stream')['count'].iloc[-1] == len(flagged)
+    queue = apis.suggest('stream', 24, 'q.html', model)
+    kinds = (
+        queue[queue['cluster'] > 0].groupby('cluster')['input'].agg(lambda files: {Path(f).parent.name for f in files})
+    )
+    assert sorted(map(sorted, kinds)) == [['w'], ['x'], ['y'], ['z']]
+    page.goto((own_folder / 'q.html').as_uri())
+    page.keyboard.type('newt')
+    page.keyboard.press('Enter')
+    assert (page.text_content('#done'), page.text_content('#position')) == ('3 of 24 labelled', 'Photo 4')
+
+
+def test_an_unfamiliar_sample_gets_the_ancestor_that_it_belongs_under():
+    random = np.random.default_rng(0)
+    labels = np.arange(3000) % 30
+    centres = 3 * np.eye(5, 60)[np.arange(30) // 6] + 3 * np.eye(30, 60, 5)
+    rows = centres[labels] + 0.4 * random.normal(size=(3000, 60))
+    names = np.array([f'family {label // 6}/species {label}' for label in labels])
+    is_known = labels % 6 > 0
+    model = Classifier().fit(rows[:1500][is_known[:1500]], names[:1500][is_known[:1500]])
+    with pytest.warns(HclWarning):
+        answers = model.predict(np.concatenate([rows[1500:], 4 * np.eye(60)[50:]]))
+    known, hidden = answers[:1500][is_known[1500:]], answers[:1500][~is_known[1500:]]
+    assert 0.01 < known['unfamiliar'].mean() <= 0.06 and hidden['unfamiliar'].all()
+    assert (hidden['label'] == [name[:8] for name in names[1500:][~is_known[1500:]]]).mean() > 0.8
+    assert answers[1500:]['unfamiliar'].all() and answers[1500:]['label'].isna().all()
+
+
+def test_suggest_asks_for_the_leaf_of_a_coarse_label_and_writes_tasks_for_label_studio(own_folder, model, cli):
+    files = sorted(image_folders(own_folder / 'a b', PATHS, 1).glob('**/*.png'))
+    write_table('t.csv', ['file', 'label'], zip(files, ['animal/cat', 'dog', 'poodle', '']))
+    queue = cli(
+        'suggest', 't.csv', '--count', 9, '--model', 'm.pth', '--format', 'label-studio', '-o', 't.json', '--json'
+    )
+    by_file = {row['input']: row for row in queue['rows']}
+    assert (
+        by_file.keys() == {str(files[1]), str(files[3])}
+        and 'coarse label animal/dog' in by_file[str(files[1])]['reason']
+    )
+    task = json.loads(Path('t.json').read_text())[0]
+    assert unquote(task['data']['image']) == f'/data/local-files/?d={queue["rows"][0]["input"][1:]}'
+    config = ElementTree.parse('t.xml').find('Taxonomy')
+    (result,) = task['predictions'][0]['result']
+    assert (result['from_name'], result['to_name']) == (config.get('name'), config.get('toName'))
+    assert config.find('/'.join(f'Choice[@value="{step}"]' for step in result['value']['taxonomy'][0])) is not None
+
+
+def test_count_splits_by_a_column_and_bounds_its_counts_from_a_random_sample(own_folder, cli):
+    image_folders(own_folder / 'train', PATHS, 10)
+    tiny().fit('train', false_alarms=0).save('m.pth')
+    files = sorted(image_folders(own_folder / 'new', PATHS, 12).glob('**/*.png'))[6:]
+    write_table('sites.csv', ['file', 'Site'], [[file, HOSTILE if 'cat' in str(file) else 'north'] for file in files])
+    counts = cli('count', 'm.pth', 'sites.csv', '--by', 'site', '-o', 'c.html', '--json')['counts']
+    assert {(row['by'], row['label']): round(row['count']) for row in counts if row['count'] > 0.5 and 'dog/' not in row['label']} == {
+        (HOSTILE, 'animal'): 6, (HOSTILE, 'animal/cat'): 6, ('north', 'animal'): 24, ('north', 'animal/dog'): 24,
+        ('north', 'vehicle'): 12, ('north', 'vehicle/car'): 12,
+    }  # fmt: skip
+    assert '<img src=x' not in Path('c.html').read_text() and 'assumes' in cli(
+        'count', 'm.pth', 'new', '--by', 'folder'
+    )
+    cli('suggest', 'new', '--count', 30, '--random', '-o', 'sample.csv')
+    rows = read_table('sample.csv')
+    write_table(
+        'sample.csv',
+        rows[0],
+        [(row | {'label': class_of(row['input']) * (at < 24)}).values() for at, row in enumerate(rows)],
+    )
+    result = cli('count', 'm.pth', 'new', '--checked', 'sample.csv', '-o', 'c.csv', '--json')
+    cat = next(row for row in result['counts'] if row['label'] == 'animal/cat')
+    assert 0.12 < cat['low'] < 0.25 < cat['high'] < 0.45 and '24 checked photos' in result['assumes']
+    assert len(read_table('c.csv')) == len(result['counts'])
+    write_table('picked.csv', ['input', 'label', 'reason'], [[files[0], 'cat', 'the model is unsure']])
+    assert 'not drawn at random' in cli('count', 'm.pth', 'new', '--checked', 'picked.csv', status=2)
