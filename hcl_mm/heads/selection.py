@@ -22,7 +22,7 @@ _ENOUGH_SAMPLES = 5000  # to choose a head on
 _LEAST_SAMPLES = 10
 _LEAST_VALIDATION = 100  # samples, to count for half
 _FEW_SCENES = 0.5  # a sample
-_GAUSSIAN_ODDS = (1, 2)  # its weight in a blend, beside the softmax head's 1
+_GAUSSIAN_ODDS = (1, 3)  # its weight in a blend, beside the softmax head's 1
 
 
 class Split(NamedTuple):
