@@ -1,6 +1,6 @@
 """A model on labelled samples: its outputs, its metrics, and calibrating it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 from hcl_mm.classifier.inputs import Input
 from hcl_mm.classifier.model import Model, Outputs
 from hcl_mm.classifier.predicting import Predictor, joined
+from hcl_mm.decision.blocks import SparseRows, SpooledRows, some_rows
 from hcl_mm.decision.evaluation import all_metrics, node_truth
 from hcl_mm.decision.held_out import Goal, HeldOut, fit_rule
 from hcl_mm.decision.unfamiliar import Familiarity
@@ -26,7 +27,6 @@ from hcl_mm.samples.loading import Data, DataReader
 from hcl_mm.samples.scenes import find_scenes
 
 _FOLDS = 5
-_MOST_PRIOR_SCORES = 1 << 24
 
 
 def outputs_on(model: Model, samples: Samples) -> Outputs:
@@ -36,12 +36,7 @@ def outputs_on(model: Model, samples: Samples) -> Outputs:
         model: On its device.
         samples: Files or feature rows.
     """
-    if samples.features is None:
-        return outputs_on_files(model, samples.files or [])
-    rows = samples.features
-    if model.stored.columns and samples.feature_names and samples.feature_names != tuple(model.stored.columns):
-        rows = rows[:, column_positions(samples.feature_names, model.stored.columns, samples.source)]
-    return _collect(model, [Input('0', True, rows)], len(samples))
+    return joined(list(_batches(model, samples)))
 
 
 def outputs_on_files(model: Model, files: list[str]) -> Outputs:
@@ -51,12 +46,7 @@ def outputs_on_files(model: Model, files: list[str]) -> Outputs:
         model: On its device.
         files: At least one.
     """
-    if not isinstance(model.encoder, Encoder):
-        return _collect(model, [Input(file, False) for file in files], len(files))
-    features = EncoderCache(model.encoder).features(files)
-    with torch.no_grad():
-        batches = [model.on_rows(block).cpu()._replace(features=block[:0]) for block in features.split(1024)]
-    return joined(batches)._replace(features=features)
+    return joined(list(_file_batches(model, files)))
 
 
 def read_for(model: Model, reader: DataReader, data: Data, split: str) -> Samples:
@@ -82,10 +72,11 @@ def calibrate(model: Model, held: HeldOut, goal: Goal, allowed: Tensor | None) -
     """
     plain_rule = replace(model.stored, rule=None, calibration=None).decision_rule()
     model.set_rule(*fit_rule(plain_rule.changed(allowed=allowed), held, goal))
-    members = class_members(model, held.truth, held.unknown)
-    rows = slice(None, None, max(1, held.outputs.numel() // _MOST_PRIOR_SCORES))
-    probs = model.rule.changed(allowed=None).temper(held.outputs[rows])
-    prior = implied_prior(probs, members[rows], model.rule.exclusive)
+    outputs, truth, unknown = held.tensors(some_rows(held.outputs))
+    if unknown is not None and model.rule.exclusive:
+        truth = truth | unknown
+    probs = model.rule.changed(allowed=None).temper(outputs)
+    prior = implied_prior(probs, truth[:, : probs.shape[1]], model.rule.exclusive)
     model.stored = replace(model.stored, prior=tuple(prior.tolist()))
 
 
@@ -175,34 +166,23 @@ def predict_held_out(model: Model, samples: Samples, split: str, scenes: bool = 
             f'{samples.source}: is what the model was trained on, or of the same groups, where it is right more often '
             'than on new samples. Calibrate on held-out data, or give fit the --accuracy.'
         )
-    outputs = outputs_on(model, unseen)
-    truth, unknown = node_truth(unseen, model.space)
+    probs = SpooledRows(len(model.space.classes))
+    features = _features_on(model, unseen, probs.append)
+    nodes = unseen.over(model.space.hierarchy, range(len(unseen.classes)))
+    truth = SparseRows(nodes.labels)
+    unknown = SparseRows(nodes.unknown) if nodes.unknown is not None and nodes.unknown.count_nonzero() else None
     groups = find_scenes(unseen, scenes)
-    members = class_members(model, truth, unknown)
+    members = _class_members(model, nodes)
     if model.familiarity is None:
-        familiarity = _cross_fitted_familiarity(model, outputs.features, members, groups)
+        familiarity = _cross_fitted_familiarity(model, features, members, groups)
     else:
         module = model.familiarity.cpu()
-        familiarity = module.held_out(module.scaling(outputs.features), members, torch.arange(len(unseen)))
+        familiarity = module.held_out(module.scaling(features), members, torch.arange(len(unseen)))
         module.to(model.device)
     holdout = model.stored.holdout
     may_have_chosen = holdout is None or np.isin(content_ids(unseen), holdout['contents'].numpy()).any()
     choices = (model.stored.choices or 1) if may_have_chosen else 1
-    return HeldOut(outputs.probs, truth, unknown, groups, familiarity, split, choices, seen)
-
-
-def class_members(model: Model, truth: Tensor, unknown: Tensor | None) -> Tensor:
-    """``(N, classes)`` booleans: each sample's class or possible classes, or its tags.
-
-    Args:
-        model: It gives the classes.
-        truth: From :func:`node_truth`.
-        unknown: The same.
-    """
-    classes = len(model.space.classes)
-    if unknown is None or model.space.activation != 'softmax':
-        return truth[:, :classes]
-    return (truth | unknown)[:, :classes]
+    return HeldOut(probs, truth, unknown, groups, familiarity, split, choices, seen)
 
 
 def fit_familiarity(model: Model, samples: Samples) -> None:
@@ -212,19 +192,19 @@ def fit_familiarity(model: Model, samples: Samples) -> None:
         model: One that ``fit`` did not make.
         samples: Over the model's nodes.
     """
-    features = outputs_on(model, samples).features
-    members = class_members(model, *node_truth(samples, model.space))
+    features = _features_on(model, samples, lambda probs: None)
+    members = _class_members(model, samples.over(model.space.hierarchy, range(len(samples.classes))))
     _set_familiarity(model, _fitter(model, features, members)(torch.arange(len(samples))))
 
 
-def _fitter(model: Model, features: Tensor, members: Tensor) -> Callable[[Tensor], Familiarity]:
+def _fitter(model: Model, features: Tensor, members: SparseRows) -> Callable[[Tensor], Familiarity]:
     widths = getattr(model.encoder, 'widths', None) if model.takes_pictures else None
     scaling = Scaling(widths or (features.shape[1],), normalises=model.takes_pictures).fit(features)
     scaled = scaling(features)
     return lambda rows: Familiarity.fit(scaling, scaled, members, rows, model.rule.exclusive)
 
 
-def _cross_fitted_familiarity(model: Model, features: Tensor, members: Tensor, groups: np.ndarray) -> Tensor | None:
+def _cross_fitted_familiarity(model: Model, features: Tensor, members: SparseRows, groups: np.ndarray) -> Tensor | None:
     folds = torch.from_numpy(groups % _FOLDS)
     if len(folds.unique()) < 2:
         return None
@@ -243,10 +223,43 @@ def _set_familiarity(model: Model, familiarity: Familiarity) -> None:
     model.stored = replace(model.stored, familiarity=familiarity.settings)
 
 
-def _collect(model: Model, inputs: list[Input], count: int) -> Outputs:
-    batches = []
+def _class_members(model: Model, nodes: Samples) -> SparseRows:
+    """Each sample's class or possible classes, or its tags."""
+    marks = nodes.labels
+    if nodes.unknown is not None and model.space.activation == 'softmax':
+        marks = marks + nodes.unknown
+    return SparseRows(marks[:, : len(model.space.classes)])
+
+
+def _features_on(model: Model, samples: Samples, take_probs: Callable[[Tensor], None]) -> Tensor:
+    features = []
+    for outputs in _batches(model, samples):
+        take_probs(outputs.probs)
+        features.append(outputs.features)
+    return torch.cat(features)
+
+
+def _batches(model: Model, samples: Samples) -> Iterator[Outputs]:
+    if samples.features is None:
+        return _file_batches(model, samples.files or [])
+    rows = samples.features
+    if model.stored.columns and samples.feature_names and samples.feature_names != tuple(model.stored.columns):
+        rows = rows[:, column_positions(samples.feature_names, model.stored.columns, samples.source)]
+    return _predicted(model, [Input('0', True, rows)], len(samples))
+
+
+def _file_batches(model: Model, files: list[str]) -> Iterator[Outputs]:
+    if not isinstance(model.encoder, Encoder):
+        yield from _predicted(model, [Input(file, False) for file in files], len(files))
+        return
+    for block in EncoderCache(model.encoder).read(files):
+        with torch.no_grad():
+            outputs = model.on_rows(torch.from_numpy(block)).cpu()
+        yield outputs
+
+
+def _predicted(model: Model, inputs: list[Input], count: int) -> Iterator[Outputs]:
     with progress_bar('Predicting', count, 'sample') as bar:
         for names, outputs in Predictor(model).outputs(inputs):
-            batches.append(outputs)
             bar.update(len(names))
-    return joined(batches)
+            yield outputs

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hcl_mm.decision.blocks import Rows, by_blocks, some_rows
 from hcl_mm.decision.calibration import fit_thresholds, label_metrics
 from hcl_mm.decision.operating import coherent_scores, has_end, rows_a_pass
 from hcl_mm.decision.promise import ASSURANCE, count_groups, fit_threshold, percent
@@ -17,7 +18,6 @@ from hcl_mm.functional.propagate import descendant_max
 _FOLDS = 5
 _SHORTFALL = 0.02  # of precision
 _AIMS = 4
-_MOST_SCORES = 1 << 24  # that the unfamiliar flag's ancestors are fitted on
 
 
 class Calibration(RuleRecord, total=False):
@@ -93,9 +93,9 @@ class HeldOut:
         left_out: How many samples were left out, as the model was trained on them.
     """
 
-    outputs: Tensor
-    truth: Tensor
-    unknown: Tensor | None
+    outputs: Rows
+    truth: Rows
+    unknown: Rows | None
     groups: np.ndarray
     familiarity: Tensor | None = None
     split: str = 'held-out'
@@ -104,6 +104,14 @@ class HeldOut:
 
     def __len__(self) -> int:
         return len(self.outputs)
+
+    def tensors(self, rows: slice | Tensor = slice(None)) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Some samples' outputs, truth and unknown nodes.
+
+        Args:
+            rows: By default all.
+        """
+        return self.outputs[rows], self.truth[rows], None if self.unknown is None else self.unknown[rows]
 
     def rows(self, kept: Tensor) -> 'HeldOut':
         """Some of the samples.
@@ -131,9 +139,11 @@ def fit_rule(rule: DecisionRule, held: HeldOut, goal: Goal) -> tuple[DecisionRul
         held: The held-out predictions. Samples of classes that are not allowed are left out.
         goal: Without an accuracy, a precision or ``f1``, the rule keeps its way to choose nodes, and promises nothing.
     """
-    if rule.allowed is not None:
-        held = held.rows(~(held.truth & ~rule.allowed).any(1) if rule.exclusive else (held.truth & rule.allowed).any(1))
-    rule = rule.with_temperature(held.outputs, held.truth, held.unknown)
+    space = rule.space
+    if (allowed := rule.allowed) is not None:
+        is_inside = by_blocks(lambda truth: ~(truth & ~allowed).any(1), held.truth)
+        held = held.rows(is_inside if rule.exclusive else by_blocks(lambda truth: (truth & allowed).any(1), held.truth))
+    rule = rule.with_temperature(*held.tensors(some_rows(held.outputs)))
     rule = rule.changed(flag=_fit_flag(rule, held, goal))
     calibration: Calibration = {
         'accuracy': goal.accuracy,
@@ -148,7 +158,7 @@ def fit_rule(rule: DecisionRule, held: HeldOut, goal: Goal) -> tuple[DecisionRul
     }
     if goal.accuracy is not None:
         rule, calibration['measured'] = _promise(rule, held, goal.accuracy, goal.assurance or ASSURANCE)
-        calibration['coarse_samples'] = int((~has_end(held.truth, rule.space)).sum())
+        calibration['coarse_samples'] = int(by_blocks(lambda truth: ~has_end(truth, space), held.truth).sum())
     elif goal.precision is not None or goal.f1:
         rule, calibration['measured'] = _thresholds(rule, held, goal.precision)
     else:
@@ -159,10 +169,9 @@ def fit_rule(rule: DecisionRule, held: HeldOut, goal: Goal) -> tuple[DecisionRul
 def _fit_flag(rule: DecisionRule, held: HeldOut, goal: Goal) -> UnfamiliarFlag | None:
     if held.familiarity is None or not goal.false_alarms:
         return None
-    every = max(1, held.outputs.numel() // _MOST_SCORES)
-    outputs = rule.temper(held.outputs[::every])
-    some = held.truth[::every], held.familiarity[::every], held.groups[::every]
-    flag = UnfamiliarFlag.fit(outputs, *some, rule.space, goal.false_alarms)
+    flag = UnfamiliarFlag.fit(held.familiarity[:, 0], held.groups, goal.false_alarms)
+    some = some_rows(held.outputs)
+    flag = flag.with_ancestors(rule.temper(held.outputs[some]), held.truth[some], held.familiarity[some, 1], rule.space)
     return flag if goal.accuracy is None else flag.with_borderline(held.familiarity[:, 0])
 
 
@@ -215,7 +224,7 @@ def _thresholds(rule: DecisionRule, held: HeldOut, precision: float | None) -> t
             f'On samples that they were not fitted on, the thresholds give a precision of '
             f'{measured["precision"]:.0f}%, and not {percent(precision or 0)}. Add samples, or ask for less.'
         )
-    rule = rule.with_thresholds(held.outputs, held.truth, held.unknown, aim)
+    rule = rule.with_thresholds(*held.tensors(), aim)
     assert rule.thresholds is not None
     names = rule.space.node_names
     if never := [name for name, threshold in zip(names, rule.thresholds.tolist()) if threshold > 1]:
@@ -227,16 +236,17 @@ def _thresholds(rule: DecisionRule, held: HeldOut, precision: float | None) -> t
 def _cross_validated(rule: DecisionRule, held: HeldOut, precision: float | None) -> dict[str, float]:
     """Each sample is judged by thresholds that were fitted without its group, beside the usual 0.5."""
     space = rule.space
-    scores = coherent_scores(rule.temper(held.outputs), space)
-    truth = held.truth.float()
-    if held.unknown is not None:
-        scores = scores * ~held.unknown
-        truth = truth.masked_fill(held.unknown, torch.nan)
+    outputs, is_true, unknown = held.tensors()
+    scores = coherent_scores(rule.temper(outputs), space)
+    truth = is_true.float()
+    if unknown is not None:
+        scores = scores * ~unknown
+        truth = truth.masked_fill(unknown, torch.nan)
     folds = torch.from_numpy(np.unique(held.groups, return_inverse=True)[1] % _FOLDS)
-    predicted = torch.zeros_like(held.truth)
+    predicted = torch.zeros_like(is_true)
     for fold in range(_FOLDS):
         is_held = folds == fold
-        thresholds = fit_thresholds(scores[~is_held], held.truth[~is_held], space.hierarchy, precision)
+        thresholds = fit_thresholds(scores[~is_held], is_true[~is_held], space.hierarchy, precision)
         predicted[is_held] = scores[is_held] >= thresholds
     if rule.flag is not None and held.familiarity is not None:
         is_leaf = torch.from_numpy(space.hierarchy.heights == 0)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hcl_mm.decision.blocks import Rows
 from hcl_mm.decision.calibration import fit_temperature, fit_thresholds, tempered
 from hcl_mm.decision.decoders import back_off, check_decoder, decode, path_up, top_node
 from hcl_mm.decision.levels import level_nodes
@@ -289,7 +290,7 @@ class DecisionRule(nn.Module):
         answer = back_off(nodes, path_scores, -0.5 if self.threshold is None else self.threshold, hierarchy)
         return Decision(probs, probs, self._marks(answer), torch.zeros_like(unfamiliar), unfamiliar)
 
-    def paths(self, outputs: Tensor, truth: Tensor, familiarity: Tensor | None = None) -> AnswerPaths:
+    def paths(self, outputs: Rows, truth: Rows, familiarity: Tensor | None = None) -> AnswerPaths:
         """The answers that each threshold would give to some labelled samples, on the host.
 
         Args:

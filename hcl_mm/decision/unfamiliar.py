@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ _BORROWED_SAMPLES = 3  # of the mean class, for the usual cosine of a small one
 _ANCESTOR_PRECISION = 0.85
 _FLOOR_QUANTILE = 0.1
 _LEAST_HIDDEN = 30
-_ROWS = 1024
+_ROWS = 512
 
 
 class Familiarity(nn.Module):
@@ -70,13 +71,14 @@ class Familiarity(nn.Module):
         self.register_buffer('usual', torch.zeros(classes))
 
     @classmethod
-    def fit(cls, scaling: Scaling, scaled: Tensor, members: Tensor, rows: Tensor, exclusive: bool) -> 'Familiarity':
+    def fit(cls, scaling: Scaling, scaled: Tensor, members: Any, rows: Tensor, exclusive: bool) -> 'Familiarity':
         """Measure the classes of some training samples.
 
         Args:
             scaling: Of the features.
             scaled: ``(N, D)`` features after it.
-            members: ``(N, classes)`` booleans: each sample's class, possible classes, or tags.
+            members: ``(N, classes)`` booleans: each sample's class, possible classes, or tags. They are read
+                a block of rows at a time.
             rows: The samples to use.
             exclusive: As for the class.
         """
@@ -107,7 +109,7 @@ class Familiarity(nn.Module):
         """``(N, D)`` features to ``(N,)`` scores."""
         return self._score(self._cosines(self.scaling(features).to_dense()[:, self.columns]))
 
-    def held_out(self, scaled: Tensor, members: Tensor, rows: Tensor) -> Tensor:
+    def held_out(self, scaled: Tensor, members: Any, rows: Tensor) -> Tensor:
         """``(rows, 2)``: some samples' familiarity, and what it would be if their own class were not known.
 
         Args:
@@ -153,38 +155,33 @@ class UnfamiliarFlag:
     borderline: float = NEVER
 
     @classmethod
-    def fit(
-        cls,
-        outputs: Tensor,
-        truth: Tensor,
-        familiarity: Tensor,
-        groups: np.ndarray,
-        space: LabelSpace,
-        false_alarms: float,
-    ) -> 'UnfamiliarFlag':
-        """From held-out samples of known classes. For the ancestors, each sample's own class is hidden in turn.
+    def fit(cls, familiarity: Tensor, groups: np.ndarray, false_alarms: float) -> 'UnfamiliarFlag':
+        """The threshold, from held-out samples of known classes.
 
         Args:
-            outputs: ``(N, classes)`` calibrated probabilities.
-            truth: ``(N, C)`` closed booleans.
-            familiarity: ``(N, 2)``, from :meth:`Familiarity.held_out`.
+            familiarity: ``(N,)``.
             groups: Each sample's scene or group.
-            space: The classes and the hierarchy.
             false_alarms: From 0 to under 1.
         """
         # As in conformal prediction, a new sample falls under the k-th lowest with a chance of k / (n + 1).
         draws = count_groups(groups)
         rank = math.floor(math.floor(false_alarms * (draws + 1) + 1e-9) * len(groups) / max(draws, 1))
-        if rank < 1:
-            return cls(false_alarms, NEVER)
-        threshold = float(familiarity[:, 0].kthvalue(rank).values)
-        hidden = familiarity[:, 1]
-        would_be_flagged = (hidden < threshold) & (truth[:, : outputs.shape[1]].sum(1) == 1)
-        if space.activation != 'softmax' or space.hierarchy.depth < 2 or would_be_flagged.sum() < _LEAST_HIDDEN:
-            return cls(false_alarms, threshold)
-        rows = would_be_flagged.nonzero()[:, 0]
-        floor = float(hidden[rows].quantile(_FLOOR_QUANTILE))
-        return cls(false_alarms, threshold, floor, _fit_ancestor_model(outputs, truth, hidden, rows, space))
+        return cls(false_alarms, float(familiarity.kthvalue(rank).values) if rank else NEVER)
+
+    def with_ancestors(self, outputs: Tensor, truth: Tensor, hidden: Tensor, space: LabelSpace) -> 'UnfamiliarFlag':
+        """This flag with a rule for the ancestors, for which each held-out sample's own class is hidden in turn.
+
+        Args:
+            outputs: ``(N, classes)`` calibrated probabilities.
+            truth: ``(N, C)`` closed booleans.
+            hidden: ``(N,)``: each sample's familiarity if its class were not known.
+            space: The classes and the hierarchy.
+        """
+        rows = ((hidden < self.threshold) & (truth[:, : outputs.shape[1]].sum(1) == 1)).nonzero()[:, 0]
+        if space.activation != 'softmax' or space.hierarchy.depth < 2 or len(rows) < _LEAST_HIDDEN:
+            return self
+        coefficients = _fit_ancestor_model(outputs, truth, hidden, rows, space)
+        return replace(self, floor=float(hidden[rows].quantile(_FLOOR_QUANTILE)), coefficients=coefficients)
 
     def with_borderline(self, familiarity: Tensor) -> 'UnfamiliarFlag':
         """This flag for a model with a promise.

@@ -9,6 +9,7 @@ from torch import Tensor
 from hcl_mm.heads.scaling import BLOCK_ROWS, take
 
 _EM_ROUNDS = 5
+_BLOCK_SHARES = 1 << 22
 _EM_SHRINKAGE = 0.3
 
 
@@ -57,7 +58,7 @@ def class_statistics(features: Tensor, possible: Tensor, rows: Tensor, columns: 
         rows: The samples to use.
         columns: The features to use.
     """
-    blocks = rows.split(BLOCK_ROWS)
+    blocks = rows.split(min(BLOCK_ROWS, 1 + _BLOCK_SHARES // possible.shape[1]))
     width = features[:, columns].shape[1]
     scatter = features.new_zeros(width, width)
     for block in blocks:

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from hcl_mm.apis.trained import Trained
 
 from hcl_mm import HclError, Hierarchy
-from hcl_mm.apis.exporting import _Graph, export
-from hcl_mm.decision.rule import Calibrator
+from hcl_mm.apis import export
+from hcl_mm.classifier.exporting import Graph
+from hcl_mm.classifier.storage import load_model
+from hcl_mm.decision.rule import DecisionRule
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.io.stored import stamp
 from hcl_mm.models.loss import build_module
@@ -89,7 +90,7 @@ def checkpoint(inputs: str, name: str) -> dict[str, Any]:
     rule = dict(threshold=0.6) if exclusive else dict(thresholds=[0.45] * len(space.hierarchy))
     record = stamp('checkpoint') | dict(classes=space.classes, activation=space.activation)
     record['hierarchy'] = space.hierarchy.to_dict()
-    record['calibration'] = Calibrator(space, 1.7, exclusive=exclusive, **rule).to_dict()
+    record['calibration'] = DecisionRule(space, 1.7, exclusive=exclusive, **rule).to_dict()
     record['inference'] = dict(model=model, pipeline=PIPELINES.get(inputs), feature_names=None, extractor=extractor)
     return {'meta': {'hcl_mm': record}, 'state_dict': state}
 
@@ -109,9 +110,9 @@ def main() -> None:
             except HclError as error:
                 print(f'| {inputs} | {head} | {error} |', flush=True)
                 continue
-            graph = _Graph(Trained(folder / 'model.pth', 'cpu'), None)
-            example = graph.example(8)[:7]
-            np.savez(folder / 'cases.npz', inputs=example, scores=graph.calibrator(graph.expected(example))[0])
+            graph = Graph(load_model(folder / 'model.pth'), None)
+            example = graph.example(7, folder)[0]
+            np.savez(folder / 'cases.npz', inputs=example, scores=graph(example)[0])
             difference = float(subprocess.check_output([sys.executable, '-c', ALONE], cwd=folder))
             print(f'| {inputs} | {head} | {difference:.0e} |', flush=True)
 

@@ -1,0 +1,89 @@
+"""Matrices with a row for each sample that are too large to hold, and are read a block of rows at a time."""
+
+import tempfile
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+_IN_MEMORY = 64 << 20  # bytes
+_BLOCK = 1 << 22  # values
+
+
+class SpooledRows:
+    """Float32 rows, in memory while they are few and then in a temporary file. Indexing gives a tensor.
+
+    Args:
+        width: The number of columns.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.shape = (0, width)
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115  (it lives as long as this object)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __del__(self) -> None:
+        self._file.close()
+
+    def append(self, rows: Tensor) -> None:
+        """Add rows at the end.
+
+        Args:
+            rows: ``(N, width)`` float32, on the host.
+        """
+        self._file.seek(0, 2)
+        self._file.write(rows.numpy().tobytes())
+        self.shape = (len(self) + len(rows), self.shape[1])
+
+    def __getitem__(self, rows: slice | Tensor) -> Tensor:
+        positions = torch.arange(len(self))[rows].tolist()
+        values = np.empty((len(positions), self.shape[1]), np.float32)
+        for position, row in zip(positions, values):
+            self._file.seek(position * row.nbytes)
+            self._file.readinto(row.data)
+        return torch.from_numpy(values)
+
+
+class SparseRows:
+    """Sparse booleans, of which indexing gives a dense tensor.
+
+    Args:
+        marks: ``(N, width)``.
+    """
+
+    def __init__(self, marks: sparse.csr_array) -> None:
+        self.shape = marks.shape
+        self._marks = marks
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | Tensor) -> Tensor:
+        return torch.from_numpy(self._marks[torch.arange(len(self))[rows].numpy()].toarray())
+
+
+Rows = Tensor | SpooledRows | SparseRows
+
+
+def by_blocks(function: Callable[[Tensor], Tensor], matrix: Rows) -> Tensor:
+    """A function's values for each row.
+
+    Args:
+        function: From some rows to a value for each.
+        matrix: Its rows.
+    """
+    step = max(1, _BLOCK // matrix.shape[1])
+    return torch.cat([function(matrix[start : start + step]) for start in range(0, max(1, len(matrix)), step)])
+
+
+def some_rows(matrix: Rows) -> slice:
+    """Evenly spaced rows that are few enough to hold: all of them, up to 8 million values.
+
+    Args:
+        matrix: It gives the shape.
+    """
+    return slice(None, None, max(1, -(-len(matrix) * matrix.shape[1] // (2 * _BLOCK))))
