@@ -4,10 +4,13 @@ STACK ?= mmlab
 PROJECTS ?= mmaction mmseg mmdet
 READY := $(VENV)/.ready-$(STACK)
 
-.PHONY: demo test test-projects test-cuda lint install
+.PHONY: demo docs test test-projects test-cuda lint install
 
 demo: $(READY)
 	$(VENV)/bin/hcl-mm demo
+
+docs: $(READY)
+	$(VENV)/bin/mkdocs build --strict
 
 test: $(READY)
 	$(VENV)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)

@@ -10,7 +10,7 @@ from typing import Any
 from hcl_mm.errors import HclError
 from hcl_mm.io.paths import PROJECTS
 
-INSTALL = 'In the hcl_mm checkout run: pip install ".[mmlab]" (or ".[onedl]" for the maintained fork).'
+INSTALL = 'Run: pip install "hcl-mm[mmlab]" (or "hcl-mm[onedl]" for the maintained fork).'
 
 
 def is_installed(package: str) -> bool:

@@ -15,7 +15,8 @@ from hcl_mm.io.atomic import write_text
 
 ROOT = Path(__file__).parent.parent
 TESTS = ['tests/test_devices.py', 'tests/nn/test_hcl.py', 'tests/engine/test_cuda.py', 'tests/engine/test_training.py']
-BENCHMARKS = ['losses', 'training', 'scoring', 'scale', 'segmentation']
+TESTS += ['tests/classifier/test_devices.py']
+BENCHMARKS = ['embedding', 'losses', 'training', 'scoring', 'scale', 'segmentation']
 
 
 def run(*arguments: str | Path, **variables: str) -> subprocess.CompletedProcess:

@@ -42,8 +42,9 @@ def count(
     file_column: str | None = None,
     device: str | None = None,
 ) -> DataFrame:
-    """A row for each node, and a last for the unfamiliar photos: ``label``, ``path``, ``count``, ``share``, ``low``, ``high``.
+    """A row for each node, and a last for the unfamiliar photos.
 
+    The columns are ``label``, ``path``, ``count``, ``share``, ``low`` and ``high``.
     ``share`` is of all the photos, from 0 to 1. ``low`` and ``high`` bound it, where photos were checked. The table's
     ``attrs`` have ``photos``, ``unfamiliar``, what the counts ``assume``, and a ``warning`` if the batch is unlike the
     training data.

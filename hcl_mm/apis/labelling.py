@@ -12,7 +12,7 @@ from pandas import DataFrame
 from hcl_mm.classifier.auditing import audit_pool
 from hcl_mm.classifier.classifier import Classifier, as_classifier
 from hcl_mm.classifier.options import DEFAULT_BACKBONE, FitOptions
-from hcl_mm.classifier.planning import build_encoder
+from hcl_mm.classifier.planning import frozen_encoder
 from hcl_mm.classifier.pool import Pool
 from hcl_mm.classifier.suggesting import UNLABELLED, suggest_at_random, suggest_by_coverage, suggest_with_model
 from hcl_mm.encoders.cache import EncoderCache
@@ -77,7 +77,7 @@ def suggest(
         suggestions = suggest_at_random(pool.files, count, seed)
     elif trained is None:
         options = FitOptions(None, backbone, size, weights, device=device)
-        encoder = build_encoder(backbone or DEFAULT_BACKBONE, size, pool.files, options)
+        encoder = frozen_encoder(pool.files, options)
         suggestions = suggest_by_coverage(pool.files, count, encoder, np.array(cells) != '', seed)
     else:
         tree = trained.space.hierarchy
@@ -115,8 +115,9 @@ def audit(
     reading: Mapping[str, Any] | None = None,
     scenes: bool = True,
 ) -> DataFrame:
-    """The labels that are likeliest to be wrong, surest first: ``input``, ``label``, ``suggestion``, ``score``, ``reason``.
+    """The labels that are likeliest to be wrong, surest first.
 
+    The columns are ``input``, ``label``, ``suggestion``, ``score`` and ``reason``.
     Each sample is judged by a head on frozen features that saw neither it nor its scene.
 
     Args:
@@ -146,7 +147,7 @@ def audit(
     else:
         inputs = [str(Path(file).absolute()) for file in samples.files]
         options = FitOptions(None, backbone, size, weights, device=device)
-        cache = EncoderCache(build_encoder(backbone or DEFAULT_BACKBONE, size, inputs, options))
+        cache = EncoderCache(frozen_encoder(inputs, options))
         digests = cache.fill(inputs)
 
         def features_of(rows: np.ndarray) -> torch.Tensor:

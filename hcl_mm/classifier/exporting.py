@@ -54,7 +54,7 @@ def export_model(model: Model, out: str | Path, size: int | None = None) -> Expo
     if suffix not in ('.onnx', '.pt2'):
         raise HclError(f'{out}: a model is exported as .onnx or .pt2. Choose such a name.')
     if suffix == '.onnx' and not all(map(importlib.util.find_spec, ('onnx', 'onnxscript', 'onnxruntime'))):
-        raise HclError(f'{out}: needs the ONNX packages. In the hcl_mm checkout run: pip install ".[export]"')
+        raise HclError(f'{out}: needs the ONNX packages. Run: pip install "hcl-mm[export]"')
     graph = Graph(model, size)
     metadata = graph.describe()
     write = _write_onnx if suffix == '.onnx' else _write_pt2

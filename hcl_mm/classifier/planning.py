@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from hcl_mm.classifier.options import FitOptions
+from hcl_mm.classifier.options import DEFAULT_BACKBONE, FitOptions
 from hcl_mm.device import choose_device
 from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.encoders.cache import EncoderCache
@@ -81,6 +81,16 @@ def build_encoder(name: str, size: int | None, files: Sequence[str], options: Fi
     clip_options = CLIP_OPTIONS if files and is_clip(files[0]) else {}
     size = size or default_size(Backbone.named(name), files)
     return Encoder.pretrained(name, size, options.weights, **clip_options).to(choose_device(options.device))
+
+
+def frozen_encoder(files: Sequence[str], options: FitOptions) -> Encoder:
+    """The encoder that some options name, or the default one.
+
+    Args:
+        files: As for :func:`build_encoder`.
+        options: They give the backbone, its size and its weights.
+    """
+    return build_encoder(options.backbone or DEFAULT_BACKBONE, options.size, files, options)
 
 
 def default_size(backbone: Backbone, files: Sequence[str], least: int = LEAST_SIZE) -> int:

@@ -29,27 +29,31 @@ from hcl_mm.io.outputs import protected_output
 from hcl_mm.io.text import text_encoding
 
 
+TASKS = {
+    'Train a model and use it': ('fit', 'predict', 'calibrate', 'report', 'count', 'export', 'demo'),
+    'Label and check your data': ('suggest', 'audit', 'inspect', 'hierarchy'),
+    'Train from an MMPretrain config': ('init', 'attach', 'train', 'test', 'features', 'keyframes'),
+    'Compare methods': ('compare', 'leaderboard', 'score', 'difficulty', 'difficulty-report', 'prepare'),
+}
+_MODULES = (calibrating, comparing, exporting, fitting, labelling, measuring, predicting, running, scoring, starting, taxonomies)
+
+
 def build_parser() -> argparse.ArgumentParser:
     """The parser of all subcommands."""
     parser = argparse.ArgumentParser(
-        prog='hcl-mm', description='Train and score classifiers on hierarchies and long tails.'
+        prog='hcl-mm',
+        usage='hcl-mm COMMAND ...',
+        epilog="hcl-mm COMMAND --help lists a command's flags.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument('--version', action='version', version=f'hcl-mm {__version__}')
-    commands = parser.add_subparsers(dest='command', required=True, metavar='COMMAND')
-    for module in (
-        fitting,
-        predicting,
-        calibrating,
-        exporting,
-        labelling,
-        starting,
-        running,
-        taxonomies,
-        measuring,
-        scoring,
-        comparing,
-    ):
+    commands = parser.add_subparsers(dest='command', required=True, metavar='COMMAND', prog='hcl-mm', help=argparse.SUPPRESS)
+    for module in _MODULES:
         module.add_commands(commands)
+    lines = ['Classifiers for labels that form a hierarchy or a long tail.']
+    for task, names in TASKS.items():
+        lines += ['', f'{task}:', *(f'  {name:<19}{commands.choices[name].description}' for name in names)]
+    parser.description = '\n'.join(lines)
     return parser
 
 

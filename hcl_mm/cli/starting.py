@@ -10,22 +10,13 @@ from typing import Any
 
 from hcl_mm import compat
 from hcl_mm.cli.common import add_command, add_output, logs_aside, needs, positive, print_json, print_table
-from hcl_mm.cli.comparing import print_comparison
+from hcl_mm.cli.fitting import describe_fit
 from hcl_mm.cli.reading import add_data, add_scenes, add_taxonomy_reading, reading_of
-
-_DEMO_METRICS = {
-    'hier/hit@1': 'the top node is true, %',
-    'hier/leaf_hit@1': 'the top digit is true, %',
-    'hier/leaf_dist': 'how far the top digit is from the truth; lower wins',
-    'hier/cons@3': 'parents rank above their children; 1 is best',
-    'hier/violations': 'children scored above their parent, %; lower wins',
-    'ranking/micro_ap': 'AU(PRC), %',
-}
 
 
 def add_commands(commands: Any) -> None:
     """Add the four commands."""
-    add_command(commands, 'demo', demo).add_argument('--work-dir', default='work_dirs/demo', help='for the runs')
+    add_command(commands, 'demo', demo).add_argument('--work-dir', default='work_dirs/demo', help='for the files')
 
     initializing = add_command(commands, 'init', init)
     initializing.add_argument('--train', required=True, help='class folders, a table, COCO JSON, ARFF or .npz')
@@ -59,34 +50,20 @@ def add_commands(commands: Any) -> None:
 
 
 def demo(args: argparse.Namespace) -> None:
-    """Measure on small digit images what HCL does, and what coarse labels gain."""
-    compat.require_stack()
-    print('Training on the digits, for about a minute...', file=sys.stderr)
+    """Fit, calibrate and report on small digit images, with no download."""
     with logs_aside():
-        from hcl_mm.apis.demo import SEEDS, run_demo, write_coarse_config
-        from hcl_mm.leaderboard.compare import compare
+        from hcl_mm.apis.demo import run_demo
 
-        folder = Path(args.work_dir)
-        results, summary = run_demo(folder), compare(write_coarse_config(folder), folder / 'compare', seeds=len(SEEDS))
+        folder = Path(args.work_dir).absolute()
+        classifier = run_demo(folder)
     if args.json:
-        print_json({'full_labels': results, 'coarse_labels': vars(summary)})
+        print_json({'model': str(folder / 'digits.pth'), 'report': str(folder / 'report.html')} | asdict(classifier.result_))
         return
-
-    def cell(runs: list[dict[str, float]], metric: str) -> str:
-        values = [run[metric] for run in runs]
-        return f'{statistics.mean(values):.3f} ± {statistics.stdev(values):.3f}'
-
-    rows = [
-        [metric, *(cell(runs, metric) for runs in results.values()), text] for metric, text in _DEMO_METRICS.items()
-    ]
-    print_table(['metric', *results, ''], rows, 'With every image labelled')
-    print('Mean ± standard deviation over 3 seeds, on the held-out half. The taxonomy is model-labelled.')
-    print(f'Which classes were selected when: {Path(args.work_dir) / "curriculum.png"}')
-    print(
-        '\nNow only 3 images of each digit have their label, and 270 more just their group of strokes, such as '
-        '"one loop".\nThe flat model can use the 30 alone. Every method is tuned alike on 200 labelled images.\n'
-    )
-    print_comparison(summary)
+    model, digits = (shlex.quote(str(Path(args.work_dir, name))) for name in ('digits.pth', 'test.npz'))
+    print("The data is scikit-learn's digits, as rows of 64 pixels, under a model-labelled taxonomy of their strokes.")
+    print(*describe_fit(classifier), sep='\n')
+    print(f'To predict: hcl-mm predict {model} {digits}')
+    print(f'Open the report: {folder / "report.html"}')
 
 
 def init(args: argparse.Namespace) -> None:

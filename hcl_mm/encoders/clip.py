@@ -110,5 +110,5 @@ def _open_clip() -> Any:
         return import_module('open_clip')
     except ModuleNotFoundError:
         raise HclError(
-            'An image and text model needs open_clip. In the hcl_mm checkout run: pip install ".[clip]"'
+            'An image and text model needs open_clip. Run: pip install "hcl-mm[clip]"'
         ) from None

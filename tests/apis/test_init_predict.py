@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 import multiprocessing
 import shutil
 
@@ -24,12 +25,13 @@ QUICK = [
 ODD = ['NA', '007', 'Müller', '=1+1', "it's {{$HOME:x}}", '[b]a&b']
 
 
-def test_the_demo(cli, tmp_path):
-    results = cli('demo', '--json')['full_labels']
-    assert all(run['hier/leaf_hit@1'] > 90 for runs in results.values() for run in runs) and len(results['HCL']) == 3
-    assert (tmp_path / 'work_dirs/demo/curriculum.png').stat().st_size > 5000
-    found = json.loads((tmp_path / 'work_dirs/demo/compare/comparison.json').read_text())
-    assert found['verdict'] == 'helps' and found['interval'][0] < found['best'] - found['baseline']
+def test_the_demo(cli):
+    lines = cli('demo').splitlines()
+    assert 'at least 98%' in lines[-3] and 'of the answers are right' in Path(lines[-1].split(': ')[1]).read_text()
+    answers = cli(*lines[-2].split()[3:], '--json')
+    labels = np.load('work_dirs/demo/test.npz')['labels']
+    leaves = [(row['labels'][0]['label'], true) for row, true in zip(answers, labels) if len((row['labels'] or [{'path': ''}])[0]['path']) == 3]
+    assert len(leaves) > 900 and np.mean([answer == true for answer, true in leaves]) > 0.98
 
 
 def test_from_nested_folders_with_odd_names_to_predictions_without_the_other_files(tmp_path, cli):

@@ -1,0 +1,50 @@
+site_name: hcl_mm
+theme:
+  name: readthedocs
+  highlightjs: false
+use_directory_urls: false
+hooks: [tools/reference_pages.py]
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+markdown_extensions:
+  - toc: {permalink: true}
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options: {show_source: false, show_root_heading: true, show_root_full_path: false, heading_level: 3, merge_init_into_class: false, filters: ['!^_', '^__call__$']}
+nav:
+  - index.md
+  - Guides:
+      - guides/first-model.md
+      - guides/no-labels.md
+      - guides/monthly-cycle.md
+      - guides/trust.md
+      - guides/deploying.md
+      - attach.md
+      - guides/many-gpus.md
+      - guides/tags.md
+      - guides/video.md
+      - guides/leaderboard.md
+      - guides/papers.md
+  - results.md
+  - Reference:
+      - reference/commands.md
+      - reference/python.md
+      - reference/configs.md
+      - files.md
+      - methods.md
+      - training.md
+      - hcl.md
+      - difficulty.md
+      - metrics.md
+      - leaderboard.md
+      - video-reading.md
+      - wordnet.md
+      - data.md
+  - architecture.md
+  - credits.md
