@@ -9,7 +9,11 @@ from typing import Any
 from hcl_mm.cli import TASKS, build_parser
 
 PYTHON_MODULES = ('hcl_mm', 'hcl_mm.apis', 'hcl_mm.nn', 'hcl_mm.functional', 'hcl_mm.difficulty', 'hcl_mm.formats')
-RESULTS = ('hcl_mm.classifier.fitting.FitResult', 'hcl_mm.decision.held_out.Calibration', 'hcl_mm.hierarchy.space.LabelSpace')
+RESULTS = (
+    'hcl_mm.classifier.fitting.FitResult',
+    'hcl_mm.decision.held_out.Calibration',
+    'hcl_mm.hierarchy.space.LabelSpace',
+)
 CONFIG_MODULES = {'Models and losses': 'models', 'Data': 'datasets', 'Hooks': 'engine', 'Metrics': 'evaluation'}
 _ROLE = re.compile(r':(?:class|func|meth|attr|data|mod):<code>')
 
@@ -38,7 +42,10 @@ def configs_page() -> str:
     """The registered classes."""
     lines = ['# Names for configs', "In a config, each of these is `type='hcl_mm.NAME'`, with no import."]
     for title, module in CONFIG_MODULES.items():
-        lines += [f'## {title}', *(f'{entry}\n    options: {{members: false}}' for entry in _entries(f'hcl_mm.{module}'))]
+        lines += [
+            f'## {title}',
+            *(f'{entry}\n    options: {{members: false}}' for entry in _entries(f'hcl_mm.{module}')),
+        ]
     return '\n\n'.join(lines)
 
 

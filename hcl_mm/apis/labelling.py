@@ -11,7 +11,7 @@ from pandas import DataFrame
 
 from hcl_mm.classifier.auditing import audit_pool
 from hcl_mm.classifier.classifier import Classifier, as_classifier
-from hcl_mm.classifier.options import DEFAULT_BACKBONE, FitOptions
+from hcl_mm.classifier.options import FitOptions
 from hcl_mm.classifier.planning import frozen_encoder
 from hcl_mm.classifier.pool import Pool
 from hcl_mm.classifier.suggesting import UNLABELLED, suggest_at_random, suggest_by_coverage, suggest_with_model

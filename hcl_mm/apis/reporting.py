@@ -70,8 +70,8 @@ def _notes(subject: Subject, count: int, seen: int, is_training: bool) -> list[s
     notes = [f'{subject.model.source} on {count:,} samples of {subject.source}.']
     if is_training:
         notes.append(
-            f'The model was trained on {seen:,} of them, so it does better here than it will on new ones. The labels to '
-            'check come from an audit, in which no sample is judged by a head that saw it.'
+            f'The model was trained on {seen:,} of them, so it does better here than it will on new ones. The labels '
+            'to check come from an audit, in which no sample is judged by a head that saw it.'
         )
     elif seen:
         notes.append(f'Another {seen:,} are left out, as the model was trained on them or on their groups.')

@@ -1,4 +1,4 @@
-"""A checkpoint with its config, as a model and labelled samples. The checkpoint may have been trained without hcl_mm."""
+"""A checkpoint with its config, as a model and labelled samples. It may have been trained without hcl_mm."""
 
 import copy
 import os
@@ -113,10 +113,10 @@ class ConfiguredModel:
 
     def training_examples(self) -> Samples | None:
         """A few training samples of each class; None if the training data is not on this machine."""
-        with suppress(HclError, OSError, AssertionError, KeyError, AttributeError):
-            with DefaultScope.overwrite_default_scope('mmpretrain'):
-                count = min(_MOST_EXAMPLES, _EXAMPLES_A_CLASS * len(self.binding.classes))
-                return self._samples(self._dataset('train'), count)
+        failures = (HclError, OSError, AssertionError, KeyError, AttributeError)
+        with suppress(*failures), DefaultScope.overwrite_default_scope('mmpretrain'):
+            count = min(_MOST_EXAMPLES, _EXAMPLES_A_CLASS * len(self.binding.classes))
+            return self._samples(self._dataset('train'), count)
         return None
 
     def _dataset(self, split: str) -> Any:

@@ -28,14 +28,25 @@ from hcl_mm.errors import HclError, HclWarning, is_full_disk
 from hcl_mm.io.outputs import protected_output
 from hcl_mm.io.text import text_encoding
 
-
 TASKS = {
     'Train a model and use it': ('fit', 'predict', 'calibrate', 'report', 'count', 'export', 'demo'),
     'Label and check your data': ('suggest', 'audit', 'inspect', 'hierarchy'),
     'Train from an MMPretrain config': ('init', 'attach', 'train', 'test', 'features', 'keyframes'),
     'Compare methods': ('compare', 'leaderboard', 'score', 'difficulty', 'difficulty-report', 'prepare'),
 }
-_MODULES = (calibrating, comparing, exporting, fitting, labelling, measuring, predicting, running, scoring, starting, taxonomies)
+_MODULES = (
+    calibrating,
+    comparing,
+    exporting,
+    fitting,
+    labelling,
+    measuring,
+    predicting,
+    running,
+    scoring,
+    starting,
+    taxonomies,
+)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -47,7 +58,9 @@ def build_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument('--version', action='version', version=f'hcl-mm {__version__}')
-    commands = parser.add_subparsers(dest='command', required=True, metavar='COMMAND', prog='hcl-mm', help=argparse.SUPPRESS)
+    commands = parser.add_subparsers(
+        dest='command', required=True, metavar='COMMAND', prog='hcl-mm', help=argparse.SUPPRESS
+    )
     for module in _MODULES:
         module.add_commands(commands)
     lines = ['Classifiers for labels that form a hierarchy or a long tail.']

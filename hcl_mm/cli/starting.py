@@ -2,14 +2,13 @@
 
 import argparse
 import shlex
-import statistics
 import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from hcl_mm import compat
-from hcl_mm.cli.common import add_command, add_output, logs_aside, needs, positive, print_json, print_table
+from hcl_mm.cli.common import add_command, add_output, logs_aside, needs, positive, print_json
 from hcl_mm.cli.fitting import describe_fit
 from hcl_mm.cli.reading import add_data, add_scenes, add_taxonomy_reading, reading_of
 
@@ -57,7 +56,9 @@ def demo(args: argparse.Namespace) -> None:
         folder = Path(args.work_dir).absolute()
         classifier = run_demo(folder)
     if args.json:
-        print_json({'model': str(folder / 'digits.pth'), 'report': str(folder / 'report.html')} | asdict(classifier.result_))
+        print_json(
+            {'model': str(folder / 'digits.pth'), 'report': str(folder / 'report.html')} | asdict(classifier.result_)
+        )
         return
     model, digits = (shlex.quote(str(Path(args.work_dir, name))) for name in ('digits.pth', 'test.npz'))
     print("The data is scikit-learn's digits, as rows of 64 pixels, under a model-labelled taxonomy of their strokes.")

@@ -109,6 +109,4 @@ def _open_clip() -> Any:
     try:
         return import_module('open_clip')
     except ModuleNotFoundError:
-        raise HclError(
-            'An image and text model needs open_clip. Run: pip install "hcl-mm[clip]"'
-        ) from None
+        raise HclError('An image and text model needs open_clip. Run: pip install "hcl-mm[clip]"') from None

@@ -89,8 +89,8 @@ class HeadSearch:
         """The best head, and the best plain linear one.
 
         Tags are judged by mAP. Single labels are judged by the error rate plus the Brier score, which varies less by
-        chance. On a long tail, a quarter of the weight is on the mean over the classes. Validation data counts as much as
-        all the folds together, as it is the user's own picture of what the model will meet.
+        chance. On a long tail, a quarter of the weight is on the mean over the classes. Validation data counts as much
+        as all the folds together, as it is the user's own picture of what the model will meet.
         """
         splits = self._splits_to_choose_on()
         rows = torch.cat([self.splits[number].held for number in splits] or [self.held])

@@ -23,9 +23,9 @@ def check_groups(splits: dict[str, Samples]) -> None:
         shared = sorted({(splits[second].groups or [])[row] for row in rows})
         if shared:
             raise HclError(
-                f'{splits[second].source}: the groups {listing(shared, 4)} are in both the {SPLIT_NAMES[first]} and the '
-                f'{SPLIT_NAMES[second]} data, so the scores would be too high. Keep each group in one split, or give '
-                'all the data as one, with --split-column none. If that column names no groups, give --group none.'
+                f'{splits[second].source}: the groups {listing(shared, 4)} are in both the {SPLIT_NAMES[first]} and '
+                f'the {SPLIT_NAMES[second]} data, so the scores would be too high. Keep each group in one split, or '
+                'give all the data as one, with --split-column none. If the column names no groups, give --group none.'
             )
 
 

@@ -1,6 +1,5 @@
 """Turning decoded frames into the pictures that a player shows, and scaling them down."""
 
-import cv2
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer
 from av.video.frame import VideoFrame
@@ -30,15 +29,12 @@ class Painter:
         Args:
             frame: A decoded frame of the stream.
         """
-        picture = self._reformatter.reformat(frame, format='bgr24', threads=1).to_ndarray()
         width, height = self._size
         if not (width and height):
             width = frame.width
             height = frame.height
         width = max(round(width * self._aspect), 1)
-        if picture.shape[:2] != (height, width):
-            method = cv2.INTER_AREA if width < frame.width else cv2.INTER_LINEAR
-            picture = cv2.resize(picture, (width, height), interpolation=method)
+        picture = self._reformatter.reformat(frame, width, height, 'bgr24', threads=1).to_ndarray()
         return np.ascontiguousarray(_upright(picture, frame))
 
 
@@ -58,6 +54,8 @@ def shrink(frames: np.ndarray, short_side: int | None) -> np.ndarray:
         return frames
     if frames.ndim == 4:
         return np.stack([shrink(frame, short_side) for frame in frames])
+    import cv2  # only configs ask for a short side, and OpenMMLab brings OpenCV
+
     return cv2.resize(frames, (round(width * scale), round(height * scale)), interpolation=cv2.INTER_AREA)
 
 
@@ -80,11 +78,11 @@ def _upright(picture: np.ndarray, frame: VideoFrame) -> np.ndarray:
         return picture
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     if abs(b) > abs(a):
-        picture = cv2.transpose(picture)
+        picture = picture.swapaxes(0, 1)
         a = c
         d = b
     if a < 0:
-        picture = cv2.flip(picture, 1)
+        picture = picture[:, ::-1]
     if d < 0:
-        picture = cv2.flip(picture, 0)
+        picture = picture[::-1]
     return picture

@@ -1,9 +1,9 @@
 import csv
 import io
 import json
-from pathlib import Path
 import multiprocessing
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,7 +30,11 @@ def test_the_demo(cli):
     assert 'at least 98%' in lines[-3] and 'of the answers are right' in Path(lines[-1].split(': ')[1]).read_text()
     answers = cli(*lines[-2].split()[3:], '--json')
     labels = np.load('work_dirs/demo/test.npz')['labels']
-    leaves = [(row['labels'][0]['label'], true) for row, true in zip(answers, labels) if len((row['labels'] or [{'path': ''}])[0]['path']) == 3]
+    leaves = [
+        (row['labels'][0]['label'], true)
+        for row, true in zip(answers, labels)
+        if len((row['labels'] or [{'path': ''}])[0]['path']) == 3
+    ]
     assert len(leaves) > 900 and np.mean([answer == true for answer, true in leaves]) > 0.98
 
 

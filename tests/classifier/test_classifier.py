@@ -80,7 +80,8 @@ def test_the_command_needs_no_openmmlab_and_its_model_stands_alone(photos, cli, 
     save_file(timm.create_model('test_vit', img_size=32).state_dict(), photos / 'weights.safetensors')
     arguments = ['fit', 'train', '--test', 'test', '--preset', 'fast', *TINY_FLAGS[:4], '-o', 'm.pth', '--json']
     arguments += ['--weights', photos / 'weights.safetensors']
-    program = 'import sys; sys.modules.update(mmengine=None, mmcv=None, mmpretrain=None); from hcl_mm.cli import main; '
+    program = 'import sys; sys.modules.update(mmengine=None, mmcv=None, mmpretrain=None, cv2=None); '
+    program += 'from hcl_mm.cli import main; '
     result = json.loads(script(sys.executable, '-c', f'{program}sys.exit(main())', *arguments).stdout)
     assert result['test']['class/top1'] == result['validation']['class/top1'] == 100 and result['seconds'] > 0
     assert 'class/top1' in result['baseline'] and 'frozen' in result['method']

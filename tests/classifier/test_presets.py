@@ -113,7 +113,7 @@ def test_without_room_for_tokens_it_trains_on_images_and_so_does_a_convolutional
 def test_clips_are_fine_tuned(photos):
     random = np.random.default_rng(0)
     rows = []
-    for number in range(24):
+    for number in range(60):
         picture = blocks(random).astype(np.uint8)
         frames = [np.roll(picture, 3 * step * (number % 2), 1) for step in range(6)]
         write_clip(photos / f'{number}.mkv', frames, rate=10, codec='ffv1', pix_fmt='bgr0', b_frames=0)
@@ -144,7 +144,7 @@ def test_a_time_limit_gives_up_size_first_and_then_the_fine_tune(photos, monkeyp
         assert minutes is None or result.seconds <= 60 * minutes
         return result.cache.encoder.resize.size, result.epochs
 
-    sizes, epochs = zip(*map(plan, (None, 3, 1.8, 0.9, 0.4)))
+    sizes, epochs = zip(*map(plan, (None, 2.6, 1.6, 0.85, 0.4)))
     assert (
         sizes[0] == 160 > sizes[1] >= sizes[2] > sizes[4] and epochs[0] == epochs[1] == 5 > epochs[2] > epochs[3] == 0
     )

@@ -201,7 +201,8 @@ def test_count_splits_by_a_column_and_bounds_its_counts_from_a_random_sample(own
     files = sorted(image_folders(own_folder / 'new', PATHS, 12).glob('**/*.png'))[6:]
     write_table('sites.csv', ['file', 'Site'], [[file, HOSTILE if 'cat' in str(file) else 'north'] for file in files])
     counts = cli('count', 'm.pth', 'sites.csv', '--by', 'site', '-o', 'c.html', '--json')['counts']
-    assert {(row['by'], row['label']): round(row['count']) for row in counts if row['count'] > 0.5 and 'dog/' not in row['label']} == {
+    counts = [row for row in counts if row['count'] > 0.5 and 'dog/' not in row['label']]
+    assert {(row['by'], row['label']): round(row['count']) for row in counts} == {
         (HOSTILE, 'animal'): 6, (HOSTILE, 'animal/cat'): 6, ('north', 'animal'): 24, ('north', 'animal/dog'): 24,
         ('north', 'vehicle'): 12, ('north', 'vehicle/car'): 12,
     }  # fmt: skip

@@ -100,7 +100,8 @@ def test_real_clips(real_data, folder, no_full_decode):
         expected = plain_keyframes(plain_decode(path), 10)
         size = round(int(row['coded_w']) * Fraction(row['sar'] or 1)), int(row['coded_h'])
         expected = np.rot90([cv2.resize(frame, size) for frame in expected], int(row['rotation_pyav']) // 90, (1, 2))
-        assert np.array_equal(read_keyframes(path, 10), expected), path
+        tolerance = 0 if size[0] == int(row['coded_w']) else 2  # FFmpeg and OpenCV stretch a little differently
+        assert np.abs(read_keyframes(path, 10).astype(np.int16) - expected).mean() <= tolerance, path
         assert check_clip(path).frames == int(row['decoded_frames']), path
 
 

@@ -19,7 +19,7 @@ RARE = 0.01
 
 
 def run(name: str, seed: int) -> dict[str, float]:
-    """A batch draws photos with replacement. Each class's share is multiplied by a random factor, gamma of shape 0.5."""
+    """A batch draws photos with replacement. Each class's share is multiplied by a gamma variable of shape 0.5."""
     data = read_set(name)
     model = classifier_for(name, preset='fast', seed=seed).fit(*pairs(data['train'])).model
     files, names = pairs(data['test'])
