@@ -8,13 +8,13 @@ from typing import Any
 from hcl_mm.datasets.base import FileDataset
 from hcl_mm.errors import HclError
 from hcl_mm.formats.annotated import Annotations
-from hcl_mm.formats.annotations.coco import read_coco
 from hcl_mm.formats.annotations.files import FileFinder, find_files
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.lists import read_index_list
 from hcl_mm.formats.annotations.tables import read_folders, read_labels
-from hcl_mm.formats.annotations.visual_genome import read_visual_genome
 from hcl_mm.formats.classes import read_classes
+from hcl_mm.formats.tools.coco import read_coco
+from hcl_mm.formats.tools.visual_genome import read_visual_genome
 from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
 from hcl_mm.hierarchy.species import place_species
 from hcl_mm.io.images import IMAGE_SUFFIXES
@@ -61,7 +61,7 @@ class LabelTableDataset(FileDataset):
     Args:
         ann_file: The table. It may name an image without its folder or extension.
         data_root: The folder with the images; the table's own by default.
-        reading: Which column is what, as ``hcl-mm init`` writes it. What it leaves open is told from the content.
+        reading: Which column is what, as ``hcl-mm init`` writes it. What it leaves open must be certain from the content.
         part: ``'train'``, ``'val'`` or ``'test'``: the rows that the table's split column marks so.
     """
 
@@ -86,13 +86,15 @@ class CocoDataset(FileDataset):
     Args:
         ann_file: The JSON file.
         data_root: The folder with the images.
+        group: The images' field that no split may cut through, or ``'none'``; by default a camera trap's ``location``.
     """
 
     ann_file: str
     data_root: str
+    group: str | None = None
 
     def read(self) -> Annotations:
-        return read_coco(self.ann_file, self.data_root, by_path=self.hierarchy is None)
+        return read_coco(self.ann_file, self.data_root, by_path=self.hierarchy is None, group=self.group)
 
 
 @DATASETS.register_module()

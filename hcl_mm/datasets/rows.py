@@ -128,6 +128,6 @@ def _joined(parts: list[Annotations], hierarchy: HierarchyLike | None, classes: 
         first,
         ids=[f'{number}:{name}' for number, table in enumerate(tables) for name in table.ids],
         labels=sparse.csr_array(sparse.vstack([table.labels for table in tables])),
-        unknown=sparse.csr_array(sparse.vstack(unknown)) if any(own.nnz for own in unknown) else None,
+        unknown=sparse.csr_array(sparse.vstack(unknown)) if any(marks.nnz for marks in unknown) else None,
         features=sparse.vstack(list(map(sparse.csr_array, features)), 'csr') if is_sparse else np.concatenate(features),
     )

@@ -1,7 +1,6 @@
 """What the readers of labelled data return."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 
 SPLITS = ('train', 'val', 'test')
@@ -20,17 +19,36 @@ _SPLIT_NAME = re.compile(
 
 
 def split_named(name: str) -> str | None:
-    """The split that a folder or a cell names, as ``Training``, ``valid`` and ``test_set`` do."""
+    """The split that a folder or a cell names, as ``Training``, ``valid`` and ``test_set`` do.
+
+    Args:
+        name: The folder's name, or the cell.
+    """
     match = _SPLIT_NAME.fullmatch(name.casefold())
     return SPLITS[(match.lastindex or 1) - 1] if match else None
 
 
 def marked_names(marks: np.ndarray, names: Sequence[str]) -> list[list[str]]:
-    """The names that each row of booleans marks. Equal rows share one list."""
+    """The names that each row of booleans marks. Equal rows share one list.
+
+    Args:
+        marks: ``(N, C)``.
+        names: One for each column.
+    """
     packed = np.ascontiguousarray(np.packbits(marks, axis=1))
     _, first, position = np.unique(packed.view(f'V{packed.shape[1]}').ravel(), return_index=True, return_inverse=True)
     lists = [list(compress(names, marks[row].tolist())) for row in first]
     return list(map(lists.__getitem__, position.tolist()))
+
+
+def first_repeat(ids: Sequence[str]) -> int:
+    """The position of the first id that has stood before.
+
+    Args:
+        ids: At least one repeats.
+    """
+    first_rows: dict[str, int] = {}
+    return next(row for row, name in enumerate(ids) if first_rows.setdefault(name, row) != row)
 
 
 @dataclass
@@ -71,30 +89,41 @@ class Annotations:
         if '' in self.ids:
             raise HclError(f'{self.place(self.ids.index(""))}: the id is missing. Fill it in.')
         if len(set(self.ids)) < len(self.ids):
-            repeated = next(name for name, count in Counter(self.ids).items() if count > 1)
-            second = self.ids.index(repeated, self.ids.index(repeated) + 1)
+            row = first_repeat(self.ids)
             raise HclError(
-                f'{self.place(second)}: the id {quote(repeated)} repeats. Give each sample one row. In a table, '
+                f'{self.place(row)}: the id {quote(self.ids[row])} repeats. Give each sample one row. In a table, '
                 '--file-column may name another column of ids.'
             )
 
     def take(self, rows: Sequence[int]) -> 'Annotations':
-        """The given samples."""
+        """Some of the samples.
+
+        Args:
+            rows: Their positions.
+        """
         names = ('ids', 'labels', 'lines', 'files', 'unknown', 'groups', 'splits')
         lists: dict[str, Any] = {name: getattr(self, name) for name in names}
-        lists = {name: [own[row] for row in rows] for name, own in lists.items() if own is not None}
+        lists = {name: [values[row] for row in rows] for name, values in lists.items() if values is not None}
         return replace(self, **lists, features=None if self.features is None else self.features[list(rows)])
 
     def part(self, name: str | None, has_hierarchy: bool = True) -> 'Annotations':
-        """One of the file's own splits; None is everything. Without a hierarchy, its classes are those of them all."""
+        """One of the file's own splits.
+
+        Args:
+            name: The split; None for a file that has only one.
+            has_hierarchy: Without one, the part's classes are those of all the splits.
+        """
         present = list(filter(None, dict.fromkeys(self.splits or ())))
         if name is None:
             if len(present) > 1:
-                warn(f"{self.source}: its splits {listing(present)} are all used. Choose one with part='train'.")
+                raise HclError(
+                    f"{self.source}: holds the splits {listing(present)}. Choose one with part='train', or use all "
+                    "with reading=dict(split_column='none')."
+                )
             return self
         if name not in present:
             raise HclError(f'{self.source}: has no split {quote(name)}, but {listing(present) or "none"}. Mend part=.')
-        part = self.take([row for row, own in enumerate(self.splits or ()) if own == name])
+        part = self.take([row for row, split in enumerate(self.splits or ()) if split == name])
         if not (has_hierarchy or self.taxonomy or self.classes):
             part.classes = tuple(sorted(set(chain.from_iterable(self.labels))))
         return part
@@ -109,13 +138,19 @@ class Annotations:
             return self
 
         def rename(rows: list[list[str]]) -> list[list[str]]:
-            return [[names.get(name, name) for name in row] for row in rows]
+            distinct = {id(row): row for row in rows}  # samples that share a list still do
+            renamed = {key: [names.get(name, name) for name in row] for key, row in distinct.items()}
+            return [renamed[id(row)] for row in rows]
 
         classes = self.classes and tuple(dict.fromkeys(names.get(name, name) for name in self.classes))
         return replace(self, labels=rename(self.labels), unknown=self.unknown and rename(self.unknown), classes=classes)
 
     def place(self, row: int) -> str:
-        """The start of a message about a sample."""
+        """The start of a message about a sample.
+
+        Args:
+            row: Its position.
+        """
         if self.lines is not None:
             return f'{self.source}, line {self.lines[row]}'
         return f'{self.source}, sample {quote(self.ids[row]) if self.ids[row] else row}'

@@ -12,14 +12,20 @@ from hcl_mm.io.paths import data_root, locate
 
 ADDRESS = 'https://raw.githubusercontent.com/EGiunchiglia/C-HMCNN/e887855ab4b3b8f22e4fafc80a0a33c1d1ac0041/HMC_data'
 GROCERY_ADDRESS = 'https://github.com/marcusklasson/GroceryStoreDataset/archive'
-_GROCERY_COMMIT, GROCERY_PHOTOS = 'fc80ba90', {'train': 2640, 'val': 296, 'test': 2485}
+_GROCERY_COMMIT = 'fc80ba90'
+GROCERY_PHOTOS = {'train': 2640, 'val': 296, 'test': 2485}
 CATALOG: dict[str, dict[str, str]] = {}  # each data set's files, with their checksums
 for _name, _file, _checksum in map(str.split, Path(__file__).with_suffix('.txt').read_text().splitlines()):
     CATALOG.setdefault(_name, {})[_file] = _checksum
 
 
 def prepare(name: str, address: str = ADDRESS) -> list[Path]:
-    """Download a data set into ``data/hmc``, unless it is there, and check it. ``address`` may be a mirror."""
+    """Download a data set into ``data/hmc``, unless it is there, and check it.
+
+    Args:
+        name: A key of :data:`CATALOG`.
+        address: The source, or a mirror.
+    """
     if name.lower() not in CATALOG:
         raise HclError(f'There is no data set {name!r}. Choose among: {", ".join(CATALOG)}.')
     paths = []
@@ -34,6 +40,9 @@ def prepare_grocery(address: str = GROCERY_ADDRESS) -> Path:
     """Fetch the Grocery Store photos from their authors' repository into ``data/grocery``, unless they are there.
 
     GitHub does not keep an archive's bytes the same, so the photos are counted in place of a checksum.
+
+    Args:
+        address: The source, or a mirror.
     """
     folder = data_root() / 'grocery'
     if folder.is_dir() and any(folder.iterdir()):
@@ -63,8 +72,12 @@ def _counted(folder: Path, source: Path) -> Path:
 
 
 def check_prepared(path: str | Path) -> None:
-    """If a missing file is one that we can download, say how."""
-    found = locate(path)
+    """If a missing file is one that we can download, say how.
+
+    Args:
+        path: The file.
+    """
+    file = locate(path)
     for name, files in CATALOG.items():
-        if found.name in files and not found.exists():
-            raise HclError(f'{found}: no such file. Download it with: hcl-mm prepare {name}')
+        if file.name in files and not file.exists():
+            raise HclError(f'{file}: no such file. Download it with: hcl-mm prepare {name}')

@@ -8,67 +8,96 @@ from hcl_mm.io.tables import Table, header_words
 RANKS = (
     'domain', 'superkingdom', 'kingdom', 'subkingdom', 'phylum', 'division', 'subphylum', 'superclass', 'class',
     'subclass', 'infraclass', 'superorder', 'order', 'suborder', 'infraorder', 'superfamily', 'family', 'subfamily',
-    'tribe', 'subtribe', 'genus', 'subgenus', 'species', 'specificepithet', 'subspecies', 'infraspecificepithet',
+    'supertribe', 'tribe', 'subtribe', 'genus', 'subgenus', 'species', 'specificepithet', 'subspecies',
+    'infraspecificepithet',
 )  # fmt: skip
+MISSING_RANKS = ('', 'NA', 'N/A', 'NaN', 'nan', 'NULL', 'None')
 _KIND = '(class|category|cat|group|type|label)'
 _LEVEL = re.compile(
     rf'{_KIND}?(level|lvl|l|depth|tier|rank)\d+|(coarse|middle|medium|fine|top|leaf|main|master){_KIND}?|label|name|'
-    rf'(super|sub)*(class|category|group|type)\d*|cat\d|{"|".join(RANKS)}'
+    rf'(super|sub)*(class|category|group|type)|(category|cat)\d|{"|".join(RANKS)}'
 )
-_MISSING = ('', 'NA', 'N/A', 'NaN', 'nan', 'NULL', 'None')  # of a biological rank
+_PLAIN_KEYS = ('class', 'category', 'group', 'type', 'label', 'name', 'order', 'domain', 'division', 'species')
 
 
-def level_key(cell: str) -> str:
-    """A header without its case and punctuation, and without ``taxon`` at its start or ``name`` at its end."""
-    words = header_words(cell)
-    words = words[1:] if len(words) > 2 and words[0] == 'taxon' else words
-    return ''.join(words[:-1] if len(words) > 1 and words[-1] == 'name' else words)
+def level_key(header: str) -> str:
+    """A header without its case and punctuation, and without ``taxon`` at its start or ``name`` at its end.
+
+    Args:
+        header: One column's.
+    """
+    words = header_words(header)
+    if len(words) > 1 and words[-1] == 'name':
+        words.pop()
+    return ''.join(words).removeprefix('taxon')
 
 
-def is_level(cell: str) -> bool:
-    """Whether a header is that of a level, as ``Tier 2``, ``genus`` and ``coarse_label`` are."""
-    return _LEVEL.fullmatch(level_key(cell)) is not None
+def is_level(header: str) -> bool:
+    """Whether a header is that of a level, as ``Tier 2``, ``genus`` and ``coarse_label`` are.
+
+    Args:
+        header: One column's.
+    """
+    return _LEVEL.fullmatch(level_key(header)) is not None
 
 
-def is_id(cell: str) -> bool:
-    """Whether a header ends in ``id`` or the like."""
-    return header_words(cell)[-1:] in (['id'], ['index'], ['idx'], ['uuid'], ['key'])
+def is_id(header: str) -> bool:
+    """Whether a header ends in ``id`` or the like.
+
+    Args:
+        header: One column's.
+    """
+    return header_words(header)[-1:] in (['id'], ['index'], ['idx'], ['uuid'], ['key'], ['ytid'])
 
 
 def are_ranks(headers: Sequence[str]) -> bool:
-    """Whether these are biological ranks, and not just ``class`` and ``subclass``."""
-    keys = [level_key(cell) for cell in headers]
-    return all(key in RANKS for key in keys) and any(key in ('kingdom', 'order', 'family', 'genus') for key in keys)
+    """Whether some levels are biological ranks, and not just ``class`` and ``subclass``.
+
+    Args:
+        headers: The levels'.
+    """
+    return any(level_key(header) in ('kingdom', 'phylum', 'family', 'genus') for header in headers)
 
 
-def top_down(table: Table, columns: list[int]) -> list[int]:
-    """Level columns with the coarsest first."""
-    if table.header and are_ranks([table.header[column] for column in columns]):
-        return sorted(columns, key=lambda column: RANKS.index(level_key(table.header[column])))
-    if len(columns) < 2 or not all(table.columns[columns[-1]]):
-        return columns
-    cells = [table.columns[column] for column in columns]
-    paths = set(zip(*cells))
-    first, last = len(table.distinct(columns[0])), len(table.distinct(columns[-1]))
-    stop_early = all(list(map(bool, path)) == sorted(map(bool, path)) for path in paths) and '' in cells[0]
-    if stop_early and cells[0][0]:  # the blanks may also repeat the row above, as under merged cells
-        stated = [_stated_depth(table.header[columns[end]]) for end in (0, -1)] if table.header else [0, 0]
-        is_upward = stated[0] > stated[1] if stated[0] != stated[1] else last <= max(first, len(paths) / 2)
-    else:
-        is_upward = stop_early or last < first == sum(bool(path[0]) for path in paths)
-    return columns[::-1] if is_upward else columns
+def stated_levels(table: Table, columns: Sequence[int]) -> list[int]:
+    """The columns whose headers say that they are levels, from the top down; none unless there are two.
+
+    Args:
+        table: With a header.
+        columns: Those to choose among.
+    """
+    levels = [column for column in columns if is_level(table.header[column])]
+    headers = [table.header[column] for column in levels]
+    keys = dict(zip(levels, map(level_key, headers)))
+    if are_ranks(headers):
+        levels = [column for column in levels if keys[column] in RANKS]
+        levels.sort(key=lambda column: RANKS.index(keys[column]))
+        return levels if len(levels) > 1 else []
+    if len(levels) < 2 or all(key in _PLAIN_KEYS for key in keys.values()):
+        return []
+    levels.sort(key=lambda column: (_stated_depth(keys[column]), len(table.distinct(column))))
+    paths = set(zip(*(table.columns[column] for column in levels)))
+    counts_upwards = len(table.distinct(levels[-1])) < len(table.distinct(levels[0])) == len(paths)
+    return levels[::-1] if counts_upwards and all(map(all, paths)) else levels
 
 
-def _stated_depth(cell: str) -> int:
+def _stated_depth(key: str) -> int:
     """What orders headers of one kind: ``Level 1`` before ``Level 2``, ``class`` before ``subclass``."""
-    key = level_key(cell)
-    if number := re.search(r'\d{1,9}$', key):
+    if key in ('name', 'label'):
+        return 10**9
+    if number := re.search(r'\d{1,8}$', key):
         return int(number[0])
     return len(re.findall('sub|fine|leaf', key)) - len(re.findall('super|coarse|top|main|master', key))
 
 
-def filled_levels(cells: Sequence[str], ranks: bool) -> Sequence[int]:
-    """The positions of a row's levels down to its last. Of biological ranks, one that is unknown is skipped."""
-    if ranks:
-        return [level for level, cell in enumerate(cells) if cell not in _MISSING]
-    return range(max((level + 1 for level, cell in enumerate(cells) if cell), default=0))
+def filled_levels(cells: Sequence[str], ranks: bool, skips_blanks: bool = False) -> Sequence[int]:
+    """The positions of a row's levels, down to its last.
+
+    Args:
+        cells: The row's, from the top down.
+        ranks: Whether they are biological ranks, of which a blank or ``NA`` is skipped.
+        skips_blanks: Skip a blank level of any kind.
+    """
+    missing = MISSING_RANKS if ranks else ('',)
+    levels = [level for level, cell in enumerate(cells) if cell not in missing]
+    return levels if ranks or skips_blanks or not levels else range(levels[-1] + 1)

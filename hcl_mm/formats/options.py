@@ -3,20 +3,22 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import islice
 from typing import Any, Self
 
-from hcl_mm.errors import HclError, listing
+from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.io.tables import Table
 
 NONE = 'none'  # overrules a proposal with nothing
+_SHOWN_COLUMNS = 30
 
 
 @dataclass(frozen=True)
 class Options:
-    """Fields that are None until a flag gives them, or the file's content suggests them."""
+    """Fields that are None until a flag gives them, or the file settles them."""
 
     def __post_init__(self) -> None:
-        for name, value in self.given().items():
+        for name, value in self.settled().items():
             if name.endswith('_columns') or name in ('no_label', 'relations'):
                 object.__setattr__(self, name, [value] if isinstance(value, str) else list(map(str, value)))
 
@@ -27,28 +29,65 @@ class Options:
 
     @classmethod
     def of(cls, values: Mapping[str, Any] | None) -> Self:
-        """From a config's dict."""
+        """From a config's dict.
+
+        Args:
+            values: By the fields' names.
+        """
         if wrong := [key for key in values or {} if key not in cls.options()]:
             raise HclError(f'{listing(wrong)} says nothing of how to read a file. Use {listing(cls.options(), 20)}.')
         return cls(**(values or {}))
 
-    def given(self) -> dict[str, Any]:
+    def settled(self) -> dict[str, Any]:
         """The fields that are set, as a config holds them."""
         return {name: value for name in self.options() if (value := getattr(self, name)) is not None}
 
     def allow(self, names: Sequence[str], source: object, kind: str) -> None:
-        """Refuse what is set, other than ``names``, rather than ignore it."""
-        if idle := [flag(name) for name, value in self.given().items() if name not in names and value != NONE]:
+        """Refuse an option that would be ignored.
+
+        Args:
+            names: The options that count.
+            source: The file, for the message.
+            kind: What it is read as.
+        """
+        if idle := [flag(name) for name, value in self.settled().items() if name not in names and value != NONE]:
             raise HclError(f'{source}: is read as {kind}, for which {" and ".join(idle)} means nothing. Drop it.')
 
 
 def flag(name: str, *values: str) -> str:
-    """An option as it is typed."""
-    return shlex.join([f'--{name.replace("_", "-")}', *(value[:60] for value in values)])
+    """An option as it is typed.
+
+    Args:
+        name: Its field.
+        *values: What follows it.
+    """
+    return shlex.join([f'--{name.replace("_", "-")}', *values])
 
 
 def column_names(table: Table, columns: Sequence[int]) -> list[str]:
-    """Names that :meth:`Table.find` takes, in which a long run of columns is ``FIRST..LAST``."""
+    """Names that :meth:`Table.find` takes, in which a long run of columns is ``FIRST..LAST``.
+
+    Args:
+        table: With a header.
+        columns: Their positions.
+    """
     names = [table.name_of(column) for column in columns]
-    is_run = len(names) > 20 and list(columns) == list(range(columns[0], columns[-1] + 1))
+    is_run = len(names) > 8 and list(columns) == list(range(columns[0], columns[-1] + 1))
     return [f'{names[0]}..{names[-1]}'] if is_run and '..' not in names[0] + '.' else names
+
+
+def choice_error(table: Table, doubt: str, choices: Sequence[str]) -> HclError:
+    """The error that shows a table's columns with a few values each, and the flags that choose among them.
+
+    Args:
+        table: With a header.
+        doubt: What is not certain.
+        choices: The flags for each reading.
+    """
+    lines = [f'{table.path}: {doubt}. Give {", or ".join(choices)}. The columns are:']
+    for column, cells in enumerate(table.columns[:_SHOWN_COLUMNS]):
+        values = list(dict.fromkeys(filter(None, islice(cells, 200))))[:3]
+        lines.append(f'  {table.name_of(column)[:40]}: {", ".join(quote(value, 30) for value in values) or "empty"}')
+    if len(table.columns) > _SHOWN_COLUMNS:
+        lines.append(f'  and {listing(table.header[_SHOWN_COLUMNS:], 12)}')
+    return HclError('\n'.join(lines))

@@ -16,12 +16,21 @@ _COLUMNS = ('name', 'positives', 'ap', 'auc')
 
 
 def write_per_class(path: str | Path, records: Records) -> None:
-    """Write CSV, with an empty cell for what is not defined."""
+    """Write CSV, with an empty cell for what is not defined.
+
+    Args:
+        path: The file.
+        records: One for each class.
+    """
     write_csv(path, [_COLUMNS, *([record[key] for key in _COLUMNS] for record in records)])
 
 
 def read_per_class(path: str | Path) -> Records:
-    """Read a table with the columns ``name`` and ``ap``, and optionally ``auc``, in percent, and ``positives``."""
+    """Read a table with the columns ``name`` and ``ap``, and optionally ``auc``, in percent, and ``positives``.
+
+    Args:
+        path: The file.
+    """
     table = read_table(path).with_header(['ap'])
     name = table.column(['name', 'class'])
     if name is None or table.column(['ap']) is None:
@@ -36,7 +45,11 @@ def read_per_class(path: str | Path) -> Records:
 
 
 def mean_per_class(runs: Sequence[Records]) -> Records:
-    """The mean over runs, by name."""
+    """The mean over runs, by name.
+
+    Args:
+        runs: Each one's records.
+    """
     by_name: dict[str, Records] = {}
     for record in (record for run in runs for record in run):
         by_name.setdefault(record['name'], []).append(record)
@@ -45,4 +58,4 @@ def mean_per_class(runs: Sequence[Records]) -> Records:
         values = [record[key] for record in records if record[key] is not None]
         return float(np.mean(values)) if values else None
 
-    return [own[0] | {key: mean(own, key) for key in ('ap', 'auc')} for own in by_name.values()]
+    return [records[0] | {key: mean(records, key) for key in ('ap', 'auc')} for records in by_name.values()]

@@ -9,8 +9,9 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotated import Annotations
+from hcl_mm.formats.annotations.headers import ID_KEYS
 from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.annotations.shapes import ID_KEYS, without_total
+from hcl_mm.formats.annotations.opening import without_total
 from hcl_mm.formats.annotations.tables import LabelTable, read_labels
 from hcl_mm.formats.classes import check_unique
 from hcl_mm.formats.features.npz import pick, read_arrays, samples_of, texts, write_arrays
@@ -35,17 +36,22 @@ class Scores:
 
 
 def read_scores(path: str | Path) -> Scores:
-    """Read a table with an ``id`` column, or an .npz file with ``scores``, ``classes`` and ``ids``."""
+    """Read a table with an ``id`` column, or an .npz file with ``scores``, ``classes`` and ``ids``.
+
+    Args:
+        path: The file.
+    """
     if suffix_of(path) in ('.pkl', '.pickle', '.pth', '.pt'):
         raise HclError(f'{path}: is a pickle, which could run code. Write scores with --out scores.npz or scores.csv.')
     if suffix_of(path) == '.npz':
         return _read_arrays(path)
     table = without_total(read_table(path)).with_header(ID_KEYS)
-    index, id_column = table.saved_index(), table.column(ID_KEYS)
+    index = table.saved_index()
+    id_column = table.column(ID_KEYS)
     if id_column is None:  # the first text, or else the index that pandas saved
         first = min(len(index), len(table.header) - 1)
         is_text = not table.header[first] and not index or not any(map(is_number, table.columns[first][:200]))
-        id_column = first if is_text else index[0] if index else None
+        id_column = first if is_text else next(iter(index), None)
     if id_column is None:
         raise HclError(f'{path}: has no id column, only {listing(table.header)}. Head the samples\' names "id".')
     columns = [column for column in range(len(table.header)) if column != id_column and column not in index]
@@ -62,7 +68,13 @@ def read_scores(path: str | Path) -> Scores:
 
 
 def read_truth(path: str | Path, layout: Layout, known: Collection[str] = ()) -> LabelTable:
-    """Read a label table, or an .npz file with ``labels``; ``known`` names are never split."""
+    """Read a label table, or an .npz file with ``labels``.
+
+    Args:
+        path: The file.
+        layout: What the user has settled.
+        known: Names that are never split.
+    """
     if suffix_of(path) != '.npz':
         return read_labels(path, replace(layout, split_column=NONE), known)
     layout.allow([], path, 'arrays')
@@ -74,7 +86,15 @@ def read_truth(path: str | Path, layout: Layout, known: Collection[str] = ()) ->
 def write_scores(
     path: str | Path, scores: Scores, truth: np.ndarray, truth_classes: Sequence[str], hierarchy: dict[str, Any] | None
 ) -> None:
-    """Write a table of the scores, or for an .npz path also the truth, the hierarchy and the activation."""
+    """Write a table of the scores, or for an .npz path also the truth, the hierarchy and the activation.
+
+    Args:
+        path: The file.
+        scores: The predictions.
+        truth: ``(ids, truth_classes)`` marks.
+        truth_classes: The names of its columns.
+        hierarchy: From ``Hierarchy.to_dict()``.
+    """
     if suffix_of(path) != '.npz':
         write_csv(
             path, [('id', *scores.classes), *((name, *row) for name, row in zip(scores.ids, scores.values.tolist()))]
@@ -86,12 +106,14 @@ def write_scores(
 
 def _read_arrays(path: str | Path) -> Scores:
     arrays = read_arrays(path)
-    values, names = arrays.get('scores'), arrays.get('classes')
+    values = arrays.get('scores')
+    names = arrays.get('classes')
     if values is None or names is None or values.dtype.kind not in 'fiub' or values.shape[1:] != (names.size,):
         raise HclError(
             f'{path}: needs "scores", a row a sample, and "classes", a name a column; it has {listing(arrays)}.'
         )
-    samples, classes = samples_of(arrays, len(values), str(path), labelled=False), tuple(texts(names))
+    samples = samples_of(arrays, len(values), str(path), labelled=False)
+    classes = tuple(texts(names))
     check_unique(classes, str(path))
     for row, column in np.argwhere(~np.isfinite(values))[:1]:
         raise HclError(f'{samples.place(row)}: the score of {quote(classes[column])} is not finite. Mend the model.')

@@ -19,7 +19,11 @@ FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 @contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
-    """Yield a hidden file beside ``path``, with the same extension, that replaces it if the block succeeds."""
+    """Yield a hidden file beside ``path``, with the same extension, that replaces it if the block succeeds.
+
+    Args:
+        path: The file to write.
+    """
     path = Path(path)
     if path.exists() and not (path.is_file() or path.is_dir()):  # a pipe or a device must not be replaced
         yield path
@@ -43,29 +47,53 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
 
 
 def write_bytes(path: str | Path, data: bytes) -> None:
-    """Write a file atomically."""
+    """Write a file atomically.
+
+    Args:
+        path: The file.
+        data: Its content.
+    """
     with atomic_path(path) as partial:
         partial.write_bytes(data)
 
 
 def write_text(path: str | Path, text: str) -> None:
-    """Write UTF-8 atomically."""
+    """Write UTF-8 atomically.
+
+    Args:
+        path: The file.
+        text: Its content.
+    """
     write_parts(path, [text])
 
 
 def write_parts(path: str | Path, parts: Iterable[str]) -> None:
-    """Write UTF-8 atomically, holding one part of the text at a time."""
+    """Write UTF-8 atomically, holding one part of the text at a time.
+
+    Args:
+        path: The file.
+        parts: Its content.
+    """
     with atomic_path(path) as partial, open(partial, 'wb') as file:
         file.writelines(part.encode('utf-8', 'backslashreplace') for part in parts)
 
 
 def write_json(path: str | Path, value: Any) -> None:
-    """Write strict, readable JSON atomically."""
+    """Write strict, readable JSON atomically.
+
+    Args:
+        path: The file.
+        value: Plain data.
+    """
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + '\n')
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:
-    """Rows as CSV. Text that a spreadsheet would run gets a leading apostrophe, which our table reader takes off."""
+    """Rows as CSV. Text that a spreadsheet would run gets a leading apostrophe, which our table reader takes off.
+
+    Args:
+        rows: Their cells.
+    """
     out = io.StringIO()
     csv.writer(out, lineterminator='\n').writerows(
         [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row] for row in rows
@@ -74,5 +102,10 @@ def csv_text(rows: Iterable[Sequence[Any]]) -> str:
 
 
 def write_csv(path: str | Path, rows: Iterable[Sequence[Any]]) -> None:
-    """Write :func:`csv_text` atomically."""
+    """Write :func:`csv_text` atomically.
+
+    Args:
+        path: The file.
+        rows: Their cells.
+    """
     write_text(path, csv_text(rows))

@@ -19,7 +19,14 @@ class Name(str):
 
 
 def write_config(path: str | Path, comment: str, variables: Mapping[str, Any], force: bool = False) -> Path:
-    """Write ``name = value`` lines under a comment. A different file that is there is replaced only by ``force``."""
+    """Write ``name = value`` lines under a comment. A different file that is there is replaced only by ``force``.
+
+    Args:
+        path: The .py file.
+        comment: Its first lines.
+        variables: Plain data, by name.
+        force: Replace a different file.
+    """
     path = Path(path)
     if path.suffix != '.py':
         raise HclError(f'{path}: a config must end in .py. Choose another name.')

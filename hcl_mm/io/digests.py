@@ -17,14 +17,22 @@ Digest = Callable[[str], str]
 
 
 def sized_sha256(file: str) -> str:
-    """The SHA-256 of a file's size and content, which is the key of the feature cache."""
+    """The SHA-256 of a file's size and content, which is the key of the feature cache.
+
+    Args:
+        file: Its path.
+    """
     with open(file, 'rb') as stream:
         start = hashlib.sha256(b'%d\0' % os.fstat(stream.fileno()).st_size)
         return hashlib.file_digest(stream, lambda: start).hexdigest()
 
 
 def plain_sha256(file: str) -> str:
-    """The SHA-256 of a file's content, of which the keys of the keyframe cache are made."""
+    """The SHA-256 of a file's content, of which the keys of the keyframe cache are made.
+
+    Args:
+        file: Its path.
+    """
     with open(file, 'rb') as stream:
         return hashlib.file_digest(stream, 'sha256').hexdigest()
 
@@ -34,30 +42,36 @@ def file_digests(paths: Iterable[str | Path], digest: Digest = sized_sha256) -> 
 
     Digests are noted in the user's cache folder by path, size and times. The notes may be deleted at any time. General
     memoisers would not do: they pickle, and trust a file that changed within one step of the clock.
+
+    Args:
+        paths: Files or folders.
+        digest: Gives one file's.
     """
-    new: dict[str, tuple[str, str]] = {}
+    new_notes: list[tuple[str, str, str]] = []
     here = os.getcwd()
 
-    def of(path: str) -> str:
+    def digest_of(path: str) -> str:
         if S_ISDIR((stat := os.stat(path)).st_mode):
             files = [entry.path for entry in sorted(os.scandir(path), key=lambda e: e.name) if entry.is_file()]
-            return hashlib.sha256(''.join(map(of, files)).encode()).hexdigest()
-        name = ascii(f'{digest.__name__} {path if os.path.isabs(path) else os.path.join(here, path)}')
+            return hashlib.sha256(''.join(map(digest_of, files)).encode()).hexdigest()
+        name = ascii(f'{digest.__name__} {os.path.join(here, path)}')
         state = f'{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}'
         with suppress(sqlite3.Error, TypeError):
             return notes.execute('SELECT digest FROM notes WHERE file = ? AND state = ?', (name, state)).fetchone()[0]
         clock_step = 0.02 if stat.st_ctime_ns % 10**9 else 2  # some file systems keep only even seconds
-        is_settled, found = abs(time.time() - stat.st_ctime) > clock_step, digest(path)
-        new.update({name: (state, found)} if is_settled else {})
-        return found
+        is_settled = abs(time.time() - stat.st_ctime) > clock_step
+        checksum = digest(path)
+        if is_settled:
+            new_notes.append((name, state, checksum))
+        return checksum
 
     with closing(_notes()) as notes:
         try:
-            digests = [of(str(path)) for path in paths]
+            digests = [digest_of(str(path)) for path in paths]
         except OSError as error:
             raise HclError(f'{error.filename}: could not be read ({error.strerror}). Check the path.') from None
         with suppress(sqlite3.Error), notes:
-            notes.executemany('REPLACE INTO notes VALUES (?, ?, ?)', [(name, *own) for name, own in new.items()])
+            notes.executemany('REPLACE INTO notes VALUES (?, ?, ?)', new_notes)
     return digests
 
 

@@ -11,7 +11,12 @@ from hcl_mm.io.atomic import atomic_path
 
 
 def checksum(path: Path, algorithm: str = 'sha256') -> str:
-    """A file's digest, as ``algorithm:hex``. The algorithm ``git`` is the blob id that ``git hash-object`` prints."""
+    """A file's digest, as ``algorithm:hex``. The algorithm ``git`` is the blob id that ``git hash-object`` prints.
+
+    Args:
+        path: The file.
+        algorithm: One of hashlib's, or ``git``.
+    """
     start = hashlib.sha1(b'blob %d\0' % path.stat().st_size) if algorithm == 'git' else hashlib.new(algorithm)
     with open(path, 'rb') as file:
         return f'{algorithm}:{hashlib.file_digest(file, lambda: start).hexdigest()}'

@@ -1,42 +1,53 @@
 """Reading images of any usual kind as upright 8-bit RGB."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from hcl_mm.errors import HclError
 from hcl_mm.io.paths import existing_file
+from hcl_mm.io.threads import default_workers, read_ahead
 
+ValueRange = Sequence[int]  # the 16-bit values that become black and white
+FULL_RANGE = (0, 65535)
 IMAGE_SUFFIXES = (
-    '.avif', '.bmp', '.gif', '.jfif', '.jpe', '.jpeg', '.jpg', '.pgm', '.png', '.ppm', '.tif', '.tiff', '.webp',
+    '.avif', '.bmp', '.gif', '.heic', '.heif', '.hif', '.jfif', '.jpe', '.jpeg', '.jpg', '.mpo', '.pgm', '.png', '.ppm',
+    '.tif', '.tiff', '.webp',
 )  # fmt: skip
-UNREAD_IMAGE_SUFFIXES = (
-    '.arw', '.cr2', '.cr3', '.dcm', '.dng', '.heic', '.heif', '.hif', '.jp2', '.jxl', '.nef', '.orf', '.raf', '.rw2',
-)  # fmt: skip
-# Pillow picks a reader by content. Naming ours keeps out those that start other programs, such as EPS.
-_READERS = ('JPEG', 'PNG', 'TIFF', 'WEBP', 'BMP', 'GIF', 'PPM', 'AVIF')
+UNREAD_IMAGE_SUFFIXES = ('.arw', '.cr2', '.cr3', '.dcm', '.dng', '.jp2', '.jxl', '.nef', '.orf', '.raf', '.rw2')
+_DEEP_SUFFIXES = ('.pgm', '.png', '.tif', '.tiff')
+_MEASURED_FILES = 200
+# By EXIF orientation. Pillow's exif_transpose also rewrites the tags, and fails on one that has the wrong type.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
-def read_image(path: str | Path, min_side: int | None = None) -> np.ndarray:
-    """An image as ``(H, W, 3)`` uint8 RGB, turned as its EXIF data says, with transparency laid over white.
-
-    16-bit values are scaled from their full range, and floating-point ones from 0 to 1. Of an animation or a
-    many-page TIFF, the first picture is read.
+def read_image(path: str | Path, min_side: int | None = None, value_range: ValueRange | None = None) -> np.ndarray:
+    """An image's first picture as ``(H, W, 3)`` uint8 RGB, upright, with transparency laid over white.
 
     Args:
         path: The file.
         min_side: Lets a JPEG decode at a half, a quarter or an eighth of its size, as long as both sides keep this
             many pixels. That is several times faster.
+        value_range: Of 16-bit images; by default the full one. Floating-point values run from 0 to 1.
     """
     with open_image(path) as image:
+        if value_range and _is_deep_colour(image):
+            return _scaled(_deep_colours(path), value_range)
         if min_side:
             image.draft(None, (min_side, min_side))
-        image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        return _as_rgb(image, path)
+        return as_rgb(image, str(path), value_range)
 
 
 @contextmanager
@@ -47,11 +58,11 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
         path: The file.
     """
     path = existing_file(path)
+    readers = _readers()
     try:
         # Pillow decodes, since OpenCV fills the rest of a cut-off JPEG with grey and reports success.
         with open(path, 'rb') as file:
-            Image.init()
-            yield Image.open(file, formats=[name for name in _READERS if name in Image.OPEN])
+            yield Image.open(file, formats=readers)
     except HclError:
         raise
     except PermissionError as error:
@@ -61,20 +72,47 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise HclError(f'{path}: has too many pixels. Scale it down, or cut it into tiles.') from None
     except Exception as error:  # Pillow's readers have no common error class
-        raise HclError(f'{path}: is a damaged or cut-off image ({error}). Copy it again, or remove it.') from None
+        raise _damaged(path, error) from None
 
 
-def as_rgb(image: Image.Image, name: str) -> np.ndarray:
-    """As :func:`read_image`, for an image in memory.
+def upright(image: Image.Image, name: str) -> Image.Image:
+    """The decoded image, turned as its EXIF data says.
 
     Args:
         image: It is left as it is.
         name: What messages call it.
     """
     try:
-        return _as_rgb(ImageOps.exif_transpose(image), name)
-    except OSError as error:  # Pillow reads a file only now
-        raise HclError(f'{name}: is a damaged or cut-off image ({error}). Copy it again, or remove it.') from None
+        image.load()
+    except OSError as error:
+        raise _damaged(name, error) from None
+    with suppress(KeyError, SyntaxError, ValueError):  # no turn, or EXIF data that cannot be parsed
+        return image.transpose(_TURNS[image.getexif()[ExifTags.Base.Orientation]])
+    return image
+
+
+def as_rgb(image: Image.Image, name: str, value_range: ValueRange | None = None) -> np.ndarray:
+    """As :func:`read_image`, for an image in memory.
+
+    Args:
+        image: It is left as it is.
+        name: What messages call it.
+        value_range: As for :func:`read_image`.
+    """
+    image = upright(image, name)
+    if image.mode.startswith(('I', 'F')):  # deep grey, which Pillow's own conversion clips at 255
+        values = np.asarray(image)
+        if image.mode == 'F' or not value_range:
+            value_range = (0, 1) if image.mode == 'F' else FULL_RANGE
+            if not 0 <= values.min() <= values.max() <= value_range[1]:
+                raise HclError(f'{name}: has values outside 0 to {value_range[1]}. Save it as 8-bit or 16-bit.')
+        grey = _scaled(values, value_range)
+        if 'transparency' in image.info:
+            grey[values == image.info['transparency']] = 255
+        return np.repeat(grey[..., None], 3, axis=2)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new('RGBA', image.size, 'white'), image.convert('RGBA'))
+    return np.array(image if image.mode == 'RGB' else image.convert('RGB'))
 
 
 def array_as_rgb(pixels: np.ndarray, name: str) -> np.ndarray:
@@ -89,7 +127,7 @@ def array_as_rgb(pixels: np.ndarray, name: str) -> np.ndarray:
             f'{name}: is a {pixels.dtype} array of shape {pixels.shape}, and the model takes images. Give uint8 values '
             'from 0 to 255, as (height, width, 3) or (images, height, width, 3).'
         )
-    return _as_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels), name)
+    return as_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels), name)
 
 
 def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
@@ -101,16 +139,61 @@ def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(pixels[..., ::-1])
 
 
-def _as_rgb(image: Image.Image, path: str | Path) -> np.ndarray:
-    if image.mode.startswith(('I', 'F')):  # deep grey, which Pillow's own conversion clips at 255
-        values = np.asarray(image)
-        white = 1 if image.mode == 'F' else 65535
-        if not 0 <= values.min() <= values.max() <= white:
-            raise HclError(f'{path}: has values outside 0 to {white}, so its white is unknown. Save it as 8-bit.')
-        grey = np.rint(values * (255 / white)).astype(np.uint8)
-        if 'transparency' in image.info:
-            grey[values == image.info['transparency']] = 255
-        return np.repeat(grey[..., None], 3, axis=2)
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new('RGBA', image.size, 'white'), image.convert('RGBA'))
-    return np.array(image if image.mode == 'RGB' else image.convert('RGB'))
+def measure_value_range(files: Sequence[str]) -> tuple[int, int] | None:
+    """The range that the 16-bit images among some files use; None if there are none, or if it is the full one.
+
+    Args:
+        files: Of any kind. About 200 are looked at.
+    """
+    candidates = [file for file in files if file.lower().endswith(_DEEP_SUFFIXES)]
+    spread = candidates[:: max(1, len(candidates) // _MEASURED_FILES)]
+    extremes = [pair for pair in read_ahead(_extremes, spread, default_workers(), 8) if pair is not None]
+    if not extremes:
+        return None
+    black = int(np.quantile([darkest for darkest, _ in extremes], 0.01, method='nearest'))
+    white = int(np.quantile([brightest for _, brightest in extremes], 0.99, method='nearest'))
+    # Rounded outwards, so that a few more images seldom change it, and with it the cached features.
+    step = 2 ** max(0, (white - black).bit_length() - 4)
+    value_range = (black // step * step, (white // step + 1) * step - 1)
+    return None if value_range == FULL_RANGE or black == white else value_range
+
+
+def _extremes(file: str) -> np.ndarray | None:
+    """A 16-bit image's darkest and brightest values, apart from a few dead or hot pixels."""
+    with suppress(HclError), open_image(file) as image:
+        if _is_deep_colour(image):
+            return np.quantile(_deep_colours(file), (0.001, 0.999))
+        if image.mode.startswith('I'):
+            return np.quantile(np.asarray(image), (0.001, 0.999))
+    return None
+
+
+def _is_deep_colour(image: Image.Image) -> bool:
+    """Whether an image that is not decoded yet has 16 bits a colour, of which Pillow keeps only the upper 8."""
+    return image.mode.startswith('RGB') and any(';16' in str(tile[3]) for tile in getattr(image, 'tile', ()))
+
+
+def _deep_colours(path: str | Path) -> np.ndarray:
+    import cv2
+
+    content = np.fromfile(existing_file(path), np.uint8)
+    return swap_red_and_blue(np.asarray(cv2.imdecode(content, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)))
+
+
+def _scaled(values: np.ndarray, value_range: ValueRange) -> np.ndarray:
+    black, white = value_range
+    return np.rint((values - float(black)) * (255 / (white - black))).clip(0, 255).astype(np.uint8)
+
+
+def _damaged(name: str | Path, error: Exception) -> HclError:
+    return HclError(f'{name}: is a damaged or cut-off image ({error}). Copy it again, or remove it.')
+
+
+@cache
+def _readers() -> list[str]:
+    """Pillow picks a reader by content. Naming ours keeps out those that start other programs, such as EPS."""
+    import pillow_heif
+
+    Image.init()
+    pillow_heif.register_heif_opener()
+    return [name for name in ('JPEG', 'PNG', 'TIFF', 'WEBP', 'BMP', 'GIF', 'PPM', 'AVIF', 'HEIF') if name in Image.OPEN]

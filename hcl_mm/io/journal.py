@@ -18,16 +18,27 @@ class Journal:
     """Made by :func:`open_journal`. An input counts as done while its size and time stay as they were."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
-        self._database, self._committed = database, time.monotonic()
+        self._database = database
+        self._committed = time.monotonic()
 
     def is_done(self, file: str) -> bool:
-        """Whether an earlier run finished this input."""
+        """Whether an earlier run finished this input.
+
+        Args:
+            file: The input.
+        """
         query = 'SELECT 1 FROM done WHERE file = ? AND state = ?'
         return self._database.execute(query, (ascii(file), _state(file))).fetchone() is not None
 
     def add(self, file: str, records: Iterable[dict[str, Any]]) -> None:
-        """Store all an input's records. One with an ``error`` is tried again by a later run."""
-        key, state = ascii(file), _state(file)
+        """Store all an input's records. One with an ``error`` is tried again by a later run.
+
+        Args:
+            file: The input.
+            records: Its results.
+        """
+        key = ascii(file)
+        state = _state(file)
         for table in ('done', 'records'):
             self._database.execute(f'DELETE FROM {table} WHERE file = ?', [key])
         for record in records:
@@ -39,16 +50,26 @@ class Journal:
             self._committed = time.monotonic()
 
     def records(self, files: Iterable[str]) -> Iterator[dict[str, Any]]:
-        """What was stored for these inputs, in order."""
+        """What was stored for these inputs, in order.
+
+        Args:
+            files: The inputs.
+        """
         for file in files:
-            found = self._database.execute('SELECT json FROM records WHERE file = ? ORDER BY rowid', [ascii(file)])
-            yield from (json.loads(text) for (text,) in found)
+            rows = self._database.execute('SELECT json FROM records WHERE file = ? ORDER BY rowid', [ascii(file)])
+            yield from (json.loads(text) for (text,) in rows)
 
 
 @contextmanager
 def open_journal(out: str | Path, settings: Any) -> Iterator[Journal]:
-    """The journal beside ``out``, which is deleted if the block succeeds. One with other ``settings`` is emptied."""
-    path, wanted = Path(f'{out}.partial'), json.dumps(settings)
+    """The journal beside ``out``, which is deleted if the block succeeds. One with other ``settings`` is emptied.
+
+    Args:
+        out: The job's output.
+        settings: All that the results depend on, as plain data.
+    """
+    path = Path(f'{out}.partial')
+    wanted = json.dumps(settings)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=0)) as database:

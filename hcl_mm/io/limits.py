@@ -15,7 +15,13 @@ _SIZE_VARIABLE = 'HCL_MM_MAX_UNPACKED_GB'
 
 
 def check_size(size: int, path: str | Path, default_gb: float = 2) -> None:
-    """Refuse a file that holds more than the limit once unpacked."""
+    """Refuse a file that holds more than the limit once unpacked.
+
+    Args:
+        size: In bytes.
+        path: The file, for the message.
+        default_gb: The limit, unless the environment sets one.
+    """
     try:
         limit = float(os.environ.get(_SIZE_VARIABLE, default_gb))
     except ValueError:
@@ -25,7 +31,12 @@ def check_size(size: int, path: str | Path, default_gb: float = 2) -> None:
 
 
 def check_zip(path: str | Path, default_gb: float = 2) -> None:
-    """Refuse a zip file (.xlsx and .npz too) that is damaged or too large, without unpacking it."""
+    """Refuse a zip file (.xlsx and .npz too) that is damaged or too large, without unpacking it.
+
+    Args:
+        path: The file.
+        default_gb: As for :func:`check_size`.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())

@@ -14,28 +14,40 @@ _WHOLE = re.compile(r'-?\d{1,30}(\.0*|(\.\d*)?[eE][-+]?\d\d?)?')
 _EITHER = re.compile(r'[-+]?[1-9]\d{0,2}[.,]\d{3}')
 
 
-def plain_digits(cell: str) -> str:
+def _plain_digits(cell: str) -> str:
     """With the usual digits and minus, and without the spaces or apostrophes that group thousands."""
     cell = cell if cell.isascii() else unicodedata.normalize('NFKC', cell).replace('\u2212', '-')
     return _SPACED_GROUP.sub('', cell)
 
 
 def is_number(cell: str) -> bool:
-    """Whether a cell is written as a number."""
-    return _NUMBER.fullmatch(plain_digits(cell)) is not None
+    """Whether a cell is written as a number.
+
+    Args:
+        cell: Its text.
+    """
+    return _NUMBER.fullmatch(_plain_digits(cell)) is not None
 
 
 def whole_number(cell: str) -> int | None:
-    """The value of ``3``, ``3.0``, ``3,00`` or ``3e+00``; None for anything that is no whole number."""
-    text = plain_digits(cell).replace(',', '.')
+    """The value of ``3``, ``3.0``, ``3,00`` or ``3e+00``; None for anything that is no whole number.
+
+    Args:
+        cell: Its text.
+    """
+    text = _plain_digits(cell).replace(',', '.')
     if not _WHOLE.fullmatch(text):
         return None
     return int(Decimal(text)) if Decimal(text) == int(Decimal(text)) else None
 
 
 def is_ambiguous(cell: str) -> bool:
-    """Whether a cell, such as ``1,250``, does not show by itself what its mark means."""
-    return _EITHER.fullmatch(plain_digits(cell)) is not None
+    """Whether a cell, such as ``1,250``, does not show by itself what its mark means.
+
+    Args:
+        cell: Its text.
+    """
+    return _EITHER.fullmatch(_plain_digits(cell)) is not None
 
 
 def parse_numbers(cells: Collection[str], usual_mark: str | None = None) -> dict[str, float]:
@@ -45,14 +57,17 @@ def parse_numbers(cells: Collection[str], usual_mark: str | None = None) -> dict
         cells: All the numbers of one file.
         usual_mark: The decimal mark to assume where no cell shows one.
     """
-    plain = {cell: plain_digits(cell) for cell in cells}
+    plain = {cell: _plain_digits(cell) for cell in cells}
     shown = {_decimal_mark(text) for text in plain.values() if not is_ambiguous(text)} - {None}
     agreed = None if len(shown) > 1 else next(iter(shown), usual_mark)
 
     def value(text: str) -> float:
-        mark = _decimal_mark(text) if not is_ambiguous(text) else agreed or ('.' if '.' in text else None)
+        mark = _decimal_mark(text)
+        if is_ambiguous(text):
+            mark = agreed or ('.' if '.' in text else None)
+        if mark and _is_grouped(text):
+            text = text.replace(',' if mark == '.' else '.', '')
         if mark:
-            text = text.replace(',' if mark == '.' else '.', '') if _is_grouped(text) else text
             text = text.replace(mark, '.')
         try:
             return float({'true': '1', 'false': '0'}.get(text.casefold(), text))

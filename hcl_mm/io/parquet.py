@@ -19,7 +19,8 @@ class NumberColumn(Sequence[str]):
     """Floats, or lists of them, that become text only where they are looked at. ``head`` stands above them."""
 
     def __init__(self, head: list[str], values: Any) -> None:
-        self.head, self.values = head, values
+        self.head = head
+        self.values = values
         self.has_lists = hasattr(values.type, 'value_type')
 
     def __len__(self) -> int:
@@ -30,7 +31,9 @@ class NumberColumn(Sequence[str]):
             start, stop, _ = index.indices(len(self))
             above = len(self.head)
             return NumberColumn(self.head[start:stop], self.values[max(0, start - above) : max(0, stop - above)])
-        return self.head[index] if index < len(self.head) else as_text(self.values[index - len(self.head)].as_py())
+        if index < len(self.head):
+            return self.head[index]
+        return as_text(self.values[index - len(self.head)].as_py())
 
     def __iter__(self) -> Iterator[str]:
         yield from self.head
@@ -43,7 +46,11 @@ class NumberColumn(Sequence[str]):
 
 
 def parquet_columns(path: Path) -> list[Sequence[str]]:
-    """Each column under its name. An index that pandas saved comes first and has no name, as in its CSV files."""
+    """Each column under its name. An index that pandas saved comes first and has no name, as in its CSV files.
+
+    Args:
+        path: The file.
+    """
     import pyarrow
     from pyarrow.parquet import ParquetFile
 
@@ -67,15 +74,23 @@ def parquet_columns(path: Path) -> list[Sequence[str]]:
 
 
 def as_text(value: Any) -> str:
-    """A value as a cell of CSV would have it. A record becomes its path, its id or its one value, or else JSON."""
+    """A value as a cell of CSV would have it. A record becomes its path, its id or its one value, or else JSON.
+
+    Args:
+        value: From Parquet or JSON.
+    """
     if isinstance(value, str):
         return unicodedata.normalize('NFC', value.strip())
     if isinstance(value, list):
         return f'[{", ".join(map(encode_basestring, map(as_text, value)))}]'  # as json.dumps, without its set-up
     if isinstance(value, dict):
-        if keys := [key for key in ('path', 'id') if key in value] or [*value] * (len(value) == 1):
-            return as_text(value[keys[0]])
-        return json.dumps({str(key): as_text(own) for key, own in value.items()}, ensure_ascii=False) if value else ''
+        if 'path' in value or 'id' in value:
+            return as_text(value.get('path', value.get('id')))
+        if len(value) < 2:
+            return as_text(next(iter(value.values()), None))
+        return json.dumps(value, ensure_ascii=False, default=str)
     if isinstance(value, bytes):
         return as_text(value.decode(errors='replace')) if len(value) < 1000 else ''
-    return '' if value is None or value != value else str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return '' if value is None or value != value else str(value)

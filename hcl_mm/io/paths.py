@@ -16,7 +16,11 @@ def data_root() -> Path:
 
 
 def locate(path: str | Path) -> Path:
-    """Expand ``~``, and move a relative path that starts with ``data/`` under ``$HCL_MM_DATA`` when that is set."""
+    """Expand ``~``, and move a relative path that starts with ``data/`` under ``$HCL_MM_DATA`` when that is set.
+
+    Args:
+        path: As the user gave it.
+    """
     path = Path(path).expanduser()
     if path.parts[:1] == ('data',):
         moved = data_root().joinpath(*path.parts[1:])
@@ -26,20 +30,28 @@ def locate(path: str | Path) -> Path:
 
 
 def existing_file(path: str | Path) -> Path:
-    """:func:`locate` a file that must be there."""
-    found = locate(path)
-    if found.is_dir():
-        raise HclError(f'{found}: is a folder, where a file is needed.')
-    if not found.exists():
-        raise HclError(f'{found}: no such file. Check the path; a relative one starts in {Path.cwd()}.')
-    return found
+    """:func:`locate` a file that must be there.
+
+    Args:
+        path: As the user gave it.
+    """
+    file = locate(path)
+    if file.is_dir():
+        raise HclError(f'{file}: is a folder, where a file is needed.')
+    if not file.exists():
+        raise HclError(f'{file}: no such file. Check the path; a relative one starts in {Path.cwd()}.')
+    return file
 
 
 def config_path(name: str | Path) -> Path:
-    """The file of a path, of ``mmpretrain::folder/config.py`` and the like, or of ``hcl_mm::folder/config.py``."""
+    """The file of a path, of ``mmpretrain::folder/config.py`` and the like, or of ``hcl_mm::folder/config.py``.
+
+    Args:
+        name: As the user gave it.
+    """
     package, _, inner = str(name).rpartition('::')
-    if package in ('mmpretrain', *PROJECTS) and (found := find_spec(package)):
-        path = Path(found.origin or '').parent / '.mim' / 'configs' / inner
+    if package in ('mmpretrain', *PROJECTS) and (spec := find_spec(package)):
+        path = Path(spec.origin or '').parent / '.mim' / 'configs' / inner
     elif package == 'hcl_mm':  # an installed package holds the configs, and a checkout has them beside it
         path = next(folder for folder in (_PACKAGE / 'configs', _PACKAGE.parent / 'configs') if folder.is_dir()) / inner
     else:
@@ -50,5 +62,9 @@ def config_path(name: str | Path) -> Path:
 
 
 def suffix_of(path: str | Path) -> str:
-    """The lower-case extension, looking through ``.gz``."""
+    """The lower-case extension, looking through ``.gz``.
+
+    Args:
+        path: Any path.
+    """
     return Path(str(path).lower().removesuffix('.gz')).suffix

@@ -23,12 +23,22 @@ VERSIONS = {
 
 
 def stamp(kind: str) -> dict[str, Any]:
-    """The two entries that start every stored record."""
+    """The two entries that start every stored record.
+
+    Args:
+        kind: A key of :data:`VERSIONS`.
+    """
     return {'format': f'hcl_mm/{kind}', 'version': VERSIONS[kind]}
 
 
 def check_stamp(record: Any, kind: str, path: str | Path) -> None:
-    """Refuse a record of another kind, or one that a later release wrote."""
+    """Refuse a record of another kind, or one that a later release wrote.
+
+    Args:
+        record: What was read.
+        kind: A key of :data:`VERSIONS`.
+        path: The file, for messages.
+    """
     if not isinstance(record, Mapping) or record.get('format') != f'hcl_mm/{kind}':
         raise HclError(f'{path}: is not in the hcl_mm/{kind} format. Check the path.')
     version = record.get('version')

@@ -13,28 +13,40 @@ from typing import Any
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
-from hcl_mm.io.cells import blocks_of, gather, sheet_rows, sniff, text_columns
+from hcl_mm.io.cells import choose_delimiter, csv_rows, gather
 from hcl_mm.io.numbers import is_ambiguous, parse_numbers, whole_number
 from hcl_mm.io.parquet import PARQUET_SUFFIXES, NumberColumn, as_text, parquet_columns
 from hcl_mm.io.paths import existing_file, suffix_of
+from hcl_mm.io.sheets import SHEET_SUFFIXES, sheet_rows
 from hcl_mm.io.text import read_text
 
-_SHEET_SUFFIXES = ('.xlsx', '.xlsm')
 _TITLE_ROWS = 20  # how far down a header is looked for
 
 
 def header_key(cell: str) -> str:
-    """A header cell without its case and punctuation: ``Image ID`` and ``image_id`` give ``imageid``."""
+    """A header cell without its case and punctuation: ``Image ID`` and ``image_id`` give ``imageid``.
+
+    Args:
+        cell: Of a header.
+    """
     return re.sub(r'[\W_]+', '', cell.casefold())
 
 
 def header_words(cell: str) -> list[str]:
-    """A header cell's words, without a note in brackets: ``ClassID (int)`` gives ``class`` and ``id``."""
+    """A header cell's words, without a note in brackets: ``ClassID (int)`` gives ``class`` and ``id``.
+
+    Args:
+        cell: Of a header.
+    """
     return re.findall(r'[^\W\d_]+|\d+', re.sub(r'(?<=[a-z])(?=[A-Z])|(?<=\S)\s*\(.*\)$', ' ', cell).casefold())
 
 
 def filled(row: Sequence[str]) -> int:
-    """How many cells of a row hold something."""
+    """How many cells of a row hold something.
+
+    Args:
+        row: Its cells.
+    """
     return len(row) - row.count('')
 
 
@@ -55,7 +67,7 @@ class Table:
     @property
     def is_sheet(self) -> bool:
         """Whether the file is not text."""
-        return suffix_of(self.path) in (*_SHEET_SUFFIXES, *PARQUET_SUFFIXES)
+        return suffix_of(self.path) in (*SHEET_SUFFIXES, *PARQUET_SUFFIXES)
 
     @cached_property
     def rows(self) -> list[list[str]]:
@@ -68,57 +80,106 @@ class Table:
         return list(map(list, islice(zip(*self.columns), _TITLE_ROWS)))
 
     def place(self, row: int) -> str:
-        """The start of a message about a row."""
+        """The start of a message about a row.
+
+        Args:
+            row: Its position.
+        """
         return f'{self.path}, {self.unit} {self.lines[row]}'
 
     def find_row(self, keys: Collection[str], least: int = 1) -> int | None:
-        """The first row near the top with ``least`` filled cells or more, one of which is among the header ``keys``."""
+        """The first row near the top with ``least`` filled cells or more, one of which is among the header ``keys``.
+
+        Args:
+            keys: As :func:`header_key` gives them.
+            least: The fewest filled cells that it may have.
+        """
         for index, row in enumerate(self.head):
             if filled(row) >= least and any(header_key(cell) in keys for cell in row):
                 return index
         return None
 
     def after(self, count: int) -> 'Table':
-        """Without the first rows."""
+        """Without the first rows.
+
+        Args:
+            count: How many.
+        """
         return replace(self, columns=[column[count:] for column in self.columns], lines=self.lines[count:])
 
     def below(self, row: int) -> 'Table':
-        """The table whose header is ``row``; what stands above it is a title. pandas' ``Unnamed: 0`` is no name."""
+        """The table whose header is ``row``; what stands above it is a title. pandas' ``Unnamed: 0`` is no name.
+
+        Args:
+            row: The header's position.
+        """
         names = (re.sub(r'^Unnamed: \d+(\.\d+)?$', '', column[row], flags=re.I) for column in self.columns)
         return replace(self.after(row + 1), header=tuple(names))
 
     def where(self, keep: Sequence[bool]) -> 'Table':
-        """The marked rows."""
+        """The marked rows.
+
+        Args:
+            keep: A mark for each row.
+        """
         columns: list[Sequence[str]] = [list(compress(column, keep)) for column in self.columns]
         return replace(self, columns=columns, lines=array('q', compress(self.lines, keep)))
 
-    def only(self, columns: Sequence[int]) -> 'Table':
-        """The given columns."""
-        header = tuple(self.header[column] for column in columns) if self.header else ()
-        return replace(self, columns=[self.columns[column] for column in columns], header=header)
+    def with_column(self, name: str, cells: Sequence[str]) -> 'Table':
+        """With one more column.
+
+        Args:
+            name: Its header.
+            cells: One for each row.
+        """
+        return replace(self, columns=[*self.columns, cells], header=(*self.header, name))
+
+    def cells(self, *keys: str) -> Sequence[str]:
+        """The cells of a column, which are all empty if the table lacks it.
+
+        Args:
+            *keys: As for :meth:`column`.
+        """
+        column = self.column(keys)
+        return [''] * len(self) if column is None else self.columns[column]
 
     def header_row(self, keys: Collection[str] = ()) -> int:
-        """The row that has one of ``keys``, or else the first that is not a title."""
-        found = self.find_row(keys, least=2)
-        if found is not None:
-            return found
+        """The row that has one of ``keys``, or else the first that is not a title.
+
+        Args:
+            keys: As for :meth:`find_row`.
+        """
+        keyed_row = self.find_row(keys, least=2)
+        if keyed_row is not None:
+            return keyed_row
         counts = [filled(row) for row in self.head]
         # One cell may be empty: the corner above the ids.
-        return next(i for i, count in enumerate(counts) if count >= max(max(counts) - 1, min(2, max(counts))))
+        least = max(max(counts) - 1, min(2, max(counts)))
+        return next(row for row, count in enumerate(counts) if count >= least)
 
     def with_header(self, keys: Collection[str] = (), row: int | None = None) -> 'Table':
-        """Split off and check the header, which is ``row`` or else :meth:`header_row`."""
-        found = self.header_row(keys) if row is None else row
-        table = self.below(found)
+        """Split off and check the header, which is ``row`` or else :meth:`header_row`.
+
+        Args:
+            keys: As for :meth:`find_row`.
+            row: The header's position, if it is known.
+        """
+        if row is None:
+            row = self.header_row(keys)
+        table = self.below(row)
         repeated = [name for name, count in Counter(table.header).items() if name and count > 1]
         if repeated:
-            raise HclError(f'{self.place(found)}: the header repeats {listing(repeated)}. Name each column once.')
+            raise HclError(f'{self.place(row)}: the header repeats {listing(repeated)}. Name each column once.')
         if not table:
             raise HclError(f'{self.path}: has a header and no rows. Add the rows.')
         return table
 
     def column(self, keys: Sequence[str]) -> int | None:
-        """The position of the column that has the earliest of the header ``keys``."""
+        """The position of the column that has the earliest of the header ``keys``.
+
+        Args:
+            keys: As :func:`header_key` gives them.
+        """
         present = [header_key(cell) for cell in self.header]
         return next((present.index(key) for key in keys if key in present), None)
 
@@ -127,26 +188,39 @@ class Table:
         return replace(self, header=tuple(str(column + 1) for column in range(len(self.columns))))
 
     def name_of(self, column: int) -> str:
-        """What :meth:`find` knows a column by."""
+        """What :meth:`find` knows a column by.
+
+        Args:
+            column: Its position.
+        """
         return self.header[column] or f'column {column + 1}'
 
     def find(self, names: Iterable[str], flag: str) -> list[int]:
-        """The columns that a user names: by header, by number from 1, or as ``FIRST..LAST``."""
-        known = {f'{word}{c + 1}': c for c in range(len(self.header)) for word in ('', 'column ')}
-        known |= {name.casefold(): c for c, name in enumerate(self.header)}
-        known |= {name: c for c, name in enumerate(self.header)}
-        found: list[int] = []
+        """The columns that a user names: by header, by number from 1, or as ``FIRST..LAST``.
+
+        Args:
+            names: What the user gave.
+            flag: The option that gave them, for the message.
+        """
+        positions = {f'{word}{column + 1}': column for column in range(len(self.header)) for word in ('', 'column ')}
+        positions |= {name.casefold(): column for column, name in enumerate(self.header)}
+        positions |= {name: column for column, name in enumerate(self.header)}
+        columns: list[int] = []
         for name in map(str, names):
-            ends = [name] if name in known else name.split('..', 1)
-            ends_at = [known.get(end, known.get(end.casefold(), -1)) for end in ends]
-            if -1 in ends_at or ends_at[0] > ends_at[-1] or not name:
+            ends = [name] if name in positions else name.split('..', 1)
+            span = [positions.get(end, positions.get(end.casefold(), -1)) for end in ends]
+            if -1 in span or span[0] > span[-1] or not name:
                 present = listing(map(self.name_of, range(len(self.header))), 12)
                 raise HclError(f'{self.path}: has no column {quote(name)}, only {present}. Correct {flag}.')
-            found += range(ends_at[0], ends_at[-1] + 1)
-        return list(dict.fromkeys(found))
+            columns += range(span[0], span[-1] + 1)
+        return list(dict.fromkeys(columns))
 
     def distinct(self, column: int) -> set[str]:
-        """A column's different cells, without the empty one."""
+        """A column's different cells, without the empty one.
+
+        Args:
+            column: Its position.
+        """
         if column not in self._distinct:
             self._distinct[column] = set(self.columns[column])
             self._distinct[column].discard('')
@@ -160,9 +234,7 @@ class Table:
         """The leading columns of row numbers that pandas and R save: whole numbers under no name."""
         count = 0
         for name, cells in zip(self.header, self.columns[:-1]):
-            if name not in ('', 'level_0') or not all(
-                cell.isdecimal() or whole_number(cell) is not None for cell in cells
-            ):
+            if name or not all(cell.isdecimal() or whole_number(cell) is not None for cell in cells):
                 break
             count += 1
         return list(range(count))
@@ -170,31 +242,36 @@ class Table:
     def numbers(
         self, columns: Sequence[int], hint: str = 'Write a plain one, such as 0.25.', missing: Collection[str] = ()
     ) -> np.ndarray:
-        """The given columns as float64 ``(rows, columns)``: finite, but for NaN where a cell is among ``missing``."""
+        """The given columns as float64 ``(rows, columns)``: finite, but for NaN where a cell is among ``missing``.
+
+        Args:
+            columns: Their positions.
+            hint: What the message about a bad cell advises.
+            missing: The cells that stand for no value.
+        """
         values = np.empty((len(self), len(columns)))
         try:
             for position, column in enumerate(columns):
-                own = self.columns[column]
-                if isinstance(own, NumberColumn) and not own.has_lists:
-                    values[:, position] = own.array()
+                cells = self.columns[column]
+                if isinstance(cells, NumberColumn) and not cells.has_lists:
+                    values[:, position] = cells.array()
                 else:
-                    values[:, position] = ['nan' if cell in missing else cell for cell in own]
+                    values[:, position] = ['nan' if cell in missing else cell for cell in cells]
         except ValueError:
-            cells = set().union(*(self.columns[column] for column in columns)).difference(missing)
-            parsed = parse_numbers(cells, ',' if self.delimiter == ';' and ',' in ''.join(cells) else None)
+            texts = set().union(*(self.columns[column] for column in columns)).difference(missing)
+            parsed = parse_numbers(texts, ',' if self.delimiter == ';' and ',' in ''.join(texts) else None)
             for position, column in enumerate(columns):
                 values[:, position] = [parsed.get(cell, np.nan) for cell in self.columns[column]]
         for index, position in zip(*np.nonzero(~np.isfinite(values))):
-            cell, name = self.columns[columns[position]][index], self.header[columns[position]]
+            cell = self.columns[columns[position]][index]
+            place = f'{self.place(index)}, column {quote(self.header[columns[position]])}'
             if is_ambiguous(cell):
                 raise HclError(
-                    f'{self.place(index)}, column {quote(name)}: {quote(cell)} could be {cell.replace(",", ".")} or '
+                    f'{place}: {quote(cell)} could be {cell.replace(",", ".")} or '
                     f'{cell.replace(",", "")}. Save the numbers with a decimal point, and without grouped thousands.'
                 )
             if cell not in missing:
-                raise HclError(
-                    f'{self.place(index)}, column {quote(name)}: {quote(cell)} is not a finite number. {hint}'
-                )
+                raise HclError(f'{place}: {quote(cell)} is not a finite number. {hint}')
         return values
 
 
@@ -207,30 +284,44 @@ def read_table(path: str | Path, *, split: bool = True, most_lines: int | None =
         most_lines: Refuse a longer text file before it is parsed.
     """
     path = existing_file(path)
-    if suffix_of(path) in _SHEET_SUFFIXES:
+    if suffix_of(path) in SHEET_SUFFIXES:
         return table_of(sheet_rows(path), path)
     if suffix_of(path) in PARQUET_SUFFIXES:
         columns = parquet_columns(path)
         return Table(path, columns, range(len(columns[0])), unit='row')
     if suffix_of(path) in ('.xls', '.ods', '.numbers'):
         raise HclError(f'{path}: this spreadsheet format is not read. Save it as xlsx or CSV.')
-    text, delimiter = read_text(path), None
+    text = read_text(path)
     if most_lines and text.count('\n') > most_lines:
         raise HclError(f'{path}: has over {most_lines:,} lines, the limit. Prune it.')
-    if declared := re.match(r'"?sep=(.)"?\n', text):
-        delimiter, text = declared[1], text[declared.end() - 1 :]
-    elif split:
-        delimiter = sniff(text)
-    return Table(path, *text_columns(text, delimiter, path), delimiter=delimiter)
+    if not split:
+        return table_of(zip(text.split('\n')), path)
+    if declared := re.match(r'"?sep=(.)"?\n', text):  # Excel's way to name the delimiter
+        delimiter: str | None = declared[1]
+        text = text[declared.end() - 1 :]
+    else:
+        delimiter = choose_delimiter(text)
+    return Table(path, *gather(csv_rows(text, delimiter or ',', path), path), delimiter=delimiter)
 
 
-def table_of(rows: Iterable[Sequence[str]], path: Path, lines: Sequence[int] = range(1, 1 << 62)) -> Table:
-    """From rows of any width."""
-    return Table(path, *gather(blocks_of(rows, lines), path))
+def table_of(rows: Iterable[Sequence[str]], path: Path, lines: Iterable[int] = range(1, 1 << 62)) -> Table:
+    """From rows of any width.
+
+    Args:
+        rows: Their cells.
+        path: The file, for messages.
+        lines: Each row's line in it.
+    """
+    return Table(path, *gather(zip(lines, rows), path))
 
 
 def table_of_records(records: Sequence[Mapping[str, Any]], path: Path) -> Table:
-    """From JSON records, with their keys as the first row."""
+    """From JSON records, with their keys as the first row.
+
+    Args:
+        records: A key that one lacks is an empty cell.
+        path: The file, for messages.
+    """
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     rows = ([as_text(record.get(key)) for key in keys] for record in records)
     return replace(table_of(chain([keys], rows), path, range(1 << 62)), unit='record')

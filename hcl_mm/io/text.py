@@ -1,8 +1,8 @@
 """Decoding users' text files, however they were saved."""
 
 import gzip
+import io
 import json
-import re
 import unicodedata
 import zlib
 from collections.abc import Iterator
@@ -14,18 +14,22 @@ from typing import Any
 
 import yaml
 
-from hcl_mm.errors import HclError, quote, warn
+from hcl_mm.errors import HclError, quote
 from hcl_mm.io import limits
 from hcl_mm.io.paths import existing_file
 
 _ENCODING: ContextVar[str | None] = ContextVar('encoding', default=None)
 # With more candidates, a short Western file is often taken for another code page.
-_TOLD = ('ascii', 'utf-8', 'utf-8-sig', 'utf-16', 'utf-16-le', 'utf-16-be', 'utf-32', 'cp1252')
+_ENCODINGS = ('ascii', 'utf-8', 'utf-8-sig', 'utf-16', 'utf-16-le', 'utf-16-be', 'utf-32', 'cp1252')
 
 
 @contextmanager
 def text_encoding(encoding: str | None) -> Iterator[None]:
-    """Read users' text files in this encoding within the block. None changes nothing."""
+    """Read users' text files in one encoding within the block.
+
+    Args:
+        encoding: Python's name for it. None changes nothing.
+    """
     token = _ENCODING.set(encoding or _ENCODING.get())
     try:
         yield
@@ -42,26 +46,29 @@ def read_text(path: str | Path, *, long_lines: bool = False) -> str:
     """
     import chardet
 
-    path, given = existing_file(path), _ENCODING.get()
-    data = _read_bytes(path, long_lines)
-    encoding = given or chardet.detect(data, include_encodings=_TOLD, max_bytes=len(data) + 1)['encoding'] or 'utf-8'
+    path = existing_file(path)
+    content = _read_bytes(path, long_lines)
+    encoding = _ENCODING.get()
+    if encoding is None:
+        encoding = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)['encoding']
+    if encoding is None:
+        raise HclError(f'{path}: is not a text file. Save it as UTF-8, or give its --encoding.')
     try:
-        text = data.decode(encoding)
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
     except LookupError:
         raise HclError(f'There is no text encoding {quote(encoding)}. Name one such as utf-8 or cp1251.') from None
     except UnicodeError:
         raise HclError(f'{path}: is not a text file in {encoding}. Save it as UTF-8, or give its --encoding.') from None
-    if not given and encoding.endswith('1252') and (word := re.search(r'\w{,20}[^\0-\x7f]\w{,20}', text)):
-        warn(f'{path}: read as {encoding}, with {quote(word[0])}. If that is garbled, give --encoding, such as cp1251.')
-    if '\0' in text:
-        raise HclError(f'{path}: is not a text file. Save it as UTF-8 text.')
-    if '\r' in text:
-        text = text.replace('\r\r\n', '\n').replace('\r\n', '\n').replace('\r', '\n')
-    return unicodedata.normalize('NFC', text.lstrip('\ufeff').rstrip('\x1a'))
+    return unicodedata.normalize('NFC', text.lstrip('\ufeff'))
 
 
 def read_json(path: str | Path, **options: Any) -> Any:
-    """Parse a JSON file; ``options`` go to :func:`json.loads`."""
+    """Parse a JSON file.
+
+    Args:
+        path: The file.
+        **options: For :func:`json.loads`.
+    """
     text = read_text(path, long_lines=True)
     try:
         return json.loads(text, **options)
@@ -98,8 +105,14 @@ def read_yaml_nodes(path: str | Path, *, aliases: bool = False, most_names: int 
         raise
     except (RecursionError, ValueError, OverflowError):
         raise HclError(f'{path}: is nested too deeply or badly escaped for YAML. Use a table instead.') from None
+    _check_aliases(root, path, aliases)
+    return root
+
+
+def _check_aliases(root: yaml.Node | None, path: str | Path, aliases: bool) -> None:
     seen: set[int] = set()
-    repeats, pending = 0, [root] if root else []
+    repeats = 0
+    pending = [root] if root else []
     while pending:
         node = pending.pop()
         repeats += id(node) in seen
@@ -113,7 +126,6 @@ def read_yaml_nodes(path: str | Path, *, aliases: bool = False, most_names: int 
             pending.extend(part for pair in node.value for part in pair)
         elif isinstance(node, yaml.SequenceNode):
             pending.extend(node.value)
-    return root
 
 
 def _read_bytes(path: Path, long_lines: bool) -> bytes:

@@ -44,7 +44,12 @@ def read_weights(name: str) -> dict[str, Any]:
 
 
 def read_checkpoint(path: str | Path, map_location: Any = 'cpu') -> dict[str, Any]:
-    """``torch.load`` under the ``weights_only`` guard, which is never switched off."""
+    """``torch.load`` under the ``weights_only`` guard, which is never switched off.
+
+    Args:
+        path: The file.
+        map_location: As in ``torch.load``.
+    """
     import torch
 
     path = existing_file(path)
@@ -66,7 +71,13 @@ def read_checkpoint(path: str | Path, map_location: Any = 'cpu') -> dict[str, An
 
 
 def check_fit(network: Any, state: Mapping[str, Any], source: str) -> None:
-    """Refuse weights that would leave a part of the network random, and say how much of it they fill."""
+    """Refuse weights that would leave a part of the network random, and say how much of it they fill.
+
+    Args:
+        network: A torch module.
+        state: The weights.
+        source: Their file, for the message.
+    """
     wanted = {name: value for name, value in network.state_dict().items() if not name.endswith('num_batches_tracked')}
     if wrong := [name for name, value in wanted.items() if getattr(state.get(name), 'shape', None) != value.shape]:
         share = 1 - sum(wanted[name].numel() for name in wrong) / sum(value.numel() for value in wanted.values())

@@ -10,15 +10,25 @@ from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout
 
 
 def split_reading(reading: Mapping[str, Any] | None) -> tuple[Layout, TaxonomyLayout, str | None]:
-    """Of all the flags on reading: the label table's, the taxonomy's, and the encoding."""
-    given = dict(reading or {})
-    encoding = given.pop('encoding', None)
-    taxonomy = {key: given.pop(key) for key in TaxonomyLayout.options() if key in given and key != 'names'}
-    return Layout.of(given), TaxonomyLayout.of(taxonomy), encoding
+    """Of all the flags on reading: the label table's, the taxonomy's, and the encoding.
+
+    Args:
+        reading: By the flags' names.
+    """
+    options = dict(reading or {})
+    encoding = options.pop('encoding', None)
+    taxonomy = {key: options.pop(key) for key in TaxonomyLayout.options() if key in options and key != 'names'}
+    return Layout.of(options), TaxonomyLayout.of(taxonomy), encoding
 
 
 def open_taxonomy(path: str | Path | None, layout: TaxonomyLayout, names: str | None) -> Taxonomy | None:
-    """The taxonomy, if one is given. Where it has only ids, the file of ``names`` names them."""
+    """The taxonomy, if the user gave one.
+
+    Args:
+        path: Its file, or None.
+        layout: What the user has settled.
+        names: A file that names its nodes, where it has only ids.
+    """
     if path is None:
         layout.allow([], 'The data', 'having no --hierarchy file')
         return None

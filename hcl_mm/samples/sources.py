@@ -8,8 +8,7 @@ from typing import Any
 
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.annotated import SPLITS, Annotations
-from hcl_mm.formats.annotations.coco import is_coco, read_coco
-from hcl_mm.formats.annotations.files import FileFinder, find_files
+from hcl_mm.formats.annotations.files import FileFinder, find_files, list_files
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.naming import labels_in
 from hcl_mm.formats.annotations.tables import LabelTable, read_folders, read_labels
@@ -18,6 +17,8 @@ from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
 from hcl_mm.formats.options import NONE
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+from hcl_mm.formats.tools.camtrap_dp import observations_of
+from hcl_mm.formats.tools.coco import is_coco, read_coco
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.io.images import IMAGE_SUFFIXES
@@ -27,7 +28,6 @@ from hcl_mm.samples.reading import open_taxonomy, split_reading
 from hcl_mm.video.clips import VIDEO_SUFFIXES
 
 Paths = Mapping[str, str | Path | None]
-_CARRIED = ('first_index', 'minus_one', 'path_separator', 'separator')
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def find_sources(
         elif taxonomy := open_taxonomy(hierarchy, taxonomy_layout, layout.names):
             sources.hierarchy = Hierarchy.from_taxonomy(taxonomy)
             file = str(existing_file(hierarchy or '').absolute())
-            options = taxonomy.layout.given()
+            options = taxonomy.layout.settled()
             sources.shared['hierarchy'] = {'file': file} | options if options else file
             sources.description.append(f'{hierarchy}: {taxonomy.reading}.')
         known = sources.hierarchy.spellings() if sources.hierarchy else set()
@@ -146,10 +146,11 @@ def find_sources(
         for split, path in paths.items():
             if path is None:
                 continue
-            where = locate(path).absolute()
+            where = observations_of(locate(path).absolute())
             if where not in opened:
                 first = next(iter(opened.values()), None)
-                source = _open(where, files, _layout_after(first, layout, where), known, need_files)
+                file_layout = layout if first is None else _further_layout(layout, where)
+                source = _open(where, files, file_layout, known, need_files, first.table if first else None)
                 if first is not None and source.kind != first.kind:
                     raise HclError(f'{path}: holds {source.kind}, and another split does not. Give all the same kind.')
                 if encoding:
@@ -172,21 +173,14 @@ def find_sources(
     return sources
 
 
-def _layout_after(first: Source | None, layout: Layout, path: Path) -> Layout:
-    """For a further file: what the training data settled, as a smaller split may not show it."""
-    if first is None or first.table is None:
-        return layout
-    settled = first.table.layout.given()
-    carried = {key: settled[key] for key in _CARRIED if key in settled}
-    if carried.get('separator') == NONE and not any(' ' in name for name in labels_in(first.table.samples)):
-        del carried['separator']
-    options = carried | layout.given() | {'split_column': None}
-    if path.is_dir():
-        options['group'] = None
-    return replace(layout, **options)
+def _further_layout(layout: Layout, path: Path) -> Layout:
+    """The flags that also hold for the validation and the test data."""
+    return replace(layout, split_column=None, group=None if path.is_dir() else layout.group)
 
 
-def _open(path: Path, files: str | Path | None, layout: Layout, known: set[str], need_files: bool) -> Source:
+def _open(
+    path: Path, files: str | Path | None, layout: Layout, known: set[str], need_files: bool, earlier: LabelTable | None
+) -> Source:
     suffix = None if path.is_dir() else suffix_of(existing_file(path))
     if suffix == '.arff':
         if layout.names:
@@ -203,22 +197,29 @@ def _open(path: Path, files: str | Path | None, layout: Layout, known: set[str],
         folder = locate(files).absolute() if files else path.parent
         place = dict(data_root=str(folder), ann_file=str(path))
     media = FileFinder(folder, (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES))
-    no_files = HclError(f'{folder}: holds no image or clip. For a table, give their folder with --files.')
+    no_files = HclError(
+        f'{folder}: holds no image or clip. For a table, give their folder with --files, or name its numbers '
+        'with --feature-columns.'
+    )
     if suffix == '.json' and is_coco(path):
-        layout.allow(['names'], path, 'a COCO file')
+        layout.allow(['names', 'group'], path, 'a COCO file')
+        if layout.group:
+            place['group'] = layout.group
         if need_files and not media.paths:
             raise no_files
-        read = partial(read_coco, path, folder, by_path=not known)
+        read = partial(read_coco, path, folder, by_path=not known, group=layout.group)
         return Source('images', dict(type='hcl_mm.CocoDataset', **place), read, media)
     table = None
     if suffix is not None:
-        table = read_labels(path, layout, known, None, media, features=False if files else None, groups=True)
+        table = read_labels(path, layout, known, None, media, False if files else None, groups=True, earlier=earlier)
     if table and table.layout.feature_columns:
         rows = table.samples
-        dataset = dict(type='hcl_mm.FeatureTableDataset', ann_file=str(path), reading=table.layout.given())
+        dataset = dict(type='hcl_mm.FeatureTableDataset', ann_file=str(path), reading=table.layout.settled())
         return Source('features', dataset, lambda: rows, table=table)
     names = _some_file_names(table, media)
-    if not any(map(media.find, names)) and not media.paths and (need_files or table is None):
+    if (need_files or table is None) and not any(map(media.find, names)) and not media.paths:
+        if table is None:
+            list_files(folder, media.suffixes)  # names a link that leads nowhere
         raise no_files
     are_clips = [name.lower().endswith(VIDEO_SUFFIXES) for name in names or media.paths]
     kind = 'clips' if 2 * sum(are_clips) > len(are_clips) else 'images'
@@ -229,12 +230,12 @@ def _open(path: Path, files: str | Path | None, layout: Layout, known: set[str],
         table = read_folders(folder, suffixes, layout, known)
     else:
         dataset_type = 'LabelTable'
-        finder = media.of_kind(suffixes)
+        finder = FileFinder(folder, suffixes, media)
     if kind == 'clips':
         dataset_type = 'VideoKeyframe'
     dataset = dict(type=f'hcl_mm.{dataset_type}Dataset', **place)
-    if table.layout.given():
-        dataset['reading'] = table.layout.given()
+    if table.layout.settled():
+        dataset['reading'] = table.layout.settled()
     annotations = table.samples
     return Source(kind, dataset, lambda: annotations, finder, table)
 
@@ -281,7 +282,7 @@ def _describe(source: Source) -> str:
         return f'read by {source.dataset["type"]}'
     line = source.table.layout.describe()
     if 'ann_file' in source.dataset:
-        return line
+        return f'written by {source.table.tool}; {line}' if source.table.tool else line
     parts = ['a folder a class']
     if splits := source.table.samples.splits:
         parts.append(f'splits from the folders: {listing(sorted(set(splits)))}')

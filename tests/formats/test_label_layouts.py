@@ -12,7 +12,8 @@ from pyarrow import parquet
 
 from hcl_mm import HclError, HclWarning
 from hcl_mm.formats.annotations.cells import list_items
-from hcl_mm.formats.annotations.files import FileFinder, read_class_folders
+from hcl_mm.formats.annotations.files import FileFinder
+from hcl_mm.formats.annotations.folders import read_class_folders
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.classes import read_class_list
@@ -116,7 +117,7 @@ def test_every_layout_gives_the_same_labels_and_its_description_leaves_nothing_t
     found = read(write(name, content), names=names and str(write('names.txt', names)))
     assert labels_of(found) == WANTED
     with warnings.catch_warnings(action='error'):
-        again = read(write(name, content), **found.layout.given())
+        again = read(write(name, content), **found.layout.settled())
     assert (again.samples, again.layout) == (found.samples, found.layout)
 
 

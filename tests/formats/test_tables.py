@@ -6,7 +6,6 @@ import io
 import json
 import random
 import warnings
-from unittest import mock
 
 import numpy as np
 import openpyxl
@@ -15,15 +14,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hcl_mm import HclError, HclWarning, Hierarchy
-from hcl_mm.formats.annotations.coco import read_coco
+from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.lists import read_index_list
-from hcl_mm.formats.annotations.tables import read_label_table
+from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
 from hcl_mm.formats.features.rows import read_rows
 from hcl_mm.formats.per_class import read_per_class
 from hcl_mm.formats.scores import read_scores
+from hcl_mm.formats.tools.coco import read_coco
 from hcl_mm.io import cells, limits
 from hcl_mm.io.text import read_text
 from hcl_mm.leaderboard.spec import read_spec
@@ -31,6 +31,10 @@ from tests.formats.test_arff import HEADER, ROWS
 from tests.hierarchy.test_hierarchy import SAME_TREE
 
 ODD = ['NA', 'null', 'no', '007', '1.0', 'a/b', 'Müller']
+
+
+def read_label_table(path, known=()):
+    return read_labels(path, Layout(), known).samples
 
 
 def labels_of(path):
@@ -263,15 +267,8 @@ def test_a_comma_means_what_the_other_numbers_show(write, texts, values):
         assert read_scores(path).values[:, 0].tolist() == values
 
 
-@given(st.lists(st.lists(st.text(' a1\'=é",\n', max_size=3), min_size=2, max_size=2), min_size=1, max_size=5))
-def test_large_files_are_parsed_as_small_ones_are(rows):
-    def parsed():
-        try:
-            columns, lines = cells.text_columns(as_text(rows), ',', 'a.csv')
-        except HclError as error:
-            return str(error)
-        return columns, list(lines)
-
-    expected = parsed()
-    with mock.patch.object(cells, '_LARGE_TEXT', 0):
-        assert parsed() == expected
+@given(st.lists(st.lists(st.text('a1é",\n', min_size=1, max_size=4), min_size=2, max_size=2), min_size=1, max_size=5))
+def test_any_valid_csv_gives_its_cells_and_their_lines(rows):
+    parsed = list(cells.csv_rows(as_text(rows), ',', 'a.csv'))
+    assert [row for _, row in parsed] == rows
+    assert parsed[-1][0] == 1 + as_text(rows[:-1]).count('\n')

@@ -117,7 +117,7 @@ def test_every_layout_gives_the_same_tree_whose_nodes_are_found_by_name_path_and
         for key, own in PATHS.items():
             spellings = [own[-1], ' > '.join(own), *[str(key), f'{key}.0'] * (name in WITH_IDS)]
             assert {kept.path(node) for node in kept.indices(spellings)} == {own}
-    described = read_taxonomy(path, TaxonomyLayout()).layout.given()
+    described = read_taxonomy(path, TaxonomyLayout()).layout.settled()
     with warnings.catch_warnings(action='error'):
         assert as_hierarchy({'file': path, **described}).to_dict() == hierarchy.to_dict()
 

@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from hcl_mm.errors import HclError, HclWarning
-from hcl_mm.formats.annotations.visual_genome import normalise_attribute, read_visual_genome
+from hcl_mm.formats.tools.visual_genome import normalise_attribute, read_visual_genome
 from tests import wordnet_support
 
 wordnet = wordnet_support.wordnet

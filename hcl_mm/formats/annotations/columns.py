@@ -1,269 +1,267 @@
-"""Proposing what each column of a label table is. Where two readings are plausible, both are named."""
+"""Settling what each column of a label table is, where that is certain."""
 
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import combinations, islice
-from typing import Any, NoReturn
 
-from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.annotated import split_named
 from hcl_mm.formats.annotations.cells import list_items
-from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.annotations.marks import TICKS, are_marks
-from hcl_mm.formats.annotations.shapes import FILE_KEYS, LABEL_KEYS, LABEL_WORDS, MEDIA_FILE, Opened
-from hcl_mm.formats.levels import is_id, is_level, top_down
-from hcl_mm.formats.options import NONE, column_names, flag
+from hcl_mm.formats.annotations.headers import (
+    FILE_KEYS,
+    LABEL_KEYS,
+    MEDIA_FILE,
+    MISSING,
+    TICKS,
+    TIME,
+    are_marks,
+    names_labels,
+)
+from hcl_mm.formats.annotations.layout import PATTERN_FIELD, Layout
+from hcl_mm.formats.annotations.opening import Opened
+from hcl_mm.formats.levels import is_id, is_level, stated_levels
+from hcl_mm.formats.options import NONE, choice_error, column_names, flag
 from hcl_mm.io.numbers import is_number
 from hcl_mm.io.parquet import NumberColumn
 from hcl_mm.io.tables import header_key, header_words
 
-_FILE_WORDS = {'name', 'file', 'photo', 'picture', 'image', 'img', 'video', 'clip', 'sample', 'scan'}
-MISSING = ('', '?', 'NA', 'NaN', 'nan')  # of a feature
-SPLIT_FLAGS = {'isvalid': ('train', 'val'), 'isval': ('train', 'val'), 'istest': ('train', 'test')} | dict.fromkeys(
-    ('istrain', 'istraining', 'istrainingimg', 'istrainingimage'), ('test', 'train')
-)
-TIME = re.compile(r'(time)?(start|end)(time|seconds|sec|s)?')
-_BOX = re.compile(r'(bbox)?[xy](min|max)')
+# The splits that a column's false and true stand for.
+SPLIT_FLAGS = {
+    'isvalid': ('train', 'val'),
+    'isval': ('train', 'val'),
+    'istest': ('train', 'test'),
+    'istrain': ('test', 'train'),
+    'istrainingimg': ('test', 'train'),
+}
 _SPLIT_KEYS = ('split', 'set', 'subset', 'partition', 'phase', 'fold', 'usage')
 _GROUP = re.compile(r'(patient|subject|participant|lesion)(id)?|groupid')
+_FILE_WORDS = {'file', 'filename', 'path', 'photo', 'picture', 'image', 'img', 'video', 'clip', 'scan'}
+_EMBEDDING_WIDTH = 16  # so many numbers beside an image's id are no metadata
 _LOOKED_AT = 200
 
 
 class Columns:
-    """Fills in a layout's columns. ``free`` has those that have no role yet."""
+    """Fills in the columns of a layout.
 
-    def __init__(self, opened: Opened, given: Layout, known: Collection[str]) -> None:
-        self.opened, self.table, self.given, self.known = opened, opened.table, given, known
-        table, self.found = self.table, dict[str, Any]()
-        taken = table.saved_index() if opened.has_header else []
-        for name, value in given.given().items():
-            if (name.endswith(('_column', '_columns')) or name == 'group') and value not in (NONE, [NONE]):
+    Args:
+        opened: The table.
+        layout: What is settled already. The attribute of that name gains the rest.
+        known: The names that a label may have.
+    """
+
+    def __init__(self, opened: Opened, layout: Layout, known: Collection[str]) -> None:
+        self.opened = opened
+        self.table = opened.table
+        self.layout = layout
+        self.known = known
+        taken = self.table.saved_index()
+        for role, value in layout.settled().items():
+            if role.endswith(('_column', '_columns', 'group')) and value not in (NONE, [NONE]):
                 names = [value] if isinstance(value, str) else value
-                if name == 'file_column' and value not in table.header and '{' in value:
-                    names = re.findall(r'\{([^{}]+?)(?::0\d)?\}', value)
-                taken += table.find(names, flag(name))
-        self.free = [column for column in range(len(table.header)) if column not in taken]
-        self.is_labelled = bool(given.label_columns or given.level_columns or given.class_columns)
+                if role == 'file_column' and value not in self.table.header and '{' in value:
+                    names = [name for name, _ in PATTERN_FIELD.findall(value)]
+                taken += self.table.find(names, flag(role))
+        self.free = sorted(set(range(len(self.table.header))).difference(taken))
 
-    def samples(self, id_keys: Sequence[str]) -> str | None:
-        """The column that names the samples, if one does."""
-        if self.given.file_column:
-            return self.given.file_column
+    def settle_samples(self, id_keys: Sequence[str]) -> None:
+        """The column that names the samples, if one does.
+
+        Args:
+            id_keys: Its usual headers, the likeliest first.
+        """
+        if self.layout.file_column:
+            return
         table = self.table
-        # A class of a 0/1 table may itself be called "path" or "target".
-        free = [c for c in self.free if len(table) < 3 or not self._is_marks(c)]
-        free = [c for c in free if not self._is_vectors(c)]
-        keyed = [c for key in id_keys for c in free if header_key(table.header[c]) == key]
-        files = [c for c in free if all(map(MEDIA_FILE.fullmatch, self._some(c)))]
-        choices = [c for c in keyed if c in files and id_keys == FILE_KEYS] + keyed + files + [0] * self.opened.is_list
-        column = choices[0] if choices else self._unkeyed_samples(free)
-        self.free = [c for c in self.free if c != column]
-        return None if column is None else table.name_of(column)
+        # A class of a 0/1 table may itself be called "path".
+        free = [column for column in self.free if len(table) < 3 or not self._is_marks(column)]
+        free = [column for column in free if not self._is_vectors(column)]
+        keyed = [column for key in id_keys for column in free if header_key(table.header[column]) == key]
+        files = [column for column in free if all(map(MEDIA_FILE.fullmatch, self._some(column)))]
+        others = [column for column in free if not names_labels(table.header[column])]
+        ids = [column for column in others if is_id(table.header[column]) or self._names_files(column)]
+        choices = keyed + files
+        if id_keys == FILE_KEYS:
+            choices = [column for column in keyed if column in files] + files + keyed
+        if self.opened.is_list or 0 in others and self._is_unique_text(0):
+            choices.append(0)
+        if choices or len(ids) == 1:
+            self._assign('file_column', (choices + ids)[:1])
 
-    def first(self) -> str:
-        """The column for the samples' ids where none is sure to be: a saved index, or the first that is no label."""
-        index = self.table.saved_index() if self.opened.has_header else []
-        column = next(iter(index or [c for c in self.free if not self._is_label(c)]), None)
-        if column is None:
-            raise HclError(f'{self.table.path}: has no column that names the samples. Give it with --file-column.')
-        self.free = [c for c in self.free if c != column]
-        return self.table.name_of(column)
+    def settle_split_and_group(self, proposes_group: bool) -> None:
+        """The column of train, val and test; and that of the patient.
+
+        Args:
+            proposes_group: Whether to look for the second.
+        """
+        if self.layout.split_column is None:
+            self._assign('split_column', list(filter(self._is_split, self.free))[:1])
+        if proposes_group and self.layout.group is None:
+            named = [column for column in self.free if _GROUP.fullmatch(header_key(self.table.header[column]))]
+            self._assign('group', [column for column in named[:1] if len(self.table.distinct(column)) >= 5])
 
     def has_features(self) -> bool:
-        """Whether there are numbers to train on: vectors, or columns that are no ids, times, boxes or labels."""
-        headers = self.table.header
-        numbers = [c for c in self.free if self._is_numbers(c) and not self._is_label(c) and not self._is_marks(c)]
-        keys = [header_key(headers[c]) for c in numbers if not is_id(headers[c])]
-        measured = [key for key in keys if not TIME.fullmatch(key) and not _BOX.fullmatch(key)]
-        return len(measured) > 1 or any(map(self._is_vectors, self.free))
-
-    def layout(self, are_features: bool, groups: bool) -> Layout:
-        """The layout with its other columns filled in; ``groups`` asks for one of those too."""
-        self._splits()
-        if groups and self.given.group is None:
-            for column in [c for c in self.free if _GROUP.fullmatch(header_key(self.table.header[c]))][:1]:
-                if 5 <= len(self.table.distinct(column)) < len(self.table):
-                    self._give('group', column)
-        if not self.is_labelled:
-            self._labels(are_features)
-        if are_features and not self.given.feature_columns:
-            named = [c for c in self.free if not is_id(self.table.header[c]) and not is_level(self.table.header[c])]
-            named = [c for c in named if header_key(self.table.header[c]) != 'fold' and not self._repeats_labels(c)]
-            numbers = [c for c in named if self._is_vectors(c)] or [c for c in named if self._is_numbers(c)]
-            if not numbers:
-                raise HclError(f'{self.table.path}: has no column of numbers. Name them with --feature-columns.')
-            self._give('feature_columns', numbers)
-            if self.free:
-                warn(f'{self.table.path}: {self._names(self.free)} are no features. Choose with --feature-columns.')
-        return replace(self.given, header=self.opened.has_header, **self.found)
-
-    def _unkeyed_samples(self, free: list[int]) -> int | None:
-        """The first column, if it is text that differs; or else one whose header or cells look like ids."""
-        table = self.table
-        others = [
-            c for c in free if not self._is_label(c) and (table.header[c] == 'name' or not is_level(table.header[c]))
-        ]
-        starts_unique = 0 in others and self._is_unique(0)
-        if starts_unique and not self._is_numbers(0):
-            return 0
-        named = [c for c in others if is_id(table.header[c]) or header_key(table.header[c]) in ('ytid', 'fname')]
-        texts = [c for c in others if (len(self.free) > 1 or self.is_labelled) and not self._is_numbers(c)]
-        texts = [c for c in texts if len(table.distinct(c)) == len(table)]
-        worded = [c for c in texts if not _FILE_WORDS.isdisjoint(header_words(table.header[c]))]
-        if starts_unique and all(map(str.isdecimal, self._some(0))):
-            return 0 if 0 in named else next(iter(worded), None)
-        bare = [c for c in texts if ' ' not in ''.join(self._some(c))]
-        return next(iter(worded + named + bare), None)
-
-    def _splits(self) -> None:
-        for column in self.free if self.given.split_column is None else ():
-            key, cells = header_key(self.table.header[column]), self._some(column)
-            if key in _SPLIT_KEYS:
-                is_split = any(map(split_named, cells))
-            elif key in SPLIT_FLAGS:
-                is_split = self._is_marks(column)
-            else:
-                is_split = len(self.free) > 1 and 'train' in map(split_named, cells) and not self._is_label(column)
-                is_split = is_split and all(map(split_named, self.table.distinct(column)))
-            if is_split:
-                return self._give('split_column', column)
-
-    def _labels(self, are_features: bool) -> None:
-        table, free = self.table, self.free
-        if not free:
-            raise HclError(f'{table.path}: has no column left for the labels. Add one, or check --file-column.')
-        marks = [c for c in free if self._is_marks(c)]
-        keyed = [c for key in LABEL_KEYS for c in free if header_key(table.header[c]) == key]
-        is_sole = keyed and not any(any(table.columns[c]) for c in free if c != keyed[0])
-        if len(marks) == len(free) > 1 and not is_sole:
-            if keyed:
-                name = table.header[keyed[0]]
-                warn(
-                    f'{table.path}: every column holds 0 or 1, so {quote(name)} is read as a class. If it is the '
-                    f'label, give {flag("label_columns", name)}.'
-                )
-            return self._give('class_columns', marks)
-        texts = [c for c in free if c not in marks and not self._is_numbers(c) and not self._is_vectors(c)]
-        levels = [
-            c for c in texts if is_level(table.header[c]) and header_key(table.header[c]) not in ('name', 'label')
-        ]
-        numbered = [c for c in free if re.fullmatch(r'(label|tag|class|genre)\d+', header_key(table.header[c]))]
-        if not keyed and self._share_names([c for c in numbered if c not in marks]):
-            return self._give('label_columns', numbered)
-        if len(levels) > 1 and (not keyed or keyed[0] in levels and self._are_levels(levels)):
-            return self._give('level_columns', top_down(table, levels))
-        if keyed:
-            return self._give('label_columns', keyed[:1])
-        if len(free) == 1:
-            is_class = marks and self.opened.has_header and not self._is_label(free[0]) and not self.opened.is_list
-            return self._give('class_columns' if is_class else 'label_columns', free)
-        named = [c for c in free if self._is_label(c) and (c not in marks or len(marks) == 1)]
-        known = [c for c in texts if 2 * sum(cell in self.known for cell in self._some(c)) > len(self._some(c))]
-        lists = [c for c in texts if any('|' in cell or list_items(cell) is not None for cell in self._some(c))]
-        likely = [c for c in named if c in known] or known or named or lists
-        if sum(bool(table.distinct(c)) for c in marks) > 1:
-            if likely:
-                self._stop(likely, marks)
-            return self._matrix(marks)
-        if not self.opened.has_header and self._share_names(texts):
-            return self._give('label_columns', texts)
-        choices = likely or (texts if are_features or self.opened.has_header else free)
-        if not choices and not are_features and self.opened.has_header:
-            return self._give('class_columns', free)  # which is refused with the place of a cell that is no mark
-        if len(choices) > 1 and (likely or not self.opened.has_header):
-            choices = self._finest(choices)
-        if len(choices) == 1 and not likely and self.opened.has_header and (marks or not are_features):
-            if marks:
-                self._stop(choices, marks)
-            warn(f'{table.path}: {self._names(choices)} is read as the labels. If not, give --label-columns.')
-        if len(choices) != 1:
-            self._stop(choices or free[::-1], marks)
-        self._give('label_columns', choices)
-
-    def _matrix(self, marks: list[int]) -> None:
-        """A column that is mostly marks is a class with a slip in it, which reading names. The rest is metadata."""
-        rest = [c for c in self.free if c not in marks]
-        near = [c for c in rest if 2 * sum(are_marks([cell]) for cell in self._some(c)) > len(self._some(c))]
-        columns = sorted(marks + near)
-        if len(near) < len(rest):
-            warn(
-                f'{self.table.path}: the classes are {self._names(columns)}, and not '
-                f'{self._names([c for c in rest if c not in near])}. Choose others with --class-columns FIRST..LAST.'
-            )
-        self._give('class_columns', columns)
-
-    def _finest(self, columns: list[int]) -> list[int]:
-        """The column that settles all the others, if there is one; of two that settle each other, the names."""
-        table = self.table
-        finest = max(columns, key=lambda c: (len(table.distinct(c)), not self._is_numbers(c)))
-        count = len(set(table.columns[finest]))
-        if count == len(table) or len(set(zip(*(table.columns[c] for c in columns)))) > count:
-            return columns
-        if coarser := [c for c in columns if len(table.distinct(c)) < len(table.distinct(finest))]:
-            levels = [table.name_of(c) for c in (*sorted(coarser, key=lambda c: len(table.distinct(c))), finest)]
-            warn(
-                f'{table.path}: the labels are read from column {quote(levels[-1])}, the finest. Choose another with '
-                f'--label-columns, or make a hierarchy of them with {flag("level_columns", *levels)}.'
-            )
-        return [finest]
-
-    def _stop(self, columns: list[int], marks: list[int]) -> NoReturn:
-        options = [flag('label_columns', self.table.name_of(c)) for c in columns[:6]]
-        names = [self.table.name_of(c) for c in marks]
-        options += [flag('class_columns', *(names if len(names) < 7 else [f'{names[0]}..{names[-1]}']))] * bool(marks)
-        options += ['--level-columns with the levels from the top down'] * (len(columns) > 1)
-        raise HclError(f'{self.table.path}: several columns could hold the labels. Give {", or ".join(options)}.')
-
-    def _repeats_labels(self, column: int) -> bool:
-        """Whether a column is headed like labels, and follows from them. As a feature it would give them away."""
-        layout = replace(self.given, **self.found)
-        names = layout.label_columns or layout.level_columns or layout.class_columns
-        if not names or not self._is_label(column):
+        """Whether the table is certainly feature rows: vectors, or nothing but numbers beside its labels."""
+        if any(map(self._is_vectors, self.free)):
+            return True
+        candidates = self._feature_candidates()
+        numbers = [column for column in candidates if self._is_numbers(column)]
+        measured = [column for column in numbers if not self._is_marks(column)]
+        measured = [column for column in measured if not TIME.fullmatch(header_key(self.table.header[column]))]
+        has_labels = self.layout.has_labels or any(map(self._is_headed_as_labels, self.free))
+        if len(candidates) - len(numbers) > (not has_labels):
             return False
-        labels = [self.table.columns[c] for c in self.table.find(names, 'the labels')]
-        return len(set(zip(self.table.columns[column], *labels))) == len(set(zip(*labels)))
+        names_files = not _FILE_WORDS.isdisjoint(header_words(self.layout.file_column or ''))
+        return len(measured) >= (_EMBEDDING_WIDTH if names_files else 2)
 
-    def _are_levels(self, columns: list[int]) -> bool:
-        """Beside ``class`` or ``category``, others are levels only if their headers leave no doubt."""
-        keys = ' '.join(header_key(self.table.header[c]) for c in columns)
-        return re.search('sub|super|genus|family|phylum|species', keys) is not None
+    def settle_labels(self, are_features: bool) -> None:
+        """The columns that hold the labels; then the features, or the samples' ids if those are still open.
 
-    def _share_names(self, columns: list[int]) -> bool:
-        """Whether these hold a sample's first, second and further labels."""
-        pairs = combinations(columns[:10], 2)
-        return any(self.table.distinct(a) & self.table.distinct(b) for a, b in pairs)
+        Args:
+            are_features: Whether the samples are rows of numbers.
+        """
+        if self.layout.file_column is None:
+            self._settle_ids(are_features)
+        if not self.layout.has_labels:
+            self._assign(*self._label_columns(are_features))
+        if are_features and not self.layout.feature_columns:
+            candidates = self._feature_candidates()
+            vectors = list(filter(self._is_vectors, self.free))
+            if not vectors and not (candidates and all(map(self._is_numbers, candidates))):
+                raise choice_error(self.table, 'the features are not certain', ['--feature-columns FIRST..LAST'])
+            self._assign('feature_columns', vectors or candidates)
 
-    def _give(self, role: str, columns: int | list[int]) -> None:
-        is_one = isinstance(columns, int)
-        own = [columns] if isinstance(columns, int) else columns
-        self.found[role] = self.table.name_of(own[0]) if is_one else column_names(self.table, own)
-        taken = set(own)
-        self.free = [column for column in self.free if column not in taken]
+    def _settle_ids(self, are_features: bool) -> None:
+        if are_features:
+            self.layout = replace(self.layout, file_column=NONE)
+        elif index := self.table.saved_index():
+            self._assign('file_column', index[:1])
+        elif 0 in self.free and len(self.table.distinct(0)) == len(self.table) and not self._is_headed_as_labels(0):
+            self._assign('file_column', [0])
+        else:
+            choices = ['--file-column COLUMN for images', '--feature-columns FIRST..LAST for rows of numbers']
+            raise choice_error(self.table, 'no column is certain to name the samples', choices)
 
-    def _names(self, columns: list[int]) -> str:
-        return listing(map(self.table.name_of, columns), 6)
+    def _label_columns(self, are_features: bool) -> tuple[str, list[int]]:
+        """The role of the columns that hold the labels, and their positions."""
+        table = self.table
+        if not self.free:
+            raise HclError(f'{table.path}: has no column left for the labels. Add one, or check --file-column.')
+        marks = list(filter(self._is_marks, self.free))
+        filled_marks = list(filter(table.distinct, marks))
+        texts = [column for column in self.free if not (column in marks or self._is_numbers(column))]
+        texts = [column for column in texts if not self._is_vectors(column)]
+        keyed = [column for key in LABEL_KEYS for column in self.free if header_key(table.header[column]) == key]
+        worded = [column for column in self.free if names_labels(table.header[column])]
+        levels = stated_levels(table, [column for column in texts if table.header[column] not in ('name', 'label')])
+        if marks == self.free and len(filled_marks) > 1 and keyed:
+            raise self._doubt(keyed, marks)
+        if levels and (not keyed or keyed[0] in levels):
+            return 'level_columns', levels
+        if keyed and (len(keyed) == 1 or header_key(table.header[keyed[0]]).startswith('label')):
+            return 'label_columns', keyed[:1]
+        if len(self.free) == 1:
+            is_class = marks and self.opened.has_header and not worded and not self.opened.is_list
+            return 'class_columns' if is_class else 'label_columns', self.free
+        matching = list(filter(self._holds_known_names, texts))
+        likely = [column for column in worded if column not in marks or len(filled_marks) == 1]
+        likely = [column for column in likely if column in matching] or matching or likely
+        if len(filled_marks) > 1 and not likely or marks == self.free and not worded:
+            return 'class_columns', self._class_columns(marks, are_features)
+        if len(likely) == 1 and len(filled_marks) < 2:
+            return 'label_columns', likely
+        if are_features and len(texts) == 1 and not likely:
+            return 'label_columns', texts
+        if not self.opened.has_header and texts == self.free and self._are_further_labels(texts):
+            return 'label_columns', texts
+        if not self.opened.has_header and not are_features and self._are_indices_from_fine_to_coarse(self.free):
+            return 'label_columns', self.free[:1]
+        raise self._doubt(likely or texts or self.free, filled_marks)
+
+    def _class_columns(self, marks: list[int], are_features: bool) -> list[int]:
+        """One run of columns. One that is mostly marks is a class with a slip in it, which reading names."""
+        columns = [column for column in self.free if column in marks or self._is_mostly_marks(column)]
+        others = [column for column in self.free if column not in columns]
+        if any(columns[0] < column < columns[-1] for column in others):
+            raise self._doubt(others, list(filter(self.table.distinct, marks)))
+        if others and not are_features:
+            warn(
+                f'{self.table.path}: the classes are {listing(map(self.table.name_of, columns), 6)}, and not '
+                f'{listing(map(self.table.name_of, others), 6)}. Choose others with --class-columns or --label-columns.'
+            )
+        return columns
+
+    def _doubt(self, columns: list[int], marks: list[int]) -> HclError:
+        choices = [flag('label_columns', self.table.name_of(column)) for column in columns[:4]]
+        if marks:
+            choices.append(flag('class_columns', *column_names(self.table, marks)))
+        if len(columns) > 1:
+            choices.append('--level-columns with the levels from the top down')
+        return choice_error(self.table, 'it is not certain which columns hold the labels', choices)
+
+    def _assign(self, role: str, columns: list[int]) -> None:
+        if columns:
+            names = column_names(self.table, columns)
+            self.layout = Layout.of(self.layout.settled() | {role: names if role.endswith('s') else names[0]})
+            self.free = sorted(set(self.free).difference(columns))
+
+    def _feature_candidates(self) -> list[int]:
+        """Without ids, folds, and what is headed like labels, which would give them away."""
+        columns = [column for column in self.free if not self._is_headed_as_labels(column)]
+        headers = {column: self.table.header[column] for column in columns}
+        return [column for column, header in headers.items() if not is_id(header) and header_key(header) != 'fold']
 
     def _some(self, column: int) -> list[str]:
         """The first filled cells; for an empty column, one empty cell."""
         return list(islice(filter(None, self.table.columns[column]), _LOOKED_AT)) or ['']
 
-    def _is_unique(self, column: int) -> bool:
-        return len(self.table.distinct(column)) > 0.9 * len(self.table)
-
-    def _is_label(self, column: int) -> bool:
+    def _is_headed_as_labels(self, column: int) -> bool:
         header = self.table.header[column]
-        return (
-            'label' in header.casefold()
-            or (header == 'y' and 'x' not in self.table.header)
-            or not LABEL_WORDS.isdisjoint(header_words(header))
-        )
+        return names_labels(header) or is_level(header) and not self._is_numbers(column)
+
+    def _names_files(self, column: int) -> bool:
+        return not _FILE_WORDS.isdisjoint(header_words(self.table.header[column])[-1:])
+
+    def _is_unique_text(self, column: int) -> bool:
+        header = self.table.header[column]
+        is_unique = len(self.table.distinct(column)) > 0.9 * len(self.table)
+        return is_unique and not self._is_numbers(column) and (header == 'name' or not is_level(header))
+
+    def _is_split(self, column: int) -> bool:
+        key = header_key(self.table.header[column])
+        if key in _SPLIT_KEYS:
+            return any(map(split_named, self._some(column)))
+        if key in SPLIT_FLAGS:
+            return self._is_marks(column)
+        if len(self.free) < 2 or self._is_headed_as_labels(column) or not split_named(self._some(column)[0]):
+            return False
+        splits = set(map(split_named, self.table.distinct(column)))
+        return 'train' in splits and None not in splits
+
+    def _holds_known_names(self, column: int) -> bool:
+        cells = self._some(column)
+        return 2 * sum(cell in self.known for cell in cells) > len(cells)
+
+    def _are_further_labels(self, columns: list[int]) -> bool:
+        """Whether these hold a sample's first, second and further labels."""
+        pairs = combinations(map(self.table.distinct, columns[:10]), 2)
+        return not all(self.table.columns[columns[-1]]) and any(first & second for first, second in pairs)
+
+    def _are_indices_from_fine_to_coarse(self, columns: list[int]) -> bool:
+        finest = self.table.distinct(columns[0])
+        combinations_in_use = set(zip(*(self.table.columns[column] for column in columns)))
+        are_indices = all(cell.isdecimal() for cells in combinations_in_use for cell in cells)
+        return are_indices and len(combinations_in_use) == len(finest) < len(self.table)
 
     def _is_marks(self, column: int) -> bool:
         if not are_marks(cell for cell in islice(self.table.columns[column], _LOOKED_AT) if cell not in TICKS):
             return False
         cells = self.table.distinct(column)
         return cells <= TICKS or are_marks(cells) and cells != {'NA'}
+
+    def _is_mostly_marks(self, column: int) -> bool:
+        cells = self._some(column)
+        return 2 * sum(are_marks([cell]) for cell in cells) > len(cells)
 
     def _is_numbers(self, column: int) -> bool:
         """Mostly, so that a slip among features is named, and does not lose their column."""
@@ -272,8 +270,8 @@ class Columns:
 
     def _is_vectors(self, column: int) -> bool:
         cells = self.table.columns[column]
-        items = list_items(next(filter(None, cells), '')) or []
-        are_floats = all(is_number(item) or item in MISSING for item in items) and '.' in ''.join(items)
         if isinstance(cells, NumberColumn):
             return cells.has_lists
-        return are_floats and len(items) > 1 and not self._is_label(column)
+        items = list_items(next(filter(None, cells), '')) or []
+        are_floats = all(is_number(item) or item in MISSING for item in items) and '.' in ''.join(items)
+        return are_floats and len(items) > 1 and not names_labels(self.table.header[column])

@@ -9,24 +9,31 @@ from typing import Any
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.annotated import marked_names
+from hcl_mm.formats.annotated import first_repeat, marked_names
 from hcl_mm.formats.annotations.cells import propose_path_separator, propose_separator, split_cells
+from hcl_mm.formats.annotations.headers import MEDIA_FILE, NO_MARK, TICKS, are_marks, mark_of
 from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.annotations.marks import NO_MARK, TICKS, are_marks, mark_of
-from hcl_mm.formats.annotations.shapes import Opened
+from hcl_mm.formats.annotations.opening import Opened
 from hcl_mm.formats.classes import ClassList
 from hcl_mm.formats.levels import are_ranks, filled_levels
 from hcl_mm.formats.options import NONE, flag
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.tables import header_key
 
-_SHARED = ['header', 'file_column', 'feature_columns', 'names', 'first_index', 'split_column', 'group', 'no_label']
+_SHARED = ['header', 'file_column', 'feature_columns', 'names', 'first_index', 'split_column', 'group']
 _MARK_KEYS = ('confidence', 'present', 'presence', 'ispositive', 'value')
 _NOTHING = ('nofinding', 'nofindings', 'nolabel', 'nolabels', 'unlabeled', 'unlabelled')
+_BLANK = 2  # among the marks 1, 0 and -1
 
 
 class Labels:
-    """Reads the labels, and completes ``layout`` with what it had to propose.
+    """Reads a table's labels.
+
+    Args:
+        opened: The table.
+        layout: With its columns settled. The attribute of that name gains the rest.
+        known: The names that a label may have.
+        listed: The classes, if a file lists them.
 
     Attributes:
         true: Each row's labels; rows with the same share one list.
@@ -36,33 +43,42 @@ class Labels:
     """
 
     def __init__(self, opened: Opened, layout: Layout, known: Collection[str], listed: ClassList | None) -> None:
-        self.opened, self.table, self.layout, self.known, self.listed = opened, opened.table, layout, known, listed
+        self.opened = opened
+        self.table = opened.table
         self.source = str(self.table.path)
+        self.layout = layout
+        self.known = known
+        self.listed = listed
         self.true: list[list[str]] = []
         self.unknown: list[list[str]] | None = None
         self.classes: tuple[str, ...] | None = None
         self.taxonomy: Taxonomy | None = None
+        self._unknown_label: list[str] = []  # the rows whose label is unknown have this very list
 
     def read(self, ids: Sequence[str]) -> Sequence[int]:
-        """Fill the attributes, and give the rows that stand for a sample."""
-        layout, rows = self.layout, range(len(ids))
+        """Fill the attributes, and give the rows that stand for a sample.
+
+        Args:
+            ids: Each row's sample.
+        """
+        layout = self.layout
         if layout.class_columns:
-            layout.allow(
-                [*_SHARED, 'class_columns', 'minus_one', 'blank', 'path_separator'], self.source, '0/1 columns'
-            )
-            self._matrix(self.table.find(layout.class_columns, '--class-columns'))
-            return rows
+            options = [*_SHARED, 'class_columns', 'minus_one', 'blank', 'path_separator', 'no_label']
+            layout.allow(options, self.source, '0/1 columns')
+            self._read_matrix(self.table.find(layout.class_columns, '--class-columns'))
+            return range(len(ids))
         if layout.level_columns:
-            layout.allow([*_SHARED[:-1], 'level_columns', 'row_per_label', 'blank'], self.source, 'a column a level')
-            unsure = self._levels(self.table.find(layout.level_columns, '--level-columns'))
+            layout.allow([*_SHARED, 'level_columns', 'row_per_label', 'blank'], self.source, 'a column a level')
+            self._read_levels(self.table.find(layout.level_columns, '--level-columns'))
         else:
-            unsure = self._cells(self.table.find(layout.label_columns or (), '--label-columns'))
-        kept = self._join_rows(ids) or rows
-        if unsure is not None:
-            sure = [row for row in kept if self.true[row] is not unsure]
-            if len(sure) < len(kept):
-                warn(f'{self.source}: {len(kept) - len(sure)} samples whose label is unknown are not used.')
-            return sure
+            self._read_cells(self.table.find(layout.label_columns or (), '--label-columns'))
+        self._settle_row_per_label(ids)
+        rows = self._join_rows(ids) if self.layout.row_per_label else range(len(ids))
+        kept = [row for row in rows if self.true[row] is not self._unknown_label]
+        if not kept:
+            raise HclError(f'{self.source}: no sample has a known label. Check --label-columns, --blank, --minus-one.')
+        if len(kept) < len(rows):
+            warn(f'{self.source}: {len(rows) - len(kept):,} samples whose label is unknown are not used.')
         return kept
 
     def _settle(self, name: str, value: Any) -> Any:
@@ -70,47 +86,52 @@ class Labels:
             self.layout = replace(self.layout, **{name: value})
         return getattr(self.layout, name)
 
-    def _cells(self, columns: list[int]) -> list[str] | None:
-        """Gives the list that stands for an unknown label, if a row has it."""
-        cells = [self._spilled(columns[0])] if len(columns) == 1 else [self.table.columns[c] for c in columns]
+    def _read_cells(self, columns: list[int]) -> None:
+        cells = [self.table.columns[column] for column in columns]
+        if len(columns) == 1:
+            cells = [self._with_spilled_cells(columns[0])]
         distinct = dict.fromkeys(chain(*cells))
         if self.layout.separator is None:
-            header = self.table.header[columns[0]]
-            self._settle('separator', propose_separator(distinct.keys() - {''}, self.source, self.known, header))
-            if self.layout.separator == NONE and self.table.is_sheet and 2 * cells[0].count('') > len(cells[0]):
-                warn(
-                    f'{self.source}: most rows under {quote(header)} have no label. If cells are merged, fill each one.'
-                )
+            self._settle_separator(distinct.keys() - {''}, self.table.header[columns[0]])
         parsed = split_cells(distinct, self.layout.separator or NONE, self.source, self.known)
         names = dict.fromkeys(chain.from_iterable(parsed.values())).keys()
-        dropped, unsure = self._no_labels(names), list[str]()
-        minus = names & {'-1', '-1.0'}
-        if minus and self.layout.minus_one is None:
-            indices = all(re.fullmatch(r'\d+(\.0)?', name) for name in names - minus)
-            is_scale = indices and len(names) < 4 or '-2' in names
+        minus_ones = self._minus_ones(names)
+        dropped = self._no_labels(names) | minus_ones
+        nodes = self._nodes([name for name in names if name not in dropped])
+        for cell, cell_names in parsed.items():
+            is_minus_one = len(cell_names) == 1 and cell_names[0] in minus_ones
+            if is_minus_one and self.layout.minus_one == 'unknown' or not cell and self.layout.blank == 'unknown':
+                parsed[cell] = self._unknown_label
+            else:
+                parsed[cell] = [nodes[name] for name in cell_names if name not in dropped]
+        self.true = [parsed[cell] for cell in cells[0]]
+        for further_cells in cells[1:]:
+            self.true = [self._union(labels, parsed[cell]) for labels, cell in zip(self.true, further_cells)]
+
+    def _union(self, first: list[str], second: list[str]) -> list[str]:
+        if first and second:
+            return list(dict.fromkeys(first + second))
+        return second if first is self._unknown_label else first or second
+
+    def _settle_separator(self, cells: set[str], header: str) -> None:
+        counts = {len(cell.split()) for cell in cells}
+        if self.opened.is_list and len(self.table) > 2 and len(counts) == 1 and min(counts) > 1:
+            if re.fullmatch(r'[\d ]+', ''.join(cells)) and not re.fullmatch(r'[01 ]+', ''.join(cells)):
+                raise HclError(
+                    f'{self.source}: every line has {min(counts)} numbers. If they are all labels, give --separator '
+                    'space. If they are columns, part them with commas or tabs.'
+                )
+        self._settle('separator', propose_separator(cells, self.source, self.known, header))
+
+    def _minus_ones(self, names: Collection[str]) -> set[str]:
+        """The spellings of -1 among the labels, unless it is a class."""
+        minus_ones = {'-1', '-1.0'}.intersection(names)
+        if minus_ones and self.layout.minus_one is None:
+            are_indices = all(re.fullmatch(r'-?\d+(\.0)?', name) for name in names)
+            is_scale = are_indices and len(names) < 4 or '-2' in names
             is_class = '-1' in self.known or is_scale and not self.listed
-            if self._settle('minus_one', 'true' if is_class else 'unknown') == 'unknown':
-                warn(f'{self.source}: the label -1 is read as unknown. To keep it as a class, give --minus-one true.')
-        dropped |= set() if self.layout.minus_one == 'true' else minus
-        if self.layout.path_separator is None:
-            are_known = self.known and all(name in self.known for name in names - dropped)
-            mark = NONE if are_known else propose_path_separator(names - dropped)
-            if mark != NONE and not self.known:
-                warn(f'{self.source}: the labels are read as paths. If they are names, give --path-separator none.')
-            self._settle('path_separator', mark)
-        renamed = self._paths([name for name in names if name not in dropped])
-        for cell, own in parsed.items():
-            is_unsure = self.layout.minus_one == 'unknown' and len(own) == 1 and own[0] in minus
-            is_unsure |= not cell and self.layout.blank == 'unknown'
-            parsed[cell] = unsure if is_unsure else [renamed[name] for name in own if name not in dropped]
-        if len(cells) == 1:
-            self.true = list(map(parsed.__getitem__, cells[0]))
-        else:
-            self.true = [
-                list(dict.fromkeys(chain(*lists))) or lists[0]
-                for lists in zip(*(map(parsed.get, own) for own in cells))
-            ]
-        return unsure if any(own is unsure for own in parsed.values()) else None
+            self._settle('minus_one', 'true' if is_class else 'unknown')
+        return set() if self.layout.minus_one == 'true' else minus_ones
 
     def _no_labels(self, names: Collection[str]) -> set[str]:
         if absent := [name for name in self.layout.no_label or () if name not in names and name != NONE]:
@@ -118,137 +139,146 @@ class Labels:
         nothing = [name for name in names if name[:2].lower() in ('no', 'un') and header_key(name) in _NOTHING]
         if nothing and self.layout.no_label is None and self.layout.path_separator is None:
             warn(f'{self.source}: {quote(nothing[0])} is read as a class. If not, give {flag("no_label", *nothing)}.')
-        return set(self.layout.no_label or ())
+        return set(self.layout.no_label or ()) - {NONE}
 
-    def _paths(self, names: Sequence[str]) -> dict[str, str]:
-        """Each label's node, with the taxonomy that they imply, if they are paths."""
-        mark = self.layout.path_separator
-        if mark is None or mark == NONE:
+    def _nodes(self, names: Sequence[str]) -> dict[str, str]:
+        """Each label's node. If the labels are paths, this also builds the taxonomy that they imply."""
+        if self.layout.path_separator is None:
+            are_known = all(name in self.known for name in names)
+            self._settle('path_separator', NONE if are_known else propose_path_separator(names))
+            if self.layout.path_separator != NONE and not self.known:
+                warn(f'{self.source}: the labels are read as paths. If they are names, give --path-separator none.')
+        mark = self.layout.path_separator or NONE
+        if mark == NONE or not any(mark in name for name in names):
             return dict(zip(names, names))
-        self.taxonomy = taxonomy = Taxonomy(self.source)
-        return {name: taxonomy.add_path([part.strip() for part in name.strip(mark).split(mark)]) for name in names}
+        self.taxonomy = Taxonomy(self.source)
+        nodes = {}
+        for name in names:
+            parts = [name] if name.startswith(mark) else name.removesuffix(mark).split(mark)
+            nodes[name] = self.taxonomy.add_path([part.strip() for part in parts])
+        return nodes
 
-    def _spilled(self, column: int) -> Sequence[str]:
+    def _with_spilled_cells(self, column: int) -> Sequence[str]:
         """Unquoted lists spill into the columns after the last header; they belong to the labels if those are last."""
         table = self.table
-        named = max(index for index, name in enumerate(table.header) if name or index == column) + 1
-        if named == len(table.header):
+        width = max(position for position, name in enumerate(table.header) if name or position == column) + 1
+        if width == len(table.header):
             return table.columns[column]
-        if column + 1 == named:
+        if column + 1 == width:
             return [(table.delimiter or '|').join(filter(None, row)) for row in zip(*table.columns[column:])]
-        row = next(row for row, cells in enumerate(zip(*table.columns[named:], range(len(table)))) if any(cells[:-1]))
+        row = next((row for row, cells in enumerate(zip(*table.columns[width:])) if any(cells)), 0)
         raise HclError(f'{table.place(row)}: has more cells than the header. Join the labels with |.')
 
-    def _levels(self, columns: list[int]) -> list[str] | None:
-        table, self.taxonomy = self.table, Taxonomy(self.source)
-        headers = [table.header[column] for column in columns]
+    def _read_levels(self, columns: list[int]) -> None:
+        self.taxonomy = Taxonomy(self.source)
+        headers = [self.table.header[column] for column in columns]
         ranks = are_ranks(headers)
-        nothing: list[str] = []
+        blank = self._unknown_label if self.layout.blank == 'unknown' else []
         labels: dict[tuple[str, ...], list[str]] = {}
-        for row, cells in enumerate(zip(*(table.columns[column] for column in columns))):
+        for row, cells in enumerate(zip(*(self.table.columns[column] for column in columns))):
             if cells not in labels:
-                path, names = ([own[level] for level in filled_levels(cells, ranks)] for own in (cells, headers))
-                labels[cells] = [self.taxonomy.add_path(path, table.place(row), names)] if path else nothing
+                levels = filled_levels(cells, ranks)
+                path = [cells[level] for level in levels]
+                node = self.taxonomy.add_path(path, self.table.place(row), [headers[level] for level in levels])
+                labels[cells] = [node] if node else blank
             self.true.append(labels[cells])
-        return nothing if self.layout.blank == 'unknown' else None
 
-    def _matrix(self, columns: list[int]) -> None:
-        table, layout = self.table, self.layout
-        names = [table.header[column] for column in columns]
+    def _read_matrix(self, columns: list[int]) -> None:
+        names: Sequence[str] = [self.table.header[column] for column in columns]
         if not self.opened.has_header:
             if self.listed is None or len(self.listed.names) != len(columns):
                 raise HclError(
                     f'{self.source}: seems to have no header. Name its {len(columns)} classes there, or with --classes.'
                 )
-            names = list(self.listed.names)
+            names = self.listed.names
         if not all(names):
-            raise HclError(
-                f'{self.source}: a column has no header. Start with the line id,labels, or name every class.'
-            )
+            raise HclError(f'{self.source}: a column has no header. Start with the line id,labels, or name each class.')
         dropped = self._no_labels(names)
-        columns, names = [c for c, n in zip(columns, names) if n not in dropped], [n for n in names if n not in dropped]
-        if not columns:
+        class_columns = {name: column for name, column in zip(names, columns) if name not in dropped}
+        if not class_columns:
             raise HclError(f'{self.source}: --no-label leaves no class. Drop it.')
-        marks = np.stack([self._marks(column) for column in columns], 1)
-        blank, minus = marks == 2, marks == -1
-        if blank.any() and layout.blank is None:
+        marks = np.stack([self._marks(column) for column in class_columns.values()], 1)
+        is_blank = marks == _BLANK
+        is_minus = marks == -1
+        if is_blank.any() and self.layout.blank is None:
             self._settle('blank', 'false')
-            where = listing(compress(names, blank.any(0)))
-            warn(f'{self.source}: the empty cells under {where} are read as 0. Or give --blank unknown.')
-        if minus.any() and layout.minus_one is None:
-            self._settle('minus_one', 'unknown' if blank.any() or (marks == 0).any() else 'false')
-            warn(
-                f'{self.source}: -1 is read as {self.layout.minus_one}. Choose with --minus-one unknown, false or true.'
-            )
+            with_blanks = listing(compress(class_columns, is_blank.any(0)))
+            warn(f'{self.source}: the empty cells under {with_blanks} are read as 0. Or give --blank unknown.')
+        if is_minus.any() and self.layout.minus_one is None:
+            meaning = self._settle('minus_one', 'unknown' if is_blank.any() or (marks == 0).any() else 'false')
+            warn(f'{self.source}: -1 is read as {meaning}. Choose with --minus-one unknown, false or true.')
         self._settle('path_separator', NONE)
-        self.classes = tuple(map(self._paths(names).__getitem__, names))
-        self.true = marked_names((marks == 1) | minus & (self.layout.minus_one == 'true'), self.classes)
-        unknown = minus & (self.layout.minus_one == 'unknown') | blank & (self.layout.blank == 'unknown')
-        self.unknown = marked_names(unknown, self.classes) if unknown.any() else None
+        self.classes = tuple(self._nodes(list(class_columns)).values())
+        self.true = marked_names((marks == 1) | is_minus & (self.layout.minus_one == 'true'), self.classes)
+        is_unknown = is_minus & (self.layout.minus_one == 'unknown') | is_blank & (self.layout.blank == 'unknown')
+        if is_unknown.any():
+            self.unknown = marked_names(is_unknown, self.classes)
 
     def _marks(self, column: int) -> np.ndarray:
-        """1, 0 and -1, and 2 for an empty cell."""
         cells = self.table.columns[column]
-        values = {cell: 3 if (mark := mark_of(cell)) is None else mark for cell in self.table.distinct(column)}
-        values = (dict.fromkeys(TICKS, 1) if values.keys() <= TICKS else values) | dict.fromkeys(NO_MARK, 2)
-        marks = np.frombuffer(bytes(map({cell: own % 256 for cell, own in values.items()}.__getitem__, cells)), np.int8)
-        for row in np.flatnonzero(marks == 3)[:1].tolist():
+        distinct = self.table.distinct(column)
+        values = {cell: 1 if distinct <= TICKS else mark_of(cell) for cell in distinct}
+        values |= dict.fromkeys(NO_MARK, _BLANK)
+        if None in values.values():
+            row = next(row for row, cell in enumerate(cells) if values[cell] is None)
             raise HclError(
                 f'{self.table.place(row)}, column {quote(self.table.header[column])}: is {cells[row][:40]}. Write 0 or '
                 '1 under each class, or say where the labels are with --class-columns or --label-columns.'
             )
-        return marks
+        return np.fromiter(map(values.__getitem__, cells), np.int8, len(cells))
 
-    def _join_rows(self, ids: Sequence[str]) -> list[int] | None:
-        """Where a sample has a row a label, gather them in its first row; give those rows."""
-        table, repeats = self.table, len(ids) - len(set(ids))
+    def _settle_row_per_label(self, ids: Sequence[str]) -> None:
+        """It is certain with a column of confidences, or where many files each have several labels."""
+        table = self.table
+        sample_count = len(set(ids))
+        has_repeats = sample_count < len(ids)
         column = table.column(_MARK_KEYS)
-        if column is not None and self.layout.label_columns and table.header[column] not in self.layout.label_columns:
-            is_marked = are_marks(table.distinct(column))
+        label_columns = self.layout.label_columns
+        if column is not None and label_columns and table.header[column] not in label_columns and not self.opened.tool:
             is_confidence = header_key(table.header[column]) == 'confidence'
-            if table.distinct(column) and is_marked + is_confidence + bool(repeats) > 1:
+            if table.distinct(column) and are_marks(table.distinct(column)) + is_confidence + has_repeats > 1:
                 self._settle('mark_column', table.header[column])
-        has_marks = self.layout.mark_column not in (None, NONE)
-        if self.layout.row_per_label is None and (repeats or has_marks) and '' not in ids:
-            more = len(set(zip(ids, map(id, self.true)))) - (len(ids) - repeats)
-            is_plural = any(name.casefold().endswith(('labels', 'tags')) for name in self.layout.label_columns or ())
-            if not has_marks and (more <= is_plural or more < 0.1 * (len(ids) - repeats)):
-                seen: set[str] = set()
-                row = next(row for row, name in enumerate(ids) if name in seen or seen.add(name))  # type: ignore[func-returns-value]
-                raise HclError(
-                    f'{table.place(row)}: the id {quote(ids[row])} repeats. Give each sample one row; or give '
-                    '--row-per-label if it has a row for each label, or --file-column if another column names it.'
-                )
-            if not has_marks:
-                warn(f'{self.source}: ids repeat, so it is read as a row a label. If not, check --file-column.')
+        if self.layout.mark_column not in (None, NONE):
             self._settle('row_per_label', True)
-        if not self.layout.row_per_label:
-            return None
-        marks = self._row_marks() if has_marks else [1] * len(ids)
-        first: dict[str, int] = {}
-        given, self.true = self.true, [[]] * len(ids)
-        unknown = list(self.true)
-        for row, (name, own, mark) in enumerate(zip(ids, given, marks)):
-            start = first.setdefault(name, row)
-            if mark:
-                lists = self.true if mark > 0 else unknown
-                lists[start] = list(dict.fromkeys(lists[start] + own)) if lists[start] else own
+        if self.layout.row_per_label is not None or not has_repeats or '' in ids:
+            return
+        further_labels = len(set(zip(ids, map(id, self.true)))) - sample_count
+        names_samples = len(table.header) == 2 or MEDIA_FILE.fullmatch(ids[0])
+        if not names_samples or further_labels < max(2, 0.1 * sample_count):
+            row = first_repeat(ids)
+            raise HclError(
+                f'{table.place(row)}: the id {quote(ids[row])} repeats. Give each sample one row; or give '
+                '--row-per-label if it has a row for each label, or --file-column if another column names it.'
+            )
+        self._settle('row_per_label', True)
+
+    def _join_rows(self, ids: Sequence[str]) -> list[int]:
+        """Gather each sample's labels in its first row, and give those rows."""
+        marks = [1] * len(ids) if self.layout.mark_column in (None, NONE) else self._row_marks()
+        first_rows: dict[str, int] = {}
+        unknown: list[list[str]] = [[]] * len(ids)
+        for row, (name, labels, mark) in enumerate(zip(ids, list(self.true), marks)):
+            first = first_rows.setdefault(name, row)
+            if mark < 0:
+                unknown[first] = self._union(unknown[first], labels)
+            if mark <= 0:
+                self.true[row] = []
+            elif first != row and labels is not self._unknown_label:
+                self.true[first] = self._union(self.true[first], labels)
         if -1 in marks:
-            self.unknown = [[name for name in own if name not in true] for own, true in zip(unknown, self.true)]
-        return list(first.values())
+            self.unknown = [[name for name in names if name not in true] for names, true in zip(unknown, self.true)]
+        return list(first_rows.values())
 
     def _row_marks(self) -> list[int]:
         """1 from a confidence of a half, 0 below, and -1 for unknown."""
         column = self.table.find([self.layout.mark_column or ''], '--mark-column')[0]
         if are_marks(self.table.distinct(column)):
             values = self._marks(column).astype(float)
-            values[values == 2] = np.nan
+            values[values == _BLANK] = np.nan
         else:
             values = self.table.numbers([column], 'Write 0 or 1, or give --mark-column none.', [''])[:, 0]
-            column_name = quote(self.layout.mark_column)
-            warn(f'{self.source}: a label is true from 0.5 under {column_name}. Or give --mark-column none.')
-        marks, meaning = (values >= 0.5).astype(int), {'unknown': -1, 'false': 0, 'true': 1}
+        marks = (values >= 0.5).astype(int)
         for name, usual, cells in (('minus_one', 'unknown', values == -1), ('blank', 'false', np.isnan(values))):
             if cells.any():
-                marks[cells] = meaning[self._settle(name, usual)]
+                marks[cells] = {'unknown': -1, 'false': 0, 'true': 1}[self._settle(name, usual)]
         return marks.tolist()

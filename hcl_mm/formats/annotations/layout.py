@@ -1,5 +1,6 @@
-"""The description of a label table, which is proposed from its content, overruled by flags and kept in the config."""
+"""The description of a label table, which its content settles, flags overrule, and the config keeps."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,8 @@ from hcl_mm.formats.options import NONE, Options
 
 MINUS_ONE = ('unknown', 'false', 'true')
 BLANK = ('false', 'unknown')
+PATTERN_FIELD = re.compile(r'\{([^{}]+?)(?::0(\d))?\}')  # a column in a file_column, and the width that it is padded to
+_CELL_OPTIONS = ('separator', 'path_separator', 'no_label', 'blank')
 
 
 @dataclass(frozen=True)
@@ -62,27 +65,50 @@ class Layout(Options):
         if '' in (self.separator, self.path_separator):
             raise HclError('A separator cannot be empty. For no separator, write none.')
 
+    @property
+    def has_labels(self) -> bool:
+        """Whether the columns of the labels are settled."""
+        return bool(self.label_columns or self.level_columns or self.class_columns)
+
+    def over(self, defaults: 'Layout') -> 'Layout':
+        """This layout, with what it leaves open taken from another.
+
+        Args:
+            defaults: What it says of its labels' cells is dropped if the labels are read from other columns.
+        """
+        values = defaults.settled()
+        if defaults.has_labels and self.has_labels and self.label_columns != defaults.label_columns:
+            dropped = ['label_columns', 'no_label'] if self.label_columns else ['label_columns', *_CELL_OPTIONS]
+            values = {name: value for name, value in values.items() if name not in dropped}
+        return Layout.of(values | self.settled())
+
     def describe(self) -> str:
         """The reading, in a line."""
-        parted = {'list': 'as Python lists', 'space': 'parted by spaces', NONE: 'one a cell'}
-        parts = [
-            self.header is False and 'no header',
-            self.file_column not in (None, NONE) and f'samples from {quote(self.file_column)}',
-            self.feature_columns and f'features from {listing(self.feature_columns, 4)}',
-            self.label_columns
-            and f'labels from {listing(self.label_columns)}, '
-            + parted.get(self.separator or NONE, f'parted by {quote(self.separator)}'),
-            self.level_columns and f'levels from {listing(self.level_columns)}',
-            self.class_columns and f'a column a class: {listing(self.class_columns)}',
-            self.path_separator not in (None, NONE) and f'labels are paths, parted by {quote(self.path_separator)}',
-            self.row_per_label and 'a row a label',
-            self.mark_column not in (None, NONE) and f'true as {quote(self.mark_column)} says',
-            self.minus_one and f'-1 is {self.minus_one}',
-            self.blank and f'blank is {self.blank}',
-            self.no_label and f'{listing(self.no_label)} is no label',
-            self.names and f'names from {self.names}',
-            self.first_index is not None and f'indices count from {self.first_index}',
-            self.split_column not in (None, NONE) and f'splits from {quote(self.split_column)}',
-            self.group not in (None, NONE) and f'groups from {quote(self.group)}',
-        ]
-        return '; '.join(part for part in parts if isinstance(part, str) and part)
+        phrases = ['no header'] if self.header is False else []
+        for name, form in _PHRASES.items():
+            value = getattr(self, name)
+            if value is not None and value is not False and value not in (NONE, [NONE]):
+                phrases.append(form.format(value=value, shown=listing(value if isinstance(value, list) else [value])))
+            if name == 'label_columns' and value:
+                phrases[-1] += _SEPARATORS.get(self.separator or NONE, f', parted by {quote(self.separator)}')
+        return '; '.join(phrases)
+
+
+_SEPARATORS = {'list': ', as lists', 'space': ', parted by spaces', NONE: ', one a cell'}
+_PHRASES = {
+    'file_column': 'samples from {shown}',
+    'feature_columns': 'features from {shown}',
+    'label_columns': 'labels from {shown}',
+    'level_columns': 'levels from {shown}',
+    'class_columns': 'a column a class: {shown}',
+    'path_separator': 'paths are parted by {shown}',
+    'row_per_label': 'a row a label',
+    'mark_column': 'true from 0.5 under {shown}',
+    'minus_one': '-1 is {value}',
+    'blank': 'an empty cell is {value}',
+    'no_label': '{shown} is no label',
+    'names': 'names from {value}',
+    'first_index': 'indices count from {value}',
+    'split_column': 'splits from {shown}',
+    'group': 'groups from {shown}',
+}

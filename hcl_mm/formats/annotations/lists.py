@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from hcl_mm.errors import HclError, quote
@@ -20,10 +21,12 @@ def read_index_list(
         first_index: The index of the first class.
         frame_counts: Whether a frame count stands before the indices, as in MMAction2's lists of frame folders.
     """
-    ids, labels, lines = [], [], []
+    ids = []
+    labels = []
+    lines = []
     for number, line in _lines(path):
         words = line.split()
-        count = next((i for i, word in enumerate(reversed(words[1:])) if not word.isdecimal()), len(words) - 1)
+        count = len(list(takewhile(str.isdecimal, reversed(words[1:]))))
         name = line.rsplit(None, count)[0] if count else line
         indices = [int(word[:18]) - first_index for word in words[len(words) - count :][frame_counts:]]
         if len(indices) > 2 and set(indices) <= {-first_index, 1 - first_index}:
@@ -38,13 +41,20 @@ def read_index_list(
     if ids and not any(labels):
         raise HclError(f'{path}: no line ends in a class index. Write lines such as "clip.mp4 3 17".')
     if classes is None:
-        classes = sorted({name for own in labels for name in own}, key=int)
+        classes = sorted({name for names in labels for name in names}, key=int)
     return Annotations(str(path), ids, labels, tuple(classes), lines=lines)
 
 
 def read_label_matrix(names: str | Path, matrix: str | Path, classes: Sequence[str]) -> Annotations:
-    """A list of names, and a 0/1 matrix with a row for each and a column a class."""
-    listed, rows = _lines(names), _lines(matrix)
+    """A list of names, and a 0/1 matrix with a row for each and a column a class.
+
+    Args:
+        names: The list.
+        matrix: The file of the matrix.
+        classes: One for each of its columns.
+    """
+    listed = _lines(names)
+    rows = _lines(matrix)
     if len(listed) != len(rows):
         raise HclError(f'{matrix}: has {len(rows)} rows for the {len(listed)} lines of {names}. Give each a row.')
     labels = []
@@ -55,7 +65,8 @@ def read_label_matrix(names: str | Path, matrix: str | Path, classes: Sequence[s
                 f'{matrix}, line {number}: is {quote(line)}. Write a 0 or 1 for each of {len(classes)} classes.'
             )
         labels.append([name for name, cell in zip(classes, cells) if cell == '1'])
-    return Annotations(str(names), [name for _, name in listed], labels, tuple(classes), lines=[n for n, _ in listed])
+    ids = [name for _, name in listed]
+    return Annotations(str(names), ids, labels, tuple(classes), lines=[number for number, _ in listed])
 
 
 def _lines(path: str | Path) -> list[tuple[int, str]]:

@@ -1,4 +1,4 @@
-"""Reading a label table as its layout says, and proposing what the layout leaves open."""
+"""Reading a label table as its layout says, and settling what the layout leaves open."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -8,34 +8,37 @@ from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotated import Annotations, split_named
-from hcl_mm.formats.annotations.columns import SPLIT_FLAGS, TIME, Columns
-from hcl_mm.formats.annotations.files import FileFinder, read_class_folders
+from hcl_mm.formats.annotations.columns import SPLIT_FLAGS, Columns
+from hcl_mm.formats.annotations.files import FileFinder
+from hcl_mm.formats.annotations.folders import read_class_folders
+from hcl_mm.formats.annotations.headers import FILE_KEYS, ID_KEYS, MEDIA_FILE, TIME, mark_of, names_labels
 from hcl_mm.formats.annotations.labels import Labels
-from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.annotations.marks import mark_of
+from hcl_mm.formats.annotations.layout import PATTERN_FIELD, Layout
 from hcl_mm.formats.annotations.naming import labels_in, name_labels
-from hcl_mm.formats.annotations.shapes import FILE_KEYS, ID_KEYS, MEDIA_FILE, open_labels
+from hcl_mm.formats.annotations.opening import Opened, open_labels
 from hcl_mm.formats.classes import ClassList, read_class_list, warn_of_alike
 from hcl_mm.formats.features.rows import feature_matrix
-from hcl_mm.formats.options import NONE
+from hcl_mm.formats.options import NONE, choice_error, flag
 from hcl_mm.io.tables import Table, header_key
 
-_FIELD = re.compile(r'\{([^{}]+?)(?::0(\d))?\}')
-_CLIP_NAMES = ('{0}_{1:06}_{2:06}', '{0}_{1:06}', '{0}_{1}_{2}', 'Y{0}_{1}_{2}', 'Y{0}')
+_CLIP_NAMES = ('{0}', '{0}_{1:06}_{2:06}', '{0}_{1:06}', '{0}_{1}_{2}', 'Y{0}_{1}_{2}', 'Y{0}')
 
 
 @dataclass(frozen=True)
 class LabelTable:
-    """The ``samples``, the ``layout`` that they were read by, and the ids ``left_out`` as their label is unknown."""
+    """What was read.
+
+    Attributes:
+        samples: With their labels.
+        layout: How they were read.
+        left_out: The ids whose label is unknown.
+        tool: What wrote the file, if its signature is known.
+    """
 
     samples: Annotations
     layout: Layout
     left_out: Sequence[str] = ()
-
-
-def read_label_table(path: str | Path, known: Collection[str] = ()) -> Annotations:
-    """The samples of a table, as it is proposed to be read; ``known`` names are never split."""
-    return read_labels(path, Layout(), known).samples
+    tool: str | None = None
 
 
 def read_labels(
@@ -46,76 +49,79 @@ def read_labels(
     finder: FileFinder | None = None,
     features: bool | None = False,
     groups: bool = False,
+    earlier: LabelTable | None = None,
 ) -> LabelTable:
-    """Read a table, a list of lines or JSON records.
+    """Read a table, a list of lines, JSON records or a tool's export.
 
     Args:
         path: The file.
-        layout: What is settled; the rest is proposed.
+        layout: What the user has settled.
         known: The names that a label may have.
         classes: What indices stand for, where neither the file nor ``layout.names`` says.
         finder: Where the samples' files are, if they are to be files. They are not looked up yet.
-        features: Whether the samples are rows of numbers; None says so if there are numbers and no files.
+        features: Whether the samples are rows of numbers; None says so if there are only numbers and no files.
         groups: Propose a group column too.
+        earlier: The training data, which settles what a smaller split may not show.
     """
-    id_keys = ID_KEYS if finder is None else FILE_KEYS
-    opened = open_labels(path, layout.header, id_keys)
+    opened = open_labels(path, layout.header)
     table = opened.table
-    seen = (part.strip(' \'"') for cell in chain(table.header, *table.head) for part in re.split(r'[|;,\[\]]', cell))
-    listed = read_class_list(layout.names, known={*known, *seen}) if layout.names else None
-    if listed is None and (opened.classes or classes):
-        listed = ClassList(opened.classes or classes or ())
+    listed = _class_list(opened, layout, known, classes)
     spelled = {*known, *chain(listed.names, *listed.ids)} if listed else known
-    columns = Columns(opened, layout, spelled)
-    file_column = columns.samples(id_keys)
-    if file_column and layout.file_column is None:
-        file_column = _clip_names(table, file_column, finder)
-    if layout.feature_columns or features is None:
-        some = _ids(table, file_column, 20) if file_column else []
-        are_files = any(MEDIA_FILE.fullmatch(name) or finder and name and finder.find(name) for name in some)
-        features = bool(layout.feature_columns) or not are_files and columns.has_features()
-        if features and not file_column and finder and not layout.feature_columns:
-            features = not all(name and finder.find(name) for name in table.columns[0][:20])
-    file_column = file_column or (NONE if features else columns.first())
-    is_proposed = not columns.is_labelled
-    layout = replace(columns.layout(bool(features), groups), file_column=file_column)
-
-    labels = Labels(opened, layout, spelled, listed)
-    ids = _ids(table, file_column)
+    defaults = opened.layout
+    if known and defaults.path_separator == '/':  # the taxonomy says whether a slash is a part of a name
+        defaults = replace(defaults, path_separator=NONE)
+    if earlier and layout.group is None and earlier.layout.group in table.header:
+        defaults = replace(defaults, group=earlier.layout.group)
+    columns = Columns(opened, layout.over(defaults), spelled)
+    columns.settle_samples(ID_KEYS if finder is None else FILE_KEYS)
+    if columns.layout.file_column and layout.file_column is None:
+        columns.layout = replace(columns.layout, file_column=_clip_names(table, columns.layout.file_column, finder))
+    columns.settle_split_and_group(groups)
+    if features is None:
+        features = not opened.tool and not _names_files(table, columns.layout, finder) and columns.has_features()
+    features = features or bool(layout.feature_columns)
+    columns.settle_labels(features)
+    settled = replace(columns.layout, header=opened.has_header)
+    if earlier and not earlier.tool and not opened.tool:
+        settled = _following(settled, earlier)
+    labels = Labels(opened, settled, spelled, listed)
+    ids = _ids(table, settled.file_column or NONE)
     rows = labels.read(ids)
-    layout = labels.layout
-    splits = _splits(table, layout.split_column)
-    samples = _samples(table, ids, rows, labels, splits)
+    settled = labels.layout
+    samples = _samples(table, ids, rows, labels)
     if features:
-        samples.feature_names, values = feature_matrix(table, table.find(layout.feature_columns or (), 'the features'))
+        feature_columns = table.find(settled.feature_columns or (), '--feature-columns')
+        samples.feature_names, values = feature_matrix(table, feature_columns)
         samples.features = values if len(rows) == len(table) else values[list(rows)]
     if listed:
-        samples, named = name_labels(samples, listed, layout, known)
-        layout = layout if layout.class_columns and not layout.header else named  # there the list is the header
-    elif layout.first_index is not None:
+        samples, named = name_labels(samples, listed, settled, known)
+        if opened.has_header or not settled.class_columns:  # or else the list is the header
+            settled = named
+    elif settled.first_index is not None:
         raise HclError(f'{path}: --first-index needs the class names. Give them with --classes FILE.')
     elif opened.is_list and all(name.isdecimal() and len(name) < 19 for name in labels_in(samples)):
         samples.classes = tuple(sorted(labels_in(samples), key=int)) or None
-    if is_proposed and not layout.class_columns:
-        used = labels_in(samples)
-        if not known:  # a taxonomy or a class list would match them loosely
-            warn_of_alike(samples.taxonomy.parents if samples.taxonomy else used, path, 'classes')
-        if len(used) > max(4, 0.9 * len(rows)) and not all(name in spelled or name in known for name in used):
-            warn(
-                f'{path}: has {len(used)} different labels for {len(rows)} samples: {listing(sorted(used), 2)}. '
-                'If those are no classes, give --label-columns or --separator.'
-            )
+    if not layout.has_labels and not settled.class_columns and not known:
+        _check_are_classes(opened, samples, settled)
     if not any(samples.labels) and not samples.unknown:
         warn(f'{path}: no sample has a label. If some should, give --label-columns.')
     left_out = sorted(set(ids).difference(samples.ids)) if len(rows) < len(ids) else []
-    return LabelTable(samples, layout, left_out)
+    return LabelTable(samples, settled, left_out, opened.tool)
 
 
 def read_folders(
     folder: str | Path, suffixes: Collection[str], layout: Layout, known: Collection[str] = (), frames: bool = False
 ) -> LabelTable:
-    """As :func:`read_class_folders`, with the names that ``layout`` gives for the folders' ids or numbers."""
-    layout.allow(['names', 'first_index'] * bool(layout.names), folder, 'class folders')
+    """As :func:`read_class_folders`, with names for the folders' ids or numbers.
+
+    Args:
+        folder: The top folder.
+        suffixes: The kinds of file.
+        layout: Its ``names`` and ``first_index`` name the folders.
+        known: The names that a label may have.
+        frames: Whether each innermost folder is one sample.
+    """
+    layout.allow(['names', 'first_index'] if layout.names else [], folder, 'class folders')
     samples = read_class_folders(folder, suffixes, frames, layout.split_column != NONE)
     if not layout.names:
         return LabelTable(samples, layout)
@@ -123,70 +129,107 @@ def read_folders(
     return LabelTable(*name_labels(samples, listed, layout, known))
 
 
-def _samples(
-    table: Table, ids: Sequence[str], rows: Sequence[int], labels: Labels, splits: list[str] | None
-) -> Annotations:
+def _class_list(
+    opened: Opened, layout: Layout, known: Collection[str], classes: Sequence[str] | None
+) -> ClassList | None:
+    if layout.names:
+        cells = chain(opened.table.header, *opened.table.head)
+        words = (part.strip(' \'"') for cell in cells for part in re.split(r'[|;,\[\]]', cell))
+        return read_class_list(layout.names, known={*known, *words})
+    names = opened.classes or classes
+    return ClassList(names) if names else None
+
+
+def _following(layout: Layout, earlier: LabelTable) -> Layout:
+    """With what the training data's cells settled."""
+    model = earlier.layout
+    if layout.class_columns:
+        return layout.over(Layout(minus_one=model.minus_one))
+    if layout.level_columns or not model.label_columns:
+        return layout
+    separator = model.separator
+    if separator == NONE and not any(' ' in name for name in labels_in(earlier.samples)):
+        separator = None  # it just had no cell with several labels
+    carried = Layout(first_index=model.first_index, minus_one=model.minus_one, path_separator=model.path_separator)
+    return layout.over(replace(carried, separator=separator))
+
+
+def _names_files(table: Table, layout: Layout, finder: FileFinder | None) -> bool:
+    names = _ids(table, layout.file_column or '1', 20)
+    are_found = [bool(MEDIA_FILE.fullmatch(name) or finder and name and finder.find(name)) for name in names]
+    return any(are_found) if layout.file_column else all(are_found)
+
+
+def _check_are_classes(opened: Opened, samples: Annotations, layout: Layout) -> None:
+    """Refuse captions or ids under a header that does not call them labels."""
+    used = labels_in(samples)
+    warn_of_alike(samples.taxonomy.parents if samples.taxonomy else used, samples.source, 'classes')
+    headers = layout.label_columns or ()
+    is_vouched_for = opened.tool or samples.classes or not headers or any(map(names_labels, headers))
+    if not is_vouched_for and layout.separator == NONE and len(used) > max(10, 0.9 * len(samples.ids)):
+        doubt = f'{listing(headers)} has {len(used)} different values for {len(samples.ids)} samples'
+        raise choice_error(opened.table, doubt, [f'{flag("label_columns", *headers)} if those are classes'])
+
+
+def _samples(table: Table, ids: Sequence[str], rows: Sequence[int], labels: Labels) -> Annotations:
     """``rows`` are those that stand for a sample."""
 
-    def own(values: Sequence) -> list:
+    def kept(values: Sequence) -> list:
         return list(values) if len(rows) == len(table) else [values[row] for row in rows]
 
-    groups = None
-    if labels.layout.group not in (None, NONE):
-        cells = table.columns[table.find([labels.layout.group or ''], '--group')[0]]
-        groups = own([cell or f'only {name}' for cell, name in zip(cells, ids)] if '' in cells else cells)
-    if splits and labels.layout.row_per_label and len(set(zip(ids, splits))) > len(set(ids)):
-        raise HclError(f'{table.path}: the rows of one sample are in different splits. Give each sample one split.')
-    lines = table.lines if len(rows) == len(table) else own(table.lines)
-    return Annotations(
-        str(table.path),
-        own(ids),
-        own(labels.true),
-        labels.classes,
-        labels.taxonomy,
-        lines if table.unit == 'line' else None,
-        unknown=labels.unknown and own(labels.unknown),
-        groups=groups,
-        splits=splits and own(splits),
-    )
+    layout = labels.layout
+    lines = kept(table.lines) if table.unit == 'line' else None
+    samples = Annotations(str(table.path), kept(ids), kept(labels.true), labels.classes, labels.taxonomy, lines)
+    samples.unknown = labels.unknown and kept(labels.unknown)
+    if layout.group and layout.group != NONE:
+        cells = table.columns[table.find([layout.group], '--group')[0]]
+        samples.groups = kept([cell or f'only {name}' for cell, name in zip(cells, ids)])
+    if layout.split_column and layout.split_column != NONE:
+        splits = _splits(table, layout.split_column)
+        if layout.row_per_label and len(set(zip(ids, splits))) > len(set(ids)):
+            raise HclError(f'{table.path}: the rows of one sample are in different splits. Give each sample one split.')
+        samples.splits = kept(splits)
+    return samples
 
 
 def _ids(table: Table, column: str, count: int | None = None) -> Sequence[str]:
     """The first ids, from a column or a pattern. In a pattern, ``{start:06}`` pads a whole number with zeros."""
     if column == NONE:
         return list(map(str, range(len(table))[:count]))
-    if column in table.header or not _FIELD.search(column):
+    if column in table.header or not PATTERN_FIELD.search(column):
         return table.columns[table.find([column], '--file-column')[0]][:count]
-    texts = _FIELD.split(column)
+    texts = PATTERN_FIELD.split(column)
     parts: list[Sequence[str]] = []
     for text, name, width in zip(texts[::3], texts[1::3], texts[2::3]):
         cells = table.columns[table.find([name], '--file-column')[0]][:count]
-        parts += [[text] * len(cells), [re.sub(r'\.0*$', '', c).zfill(int(width)) for c in cells] if width else cells]
+        if width:
+            cells = [re.sub(r'\.0*$', '', cell).zfill(int(width)) for cell in cells]
+        parts += [[text] * len(cells), cells]
     return [''.join(row) + texts[-1] for row in zip(*parts)]
 
 
 def _clip_names(table: Table, column: str, finder: FileFinder | None) -> str:
     """A segment of a video is often named by the video and its times."""
     times = [name for name in table.header if TIME.fullmatch(header_key(name))]
-    if len(times) != 2 or re.search('[{}]', ''.join([column, *times])):
+    fields = (column, *times)
+    if len(times) != 2 or re.search('[{}]', ''.join(fields)):
         return column
-    names = (column, *times)
-    patterns = [column, *(re.sub(r'\{(\d)', lambda field: '{' + names[int(field[1])], own) for own in _CLIP_NAMES)]
-    for pattern in patterns if finder else ():
+    patterns = [re.sub(r'(?<=\{)\d', lambda digit: fields[int(digit[0])], form) for form in _CLIP_NAMES]
+    patterns[0] = column
+    for pattern in patterns:
         if finder and any(name and finder.find(name) for name in _ids(table, pattern, 50)):
             return pattern
     return column if len(set(_ids(table, column))) == len(table) else patterns[1]
 
 
-def _splits(table: Table, name: str | None) -> list[str] | None:
+def _splits(table: Table, name: str) -> list[str]:
     """Each row's split, which is empty where its cell names none."""
-    if name is None or name == NONE:
-        return None
     column = table.find([name], '--split-column')[0]
-    flags = SPLIT_FLAGS.get(header_key(table.header[column]))
-    named = {
-        cell: flags[mark_of(cell) == 1] if flags else split_named(cell) or '' for cell in set(table.columns[column])
-    }
-    if not any(named.values()):
-        raise HclError(f'{table.path}: {quote(name)} holds {listing(sorted(named))}. Write train, val or test there.')
-    return list(map(named.__getitem__, table.columns[column]))
+    cells = table.columns[column]
+    if flags := SPLIT_FLAGS.get(header_key(table.header[column])):
+        splits = {cell: flags[mark_of(cell) == 1] for cell in set(cells)}
+    else:
+        splits = {cell: split_named(cell) or '' for cell in set(cells)}
+    if not any(splits.values()):
+        raise HclError(f'{table.path}: {quote(name)} holds {listing(sorted(splits))}. Write train, val or test there.')
+    return [splits[cell] for cell in cells]

@@ -25,7 +25,11 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def read_arff_taxonomy(path: str | Path) -> Taxonomy:
-    """The hierarchy that the header declares."""
+    """The hierarchy that the header declares.
+
+    Args:
+        path: The file.
+    """
     path = existing_file(path)
     target = find_target(parse_header(read_text(path).split('\n'), path)[0], None, path)
     if target is None:
@@ -69,7 +73,9 @@ class _Rows:
     """Turns rows into features and label cells."""
 
     def __init__(self, path: Path, attributes: list[Attribute], label: Attribute | None) -> None:
-        self.path, self.attributes, self.label = path, attributes, label
+        self.path = path
+        self.attributes = attributes
+        self.label = label
         self.names: list[str] = []
         self.offsets: list[int] = []
         for attribute in attributes:
@@ -119,16 +125,16 @@ class _Rows:
                 )
             collected.append((number, list(pairs.items())))
         nominal = [(i, a.values[0]) for i, a in enumerate(self.attributes) if a.kind == 'nominal']
-        for _, given in collected if nominal else []:  # an omitted nominal attribute has its first value
-            present = {index for index, _ in given}
-            given += [pair for pair in nominal if pair[0] not in present]
+        for _, row_pairs in collected if nominal else []:  # an omitted nominal attribute has its first value
+            present = {index for index, _ in row_pairs}
+            row_pairs += [pair for pair in nominal if pair[0] not in present]
         return self._collect(collected)
 
     def _has_labels(self, parsed: dict[int, list[tuple[int, str]]]) -> bool:
         """Whether the index before the last holds class names, as it does when counting from 0."""
         known = set(self.attributes[-1].values)
-        found = [value for pairs in parsed.values() for index, value in pairs if index == len(self.attributes) - 1]
-        return bool(found) and all('@' in value or '/' in value or unquote(value) in known for value in found)
+        cells = [value for pairs in parsed.values() for index, value in pairs if index == len(self.attributes) - 1]
+        return bool(cells) and all('@' in value or '/' in value or unquote(value) in known for value in cells)
 
     def _dense_pairs(self, number: int, row: str) -> list[tuple[int, str]]:
         values = split_values(row)
@@ -148,10 +154,13 @@ class _Rows:
     def _collect(self, rows: list[tuple[int, list[tuple[int, str]]]]) -> tuple[sparse.csr_array, list[str]]:
         columns: list[int] = []
         values: list[float] = []
-        starts, cells = [0], [''] * len(rows)
+        starts = [0]
+        cells = [''] * len(rows)
         for row, (number, pairs) in enumerate(rows):
             for index, raw in pairs:
-                attribute, offset, text = self.attributes[index], self.offsets[index], unquote(raw)
+                attribute = self.attributes[index]
+                offset = self.offsets[index]
+                text = unquote(raw)
                 if attribute.kind == 'numeric':
                     columns.append(offset)
                     values.append(self._number(text, attribute, number))

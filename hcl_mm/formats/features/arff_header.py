@@ -24,7 +24,11 @@ class Attribute:
 
 
 def unquote(text: str) -> str:
-    """A value without the spaces and quotation marks around it."""
+    """A value without the spaces and quotation marks around it.
+
+    Args:
+        text: As it is written.
+    """
     text = text.strip()
     if len(text) > 1 and text[0] == text[-1] and text[0] in '\'"':
         return re.sub(r'\\(.)', r'\1', text[1:-1])
@@ -32,10 +36,15 @@ def unquote(text: str) -> str:
 
 
 def split_values(text: str) -> list[str]:
-    """Split at the commas that are outside quotation marks."""
+    """Split at the commas that are outside quotation marks.
+
+    Args:
+        text: A row, or a list of values.
+    """
     if '"' not in text and "'" not in text:
         return text.split(',')
-    values, start = [], 0
+    values = []
+    start = 0
     while start <= len(text):
         match = _VALUE.match(text, start)
         assert match is not None  # it may be empty
@@ -45,13 +54,22 @@ def split_values(text: str) -> list[str]:
 
 
 def code_of(line: str) -> str:
-    """A line without its comment."""
+    """A line without its comment.
+
+    Args:
+        line: Of the file.
+    """
     match = _CODE.match(line) if '%' in line else None
     return (match[0] if match else line).strip()
 
 
 def parse_header(lines: list[str], path: Path) -> tuple[list[Attribute], int]:
-    """The attributes, and the index of the first line after ``@data``."""
+    """The attributes, and the index of the first line after ``@data``.
+
+    Args:
+        lines: The file's.
+        path: The file, for messages.
+    """
     attributes = []
     for number, raw in enumerate(lines, 1):
         line = code_of(raw)
@@ -67,20 +85,31 @@ def parse_header(lines: list[str], path: Path) -> tuple[list[Attribute], int]:
 
 
 def find_target(attributes: list[Attribute], target: str | None, path: Path) -> Attribute | None:
-    """The hierarchical attribute that holds the labels: the named one, or else the last, as in Clus."""
-    found = [attribute for attribute in attributes if attribute.kind == 'hierarchical']
-    names = [attribute.name for attribute in found]
+    """The hierarchical attribute that holds the labels: the named one, or else the last, as in Clus.
+
+    Args:
+        attributes: The header's.
+        target: The name that the user gave.
+        path: The file, for messages.
+    """
+    candidates = [attribute for attribute in attributes if attribute.kind == 'hierarchical']
+    names = [attribute.name for attribute in candidates]
     if target is not None:
         if target not in names:
             raise HclError(f'{path}: has no hierarchical attribute {quote(target)}. Choose among: {listing(names)}.')
-        return found[names.index(target)]
-    if len(found) > 1:
+        return candidates[names.index(target)]
+    if len(candidates) > 1:
         warn(f'{path}: {listing(names)} are all hierarchical. The last gives the labels; target= chooses another.')
-    return found[-1] if found else None
+    return candidates[-1] if candidates else None
 
 
 def taxonomy_of(attribute: Attribute, path: Path) -> Taxonomy:
-    """A DAG if the entries are ``parent/child`` edges under one root, and else a tree of paths."""
+    """A DAG if the entries are ``parent/child`` edges under one root, and else a tree of paths.
+
+    Args:
+        attribute: A hierarchical one.
+        path: The file, for messages.
+    """
     if any(value.count('/') != 1 for value in attribute.values):
         check_path_count(attribute.values, '/', path)
     entries = [[part.strip() for part in value.split('/')] for value in attribute.values]

@@ -23,7 +23,11 @@ _KINDS = ('features', 'predictions')
 
 
 def read_arrays(path: str | Path) -> dict[str, np.ndarray]:
-    """Every array of the file."""
+    """Every array of the file.
+
+    Args:
+        path: The file.
+    """
     path = existing_file(path)
     limits.check_zip(path, default_gb=64)
     try:
@@ -40,7 +44,14 @@ def read_arrays(path: str | Path) -> dict[str, np.ndarray]:
 
 
 def write_arrays(path: str | Path, kind: str, hierarchy: dict | None = None, **arrays: Any) -> None:
-    """Write a versioned file atomically; ``hierarchy`` is ``Hierarchy.to_dict()``."""
+    """Write a versioned file atomically.
+
+    Args:
+        path: The file.
+        kind: ``'features'`` or ``'predictions'``.
+        hierarchy: From ``Hierarchy.to_dict()``.
+        **arrays: By name.
+    """
     if hierarchy is not None:
         arrays['hierarchy'] = json.dumps(hierarchy)
     with atomic_path(path) as partial, open(partial, 'wb') as file:
@@ -50,8 +61,12 @@ def write_arrays(path: str | Path, kind: str, hierarchy: dict | None = None, **a
 def read_features(path: str | Path, labelled: bool = True, classes: tuple[str, ...] | None = None) -> Annotations:
     """Read ``features`` (or ``X``), with ``labels`` (or ``y``) and optionally ``classes``, ``ids`` and ``hierarchy``.
 
-    Sparse features are the arrays ``data``, ``indices``, ``indptr`` and ``shape`` of a CSR matrix. ``classes``
-    stands in for the file's where it has none.
+    Sparse features are the arrays ``data``, ``indices``, ``indptr`` and ``shape`` of a CSR matrix.
+
+    Args:
+        path: The file.
+        labelled: Whether it must have labels.
+        classes: They stand in for the file's where it has none.
     """
     arrays = ({'classes': np.array(classes)} if classes else {}) | read_arrays(path)
     features: Any = pick(arrays, 'features', 'X', 'x')
@@ -72,41 +87,58 @@ def read_features(path: str | Path, labelled: bool = True, classes: tuple[str, .
 
 
 def pick(arrays: dict[str, np.ndarray], *names: str) -> np.ndarray | None:
-    """The first of the named arrays that is there."""
+    """The first of the named arrays that is there.
+
+    Args:
+        arrays: A file's.
+        *names: The likeliest first.
+    """
     return next((arrays[name] for name in names if name in arrays), None)
 
 
 def texts(array: np.ndarray) -> list[str]:
-    """An array's values as text."""
+    """An array's values as text.
+
+    Args:
+        array: Of any type.
+    """
     return [item.decode(errors='replace') if isinstance(item, bytes) else str(item) for item in array.ravel().tolist()]
 
 
 def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled: bool = True) -> Annotations:
-    """The ids, labels, classes and hierarchy among the arrays."""
+    """The ids, labels, classes and hierarchy among the arrays.
+
+    Args:
+        arrays: A file's.
+        count: The number of samples.
+        source: The file, for messages.
+        labelled: Whether there must be labels.
+    """
     names = pick(arrays, 'label_classes', 'classes')
     classes = None if names is None else tuple(texts(names))
     check_unique(classes or (), source)
-    ids = texts(pick(arrays, 'ids', 'id') if {'ids', 'id'} & arrays.keys() else np.arange(count))  # type: ignore[arg-type]
-    given = pick(arrays, 'labels', 'y', 'Y') if labelled else None
-    if labelled and (given is None or given.ndim not in (1, 2)):
+    ids = texts(arrays.get('ids', arrays.get('id', np.arange(count))))
+    raw_labels = pick(arrays, 'labels', 'y', 'Y') if labelled else None
+    if labelled and (raw_labels is None or raw_labels.ndim not in (1, 2)):
         raise HclError(
             f'{source}: needs "labels", a name or index a sample or a 0/1 matrix, but has {listing(arrays)}.'
         )
-    if len(ids) != count or (given is not None and len(given) != count):
+    if len(ids) != count or (raw_labels is not None and len(raw_labels) != count):
         raise HclError(f'{source}: "ids" and "labels" must each have {count} rows, one a sample.')
     labels: list[list[str]] = [[] for _ in ids]
     unknown: list[list[str]] | None = None
-    if given is not None and given.ndim == 2:
-        classes = classes or tuple(map(str, range(given.shape[1])))
-        _check_matrix(given, len(classes), source)
-        labels, unknown = marked_names(given == 1, classes), marked_names(given != given, classes)
-    elif given is not None and given.dtype.kind in 'US':
-        labels = split_label_cells(texts(given), source, classes or ())
-    elif given is not None:
-        is_index = given.dtype.kind in 'iu' and (given >= 0).all()
-        if not is_index or (classes and given.max(initial=0) >= len(classes)):
+    if raw_labels is not None and raw_labels.ndim == 2:
+        classes = classes or tuple(map(str, range(raw_labels.shape[1])))
+        _check_matrix(raw_labels, len(classes), source)
+        labels = marked_names(raw_labels == 1, classes)
+        unknown = marked_names(raw_labels != raw_labels, classes)
+    elif raw_labels is not None and raw_labels.dtype.kind in 'US':
+        labels = split_label_cells(texts(raw_labels), source, classes or ())
+    elif raw_labels is not None:
+        is_index = raw_labels.dtype.kind in 'iu' and (raw_labels >= 0).all()
+        if not is_index or (classes and raw_labels.max(initial=0) >= len(classes)):
             raise HclError(f'{source}: "labels" must be whole numbers from 0 that index "classes". Or give the names.')
-        labels = [[classes[index] if classes else str(index)] for index in given.tolist()]
+        labels = [[classes[index] if classes else str(index)] for index in raw_labels.tolist()]
     return Annotations(
         source, ids, labels, classes, _taxonomy(arrays, source), unknown=unknown if any(unknown or ()) else None
     )
@@ -128,7 +160,8 @@ def _taxonomy(arrays: dict[str, np.ndarray], source: str) -> Taxonomy | None:
     try:
         record = json.loads(str(arrays['hierarchy']))
         names = record['names']
-        parents = {name: [names[parent] for parent in own] for name, own in zip(names, record['parents'], strict=True)}
+        parent_names = ([names[parent] for parent in positions] for positions in record['parents'])
+        parents = dict(zip(names, parent_names, strict=True))
         labels, ranks, aliases = (dict(zip(names, record.get(key, ()))) for key in ('labels', 'ranks', 'aliases'))
         return Taxonomy(source, parents, labels, ranks, aliases)
     except (ValueError, KeyError, TypeError, IndexError):

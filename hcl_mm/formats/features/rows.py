@@ -10,8 +10,7 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotations.cells import list_items
-from hcl_mm.formats.annotations.columns import MISSING
-from hcl_mm.formats.annotations.shapes import ID_KEYS
+from hcl_mm.formats.annotations.headers import ID_KEYS, MISSING
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
 from hcl_mm.io.numbers import is_number
@@ -23,7 +22,12 @@ ROW_SUFFIXES = ('.arff', '.npz', '.csv', '.tsv', '.xlsx', *PARQUET_SUFFIXES)
 
 
 def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str], Any]:
-    """The rows' ids and ``(N, D)`` features. Where both the model and the file name the columns, they are matched."""
+    """The rows' ids and ``(N, D)`` features. Where both the model and the file name the columns, they are matched.
+
+    Args:
+        path: The file.
+        names: The features that the model was trained on, if they have names.
+    """
     if suffix_of(path) in ('.arff', '.npz'):
         samples = read_arff(path) if suffix_of(path) == '.arff' else read_features(path, labelled=False)
         if names and samples.feature_names and tuple(names) != samples.feature_names:
@@ -35,13 +39,15 @@ def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str],
     if table.unit != 'line' or is_pandas or not all(is_number(cell) or cell in MISSING for cell in first):
         table = table.with_header(['id'])
     else:
-        table, names = table.numbered(), None
+        table = table.numbered()
+        names = None
     wanted = list(
         dict.fromkeys(name if name in table.header else name.rpartition('[')[0] or name for name in names or ())
     )
     id_column = table.column([key for key in ID_KEYS if key not in wanted])
     index = table.saved_index() or [0] * (not table.header[0])
-    id_column = index[0] if id_column is None and index else id_column
+    if id_column is None and index:
+        id_column = index[0]
     columns = [column for column in range(len(table.header)) if column != id_column and column not in index]
     if wanted and not is_pandas or set(wanted) & set(table.header):
         columns = column_positions(table.header, wanted, path)
@@ -50,11 +56,18 @@ def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str],
 
 
 def feature_matrix(table: Table, columns: Sequence[int]) -> tuple[tuple[str, ...], np.ndarray]:
-    """Names, and ``(N, D)`` float32 with NaN for missing. A column of vectors gives ``name[0]``, ``name[1]``, ..."""
-    vectors = {c: _vectors(table, c) for c in columns if list_items(next(filter(None, table.columns[c]), ''))}
+    """Names, and ``(N, D)`` float32 with NaN for missing. A column of vectors gives ``name[0]``, ``name[1]``, ...
+
+    Args:
+        table: With a header.
+        columns: The features' positions.
+    """
+    first_cells = {column: next(filter(None, table.columns[column]), '') for column in columns}
+    vectors = {column: _vectors(table, column) for column, cell in first_cells.items() if list_items(cell)}
     plain = [column for column in columns if column not in vectors]
     names = [table.name_of(column) for column in plain]
-    names += [f'{table.name_of(c)}[{position}]' for c, own in vectors.items() for position in range(own.shape[1])]
+    for column, rows in vectors.items():
+        names += [f'{table.name_of(column)}[{position}]' for position in range(rows.shape[1])]
     with np.errstate(over='ignore'):
         values = np.concatenate([table.numbers(plain, missing=MISSING), *vectors.values()], 1, dtype=np.float32)
     for row, position in np.argwhere(np.isinf(values))[:1]:

@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import combinations
 
 from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.formats.levels import is_id
 from hcl_mm.formats.options import NONE, flag
-from hcl_mm.formats.taxonomy.paths import path_column
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_path_count
 from hcl_mm.io import limits
 from hcl_mm.io.tables import Table
@@ -18,48 +15,53 @@ _CODE = re.compile(r'[A-Z]{0,3}\d[\dA-Z.-]*|[A-Z]')
 _LETTER = re.compile(r'[^\W\d]')
 
 
-def from_codes(table: Table, layout: TaxonomyLayout, has_header: bool) -> Taxonomy | None:
-    """The taxonomy, if a column holds such codes, and the others at most their names and numbers."""
-    columns = range(min(len(table.columns), 40))
-    for column in table.find([layout.id_column], '--id-column') if layout.id_column else columns:
-        if len(table.distinct(column)) < len(table) or not all(map(_DOTTED.fullmatch, table.columns[column])):
-            continue
-        others = [c for c in columns if c != column]
-        ids = [c for c in others if is_id(table.header[c])]
-        name = next((c for c in others if c not in ids and _are_words(table.columns[c])), None)
-        are_levels = name is not None and 2 * len(table.distinct(name)) <= len(table)
-        whole = [table.columns[c] for c in others if all(table.columns[c])]
-        are_levels |= any(all(map(str.startswith, table.columns[column], cells)) for cells in whole)
-        are_edges = not has_header and any(table.distinct(a) & table.distinct(b) for a, b in combinations(columns, 2))
-        if not layout.id_column and (are_levels or are_edges or path_column(table)):
-            continue
-        codes = [cell.rstrip('.') for cell in table.columns[column]]
-        check_path_count(codes, '.', table.path)
-        if (parents := _parents(codes, table, is_alone=name is None)) is None:
-            continue
-        if layout.name_column:
-            name = None if layout.name_column == NONE else table.find([layout.name_column], '--name-column')[0]
-        guess = next((code for code, parent in parents.items() if parent != code.rpartition('.')[0]), None)
-        if guess and not layout.id_column:
-            warn(
-                f'{table.place(codes.index(guess))}: {quote(guess)} is put under {quote(parents[guess])}, as it starts '
-                f'with that. If so, give {flag("id_column", table.name_of(column))}; if not, add a column of parents.'
-            )
-        taxonomy = Taxonomy.from_edges(((parent, code) for code, parent in parents.items()), str(table.path))
-        taxonomy.reading = f'codes that start with their parents, from {quote(table.name_of(column))}'
-        ends = {code: code.rpartition('.')[2] for code in parents}
-        taxonomy.labels = {code: end for code, end in ends.items() if end != code and _LETTER.match(end)}
-        if name is not None:
-            taxonomy.labels |= {code: label for code, label in zip(codes, table.columns[name]) if label}
-        for other in (column, *ids):
-            for code, alias in zip(codes, table.columns[other]):
-                taxonomy.add_aliases(code, [alias])
-        return replace(taxonomy, layout=TaxonomyLayout(id_column=table.name_of(column) if guess else None))
+def from_codes(table: Table, layout: TaxonomyLayout) -> Taxonomy | None:
+    """The taxonomy, if a column holds such codes.
+
+    Args:
+        table: With a header, or with numbers for one.
+        layout: Its ``id_column`` names the codes, which by default stand in one of the first two columns.
+    """
+    candidates = table.find([layout.id_column], '--id-column') if layout.id_column else range(len(table.columns))[:2]
+    for column in candidates:
+        if len(table.distinct(column)) == len(table) and all(map(_DOTTED.fullmatch, table.columns[column])):
+            name_column = _name_column(table, column, layout)
+            codes = [cell.rstrip('.') for cell in table.columns[column]]
+            check_path_count(codes, '.', table.path)
+            if parents := _parents(codes, table, is_alone=len(table.columns) == 1):
+                return _build(table, column, name_column, parents, layout)
     return None
 
 
-def _are_words(cells: Sequence[str]) -> bool:
-    return any(map(_LETTER.search, cells[:200]))
+def _name_column(table: Table, code_column: int, layout: TaxonomyLayout) -> int | None:
+    if layout.name_column:
+        return None if layout.name_column == NONE else table.find([layout.name_column], '--name-column')[0]
+    others = (column for column, header in enumerate(table.header) if column != code_column and not is_id(header))
+    return next((column for column in others if any(map(_LETTER.search, table.columns[column][:200]))), None)
+
+
+def _build(
+    table: Table, column: int, name_column: int | None, parents: dict[str, str], layout: TaxonomyLayout
+) -> Taxonomy:
+    codes = [cell.rstrip('.') for cell in table.columns[column]]
+    taxonomy = Taxonomy.from_edges(((parent, code) for code, parent in parents.items()), str(table.path))
+    taxonomy.reading = f'codes that start with their parents, from {quote(table.name_of(column))}'
+    if undotted := next((code for code, parent in parents.items() if parent != code.rpartition('.')[0]), None):
+        taxonomy.layout = TaxonomyLayout(id_column=table.name_of(column))
+        if not layout.id_column:
+            warn(
+                f'{table.path}: {quote(undotted)} is put under {quote(parents[undotted])}, as it starts with that. '
+                f'If so, give {flag("id_column", table.name_of(column))}; if not, add a column of parents.'
+            )
+    last_parts = {code: code.rpartition('.')[2] for code in parents if '.' in code}
+    taxonomy.labels = {code: part for code, part in last_parts.items() if _LETTER.match(part)}
+    if name_column is not None:
+        taxonomy.labels |= {code: name for code, name in zip(codes, table.columns[name_column]) if name}
+    for position, header in enumerate(table.header):
+        if position == column or is_id(header):
+            for code, alias in zip(codes, table.columns[position]):
+                taxonomy.add_aliases(code, [alias])
+    return taxonomy
 
 
 def _parents(codes: list[str], table: Table, is_alone: bool) -> dict[str, str] | None:
@@ -73,14 +75,14 @@ def _parents(codes: list[str], table: Table, is_alone: bool) -> dict[str, str] |
         for code in codes:
             while above and not code.startswith(above[-1]):
                 above.pop()
-            parents[code] = above[-1] if above else parents[code]
+            if above:
+                parents[code] = above[-1]
             above.append(code)
     heads = [parent for parent in parents.values() if parent]
-    starts = {head.partition('.')[0] for head in heads}
-    are_paths = len(starts) < len(heads) and (
-        is_alone and all(map(_LETTER.match, heads)) or any('.' in head for head in heads)
-    )
-    if 2 * (len(heads) if are_paths else sum(head in parents for head in heads)) < len(codes) or len(heads) < 2:
+    share_tops = len({head.partition('.')[0] for head in heads}) < len(heads)
+    are_paths = share_tops and (is_alone and all(map(_LETTER.match, heads)) or any('.' in head for head in heads))
+    linked = len(heads) if are_paths else sum(head in parents for head in heads)
+    if 2 * linked < len(codes) or len(heads) < 2:
         return None
     for head in heads:
         while head and head not in parents:
@@ -89,7 +91,7 @@ def _parents(codes: list[str], table: Table, is_alone: bool) -> dict[str, str] |
     return parents
 
 
-def _are_counted(codes: list[str]) -> bool:
+def _are_counted(codes: Sequence[str]) -> bool:
     """Whether these are running numbers, of which 10 starts with 1 by chance."""
     numbers = [int(match[1]) for code in codes if (match := re.fullmatch(r'[A-Z]*(\d{1,18})', code))]
     return len(numbers) == len(codes) and max(numbers) - min(numbers) < 2 * len(codes)

@@ -1,58 +1,67 @@
 """A flat JSON or YAML mapping, whose values may be the keys' children, parents or ancestors."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from hcl_mm.errors import HclError, quote, warn
+from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout
 
-AS_PARENTS = '--parent-column value'
-_CURE = (
-    f'If the values are parents, give {AS_PARENTS}; if ancestors, --rank-columns value key; if children, '
+_CHOICES = (
+    'If the values are parents, give --parent-column value; if ancestors, --rank-columns value key; if children, '
     '--children-column value.'
 )
 
 
-def flat_lists(tree: Any) -> dict[str, list[str]] | None:
-    """Each key's values, if they are all names or lists of names."""
+def from_flat_mapping(tree: Any, source: str, layout: TaxonomyLayout) -> Taxonomy | None:
+    """The taxonomy, if each value is a name or a list of names.
+
+    Args:
+        tree: The file's content.
+        source: The file, for messages.
+        layout: It says what the values are; by default lists of children.
+    """
     if not isinstance(tree, dict):
         return None
-    lists = {key: value if isinstance(value, list) else [value] if value else [] for key, value in tree.items()}
-    return lists if all(isinstance(item, str) for item in chain.from_iterable(lists.values())) else None
-
-
-def from_upward(lists: dict[str, list[str]], source: str, layout: TaxonomyLayout) -> Taxonomy | None:
-    """The taxonomy if ``layout`` says that the values stand above the keys; None if it says that they are below."""
-    told = {name: value for name, value in layout.given().items() if name != 'names'}
-    if told.get('id_column') == 'key':
-        del told['id_column']
-    if told == {'children_column': 'value'}:
+    lists = {key: [value] if isinstance(value, str) else value or [] for key, value in tree.items()}
+    if not all(isinstance(names, list) and all(isinstance(name, str) for name in names) for names in lists.values()):
         return None
-    if told == {'parent_column': 'value'}:
-        taxonomy = Taxonomy.from_edges(((up, key) for key, own in lists.items() for up in own or ['']), source)
-        taxonomy.reading = 'names with their parents'
-        return taxonomy
-    if told != {'rank_columns': ['value', 'key']}:
-        raise HclError(f'{source}: is a mapping, whose only columns are key and value. {_CURE}')
-    firsts, lasts = ({own[end] for own in lists.values() if own} for end in (0, -1))
-    step = -1 if len(lasts) < len(firsts) else 1
-    taxonomy = Taxonomy(source, reading=f'names with their ancestors, the top one {"first" if step > 0 else "last"}')
-    for key, own in lists.items():
-        path = own[::step]
+    options = replace(layout, names=None, id_column=None).settled()
+    if options == {'parent_column': 'value'}:
+        edges = ((parent, key) for key, parents in lists.items() for parent in parents or [''])
+        return replace(Taxonomy.from_edges(edges, source), reading='names with their parents')
+    if options == {'rank_columns': ['value', 'key']}:
+        return _from_ancestors(lists, source)
+    if not options:
+        _check_are_children(tree, lists, source)
+    elif options != {'children_column': 'value'}:
+        raise HclError(f'{source}: is a mapping, whose only columns are key and value. {_CHOICES}')
+    if any(child in lists and child != key for key, children in lists.items() for child in children):
+        return Taxonomy.from_edges(((key, child) for key, names in lists.items() for child in names or ['']), source)
+    taxonomy = Taxonomy(source, reading='nested names')
+    for key, children in lists.items():
+        for path in [[key], *([key, child] for child in children)]:
+            taxonomy.add_path([name.strip() for name in path])
+    return taxonomy
+
+
+def _from_ancestors(lists: dict[str, list[str]], source: str) -> Taxonomy:
+    filled = list(filter(None, lists.values()))
+    is_top_last = len({names[-1] for names in filled}) < len({names[0] for names in filled})
+    taxonomy = Taxonomy(source, reading=f'names with their ancestors, the top one {"last" if is_top_last else "first"}')
+    for key, names in lists.items():
+        path = names[::-1] if is_top_last else names
         taxonomy.add_path(path if path[-1:] == [key] else [*path, key])
     return taxonomy
 
 
-def check_are_children(tree: dict[str, Any], lists: dict[str, list[str]], source: str) -> None:
-    """Refuse bare values, which could stand above or below, and point out lists that share most of their names."""
+def _check_are_children(tree: dict[str, Any], lists: dict[str, list[str]], source: str) -> None:
+    """Refuse bare values, and lists that share most of their names, as both could stand above their keys."""
     counts = Counter(chain.from_iterable(lists.values()))
-    bare = [key for key, value in tree.items() if isinstance(value, str)]
-    if bare and not any(isinstance(value, list) for value in tree.values()):
-        raise HclError(
-            f'{source}: under {quote(bare[0])} stands {quote(tree[bare[0]])}, which could be a child or a parent. '
-            f'For a parent, give {AS_PARENTS}; for a child, --children-column value.'
-        )
-    if counts and not bare and 2 * counts.total() >= 3 * len(counts) and 2 * len(lists.keys() - counts) > len(lists):
-        name, count = counts.most_common(1)[0]
-        warn(f'{source}: {quote(name)} is read as a child of {count} classes, so the file may be upside down. {_CURE}')
+    is_bare = any(isinstance(value, str) for value in tree.values())
+    are_shared = (
+        len(lists) > 2 and 2 * counts.total() >= 3 * len(counts) and 2 * len(lists.keys() - counts) > len(lists)
+    )
+    if counts and (is_bare or are_shared):
+        raise HclError(f'{source}: {quote(counts.most_common(1)[0][0])} could be a child or a parent. {_CHOICES}')

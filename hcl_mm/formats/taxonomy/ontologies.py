@@ -10,17 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.taxonomy.doubts import REWRITE
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
+from hcl_mm.formats.taxonomy.taxonomy import REWRITE, Taxonomy, TaxonomyLayout, check_node_count
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.text import read_text
 
 _RDF = ('.ttl', '.nt', '.rdf', '.owl', '.xml', '.skos')
+_NEWICK_TOKEN = re.compile(r"'(?:[^']|'')*'|\[[^\]]*\]|:[^(),;\[]*|(?P<name>[^\s(),:;\[][^(),:;\[]*)")
 
 
 def read_ontology(path: str | Path, layout: TaxonomyLayout) -> Taxonomy | None:
-    """The taxonomy, if the file is in one of these formats."""
-    suffix, source = suffix_of(path), str(path)
+    """The taxonomy, if the file is in one of these formats.
+
+    Args:
+        path: The file.
+        layout: What the user has settled.
+    """
+    suffix = suffix_of(path)
+    source = str(path)
     if suffix == '.jsonld':
         raise HclError(f'{path}: JSON-LD is not read, as it may fetch from the network. Save it as Turtle or RDF/XML.')
     if suffix == '.obo':
@@ -57,10 +63,12 @@ def _library(name: str, source: str, kind: str) -> Iterator[Any]:
 def _newick(text: str, source: str) -> Taxonomy:
     check_node_count(sum(map(re.sub(r"'[^']*'|\[[^\]]*\]", '', text).count, '(,')), source)
     with _library('newick', source, 'Newick') as newick:
-        trees = newick.loads(text, strip_comments=True)
+        trees = newick.loads(_NEWICK_TOKEN.sub(_quoted_name, text), strip_comments=True)
     if len(trees) != 1:
         raise HclError(f'{source}: holds {len(trees)} trees. Keep one.')
-    edges, labels, seen = [], {}, Counter[str]()
+    edges = []
+    labels = {}
+    seen = Counter[str]()
     pending = [('', trees[0])]
     while pending:
         parent, node = pending.pop()
@@ -75,8 +83,15 @@ def _newick(text: str, source: str) -> Taxonomy:
         labels[name] = label
         pending += [(name, child) for child in reversed(node.descendants)]
     taxonomy = Taxonomy.from_edges(edges, source)
-    taxonomy.labels, taxonomy.reading = labels, 'Newick'
+    taxonomy.labels = labels
+    taxonomy.reading = 'Newick'
     return taxonomy
+
+
+def _quoted_name(token: re.Match) -> str:
+    """Many tools write names with spaces and no quotation marks, which the standard and the library refuse."""
+    words = (token['name'] or '').split()
+    return "'{}'".format(' '.join(words).replace("'", "''")) if len(words) > 1 else token[0]
 
 
 def _outermost(node: Any, side: int) -> str:
@@ -103,7 +118,8 @@ def _obo(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
     for term, facts in graph.nodes.items():
         taxonomy.labels[term] = facts.get('name') or term
         taxonomy.add_aliases(term, facts.get('alt_id', ()))
-    taxonomy.reading, taxonomy.layout = f'OBO, by {" and ".join(relations)}', TaxonomyLayout(relations=relations)
+    taxonomy.reading = f'OBO, by {" and ".join(relations)}'
+    taxonomy.layout = TaxonomyLayout(relations=relations)
     return taxonomy
 
 
@@ -115,14 +131,15 @@ def _skos(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
     with _library('rdflib', source, 'RDF') as rdflib:
         is_xml = re.match(r'\s*<(\?xml|!|[\w:]+\s+xmlns)', text)
         graph = rdflib.Graph().parse(data=text, format='xml' if is_xml else 'turtle')
-    skos, rdfs = rdflib.SKOS, rdflib.RDFS
+    skos = rdflib.SKOS
+    rdfs = rdflib.RDFS
     links = {*graph.subject_objects(skos.narrower), *((b, a) for a, b in graph.subject_objects(skos.broader))}
     concepts = set(graph.subjects(rdflib.RDF.type, skos.Concept))
     kind = 'SKOS, by broader and narrower' if links or concepts else 'RDF, by subClassOf'
     if not links and not concepts:
         links = {(b, a) for a, b in graph.subject_objects(rdfs.subClassOf)}
     links = {link for link in links if all(isinstance(end, rdflib.URIRef) for end in link)}
-    nodes = sorted({own for own in concepts if isinstance(own, rdflib.URIRef)}.union(*links))
+    nodes = sorted({concept for concept in concepts if isinstance(concept, rdflib.URIRef)}.union(*links))
     short = {node: re.split('[/#]', str(node).rstrip('/'))[-1] for node in nodes}
     name = short if len(set(short.values()) - {''}) == len(nodes) else {node: str(node) for node in nodes}
     titles = {
@@ -132,21 +149,19 @@ def _skos(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
         )
         for node in nodes
     }
-    languages = [tag for tag, _ in Counter(tag for own in titles.values() for tag, _ in own if tag).most_common()]
-    language = layout.language or next(
-        (tag for tag in languages if tag[:2] == 'en'), languages[0] if languages else None
-    )
+    languages = [tag for tag, _ in Counter(tag for names in titles.values() for tag, _ in names if tag).most_common()]
+    language = layout.language or min(languages, key=lambda tag: tag[:2] != 'en', default=None)
     if layout.language and language not in languages:
         raise HclError(f'{source}: has no names in {quote(language)}, only in {listing(languages)}. Mend --language.')
     if len(languages) > 1 and not layout.language:
         warn(f'{source}: of {listing(languages)}, the names in {quote(language)} are shown. Choose with --language.')
     edges = [*(('', name[node]) for node in nodes), *sorted((name[a], name[b]) for a, b in links)]
     taxonomy = Taxonomy.from_edges(edges, source)
-    for node, own in titles.items():
-        best = min(own, key=lambda title: (title[0] != language, title[0][:2] not in ('en', '')), default=('', ''))
+    for node, names in titles.items():
+        best = min(names, key=lambda title: (title[0] != language, title[0][:2] not in ('en', '')), default=('', ''))
         taxonomy.labels[name[node]] = best[1] or name[node]
         others = sorted(map(str, graph.objects(node, skos.notation | skos.altLabel)))
-        taxonomy.add_aliases(name[node], [str(node), *(text for _, text in own), *others])
+        taxonomy.add_aliases(name[node], [str(node), *(text for _, text in names), *others])
     taxonomy.reading = kind + (f', with names in {quote(language)}' if language else '')
     taxonomy.layout = TaxonomyLayout(language=language)
     return taxonomy

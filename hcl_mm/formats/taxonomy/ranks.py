@@ -1,142 +1,161 @@
 """Taxonomies with a column a level, and the ids and other names that stand beside the levels."""
 
 import re
+from collections.abc import Sequence
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.annotations.shapes import ID_KEYS, MEDIA_FILE
-from hcl_mm.formats.levels import RANKS, are_ranks, filled_levels, is_id, is_level, level_key, top_down
-from hcl_mm.formats.options import column_names
-from hcl_mm.formats.taxonomy.doubts import check_is_no_matrix
+from hcl_mm.formats.annotations.headers import ID_KEYS, MEDIA_FILE
+from hcl_mm.formats.levels import MISSING_RANKS, are_ranks, filled_levels, is_id, is_level, level_key, stated_levels
+from hcl_mm.formats.options import NONE, choice_error, column_names, flag
 from hcl_mm.formats.taxonomy.records import OTHER_NAMES, without_synonyms
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
+from hcl_mm.io.numbers import is_number
 from hcl_mm.io.tables import Table, header_key, header_words
 
-_NO_LEVEL = {
+_METADATA_WORDS = {
     'description', 'definition', 'note', 'notes', 'comment', 'comments', 'url', 'link', 'count', 'path', 'color',
-    'colour', 'status', 'authorship', 'split', 'rank',
+    'colour', 'status', 'split',
 }  # fmt: skip
+Rows = list[tuple[str, ...]]
 
 
-def level_columns(table: Table, place: str) -> list[int]:
-    """The levels among the columns of a table whose header names two or more."""
-    columns = [c for c, name in enumerate(table.header) if name and not is_id(name)]
-    levels = [c for c in columns if is_level(table.header[c])]
-    others = [c for c in columns if c not in levels and table.distinct(c) and not _is_metadata(table, c)]
-    for column in [c for c in levels if header_key(table.header[c]) in ('name', 'label')]:
-        rest = [table.columns[c] for c in levels if c != column]
-        if (
-            len(rest) > 1
-            and not all(map(all, rest))
-            and all(own == next(filter(None, row[::-1]), '') for own, *row in zip(table.columns[column], *rest))
-        ):
-            levels.remove(column)  # it repeats each row's last level
-    if len(levels) > len(others) and table.column(['taxonid', 'taxonrank', 'scientificname']) is None:
-        levels, doubt = sorted(levels + others), 'read as a level too'
-    else:
-        doubt = 'not read as a level'
-    if others and table.column(['taxonid']) is None:
-        warn(f'{place}: {listing(map(table.name_of, others))} is {doubt}. Choose the levels with --rank-columns.')
-    return top_down(table, levels)
+def level_columns(table: Table) -> list[int]:
+    """The columns that are headed as levels, from the top down. Another that could be a level too is refused.
+
+    Args:
+        table: With a header.
+    """
+    columns = [column for column in range(len(table.header)) if not _repeats_last_level(table, column)]
+    levels = stated_levels(table, columns)
+    keys = [level_key(table.header[column]) for column in levels]
+    others = [column for column in columns if column not in levels and not _is_metadata(table, column)]
+    if are_ranks(keys):  # an authority or a region is no rank, but a name may stand for the species
+        are_named = 'species' in keys or 'specificepithet' in keys or table.column(['scientificname']) is not None
+        others = [column for column in others if not are_named and 'name' in header_words(table.header[column])]
+    if levels and others:
+        choices = [flag('rank_columns', *column_names(table, choice)) for choice in (levels, levels + others[:1])]
+        raise choice_error(table, f'it is not certain whether {quote(table.name_of(others[0]))} is a level', choices)
+    return levels
 
 
-def from_levels(table: Table, columns: list[int], has_header: bool = True, adds_species: bool = True) -> Taxonomy:
-    """Each row is a path. Its ids and other names are aliases of its last node, or name it where no rank does."""
+def from_levels(table: Table, columns: list[int], layout: TaxonomyLayout, fills_down: bool = True) -> Taxonomy:
+    """Each row is a path. Its ids and other names are aliases of its last node, or name it where no rank does.
+
+    Args:
+        table: With a header, or with numbers for one.
+        columns: The levels, from the top down.
+        layout: With ``rank_columns``, any blank level is skipped. ``name_column`` stands below the levels, as
+            Darwin Core's scientific name does by default.
+        fills_down: Whether the blanks that start a row may repeat the row above.
+    """
+    layout.allow(['names', 'rank_columns', 'name_column'], table.path, 'a column a level')
     table, synonyms = without_synonyms(table)
     headers = [table.header[column] for column in columns]
-    ranks, keys = are_ranks(headers), list(map(level_key, headers))
-    paths = list(zip(*(table.columns[column] for column in columns)))
-    paths = _filled_down(paths, table, ranks)
-    check_node_count(len(set(paths)) - 1, table.path)
-    named = [c for key in OTHER_NAMES[::-1] if (c := table.column([key])) is not None and c not in columns]
-    latin, rank = table.column(['canonicalname', 'scientificname']), table.column(['taxonrank', 'rank'])
-    is_named_by_levels = latin is not None and len(set(paths)) >= len(table.distinct(latin))
-    if not adds_species or is_named_by_levels and rank is None and keys[-1] not in RANKS:
-        latin = None
-    ids = [c for c, name in enumerate(table.header) if is_id(name) and c not in columns]
-    ids = [
-        c
-        for c in ids
-        if len(set(zip(table.columns[c], paths))) == len(table.distinct(c)) or len(table.distinct(c)) == len(table)
+    ranks = are_ranks(headers)
+    rows = list(zip(*(table.columns[column] for column in columns)))
+    if fills_down:
+        rows = _filled_down(rows, table, bool(layout.rank_columns))
+    check_node_count(len(set(rows)) - 1, table.path)
+    name_column = _name_column(table, columns, rows, layout)
+    id_columns = [
+        column for column in range(len(table.header)) if column not in columns and _is_key(table, column, rows)
     ]
-    taxonomy, nodes, added = Taxonomy(str(table.path)), {}, ''
-    for row, cells in enumerate(paths):
-        levels = filled_levels(cells, ranks)
-        path, names = [cells[level] for level in levels], [headers[level] for level in levels]
-        aliases, own = [table.columns[c][row] for c in (*ids, *named)], [keys[level] for level in levels]
-        for level in range(1, len(path)) if ranks else ():
-            if own[level].endswith(('species', 'epithet')) and re.fullmatch(r'[a-z-]+', path[level]):
-                whole = f'{path[level - 1]} {path[level]}'  # an epithet means nothing without its genus
-                aliases += [whole, path[level]] * (level == len(path) - 1)
-                path[level] = whole if named or own[level] != 'species' else path[level]
-        if latin is not None and latin not in columns and (name := table.columns[latin][row]) not in ('', *path[-1:]):
-            stated = '' if rank is None else table.columns[rank][row].casefold()
-            has_species = own[-1:] and own[-1].endswith(('species', 'epithet'))
-            if stated not in own and (
-                not has_species or stated not in ('', 'species') and 'infraspecificepithet' not in own
-            ):
-                path, names = [*path, name], [*names, stated or 'species']
-                added = f'; below them {quote(table.name_of(latin))}, unless --name-column none'
-        if not path and (name := next(filter(None, (table.columns[c][row] for c in named)), '')):
-            path, names = [name], headers[:1]
-        if node := taxonomy.add_path(path, table.place(row), names if has_header else ()):
-            taxonomy.add_aliases(node, aliases)
-            if table.delimiter == ';' and ids[:1] == [0]:  # a model's label may be the whole line
-                taxonomy.add_aliases(node, [';'.join(column[row] for column in table.columns)])
-            nodes[aliases[0] if ids else node] = node
-    for others, target in synonyms:
-        if target in nodes:
-            taxonomy.add_aliases(nodes[target], others)
-    taxonomy.reading = f'a column a level: {listing(map(table.name_of, columns))}{added}'
-    if has_header and len(columns) < len(table.columns):
+    name_columns = [column for key in OTHER_NAMES if (column := table.column([key])) not in (None, *columns)]
+    stated_ranks = table.cells('taxonrank', 'rank')
+    taxonomy = Taxonomy(str(table.path), reading=f'a column a level: {listing(map(table.name_of, columns))}')
+    nodes = {}
+    for row, cells in enumerate(rows):
+        steps = {headers[level]: cells[level] for level in filled_levels(cells, ranks, bool(layout.rank_columns))}
+        ids = [table.columns[column][row] for column in id_columns]
+        names = [name for column in name_columns if (name := table.columns[column][row]) not in MISSING_RANKS]
+        epithets = _join_epithets(steps, renames=bool(name_columns)) if ranks else []
+        if name_column is not None:
+            _add_last_step(steps, table.columns[name_column][row], stated_ranks[row].casefold())
+        if not steps and names:
+            steps = {headers[0]: names[0]}
+        level_names = () if headers[0].isdecimal() else list(steps)
+        if node := taxonomy.add_path(list(steps.values()), table.place(row), level_names):
+            taxonomy.add_aliases(node, [*ids, *names, *epithets])
+            nodes |= dict.fromkeys(ids, node)
+    for aliases, accepted_id in synonyms:
+        if accepted_id in nodes:
+            taxonomy.add_aliases(nodes[accepted_id], aliases)
+    if name_column is not None:
+        taxonomy.reading += f'; below them {quote(table.name_of(name_column))}, unless --name-column none'
+    if len(columns) < len(table.columns):
         taxonomy.layout = TaxonomyLayout(rank_columns=column_names(table, columns))
     return taxonomy
 
 
-def _filled_down(paths: list[tuple[str, ...]], table: Table, ranks: bool) -> list[tuple[str, ...]]:
-    """Blanks at the start of a row repeat the row above, as under merged cells. One such row alone is a slip.
-
-    Of biological ranks they are unknown instead, unless each top name is written only once.
-    """
-    rows = [row for row, cells in enumerate(paths) if row and not cells[0] and any(cells)]
-    tops = [cells[0] for cells in paths if cells[0]]
-    is_merged = bool(paths and paths[0][0]) and len(set(tops)) == len(tops)
-    if len(rows) < 2 or ranks and not is_merged:
-        if ranks and rows and (is_merged or len(rows) > len(tops) > 0):
-            warn(
-                f'{table.place(rows[0])}: the blanks that start a row are read as unknown ranks. If they repeat the '
-                'row above, fill them in; if not, write NA.'
-            )
-        return paths
-    hint = 'write NA' if ranks else 'fill them in'
-    warn(f'{table.place(rows[0])}: the blanks that start {len(rows)} rows repeat the row above. If not, {hint}.')
-    for row in rows:
-        start = next(level for level, cell in enumerate(paths[row]) if cell)
-        paths[row] = paths[row - 1][:start] + paths[row][start:]
-    return paths
-
-
-def check_cells_have_headers(table: Table) -> None:
-    """Refuse a cell to the right of the header, which an unquoted comma has pushed there."""
-    named = max((column for column, name in enumerate(table.header) if name), default=0) + 1
-    for row, cells in enumerate(zip(*table.columns[named:])):
-        if any(cells):
-            check_is_no_matrix(table)
-            raise HclError(f'{table.place(row)}: has more cells than the header. Quote a name that has a comma.')
-
-
-def ranks_header(table: Table) -> tuple[str, ...] | None:
-    """The header for lines of ``id;class;order;...;common name``, if these are such."""
-    first, last, width = table.columns[0], table.columns[-1], len(table.columns)
-    are_ids = len(table.distinct(0)) > 0.9 * len(table) and all(re.fullmatch(r'\S*\d\S*', cell) for cell in first)
-    stops = width > 3 and '' in table.columns[-2]
-    if not are_ids or not (stops and all(last) or table.delimiter == ';' and width == 7):
+def _name_column(table: Table, columns: list[int], rows: Rows, layout: TaxonomyLayout) -> int | None:
+    if layout.name_column:
+        return None if layout.name_column == NONE else table.find([layout.name_column], '--name-column')[0]
+    column = table.column(['canonicalname', 'scientificname'])
+    if column is None or column in columns:
         return None
-    ranks = ['kingdom', 'phylum', 'class', 'order', 'family', 'genus', 'species']
-    levels = ranks[2 - width :] if 6 < width < 10 else [f'level{level}' for level in range(1, width - 1)]
-    return ('id', *levels, 'common name')
+    is_finer = len(set(rows)) < len(table.distinct(column))
+    return column if is_finer or are_ranks([table.header[level] for level in columns]) else None
+
+
+def _join_epithets(steps: dict[str, str], renames: bool) -> list[str]:
+    """An epithet means nothing without its genus. Gives the last step's two spellings, if it is one."""
+    spellings = []
+    above = ''
+    for header, name in steps.items():
+        key = level_key(header)
+        spellings = []
+        if above and key.endswith(('species', 'epithet')) and re.fullmatch(r'[a-z-]+', name):
+            spellings = [f'{above} {name}', name]
+            if renames or key != 'species':
+                steps[header] = spellings[0]
+        above = steps[header]
+    return spellings
+
+
+def _add_last_step(steps: dict[str, str], name: str, rank: str) -> None:
+    """Put a row's own name below its levels, unless one of them is that taxon."""
+    keys = [level_key(header).replace('infraspecificepithet', 'subspecies') for header in steps]
+    has_species = bool(keys) and keys[-1].endswith(('species', 'epithet'))
+    is_below_species = rank not in ('', 'species') and 'subspecies' not in keys
+    if name and name not in list(steps.values())[-1:] and rank not in keys and (is_below_species or not has_species):
+        steps[rank or 'species'] = name
+
+
+def _filled_down(rows: Rows, table: Table, is_told: bool) -> Rows:
+    """Where each top name is written only once, blanks that start a row repeat the row above, as merged cells do."""
+    blank_starts = [row for row, cells in enumerate(rows) if not cells[0] and any(cells)]
+    tops = [cells[0] for cells in rows if cells[0]]
+    if not blank_starts or not rows[0][0] or len(set(tops)) < len(tops) or is_told and len(blank_starts) == 1:
+        return rows
+    if len(blank_starts) == 1:
+        raise HclError(
+            f'{table.place(blank_starts[0])}: starts with a blank. Fill it in, or skip it with --rank-columns.'
+        )
+    warn(f'{table.place(blank_starts[0])}: the blanks that start {len(blank_starts)} rows repeat the row above.')
+    for row in blank_starts:
+        start = next(level for level, cell in enumerate(rows[row]) if cell)
+        rows[row] = rows[row - 1][:start] + rows[row][start:]
+    return rows
+
+
+def _is_key(table: Table, column: int, rows: Sequence[tuple[str, ...]]) -> bool:
+    """Whether a column holds ids of which each stands for one path."""
+    header = table.header[column]
+    if not is_id(header) and header_key(header) not in ('speciescode', 'uniqueidentifier'):
+        return False
+    keyed_rows = {(key, cells) for key, cells in zip(table.columns[column], rows) if key}
+    return len(keyed_rows) == len(table.distinct(column))
+
+
+def _repeats_last_level(table: Table, column: int) -> bool:
+    if header_key(table.header[column]) not in ('name', 'label'):
+        return False
+    levels = [cells for other, cells in enumerate(table.columns) if other != column and is_level(table.header[other])]
+    return len(levels) > 1 and all(name in row for name, *row in zip(table.columns[column], *levels))
 
 
 def _is_metadata(table: Table, column: int) -> bool:
-    key, words = header_key(table.header[column]), header_words(table.header[column])
-    is_file = key in ID_KEYS or MEDIA_FILE.fullmatch(table.columns[column][0]) is not None
-    return is_file or key in OTHER_NAMES or not _NO_LEVEL.isdisjoint(words)
+    header = table.header[column]
+    is_named = header_key(header) in (*ID_KEYS, *OTHER_NAMES) or not _METADATA_WORDS.isdisjoint(header_words(header))
+    cells = table.columns[column][:200]
+    return is_named or is_id(header) or all(not cell or is_number(cell) or MEDIA_FILE.fullmatch(cell) for cell in cells)

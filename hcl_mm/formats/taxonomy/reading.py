@@ -16,7 +16,12 @@ from hcl_mm.io.paths import suffix_of
 
 
 def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
-    """Read any layout; ``layout`` overrules what the content suggests."""
+    """Read any layout.
+
+    Args:
+        path: The file.
+        layout: Overrules what the content says.
+    """
     suffix = suffix_of(path)
     if suffix == '.arff':
         layout.allow([], path, 'ARFF')
@@ -25,7 +30,7 @@ def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
         taxonomy = read_taxonomy_nested(path, layout)
     else:
         taxonomy = ontologies.read_ontology(path, layout) or read_taxonomy_table(path, layout)
-    taxonomy.layout = replace(taxonomy.layout, **layout.given())
+    taxonomy.layout = replace(taxonomy.layout, **layout.settled())
     if layout.names and not name_nodes(taxonomy, layout.names):
         raise HclError(f'{layout.names}: has no id that is a node of {path}. Give a file of ids and names.')
     warn_of_alike(taxonomy.parents, path, 'nodes')
@@ -36,7 +41,8 @@ def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
 def _warn_of_no_branch(taxonomy: Taxonomy, path: str | Path) -> None:
     """Where no classes share a parent, the file was most likely misread."""
     children = Counter(chain.from_iterable(taxonomy.parents.values()))
-    leaves, start = taxonomy.parents.keys() - children.keys(), f'{path}: read as {taxonomy.reading},'
+    leaves = taxonomy.parents.keys() - children.keys()
+    start = f'{path}: read as {taxonomy.reading},'
     if len(leaves) == 1:
         warn(f'{start} it has only the class {listing(leaves)}. Check the file.')
     elif leaves and max(children.values(), default=0) < 2:
@@ -47,13 +53,17 @@ def _warn_of_no_branch(taxonomy: Taxonomy, path: str | Path) -> None:
 
 
 def name_nodes(taxonomy: Taxonomy, names: str) -> bool:
-    """Give short names from a file to nodes that are known by their ids; say whether it had any."""
+    """Give short names from a file to nodes that are known by their ids; say whether it had any.
+
+    Args:
+        taxonomy: It is changed in place.
+        names: A file of ids and names.
+    """
     listed = read_class_list(names, unique=False)
-    found = max(
-        ({i: n for i, n in zip(own, listed.names) if i in taxonomy.parents} for own in listed.ids), key=len, default={}
-    )
-    if found:
-        taxonomy.labels |= found
+    lookups = ({key: name for key, name in zip(ids, listed.names) if key in taxonomy.parents} for ids in listed.ids)
+    labels = max(lookups, key=len, default={})
+    if labels:
+        taxonomy.labels |= labels
         taxonomy.reading += f'; names from {names}'
         taxonomy.layout = replace(taxonomy.layout, names=names)
-    return bool(found)
+    return bool(labels)

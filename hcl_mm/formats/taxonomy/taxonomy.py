@@ -7,6 +7,8 @@ from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.options import Options
 from hcl_mm.io import limits
 
+REWRITE = 'Write the classes as parent,child rows, or as paths such as animal/dog.'
+
 
 @dataclass(frozen=True)
 class TaxonomyLayout(Options):
@@ -16,7 +18,7 @@ class TaxonomyLayout(Options):
         id_column: Of records, the one that the others refer to.
         parent_column: Each record's parent, or a list of them.
         children_column: Each record's children.
-        name_column: Each record's name.
+        name_column: Each record's name; or below ``rank_columns``, each row's own.
         rank_columns: A column a level, from the top down.
         names: A file that names the nodes' ids.
         language: Of the names in SKOS.
@@ -34,13 +36,24 @@ class TaxonomyLayout(Options):
 
 
 def check_node_count(count: int, source: object) -> None:
-    """Refuse too many nodes. Readers call it with the least that a file can hold, before they build anything."""
+    """Refuse too many nodes. Readers call it with the least that a file can hold, before they build anything.
+
+    Args:
+        count: Of the nodes.
+        source: The file, for the message.
+    """
     if count > limits.MAX_NODES:
         raise HclError(f'{source}: has over {limits.MAX_NODES:,} nodes, the limit. Prune the taxonomy.')
 
 
 def check_path_count(paths: Collection[str], separator: str, source: object) -> None:
-    """As :func:`check_node_count`, for many paths and all that is above them."""
+    """As :func:`check_node_count`, for many paths and all that is above them.
+
+    Args:
+        paths: As they are written.
+        separator: What parts their levels.
+        source: The file, for the message.
+    """
     if len(paths) < limits.MAX_NODES // 10:
         return
     level = set(paths)
@@ -74,18 +87,33 @@ class Taxonomy:
     layout: TaxonomyLayout = TaxonomyLayout()
 
     def add_aliases(self, name: str, others: Iterable[str]) -> None:
-        """Let a node also be called by these."""
-        own = self.aliases.get(name, [])
-        if new := [other for other in dict.fromkeys(others) if other not in ('', name, self.labels.get(name), *own)]:
-            self.aliases[name] = own + new
+        """Let a node also be called by these.
+
+        Args:
+            name: The node.
+            others: Its other names.
+        """
+        spellings = ('', name, self.labels.get(name), *self.aliases.get(name, ()))
+        if new := [other for other in dict.fromkeys(others) if other not in spellings]:
+            self.aliases[name] = self.aliases.get(name, []) + new
 
     def add_node(self, name: str) -> list[str]:
-        """Mention a node, and get its list of parents."""
+        """Mention a node, and get its list of parents.
+
+        Args:
+            name: The node.
+        """
         check_node_count(len(self.parents) + (name not in self.parents), self.source)
         return self.parents.setdefault(name, [])
 
     def add_path(self, parts: Sequence[str], place: str = '', ranks: Sequence[str] = ()) -> str:
-        """Add a node, known by its path, with its ancestors and their levels' names; return its name."""
+        """Add a node, known by its path, with its ancestors, and return its name.
+
+        Args:
+            parts: From the top down.
+            place: Where it stands, for messages.
+            ranks: The name of each part's level.
+        """
         place = place or self.source
         if len(parts) > limits.MAX_DEPTH:
             raise HclError(f'{place}: the path is over {limits.MAX_DEPTH:,} deep, the limit. Shorten it.')
@@ -99,8 +127,15 @@ class Taxonomy:
         return name
 
     def add_child(self, parent: str, part: str, place: str) -> str:
-        """Add one step of a path under ``parent``, which is empty at the top; return the node's name."""
-        name, above = (f'{parent}/{part}', [parent]) if parent else (part, [])
+        """Add one step of a path, and return the node's name.
+
+        Args:
+            parent: The node above; empty at the top.
+            part: The short name.
+            place: Where it stands, for messages.
+        """
+        above = [parent] if parent else []
+        name = '/'.join([*above, part])
         if name not in self.parents:
             self.add_node(name).extend(above)
             self.labels[name] = part
@@ -110,7 +145,11 @@ class Taxonomy:
 
     @classmethod
     def joined(cls, parts: Sequence['Taxonomy']) -> 'Taxonomy':
-        """The nodes of them all, as the splits of a data set each imply some."""
+        """The nodes of them all, as the splits of a data set each imply some.
+
+        Args:
+            parts: At least one.
+        """
         whole = cls(parts[0].source)
         for part in parts:
             for name in ('parents', 'labels', 'ranks', 'aliases'):
@@ -119,7 +158,12 @@ class Taxonomy:
 
     @classmethod
     def from_edges(cls, edges: Iterable[tuple[str, str]], source: str) -> 'Taxonomy':
-        """Nodes known by their ids, from ``(parent, child)`` pairs. A sole top node is the root, and is left out."""
+        """Nodes known by their ids, from ``(parent, child)`` pairs. A sole top node is the root, and is left out.
+
+        Args:
+            edges: An empty parent or child only mentions the other.
+            source: The file, for messages.
+        """
         taxonomy = cls(source, reading='an edge list')
         for parent, child in dict.fromkeys(edges):
             if parent:

@@ -49,7 +49,7 @@ def read_visual_genome(
     path = existing_file(attributes)
     status = path.stat()
     labels = _read_labels(path.absolute(), (status.st_mtime_ns, status.st_size))
-    counts = Counter(name for own in labels.values() for name in own)
+    counts = Counter(name for names in labels.values() for name in names)
     if not counts:
         raise HclError(f"{path}: holds no attribute. Give Visual Genome's attributes.json.")
     classes = tuple(sorted(counts, key=lambda name: (-counts[name], name))[:top])
@@ -71,7 +71,11 @@ def read_visual_genome(
 
 
 def normalise_attribute(text: str) -> str:
-    """``' Red  Flowers'`` gives ``'red flower'``. Verb forms stay, since ``parked`` is not ``park``."""
+    """``' Red  Flowers'`` gives ``'red flower'``. Verb forms stay, since ``parked`` is not ``park``.
+
+    Args:
+        text: As the file has it.
+    """
     words = text.lower().split()
     if words and words[-1] not in FUNCTION_WORDS:
         lemma = next(iter(base_forms(words[-1], 'n')), words[-1])
@@ -92,10 +96,10 @@ def _read_labels(path: Path, version: tuple[int, int]) -> dict[int, tuple[str, .
             )
         names = set(labels.get(image, ()))
         for entry in objects:
-            own = entry.get('attributes') or []
-            if not isinstance(own, list) or not all(isinstance(text, str) for text in own):
+            texts = entry.get('attributes') or []
+            if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
                 raise HclError(f"{place}: an object's attributes are not a list of texts. Mend that record.")
-            names.update(map(normalise, own))
+            names.update(map(normalise, texts))
         labels[image] = tuple(sorted(names - {''}))
     return labels
 

@@ -1,0 +1,213 @@
+"""Making one table with a header of whatever holds labels: a sheet, lines of words, or JSON records."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from os.path import commonprefix
+from pathlib import Path
+from typing import Any
+
+from hcl_mm.errors import HclError, quote, warn
+from hcl_mm.formats.annotations.headers import (
+    ID_KEYS,
+    LABEL_KEYS,
+    MEDIA_FILE,
+    MEDIA_SUFFIX,
+    TICKS,
+    are_marks,
+    names_labels,
+)
+from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.tools import cvat, label_studio
+from hcl_mm.formats.tools.exports import match_export
+from hcl_mm.io.numbers import is_number
+from hcl_mm.io.paths import existing_file, suffix_of
+from hcl_mm.io.tables import Table, filled, header_key, read_table, table_of, table_of_records
+from hcl_mm.io.text import read_json, read_text
+
+_HEADER_KEYS = (*ID_KEYS, *LABEL_KEYS)
+_INDICES = re.compile(r'-?\d[\d,]*')
+_FILE_AND_REST = re.compile(rf'(.*?{MEDIA_SUFFIX})(?:\s+(.*))?')
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A file of labels as a table.
+
+    Attributes:
+        table: Below its header, which is 1, 2, ... where the file has none.
+        has_header: Whether the file has one.
+        classes: Those that the file lists.
+        is_list: Whether it is lines of words.
+        tool: What wrote it, if its signature is known.
+        layout: How that tool's files are read.
+    """
+
+    table: Table
+    has_header: bool = True
+    classes: tuple[str, ...] | None = None
+    is_list: bool = False
+    tool: str | None = None
+    layout: Layout = Layout()
+
+
+def open_labels(path: str | Path, header: bool | None) -> Opened:
+    """Read a file of labels.
+
+    Args:
+        path: The file.
+        header: Whether it has one; None tells that from its content.
+    """
+    if suffix_of(path) == '.xml':
+        table, layout = cvat.read_images(existing_file(path))
+        return Opened(table, tool='CVAT for images', layout=layout)
+    if suffix_of(path) in ('.json', '.jsonl', '.ndjson'):
+        opened = _from_json(existing_file(path))
+    else:
+        opened = _from_table(read_table(path), header)
+    export = None if opened.tool else match_export(opened.table)
+    if export is None:
+        return opened
+    table, layout = export.read(opened.table)
+    return Opened(table, tool=export.tool, layout=layout)
+
+
+def without_total(table: Table) -> Table:
+    """Without a last row that sums the others.
+
+    Args:
+        table: With or without a header.
+    """
+    last_row = [column[-1] for column in table.columns]
+    is_headed_total = header_key(next(filter(None, last_row), '')) in ('total', 'totals', 'grandtotal')
+    if len(table) > 2 and is_headed_total and any(map(is_number, last_row)):
+        warn(f'{table.place(len(table) - 1)}: read as a total, which is no sample. If it is one, rename it.')
+        return replace(table, columns=[column[:-1] for column in table.columns], lines=table.lines[:-1])
+    return table
+
+
+def _from_table(table: Table, has_header: bool | None) -> Opened:
+    if table.unit != 'line':
+        return Opened(table.with_header(row=0))
+    comment_count = sum(1 for _ in takewhile(re.compile(r'#(\s|$)').match, table.columns[0]))
+    if comment_count == len(table):
+        raise HclError(f'{table.path}: holds only comments. Add the samples.')
+    comments = table.head[:comment_count]
+    table = without_total(table.after(comment_count))
+    if comments and has_header is not False and any(map(names_labels, comments[-1][1:])):  # as in AudioSet
+        _refuse_torn_lists(table)
+        return Opened(replace(table, header=(comments[-1][0].lstrip('# '), *comments[-1][1:])))
+    is_list = len(table.columns) == 1
+    if table.delimiter in (',', ';') and all(re.search(rf'{MEDIA_SUFFIX}\s+\S', ','.join(row)) for row in table.head):
+        table = read_table(table.path, split=False).after(comment_count)  # the commas are within names or lists
+        is_list = True
+    if is_list:
+        table = _from_words(table)
+    below_title = (row for row, cells in enumerate(table.head) if filled(cells) > 1 or MEDIA_FILE.fullmatch(cells[0]))
+    table = table.after(next(below_title, 0))
+    header_row = _header_row(table, is_list)
+    if has_header is False or header_row is None and not has_header:
+        return Opened(table.numbered(), has_header=False, is_list=is_list)
+    return Opened(table.with_header(row=header_row or 0), is_list=is_list)
+
+
+def _header_row(table: Table, is_list: bool) -> int | None:
+    if any(map(MEDIA_FILE.fullmatch, table.head[0])):
+        return None
+    if table.find_row(_HEADER_KEYS, least=2) == 0:
+        return 0
+    if is_list or _is_like_the_rest(table):
+        return None
+    row = table.header_row()
+    keyed_row = table.find_row(ID_KEYS, least=2)
+    has_title = keyed_row is not None and filled(table.head[keyed_row]) > filled(table.head[0])
+    return keyed_row if has_title else row
+
+
+def _is_like_the_rest(table: Table) -> bool:
+    """Whether the first row is data."""
+    cells = table.head[0]
+    below = [column[1:2000] for column in table.columns]
+    if not cells[0] or len(table) < 2 or cells[0].startswith('Unnamed: '):
+        return False
+    if are_marks(set().union(*below[1:]) - TICKS) and not are_marks(set(cells[1:]) - TICKS):
+        return False
+    if any(cell[:1] == '[' or cell and not is_number(cell) and cell in column for cell, column in zip(cells, below)):
+        return True
+    if not is_number(cells[0]) and re.sub(r'\d+', '0', cells[0]) == re.sub(r'\d+', '0', below[0][0]):
+        return True  # as img_01 above img_02
+    numbers = [cell for cell in cells if is_number(cell)]
+    is_pandas_header = len(numbers) > 2 and numbers == list(map(str, range(len(numbers))))
+    are_numbers = all(is_number(cell) or not cell for cell in cells[1:]) or 2 * len(numbers) > len(cells)
+    return are_numbers and not is_pandas_header
+
+
+def _refuse_torn_lists(table: Table) -> None:
+    """A spreadsheet takes no quotation mark that follows a space, so it cuts ``x, "a,b"`` at each comma."""
+    for row, cells in enumerate(zip(*table.columns)):
+        if torn := next((cell for cell in cells if cell[:1] == '"' and cell.count('"') == 1), None):
+            raise HclError(
+                f'{table.place(row)}: the quoted list that starts with {quote(torn)} was cut into several cells, as a '
+                'spreadsheet does when it saves such a file. Use the original file, or join the labels with |.'
+            )
+
+
+def _from_words(table: Table) -> Table:
+    """Lines of a file and then its labels; or of files alone, whose folders are their labels."""
+    lines = table.columns[0]
+    # A number that ends a line is no index among names, as in "Boeing 707" beside "Concorde".
+    are_indices = all(_INDICES.fullmatch(line.split()[-1]) for line in lines[2:200] if ' ' in line)
+    parted = table_of((_file_and_labels(line, are_indices) for line in lines), table.path, table.lines)
+    if len(parted.columns) > 1:
+        return parted
+    parents = [re.split(r'[/\\]', line)[:-1] for line in lines]
+    shared_depth = len(commonprefix(parents))
+    folders = ['/'.join(parts[shared_depth:]) for parts in parents]
+    if not all(folders):
+        raise HclError(
+            f'{table.path}: has one column. Give it two, id and labels, parted by commas, semicolons, tabs or spaces.'
+        )
+    return replace(table, columns=[lines, folders])
+
+
+def _file_and_labels(line: str, are_indices: bool) -> Sequence[str]:
+    """A line is parted after the file's extension, or else before the indices at its end, or else after one word."""
+    if match := _FILE_AND_REST.fullmatch(line):
+        return match[1], ' '.join((match[2] or '').split())
+    indices = list(takewhile(_INDICES.fullmatch, line.split()[:0:-1]))
+    if indices and are_indices:
+        return line.rsplit(None, len(indices))[0], ' '.join(reversed(indices))
+    return line.split(None, 1)
+
+
+def _from_json(path: Path) -> Opened:
+    """Label Studio's tasks, MMPretrain's ``data_list``, any list of records, or a mapping from files to labels."""
+    content = read_json(path) if suffix_of(path) == '.json' else _json_lines(path)
+    classes = None
+    if isinstance(content, dict) and 'data_list' in content:
+        metainfo = content.get('metainfo')
+        if isinstance(metainfo, dict) and isinstance(metainfo.get('classes'), list):
+            classes = tuple(map(str, metainfo['classes']))
+        content = content['data_list']
+    elif isinstance(content, dict) and content and all(map(MEDIA_FILE.fullmatch, content)):
+        content = [{'file': name, 'labels': labels} for name, labels in content.items()]
+    if not isinstance(content, list) or not content or not all(isinstance(item, dict) and item for item in content):
+        raise HclError(
+            f"{path}: is neither a COCO file, nor MMPretrain's with data_list, nor a list of records. Save it as one."
+        )
+    if label_studio.are_tasks(content):
+        table, layout = label_studio.read_tasks(content, path)
+        return Opened(table, tool='Label Studio', layout=layout)
+    return Opened(table_of_records(content, path).with_header(row=0), classes=classes)
+
+
+def _json_lines(path: Path) -> list[Any]:
+    records = []
+    for number, line in enumerate(read_text(path).split('\n'), 1):
+        try:
+            records += [json.loads(line)] if line.strip() else []
+        except (ValueError, RecursionError):
+            raise HclError(f'{path}, line {number}: is not valid JSON. Mend that line.') from None
+    return records

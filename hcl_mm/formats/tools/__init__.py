@@ -1,0 +1,1 @@
+"""Labels in the formats that named tools, standards and data sets define."""
