@@ -61,7 +61,7 @@ class LabelTableDataset(FileDataset):
     Args:
         ann_file: The table. It may name an image without its folder or extension.
         data_root: The folder with the images; the table's own by default.
-        reading: Which column is what, as ``hcl-mm init`` writes it. What it leaves open must be certain from the content.
+        reading: Which column is what, as ``hcl-mm init`` writes it. The content settles the rest.
         part: ``'train'``, ``'val'`` or ``'test'``: the rows that the table's split column marks so.
     """
 

@@ -14,7 +14,7 @@ from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 SPLITS = ('train', 'val', 'test')
 _SPLIT_NAME = re.compile(
     r'(?:[a-z]+[\W_])?(?:(train(?:ing|val)?)|(val(?:id|idate|idation)?|dev|eval)|(test(?:ing)?|holdout))'
-    r'(?:[\W_]?(?:\d+|set|data|images|imgs|split|dir|folder|mini|small|large))?'
+    r'(?:[\W_]?(?:\d+|set|data|images|imgs|split|dir|folder))?'
 )
 
 
@@ -90,10 +90,7 @@ class Annotations:
             raise HclError(f'{self.place(self.ids.index(""))}: the id is missing. Fill it in.')
         if len(set(self.ids)) < len(self.ids):
             row = first_repeat(self.ids)
-            raise HclError(
-                f'{self.place(row)}: the id {quote(self.ids[row])} repeats. Give each sample one row. In a table, '
-                '--file-column may name another column of ids.'
-            )
+            raise HclError(f'{self.place(row)}: the id {quote(self.ids[row])} repeats. Give each sample one row.')
 
     def take(self, rows: Sequence[int]) -> 'Annotations':
         """Some of the samples.
@@ -116,10 +113,7 @@ class Annotations:
         present = list(filter(None, dict.fromkeys(self.splits or ())))
         if name is None:
             if len(present) > 1:
-                raise HclError(
-                    f"{self.source}: holds the splits {listing(present)}. Choose one with part='train', or use all "
-                    "with reading=dict(split_column='none')."
-                )
+                raise HclError(f"{self.source}: holds the splits {listing(present)}. Choose one with part='train'.")
             return self
         if name not in present:
             raise HclError(f'{self.source}: has no split {quote(name)}, but {listing(present) or "none"}. Mend part=.')

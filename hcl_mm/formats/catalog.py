@@ -65,9 +65,7 @@ def prepare_grocery(address: str = GROCERY_ADDRESS) -> Path:
 def _counted(folder: Path, source: Path) -> Path:
     for split, expected in GROCERY_PHOTOS.items():
         if (count := len(list((folder / split).rglob('*.jpg')))) != expected:
-            raise HclError(
-                f'{source}: has {count} {split} photos, where Grocery has {expected}. Move it away, and run again.'
-            )
+            raise HclError(f'{source}: has {count} {split} photos, where Grocery has {expected}. Move it away.')
     return folder
 
 

@@ -175,6 +175,8 @@ def _from_text(path: str | Path) -> ClassList:
 def _from_sheet(table: Table) -> ClassList:
     if len(table.columns) == 1:
         header = table.find_row(_NAME_KEYS)
+        if table.head[0] == ['0'] and not any(name[0].isdecimal() for name in table.columns[0][1:]):  # as pandas saves
+            header = 0
         if header is not None and header < 4:
             return _from_lines(table.columns[0][header + 1 :])
         return replace(_from_lines(table.columns[0]), may_have_header=True)

@@ -14,10 +14,10 @@ RANKS = (
 MISSING_RANKS = ('', 'NA', 'N/A', 'NaN', 'nan', 'NULL', 'None')
 _KIND = '(class|category|cat|group|type|label)'
 _LEVEL = re.compile(
-    rf'{_KIND}?(level|lvl|l|depth|tier|rank)\d+|(coarse|middle|medium|fine|top|leaf|main|master){_KIND}?|label|name|'
+    rf'{_KIND}?(level|lvl|l|depth|tier|rank)\d+|(coarse|middle|medium|fine|top|leaf|main|master){_KIND}?|'
     rf'(super|sub)*(class|category|group|type)|(category|cat)\d|{"|".join(RANKS)}'
 )
-_PLAIN_KEYS = ('class', 'category', 'group', 'type', 'label', 'name', 'order', 'domain', 'division', 'species')
+_PLAIN_KEYS = ('class', 'category', 'group', 'type', 'order', 'domain', 'division', 'species')
 
 
 def level_key(header: str) -> str:
@@ -83,8 +83,6 @@ def stated_levels(table: Table, columns: Sequence[int]) -> list[int]:
 
 def _stated_depth(key: str) -> int:
     """What orders headers of one kind: ``Level 1`` before ``Level 2``, ``class`` before ``subclass``."""
-    if key in ('name', 'label'):
-        return 10**9
     if number := re.search(r'\d{1,8}$', key):
         return int(number[0])
     return len(re.findall('sub|fine|leaf', key)) - len(re.findall('super|coarse|top|main|master', key))

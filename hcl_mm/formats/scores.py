@@ -56,9 +56,7 @@ def read_scores(path: str | Path) -> Scores:
         raise HclError(f'{path}: has no id column, only {listing(table.header)}. Head the samples\' names "id".')
     columns = [column for column in range(len(table.header)) if column != id_column and column not in index]
     if not columns or not all(table.header[column] for column in columns):
-        raise HclError(
-            f'{path}: a column of scores has no header. Name each after its class, and quote decimal commas.'
-        )
+        raise HclError(f'{path}: a column has no header. Name each after its class, and quote decimal commas.')
     ids = list(table.columns[id_column])
     if len(set(ids)) < len(ids) and not is_number(table.columns[columns[0]][0]):
         raise HclError(f'{path}: has several rows a sample. Give each sample one row, and each class a column.')
@@ -96,9 +94,8 @@ def write_scores(
         hierarchy: From ``Hierarchy.to_dict()``.
     """
     if suffix_of(path) != '.npz':
-        write_csv(
-            path, [('id', *scores.classes), *((name, *row) for name, row in zip(scores.ids, scores.values.tolist()))]
-        )
+        rows = ((name, *row) for name, row in zip(scores.ids, scores.values.tolist()))
+        write_csv(path, [('id', *scores.classes), *rows])
         return
     arrays = dict(ids=scores.ids, classes=scores.classes, scores=scores.values, activation=scores.activation)
     write_arrays(path, 'predictions', hierarchy, **arrays, labels=truth, label_classes=truth_classes)
@@ -109,9 +106,7 @@ def _read_arrays(path: str | Path) -> Scores:
     values = arrays.get('scores')
     names = arrays.get('classes')
     if values is None or names is None or values.dtype.kind not in 'fiub' or values.shape[1:] != (names.size,):
-        raise HclError(
-            f'{path}: needs "scores", a row a sample, and "classes", a name a column; it has {listing(arrays)}.'
-        )
+        raise HclError(f'{path}: needs "scores", and "classes" to name their columns. It has {listing(arrays)}.')
     samples = samples_of(arrays, len(values), str(path), labelled=False)
     classes = tuple(texts(names))
     check_unique(classes, str(path))

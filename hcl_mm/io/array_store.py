@@ -67,10 +67,8 @@ class ArrayStore:
                 self._check(database)
                 yield database
         except (sqlite3.Error, OSError) as error:
-            raise HclError(
-                f'{self.path}: the feature cache could not be used ({error}). Free some space, or delete the file if '
-                'it is damaged; then run again.'
-            ) from None
+            hint = 'Free some space, or delete the file if it is damaged; then run again.'
+            raise HclError(f'{self.path}: the feature cache could not be used ({error}). {hint}') from None
 
     def _check(self, database: sqlite3.Connection) -> None:
         if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'about'").fetchone():

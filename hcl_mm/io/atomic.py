@@ -40,10 +40,8 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise HclError(
-            f'{path}: could not be written ({error.strerror or error}). Free some space or choose another place, '
-            'then run again.'
-        ) from error
+        hint = 'Free some space or choose another place, then run again.'
+        raise HclError(f'{path}: could not be written ({error.strerror or error}). {hint}') from error
 
 
 def write_bytes(path: str | Path, data: bytes) -> None:
@@ -95,9 +93,8 @@ def csv_text(rows: Iterable[Sequence[Any]]) -> str:
         rows: Their cells.
     """
     out = io.StringIO()
-    csv.writer(out, lineterminator='\n').writerows(
-        [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row] for row in rows
-    )
+    guarded = ([f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row] for row in rows)
+    csv.writer(out, lineterminator='\n').writerows(guarded)
     return out.getvalue()
 
 

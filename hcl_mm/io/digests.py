@@ -57,7 +57,7 @@ def file_digests(paths: Iterable[str | Path], digest: Digest = sized_sha256) -> 
         name = ascii(f'{digest.__name__} {os.path.join(here, path)}')
         state = f'{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}'
         with suppress(sqlite3.Error, TypeError):
-            return notes.execute('SELECT digest FROM notes WHERE file = ? AND state = ?', (name, state)).fetchone()[0]
+            return notes.execute('SELECT digest FROM digests WHERE file=? AND state=?', (name, state)).fetchone()[0]
         clock_step = 0.02 if stat.st_ctime_ns % 10**9 else 2  # some file systems keep only even seconds
         is_settled = abs(time.time() - stat.st_ctime) > clock_step
         checksum = digest(path)
@@ -65,20 +65,26 @@ def file_digests(paths: Iterable[str | Path], digest: Digest = sized_sha256) -> 
             new_notes.append((name, state, checksum))
         return checksum
 
-    with closing(_notes()) as notes:
+    with closing(open_notes('digests', 'file TEXT PRIMARY KEY, state TEXT, digest TEXT')) as notes:
         try:
             digests = [digest_of(str(path)) for path in paths]
         except OSError as error:
             raise HclError(f'{error.filename}: could not be read ({error.strerror}). Check the path.') from None
         with suppress(sqlite3.Error), notes:
-            notes.executemany('REPLACE INTO notes VALUES (?, ?, ?)', new_notes)
+            notes.executemany('REPLACE INTO digests VALUES (?, ?, ?)', new_notes)
     return digests
 
 
-def _notes() -> sqlite3.Connection:
+def open_notes(table: str, columns: str) -> sqlite3.Connection:
+    """A table in the user's cache folder, or in memory if that cannot be written.
+
+    Args:
+        table: Its name, and that of its file.
+        columns: In SQL.
+    """
+    create = f'CREATE TABLE IF NOT EXISTS {table} ({columns})'
     try:
-        notes = sqlite3.connect(platformdirs.user_cache_path('hcl_mm', ensure_exists=True) / 'digests.sqlite')
-        notes.execute('CREATE TABLE IF NOT EXISTS notes (file TEXT PRIMARY KEY, state TEXT, digest TEXT)')
-    except (sqlite3.Error, OSError):  # a home that cannot be written costs only time
-        return sqlite3.connect(':memory:')
-    return notes
+        path = platformdirs.user_cache_path('hcl_mm', ensure_exists=True) / f'{table}.sqlite'
+        return sqlite3.connect(path).execute(create).connection
+    except (sqlite3.Error, OSError):
+        return sqlite3.connect(':memory:').execute(create).connection

@@ -50,12 +50,8 @@ def download(url: str, path: Path, expected: str | None) -> Path:
             except OSError as error:
                 if error.errno is not None:  # the disk's fault, not the network's
                     raise
-                raise HclError(
-                    f'{url}: could not be downloaded ({type(error).__name__}). Check the connection and run again, '
-                    f'or fetch it elsewhere and save it as {path}.'
-                ) from None
+                hint = f'Check the connection and run again, or fetch it elsewhere and save it as {path}.'
+                raise HclError(f'{url}: could not be downloaded ({type(error).__name__}). {hint}') from None
             if not is_right(partial):
-                raise HclError(
-                    f'{url}: the download does not match its checksum. Run again, or save the file as {path}.'
-                )
+                raise HclError(f'{url}: the download does not match its checksum. Run again, or save it as {path}.')
     return path

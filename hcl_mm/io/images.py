@@ -10,7 +10,6 @@ from PIL import ExifTags, Image
 
 from hcl_mm.errors import HclError
 from hcl_mm.io.paths import existing_file
-from hcl_mm.io.threads import default_workers, read_ahead
 
 ValueRange = Sequence[int]  # the 16-bit values that become black and white
 FULL_RANGE = (0, 65535)
@@ -19,8 +18,6 @@ IMAGE_SUFFIXES = (
     '.tif', '.tiff', '.webp',
 )  # fmt: skip
 UNREAD_IMAGE_SUFFIXES = ('.arw', '.cr2', '.cr3', '.dcm', '.dng', '.jp2', '.jxl', '.nef', '.orf', '.raf', '.rw2')
-_DEEP_SUFFIXES = ('.pgm', '.png', '.tif', '.tiff')
-_MEASURED_FILES = 200
 # By EXIF orientation. Pillow's exif_transpose also rewrites the tags, and fails on one that has the wrong type.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -123,10 +120,8 @@ def array_as_rgb(pixels: np.ndarray, name: str) -> np.ndarray:
         name: What messages call it.
     """
     if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
-        raise HclError(
-            f'{name}: is a {pixels.dtype} array of shape {pixels.shape}, and the model takes images. Give uint8 values '
-            'from 0 to 255, as (height, width, 3) or (images, height, width, 3).'
-        )
+        hint = 'Give uint8 values from 0 to 255, as (height, width, 3) or (images, height, width, 3).'
+        raise HclError(f'{name}: is a {pixels.dtype} array of shape {pixels.shape}, and the model takes images. {hint}')
     return as_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels), name)
 
 
@@ -139,33 +134,16 @@ def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(pixels[..., ::-1])
 
 
-def measure_value_range(files: Sequence[str]) -> tuple[int, int] | None:
-    """The range that the 16-bit images among some files use; None if there are none, or if it is the full one.
+def deep_values(path: str | Path) -> np.ndarray | None:
+    """A 16-bit image's values as they are stored; None for any other image.
 
     Args:
-        files: Of any kind. About 200 are looked at.
+        path: The file.
     """
-    candidates = [file for file in files if file.lower().endswith(_DEEP_SUFFIXES)]
-    spread = candidates[:: max(1, len(candidates) // _MEASURED_FILES)]
-    extremes = [pair for pair in read_ahead(_extremes, spread, default_workers(), 8) if pair is not None]
-    if not extremes:
-        return None
-    black = int(np.quantile([darkest for darkest, _ in extremes], 0.01, method='nearest'))
-    white = int(np.quantile([brightest for _, brightest in extremes], 0.99, method='nearest'))
-    # Rounded outwards, so that a few more images seldom change it, and with it the cached features.
-    step = 2 ** max(0, (white - black).bit_length() - 4)
-    value_range = (black // step * step, (white // step + 1) * step - 1)
-    return None if value_range == FULL_RANGE or black == white else value_range
-
-
-def _extremes(file: str) -> np.ndarray | None:
-    """A 16-bit image's darkest and brightest values, apart from a few dead or hot pixels."""
-    with suppress(HclError), open_image(file) as image:
+    with open_image(path) as image:
         if _is_deep_colour(image):
-            return np.quantile(_deep_colours(file), (0.001, 0.999))
-        if image.mode.startswith('I'):
-            return np.quantile(np.asarray(image), (0.001, 0.999))
-    return None
+            return _deep_colours(path)
+        return np.asarray(image) if image.mode.startswith('I') else None
 
 
 def _is_deep_colour(image: Image.Image) -> bool:

@@ -93,10 +93,8 @@ def open_journal(out: str | Path, settings: Any) -> Iterator[Journal]:
                         path.unlink()
         path.unlink(missing_ok=True)
     except sqlite3.Error as error:
-        raise HclError(
-            f'{path}: could not be used ({error}). Let any other run that writes {out} end, free some space, or delete '
-            'this file if it is damaged; then run again.'
-        ) from None
+        hint = f'Let any other run that writes {out} end, free some space, or delete this file if it is damaged.'
+        raise HclError(f'{path}: could not be used ({error}). {hint}') from None
 
 
 def _state(file: str) -> str | None:

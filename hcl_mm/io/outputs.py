@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-import platformdirs
-
 from hcl_mm.errors import HclError
-from hcl_mm.io.digests import file_digests
+from hcl_mm.io.digests import file_digests, open_notes
+
+_TABLE = ('outputs', 'digest TEXT PRIMARY KEY')
 
 
 @contextmanager
@@ -24,16 +24,14 @@ def protected_output(path: str | Path | None, force: bool) -> Iterator[None]:
     """
     before = _digest(path)
     if before and not force and not _is_noted(before):
-        raise HclError(
-            f'{path}: is there already, and was not written by hcl-mm or has been changed since. Choose another name, '
-            'or replace it with --force.'
-        )
+        hint = 'Choose another name, or replace it with --force.'
+        raise HclError(f'{path}: is there already, and was not written by hcl-mm or has been changed since. {hint}')
     try:
         yield
     finally:
         after = _digest(path)
         if after and after != before:
-            with suppress(sqlite3.Error, OSError), closing(_notes()) as notes, notes:
+            with suppress(sqlite3.Error, OSError), closing(open_notes(*_TABLE)) as notes, notes:
                 notes.execute('INSERT OR IGNORE INTO outputs VALUES (?)', [after])
 
 
@@ -44,12 +42,6 @@ def _digest(path: str | Path | None) -> str | None:
 
 
 def _is_noted(digest: str) -> bool:
-    with suppress(sqlite3.Error, OSError), closing(_notes()) as notes:
+    with suppress(sqlite3.Error, OSError), closing(open_notes(*_TABLE)) as notes:
         return notes.execute('SELECT 1 FROM outputs WHERE digest = ?', [digest]).fetchone() is not None
     return False
-
-
-def _notes() -> sqlite3.Connection:
-    notes = sqlite3.connect(platformdirs.user_cache_path('hcl_mm', ensure_exists=True) / 'outputs.sqlite')
-    notes.execute('CREATE TABLE IF NOT EXISTS outputs (digest TEXT PRIMARY KEY)')
-    return notes

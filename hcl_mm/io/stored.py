@@ -45,7 +45,5 @@ def check_stamp(record: Any, kind: str, path: str | Path) -> None:
     if not isinstance(version, int) or version < 1:
         raise HclError(f'{path}: its hcl_mm/{kind} version is missing or damaged. Make the file again.')
     if version > VERSIONS[kind]:
-        raise HclError(
-            f'{path}: is hcl_mm/{kind} version {version}, and this release reads up to {VERSIONS[kind]}. '
-            'Upgrade hcl_mm.'
-        )
+        problem = f'is hcl_mm/{kind} version {version}, and this release reads up to {VERSIONS[kind]}'
+        raise HclError(f'{path}: {problem}. Upgrade hcl_mm.')

@@ -4,7 +4,7 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, compress, islice
 from pathlib import Path
@@ -60,6 +60,7 @@ class Table:
     header: tuple[str, ...] = ()
     delimiter: str | None = None
     unit: str = 'line'
+    _distinct: dict[int, set[str]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -222,13 +223,8 @@ class Table:
             column: Its position.
         """
         if column not in self._distinct:
-            self._distinct[column] = set(self.columns[column])
-            self._distinct[column].discard('')
+            self._distinct[column] = set(filter(None, self.columns[column]))
         return self._distinct[column]
-
-    @cached_property
-    def _distinct(self) -> dict[int, set[str]]:
-        return {}
 
     def saved_index(self) -> list[int]:
         """The leading columns of row numbers that pandas and R save: whole numbers under no name."""
@@ -266,10 +262,8 @@ class Table:
             cell = self.columns[columns[position]][index]
             place = f'{self.place(index)}, column {quote(self.header[columns[position]])}'
             if is_ambiguous(cell):
-                raise HclError(
-                    f'{place}: {quote(cell)} could be {cell.replace(",", ".")} or '
-                    f'{cell.replace(",", "")}. Save the numbers with a decimal point, and without grouped thousands.'
-                )
+                problem = f'{quote(cell)} could be {cell.replace(",", ".")} or {cell.replace(",", "")}'
+                raise HclError(f'{place}: {problem}. Save numbers with a decimal point, and without grouped thousands.')
             if cell not in missing:
                 raise HclError(f'{place}: {quote(cell)} is not a finite number. {hint}')
         return values

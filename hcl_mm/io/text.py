@@ -117,10 +117,7 @@ def _check_aliases(root: yaml.Node | None, path: str | Path, aliases: bool) -> N
         node = pending.pop()
         repeats += id(node) in seen
         if repeats > (100_000 if aliases else 0):
-            raise HclError(
-                f'{path}, line {node.start_mark.line + 1}: a YAML alias repeats this entry'
-                f'{" too often" if aliases else ""}. Write the entries out.'
-            )
+            raise HclError(f'{path}, line {node.start_mark.line + 1}: a YAML alias repeats this entry. Write it out.')
         seen.add(id(node))
         if isinstance(node, yaml.MappingNode):
             pending.extend(part for pair in node.value for part in pair)

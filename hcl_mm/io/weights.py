@@ -60,10 +60,8 @@ def read_checkpoint(path: str | Path, map_location: Any = 'cpu') -> dict[str, An
     except Exception as error:  # a damaged file fails in many ways
         needs = re.search(r'GLOBAL (\S+)', str(error))
         if isinstance(error, pickle.UnpicklingError) and needs and zipfile.is_zipfile(path):
-            raise HclError(
-                f'{path}: holds the Python object {needs[1]}, and loading that could run code. If you trust the file, '
-                'load it yourself and save its state_dict alone.'
-            ) from None
+            hint = 'If you trust the file, load it yourself and save its state_dict alone.'
+            raise HclError(f'{path}: holds the Python object {needs[1]}, which could run code. {hint}') from None
         raise HclError(f'{path}: is damaged, or is not a checkpoint. Copy it again, or use an earlier one.') from None
     if not isinstance(checkpoint, dict):
         raise HclError(f'{path}: is not a checkpoint. Give a .pth file that training wrote.')
@@ -103,7 +101,6 @@ def hub_file(repository: str, file: str) -> Path:
     except Exception as error:  # the hub's errors share no base class
         if is_full_disk(error):
             raise
-        raise HclError(
-            f'hf://{repository}: could not be downloaded from huggingface.co ({type(error).__name__}). Check the name '
-            f'and the connection, or fetch {file} elsewhere and give safetensors://PATH.'
-        ) from None
+        hint = f'Check the name and the connection, or fetch {file} elsewhere and give safetensors://PATH.'
+        problem = f'could not be downloaded from huggingface.co ({type(error).__name__})'
+        raise HclError(f'hf://{repository}: {problem}. {hint}') from None

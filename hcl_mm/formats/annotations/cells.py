@@ -13,13 +13,14 @@ from hcl_mm.formats.options import NONE
 from hcl_mm.io.numbers import whole_number
 
 _LIST = re.compile(
-    r'(?:array\(|tensor\()?(?:\[(.*)\]|\{(\s*[\'"\d].*)\})(?:,\s*dtype=[^()]*)?\)?|'
+    r'(?:array\(|tensor\()?(?:\[(.*)\]|\{(.*)\})(?:,\s*dtype=[^()]*)?\)?|'
     r'\((\s*(?:[\'"].*[\'"]|np\..*|[\d\s.]*,[\d\s.,]*)?,?\s*)\)|set\(\)',
     re.DOTALL,
 )
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ITEM = re.compile(rf"""\s*(?:np\.\w+\()?({_QUOTED})\)?(?=[\s,]|$)|\s*np\.\w+\(([^)]*)\)|([^,]+)""")
 _CHOICES = re.compile(r"""\{\s*['"]choices['"]\s*:\s*(\[.*\])\s*\}""", re.DOTALL)
+_MARK_WORDS = {'0', '1', '-1', '0.0', '1.0'}
 _MAPPING = re.compile(r"""\[?\s*"?\{\s*\\?(['"])[^'"]*\1\s*:""")
 
 
@@ -57,19 +58,16 @@ def propose_separator(cells: Collection[str], source: str, known: Collection[str
         parts = _tidy(part for cell in several for part in cell.split(separator))
         are_labels = any(part in cells or part in known or part.isdecimal() for part in parts)
         if separator == ',' and ', ' in text and not are_labels and len(set(parts)) == len(parts):
-            raise HclError(
-                f'{source}: {quote(min(several))} could be one name or several. Give --separator none, or --separator ,'
-            )
+            raise _name_or_labels(source, min(several), ',')
         return separator
     if len(plain) < len(new_cells):
         return 'list'
-    return 'space' if _are_tags(cells, [cell.split() for cell in plain if ' ' in cell], source, known, header) else NONE
+    return 'space' if _are_tags(cells, source, known, header) else NONE
 
 
-def _are_tags(
-    cells: Collection[str], phrases: list[list[str]], source: str, known: Collection[str], header: str
-) -> bool:
+def _are_tags(cells: Collection[str], source: str, known: Collection[str], header: str) -> bool:
     """Tags recombine, and change places. Of the words of names, many come once, and "black" keeps before "bear"."""
+    phrases = [cell.split() for cell in cells if ' ' in cell]
     if not phrases or any(' ' in cell and cell in known for cell in cells):
         return False
     if all(word in known or whole_number(word) is not None for phrase in phrases for word in phrase):
@@ -80,13 +78,17 @@ def _are_tags(
     stand_alone = any(all(word in cells for word in phrase) for phrase in phrases)
     header = header.casefold()
     is_plural = header.endswith('s') and not header.endswith(('class', 'species'))
-    example = quote(' '.join(min(phrases)))
+    example = ' '.join(min(phrases))
     if header == 'tags' and (move or stand_alone) or is_plural and recombine and move:
-        warn(f'{source}: {example} is read as several labels. If it is one name, give --separator none.')
+        warn(f'{source}: {quote(example)} is read as several labels. If it is one name, give --separator none.')
         return True
     if header == 'tags' or is_plural and stand_alone or recombine and move:
-        raise HclError(f'{source}: {example} could be one name or several. Give --separator none, or --separator space')
+        raise _name_or_labels(source, example, 'space')
     return False
+
+
+def _name_or_labels(source: str, cell: str, separator: str) -> HclError:
+    return HclError(f'{source}: {quote(cell)} may be several labels. Give --separator {separator} or --separator none.')
 
 
 def split_cells(cells: Iterable[str], separator: str, source: str, known: Collection[str] = ()) -> dict[str, list[str]]:
@@ -112,14 +114,9 @@ def split_cells(cells: Iterable[str], separator: str, source: str, known: Collec
         return _tidy([cell]) if items is None else items
 
     parsed = {cell: names_in(cell) for cell in cells}
-    mark_rows = [
-        cell for cell, names in parsed.items() if len(names) > 2 and {*names} <= {'0', '1', '-1', '0.0', '1.0'}
-    ]
+    mark_rows = [cell for cell, names in parsed.items() if len(names) > 2 and _MARK_WORDS.issuperset(names)]
     if mark_rows and 2 * len(mark_rows) >= len(parsed):
-        raise HclError(
-            f'{source}: the labels are 0/1 rows such as {quote(mark_rows[0])}, where names or indices are '
-            'expected. List the true classes, or give each class its own column.'
-        )
+        raise HclError(f'{source}: has 0/1 rows such as {quote(mark_rows[0])}. Give each class its own column.')
     return {cell: list(dict.fromkeys(names)) for cell, names in parsed.items()}
 
 

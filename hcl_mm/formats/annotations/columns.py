@@ -1,23 +1,15 @@
 """Settling what each column of a label table is, where that is certain."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations, islice
 
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.annotated import split_named
+from hcl_mm.formats.annotations import headers
 from hcl_mm.formats.annotations.cells import list_items
-from hcl_mm.formats.annotations.headers import (
-    FILE_KEYS,
-    LABEL_KEYS,
-    MEDIA_FILE,
-    MISSING,
-    TICKS,
-    TIME,
-    are_marks,
-    names_labels,
-)
+from hcl_mm.formats.annotations.headers import MEDIA_FILE, MISSING, TICKS, TIME, are_marks, names_labels
 from hcl_mm.formats.annotations.layout import PATTERN_FIELD, Layout
 from hcl_mm.formats.annotations.opening import Opened
 from hcl_mm.formats.levels import is_id, is_level, stated_levels
@@ -27,13 +19,7 @@ from hcl_mm.io.parquet import NumberColumn
 from hcl_mm.io.tables import header_key, header_words
 
 # The splits that a column's false and true stand for.
-SPLIT_FLAGS = {
-    'isvalid': ('train', 'val'),
-    'isval': ('train', 'val'),
-    'istest': ('train', 'test'),
-    'istrain': ('test', 'train'),
-    'istrainingimg': ('test', 'train'),
-}
+SPLIT_FLAGS = {'isvalid': ('train', 'val'), 'istest': ('train', 'test'), 'istrain': ('test', 'train')}
 _SPLIT_KEYS = ('split', 'set', 'subset', 'partition', 'phase', 'fold', 'usage')
 _GROUP = re.compile(r'(patient|subject|participant|lesion)(id)?|groupid')
 _FILE_WORDS = {'file', 'filename', 'path', 'photo', 'picture', 'image', 'img', 'video', 'clip', 'scan'}
@@ -47,14 +33,12 @@ class Columns:
     Args:
         opened: The table.
         layout: What is settled already. The attribute of that name gains the rest.
-        known: The names that a label may have.
     """
 
-    def __init__(self, opened: Opened, layout: Layout, known: Collection[str]) -> None:
+    def __init__(self, opened: Opened, layout: Layout) -> None:
         self.opened = opened
         self.table = opened.table
         self.layout = layout
-        self.known = known
         taken = self.table.saved_index()
         for role, value in layout.settled().items():
             if role.endswith(('_column', '_columns', 'group')) and value not in (NONE, [NONE]):
@@ -76,12 +60,12 @@ class Columns:
         # A class of a 0/1 table may itself be called "path".
         free = [column for column in self.free if len(table) < 3 or not self._is_marks(column)]
         free = [column for column in free if not self._is_vectors(column)]
-        keyed = [column for key in id_keys for column in free if header_key(table.header[column]) == key]
+        keyed = self._keyed(free, id_keys)
         files = [column for column in free if all(map(MEDIA_FILE.fullmatch, self._some(column)))]
         others = [column for column in free if not names_labels(table.header[column])]
         ids = [column for column in others if is_id(table.header[column]) or self._names_files(column)]
         choices = keyed + files
-        if id_keys == FILE_KEYS:
+        if id_keys == headers.FILE_KEYS:
             choices = [column for column in keyed if column in files] + files + keyed
         if self.opened.is_list or 0 in others and self._is_unique_text(0):
             choices.append(0)
@@ -134,9 +118,7 @@ class Columns:
     def _settle_ids(self, are_features: bool) -> None:
         if are_features:
             self.layout = replace(self.layout, file_column=NONE)
-        elif index := self.table.saved_index():
-            self._assign('file_column', index[:1])
-        elif 0 in self.free and len(self.table.distinct(0)) == len(self.table) and not self._is_headed_as_labels(0):
+        elif len(self.table.distinct(0)) == len(self.table) and not self._is_headed_as_labels(0):
             self._assign('file_column', [0])
         else:
             choices = ['--file-column COLUMN for images', '--feature-columns FIRST..LAST for rows of numbers']
@@ -151,21 +133,20 @@ class Columns:
         filled_marks = list(filter(table.distinct, marks))
         texts = [column for column in self.free if not (column in marks or self._is_numbers(column))]
         texts = [column for column in texts if not self._is_vectors(column)]
-        keyed = [column for key in LABEL_KEYS for column in self.free if header_key(table.header[column]) == key]
+        keyed = self._keyed(self.free, headers.LABEL_KEYS)
         worded = [column for column in self.free if names_labels(table.header[column])]
-        levels = stated_levels(table, [column for column in texts if table.header[column] not in ('name', 'label')])
+        levels = stated_levels(table, texts)
         if marks == self.free and len(filled_marks) > 1 and keyed:
             raise self._doubt(keyed, marks)
         if levels and (not keyed or keyed[0] in levels):
             return 'level_columns', levels
-        if keyed and (len(keyed) == 1 or header_key(table.header[keyed[0]]).startswith('label')):
-            return 'label_columns', keyed[:1]
+        named = self._keyed(keyed, ('labels', 'label'))[:1] or [column for column in keyed if column in texts] or keyed
+        if len(named) == 1:
+            return 'label_columns', named
         if len(self.free) == 1:
             is_class = marks and self.opened.has_header and not worded and not self.opened.is_list
             return 'class_columns' if is_class else 'label_columns', self.free
-        matching = list(filter(self._holds_known_names, texts))
         likely = [column for column in worded if column not in marks or len(filled_marks) == 1]
-        likely = [column for column in likely if column in matching] or matching or likely
         if len(filled_marks) > 1 and not likely or marks == self.free and not worded:
             return 'class_columns', self._class_columns(marks, are_features)
         if len(likely) == 1 and len(filled_marks) < 2:
@@ -174,21 +155,17 @@ class Columns:
             return 'label_columns', texts
         if not self.opened.has_header and texts == self.free and self._are_further_labels(texts):
             return 'label_columns', texts
-        if not self.opened.has_header and not are_features and self._are_indices_from_fine_to_coarse(self.free):
-            return 'label_columns', self.free[:1]
         raise self._doubt(likely or texts or self.free, filled_marks)
 
     def _class_columns(self, marks: list[int], are_features: bool) -> list[int]:
         """One run of columns. One that is mostly marks is a class with a slip in it, which reading names."""
         columns = [column for column in self.free if column in marks or self._is_mostly_marks(column)]
-        others = [column for column in self.free if column not in columns]
+        others = sorted(set(self.free).difference(columns))
         if any(columns[0] < column < columns[-1] for column in others):
             raise self._doubt(others, list(filter(self.table.distinct, marks)))
         if others and not are_features:
-            warn(
-                f'{self.table.path}: the classes are {listing(map(self.table.name_of, columns), 6)}, and not '
-                f'{listing(map(self.table.name_of, others), 6)}. Choose others with --class-columns or --label-columns.'
-            )
+            classes = listing(map(self.table.name_of, columns), 6)
+            warn(f'{self.table.path}: only {classes} are read as classes. Or give --class-columns or --label-columns.')
         return columns
 
     def _doubt(self, columns: list[int], marks: list[int]) -> HclError:
@@ -208,8 +185,11 @@ class Columns:
     def _feature_candidates(self) -> list[int]:
         """Without ids, folds, and what is headed like labels, which would give them away."""
         columns = [column for column in self.free if not self._is_headed_as_labels(column)]
-        headers = {column: self.table.header[column] for column in columns}
-        return [column for column, header in headers.items() if not is_id(header) and header_key(header) != 'fold']
+        folds = self._keyed(columns, ['fold'])
+        return [column for column in columns if not is_id(self.table.header[column]) and column not in folds]
+
+    def _keyed(self, columns: list[int], keys: Sequence[str]) -> list[int]:
+        return [column for key in keys for column in columns if header_key(self.table.header[column]) == key]
 
     def _some(self, column: int) -> list[str]:
         """The first filled cells; for an empty column, one empty cell."""
@@ -225,7 +205,7 @@ class Columns:
     def _is_unique_text(self, column: int) -> bool:
         header = self.table.header[column]
         is_unique = len(self.table.distinct(column)) > 0.9 * len(self.table)
-        return is_unique and not self._is_numbers(column) and (header == 'name' or not is_level(header))
+        return is_unique and not self._is_numbers(column) and not is_level(header)
 
     def _is_split(self, column: int) -> bool:
         key = header_key(self.table.header[column])
@@ -238,20 +218,10 @@ class Columns:
         splits = set(map(split_named, self.table.distinct(column)))
         return 'train' in splits and None not in splits
 
-    def _holds_known_names(self, column: int) -> bool:
-        cells = self._some(column)
-        return 2 * sum(cell in self.known for cell in cells) > len(cells)
-
     def _are_further_labels(self, columns: list[int]) -> bool:
         """Whether these hold a sample's first, second and further labels."""
         pairs = combinations(map(self.table.distinct, columns[:10]), 2)
         return not all(self.table.columns[columns[-1]]) and any(first & second for first, second in pairs)
-
-    def _are_indices_from_fine_to_coarse(self, columns: list[int]) -> bool:
-        finest = self.table.distinct(columns[0])
-        combinations_in_use = set(zip(*(self.table.columns[column] for column in columns)))
-        are_indices = all(cell.isdecimal() for cells in combinations_in_use for cell in cells)
-        return are_indices and len(combinations_in_use) == len(finest) < len(self.table)
 
     def _is_marks(self, column: int) -> bool:
         if not are_marks(cell for cell in islice(self.table.columns[column], _LOOKED_AT) if cell not in TICKS):

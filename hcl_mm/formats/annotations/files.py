@@ -45,10 +45,7 @@ def list_files(folder: str | Path, suffixes: Collection[str], check_links: bool 
                 raise HclError(f'{link}: is a link to {os.readlink(link)}, which is not there. Mend or remove it.')
     stems = {os.path.splitext(name)[0] for name in paths} if unread else ()  # a camera may save each photo twice
     if unread := sorted(name for name in unread if os.path.splitext(name)[0] not in stems):
-        warn(
-            f'{root}: pictures of a kind that is not read are left out, {len(unread):,} in all: {listing(unread, 3)}. '
-            'Save them as JPEG or PNG.'
-        )
+        warn(f'{root}: leaves out what is not read, {len(unread):,} in all: {listing(unread, 3)}. Save them as JPEG.')
     return sorted(paths)
 
 
@@ -90,9 +87,7 @@ class FileFinder:
         elif name[:1] != '/' and ':' not in parts[0]:
             # Leading folders are dropped only from another machine's absolute path, or if they are the root's own.
             root_parts = self.root.absolute().parts
-            tails = [
-                tail for start, tail in enumerate(tails) if root_parts[len(root_parts) - start :] == (*parts[:start],)
-            ]
+            tails = [tail for start, tail in enumerate(tails) if not start or root_parts[-start:] == (*parts[:start],)]
         for tail in tails:
             if tail in self._index:
                 return [os.path.join(self.root, path) for path in self._index[tail]]
@@ -131,8 +126,6 @@ def find_files(samples: Annotations, finder: FileFinder, missing_ok: bool = Fals
         files += matches or [os.path.join(finder.root, name.replace('\\', '/'))]
     if missing and not missing_ok:
         names = listing((samples.ids[row] for row in missing), 4)
-        raise HclError(
-            f'{samples.place(missing[0])}: there is no file for {names} under {finder.root}. Check the folder '
-            '(--files), and which column names the files (--file-column).'
-        )
+        place = samples.place(missing[0])
+        raise HclError(f'{place}: there is no file for {names} under {finder.root}. Check --files and --file-column.')
     return files

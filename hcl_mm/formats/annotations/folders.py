@@ -63,17 +63,10 @@ def _take_splits(paths: ClassPaths) -> dict[str, str]:
     """Each folder's split, which is taken out of ``paths``: at the top, under one wrapper, or within each class."""
     has_wrapper = len({path[0] for path in paths.values()}) == 1
     for level in (0, 1, -1) if has_wrapper else (0, -1):
-        names = {folder: path[level] for folder, path in paths.items() if len(path) > abs(level)}
-        # train_mini beside train is a part of it.
-        whole_names = {name for name in names.values() if not name.casefold().endswith(('mini', 'small', 'large'))}
-        whole_splits = set(map(split_named, whole_names))
-        splits = {folder: split_named(name) for folder, name in names.items()}
-        splits |= {
-            folder: None for folder in names if names[folder] not in whole_names and splits[folder] in whole_splits
-        }
+        splits = {folder: split_named(path[level]) for folder, path in paths.items() if len(path) > abs(level)}
         present = set(splits.values())
         has_classes = any(splits[folder] == 'train' and len(paths[folder]) > max(1, level + 1) for folder in splits)
-        is_only_training = present == {'train'} and len(names) == len(paths)
+        is_only_training = present == {'train'} and len(splits) == len(paths)
         has_several = len(present - {None}) > 1 and (level == 0 or None not in present)
         if has_classes and (is_only_training or has_several):
             for folder, path in paths.items():
@@ -115,10 +108,8 @@ def _check_tops_are_classes(classes: Collection[str], root: Path) -> None:
     inner = {name.partition('/')[2] for name in classes}
     if len(tops) < 2 or len(inner) < 2 or len(classes) != len(tops) * len(inner):
         return
-    message = (
-        f'{root}: {listing(sorted(tops))} hold the same folders. If they are splits or copies, give each as its own '
-        'training, --val or --test data. If they are classes, give --split-column none.'
-    )
+    hint = 'If they are splits or copies, give each on its own. If they are classes, give --split-column none.'
+    message = f'{root}: {listing(sorted(tops))} hold the same folders. {hint}'
     if len({re.sub(r'\d+', '', top) for top in tops}) == 1:
         raise HclError(message)
     warn(message)

@@ -115,12 +115,10 @@ class Labels:
 
     def _settle_separator(self, cells: set[str], header: str) -> None:
         counts = {len(cell.split()) for cell in cells}
-        if self.opened.is_list and len(self.table) > 2 and len(counts) == 1 and min(counts) > 1:
-            if re.fullmatch(r'[\d ]+', ''.join(cells)) and not re.fullmatch(r'[01 ]+', ''.join(cells)):
-                raise HclError(
-                    f'{self.source}: every line has {min(counts)} numbers. If they are all labels, give --separator '
-                    'space. If they are columns, part them with commas or tabs.'
-                )
+        are_columns = len(counts) == 1 and 1 not in counts and re.fullmatch(r'[\d ]+', ''.join(cells))
+        if self.opened.is_list and len(self.table) > 2 and are_columns:
+            hint = 'If they are all labels, give --separator space. If they are columns, part them with commas.'
+            raise HclError(f'{self.source}: every line has {min(counts)} numbers. {hint}')
         self._settle('separator', propose_separator(cells, self.source, self.known, header))
 
     def _minus_ones(self, names: Collection[str]) -> set[str]:
@@ -164,10 +162,10 @@ class Labels:
         width = max(position for position, name in enumerate(table.header) if name or position == column) + 1
         if width == len(table.header):
             return table.columns[column]
-        if column + 1 == width:
+        if column + 1 == width and not all(table.columns[width]):
             return [(table.delimiter or '|').join(filter(None, row)) for row in zip(*table.columns[column:])]
         row = next((row for row, cells in enumerate(zip(*table.columns[width:])) if any(cells)), 0)
-        raise HclError(f'{table.place(row)}: has more cells than the header. Join the labels with |.')
+        raise HclError(f'{table.place(row)}: has more cells than the header. Name each column, and join labels with |.')
 
     def _read_levels(self, columns: list[int]) -> None:
         self.taxonomy = Taxonomy(self.source)
@@ -188,7 +186,7 @@ class Labels:
         if not self.opened.has_header:
             if self.listed is None or len(self.listed.names) != len(columns):
                 raise HclError(
-                    f'{self.source}: seems to have no header. Name its {len(columns)} classes there, or with --classes.'
+                    f'{self.source}: has no header. Name its {len(columns)} classes in one, or with --classes.'
                 )
             names = self.listed.names
         if not all(names):
@@ -221,10 +219,8 @@ class Labels:
         values |= dict.fromkeys(NO_MARK, _BLANK)
         if None in values.values():
             row = next(row for row, cell in enumerate(cells) if values[cell] is None)
-            raise HclError(
-                f'{self.table.place(row)}, column {quote(self.table.header[column])}: is {cells[row][:40]}. Write 0 or '
-                '1 under each class, or say where the labels are with --class-columns or --label-columns.'
-            )
+            place = f'{self.table.place(row)}, column {quote(self.table.header[column])}'
+            raise HclError(f'{place}: is {cells[row][:40]}. Write 0 or 1, or give --class-columns or --label-columns.')
         return np.fromiter(map(values.__getitem__, cells), np.int8, len(cells))
 
     def _settle_row_per_label(self, ids: Sequence[str]) -> None:
@@ -246,10 +242,8 @@ class Labels:
         names_samples = len(table.header) == 2 or MEDIA_FILE.fullmatch(ids[0])
         if not names_samples or further_labels < max(2, 0.1 * sample_count):
             row = first_repeat(ids)
-            raise HclError(
-                f'{table.place(row)}: the id {quote(ids[row])} repeats. Give each sample one row; or give '
-                '--row-per-label if it has a row for each label, or --file-column if another column names it.'
-            )
+            hint = 'Give each sample one row, or give --row-per-label, or another --file-column.'
+            raise HclError(f'{table.place(row)}: the id {quote(ids[row])} repeats. {hint}')
         self._settle('row_per_label', True)
 
     def _join_rows(self, ids: Sequence[str]) -> list[int]:

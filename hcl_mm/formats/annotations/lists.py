@@ -32,9 +32,7 @@ def read_index_list(
         if len(indices) > 2 and set(indices) <= {-first_index, 1 - first_index}:
             raise HclError(f'{path}, line {number}: is a 0/1 row, where indices are expected. List the true classes.')
         if any(index < 0 or (classes is not None and index >= len(classes)) for index in indices):
-            raise HclError(
-                f'{path}, line {number}: an index names no class. The first is {first_index}; check the list.'
-            )
+            raise HclError(f'{path}, line {number}: an index names no class. Count them from {first_index}.')
         ids.append(name)
         labels.append([classes[index] if classes is not None else str(index) for index in indices])
         lines.append(number)
@@ -61,9 +59,7 @@ def read_label_matrix(names: str | Path, matrix: str | Path, classes: Sequence[s
     for number, line in rows:
         cells = [cell.removesuffix('.0') for cell in re.split(r'[\s,;]+', line.strip(',;'))]
         if len(cells) != len(classes) or not set(cells) <= {'0', '1'}:
-            raise HclError(
-                f'{matrix}, line {number}: is {quote(line)}. Write a 0 or 1 for each of {len(classes)} classes.'
-            )
+            raise HclError(f'{matrix}, line {number}: is {quote(line)}. Write {len(classes)} marks, each 0 or 1.')
         labels.append([name for name, cell in zip(classes, cells) if cell == '1'])
     ids = [name for _, name in listed]
     return Annotations(str(names), ids, labels, tuple(classes), lines=[number for number, _ in listed])

@@ -1,10 +1,10 @@
 """Giving names to labels that are ids or indices."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import chain
 
-from hcl_mm.errors import HclError, quote
+from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.classes import ClassList
@@ -49,10 +49,8 @@ def name_labels(
     if strangers and (are_numbers or lookup is not lookups[0]):
         row = next((row for row, labels in enumerate(samples.labels) if not strangers.isdisjoint(labels)), 0)
         label = next((name for name in samples.labels[row] if name in strangers), min(strangers))
-        raise HclError(
-            f'{samples.place(row)}: {quote(label)} stands for none of the {len(names)} classes, which run from '
-            f'{quote(next(iter(lookup)))} to {quote(list(lookup)[-1])}. Check --classes and --first-index.'
-        )
+        problem = f'{quote(label)} stands for none of the {len(names)} classes, which are {listing(lookup, 3)}'
+        raise HclError(f'{samples.place(row)}: {problem}. Check --classes and --first-index.')
     renames = {label: lookup.get(_plain(label), label) for label in used}
     if lookup is lookups[0]:
         renames |= dict(zip(listed.names, names))  # 007 and 7 may both be names
@@ -79,15 +77,10 @@ def _plain(label: str) -> str:
 
 
 def _first_index(indices: set[int], listed: ClassList, source: str) -> int:
-    names: Sequence[str] = listed.names
+    names = listed.names
+    first_name = quote(names[0])
     if min(indices) > 0 and max(indices) < len(names):
-        raise HclError(
-            f'{source}: its labels run from {min(indices)} to {max(indices)}, so the {len(names)} classes, of which '
-            f'{quote(names[0])} is the first, could count from 0 or from 1. Give --first-index 0 or --first-index 1.'
-        )
+        raise HclError(f'{source}: {first_name} could have the index 0 or 1. Give --first-index 0 or --first-index 1.')
     if listed.may_have_header and len(indices) == max(indices) + 1 == len(names) - 1:
-        raise HclError(
-            f'{source}: no label is the last class, so {quote(names[0])} could be the header of the class list. If it '
-            'is, delete it. If it is a class, give --first-index 0.'
-        )
+        raise HclError(f"{source}: {first_name} could be the class list's header. Delete it, or give --first-index 0.")
     return min(1, *indices)

@@ -10,15 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError, quote, warn
-from hcl_mm.formats.annotations.headers import (
-    ID_KEYS,
-    LABEL_KEYS,
-    MEDIA_FILE,
-    MEDIA_SUFFIX,
-    TICKS,
-    are_marks,
-    names_labels,
-)
+from hcl_mm.formats.annotations import headers
+from hcl_mm.formats.annotations.headers import MEDIA_FILE, MEDIA_SUFFIX, TICKS, are_marks, names_labels
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.tools import cvat, label_studio
 from hcl_mm.formats.tools.exports import match_export
@@ -27,7 +20,7 @@ from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.tables import Table, filled, header_key, read_table, table_of, table_of_records
 from hcl_mm.io.text import read_json, read_text
 
-_HEADER_KEYS = (*ID_KEYS, *LABEL_KEYS)
+_HEADER_KEYS = (*headers.ID_KEYS, *headers.LABEL_KEYS)
 _INDICES = re.compile(r'-?\d[\d,]*')
 _FILE_AND_REST = re.compile(rf'(.*?{MEDIA_SUFFIX})(?:\s+(.*))?')
 
@@ -114,16 +107,12 @@ def _from_table(table: Table, has_header: bool | None) -> Opened:
 
 
 def _header_row(table: Table, is_list: bool) -> int | None:
-    if any(map(MEDIA_FILE.fullmatch, table.head[0])):
+    has_files = [any(map(MEDIA_FILE.fullmatch, cells)) for cells in table.head[:2]]
+    if has_files[0]:
         return None
-    if table.find_row(_HEADER_KEYS, least=2) == 0:
+    if has_files[-1] or table.find_row(_HEADER_KEYS, least=2) == 0:
         return 0
-    if is_list or _is_like_the_rest(table):
-        return None
-    row = table.header_row()
-    keyed_row = table.find_row(ID_KEYS, least=2)
-    has_title = keyed_row is not None and filled(table.head[keyed_row]) > filled(table.head[0])
-    return keyed_row if has_title else row
+    return None if is_list or _is_like_the_rest(table) else table.header_row()
 
 
 def _is_like_the_rest(table: Table) -> bool:
@@ -148,10 +137,7 @@ def _refuse_torn_lists(table: Table) -> None:
     """A spreadsheet takes no quotation mark that follows a space, so it cuts ``x, "a,b"`` at each comma."""
     for row, cells in enumerate(zip(*table.columns)):
         if torn := next((cell for cell in cells if cell[:1] == '"' and cell.count('"') == 1), None):
-            raise HclError(
-                f'{table.place(row)}: the quoted list that starts with {quote(torn)} was cut into several cells, as a '
-                'spreadsheet does when it saves such a file. Use the original file, or join the labels with |.'
-            )
+            raise HclError(f'{table.place(row)}: the quoted list {quote(torn)} was cut apart. Use the original file.')
 
 
 def _from_words(table: Table) -> Table:
@@ -159,16 +145,17 @@ def _from_words(table: Table) -> Table:
     lines = table.columns[0]
     # A number that ends a line is no index among names, as in "Boeing 707" beside "Concorde".
     are_indices = all(_INDICES.fullmatch(line.split()[-1]) for line in lines[2:200] if ' ' in line)
+    odd_rows = [row for row, line in enumerate(lines) if not _FILE_AND_REST.fullmatch(line)]
+    if 0 < len(odd_rows) < len(lines) / 2 and header_key(lines[odd_rows[-1]].split()[0]) not in headers.ID_KEYS:
+        raise HclError(f'{table.place(odd_rows[-1])}: names no file, as the other lines do. Mend or remove it.')
     parted = table_of((_file_and_labels(line, are_indices) for line in lines), table.path, table.lines)
     if len(parted.columns) > 1:
         return parted
     parents = [re.split(r'[/\\]', line)[:-1] for line in lines]
     shared_depth = len(commonprefix(parents))
     folders = ['/'.join(parts[shared_depth:]) for parts in parents]
-    if not all(folders):
-        raise HclError(
-            f'{table.path}: has one column. Give it two, id and labels, parted by commas, semicolons, tabs or spaces.'
-        )
+    if not all(folders) or len(set(folders)) == len(lines) > 2:
+        raise HclError(f'{table.path}: has one column. Give it two, id and labels, parted by commas or tabs.')
     return replace(table, columns=[lines, folders])
 
 
@@ -194,9 +181,7 @@ def _from_json(path: Path) -> Opened:
     elif isinstance(content, dict) and content and all(map(MEDIA_FILE.fullmatch, content)):
         content = [{'file': name, 'labels': labels} for name, labels in content.items()]
     if not isinstance(content, list) or not content or not all(isinstance(item, dict) and item for item in content):
-        raise HclError(
-            f"{path}: is neither a COCO file, nor MMPretrain's with data_list, nor a list of records. Save it as one."
-        )
+        raise HclError(f"{path}: is not COCO's, not MMPretrain's, and no list of records. Save it as one of those.")
     if label_studio.are_tasks(content):
         table, layout = label_studio.read_tasks(content, path)
         return Opened(table, tool='Label Studio', layout=layout)

@@ -65,14 +65,16 @@ def read_labels(
     """
     opened = open_labels(path, layout.header)
     table = opened.table
-    listed = _class_list(opened, layout, known, classes)
+    listed = _class_list(opened, layout, known, opened.classes or classes or ())
     spelled = {*known, *chain(listed.names, *listed.ids)} if listed else known
     defaults = opened.layout
     if known and defaults.path_separator == '/':  # the taxonomy says whether a slash is a part of a name
         defaults = replace(defaults, path_separator=NONE)
-    if earlier and layout.group is None and earlier.layout.group in table.header:
+    if len(set(table.cells(header_key(defaults.group or '')))) < 2:  # one group cannot be split
+        defaults = replace(defaults, group=None)
+    if earlier and earlier.layout.group in table.header:
         defaults = replace(defaults, group=earlier.layout.group)
-    columns = Columns(opened, layout.over(defaults), spelled)
+    columns = Columns(opened, layout.over(defaults))
     columns.settle_samples(ID_KEYS if finder is None else FILE_KEYS)
     if columns.layout.file_column and layout.file_column is None:
         columns.layout = replace(columns.layout, file_column=_clip_names(table, columns.layout.file_column, finder))
@@ -129,14 +131,11 @@ def read_folders(
     return LabelTable(*name_labels(samples, listed, layout, known))
 
 
-def _class_list(
-    opened: Opened, layout: Layout, known: Collection[str], classes: Sequence[str] | None
-) -> ClassList | None:
+def _class_list(opened: Opened, layout: Layout, known: Collection[str], names: Sequence[str]) -> ClassList | None:
     if layout.names:
         cells = chain(opened.table.header, *opened.table.head)
         words = (part.strip(' \'"') for cell in cells for part in re.split(r'[|;,\[\]]', cell))
         return read_class_list(layout.names, known={*known, *words})
-    names = opened.classes or classes
     return ClassList(names) if names else None
 
 

@@ -8,15 +8,8 @@ from scipy import sparse
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotated import Annotations
-from hcl_mm.formats.features.arff_header import (
-    Attribute,
-    code_of,
-    find_target,
-    parse_header,
-    split_values,
-    taxonomy_of,
-    unquote,
-)
+from hcl_mm.formats.features import arff_header
+from hcl_mm.formats.features.arff_header import Attribute, code_of, find_target, parse_header, split_values, unquote
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.paths import existing_file
 from hcl_mm.io.text import read_text
@@ -34,7 +27,7 @@ def read_arff_taxonomy(path: str | Path) -> Taxonomy:
     target = find_target(parse_header(read_text(path).split('\n'), path)[0], None, path)
     if target is None:
         raise HclError(f'{path}: declares no hierarchy. Add a line such as "@attribute class hierarchical a,a/b".')
-    return taxonomy_of(target, path)
+    return arff_header.taxonomy_of(target, path)
 
 
 def read_arff(path: str | Path, target: str | None = None) -> Annotations:
@@ -62,7 +55,7 @@ def read_arff(path: str | Path, target: str | None = None) -> Annotations:
         source=str(path),
         ids=list(map(str, range(len(cells)))),
         labels=[[] if cell in ('', '?') else [part.strip() for part in cell.split('@')] for cell in cells],
-        taxonomy=taxonomy_of(label, path) if label else None,
+        taxonomy=arff_header.taxonomy_of(label, path) if label else None,
         lines=[number for number, _ in numbered],
         features=features,
         feature_names=tuple(reader.names),
@@ -119,16 +112,16 @@ class _Rows:
                 continue
             pairs = {index - (not from_zero): value for index, value in parsed[number]}
             if len(pairs) < len(parsed[number]) or max(pairs, default=0) >= count:
-                raise HclError(
-                    f'{self.path}, line {number}: an index repeats or is too large. Use each of '
-                    f'{1 - from_zero} to {count - from_zero} at most once.'
-                )
+                raise self._error(number, f'an index repeats or is too large. Use each up to {count - from_zero} once.')
             collected.append((number, list(pairs.items())))
         nominal = [(i, a.values[0]) for i, a in enumerate(self.attributes) if a.kind == 'nominal']
         for _, row_pairs in collected if nominal else []:  # an omitted nominal attribute has its first value
             present = {index for index, _ in row_pairs}
             row_pairs += [pair for pair in nominal if pair[0] not in present]
         return self._collect(collected)
+
+    def _error(self, number: int, problem: str) -> HclError:
+        return HclError(f'{self.path}, line {number}: {problem}')
 
     def _has_labels(self, parsed: dict[int, list[tuple[int, str]]]) -> bool:
         """Whether the index before the last holds class names, as it does when counting from 0."""
@@ -139,16 +132,14 @@ class _Rows:
     def _dense_pairs(self, number: int, row: str) -> list[tuple[int, str]]:
         values = split_values(row)
         if len(values) != len(self.attributes):
-            raise HclError(
-                f'{self.path}, line {number}: has {len(values)} values for {len(self.attributes)} attributes. '
-                'Write ? for a missing value.'
-            )
+            problem = f'has {len(values)} values for {len(self.attributes)} attributes'
+            raise self._error(number, f'{problem}. Write ? for a missing value.')
         return list(enumerate(values))
 
     def _sparse_pairs(self, number: int, row: str) -> list[tuple[int, str]]:
         pairs = [entry.split(None, 1) for entry in split_values(row[1:-1]) if entry.strip()]
         if row[-1] != '}' or not all(len(pair) == 2 and pair[0].isdecimal() and len(pair[0]) < 12 for pair in pairs):
-            raise HclError(f'{self.path}, line {number}: is not a whole sparse row. Write {{index value, ...}}.')
+            raise self._error(number, 'is not a whole sparse row. Write {index value, ...}.')
         return [(int(index), value) for index, value in pairs]
 
     def _collect(self, rows: list[tuple[int, list[tuple[int, str]]]]) -> tuple[sparse.csr_array, list[str]]:
@@ -173,10 +164,8 @@ class _Rows:
                     columns += range(offset, offset + len(attribute.values))
                     values += [math.nan] * len(attribute.values)
                 elif attribute.kind == 'nominal':
-                    raise HclError(
-                        f'{self.path}, line {number}: {quote(text)} is not a value of {quote(attribute.name)}. '
-                        f'Use one of {listing(attribute.values)}, or declare it.'
-                    )
+                    problem = f'{quote(text)} is not a value of {quote(attribute.name)}'
+                    raise self._error(number, f'{problem}. Use one of {listing(attribute.values)}, or declare it.')
             starts.append(len(columns))
         features = sparse.csr_array((values, columns, starts), shape=(len(rows), len(self.names)), dtype=np.float32)
         features.sort_indices()
@@ -188,8 +177,5 @@ class _Rows:
         except ValueError:
             value = math.inf
         if abs(value) > _FLOAT32_MAX:
-            raise HclError(
-                f'{self.path}, line {number}: {quote(attribute.name)} is {quote(text)}, which is not a finite number. '
-                'Write a number, or ? if it is missing.'
-            )
+            raise self._error(number, f'{quote(attribute.name)} is {quote(text)}. Write a finite number, or ?.')
         return value

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, check_path_count
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf'@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)', re.IGNORECASE)
@@ -110,8 +110,6 @@ def taxonomy_of(attribute: Attribute, path: Path) -> Taxonomy:
         attribute: A hierarchical one.
         path: The file, for messages.
     """
-    if any(value.count('/') != 1 for value in attribute.values):
-        check_path_count(attribute.values, '/', path)
     entries = [[part.strip() for part in value.split('/')] for value in attribute.values]
     if all(len(entry) == 2 for entry in entries):
         parents, children = ({entry[side] for entry in entries} for side in (0, 1))
@@ -137,7 +135,5 @@ def _attribute(name: str, declared: str, line: int, path: Path) -> Attribute:
         if not values:
             raise HclError(f'{path}, line {line}: {quote(name)} lists no class. Add them after "hierarchical".')
         return Attribute(name, 'hierarchical', values, line)
-    raise HclError(
-        f'{path}, line {line}: {quote(name)} has the unknown type {quote(declared)}. '
-        'Use numeric, {a,b}, string or hierarchical.'
-    )
+    hint = 'Use numeric, {a,b}, string or hierarchical.'
+    raise HclError(f'{path}, line {line}: {quote(name)} has the unknown type {quote(declared)}. {hint}')

@@ -120,9 +120,7 @@ def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled:
     ids = texts(arrays.get('ids', arrays.get('id', np.arange(count))))
     raw_labels = pick(arrays, 'labels', 'y', 'Y') if labelled else None
     if labelled and (raw_labels is None or raw_labels.ndim not in (1, 2)):
-        raise HclError(
-            f'{source}: needs "labels", a name or index a sample or a 0/1 matrix, but has {listing(arrays)}.'
-        )
+        raise HclError(f'{source}: needs "labels": names, indices or a 0/1 matrix. It has {listing(arrays)}.')
     if len(ids) != count or (raw_labels is not None and len(raw_labels) != count):
         raise HclError(f'{source}: "ids" and "labels" must each have {count} rows, one a sample.')
     labels: list[list[str]] = [[] for _ in ids]
@@ -139,19 +137,16 @@ def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled:
         if not is_index or (classes and raw_labels.max(initial=0) >= len(classes)):
             raise HclError(f'{source}: "labels" must be whole numbers from 0 that index "classes". Or give the names.')
         labels = [[classes[index] if classes else str(index)] for index in raw_labels.tolist()]
-    return Annotations(
-        source, ids, labels, classes, _taxonomy(arrays, source), unknown=unknown if any(unknown or ()) else None
-    )
+    taxonomy = _taxonomy(arrays, source)
+    return Annotations(source, ids, labels, classes, taxonomy, unknown=unknown if any(unknown or ()) else None)
 
 
 def _check_matrix(labels: np.ndarray, classes: int, source: str) -> None:
     if labels.shape[1] != classes or not classes:
         raise HclError(f'{source}: "labels" has {labels.shape[1]} columns for {classes} classes. Give each a column.')
     for row, column in np.argwhere((labels != 0) & (labels != 1) & (labels == labels))[:1]:
-        raise HclError(
-            f'{source}: labels[{row}, {column}] is {labels[row, column]}. A label matrix holds 0, 1, or NaN for '
-            'unknown; for one index a sample, make it one-dimensional.'
-        )
+        hint = 'A matrix holds 0, 1, or NaN for unknown. For one index a sample, make it one-dimensional.'
+        raise HclError(f'{source}: labels[{row}, {column}] is {labels[row, column]}. {hint}')
 
 
 def _taxonomy(arrays: dict[str, np.ndarray], source: str) -> Taxonomy | None:
@@ -165,6 +160,4 @@ def _taxonomy(arrays: dict[str, np.ndarray], source: str) -> Taxonomy | None:
         labels, ranks, aliases = (dict(zip(names, record.get(key, ()))) for key in ('labels', 'ranks', 'aliases'))
         return Taxonomy(source, parents, labels, ranks, aliases)
     except (ValueError, KeyError, TypeError, IndexError):
-        raise HclError(
-            f'{source}: "hierarchy" must be the JSON text of Hierarchy.to_dict(). Or leave it out.'
-        ) from None
+        raise HclError(f'{source}: "hierarchy" is not the JSON of Hierarchy.to_dict(). Leave it out.') from None

@@ -41,9 +41,7 @@ def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str],
     else:
         table = table.numbered()
         names = None
-    wanted = list(
-        dict.fromkeys(name if name in table.header else name.rpartition('[')[0] or name for name in names or ())
-    )
+    wanted = [*dict.fromkeys(name if name in table.header else name.rpartition('[')[0] or name for name in names or ())]
     id_column = table.column([key for key in ID_KEYS if key not in wanted])
     index = table.saved_index() or [0] * (not table.header[0])
     if id_column is None and index:
@@ -84,10 +82,8 @@ def _vectors(table: Table, column: int) -> np.ndarray:
             if rows[-1].ndim != 1 or len(rows[-1]) != len(rows[0]):
                 raise ValueError
         except ValueError:
-            raise HclError(
-                f'{table.place(row)}, column {quote(table.header[column])}: is no whole list of numbers as long as the '
-                'others. Save every vector in full.'
-            ) from None
+            place = f'{table.place(row)}, column {quote(table.header[column])}'
+            raise HclError(f'{place}: is no list of numbers as long as the others. Save it in full.') from None
     return np.stack(rows)
 
 

@@ -38,16 +38,15 @@ CHECKLISTS = (
 )
 
 
-def from_checklist(table: Table, layout: TaxonomyLayout) -> Taxonomy | None:
+def from_checklist(table: Table) -> Taxonomy | None:
     """The taxonomy, if a table has the signature of one of :data:`CHECKLISTS`. A blank rank is skipped.
 
     Args:
         table: With a header.
-        layout: Any column that it names overrules the signature.
     """
     keys = list(map(header_key, table.header))
     checklist = next((known for known in CHECKLISTS if {known.signature, *known.levels} <= set(keys)), None)
-    if checklist is None or layout.settled().keys() - {'names'}:
+    if checklist is None:
         return None
     columns = list(map(keys.index, checklist.levels))
     ranks = dict(zip(columns, checklist.ranks))

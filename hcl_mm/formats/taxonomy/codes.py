@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.formats.levels import is_id
 from hcl_mm.formats.options import NONE, flag
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_path_count
+from hcl_mm.formats.taxonomy.taxonomy import UNSETTLED, Taxonomy, TaxonomyLayout
 from hcl_mm.io import limits
 from hcl_mm.io.tables import Table
 
@@ -15,7 +15,7 @@ _CODE = re.compile(r'[A-Z]{0,3}\d[\dA-Z.-]*|[A-Z]')
 _LETTER = re.compile(r'[^\W\d]')
 
 
-def from_codes(table: Table, layout: TaxonomyLayout) -> Taxonomy | None:
+def from_codes(table: Table, layout: TaxonomyLayout = UNSETTLED) -> Taxonomy | None:
     """The taxonomy, if a column holds such codes.
 
     Args:
@@ -27,7 +27,6 @@ def from_codes(table: Table, layout: TaxonomyLayout) -> Taxonomy | None:
         if len(table.distinct(column)) == len(table) and all(map(_DOTTED.fullmatch, table.columns[column])):
             name_column = _name_column(table, column, layout)
             codes = [cell.rstrip('.') for cell in table.columns[column]]
-            check_path_count(codes, '.', table.path)
             if parents := _parents(codes, table, is_alone=len(table.columns) == 1):
                 return _build(table, column, name_column, parents, layout)
     return None
@@ -49,10 +48,8 @@ def _build(
     if undotted := next((code for code, parent in parents.items() if parent != code.rpartition('.')[0]), None):
         taxonomy.layout = TaxonomyLayout(id_column=table.name_of(column))
         if not layout.id_column:
-            warn(
-                f'{table.path}: {quote(undotted)} is put under {quote(parents[undotted])}, as it starts with that. '
-                f'If so, give {flag("id_column", table.name_of(column))}; if not, add a column of parents.'
-            )
+            hint = f'If so, give {flag("id_column", table.name_of(column))}; if not, add a column of parents.'
+            warn(f'{table.path}: {quote(undotted)} is put under {quote(parents[undotted])}, its start. {hint}')
     last_parts = {code: code.rpartition('.')[2] for code in parents if '.' in code}
     taxonomy.labels = {code: part for code, part in last_parts.items() if _LETTER.match(part)}
     if name_column is not None:

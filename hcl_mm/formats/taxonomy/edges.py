@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import replace
 from itertools import chain
 
-from hcl_mm.errors import HclError, listing
+from hcl_mm.errors import HclError
 from hcl_mm.formats.options import choice_error
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, check_node_count
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.tables import Table, filled
 
 
@@ -43,7 +43,6 @@ def from_edge_list(table: Table) -> Taxonomy:
     """
     parents = table.distinct(0)
     children = table.distinct(1)
-    check_node_count(len(parents | children) - 1, table.path)
     is_child_first = len(children) < len(parents) == len(table)
     if is_child_first or len(parents - children) > max(len(children - parents), 2):
         choices = ['--id-column 1 --parent-column 2 if so', '--id-column 2 --parent-column 1 if not']
@@ -58,10 +57,7 @@ def check_first_row_is_an_edge(table: Table) -> None:
         table: Two columns.
     """
     if len(table) > 2 and all(set(table.head[0]).isdisjoint(cells[1:]) for cells in table.columns):
-        raise HclError(
-            f'{table.place(0)}: {listing(table.head[0])} may be a header or an edge. Start the file with the header '
-            'parent,child or child,parent.'
-        )
+        raise HclError(f'{table.place(0)}: may be a header or an edge. Start the file with the header parent,child.')
 
 
 def from_child_lists(table: Table) -> Taxonomy | None:

@@ -35,13 +35,10 @@ def starts_with_header(table: Table) -> bool:
         return False
     unused = set(first_row).difference(*map(body.distinct, range(len(first_row))), [''])
     usual = [cell for cell in unused if is_id(cell) or is_level(cell) or _LAST_WORDS & {*header_words(cell)[-1:]}]
-    above_numbers = [
-        cell
-        for cell, cells in zip(first_row, body.columns)
-        if cell[:1].isalpha() and any(cells) and all(re.fullmatch(r'(-?[\d.]+)?', below) for below in cells)
-    ]
+    worded = [cells for cell, cells in zip(first_row, body.columns) if cell[:1].isalpha()]
+    above_numbers = any(re.fullmatch(r'[-\d.]+', ''.join(cells)) for cells in worded)
     is_apart = len(unused) == filled(first_row) and len(table) > 2
-    return 2 * len(usual) > filled(first_row) or is_apart and bool(above_numbers or body.saved_index())
+    return 2 * len(usual) > filled(first_row) or is_apart and above_numbers or bool(body.saved_index())
 
 
 def may_be_header(table: Table) -> bool:

@@ -14,7 +14,7 @@ _OTHER_LANGUAGES = {
     'DOT': r'(?i)(strict\s+)?(di)?graph\b[^{]*\{',
     'GML': r'graph\s*\[$',
     'NEXUS': r'(?i)#nexus$',
-    'PlantUML': r'@start[a-z]+',
+    'a Markdown table': r'\|.*\|$',
     'XML or HTML': r'(?i)<(\?xml|!doctype|html)',
     'JSON in a file whose name does not end in .json': r'[\[{]\s*([{"]|$)',
 }

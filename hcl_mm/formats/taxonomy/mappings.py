@@ -1,4 +1,4 @@
-"""A flat JSON or YAML mapping, whose values may be the keys' children, parents or ancestors."""
+"""A flat JSON or YAML mapping, whose values may be the keys' children or parents."""
 
 from collections import Counter
 from dataclasses import replace
@@ -8,10 +8,7 @@ from typing import Any
 from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout
 
-_CHOICES = (
-    'If the values are parents, give --parent-column value; if ancestors, --rank-columns value key; if children, '
-    '--children-column value.'
-)
+_CHOICES = 'If the values are parents, give --parent-column value; if children, --children-column value.'
 
 
 def from_flat_mapping(tree: Any, source: str, layout: TaxonomyLayout) -> Taxonomy | None:
@@ -31,8 +28,6 @@ def from_flat_mapping(tree: Any, source: str, layout: TaxonomyLayout) -> Taxonom
     if options == {'parent_column': 'value'}:
         edges = ((parent, key) for key, parents in lists.items() for parent in parents or [''])
         return replace(Taxonomy.from_edges(edges, source), reading='names with their parents')
-    if options == {'rank_columns': ['value', 'key']}:
-        return _from_ancestors(lists, source)
     if not options:
         _check_are_children(tree, lists, source)
     elif options != {'children_column': 'value'}:
@@ -46,22 +41,10 @@ def from_flat_mapping(tree: Any, source: str, layout: TaxonomyLayout) -> Taxonom
     return taxonomy
 
 
-def _from_ancestors(lists: dict[str, list[str]], source: str) -> Taxonomy:
-    filled = list(filter(None, lists.values()))
-    is_top_last = len({names[-1] for names in filled}) < len({names[0] for names in filled})
-    taxonomy = Taxonomy(source, reading=f'names with their ancestors, the top one {"last" if is_top_last else "first"}')
-    for key, names in lists.items():
-        path = names[::-1] if is_top_last else names
-        taxonomy.add_path(path if path[-1:] == [key] else [*path, key])
-    return taxonomy
-
-
 def _check_are_children(tree: dict[str, Any], lists: dict[str, list[str]], source: str) -> None:
     """Refuse bare values, and lists that share most of their names, as both could stand above their keys."""
     counts = Counter(chain.from_iterable(lists.values()))
     is_bare = any(isinstance(value, str) for value in tree.values())
-    are_shared = (
-        len(lists) > 2 and 2 * counts.total() >= 3 * len(counts) and 2 * len(lists.keys() - counts) > len(lists)
-    )
+    are_shared = 2 * counts.total() >= 3 * len(counts) and 2 * len(lists.keys() - counts) > len(lists) > 2
     if counts and (is_bare or are_shared):
         raise HclError(f'{source}: {quote(counts.most_common(1)[0][0])} could be a child or a parent. {_CHOICES}')

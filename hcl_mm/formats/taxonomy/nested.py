@@ -8,11 +8,9 @@ import yaml
 
 from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.taxonomy.categories import category_taxonomy
-from hcl_mm.formats.taxonomy.checklists import from_checklist
 from hcl_mm.formats.taxonomy.mappings import from_flat_mapping
-from hcl_mm.formats.taxonomy.ranks import from_levels
 from hcl_mm.formats.taxonomy.records import from_records
-from hcl_mm.formats.taxonomy.taxonomy import REWRITE, Taxonomy, TaxonomyLayout, check_node_count
+from hcl_mm.formats.taxonomy.taxonomy import REWRITE, Taxonomy, TaxonomyLayout
 from hcl_mm.io import limits
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.tables import header_key, table_of_records
@@ -20,7 +18,7 @@ from hcl_mm.io.text import read_json, read_yaml_nodes
 
 _NAME_KEYS = ('name', 'Name', 'label', 'title', 'text', 'value', 'id')
 _CHILDREN_KEYS = ('children', 'subcategories', 'subcategory', 'subclasses')
-_WRAPPERS = ('taxonomy', 'hierarchy', 'ontology', 'categories', 'classes', 'labels')
+_WRAPPERS = ('taxonomy', 'hierarchy', 'ontology', 'categories', 'classes', 'labels', 'items', 'data')
 Entry = tuple[Any, Any, Any]  # a node's name, its children and its id
 
 
@@ -98,14 +96,11 @@ def _flat_records(tree: Any) -> list[dict[str, Any]]:
 
 
 def _from_flat_records(records: list[dict[str, Any]], path: Path, layout: TaxonomyLayout) -> Taxonomy | None:
-    check_node_count(len(records) - 1, path)
     table = table_of_records(records, path).below(0)
-    if layout.rank_columns:
-        return from_levels(table, table.find(layout.rank_columns, '--rank-columns'), layout)
     if not layout.settled() and not _children_have_records(records):
         return None
     are_categories = not records[0].keys().isdisjoint(['supercategory', 'kingdom'])
-    taxonomy = from_checklist(table, layout) or from_records(table, layout, by_content=not are_categories)
+    taxonomy = from_records(table, layout, by_content=not are_categories)
     if taxonomy is None and all({'id', 'name'} <= record.keys() for record in records):
         layout.allow(['names'], path, 'categories')
         return category_taxonomy(records, str(path))[0]
@@ -178,10 +173,7 @@ def _entries(children: Any, source: str, parent: str) -> list[Entry]:
     if children is None:
         return []
     if not isinstance(children, list | dict):
-        raise HclError(
-            f'{source}: under {quote(parent or "the top")} stands {quote(children)}, not a list of children. If it is '
-            f'a child, put it in a list. If not, this layout is not read. {REWRITE}'
-        )
+        raise HclError(f'{source}: under {quote(parent)} stands {quote(children)}, not a list of children. {REWRITE}')
     entries: list[Entry] = []
     for item in children if isinstance(children, list) else [children]:
         if not isinstance(item, dict):

@@ -49,9 +49,7 @@ def _library(name: str, source: str, kind: str) -> Iterator[Any]:
     try:
         library = import_module(name)
     except ImportError:
-        raise HclError(
-            f'{source}: {kind} needs {name}. In the hcl_mm checkout run: pip install ".[taxonomies]"'
-        ) from None
+        raise HclError(f'{source}: {kind} needs {name}. In the checkout run: pip install ".[taxonomies]"') from None
     try:
         yield library
     except RecursionError:
@@ -108,9 +106,7 @@ def _obo(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
     present = {kind for _, _, kind in graph.edges(keys=True)}
     relations = ['is_a', *(name for name in layout.relations or () if name != 'is_a')]
     if absent := [name for name in relations[1:] if name not in present]:
-        raise HclError(
-            f'{source}: has no relation {listing(absent)}, only {listing(sorted(present))}. Mend --relations.'
-        )
+        raise HclError(f'{source}: has no relation {listing(absent)}. Give --relations one of {listing(present)}.')
     if layout.relations is None and 'part_of' in present:
         warn(f'{source}: only is_a makes a parent. To count part_of too, give --relations part_of.')
     edges = [(parent, child) for child, parent, kind in graph.edges(keys=True) if kind in relations]
@@ -124,7 +120,6 @@ def _obo(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
 
 
 def _skos(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
-    """By ``broader`` and ``narrower``, or in a file without them by ``subClassOf``."""
     check_node_count(len(re.findall(r'(?<!/skos)[:#]Concept\b', text)) - 1, source)
     if re.match(r'\s*<', text) and re.search(r'</[\w:.-]+>\s*$', text[-200:]) and '22-rdf-syntax-ns' not in text:
         raise HclError(f'{source}: is XML, of which only RDF is read as a taxonomy. {REWRITE}')
@@ -132,22 +127,17 @@ def _skos(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
         is_xml = re.match(r'\s*<(\?xml|!|[\w:]+\s+xmlns)', text)
         graph = rdflib.Graph().parse(data=text, format='xml' if is_xml else 'turtle')
     skos = rdflib.SKOS
-    rdfs = rdflib.RDFS
     links = {*graph.subject_objects(skos.narrower), *((b, a) for a, b in graph.subject_objects(skos.broader))}
     concepts = set(graph.subjects(rdflib.RDF.type, skos.Concept))
-    kind = 'SKOS, by broader and narrower' if links or concepts else 'RDF, by subClassOf'
-    if not links and not concepts:
-        links = {(b, a) for a, b in graph.subject_objects(rdfs.subClassOf)}
     links = {link for link in links if all(isinstance(end, rdflib.URIRef) for end in link)}
     nodes = sorted({concept for concept in concepts if isinstance(concept, rdflib.URIRef)}.union(*links))
+    if not nodes:
+        raise HclError(f'{source}: is RDF without SKOS concepts. {REWRITE}')
     short = {node: re.split('[/#]', str(node).rstrip('/'))[-1] for node in nodes}
     name = short if len(set(short.values()) - {''}) == len(nodes) else {node: str(node) for node in nodes}
+    literals = {node: graph.objects(node, skos.prefLabel | rdflib.RDFS.label) for node in nodes}
     titles = {
-        node: sorted(
-            (getattr(text, 'language', None) or '', str(text))
-            for text in graph.objects(node, skos.prefLabel | rdfs.label)
-        )
-        for node in nodes
+        node: sorted((getattr(text, 'language', '') or '', str(text)) for text in literals[node]) for node in nodes
     }
     languages = [tag for tag, _ in Counter(tag for names in titles.values() for tag, _ in names if tag).most_common()]
     language = layout.language or min(languages, key=lambda tag: tag[:2] != 'en', default=None)
@@ -162,6 +152,6 @@ def _skos(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
         taxonomy.labels[name[node]] = best[1] or name[node]
         others = sorted(map(str, graph.objects(node, skos.notation | skos.altLabel)))
         taxonomy.add_aliases(name[node], [str(node), *(text for _, text in names), *others])
-    taxonomy.reading = kind + (f', with names in {quote(language)}' if language else '')
+    taxonomy.reading = 'SKOS, by broader and narrower' + (f', with names in {quote(language)}' if language else '')
     taxonomy.layout = TaxonomyLayout(language=language)
     return taxonomy

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hcl_mm.errors import HclError, quote
-from hcl_mm.formats.levels import is_id
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.paths import suffix_of
-from hcl_mm.io.tables import Table, filled, header_words
+from hcl_mm.io.tables import Table, filled
 from hcl_mm.io.text import read_text
 
 # Before a name stand spaces, the lines that `tree` draws, or a list's bullet.
@@ -58,24 +57,16 @@ def from_depths(table: Table) -> Taxonomy | None:
         table: With a header.
     """
     depth_cells = table.cells('level', 'depth', 'indent', 'tier')
-    names = [
-        cells
-        for header, cells in zip(table.header, table.columns)
-        if {'name', 'label', 'title', 'description'} & {*header_words(header)} or len(table.columns) == 2
-        if cells is not depth_cells
-    ]
-    if not names or not all(re.fullmatch(r'\d{1,4}', cell) for cell in depth_cells):
+    others = [cells for cells in table.columns if cells is not depth_cells]
+    names = others[0] if len(others) == 1 else table.cells('name', 'label', 'title', 'description')
+    if not all(names) or not all(re.fullmatch(r'\d{1,4}', cell) for cell in depth_cells):
         return None
     depths = list(map(int, depth_cells))
     is_sorted = depths == sorted(depths) and depths.count(depths[0]) > 1 and depths[0] < depths[-1]
     if is_sorted or depths[0] > min(depths) or any(below > above + 1 for above, below in pairwise(depths)):
-        raise HclError(
-            f"{table.path}: has depths, but the rows' order does not show their parents. Add a column of parents."
-        )
-    ids = [
-        cells for header, cells in zip(table.header, table.columns) if is_id(header) or 'code' in header_words(header)
-    ]
-    rows = enumerate(zip(depths, names[0], *ids))
+        raise HclError(f"{table.path}: has depths, but the rows' order shows no parents. Add a column of parents.")
+    ids = table.cells('id', 'code')
+    rows = enumerate(zip(depths, names, ids))
     return _nest([_Entry(depth, name, table.place(row), '', keys) for row, (depth, name, *keys) in rows], table.path)
 
 
@@ -84,9 +75,8 @@ def _entries(text: str, path: Path) -> list[_Entry]:
     for number, line in enumerate(text.split('\n'), 1):
         match = _LINE.fullmatch(line.expandtabs().rstrip())
         if match and match[3].strip('|'):
-            entries.append(
-                _Entry(len(match[1]), match[3], f'{path}, line {number}', (match[1] + (match[2] or '')).strip())
-            )
+            marks = (match[1] + (match[2] or '')).strip()
+            entries.append(_Entry(len(match[1]), match[3], f'{path}, line {number}', marks))
     return entries
 
 
@@ -135,9 +125,7 @@ def _nest(entries: list[_Entry], path: Path) -> Taxonomy:
     for entry in entries:
         closed = [ancestor for ancestor in above if ancestor.indent >= entry.indent]
         if closed and closed[0].indent != entry.indent:
-            raise HclError(
-                f'{entry.place}: {quote(entry.name)} is in line with no class above it. Indent it as its siblings are.'
-            )
+            raise HclError(f'{entry.place}: {quote(entry.name)} is in line with no class above it. Indent it alike.')
         above = [*above[: len(above) - len(closed)], entry]
         taxonomy.add_aliases(taxonomy.add_path([step.name for step in above], entry.place), entry.aliases)
     return taxonomy

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from hcl_mm.errors import quote, warn
 from hcl_mm.formats.levels import is_id
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, check_path_count
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.tables import Table
 
 _MARKS = (' > ', '::', ';', '|', '/', '\\', '>')
@@ -20,9 +20,7 @@ def path_mark(cells: Sequence[str]) -> str | None:
         cells: A column.
     """
     counts = {mark: sum(mark in cell for cell in cells) for mark in _MARKS}
-    marks = [mark for mark in _MARKS if 3 * counts[mark] >= len(cells)] + [
-        mark for mark in (' > ', '/') if counts[mark]
-    ]
+    marks = [mark for mark in _MARKS if 3 * counts[mark] >= len(cells) or mark == ' > ' and counts[mark]]
     return marks[0].strip() if marks else None
 
 
@@ -36,12 +34,8 @@ def are_paths(cells: Sequence[str]) -> bool:
     mark = path_mark(some)
     tops = [cell.partition(mark)[0] for cell in some if mark in cell] if mark else []
     is_arrow = ' > ' in ''.join(some)
-    return (
-        2 * len(tops) >= len(some)
-        and all(tops)
-        and '://' not in some[0]
-        and (is_arrow or 2 * len(set(tops)) <= len(tops))
-    )
+    share_tops = is_arrow or 2 * len(set(tops)) <= len(tops)
+    return 2 * len(tops) >= len(some) and all(tops) and '://' not in some[0] and share_tops
 
 
 def from_paths(table: Table, column: int) -> Taxonomy:
@@ -59,15 +53,12 @@ def from_paths(table: Table, column: int) -> Taxonomy:
         keys, cells = zip(*prefixed)
         ids = [keys]
     mark = path_mark(cells) or '/'
-    check_path_count(cells, mark, table.path)
     taxonomy = Taxonomy(str(table.path), reading=f'paths parted by {quote(mark)}' + ', each with an id' * bool(ids))
     for row, cell in enumerate(cells):
         parts = _UNKNOWN_RANKS.sub('', cell).strip(mark).split(mark)
         node = taxonomy.add_path([part.strip() for part in parts], table.place(row))
         taxonomy.add_aliases(node, [keys[row] for keys in ids])
-    is_first_alone = (
-        taxonomy.parents.get(cells[0] if cells else '') == [] and [cells[0]] not in taxonomy.parents.values()
-    )
+    is_first_alone = cells and taxonomy.parents.get(cells[0]) == [] and [cells[0]] not in taxonomy.parents.values()
     if is_first_alone and not ids and any(taxonomy.parents.values()):
         warn(f'{table.place(0)}: read as a class with no children. If it is a title, start it with "# ".')
     return taxonomy

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotations.headers import ID_KEYS, MEDIA_FILE
-from hcl_mm.formats.levels import MISSING_RANKS, are_ranks, filled_levels, is_id, is_level, level_key, stated_levels
+from hcl_mm.formats.levels import MISSING_RANKS, are_ranks, filled_levels, is_id, level_key, stated_levels
 from hcl_mm.formats.options import NONE, choice_error, column_names, flag
 from hcl_mm.formats.taxonomy.records import OTHER_NAMES, without_synonyms
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout
 from hcl_mm.io.numbers import is_number
 from hcl_mm.io.tables import Table, header_key, header_words
 
@@ -25,7 +25,7 @@ def level_columns(table: Table) -> list[int]:
     Args:
         table: With a header.
     """
-    columns = [column for column in range(len(table.header)) if not _repeats_last_level(table, column)]
+    columns = range(len(table.header))
     levels = stated_levels(table, columns)
     keys = [level_key(table.header[column]) for column in levels]
     others = [column for column in columns if column not in levels and not _is_metadata(table, column)]
@@ -55,11 +55,8 @@ def from_levels(table: Table, columns: list[int], layout: TaxonomyLayout, fills_
     rows = list(zip(*(table.columns[column] for column in columns)))
     if fills_down:
         rows = _filled_down(rows, table, bool(layout.rank_columns))
-    check_node_count(len(set(rows)) - 1, table.path)
     name_column = _name_column(table, columns, rows, layout)
-    id_columns = [
-        column for column in range(len(table.header)) if column not in columns and _is_key(table, column, rows)
-    ]
+    id_columns = [column for column in set(range(len(table.header))) - set(columns) if _is_key(table, column, rows)]
     name_columns = [column for key in OTHER_NAMES if (column := table.column([key])) not in (None, *columns)]
     stated_ranks = table.cells('taxonrank', 'rank')
     taxonomy = Taxonomy(str(table.path), reading=f'a column a level: {listing(map(table.name_of, columns))}')
@@ -128,9 +125,7 @@ def _filled_down(rows: Rows, table: Table, is_told: bool) -> Rows:
     if not blank_starts or not rows[0][0] or len(set(tops)) < len(tops) or is_told and len(blank_starts) == 1:
         return rows
     if len(blank_starts) == 1:
-        raise HclError(
-            f'{table.place(blank_starts[0])}: starts with a blank. Fill it in, or skip it with --rank-columns.'
-        )
+        raise HclError(f'{table.place(blank_starts[0])}: starts with a blank. Fill it in, or give --rank-columns.')
     warn(f'{table.place(blank_starts[0])}: the blanks that start {len(blank_starts)} rows repeat the row above.')
     for row in blank_starts:
         start = next(level for level, cell in enumerate(rows[row]) if cell)
@@ -145,13 +140,6 @@ def _is_key(table: Table, column: int, rows: Sequence[tuple[str, ...]]) -> bool:
         return False
     keyed_rows = {(key, cells) for key, cells in zip(table.columns[column], rows) if key}
     return len(keyed_rows) == len(table.distinct(column))
-
-
-def _repeats_last_level(table: Table, column: int) -> bool:
-    if header_key(table.header[column]) not in ('name', 'label'):
-        return False
-    levels = [cells for other, cells in enumerate(table.columns) if other != column and is_level(table.header[other])]
-    return len(levels) > 1 and all(name in row for name, *row in zip(table.columns[column], *levels))
 
 
 def _is_metadata(table: Table, column: int) -> bool:

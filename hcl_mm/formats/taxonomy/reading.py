@@ -46,10 +46,8 @@ def _warn_of_no_branch(taxonomy: Taxonomy, path: str | Path) -> None:
     if len(leaves) == 1:
         warn(f'{start} it has only the class {listing(leaves)}. Check the file.')
     elif leaves and max(children.values(), default=0) < 2:
-        warn(
-            f'{start} {"no two classes share a parent" if children else "no class has a parent"}. To give one, write '
-            'paths such as animal/dog, or name the columns with --parent-column or --rank-columns.'
-        )
+        problem = 'no two classes share a parent' if children else 'no class has a parent'
+        warn(f'{start} {problem}. Write paths such as animal/dog, or give --parent-column or --rank-columns.')
 
 
 def name_nodes(taxonomy: Taxonomy, names: str) -> bool:

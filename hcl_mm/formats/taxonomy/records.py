@@ -10,7 +10,7 @@ from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotations.cells import list_items
 from hcl_mm.formats.levels import is_id
 from hcl_mm.formats.options import NONE, choice_error, flag
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
+from hcl_mm.formats.taxonomy.taxonomy import UNSETTLED, Taxonomy, TaxonomyLayout
 from hcl_mm.io.numbers import whole_number
 from hcl_mm.io.tables import Table, header_key, header_words
 
@@ -31,7 +31,7 @@ _SEARCHED_COLUMNS = 40
 Edges = list[tuple[str, str]]
 
 
-def from_records(table: Table, layout: TaxonomyLayout, by_content: bool = True) -> Taxonomy | None:
+def from_records(table: Table, layout: TaxonomyLayout = UNSETTLED, by_content: bool = True) -> Taxonomy | None:
     """The taxonomy, if a column refers to other rows.
 
     Args:
@@ -164,9 +164,7 @@ def _name_column(table: Table, key: int, link: int) -> int | None:
     column = table.column(_NAME_KEYS)
     if column is not None:
         return None if column in (key, link) else column
-    others = [
-        column for column, header in enumerate(table.header) if not is_id(header) and 'parent' not in header.casefold()
-    ]
+    others = [column for column, header in enumerate(table.header) if not (is_id(header) or 'parent' in header.lower())]
     others = [column for column in others if column not in (key, link)]
     named = [column for column in others if 'name' in header_words(table.header[column])]
     if all(re.search(r'\d', cell) for cell in table.columns[key][:200]):
@@ -191,7 +189,6 @@ def _linked_ids(cell: str, ids: Collection[str], has_lists: bool) -> list[str]:
 def _build(table: Table, key: int, link: int, is_down: bool, name_column: int | None) -> Taxonomy:
     ids = table.columns[key]
     distinct_ids = table.distinct(key)
-    check_node_count(len(distinct_ids) - 1, table.path)
     if '' in ids:
         raise HclError(f'{table.place(ids.index(""))}: the child is missing. For a top class, leave out the parent.')
     has_lists = (is_down or table.header[link].casefold().endswith('s')) and len(distinct_ids) == len(ids)
@@ -201,17 +198,14 @@ def _build(table: Table, key: int, link: int, is_down: bool, name_column: int | 
         edges = [('', node) for node in ids] + [(node, child) for node, children in rows for child in children]
     else:
         edges = _rooted([(parent, node) for node, parents in rows for parent in parents or ['']], table)
-    renames = _ids_for_row_numbers(table, key, link)
-    edges = [(renames.get(parent, parent), renames.get(child, child)) for parent, child in edges]
     taxonomy = Taxonomy.from_edges(edges, str(table.path))
-    nodes = [renames.get(node, node) for node in ids]
     if name_column is not None:
-        taxonomy.labels = {node: name for node, name in zip(nodes, table.columns[name_column]) if name}
-    taxonomy.ranks = {node: rank for node, rank in zip(nodes, table.cells('taxonrank', 'rank')) if rank[:1].isalpha()}
+        taxonomy.labels = {node: name for node, name in zip(ids, table.columns[name_column]) if name}
+    taxonomy.ranks = {node: rank for node, rank in zip(ids, table.cells('taxonrank', 'rank')) if rank[:1].isalpha()}
     for column, header in enumerate(table.header):
-        is_other_id = is_id(header) and column != link and len(table.distinct(column)) == len(distinct_ids)
-        if is_other_id and (column != key or renames) or header_key(header) in OTHER_NAMES and column != name_column:
-            for node, alias in zip(nodes, table.columns[column]):
+        is_other_id = is_id(header) and column not in (key, link) and len(table.distinct(column)) == len(distinct_ids)
+        if is_other_id or header_key(header) in OTHER_NAMES and column != name_column:
+            for node, alias in zip(ids, table.columns[column]):
                 taxonomy.add_aliases(node, [alias])
     return taxonomy
 
@@ -228,12 +222,3 @@ def _rooted(edges: Edges, table: Table) -> Edges:
     if marks and outside - marks:
         warn(f'{table.path}: the parents {listing(sorted(outside - marks))} have no row, and become top nodes.')
     return [('' if parent in marks else parent, child) for parent, child in edges]
-
-
-def _ids_for_row_numbers(table: Table, key: int, link: int) -> dict[str, str]:
-    """Where links are row numbers and the rows also have ids, the ids name the nodes."""
-    if header_words(table.header[key])[-1:] in ([], ['index'], ['idx']):
-        for column, header in enumerate(table.header):
-            if column != key and is_id(header) and len(table.distinct(column) - table.distinct(link)) == len(table):
-                return dict(zip(table.columns[key], table.columns[column]))
-    return {}

@@ -4,24 +4,17 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.levels import is_level
 from hcl_mm.formats.options import NONE, choice_error
-from hcl_mm.formats.taxonomy import edges, lines
-from hcl_mm.formats.taxonomy.checklists import from_checklist, from_rank_lines
-from hcl_mm.formats.taxonomy.codes import from_codes
+from hcl_mm.formats.taxonomy import checklists, codes, edges, lines, outlines, paths, ranks, records
 from hcl_mm.formats.taxonomy.headers import below_header, is_numbered_data, may_be_header, starts_with_header
-from hcl_mm.formats.taxonomy.outlines import from_depths, read_outline
-from hcl_mm.formats.taxonomy.paths import are_paths, from_paths
-from hcl_mm.formats.taxonomy.ranks import from_levels, level_columns
-from hcl_mm.formats.taxonomy.records import CHILDREN_KEYS, PARENT_KEYS, from_records
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout
+from hcl_mm.formats.taxonomy.taxonomy import UNSETTLED, Taxonomy, TaxonomyLayout
 from hcl_mm.io import limits
 from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table
 
 _PATH_KEYS = ('path', 'paths', 'fullpath', 'classpath', 'lineage')
-_LINK_KEYS = {*PARENT_KEYS, *CHILDREN_KEYS, 'source', 'from'}
-_UNSETTLED = TaxonomyLayout()
+_LINK_KEYS = {*records.PARENT_KEYS, *records.CHILDREN_KEYS, 'source', 'from'}
 
 
 def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
@@ -38,10 +31,10 @@ def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
         return _as_told(arrows or lines.as_pairs(table) or table, layout)
     if arrows:
         return _by_header(arrows) or _by_shape(arrows, are_arrows=True)
-    if taxonomy := _by_header(table) or read_outline(table):
+    if taxonomy := _by_header(table) or outlines.read_outline(table):
         return taxonomy
     numbered_names = lines.as_numbered_names(table)
-    if numbered_names and (taxonomy := from_codes(numbered_names.numbered(), _UNSETTLED)):
+    if numbered_names and (taxonomy := codes.from_codes(numbered_names.numbered())):
         return taxonomy
     if len(table.columns) > 1 and table.delimiter:
         path_count = sum('>' in cell or '/' in cell for cell in table.columns[0])
@@ -50,7 +43,7 @@ def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
             table = _without_comments(read_table(path, split=False))
     table = lines.as_pairs(table) or table
     if len(table.columns) == 1:
-        return from_codes(table.numbered(), _UNSETTLED) or from_paths(table, 0)
+        return codes.from_codes(table.numbered()) or paths.from_paths(table, 0)
     return _by_header(table) or _by_shape(_without_title(table))
 
 
@@ -64,21 +57,18 @@ def _as_told(table: Table, layout: TaxonomyLayout) -> Taxonomy:
     if row is None:
         table = _without_title(table)
         if not keys and not starts_with_header(table) and may_be_header(table):
-            raise HclError(
-                f'{table.place(0)}: {listing(table.head[0])} may be a header or data. If it is the header, give the '
-                'columns by these names. If not, add one.'
-            )
+            raise HclError(f'{table.place(0)}: may be a header. If so, give the columns by name; if not, add one.')
     has_header = row is not None or bool(keys) or starts_with_header(table)
     table = below_header(table, row or 0) if has_header else table.numbered()
     if layout.rank_columns:
         columns = table.find(layout.rank_columns, '--rank-columns')
         if len(columns) == 1 and not layout.name_column:
-            return from_paths(table if has_header else replace(table, header=()), columns[0])
-        return from_levels(table, columns, layout)
-    taxonomy = from_records(table, layout)
+            return paths.from_paths(table if has_header else replace(table, header=()), columns[0])
+        return ranks.from_levels(table, columns, layout)
+    taxonomy = records.from_records(table, layout)
     if taxonomy is None and not (layout.parent_column or layout.children_column):
-        levels = [] if layout.id_column else level_columns(table)
-        taxonomy = from_levels(table, levels, layout) if levels else from_codes(table, layout)
+        levels = [] if layout.id_column else ranks.level_columns(table)
+        taxonomy = ranks.from_levels(table, levels, layout) if levels else codes.from_codes(table, layout)
     if taxonomy is None:
         raise _doubt(table)
     return taxonomy
@@ -110,14 +100,13 @@ def _by_header(table: Table) -> Taxonomy | None:
     if not body.header[-1] and not any(above[-1] for above in table.head[:row]) and table.delimiter != '\t':
         spilled = next(row for row, cell in enumerate(body.columns[-1]) if cell)
         raise HclError(f'{body.place(spilled)}: has more cells than the header. Quote a name that has a comma.')
-    if taxonomy := from_checklist(body, _UNSETTLED) or from_records(body, _UNSETTLED, by_content=False):
+    if taxonomy := checklists.from_checklist(body) or records.from_records(body, by_content=False):
         return taxonomy
     path_column = body.column(_PATH_KEYS)
     if path_column is not None and sum(map(is_level, body.header)) < 2:
-        is_a_class = any(re.match(rf'{re.escape(body.header[0])}\s*[/>]', cell) for cell in body.columns[0])
-        return None if is_a_class else from_paths(body, path_column)
-    levels = level_columns(body)
-    return from_levels(body, levels, _UNSETTLED) if levels else None
+        return paths.from_paths(body, path_column)
+    levels = ranks.level_columns(body)
+    return ranks.from_levels(body, levels, UNSETTLED) if levels else None
 
 
 def _by_shape(table: Table, are_arrows: bool = False) -> Taxonomy:
@@ -127,10 +116,10 @@ def _by_shape(table: Table, are_arrows: bool = False) -> Taxonomy:
     width = len(table.columns)
     if width == 2 and not has_header and (taxonomy := edges.from_darknet(body)):
         return taxonomy
-    paths = [column for column, cells in enumerate(body.columns) if are_paths(cells)]
+    path_columns = [column for column, cells in enumerate(body.columns) if paths.are_paths(cells)]
     has_ids = any(len(set(cells)) == len(body) and re.search(r'\d', cells[0]) for cells in body.columns[:2])
-    if len(paths) == 1 and has_ids and (has_header or width == 2):
-        return from_paths(body if has_header else table, paths[0])
+    if len(path_columns) == 1 and has_ids and (has_header or width == 2):
+        return paths.from_paths(body if has_header else table, path_columns[0])
     if width == 2 and (are_arrows or body.distinct(0) & body.distinct(1)):
         if not has_header and not are_arrows:
             edges.check_first_row_is_an_edge(body)
@@ -138,11 +127,10 @@ def _by_shape(table: Table, are_arrows: bool = False) -> Taxonomy:
     # A row of words above others may be a header in any language.
     doubtful = below_header(table, 0) if may_be_header(table) else body
     for candidate in (body, doubtful) if doubtful is not body else (body,):
-        if taxonomy := from_records(candidate, _UNSETTLED) or from_depths(candidate):
+        if taxonomy := records.from_records(candidate) or outlines.from_depths(candidate):
             return taxonomy
-    if width > 2 and not has_header and (taxonomy := from_rank_lines(table) or edges.from_child_lists(table)):
-        return taxonomy
-    if taxonomy := from_codes(doubtful, _UNSETTLED):
+    headerless = None if has_header else checklists.from_rank_lines(table) or edges.from_child_lists(table)
+    if taxonomy := headerless or codes.from_codes(doubtful):
         return taxonomy
     if width == 2 and doubtful is body and not has_header and not all(map(str.isdecimal, body.columns[0])):
         return edges.from_edge_list(body)
@@ -150,10 +138,7 @@ def _by_shape(table: Table, are_arrows: bool = False) -> Taxonomy:
 
 
 def _doubt(table: Table) -> HclError:
-    choices = [
-        '--rank-columns with the levels from the top down',
-        '--id-column COLUMN --parent-column COLUMN; or add a column of parents',
-    ]
+    choices = ['--rank-columns from the top down', '--id-column with --parent-column', 'add a column of parents']
     return choice_error(table, 'it is not certain which columns hold the taxonomy', choices)
 
 

@@ -1,6 +1,6 @@
 """A taxonomy as a file gave it, before it is checked and becomes a ``Hierarchy``."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hcl_mm.errors import HclError, quote
@@ -35,8 +35,11 @@ class TaxonomyLayout(Options):
     relations: Sequence[str] | None = None
 
 
+UNSETTLED = TaxonomyLayout()
+
+
 def check_node_count(count: int, source: object) -> None:
-    """Refuse too many nodes. Readers call it with the least that a file can hold, before they build anything.
+    """Refuse too many nodes. A slow parser's caller gives the least that the file can hold.
 
     Args:
         count: Of the nodes.
@@ -44,24 +47,6 @@ def check_node_count(count: int, source: object) -> None:
     """
     if count > limits.MAX_NODES:
         raise HclError(f'{source}: has over {limits.MAX_NODES:,} nodes, the limit. Prune the taxonomy.')
-
-
-def check_path_count(paths: Collection[str], separator: str, source: object) -> None:
-    """As :func:`check_node_count`, for many paths and all that is above them.
-
-    Args:
-        paths: As they are written.
-        separator: What parts their levels.
-        source: The file, for the message.
-    """
-    if len(paths) < limits.MAX_NODES // 10:
-        return
-    level = set(paths)
-    nodes = set(level)
-    for _ in range(limits.MAX_DEPTH):
-        check_node_count(len(nodes), source)
-        level = {path.rpartition(separator)[0].rstrip() for path in level} - nodes - {''}
-        nodes |= level
 
 
 @dataclass
@@ -84,7 +69,7 @@ class Taxonomy:
     ranks: dict[str, str] = field(default_factory=dict)
     aliases: dict[str, list[str]] = field(default_factory=dict)
     reading: str = ''
-    layout: TaxonomyLayout = TaxonomyLayout()
+    layout: TaxonomyLayout = UNSETTLED
 
     def add_aliases(self, name: str, others: Iterable[str]) -> None:
         """Let a node also be called by these.

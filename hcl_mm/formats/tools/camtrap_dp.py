@@ -1,6 +1,7 @@
 """Camtrap DP: the observations of a camera-trap package, joined to its media."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from hcl_mm.errors import HclError, quote
@@ -47,15 +48,8 @@ def read(observations: Table) -> tuple[Table, Layout]:
         names = set(media.cells('filename')) - {''}
         file_column = 'fileName' if len(names) == len(media) else 'mediaID'
     cells = ['|'.join(labels.get(key, ())) for key in media.cells('mediaid')]
-    layout = Layout(
-        file_column=file_column,
-        label_columns=[_LABELS],
-        separator='|',
-        path_separator=NONE,
-        blank='unknown',
-        no_label=['blank'] if 'blank' in cells else None,
-        group='deploymentID' if len(set(media.cells('deploymentid'))) > 1 else None,
-    )
+    layout = Layout(file_column=file_column, label_columns=[_LABELS], separator='|', path_separator=NONE)
+    layout = replace(layout, blank='unknown', no_label=['blank'] if 'blank' in cells else None, group='deploymentID')
     return media.with_column(_LABELS, cells), layout
 
 
@@ -72,8 +66,6 @@ def _labels_by_media(observations: Table, media_ids: set[str]) -> dict[str, list
         elif kind in _NAMED_BY_TYPE:
             labels[media_id].append(kind)
     if not labels:
-        raise HclError(
-            f"{observations.path}: has no person's observation of a single file, and those of events or by machines "
-            'are no labels. Export it with observationLevel media, or write a table of files and labels.'
-        )
+        hint = "Export people's observations with observationLevel media, or write a table of files and labels."
+        raise HclError(f'{observations.path}: has only observations of events or by machines. {hint}')
     return labels

@@ -62,30 +62,21 @@ def read_coco(
             image_id = annotation['image_id']
             category = annotation['category_id']
             if image_id not in labels or category not in records:
-                raise HclError(
-                    f'{path}, annotation {index}: image {image_id} or category {category} is not listed. Add it.'
-                )
+                raise HclError(f'{path}, annotation {index}: image {image_id} or category {category} is not listed.')
             if category in names:
                 labels[image_id][names[category]] = None
-        chosen = [
-            image for image in content['images'] if (labels[image['id']] or not taxa) and not image.get('corrupt')
-        ]
+        whole = [image for image in content['images'] if not image.get('corrupt')]
+        chosen = [image for image in whole if labels[image['id']] or not taxa]
         ids = [image['file_name'].replace('\\', '/') for image in chosen]
     except (KeyError, TypeError, AttributeError) as error:
-        raise HclError(
-            f'{path}: is not a COCO annotation file ({error} is missing or wrong). It needs images, annotations and '
-            'categories.'
-        ) from None
+        raise HclError(f'{path}: is not a COCO annotation file, as {error} is missing or wrong. Mend it.') from None
     root = locate(images)
-    return Annotations(
-        source=str(path),
-        ids=ids,
-        labels=[list(labels[image['id']]) for image in chosen],
-        classes=tuple(dict.fromkeys(names.values())),
-        taxonomy=taxonomy if by_path else None,
-        files=[f'{root}/{name}' for name in ids],
-        groups=_groups(chosen, group, str(path)),
-    )
+    samples = Annotations(str(path), ids, [list(labels[image['id']]) for image in chosen])
+    samples.classes = tuple(dict.fromkeys(names.values()))
+    samples.taxonomy = taxonomy if by_path else None
+    samples.files = [f'{root}/{name}' for name in ids]
+    samples.groups = _groups(chosen, group, str(path))
+    return samples
 
 
 def _groups(images: list[Record], field: str | None, source: str) -> list[str] | None:
@@ -95,9 +86,7 @@ def _groups(images: list[Record], field: str | None, source: str) -> list[str] |
     if field == NONE:
         return None
     if not any(field in image for image in images):
-        raise HclError(
-            f'{source}: its images have no {quote(field)}, only {listing(next(iter(images), ()))}. Correct --group.'
-        )
+        raise HclError(f'{source}: its images have no {quote(field)}, only {listing(images[0])}. Correct --group.')
     return [f'only {image["file_name"]}' if image.get(field) in (None, '') else str(image[field]) for image in images]
 
 

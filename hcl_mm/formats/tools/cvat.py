@@ -4,7 +4,6 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from hcl_mm.errors import HclError
-from hcl_mm.formats.annotated import split_named
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.options import NONE
 from hcl_mm.io.tables import Table, table_of_records
@@ -33,12 +32,6 @@ def read_images(path: Path) -> tuple[Table, Layout]:
         tags = [element.attrib['label'] for element in labelled if element.tag == 'tag']
         shapes = [element.attrib['label'] for element in labelled if element.tag != 'tag']
         records.append(image.attrib | {'name': image.get('name', ''), 'tags': tags, 'shapes': shapes})
-    subsets = {split_named(image.get('subset', '')) for image in images}
-    layout = Layout(
-        file_column='name',
-        label_columns=['tags' if any(record['tags'] for record in records) else 'shapes'],
-        separator='list',
-        path_separator=NONE,
-        split_column='subset' if subsets - {None} else NONE,
-    )
+    column = 'tags' if any(record['tags'] for record in records) else 'shapes'
+    layout = Layout(file_column='name', label_columns=[column], separator='list', path_separator=NONE)
     return table_of_records(records, path).with_header(row=0), layout

@@ -37,19 +37,11 @@ def _read_ecotaxa(table: Table) -> tuple[Table, Layout]:
     table = table.where([name != '[t]' and rank == image_ranks[name] for name, rank in rows])  # [t] is a column's type
     column = table.column(['objectannotationhierarchy', 'objectannotationcategory']) or 0
     statuses = table.cells('objectannotationstatus')
-    has_statuses = any(statuses)
-    labels = [
-        label if status.casefold() == 'validated' or not has_statuses else ''
-        for label, status in zip(table.columns[column], statuses)
-    ]
+    accepted = ('validated', 'V') if any(statuses) else ('',)
+    labels = [label if status in accepted else '' for label, status in zip(table.columns[column], statuses)]
     header = f'validated {table.header[column]}'
-    layout = Layout(
-        file_column='img_file_name' if any(table.cells('imgfilename')) else 'object_id',
-        label_columns=[header],
-        separator=NONE,
-        path_separator='>',
-        group='sample_id' if len(set(table.cells('sampleid'))) > 1 else None,
-    )
+    files = 'img_file_name' if any(table.cells('imgfilename')) else 'object_id'
+    layout = Layout(file_column=files, label_columns=[header], separator=NONE, path_separator='>', group='sample_id')
     return table.with_column(header, labels), layout
 
 

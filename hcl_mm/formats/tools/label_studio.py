@@ -90,12 +90,8 @@ def _by_file(table: Table, label_headers: list[str]) -> tuple[Table, Layout]:
         table = table.with_column('labels', [''] * len(table))
         label_headers = ['labels']
     controls = [header for header in label_headers if header in _USUAL_CONTROLS] or label_headers
-    layout = Layout(
-        file_column=file_header,
-        label_columns=controls if len(controls) == 1 else None,
-        separator='list',
-        path_separator=_PATH_MARK,
-    )
+    labels = controls if len(controls) == 1 else None
+    layout = Layout(file_column=file_header, label_columns=labels, separator='list', path_separator=_PATH_MARK)
     return _latest(table, file_header, label_headers), layout
 
 

@@ -61,13 +61,9 @@ def read_visual_genome(
     if not ids:
         raise HclError(f'{path}: has too few images, {len(order)}, to give a {split} split. Use the full file.')
     kept = set(classes)
-    return Annotations(
-        source=str(path),
-        ids=list(map(str, ids)),
-        labels=[[name for name in labels[image] if name in kept] for image in ids],
-        classes=classes,
-        files=_image_files(ids, image_data, locate(images)),
-    )
+    kept_labels = [[name for name in labels[image] if name in kept] for image in ids]
+    files = _image_files(ids, image_data, locate(images))
+    return Annotations(str(path), list(map(str, ids)), kept_labels, classes, files=files)
 
 
 def normalise_attribute(text: str) -> str:
@@ -91,9 +87,7 @@ def _read_labels(path: Path, version: tuple[int, int]) -> dict[int, tuple[str, .
     for place, image, record in _records(path):
         objects = record.get('attributes')
         if not isinstance(objects, list) or not all(isinstance(entry, dict) for entry in objects):
-            raise HclError(
-                f'{place}: has no list of objects under "attributes". Give Visual Genome\'s attributes.json.'
-            )
+            raise HclError(f'{place}: has no list of objects under "attributes". Give the attributes.json file.')
         names = set(labels.get(image, ()))
         for entry in objects:
             texts = entry.get('attributes') or []
