@@ -12,6 +12,7 @@ from hcl_mm import compat
 from hcl_mm.classifier import recipes
 from hcl_mm.classifier.options import DEFAULT_BACKBONE, FitOptions
 from hcl_mm.classifier.planning import DEPTH, EPOCHS, LEAST_SIZE, build_encoder, default_size
+from hcl_mm.datasets.base import leaving_out_unreadable
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.decision.promise import count_groups
 from hcl_mm.encoders.backbones import Backbone
@@ -27,6 +28,7 @@ from hcl_mm.samples.samples import check_alike
 from hcl_mm.samples.scenes import find_scenes
 from hcl_mm.samples.sources import find_sources
 from hcl_mm.samples.survey import Survey, find_renames, survey, warn_of_untrained
+from hcl_mm.samples.value_range import measure_value_range
 
 DEFAULT_WEIGHTS = 'hf://timm/resnet18.a1_in1k'
 TUNED_BACKBONE = 'resnet18.a1_in1k'
@@ -123,7 +125,10 @@ def init_config(
         if not scenes:
             datasets['train']['scenes'] = False
         datasets['val'] = datasets['train'] | {'split': 'val'}
-    splits = {split: build_dataset(dataset | stated).data for split, dataset in datasets.items()}
+    splits = {}
+    for split, dataset in datasets.items():
+        with leaving_out_unreadable(split != 'test'):
+            splits[split] = build_dataset(dataset | stated).data
     rows = splits['train']
     if len(rows) < 2:
         raise HclError(f'{train}: has one sample to train on. Add more.')
@@ -257,4 +262,5 @@ def _network(
     size = size or default_size(about, data.files or [], LEAST_SIZE if frozen or about.is_sized else 64)
     compat.allow_stock_checkpoints()
     about.check(size, weights if is_given else None)
-    return recipes.Network(chosen, about, size, weights if is_given else about.weights, name is None, are_clips)
+    start = weights if is_given else about.weights
+    return recipes.Network(chosen, about, size, start, name is None, are_clips, measure_value_range(data.files or []))

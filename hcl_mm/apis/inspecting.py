@@ -4,14 +4,12 @@ import os
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from hcl_mm.errors import HclError
 from hcl_mm.formats.annotated import Annotations
@@ -19,11 +17,15 @@ from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.digests import file_digests
 from hcl_mm.io.images import read_image
+from hcl_mm.io.progress import progress_bar
 from hcl_mm.io.text import text_encoding
-from hcl_mm.samples.sources import Source, find_sources
+from hcl_mm.io.threads import default_workers, read_ahead
+from hcl_mm.samples.sources import Source, Sources, find_sources
+from hcl_mm.samples.value_range import measure_value_range
 from hcl_mm.video.clips import check_clip
 
 RARE = 10
+_DECODED_SIDE = 64
 _SUGGESTED = 100  # names that get their nearest ones looked up
 
 
@@ -50,6 +52,7 @@ class Inspected:
         unmatched: Each label that is no one node or listed class, with the nearest names.
         missing: The ids without exactly one file; None where there are no files to look for.
         unreadable: Why files cannot be read; None where they were not opened.
+        value_range: The part of the range that 16-bit training images use, if it is not all of it.
         duplicates: Each set of samples, as ``split: id``, that stand in several splits with the same content or id.
         shared_groups: Those that stand in several splits.
     """
@@ -72,6 +75,7 @@ class Inspected:
     unmatched: dict[str, list[str]]
     missing: list[str] | None
     unreadable: list[str] | None
+    value_range: tuple[int, int] | None
     duplicates: list[list[str]]
     shared_groups: list[str]
 
@@ -86,91 +90,124 @@ def inspect(
     reading: Mapping[str, Any] | None = None,
     quick: bool = False,
 ) -> Inspected:
-    """Read data as :func:`init_config` does, with its arguments, and count. ``quick`` opens no image or clip."""
-    found = find_sources(dict(train=data, val=val, test=test), hierarchy, files, classes, reading, need_files=False)
+    """Read data as ``fit`` and ``init`` do, and count.
+
+    Args:
+        data: The training data, which may hold the other splits too.
+        val: The validation data.
+        test: The test data.
+        hierarchy: The taxonomy, unless the data has one.
+        files: The folder with a table's images or clips; by default the table's own.
+        classes: A file of class names, also for labels that are ids or indices.
+        reading: Overrules how the files are read, by the names of the flags.
+        quick: Open no image or clip.
+    """
+    sources = find_sources(dict(train=data, val=val, test=test), hierarchy, files, classes, reading, need_files=False)
     with text_encoding((reading or {}).get('encoding')):
-        splits = {split: source.read() for split, source in found.splits.items()}
-    tree = found.hierarchy or _own_hierarchy(splits.values())
-    known = tree or (Hierarchy.flat(found.shared['classes']) if 'classes' in found.shared else None)
-    by_split = {split: Counter(chain.from_iterable(own.labels)) for split, own in splits.items()}
-    written = sum(by_split.values(), Counter[str]())
-    node = {name: known.index(name) for name in written if known.has(name)} if known else {}
-    spelling = {own: name for name, own in reversed(node.items())}  # a node's id and its name are one class
-    counts, depths = Counter[str](), Counter[int]()
-    for name, count in written.items():
-        counts[spelling[node[name]] if name in node else name] += count
-        depths.update({int(tree.depths[node[name]]): count} if tree and name in node else {})
-    trained = {node.get(name, name) for name in by_split['train']}
-    if tree:
-        trained |= set(tree.closure[[node[name] for name in by_split['train'] if name in node]].indices.tolist())
-    lost = [name for name, _ in written.most_common() if name not in node] if known else []
-    paths = {split: _files(found.splits[split], own, files is not None) for split, own in splits.items()}
-    present = [file for own in paths.values() for file in own or () if file]
-    are_sought = any(own is not None for own in paths.values())
-    sizes, groups = sorted(counts.values()) or [0], [set(own.groups or ()) for own in splits.values()]
-    tables = {id(source.table): source.table for source in found.splits.values() if source.table}
-    listed = sum(len(table.left_out) + len(table.samples.ids) for table in tables.values())
+        splits = {split: source.read() for split, source in sources.splits.items()}
+    paths = {split: _files(sources.splits[split], samples, files is not None) for split, samples in splits.items()}
+    missing = None
+    unreadable = None
+    value_range = None
+    if any(paths.values()):
+        missing = [name for split in splits for name, file in zip(splits[split].ids, paths[split]) if not file]
+    if any(paths.values()) and not quick:
+        unreadable = _unreadable(list(filter(None, chain(*paths.values()))), sources.kind)
+        value_range = measure_value_range(paths['train'])
+    sample_count = sum(len(samples.ids) for samples in splits.values())
+    tables = {id(source.table): source.table for source in sources.splits.values() if source.table}
+    listed_count = sum(len(table.left_out) + len(table.samples.ids) for table in tables.values())
+    groups = [set(samples.groups or ()) for samples in splits.values()]
     return Inspected(
-        reading=found.description,
-        kind=found.kind,
-        samples=sum(len(own.ids) for own in splits.values()),
-        classes=len(counts),
-        nodes=len(tree) if tree else 0,
-        marks=written.total(),
-        splits={split: len(own.ids) for split, own in splits.items()},
-        unlabelled=sum(own.labels.count([]) for own in splits.values()),
-        unknown=sum(sum(map(len, own.unknown or ())) for own in splits.values()),
-        left_out=max(0, listed - sum(len(own.ids) for own in splits.values())),
+        reading=sources.description,
+        kind=sources.kind,
+        samples=sample_count,
+        splits={split: len(samples.ids) for split, samples in splits.items()},
+        unlabelled=sum(samples.labels.count([]) for samples in splits.values()),
+        unknown=sum(len(names) for samples in splits.values() for names in samples.unknown or ()),
+        left_out=max(0, listed_count - sample_count),
         groups=len(set().union(*groups)),
-        counts=dict(counts.most_common()),
-        tail=dict(
-            largest=sizes[-1], median=statistics.median(sizes), smallest=sizes[0], rare=sum(0 < n < RARE for n in sizes)
-        ),
-        depths=dict(sorted(depths.items())),
-        untrained=[name for name in counts if node.get(name, name) not in trained],
-        unmatched={name: known.nearest(name) if known and n < _SUGGESTED else [] for n, name in enumerate(lost)},
-        missing=[name for s, own in paths.items() for name, file in zip(splits[s].ids, own or ()) if not file]
-        if are_sought
-        else None,
-        unreadable=_unreadable(present, found.kind) if are_sought and not quick else None,
+        missing=missing,
+        unreadable=unreadable,
+        value_range=value_range,
         duplicates=_duplicates(splits, paths, quick) if len(splits) > 1 else [],
-        shared_groups=sorted(name for name, count in Counter(chain(*groups)).items() if count > 1),
+        shared_groups=sorted(_in_several(groups)),
+        **_label_facts(splits, sources),
     )
 
 
-def _own_hierarchy(splits: Iterable[Annotations]) -> Hierarchy | None:
+def _label_facts(splits: dict[str, Annotations], sources: Sources) -> dict[str, Any]:
+    """The fields of :class:`Inspected` that are about classes."""
+    tree = sources.hierarchy or _implied_hierarchy(splits.values())
+    known = tree
+    if known is None and 'classes' in sources.shared:
+        known = Hierarchy.flat(sources.shared['classes'])
+    written = Counter(name for samples in splits.values() for labels in samples.labels for name in labels)
+    nodes = {name: known.index(name) for name in written if known.has(name)} if known else {}
+    spellings = {node: name for name, node in reversed(nodes.items())}  # a node's id and its name are one class
+    counts = Counter[str]()
+    depths = Counter[int]()
+    for name, count in written.items():
+        counts[spellings[nodes[name]] if name in nodes else name] += count
+        if tree and name in nodes:
+            depths[int(tree.depths[nodes[name]])] += count
+    training_labels = set(chain.from_iterable(splits['train'].labels))
+    trained = {nodes.get(name, name) for name in training_labels}
+    if tree:
+        trained.update(tree.closure[[nodes[name] for name in training_labels if name in nodes]].indices.tolist())
+    unmatched: dict[str, list[str]] = {}
+    for name, _ in written.most_common():
+        if known and name not in nodes:
+            unmatched[name] = known.nearest(name) if len(unmatched) < _SUGGESTED else []
+    sizes = sorted(counts.values()) or [0]
+    rare_count = sum(0 < size < RARE for size in sizes)
+    return dict(
+        classes=len(counts),
+        nodes=len(tree) if tree else 0,
+        marks=written.total(),
+        counts=dict(counts.most_common()),
+        tail=dict(largest=sizes[-1], median=statistics.median(sizes), smallest=sizes[0], rare=rare_count),
+        depths=dict(sorted(depths.items())),
+        untrained=[name for name in counts if nodes.get(name, name) not in trained],
+        unmatched=unmatched,
+    )
+
+
+def _implied_hierarchy(splits: Iterable[Annotations]) -> Hierarchy | None:
     """What the splits' folders, levels or headers imply together."""
-    trees = [own.taxonomy for own in splits if own.taxonomy]
+    trees = [samples.taxonomy for samples in splits if samples.taxonomy]
     return Hierarchy.from_taxonomy(Taxonomy.joined(trees)) if trees else None
 
 
-def _files(source: Source, samples: Annotations, are_expected: bool) -> list[str] | None:
-    """Each sample's file, which is empty if it has none. None where a table stands apart from its files."""
+def _files(source: Source, samples: Annotations, are_expected: bool) -> list[str]:
+    """Each sample's file, which is empty if it has none. No files where a table stands apart from them."""
     finder = source.finder
     if finder is None:
-        return samples.files
+        return samples.files or []
     some = samples.ids[:: max(1, len(samples.ids) // 1000)]
-    if not are_expected and not (finder.paths and any(map(finder.find, some))):
-        return None
-    return [found[0] if len(found) == 1 else '' for found in map(finder.find, samples.ids)]
+    if not are_expected and not any(map(finder.find, some)):
+        return []
+    return [matches[0] if len(matches) == 1 else '' for matches in map(finder.find, samples.ids)]
 
 
 def _unreadable(files: Sequence[str], kind: str) -> list[str]:
-    def problem(file: str) -> str | None:
+    def problem_of(file: str) -> str | None:
         try:
-            check_clip(file) if kind == 'clips' else read_image(file)
+            check_clip(file) if kind == 'clips' else read_image(file, _DECODED_SIDE)
         except HclError as error:
             return str(error)
         return None
 
-    problems: list[str] = []
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for start in tqdm(range(0, len(files), 100), 'Opening files', unit_scale=100, disable=None, leave=False):
-            problems += filter(None, pool.map(problem, files[start : start + 100]))
+    problems = []
+    with progress_bar('Opening files', len(files), 'file') as bar:
+        for problem in read_ahead(problem_of, files, default_workers(), 64):
+            bar.update()
+            if problem:
+                problems.append(problem)
     return problems
 
 
-def _duplicates(splits: dict[str, Annotations], paths: dict[str, list[str] | None], quick: bool) -> list[list[str]]:
+def _duplicates(splits: dict[str, Annotations], paths: dict[str, list[str]], quick: bool) -> list[list[str]]:
     keys: dict[str, Sequence[Hashable]] = {}
     for split, samples in splits.items():
         if samples.features is not None:
@@ -179,25 +216,23 @@ def _duplicates(splits: dict[str, Annotations], paths: dict[str, list[str] | Non
             keys[split] = paths[split] or samples.ids
     if not quick and all(paths.values()):
         # Only files of equal size in different splits are read.
-        size = {file: os.path.getsize(file) for own in paths.values() for file in own or () if os.access(file, os.R_OK)}
-        shared = _in_several([[size.get(file) for file in own or ()] for own in paths.values()])
-        chosen = [file for file, own in size.items() if own in shared]
-        digest = dict(zip(chosen, file_digests(chosen)))
-        keys = {split: [digest.get(file, file) for file in own or ()] for split, own in paths.items()}
-    shared, sets = _in_several(keys.values()) - {''}, defaultdict(list)
-    for split, own in keys.items() if shared else ():
-        for name, key in zip(splits[split].ids, own):
+        sizes = {file: os.path.getsize(file) for file in chain(*paths.values()) if os.access(file, os.R_OK)}
+        shared_sizes = _in_several([sizes.get(file) for file in files] for files in paths.values())
+        suspects = [file for file, size in sizes.items() if size in shared_sizes]
+        digests = dict(zip(suspects, file_digests(suspects)))
+        keys = {split: [digests.get(file, file) for file in files] for split, files in paths.items()}
+    shared = _in_several(keys.values()) - {''}
+    copies = defaultdict(list)
+    for split, samples in splits.items():
+        for name, key in zip(samples.ids, keys[split]):
             if key in shared:
-                sets[key].append(f'{split}: {name}')
-    return list(sets.values())
+                copies[key].append(f'{split}: {name}')
+    return list(copies.values())
 
 
-def _in_several(parts: Iterable[Sequence[Hashable]]) -> set[Hashable]:
-    seen, shared = set[Hashable](), set[Hashable]()
-    for part in parts:
-        shared.update(seen.intersection(part))
-        seen.update(part)
-    return shared
+def _in_several(parts: Iterable[Iterable[Any]]) -> set[Any]:
+    counts = Counter(chain.from_iterable(map(set, parts)))
+    return {key for key, count in counts.items() if count > 1}
 
 
 def _row_bytes(features: Any, row: int) -> bytes:

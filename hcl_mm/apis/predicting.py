@@ -78,7 +78,8 @@ class Predictions:
         from hcl_mm.reports.drawing import draw_labels
 
         try:
-            draw_labels(answer.name, answer.labels, folder / f'{os.path.relpath(answer.name, self._common)}.png')
+            out = folder / f'{os.path.relpath(answer.name, self._common)}.png'
+            draw_labels(answer.name, answer.labels, out, self.predictor.model.encoder.value_range)
         except (HclError, OSError) as error:
             return self._failed(answer, error)
         return record_of(answer)

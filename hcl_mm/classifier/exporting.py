@@ -180,7 +180,11 @@ class Graph(nn.Module):
         encoder = self.encoder
         if encoder is None:
             return {'name': 'rows', 'dtype': 'float32', 'columns': self.model.stored.columns}
-        decoding = ['Turn it upright by its EXIF orientation.', 'Scale 16-bit values by 255 / 65535, and round.']
+        scaling = 'Scale 16-bit values by 255 / 65535, and round.'
+        if encoder.value_range:
+            black, white = encoder.value_range
+            scaling = f'Subtract {black} from 16-bit values, scale by 255 / {white - black}, round, and clip to 0..255.'
+        decoding = ['Turn it upright by its EXIF orientation.', scaling]
         if encoder.min_side:
             decoding.insert(0, f"Decode a JPEG with Pillow's draft(None, ({encoder.min_side}, {encoder.min_side})).")
         if self.resize is None:

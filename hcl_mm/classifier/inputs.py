@@ -84,7 +84,7 @@ def _samples(item: Any, position: int, model: Model, frames: bool, bgr: bool) ->
     if isinstance(item, str | os.PathLike):
         return [Input(file, holds_rows(file)) for file in files_of(item, frames)]
     if isinstance(item, Image.Image):
-        return [Input(str(position), False, as_rgb(item, f'Image {position}')[None])]
+        return [Input(str(position), False, as_rgb(item, f'Image {position}', model.encoder.value_range)[None])]
     if not isinstance(item, np.ndarray) or item.dtype.kind not in 'fiub':
         raise HclError(f'Input {position}: is no path, PIL image or array of numbers. Give one of those.')
     _ = model.encoder  # refuses a model of rows

@@ -108,6 +108,7 @@ class PipelineEncoder(PictureReader):
         self.loader = steps.pop(0) if self.is_bgr else {}
         self.is_for_clips = is_type(self.loader, 'LoadKeyframes')
         self.frames = self.loader.get('count', 10)
+        self.value_range = self.loader.get('value_range')
         self.short_side = self.loader.get('short_side', 256 if self.is_for_clips else None)
         has_one_channel = len(getattr(classifier.data_preprocessor, 'mean', ())) == 1
         self.colour = self.loader.get('color_type', 'grayscale' if has_one_channel and not self.loader else 'color')
@@ -138,7 +139,7 @@ class PipelineEncoder(PictureReader):
         if is_clip(file):
             fast = self.loader.get('fast', False)
             return swap_red_and_blue(read_keyframes(file, self.frames, fast=fast, short_side=self.short_side))
-        image = read_image(file, self.min_side)  # names a bad file
+        image = read_image(file, self.min_side, self.value_range)  # names a bad file
         if self.loader and self.colour != 'color':
             image = self._swapped(np.atleast_3d(LoadImageFromFile(color_type=self.colour)({'img_path': file})['img']))
         return image[None]

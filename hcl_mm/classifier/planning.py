@@ -15,6 +15,7 @@ from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.encoders.tokens import uses_tokens
 from hcl_mm.errors import HclError
 from hcl_mm.io.images import open_image
+from hcl_mm.samples.value_range import measure_value_range
 from hcl_mm.video.clips import check_clip, is_clip
 
 DEPTH = 1 / 3
@@ -69,7 +70,9 @@ class Plan:
         return f'Plan: with {encoder.name} on {encoder.mean.device}, {", ".join(steps)}, and choose a head. {duration}.'
 
 
-def build_encoder(name: str, size: int | None, files: Sequence[str], options: FitOptions) -> Encoder:
+def build_encoder(
+    name: str, size: int | None, files: Sequence[str], options: FitOptions, like: Encoder | None = None
+) -> Encoder:
     """A pretrained encoder on its device.
 
     Args:
@@ -77,10 +80,13 @@ def build_encoder(name: str, size: int | None, files: Sequence[str], options: Fi
         size: By default that of :func:`default_size`.
         files: Some images or clips that it is for.
         options: They give the weights and the device.
+        like: An encoder whose range of 16-bit values it takes; by default that range is measured on the files.
     """
     clip_options = CLIP_OPTIONS if files and is_clip(files[0]) else {}
     size = size or default_size(Backbone.named(name), files)
-    return Encoder.pretrained(name, size, options.weights, **clip_options).to(choose_device(options.device))
+    value_range = like.value_range if like else measure_value_range(files)
+    encoder = Encoder.pretrained(name, size, options.weights, value_range=value_range, **clip_options)
+    return encoder.to(choose_device(options.device))
 
 
 def default_size(backbone: Backbone, files: Sequence[str], least: int = LEAST_SIZE) -> int:
@@ -132,7 +138,7 @@ def make_plan(name: str, encoder: Encoder, workload: Workload, options: FitOptio
     estimators = {size: estimator}
     for side, depth, epochs in ladder:
         if side not in estimators:
-            estimators[side] = _Estimator(build_encoder(name, side, workload.files, options), workload)
+            estimators[side] = _Estimator(build_encoder(name, side, workload.files, options, encoder), workload)
         plan = estimators[side].plan(depth, epochs)
         if plan.seconds <= seconds:
             return plan

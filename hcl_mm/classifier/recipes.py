@@ -81,6 +81,12 @@ class Network:
     weights: str | None
     is_default: bool
     is_video: bool
+    value_range: tuple[int, int] | None = None
+
+    @property
+    def decoding(self) -> Variables:
+        """The argument that scales 16-bit images, if there are any."""
+        return dict(value_range=self.value_range) if self.value_range else {}
 
     def config(self) -> Variables:
         """Of the backbone, and of its neck if it needs one."""
@@ -117,7 +123,7 @@ def frozen_recipe(
     datasets: dict[str, dict], samples: int, method: Method, network: Network, epochs: int | None
 ) -> Variables:
     """A linear head on cached features. Its decay is Adam's own, an L2 penalty, which is what makes sharing pay."""
-    extractor: Variables = dict(model=network.name, size=network.size, backend='pillow')
+    extractor: Variables = dict(model=network.name, size=network.size, backend='pillow', **network.decoding)
     extractor |= dict(frames=10) if network.is_video else {}
     extractor |= {} if network.weights == network.about.weights else dict(weights=network.weights)
     single = {} if method.multi_label else dict(multi_label=False)
@@ -167,7 +173,7 @@ def image_recipe(
     crop['backend'] = 'pillow'
     resize = dict(type='Resize', scale=(size, size), backend='pillow')
     pack = dict(type='PackInputs')
-    first = dict(type='hcl_mm.LoadImage')
+    first = dict(type='hcl_mm.LoadImage', **network.decoding)
     last = [first, resize]
     if is_video:
         frames: Variables = dict(count=10, short_side=size * 8 // 7)
@@ -214,6 +220,8 @@ def light_recipe(
     settings: Variables = dict(name=name, size=encoder.settings.resize.size)
     if encoder.is_for_clips:
         settings |= dict(frames=encoder.frames, motion=encoder.motion, is_for_clips=True)
+    if encoder.value_range:
+        settings['value_range'] = tuple(encoder.value_range)
     shared = dict(encoder=Name('encoder'), pretrained=Name('pretrained'))
     wrapped = {
         split: dict(type='hcl_mm.FineTuneDataset', **shared, tokens=Name('tokens'), augment=split == 'train')

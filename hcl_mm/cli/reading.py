@@ -31,16 +31,20 @@ _TAXONOMY: dict[str, tuple[dict[str, Any], str]] = {
     'id_column': (_COLUMN, 'what the other rows refer to'),
     'parent_column': (_COLUMN, "each row's parent"),
     'children_column': (_COLUMN, "each row's children"),
-    'name_column': (_COLUMN, "each row's name"),
+    'name_column': (_COLUMN, "each row's name, also below --rank-columns"),
     'rank_columns': (_COLUMNS, 'a column a level, from the top down'),
     'language': (dict(metavar='CODE'), 'of the names in SKOS'),
     'relations': (dict(metavar='NAME', nargs='+'), "what also makes a parent, such as OBO's part_of"),
 }
-_HOW = 'Each is told from the content unless it is given. A COLUMN is a header, a number from 1, FIRST..LAST, or none.'
+_HOW = 'Each overrules the content. A COLUMN is a header, a number from 1, FIRST..LAST, or none.'
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:
-    """What ``init`` and ``inspect`` take beside the training data."""
+    """What ``init`` and ``inspect`` take beside the training data.
+
+    Args:
+        parser: A subcommand's.
+    """
     parser.add_argument('--val', help='the same for validation, unless the training data holds that split')
     parser.add_argument('--test', help='the same for testing')
     parser.add_argument('--hierarchy', help='the taxonomy, unless the data has one')
@@ -74,17 +78,30 @@ def add_scenes(parser: argparse.ArgumentParser) -> None:
 
 
 def add_label_reading(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
-    """The flags for a label table."""
+    """The flags for a label table.
+
+    Args:
+        parser: A subcommand's.
+        without: The names of flags to leave out.
+    """
     _add(parser, 'how the label table is read', {name: flag for name, flag in _LABELS.items() if name not in without})
 
 
 def add_taxonomy_reading(parser: argparse.ArgumentParser) -> None:
-    """The flags for a taxonomy."""
+    """The flags for a taxonomy.
+
+    Args:
+        parser: A subcommand's.
+    """
     _add(parser, 'how the taxonomy is read', _TAXONOMY)
 
 
 def reading_of(args: argparse.Namespace) -> dict[str, Any]:
-    """The flags above that were given, and ``--encoding``."""
+    """The flags above that were given, and ``--encoding``.
+
+    Args:
+        args: The parsed command line.
+    """
     return {name: value for name in (*_LABELS, *_TAXONOMY, 'encoding') if (value := vars(args).get(name)) is not None}
 
 

@@ -1,7 +1,9 @@
 """What the data sets of images and clips share."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -14,6 +16,23 @@ from hcl_mm.hierarchy import as_hierarchy
 from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.io.text import text_encoding
 from hcl_mm.samples import Samples
+from hcl_mm.samples.unreadable import readable_rows
+
+_IS_TRAINING = ContextVar('is_training', default=False)
+
+
+@contextmanager
+def leaving_out_unreadable(is_training: bool = True) -> Iterator[None]:
+    """The data sets that are built within the block name the images that cannot be read, and leave them out.
+
+    Args:
+        is_training: False changes nothing, as test data stays whole.
+    """
+    token = _IS_TRAINING.set(is_training)
+    try:
+        yield
+    finally:
+        _IS_TRAINING.reset(token)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -88,23 +107,39 @@ class FileDataset(BaseDataset):
         raise NotImplementedError
 
     def screen(self, data: Samples) -> Samples:
-        """The samples to keep, of those in the split."""
-        return data
+        """The samples to keep.
+
+        Args:
+            data: Those in the split.
+        """
+        if not _IS_TRAINING.get():
+            return data
+        rows = readable_rows(data.files or [], data.source)
+        return data if len(rows) == len(data) else replace(data.take(rows), origin=data.origin)
 
     def load_data_list(self) -> list[dict[str, Any]]:
         """A record a sample, as MMPretrain expects."""
-        starts, columns = self.data.labels.indptr.tolist(), self.data.labels.indices.tolist()
+        starts = self.data.labels.indptr.tolist()
+        columns = self.data.labels.indices.tolist()
         return [
             {'img_path': file, 'gt_label': columns[start:stop] if self.multi_label or start == stop else columns[start]}
             for file, start, stop in zip(self.data.files or [], starts, starts[1:])
         ]
 
     def get_data_info(self, idx: int) -> dict[str, Any]:
-        """A sample's record. Where any label is unknown, it also has ``gt_score``, with NaN for that."""
+        """A sample's record. Where any label is unknown, it also has ``gt_score``, with NaN for that.
+
+        Args:
+            idx: The sample's position.
+        """
         info = super().get_data_info(idx)
         return info if self.data.unknown is None else info | {'gt_score': self.data.targets([idx])[0]}
 
     def get_cat_ids(self, idx: int) -> list[int]:
-        """A sample's classes, for MMEngine's ``ClassBalancedDataset``."""
+        """A sample's classes, for MMEngine's ``ClassBalancedDataset``.
+
+        Args:
+            idx: The sample's position.
+        """
         label = self.get_data_info(idx)['gt_label']
         return label if isinstance(label, list) else [label]

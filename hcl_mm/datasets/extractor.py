@@ -58,7 +58,9 @@ class _ConfigCache(FeatureCache):
             check_fit(part, state, self.weights)
             part.load_state_dict(state, strict=False)
         classifier.to(choose_device())  # an MMEngine model tells its preprocessor only when it is moved itself
-        return _ConfigEncoder(classifier, self.resize, self.frames).eval()
+        encoder = _ConfigEncoder(classifier, self.resize, self.frames)
+        encoder.value_range = self.value_range
+        return encoder.eval()
 
 
 class _ConfigEncoder(PictureReader):

@@ -10,25 +10,37 @@ from mmengine.dataset import Compose
 from PIL import Image
 
 from hcl_mm.errors import HclError
-from hcl_mm.io.images import read_image, swap_red_and_blue
+from hcl_mm.io.images import ValueRange, read_image, swap_red_and_blue
 from hcl_mm.registry import TRANSFORMS
 
 Results = dict[str, Any]
 
 
 def with_image(results: Results, image: np.ndarray) -> Results:
-    """Put a loaded image, or several frames, where MMPretrain's transforms look for it."""
+    """Put a loaded image, or several frames, where MMPretrain's transforms look for it.
+
+    Args:
+        results: A sample's record.
+        image: BGR bytes.
+    """
     return results | {'img': image, 'img_shape': image.shape[-3:-1], 'ori_shape': image.shape[-3:-1]}
 
 
 @TRANSFORMS.register_module()
 class LoadImage(BaseTransform):
-    """Like ``LoadImageFromFile``, but right for transparent, CMYK, 16-bit and rotated files, and names a bad one."""
+    """Like ``LoadImageFromFile``, but right for transparent, CMYK, 16-bit and rotated files, and names a bad one.
+
+    Args:
+        value_range: The 16-bit values that become black and white; by default 0 and 65535.
+    """
+
+    def __init__(self, value_range: ValueRange | None = None) -> None:
+        self.value_range = value_range
 
     def transform(self, results: Results) -> Results:
         if 'img_path' not in results and 'img' in results:  # MMPretrain's inferencer has loaded it
             return results
-        return with_image(results, swap_red_and_blue(read_image(results['img_path'])))
+        return with_image(results, swap_red_and_blue(read_image(results['img_path'], None, self.value_range)))
 
 
 @TRANSFORMS.register_module()
@@ -70,8 +82,10 @@ class TenCrop(BaseTransform):
         self.size = crop_size
 
     def transform(self, results: Results) -> Results:
-        views, size = _views(results), self.size
-        down, across = views.shape[1] - size, views.shape[2] - size
+        views = _views(results)
+        size = self.size
+        down = views.shape[1] - size
+        across = views.shape[2] - size
         if min(down, across) < 0:
             raise HclError(f'{results.get("img_path")}: is smaller than the crop of {size}. Resize it before TenCrop.')
         corners = [(0, 0), (0, across), (down, 0), (down, across), (down // 2, across // 2)]

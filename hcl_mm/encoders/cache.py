@@ -217,6 +217,7 @@ class FeatureCache(EncoderCache):
         folder: Where the file is; ``data/cache`` by default.
         batch_size: Images a forward pass.
         backend: What resizes the images: ``'torch'``, or ``'pillow'`` as in every model that ``fit`` makes.
+        value_range: The 16-bit values that become black and white; by default 0 and 65535.
     """
 
     _uses_bfloat16 = False
@@ -230,7 +231,9 @@ class FeatureCache(EncoderCache):
         folder: str | Path | None = None,
         batch_size: int = 32,
         backend: str = 'torch',
+        value_range: Sequence[int] | None = None,
     ) -> None:
+        self.value_range = value_range
         self.model = model
         self.frames = frames
         self.batch_size = batch_size
@@ -240,6 +243,8 @@ class FeatureCache(EncoderCache):
         self.settings = {'model': self.identity(), 'size': size, 'weights': source, 'frames': frames}
         if backend != 'torch':
             self.settings['backend'] = backend
+        if value_range:
+            self.settings['value_range'] = list(value_range)
         self.store = ArrayStore(f'{Path(model).name}-{size}', self.settings, folder)
 
     def identity(self) -> str:
@@ -248,7 +253,8 @@ class FeatureCache(EncoderCache):
 
     def build(self) -> Any:
         """The encoder with its weights, on the CPU."""
-        return Encoder.pretrained(self.model, None, self.weights, resize=self.resize, depths=False, frames=self.frames)
+        options = dict(resize=self.resize, depths=False, frames=self.frames, value_range=self.value_range)
+        return Encoder.pretrained(self.model, None, self.weights, **options)
 
     @cached_property
     def encoder(self) -> Any:

@@ -13,7 +13,7 @@ from hcl_mm.encoders.backbones import Backbone, load_pretrained, portable_name
 from hcl_mm.encoders.resizing import Resize
 from hcl_mm.encoders.towers import tower_of
 from hcl_mm.io.digests import file_digests
-from hcl_mm.io.images import read_image, swap_red_and_blue
+from hcl_mm.io.images import ValueRange, read_image, swap_red_and_blue
 from hcl_mm.io.weights import weights_file
 from hcl_mm.video.clips import is_clip, read_frame_pairs, read_keyframes
 
@@ -29,12 +29,14 @@ class PictureReader(nn.Module):
         motion: Whether it also looks at the frame :data:`MOTION_SECONDS` after each.
         is_for_clips: Whether it was trained on clips.
         resize: The whole of :meth:`prepare`, where that is one resize.
+        value_range: The 16-bit values that it reads as black and white; None is the full range.
     """
 
     frames: int = 1
     motion: bool = False
     is_for_clips: bool = False
     resize: Resize | None = None
+    value_range: ValueRange | None = None
 
     @property
     def steps(self) -> list[dict[str, Any]]:
@@ -56,7 +58,7 @@ class PictureReader(nn.Module):
             file: An image, a video, or a folder of frames.
         """
         if not is_clip(file):
-            return read_image(file, self.min_side)[None]
+            return read_image(file, self.min_side, self.value_range)[None]
         if self.motion:
             return swap_red_and_blue(read_frame_pairs(file, self.frames, MOTION_SECONDS))
         return swap_red_and_blue(read_keyframes(file, self.frames))
@@ -87,6 +89,7 @@ class EncoderSettings:
         frames: How many moments of a clip are averaged.
         motion: Also embed the change between nearby frames.
         is_for_clips: Whether the samples are clips.
+        value_range: The 16-bit values that become black and white; None is the full range.
     """
 
     backbone: Backbone
@@ -96,11 +99,15 @@ class EncoderSettings:
     frames: int = 10
     motion: bool = False
     is_for_clips: bool = False
+    value_range: ValueRange | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, without any path."""
         backbone = replace(self.backbone, weights='', architecture=portable_name(self.backbone.architecture))
-        return asdict(replace(self, backbone=backbone))
+        record = asdict(replace(self, backbone=backbone))
+        if value_range := record.pop('value_range'):  # the cache's key has it only where it counts
+            record['value_range'] = list(value_range)
+        return record
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> 'EncoderSettings':
@@ -129,6 +136,7 @@ class Encoder(PictureReader):
         self.frames = settings.frames
         self.motion = settings.motion
         self.is_for_clips = settings.is_for_clips
+        self.value_range = settings.value_range
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             network = settings.backbone.build(settings.resize.size, projects=settings.depths)

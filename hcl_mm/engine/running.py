@@ -14,6 +14,7 @@ compat.require_stack()
 from mmengine.config import Config  # noqa: E402
 from mmengine.hooks import Hook  # noqa: E402
 
+from hcl_mm.datasets.base import leaving_out_unreadable  # noqa: E402
 from hcl_mm.engine.config import LOADERS, as_list, is_type, load_config, project_of  # noqa: E402
 from hcl_mm.engine.progress import ProgressHook  # noqa: E402
 from hcl_mm.engine.run_folder import flat_metrics, latest_checkpoint, write_results  # noqa: E402
@@ -72,7 +73,7 @@ def build_runner(cfg: Config, loader: str) -> SafeRunner:
     if not project_of(cfg) and not any(is_type(hook, 'BindingHook', 'CurriculumHook') for hook in hooks):
         cfg.custom_hooks = [*hooks, dict(type='hcl_mm.BindingHook')]
     compat.start_cpu_group(cfg)
-    with our_errors():
+    with our_errors(), leaving_out_unreadable(loader == 'train_dataloader'):
         if not project_of(cfg):
             from hcl_mm.engine.sizing import fill_auto
 
@@ -86,7 +87,7 @@ def run_training(runner: SafeRunner) -> dict[str, float]:
     runner.register_hook(last)
     if runner.cfg.get('progress') and runner.rank == 0:
         runner.register_hook(ProgressHook(is_brief=runner.cfg.progress == 'bar'))
-    with _running(runner):
+    with _running(runner), leaving_out_unreadable():
         runner.train()
         if last.metrics is None and runner.val_loop is not None:  # resumed after the last epoch, or never due
             runner.val_loop.run()
@@ -115,6 +116,13 @@ def our_errors() -> Iterator[None]:
         if 'Original Traceback' not in str(error):
             raise
         raise HclError(str(error).rpartition('Error: ')[2].strip()) from None
+    except ValueError as error:
+        if 'more than 1 value per channel' not in str(error):
+            raise
+        raise HclError(
+            'A training batch has one sample, and batch norm needs two. Set train_dataloader.batch_size=2 or more, '
+            'and train_dataloader.drop_last=True.'
+        ) from None
 
 
 @contextmanager

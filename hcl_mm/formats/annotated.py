@@ -14,7 +14,7 @@ from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 SPLITS = ('train', 'val', 'test')
 _SPLIT_NAME = re.compile(
     r'(?:[a-z]+[\W_])?(?:(train(?:ing|val)?)|(val(?:id|idate|idation)?|dev|eval)|(test(?:ing)?|holdout))'
-    r'(?:[\W_]?(?:\d+|set|data|images|imgs|split|dir|folder))?'
+    r'(?:[\W_]?(?:\d+|set|data|images|imgs|split|dir|folder|mini|small|large))?'
 )
 
 

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -15,6 +16,7 @@ from hcl_mm.io.atomic import write_json, write_text
 from hcl_mm.io.threads import default_workers, read_ahead
 from hcl_mm.reports.drawing import picture_of
 from hcl_mm.reports.pages import address_of, write_page
+from hcl_mm.samples.value_range import measure_value_range
 from hcl_mm.video.clips import is_clip
 
 MOST_PAGE_PHOTOS = 2000
@@ -58,7 +60,8 @@ def write_labelling_page(path: str | Path, queue: Queue, title: str) -> None:
     nodes = [{'name': name, 'path': tree.path(node)} for node, name in enumerate(queue.names) if tree]
     tasks = [task._asdict() for task in queue.tasks]
     key = hashlib.sha256(json.dumps([title, [task.file for task in queue.tasks], nodes]).encode()).hexdigest()[:16]
-    pictures = list(read_ahead(_picture, [task.file for task in queue.tasks], default_workers(), 8))
+    files = [task.file for task in queue.tasks]
+    pictures = list(read_ahead(partial(_picture, measure_value_range(files)), files, default_workers(), 8))
     content = {
         'key': key,
         'tasks': tasks,
@@ -85,8 +88,8 @@ def write_label_studio(path: str | Path, queue: Queue) -> None:
     write_json(path, [_label_studio_task(task, tree, queue.is_tags) for task in queue.tasks])
 
 
-def _picture(file: str) -> str:
-    image = picture_of(file)
+def _picture(value_range: tuple[int, int] | None, file: str) -> str:
+    image = picture_of(file, value_range)
     image.thumbnail((_SIDE, _SIDE))
     content = io.BytesIO()
     image.save(content, 'JPEG', quality=82)

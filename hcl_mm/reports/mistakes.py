@@ -76,7 +76,8 @@ def write_mistakes(
         if samples.files is None:
             return None
         content = io.BytesIO()
-        ImageOps.fit(picture_of(samples.files[sample]), (_THUMBNAIL, _THUMBNAIL)).save(content, 'JPEG', quality=70)
+        picture = picture_of(samples.files[sample], model.encoder.value_range if model.takes_pictures else None)
+        ImageOps.fit(picture, (_THUMBNAIL, _THUMBNAIL)).save(content, 'JPEG', quality=70)
         return address_of(content.getvalue(), 'jpeg')
 
     confusions = mistakes.confusions(_CONFUSIONS)

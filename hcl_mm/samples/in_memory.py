@@ -12,7 +12,7 @@ from scipy import sparse
 from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.annotated import Annotations, marked_names, split_named
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
-from hcl_mm.io.images import array_as_rgb, as_rgb
+from hcl_mm.io.images import array_as_rgb, as_rgb, upright
 from hcl_mm.io.paths import locate
 
 INPUT_COLUMNS = ('input', 'file', 'filename', 'image', 'path', 'clip')
@@ -140,7 +140,12 @@ def save_images(inputs: Iterable[Any], scratch: Path) -> list[str]:
             files.append(str(locate(os.fspath(item))))
             continue
         name = f'Input {position}'
-        pixels = as_rgb(item, name) if isinstance(item, Image.Image) else array_as_rgb(np.asarray(item), name)
+        if not isinstance(item, Image.Image):
+            pixels = array_as_rgb(np.asarray(item), name)
+        elif item.mode.startswith('I;16'):  # the encoder scales it
+            pixels = np.asarray(upright(item, name)).astype(np.uint16)
+        else:
+            pixels = as_rgb(item, name)
         file = scratch / f'{os.urandom(8).hex()}.png'
         Image.fromarray(pixels).save(file, compress_level=1)
         files.append(str(file))

@@ -20,6 +20,7 @@ from hcl_mm.samples.reading import open_taxonomy, split_reading
 from hcl_mm.samples.samples import Samples, check_alike, lowest
 from hcl_mm.samples.sources import find_sources
 from hcl_mm.samples.survey import Survey, find_renames, match_absent, survey
+from hcl_mm.samples.unreadable import readable_rows
 
 # A folder, a label or feature file, a DataFrame, a pair of inputs and labels, or a list of several of those.
 Data = Any
@@ -94,6 +95,7 @@ class DataReader:
             every_leaf: Make each leaf of the given taxonomy a class, also one without a sample.
         """
         annotations = self._annotations({'train': train, 'val': val, 'test': test})
+        annotations = {split: _readable(part, split) for split, part in annotations.items()}
         wide = {split: self._wide(part) for split, part in annotations.items()}
         for part in wide.values():
             check_alike(replace(wide['train'], hierarchy=None), part)
@@ -239,6 +241,12 @@ def _sources(data: Data) -> Sequence[Data]:
     if isinstance(data, list) and not data:
         raise HclError('The list of data is empty. Give a folder, a label file or a DataFrame.')
     return data if isinstance(data, list) else [data]
+
+
+def _readable(annotations: Annotations, split: str) -> Annotations:
+    if annotations.files is None:
+        return annotations
+    return annotations.take(readable_rows(annotations.files, annotations.source, is_test=split == 'test'))
 
 
 def _is_path(source: Data) -> bool:

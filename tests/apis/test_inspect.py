@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from hcl_mm import HclWarning
+from hcl_mm import HclError
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.engine.config import load_config
 from tests.plain import TREE_CSV
@@ -52,7 +52,7 @@ def test_a_root_with_splits_gives_them_all(tmp_path, cli):
     assert data_of('test').ids == ['test/elm/images/0-0.png', 'test/oak/images/1-0.png']
     assert cli('inspect', 'root', '--split-column', 'none', '--quick', '--json')['classes'] == 6
     assert '--label-columns means nothing' in cli('inspect', 'root', '--label-columns', 'a', status=2)
-    with pytest.warns(HclWarning, match="all used. Choose one with part='train'"):
+    with pytest.raises(HclError, match="Choose one with part='train'"):
         build_dataset(dict(type='hcl_mm.ImageFolderDataset', data_root='root'))
 
 
@@ -84,7 +84,9 @@ def test_feature_rows_with_levels_train_and_predict(write, cli):
 
 def test_the_real_grocery_list_and_its_table_of_classes(real_data, cli):
     root = real_data('grocery')
-    found = cli('inspect', root / 'val.txt', '--hierarchy', root / 'classes.csv', '--quick', '--json')
+    found = cli(
+        'inspect', root / 'val.txt', '--hierarchy', root / 'classes.csv', '--label-columns', 2, '--quick', '--json'
+    )
     assert (found['samples'], found['nodes'], found['unmatched'], found['missing']) == (296, 124, {}, [])
 
 

@@ -39,7 +39,7 @@ def test_a_dag_header(write):
     [
         ('1,x', '2 values for 3'),
         ('one,x,02', "'a b' is 'one'"),
-        ('1e99,x,02', 'not a finite number'),
+        ('1e99,x,02', 'Write a finite number'),
         ('1,w,02', "'w' is not a value of 'c'"),
         ('1,x,03', "'03' is not in"),
         ('{1 1,9 02}', 'too large'),

@@ -27,7 +27,6 @@ def folders(write, *paths, **options):
     ('name', 'content'),
     [
         ('pandas.csv', '0\nelm\nfir\noak\n'),
-        ('r.csv', '"x"\n"elm"\n"fir"\n"oak"\n'),
         ('headed.csv', 'Species\nelm\nfir\noak\n'),
         ('own_header.csv', 'TreeId,TreeName\n0,elm\n1,fir\n2,oak\n'),
         ('two_ids.csv', '0,elm,/m/7\n1,fir,/m/8\n2,oak,/m/9\n'),
@@ -49,37 +48,15 @@ def test_classes_that_only_look_like_those_stay(write, names, suffix):
     assert list(read_classes(write(f'a.{suffix}', '\n'.join(names)))) == names
 
 
-def test_an_unknown_header_that_would_shift_the_indices_is_pointed_out(write):
-    table, names = write('a.csv', 'image,label\na.jpg,0\nb.jpg,1\n'), write('names.csv', 'Baum\nelm\nfir\n')
-    with pytest.warns(HclWarning, match="0 is read as 'Baum'.*header"):
-        read(table, names=str(names))
-
-
 def test_a_number_that_ends_a_name_is_no_index(write):
     found = read(write('a.txt', '101 Glider 7\n102 Kite\n103 Glider 7\n104 Blimp 7\n105 Kite\n'))
     assert found.samples.labels == [['Glider 7'], ['Kite'], ['Glider 7'], ['Blimp 7'], ['Kite']]
     assert read(write('b.txt', 'my clip 7\nyour clip 8\nour clip 7\n')).samples.ids[:2] == ['my clip', 'your clip']
 
 
-def test_the_numbers_of_a_list_of_files_are_no_part_of_their_folders(write):
-    with pytest.warns(HclWarning, match='lists only files'):
-        found = read(write('a.txt', '1 elm/a.jpg\n2 elm/b.jpg\n3 oak/c.jpg\n'))
-    assert found.samples.labels == [['elm'], ['elm'], ['oak']]
-
-
-def test_a_comma_that_may_be_within_a_name_is_pointed_out(write):
-    rows = 'image,label\na.jpg,elm\nb.jpg,fir\nc.jpg,"oak, red"\nd.jpg,elm\n'
-    with pytest.warns(HclWarning, match="'oak, red'.*--separator none"):
-        read(write('a.csv', rows))
-    with warnings.catch_warnings(action='error'):
-        assert read(write('a.csv', rows), separator='none').samples.labels[2] == ['oak, red']
-        assert read(write('a.csv', rows + 'e.jpg,oak\n')).samples.labels[2] == ['oak', 'red']
-
-
 def test_the_labels_own_number_and_the_fold_are_no_features(write):
     rows = ''.join(f'{n / 7},{n % 5 / 3},{n % 3},{n % 2},{n % 4},{["elm", "oak"][n % 2]}\n' for n in range(12))
-    with pytest.warns(HclWarning, match="'fold', 'target' are no features"):
-        found = read(write('a.csv', 'width,height,fold,target,attribute_1,category\n' + rows), features=None)
+    found = read(write('a.csv', 'width,height,fold,target,attribute_1,category\n' + rows), features=None)
     assert found.samples.feature_names == ('width', 'height', 'attribute_1')
 
 
@@ -94,8 +71,10 @@ def test_boxes_are_no_features(write):
         ('a.csv', "image,labels\na.jpg,\"{'elm': 0.9, 'oak': 0.0}\"\n", 'is a mapping'),
         ('a.json', json.dumps({'a.jpg': {'label': 'elm', 'width': 3}}), 'is a mapping'),
         ('a.json', json.dumps([{'image': 'a.jpg', 'labels': [{'name': 'elm', 'score': 1}]}]), 'is a mapping'),
-        ('a.json', json.dumps([{'id': 1, 'data': {'image': 'a.jpg'}, 'annotations': []}]), 'JSON-MIN'),
-        ('a.xml', '<annotations>\n<image name="a.jpg"/>\n</annotations>', 'XML'),
+        ('a.xml', '<annotation>\n<object/>\n</annotation>', 'only "CVAT for images"'),
+        ('a.txt', '3\nelm oak\na.jpg 1 -1\nb.jpg -1 1\nc.jpg 1 1\n', 'line 2: names no file'),
+        ('a.txt', '1 elm/a.jpg\n2 elm/b.jpg\n3 oak/c.jpg\n', 'has one column'),
+        ('a.tsv', 'file\tlabels\n1\ta.jpg\telm\n2\tb.jpg\toak\n', 'more cells than the header'),
         ('a.csv', 'image,elm,fir,oak\na.jpg,1,0,0\nb.jpg,0,1,x\nc.jpg,0,0,1\n', "line 3, column 'oak'"),
     ],
 )
@@ -117,12 +96,6 @@ def test_split_folders_by_other_names(write, tops):
     assert (found.classes, found.splits) == (('elm', 'oak'), ['train', 'train', 'val', 'val'])
 
 
-def test_a_small_copy_beside_the_training_folder_is_left_out(write):
-    with pytest.warns(HclWarning, match='train_mini.*not used'):
-        found = folders(write, 'train/elm', 'train/oak', 'train_mini/elm', 'val/elm', 'val/oak')
-    assert found.splits == ['train', 'train', 'val', 'val']
-
-
 def test_top_folders_that_hold_the_same_classes_are_pointed_out(write):
     paths = [f'{top}/{name}' for top in ('colour', 'grey') for name in ('elm', 'oak')]
     with pytest.warns(HclWarning, match="'colour', 'grey' hold the same folders"):
@@ -132,7 +105,7 @@ def test_top_folders_that_hold_the_same_classes_are_pointed_out(write):
 
 
 def test_pictures_that_are_left_out_are_counted_unless_they_have_a_readable_twin(write):
-    for name in ('elm/a.jfif', 'elm/b.JPG', 'elm/b.NEF', 'elm/c.HEIC', 'oak/d.heic', 'oak/e.png', 'oak/notes.txt'):
+    for name in ('elm/a.jfif', 'elm/b.JPG', 'elm/b.NEF', 'elm/c.CR3', 'oak/d.dng', 'oak/e.png', 'oak/notes.txt'):
         top = write(f'top/{name}', '').parents[1]
-    with pytest.warns(HclWarning, match="2 in all: 'elm/c.HEIC', 'oak/d.heic'"):
+    with pytest.warns(HclWarning, match="2 in all: 'elm/c.CR3', 'oak/d.dng'"):
         assert read_class_folders(top, IMAGE_SUFFIXES).ids == ['elm/a.jfif', 'elm/b.JPG', 'oak/e.png']

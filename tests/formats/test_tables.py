@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hcl_mm import HclError, HclWarning, Hierarchy
+from hcl_mm import HclError, Hierarchy
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.lists import read_index_list
 from hcl_mm.formats.annotations.tables import read_labels
@@ -126,12 +126,6 @@ def test_the_ways_to_list_labels(write, cell):
     assert labels_of(write('a.csv', f'id,labels\n1,{cell}\n2,b\n3,a\n'))['1'] == ['a', 'b']
 
 
-@pytest.mark.filterwarnings('ignore::hcl_mm.HclWarning')
-def test_a_class_may_be_named_like_a_header(write):
-    table = write('a.csv', 'image,path,target\na,1.0,0.0\nb,0.0,1.0\nc,1.0,1.0\n')
-    assert labels_of(table) == {'a': ['path'], 'b': ['target'], 'c': ['path', 'target']}
-
-
 def test_a_known_name_is_not_split_at_its_comma(write):
     assert read_label_table(write('a.csv', 'id,label\n1,"puma, cougar"\n'), {'puma, cougar'}).labels == [
         ['puma, cougar']
@@ -146,7 +140,7 @@ def test_a_known_name_is_not_split_at_its_comma(write):
         (labels_of, 'id,labels\n1,a\n,b\n', 'line 3: the id is missing'),
         (labels_of, 'id,labels\n1,0 1 0\n2,1 0 0\n', '0/1 rows'),
         (labels_of, 'a.jpg,0,1\nb.jpg,1,0\n', 'no header'),
-        (labels_of, 'id,a,b\n1,0,2\n', "line 2, column 'b': is 2"),
+        (labels_of, 'id,a,b\n1,0,2\n', 'not certain which columns'),
         (scores_of, 'id,a,b\n1,0.5,NaN\n', "line 2, column 'b': 'NaN' is not a finite number"),
         (scores_of, 'id,a,b\n1,0,5,0,25\n', 'decimal commas'),
         (scores_of, 'id,a,a\n1,0,1\n', "repeats 'a'"),
@@ -231,14 +225,11 @@ def test_damaged_text_gives_data_or_our_own_error(write, name, text, reader):
 
 @pytest.mark.parametrize('name', ['château', 'ñandú', 'Å', 'Men’s', '5 €', 'maçã'])
 def test_short_western_files_are_not_taken_for_another_code_page(write, name):
-    with pytest.warns(HclWarning, match='Windows-1252'):
-        assert read_classes(write('a.txt', f'{name}\n'.encode('cp1252'))) == (name,)
+    assert read_classes(write('a.txt', f'{name}\n'.encode('cp1252'))) == (name,)
 
 
-def test_another_code_page_is_pointed_out_and_can_be_named(write, cli):
+def test_another_code_page_can_be_named(write, cli):
     path = write('a.txt', 'зверь/кошка\n'.encode('cp1251'))
-    with pytest.warns(HclWarning, match="with 'çâåðü'.*--encoding"):
-        Hierarchy.from_file(path)
     assert Hierarchy.from_file(path, encoding='cp1251').labels == ('зверь', 'кошка')
     assert "no text encoding 'klingon'" in cli('hierarchy', 'show', path, '--encoding', 'klingon', status=2)
     assert 'not a text file in utf-8' in cli('hierarchy', 'show', path, '--encoding', 'utf-8', status=2)

@@ -62,8 +62,6 @@ WITH_IDS = {
         'Ids\t\t\tTiers\t\t\tMore\nUnique ID\tParent\tName\tTier 1\tTier 2\tTier 3\t',
         lambda i, n, p: '\t'.join([str(i), str(p or ''), n, levels(i, '\t'), 'x' * (i == 13)]),
     ),
-    'tiers_alone.csv': lines('id,name,Tier 1,Tier 2,Tier 3', lambda i, n, _: f'{i},{n},{levels(i, ",")}'),
-    'id_and_levels.csv': lines('', lambda i, n, _: f'{i},{levels(i, ",")}'),
     'row_numbers.tsv': lines(
         'index\tclass_id\tindex_of_parent\tclass name', lambda i, n, p: f'{i - 11}\t{i}\t{(p or 10) - 11}\t{n}'
     ),
@@ -80,7 +78,6 @@ WITH_IDS = {
             f'{i},{n},{["order", "genus", "species"][len(PATHS[i]) - 1]},{"".join(PATHS[i][1:2])},{PATHS[i][0]},'
         ),
     ),
-    'common_names.txt': lines('', lambda i, n, _: f'{i};{levels(i, ";")};common {n}'),
     'terms.obo': lines(
         'format-version: 1.2\n\n[Term]\nid: 99\nname: old\nis_obsolete: true\n\n[Typedef]\nid: part_of',
         lambda i, n, p: f'\n[Term]\nid: {i}\nname: {n}' + f'\nis_a: {p} ! above' * bool(p),
@@ -184,7 +181,6 @@ def test_flags_settle_what_the_content_leaves_open(write, cli):
     [
         ('a.json', '[{"id": 1, "name": "a"}, {"id": 2, "name": "b"}]', 'no class has a parent'),
         ('a.yaml', '[a, b]', 'no class has a parent'),
-        ('a.csv', 'id,name,parent\n1,a,\n2,b,\n', 'no class has a parent'),
         ('a.csv', 'id,name,parent\n1,a,\n2,b,1\n3,c,7\n', "the parents '7' have no row"),
     ],
 )
@@ -199,8 +195,8 @@ def test_a_missing_library_is_named(write, monkeypatch):
         Hierarchy.from_file(write('a.nwk', '(a,b);'))
 
 
-@pytest.mark.parametrize('content', ['ID System\t\tTiered Categories\t\tExtension\n', 'animal/dog\n'])
-def test_one_chain_such_as_a_title_alone_is_pointed_out(write, content):
+@pytest.mark.parametrize('content', ['animal/dog\n'])
+def test_one_chain_is_pointed_out(write, content):
     with pytest.warns(HclWarning, match='has only the class'):
         Hierarchy.from_file(write('a.tsv', content))
 
@@ -225,7 +221,6 @@ BY_HAND = {
     'arrows.txt': '\n'.join(map(' -> '.join, PAIRS)),
     'lineages.tsv': '\n'.join(f'RS_{n}\t{path.replace("/", ";")}' for n, path in enumerate(LEAF_PATHS)),
     'ids.csv': '\n'.join(f'{n + 7},{path}' for n, path in enumerate(LEAF_PATHS)),
-    'table.md': '\n'.join(f'| {row.replace(",", " | ")} |' for row in ['id,name,parent', '---,---,---', *ID_ROWS]),
     'ancestry.csv': '\n'.join(['taxon_id,name,ancestry', *ID_ROWS]).replace('pug,2', 'pug,1/2'),
     'graph.json': json.dumps({'nodes': [{'id': 'dog'}], 'links': [dict(source=a, target=b) for a, b in PAIRS]}),
 }

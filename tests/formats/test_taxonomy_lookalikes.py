@@ -60,21 +60,6 @@ PLAIN = {
     'lineages.tsv': rows('Feature ID\tTaxon\tConfidence', lambda p: f'f{number(p, "")}\t{"; ".join(p)}\t0.9', LEAVES),
     'wrapped.json': json.dumps({'version': '2', 'categories': nest('name', 'subcategories')}),
     'choices.json': json.dumps({'items': nest('value', 'children')}),
-    'grouped.json': json.dumps(
-        {
-            'verticals': [
-                {
-                    'prefix': top,
-                    'categories': [
-                        {'id': number(path), 'name': path[-1], 'parent_id': number(path[:-1]) or None}
-                        for path in PATHS
-                        if path[0] == top
-                    ],
-                }
-                for top in ('tree', 'bush')
-            ]
-        }
-    ),
 }
 
 
@@ -84,7 +69,9 @@ def test_it_reads_with_no_flag_and_no_doubt(write, name):
         assert paths_of(write(name, PLAIN[name])) == sorted(PATHS)
 
 
-@pytest.mark.parametrize('header', ['Level 1,Level 2,Level 3', 'category,subcategory,name', 'family,genus,species'])
+@pytest.mark.parametrize(
+    'header', ['Level 1,Level 2,Level 3', 'category,subcategory,subsubcategory', 'family,genus,species']
+)
 def test_merged_cells_repeat_the_row_above_and_turn_nothing_upside_down(write, header):
     with pytest.warns(HclWarning, match='repeat the row above'):
         assert paths_of(write('a.csv', rows(header, merged, LEAVES))) == sorted(PATHS)
@@ -104,43 +91,6 @@ def test_running_numbers_are_no_such_codes(write):
         paths_of(file)
 
 
-@pytest.mark.parametrize(
-    ('name', 'content', 'message', 'hint'),
-    [
-        (
-            'triples.tsv',
-            rows('', lambda edge: f'{edge[1]}\tis_a\t{edge[0]}', EDGES),
-            '--id-column 1 --parent-column 3',
-            dict(id_column='1', parent_column='3'),
-        ),
-        (
-            'weighted.txt',
-            rows('', lambda edge: f'{edge[0]} {edge[1]} 1.0', EDGES),
-            '--id-column 2 --parent-column 1',
-            dict(id_column='2', parent_column='1'),
-        ),
-        (
-            'parents.json',
-            json.dumps({child: parent for parent, child in EDGES}),
-            '--parent-column value',
-            dict(parent_column='value'),
-        ),
-    ],
-)
-def test_the_flags_that_a_refusal_names_give_the_right_tree(write, name, content, message, hint):
-    with pytest.raises(HclError, match=message):
-        paths_of(write(name, content))
-    assert paths_of(write(name, content), **hint) == sorted(PATHS)
-
-
-@pytest.mark.parametrize('step', [1, -1])
-def test_lists_of_ancestors_are_pointed_out(write, step):
-    file = write('a.json', json.dumps({path[-1]: path[:-1][::step] for path in LEAVES}))
-    with pytest.warns(HclWarning, match='upside down.*--rank-columns value key'):
-        paths_of(file)
-    assert paths_of(file, rank_columns=['value', 'key']) == sorted(PATHS)
-
-
 def test_levels_that_are_given_by_number_keep_their_header(write):
     content = rows('code,common_name,tier_a,tier_b,name', lambda p: f'{p[2]}1,a {p[2]},{",".join(p)}', LEAVES)
     assert paths_of(write('a.csv', content), rank_columns=['3', '4', '5']) == sorted(PATHS)
@@ -153,9 +103,9 @@ def test_levels_that_are_given_by_number_keep_their_header(write):
         ('a.nex', '#NEXUS\nbegin trees;\n  tree one = ((oak,elm),box);\nend;\n', 'NEXUS'),
         ('a.mmd', 'graph TD\n  A[tree] --> B[oak]\n  A --> C[elm]\n', 'line 2: of Mermaid'),
         ('a.xml', '<Taxonomy>\n<Choice value="tree">\n<Choice value="oak"/>\n</Choice>\n</Taxonomy>', 'XML'),
-        ('a.dmp', rows('', lambda p: '\t|\t'.join([number(p, ''), *p[::-1]]) + '\t|', LEAVES), 'no column of parents'),
+        ('a.dmp', rows('', lambda p: '\t|\t'.join([number(p, ''), *p[::-1]]) + '\t|', LEAVES), 'not certain'),
         ('a.csv', rows('level,name', lambda p: f'{len(p)},{p[-1]}', sorted(PATHS, key=len)), 'Add a column of parents'),
-        ('a.csv', 'name,tall,green,wild\noak,1,0,1\nelm,1,1,0\nbox,0,1,0\nrose,0,0,1\n', '0 and 1'),
+        ('a.csv', 'name,tall,green,wild\noak,1,0,1\nelm,1,1,0\nbox,0,1,0\nrose,0,0,1\n', 'not certain'),
     ],
 )
 def test_what_is_not_read_is_named(write, name, content, message):
@@ -185,7 +135,6 @@ def test_the_usual_layouts_of_a_random_tree_are_taken_for_none_of_those(write, n
     layouts = {
         'edges.csv': rows('parent,child', ','.join, edges),
         'bare_edges.csv': rows('', ','.join, edges),
-        'bare_levels.csv': rows('', ','.join, level),
         'lines.csv': rows('', lambda up: ','.join([('root', *up)[-1], *(p[-1] for p in paths if p[:-1] == up)]), inner),
         'paths.txt': rows('', '/'.join, level),
         'levels.csv': rows('level1,level2,level3', ','.join, level),

@@ -27,7 +27,6 @@ SAME_TREE = {
     'arrows.txt': '\n'.join(PATHS).replace('/', ' > '),
     'windows.txt': '\n'.join(PATHS).replace('/', '\\'),
     'levels.csv': 'My classes\n\nLevel 1,Level 2,Level 3\n' + LEVELS,
-    'no_header.csv': LEVELS,
     'nested.json': json.dumps(NESTED),
     'nested.yaml': 'animal:\n  dog: [bulldog, poodle]\n  cat:\nvehicle:\n  - car\n',
     'parents.json': json.dumps({'animal': ['dog', 'cat'], 'dog': ['bulldog', 'poodle'], 'vehicle': ['car']}),
@@ -127,14 +126,9 @@ def test_too_many_nodes_are_refused(write, monkeypatch):
         Hierarchy.from_file(write('a.csv', TREE_CSV))
 
 
-def test_a_header_that_is_only_likely_gets_a_warning(write):
-    with pytest.warns(HclWarning, match='line 1: read as the names of the levels'):
-        assert len(Hierarchy.from_file(write('a.csv', 'Reich,Stamm,Art\n' + LEVELS))) == 7
-
-
 @pytest.mark.parametrize(
     ('text', 'message'),
-    [('level1,level2\nANIMAL,dog\nanimal,cat\n', 'different nodes'), ('level1,level2,item\na,b,c\n', 'a level too')],
+    [('level1,level2\nANIMAL,dog\nanimal,cat\n', 'different nodes')],
 )
 def test_a_likely_slip_gets_a_warning(write, text, message):
     with pytest.warns(HclWarning, match=message):

@@ -1,12 +1,16 @@
 """Every usual kind of image reads as the same upright RGB picture."""
 
+import struct
+
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
 from hcl_mm.errors import HclError
 from hcl_mm.io.images import read_image, swap_red_and_blue
+from hcl_mm.samples.value_range import measure_value_range
 
 RGB = np.random.default_rng(0).integers(0, 256, (2, 3, 3), np.uint8).repeat(16, 0).repeat(16, 1)
 BGR = RGB[..., ::-1]
@@ -83,3 +87,32 @@ def test_what_is_not_an_image_is_named(tmp_path, write):
     for path in (write('empty.jpg', b''), write('page.jpg', '<html>'), tmp_path / 'absent.jpg', tmp_path):
         with pytest.raises(HclError, match=path.name):
             read_image(path)
+
+
+@pytest.mark.parametrize('name', ['a.png', 'a.tif'])
+@pytest.mark.parametrize('shape', [(8, 8), (8, 8, 3)])
+def test_a_narrow_range_of_16_bit_values_is_measured_and_spread(tmp_path, name, shape):
+    files = [str(tmp_path / f'{value}{name}') for value in (8000, 8080)]
+    for file, value in zip(files, (8000, 8080)):
+        cv2.imwrite(file, np.full(shape, value, np.uint16))
+    value_range = measure_value_range(files)
+    dark, light = (read_image(file, None, value_range) for file in files)
+    assert dark.max() < 20 and light.min() > 220 and light.shape == (8, 8, 3)
+    assert np.array_equal(
+        saved(tmp_path / 'plain.png', RGB)[..., ::-1], read_image(tmp_path / 'plain.png', None, value_range)
+    )
+    assert measure_value_range([str(tmp_path / 'plain.png')]) is None
+
+
+def test_a_rotated_jpeg_with_a_mistyped_tag_is_whole(tmp_path):
+    entries = struct.pack('<HHII', 0x0112, 3, 1, 6) + struct.pack('<HHI4s', 0x011A, 2, 3, b'72')  # a resolution as text
+    exif = b'Exif\0\0II*\0' + struct.pack('<IH', 8, 2) + entries + bytes(4)
+    assert saved(tmp_path / 'a.jpg', RGB, exif=exif).shape == (48, 32, 3)
+
+
+def test_heic_and_mpo(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    pillow_heif.from_pillow(Image.fromarray(RGB)).save(tmp_path / 'a.heic', quality=-1, chroma=444, exif=exif.tobytes())
+    assert np.abs(read_image(tmp_path / 'a.heic', 8).astype(int) - np.rot90(RGB, -1)).mean() < 3
+    assert saved(tmp_path / 'a.mpo', RGB, save_all=True, append_images=[Image.fromarray(BGR)]).shape == RGB.shape

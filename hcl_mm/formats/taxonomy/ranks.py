@@ -63,6 +63,8 @@ def from_levels(table: Table, columns: list[int], layout: TaxonomyLayout, fills_
     nodes = {}
     for row, cells in enumerate(rows):
         steps = {headers[level]: cells[level] for level in filled_levels(cells, ranks, bool(layout.rank_columns))}
+        if '' in steps.values():
+            raise HclError(f'{table.place(row)}: has an empty level. Fill it in, or skip it with --rank-columns.')
         ids = [table.columns[column][row] for column in id_columns]
         names = [name for column in name_columns if (name := table.columns[column][row]) not in MISSING_RANKS]
         epithets = _join_epithets(steps, renames=bool(name_columns)) if ranks else []

@@ -1,0 +1,79 @@
+"""What a saved model is, read from its file without building it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hcl_mm.checkpoint import StoredModel
+from hcl_mm.errors import HclError
+from hcl_mm.io.weights import read_checkpoint
+
+
+@dataclass(frozen=True)
+class ModelDescription:
+    """What a model's file says of it.
+
+    Attributes:
+        method: How it was made, for people.
+        class_names: Its outputs, in order.
+        classes: Their number.
+        multi_label: Whether a sample may have several.
+        nodes: Of its hierarchy; 0 without one.
+        depth: Of that hierarchy.
+        samples: How many it was trained on, if it says.
+        value_range: The 16-bit values that it reads as black and white, unless that is the full range.
+        calibration: The numbers and words of its decision rule's calibration, if it has one.
+        stores_training_features: Whether it holds features of training samples, for the unfamiliar flag.
+    """
+
+    method: str
+    class_names: list[str]
+    classes: int
+    multi_label: bool
+    nodes: int
+    depth: int
+    samples: int | None
+    value_range: list[int] | None
+    calibration: dict[str, Any] | None
+    stores_training_features: bool
+
+
+def describe_model(path: str | Path) -> ModelDescription:
+    """Describe a model that ``fit`` or ``train`` saved.
+
+    Args:
+        path: Its file.
+    """
+    stored = StoredModel.of(read_checkpoint(path), str(path))
+    if stored is None:
+        raise HclError(f'{path}: was not trained with hcl_mm, so it does not describe itself. Look at its config.')
+    tree = stored.hierarchy if stored.hierarchy and stored.hierarchy.depth > 1 else None
+    calibration = None
+    if stored.calibration:
+        calibration = {key: value for key, value in stored.calibration.items() if isinstance(value, str | int | float)}
+    return ModelDescription(
+        method=stored.method or _trained_method(stored),
+        class_names=list(stored.classes),
+        classes=len(stored.classes),
+        multi_label=stored.activation == 'sigmoid',
+        nodes=len(tree) if tree else 0,
+        depth=tree.depth if tree else 0,
+        samples=len(stored.samples['contents']) if stored.samples else None,
+        value_range=_value_range(stored),
+        calibration=calibration,
+        stores_training_features=stored.familiarity is not None,
+    )
+
+
+def _trained_method(stored: StoredModel) -> str:
+    model = stored.inference['model'] if stored.inference else {}
+    backbone = model.get('classifier', model).get('backbone') or {}
+    parts = [backbone.get('name') or backbone.get('type') or model.get('type'), stored.head.get('type')]
+    return ', '.join([*map(str, filter(None, parts)), 'trained from a config'])
+
+
+def _value_range(stored: StoredModel) -> list[int] | None:
+    readers = [stored.encoder]
+    if inference := stored.inference:
+        readers += [inference['extractor'], inference['model'].get('encoder'), *(inference['pipeline'] or ())]
+    return next((list(reader['value_range']) for reader in readers if reader and reader.get('value_range')), None)

@@ -1,0 +1,40 @@
+"""Images that cannot be read, which are all named before any training starts."""
+
+import os
+from collections.abc import Sequence
+
+from hcl_mm.errors import HclError, warn
+from hcl_mm.samples.looks import LookStore
+from hcl_mm.video.clips import is_clip
+
+_MOST_SHARE = 0.05
+_ALWAYS_TOLERATED = 2  # files, however small the split is
+_MOST_NAMED = 100
+
+
+def readable_rows(files: Sequence[str], source: str, is_test: bool = False) -> list[int]:
+    """The positions of the files to keep. The others are named and counted; too many of them are refused.
+
+    An image that has been read once is known by its digest, and is not decoded again.
+
+    Args:
+        files: Images or clips. Clips are not looked at.
+        source: The data, for messages.
+        is_test: Refuse any unreadable image, as a score without it would be of other data.
+    """
+    images = [file for file in files if not is_clip(file)]
+    problems = {file: f'{file}: is missing, or may not be read.' for file in images if not os.access(file, os.R_OK)}
+    if present := [file for file in images if file not in problems]:
+        problems |= LookStore(present).problems
+    if not problems:
+        return list(range(len(files)))
+    count = f'{source}: {len(problems):,} of {len(files):,} images cannot be read'
+    names = ''.join(f'\n  {problem}' for problem in list(problems.values())[:_MOST_NAMED])
+    if len(problems) > _MOST_NAMED:
+        names += '\n  ... (hcl-mm inspect --json lists all)'
+    if is_test:
+        raise HclError(f'{count}, and none is left out of test data. Mend or remove them:{names}')
+    if len(problems) == len(files) or len(problems) > max(_ALWAYS_TOLERATED, _MOST_SHARE * len(files)):
+        raise HclError(f'{count}, which is over {_MOST_SHARE:.0%}. Mend or remove them:{names}')
+    warn(f'{count}, and are left out:{names}')
+    return [row for row, file in enumerate(files) if file not in problems]
