@@ -11,15 +11,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import yaml
-from yaml.constructor import BaseConstructor, ConstructorError
-
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.levels import is_id
 from hcl_mm.io.numbers import whole_number
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table, table_of_records
-from hcl_mm.io.text import read_json, read_yaml_nodes
+from hcl_mm.io.text import read_tree
 
 ClassesLike = str | Path | Sequence[str]
 _NAME_KEYS = (
@@ -61,10 +58,8 @@ def read_class_list(path: str | Path, *, unique: bool = True, known: Collection[
         unique: Follow a name that repeats by its id, or refuse it if it has none.
         known: Labels and nodes. If a line such as ``1 mild`` is among them, the numbers are part of the names.
     """
-    if suffix_of(path) == '.json':
-        listed = _from_content(read_json(path, parse_int=str, parse_float=str), path)
-    elif suffix_of(path) in ('.yaml', '.yml') and isinstance(root := read_yaml_nodes(path), yaml.CollectionNode):
-        listed = _from_content(_plain_yaml(root, path), path)
+    if suffix_of(path) in ('.json', '.yaml', '.yml') and isinstance(content := read_tree(path), list | dict):
+        listed = _from_content(content, path)
     elif suffix_of(path) in ('.csv', '.tsv', '.xlsx', '.parquet'):
         listed = _from_sheet(read_table(path))
     else:
@@ -127,13 +122,6 @@ def warn_of_alike(names: Collection[str], source: object, what: str) -> None:
     counts = Counter(spellings)
     if alike := sorted((name for name, key in zip(names, spellings) if counts[key] > 1), key=str.casefold):
         warn(f'{source}: {listing(alike)} are read as different {what}. If they are one, spell them alike.')
-
-
-def _plain_yaml(root: Any, path: str | Path) -> Any:
-    try:
-        return BaseConstructor().construct_document(root)
-    except (ConstructorError, RecursionError):
-        raise HclError(f'{path}: has a key that is no name. List the classes under "names:".') from None
 
 
 def _printed(lines: Sequence[str]) -> list | dict | None:

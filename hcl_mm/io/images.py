@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from hcl_mm.errors import HclError
 from hcl_mm.io.paths import existing_file
@@ -18,16 +18,6 @@ IMAGE_SUFFIXES = (
     '.tif', '.tiff', '.webp',
 )  # fmt: skip
 UNREAD_IMAGE_SUFFIXES = ('.arw', '.cr2', '.cr3', '.dcm', '.dng', '.jp2', '.jxl', '.nef', '.orf', '.raf', '.rw2')
-# By EXIF orientation. Pillow's exif_transpose also rewrites the tags, and fails on one that has the wrong type.
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 def read_image(path: str | Path, min_side: int | None = None, value_range: ValueRange | None = None) -> np.ndarray:
@@ -83,8 +73,10 @@ def upright(image: Image.Image, name: str) -> Image.Image:
         image.load()
     except OSError as error:
         raise _damaged(name, error) from None
-    with suppress(KeyError, SyntaxError, ValueError):  # no turn, or EXIF data that cannot be parsed
-        return image.transpose(_TURNS[image.getexif()[ExifTags.Base.Orientation]])
+    with suppress(Exception):  # Pillow turns it first, and may then fail to write a mistyped tag back
+        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+            image = image.copy()
+            ImageOps.exif_transpose(image, in_place=True)
     return image
 
 

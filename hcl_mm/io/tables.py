@@ -65,11 +65,6 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
-    @property
-    def is_sheet(self) -> bool:
-        """Whether the file is not text."""
-        return suffix_of(self.path) in (*SHEET_SUFFIXES, *PARQUET_SUFFIXES)
-
     @cached_property
     def rows(self) -> list[list[str]]:
         """The cells by row, which takes far more memory than ``columns``."""
@@ -204,12 +199,12 @@ class Table:
             flag: The option that gave them, for the message.
         """
         positions = {f'{word}{column + 1}': column for column in range(len(self.header)) for word in ('', 'column ')}
-        positions |= {name.casefold(): column for column, name in enumerate(self.header)}
+        positions |= {header_key(name): column for column, name in enumerate(self.header)}
         positions |= {name: column for column, name in enumerate(self.header)}
         columns: list[int] = []
         for name in map(str, names):
             ends = [name] if name in positions else name.split('..', 1)
-            span = [positions.get(end, positions.get(end.casefold(), -1)) for end in ends]
+            span = [positions.get(end, positions.get(header_key(end) or end, -1)) for end in ends]
             if -1 in span or span[0] > span[-1] or not name:
                 present = listing(map(self.name_of, range(len(self.header))), 12)
                 raise HclError(f'{self.path}: has no column {quote(name)}, only {present}. Correct {flag}.')

@@ -16,7 +16,7 @@ import yaml
 
 from hcl_mm.errors import HclError, quote
 from hcl_mm.io import limits
-from hcl_mm.io.paths import existing_file
+from hcl_mm.io.paths import existing_file, suffix_of
 
 _ENCODING: ContextVar[str | None] = ContextVar('encoding', default=None)
 # With more candidates, a short Western file is often taken for another code page.
@@ -59,6 +59,8 @@ def read_text(path: str | Path, *, long_lines: bool = False) -> str:
         raise HclError(f'There is no text encoding {quote(encoding)}. Name one such as utf-8 or cp1251.') from None
     except UnicodeError:
         raise HclError(f'{path}: is not a text file in {encoding}. Save it as UTF-8, or give its --encoding.') from None
+    if '\0' in text:
+        raise HclError(f'{path}: is not a text file, as it holds a NUL. Save it as UTF-8 text.')
     return unicodedata.normalize('NFC', text.lstrip('\ufeff'))
 
 
@@ -78,6 +80,38 @@ def read_json(path: str | Path, **options: Any) -> Any:
         raise
     except (RecursionError, ValueError):
         raise HclError(f'{path}: is nested too deeply, or holds an enormous number. Simplify it.') from None
+
+
+def read_tree(path: str | Path) -> Any:
+    """A JSON or YAML file's content, in which every name and number is text.
+
+    Args:
+        path: The file.
+    """
+
+    def mapping(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        for key, value in pairs:
+            if not isinstance(key, str):
+                raise HclError(f'{path}: a key must be a plain name. Put it in quotes.')
+            if key in entries:
+                raise HclError(f'{path}: {quote(key)} stands twice under one parent. Merge the two entries.')
+            entries[key] = value
+        return entries
+
+    def plain(node: yaml.Node | None, is_value: bool = False) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            return mapping([(plain(key), plain(value, True)) for key, value in node.value])
+        if isinstance(node, yaml.SequenceNode):
+            return [plain(item) for item in node.value]
+        return None if node is None or (is_value and node.tag.endswith(':null')) else node.value
+
+    if suffix_of(path) == '.json':
+        return read_json(path, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=mapping)
+    try:
+        return plain(read_yaml_nodes(path, most_names=limits.MAX_NODES))
+    except RecursionError:
+        raise HclError(f'{path}: is nested too deeply for YAML. Use a table.') from None
 
 
 def read_yaml_nodes(path: str | Path, *, aliases: bool = False, most_names: int | None = None) -> yaml.Node | None:

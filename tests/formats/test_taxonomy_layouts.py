@@ -197,7 +197,7 @@ def test_a_missing_library_is_named(write, monkeypatch):
 
 @pytest.mark.parametrize('content', ['animal/dog\n'])
 def test_one_chain_is_pointed_out(write, content):
-    with pytest.warns(HclWarning, match='has only the class'):
+    with pytest.warns(HclWarning, match='no two classes share'):
         Hierarchy.from_file(write('a.tsv', content))
 
 

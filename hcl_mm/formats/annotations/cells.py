@@ -38,7 +38,7 @@ def list_items(cell: str) -> list[str] | None:
     inner = match[match.lastindex] if match.lastindex else ''
     if re.fullmatch(r'[\d\s,.eE+-]*', inner):
         return [item if item == '...' else item.removesuffix('.') for item in inner.replace(',', ' ').split()]
-    return _tidy(_unquoted(quoted) or number or bare for quoted, number, bare in _ITEM.findall(inner))
+    return _tidy(_unquoted(quoted) or number or bare.strip(' ‘’“”') for quoted, number, bare in _ITEM.findall(inner))
 
 
 def propose_separator(cells: Collection[str], source: str, known: Collection[str] = (), header: str = '') -> str:
@@ -121,22 +121,15 @@ def split_cells(cells: Iterable[str], separator: str, source: str, known: Collec
 
 
 def split_label_cells(cells: Sequence[str], source: str, known: Collection[str] = ()) -> list[list[str]]:
-    """Each cell's names, where no flag can say what parts them: a list, or the first of ``|;,`` in use.
+    """Each cell's names, where no flag can say what parts them: a printed list, or ``|``.
 
     Args:
         cells: One for each sample.
         source: The file, for messages.
         known: Names that stay whole.
     """
-    names = set(known)
-    new_cells = set(cells) - names
-    text = '\n'.join(new_cells)
-    separator = next((mark for mark in '|;,' if mark in text), NONE)
-    if any(map(_LIST.fullmatch, new_cells)):
-        separator = 'list'
-    elif separator == NONE and all(word in names or word.isdecimal() for word in text.split()):
-        separator = 'space'
-    parsed = split_cells(set(cells), separator, source, names)
+    separator = 'list' if any(map(_LIST.fullmatch, set(cells))) else '|'
+    parsed = split_cells(set(cells), separator, source, set(known))
     return [parsed[cell] for cell in cells]
 
 

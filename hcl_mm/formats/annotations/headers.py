@@ -31,7 +31,7 @@ def names_labels(header: str) -> bool:
         header: One column's.
     """
     words = [word for word in header_words(header) if word not in ('name', 'names', 'id', 'ids') and word.isalpha()]
-    return bool(words) and words[-1] in _LABEL_WORDS
+    return bool(words) and words[-1].removesuffix('name') in _LABEL_WORDS
 
 
 def mark_of(cell: str) -> int | None:

@@ -21,6 +21,7 @@ from hcl_mm.formats.features.rows import feature_matrix
 from hcl_mm.formats.options import NONE, choice_error, flag
 from hcl_mm.io.tables import Table, header_key
 
+_CARRIED = ('first_index', 'minus_one', 'separator', 'path_separator')
 _CLIP_NAMES = ('{0}', '{0}_{1:06}_{2:06}', '{0}_{1:06}', '{0}_{1}_{2}', 'Y{0}_{1}_{2}', 'Y{0}')
 
 
@@ -142,15 +143,11 @@ def _class_list(opened: Opened, layout: Layout, known: Collection[str], names: S
 def _following(layout: Layout, earlier: LabelTable) -> Layout:
     """With what the training data's cells settled."""
     model = earlier.layout
-    if layout.class_columns:
-        return layout.over(Layout(minus_one=model.minus_one))
-    if layout.level_columns or not model.label_columns:
-        return layout
-    separator = model.separator
-    if separator == NONE and not any(' ' in name for name in labels_in(earlier.samples)):
-        separator = None  # it just had no cell with several labels
-    carried = Layout(first_index=model.first_index, minus_one=model.minus_one, path_separator=model.path_separator)
-    return layout.over(replace(carried, separator=separator))
+    if not (layout.label_columns and model.label_columns):
+        return layout.over(Layout(minus_one=model.minus_one)) if layout.class_columns else layout
+    if model.separator == NONE and not any(' ' in name for name in labels_in(earlier.samples)):
+        model = replace(model, separator=None)  # it just had no cell with several labels
+    return layout.over(Layout.of({name: getattr(model, name) for name in _CARRIED}))
 
 
 def _names_files(table: Table, layout: Layout, finder: FileFinder | None) -> bool:

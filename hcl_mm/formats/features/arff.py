@@ -1,6 +1,7 @@
 """The rows of an ARFF file in Clus's dialect, dense or sparse."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -51,15 +52,10 @@ def read_arff(path: str | Path, target: str | None = None) -> Annotations:
         features, cells = reader.read_sparse(numbered)
     else:
         features, cells = reader.plain_numbers(numbered) or reader.read_dense(numbered)
-    return Annotations(
-        source=str(path),
-        ids=list(map(str, range(len(cells)))),
-        labels=[[] if cell in ('', '?') else [part.strip() for part in cell.split('@')] for cell in cells],
-        taxonomy=arff_header.taxonomy_of(label, path) if label else None,
-        lines=[number for number, _ in numbered],
-        features=features,
-        feature_names=tuple(reader.names),
-    )
+    labels = [[] if cell in ('', '?') else [part.strip() for part in cell.split('@')] for cell in cells]
+    taxonomy = arff_header.taxonomy_of(label, path) if label else None
+    samples = Annotations(str(path), list(map(str, range(len(cells)))), labels, None, taxonomy)
+    return replace(samples, lines=[number for number, _ in numbered], features=features, feature_names=(*reader.names,))
 
 
 class _Rows:

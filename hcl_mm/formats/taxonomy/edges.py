@@ -50,16 +50,6 @@ def from_edge_list(table: Table) -> Taxonomy:
     return Taxonomy.from_edges(zip(*table.columns), str(table.path))
 
 
-def check_first_row_is_an_edge(table: Table) -> None:
-    """Refuse a first row that no other row is linked to, as it may be a header.
-
-    Args:
-        table: Two columns.
-    """
-    if len(table) > 2 and all(set(table.head[0]).isdisjoint(cells[1:]) for cells in table.columns):
-        raise HclError(f'{table.place(0)}: may be a header or an edge. Start the file with the header parent,child.')
-
-
 def from_child_lists(table: Table) -> Taxonomy | None:
     """The taxonomy, if each row is a parent and its children.
 

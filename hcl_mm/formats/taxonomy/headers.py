@@ -37,8 +37,7 @@ def starts_with_header(table: Table) -> bool:
     usual = [cell for cell in unused if is_id(cell) or is_level(cell) or _LAST_WORDS & {*header_words(cell)[-1:]}]
     worded = [cells for cell, cells in zip(first_row, body.columns) if cell[:1].isalpha()]
     above_numbers = any(re.fullmatch(r'[-\d.]+', ''.join(cells)) for cells in worded)
-    is_apart = len(unused) == filled(first_row) and len(table) > 2
-    return 2 * len(usual) > filled(first_row) or is_apart and above_numbers or bool(body.saved_index())
+    return 2 * len(usual) > filled(first_row) or above_numbers and stands_apart(table) or bool(body.saved_index())
 
 
 def may_be_header(table: Table) -> bool:
@@ -47,9 +46,16 @@ def may_be_header(table: Table) -> bool:
     Args:
         table: Without a title.
     """
-    first_row = table.head[0]
-    are_words = len(table) > 2 and all(re.fullmatch(r'[^\W\d]\D*', cell) for cell in first_row)
-    return are_words and all(set(first_row).isdisjoint(cells[1:]) for cells in table.columns)
+    return all(re.fullmatch(r'[^\W\d]\D*', cell) for cell in table.head[0]) and stands_apart(table)
+
+
+def stands_apart(table: Table) -> bool:
+    """Whether no cell of the first row stands in any of the several others.
+
+    Args:
+        table: Without a title.
+    """
+    return len(table) > 2 and all(set(filter(None, table.head[0])).isdisjoint(cells[1:]) for cells in table.columns)
 
 
 def is_numbered_data(table: Table, row: int) -> bool:

@@ -4,17 +4,15 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.taxonomy.categories import category_taxonomy
 from hcl_mm.formats.taxonomy.mappings import from_flat_mapping
 from hcl_mm.formats.taxonomy.records import from_records
 from hcl_mm.formats.taxonomy.taxonomy import REWRITE, Taxonomy, TaxonomyLayout
 from hcl_mm.io import limits
-from hcl_mm.io.paths import existing_file, suffix_of
+from hcl_mm.io.paths import existing_file
 from hcl_mm.io.tables import header_key, table_of_records
-from hcl_mm.io.text import read_json, read_yaml_nodes
+from hcl_mm.io.text import read_tree
 
 _NAME_KEYS = ('name', 'Name', 'label', 'title', 'text', 'value', 'id')
 _CHILDREN_KEYS = ('children', 'subcategories', 'subcategory', 'subclasses')
@@ -29,7 +27,7 @@ def read_taxonomy_nested(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
         path: The file.
         layout: What the user has settled.
     """
-    tree = _read_tree(path)
+    tree = read_tree(path)
     source = str(path)
     top = tree if isinstance(tree, list) else [tree]
     if top and all(isinstance(record, dict) and 'LabelName' in record for record in top):
@@ -43,34 +41,6 @@ def read_taxonomy_nested(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
         return taxonomy
     layout.allow(['names'], path, 'nested names')
     return _from_nesting(tree, source)
-
-
-def _read_tree(path: str | Path) -> Any:
-    """The content, in which every name and number is text."""
-
-    def mapping(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
-        entries: dict[str, Any] = {}
-        for key, value in pairs:
-            if not isinstance(key, str):
-                raise HclError(f'{path}: a key must be a plain name. Put it in quotes.')
-            if key in entries:
-                raise HclError(f'{path}: {quote(key)} stands twice under one parent. Merge the two entries.')
-            entries[key] = value
-        return entries
-
-    def plain(node: yaml.Node | None, is_value: bool = False) -> Any:
-        if isinstance(node, yaml.MappingNode):
-            return mapping([(plain(key), plain(value, True)) for key, value in node.value])
-        if isinstance(node, yaml.SequenceNode):
-            return [plain(item) for item in node.value]
-        return None if node is None or (is_value and node.tag.endswith(':null')) else node.value
-
-    if suffix_of(path) == '.json':
-        return read_json(path, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=mapping)
-    try:
-        return plain(read_yaml_nodes(path, most_names=limits.MAX_NODES))
-    except RecursionError:
-        raise HclError(f'{path}: is nested too deeply for YAML. Use an edge list.') from None
 
 
 def _holds_records(value: Any) -> bool:

@@ -35,7 +35,7 @@ def read_outline(table: Table) -> Taxonomy | None:
     if len(table.columns) > 1 and all(filled(row) == 1 for row in zip(*table.columns)):
         steps = [_Entry(row.index(max(row)), max(row), table.place(number)) for number, row in enumerate(table.rows)]
         return _nest(steps, table.path)
-    if table.is_sheet or not table.path.is_file():  # a pipe can be read only once
+    if suffix_of(table.path) in ('.xlsx', '.xlsm', '.parquet', '.pq') or not table.path.is_file():  # or a pipe
         return None
     text = read_text(table.path)
     start = _entries(text[:_LOOKED_AT], table.path)

@@ -14,7 +14,7 @@ from hcl_mm.io.tables import Table, header_key, header_words
 
 _METADATA_WORDS = {
     'description', 'definition', 'note', 'notes', 'comment', 'comments', 'url', 'link', 'count', 'path', 'color',
-    'colour', 'status', 'split',
+    'colour', 'status', 'split', 'remark', 'remarks',
 }  # fmt: skip
 Rows = list[tuple[str, ...]]
 
@@ -140,8 +140,7 @@ def _is_key(table: Table, column: int, rows: Sequence[tuple[str, ...]]) -> bool:
     header = table.header[column]
     if not is_id(header) and header_key(header) not in ('speciescode', 'uniqueidentifier'):
         return False
-    keyed_rows = {(key, cells) for key, cells in zip(table.columns[column], rows) if key}
-    return len(keyed_rows) == len(table.distinct(column))
+    return len({(key, cells) for key, cells in zip(table.columns[column], rows) if key}) == len(table.distinct(column))
 
 
 def _is_metadata(table: Table, column: int) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.classes import read_class_list, warn_of_alike
 from hcl_mm.formats.features.arff import read_arff_taxonomy
 from hcl_mm.formats.taxonomy import ontologies
@@ -41,13 +41,9 @@ def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
 def _warn_of_no_branch(taxonomy: Taxonomy, path: str | Path) -> None:
     """Where no classes share a parent, the file was most likely misread."""
     children = Counter(chain.from_iterable(taxonomy.parents.values()))
-    leaves = taxonomy.parents.keys() - children.keys()
-    start = f'{path}: read as {taxonomy.reading},'
-    if len(leaves) == 1:
-        warn(f'{start} it has only the class {listing(leaves)}. Check the file.')
-    elif leaves and max(children.values(), default=0) < 2:
+    if max(children.values(), default=0) < 2:
         problem = 'no two classes share a parent' if children else 'no class has a parent'
-        warn(f'{start} {problem}. Write paths such as animal/dog, or give --parent-column or --rank-columns.')
+        warn(f'{path}: read as {taxonomy.reading}, {problem}. Write paths, or give --parent-column or --rank-columns.')
 
 
 def name_nodes(taxonomy: Taxonomy, names: str) -> bool:

@@ -95,8 +95,8 @@ def _with_plain_ids(table: Table) -> Table:
     for column, cells in enumerate(columns):
         if header_key(table.header[column]) == 'ancestry':
             columns[column] = [cell.rstrip('/').rpartition('/')[2] for cell in cells]
-        elif has_whole_numbers and all(not cell or '.' in cell and whole_number(cell) is not None for cell in cells):
-            columns[column] = [cell and str(whole_number(cell)) for cell in cells]
+        elif has_whole_numbers and all(not cell or whole_number(cell) is not None for cell in cells):
+            columns[column] = [cell if re.fullmatch('[0-9]*', cell) else str(whole_number(cell)) for cell in cells]
     return replace(table, columns=columns)
 
 

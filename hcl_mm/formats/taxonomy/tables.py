@@ -7,8 +7,8 @@ from pathlib import Path
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.levels import is_level
 from hcl_mm.formats.options import NONE, choice_error
-from hcl_mm.formats.taxonomy import checklists, codes, edges, lines, outlines, paths, ranks, records
-from hcl_mm.formats.taxonomy.headers import below_header, is_numbered_data, may_be_header, starts_with_header
+from hcl_mm.formats.taxonomy import checklists, codes, edges, headers, lines, outlines, paths, ranks, records
+from hcl_mm.formats.taxonomy.headers import below_header, may_be_header, stands_apart, starts_with_header
 from hcl_mm.formats.taxonomy.taxonomy import UNSETTLED, Taxonomy, TaxonomyLayout
 from hcl_mm.io import limits
 from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table
@@ -81,7 +81,7 @@ def _header_row(table: Table) -> int | None:
         names_link = any(header_key(name) in _LINK_KEYS or row < 3 and 'parent' in header_words(name) for name in names)
         if filled(cells) > 1 and names_link:
             return row
-        if row == len(table) - 1 or is_numbered_data(table, row):
+        if row == len(table) - 1 or headers.is_numbered_data(table, row):
             break
         if sum(map(is_level, names)) > 1 or row < 4 and any(header_key(cell) in _PATH_KEYS for cell in cells):
             return row
@@ -121,8 +121,8 @@ def _by_shape(table: Table, are_arrows: bool = False) -> Taxonomy:
     if len(path_columns) == 1 and has_ids and (has_header or width == 2):
         return paths.from_paths(body if has_header else table, path_columns[0])
     if width == 2 and (are_arrows or body.distinct(0) & body.distinct(1)):
-        if not has_header and not are_arrows:
-            edges.check_first_row_is_an_edge(body)
+        if not has_header and not are_arrows and stands_apart(table):
+            raise HclError(f'{table.place(0)}: may be a header or an edge. Add the header parent,child.')
         return edges.from_edge_list(body)
     # A row of words above others may be a header in any language.
     doubtful = below_header(table, 0) if may_be_header(table) else body

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.levels import RANKS
 from hcl_mm.formats.options import NONE
@@ -36,9 +37,11 @@ def _read_ecotaxa(table: Table) -> tuple[Table, Layout]:
     rows = zip(table.cells('objectid'), table.cells('imgrank'))
     table = table.where([name != '[t]' and rank == image_ranks[name] for name, rank in rows])  # [t] is a column's type
     column = table.column(['objectannotationhierarchy', 'objectannotationcategory']) or 0
-    statuses = table.cells('objectannotationstatus')
-    accepted = ('validated', 'V') if any(statuses) else ('',)
-    labels = [label if status in accepted else '' for label, status in zip(table.columns[column], statuses)]
+    statuses = [status.casefold() for status in table.cells('objectannotationstatus')]
+    if strangers := set(statuses) - {'validated', 'predicted', 'dubious', 'unclassified', 'discarded', ''}:
+        raise HclError(f'{table.path}: EcoTaxa has no status {listing(strangers)}. Write validated, or predicted.')
+    accepted = 'validated' if any(statuses) else ''
+    labels = [label if status == accepted else '' for label, status in zip(table.columns[column], statuses)]
     header = f'validated {table.header[column]}'
     files = 'img_file_name' if any(table.cells('imgfilename')) else 'object_id'
     layout = Layout(file_column=files, label_columns=[header], separator=NONE, path_separator='>', group='sample_id')

@@ -54,7 +54,7 @@ def read_tasks(tasks: Sequence[dict[str, Any]], path: Path) -> tuple[Table, Layo
                 values = defaultdict(list)
                 for result in annotation.get('result') or ():
                     if _names_in(result.get('value')):
-                        values[f'{result["from_name"]} annotations'].append(result['value'])
+                        values[f'{result["from_name"]} annotations'.strip()].append(result['value'])
                 controls |= dict.fromkeys(values)
                 fields = task['data'] | values | {'updated_at': annotation.get('updated_at')}
                 records.append({key: _as_cell(value) for key, value in fields.items()})
