@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from hcl_mm.classifier.options import FitOptions
+from hcl_mm.classifier.options import DEFAULT_BACKBONE, FitOptions
 from hcl_mm.device import choose_device
 from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.encoders.cache import EncoderCache
@@ -87,6 +87,16 @@ def build_encoder(
     value_range = like.value_range if like else measure_value_range(files)
     encoder = Encoder.pretrained(name, size, options.weights, value_range=value_range, **clip_options)
     return encoder.to(choose_device(options.device))
+
+
+def frozen_encoder(files: Sequence[str], options: FitOptions) -> Encoder:
+    """The encoder that some options name, or the default one.
+
+    Args:
+        files: As for :func:`build_encoder`.
+        options: They give the backbone, its size and its weights.
+    """
+    return build_encoder(options.backbone or DEFAULT_BACKBONE, options.size, files, options)
 
 
 def default_size(backbone: Backbone, files: Sequence[str], least: int = LEAST_SIZE) -> int:
