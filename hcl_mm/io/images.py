@@ -59,7 +59,7 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise HclError(f'{path}: has too many pixels. Scale it down, or cut it into tiles.') from None
     except Exception as error:  # Pillow's readers have no common error class
-        raise _damaged(path, error) from None
+        raise HclError(f'{path}: is a damaged or cut-off image ({error}). Copy it again, or remove it.') from None
 
 
 def upright(image: Image.Image, name: str) -> Image.Image:
@@ -72,7 +72,7 @@ def upright(image: Image.Image, name: str) -> Image.Image:
     try:
         image.load()
     except OSError as error:
-        raise _damaged(name, error) from None
+        raise HclError(f'{name}: is a damaged or cut-off image ({error}). Copy it again, or remove it.') from None
     with suppress(Exception):  # Pillow turns it first, and may then fail to write a mistyped tag back
         if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
             image = image.copy()
@@ -153,10 +153,6 @@ def _deep_colours(path: str | Path) -> np.ndarray:
 def _scaled(values: np.ndarray, value_range: ValueRange) -> np.ndarray:
     black, white = value_range
     return np.rint((values - float(black)) * (255 / (white - black))).clip(0, 255).astype(np.uint8)
-
-
-def _damaged(name: str | Path, error: Exception) -> HclError:
-    return HclError(f'{name}: is a damaged or cut-off image ({error}). Copy it again, or remove it.')
 
 
 @cache

@@ -90,10 +90,8 @@ class Table:
             keys: As :func:`header_key` gives them.
             least: The fewest filled cells that it may have.
         """
-        for index, row in enumerate(self.head):
-            if filled(row) >= least and any(header_key(cell) in keys for cell in row):
-                return index
-        return None
+        filled_rows = (row for row, cells in enumerate(self.head) if filled(cells) >= least)
+        return next((row for row in filled_rows if any(header_key(cell) in keys for cell in self.head[row])), None)
 
     def after(self, count: int) -> 'Table':
         """Without the first rows.

@@ -57,13 +57,11 @@ class Columns:
         if self.layout.file_column:
             return
         table = self.table
-        # A class of a 0/1 table may itself be called "path".
-        free = [column for column in self.free if len(table) < 3 or not self._is_marks(column)]
-        free = [column for column in free if not self._is_vectors(column)]
-        keyed = self._keyed(free, id_keys)
+        free = [column for column in self.free if not self._is_vectors(column)]
+        keyed = [column for column in self._keyed(free, id_keys) if len(table) < 3 or not self._is_marks(column)]
         files = [column for column in free if all(map(MEDIA_FILE.fullmatch, self._some(column)))]
         others = [column for column in free if not names_labels(table.header[column])]
-        ids = [column for column in others if is_id(table.header[column]) or self._names_files(column)]
+        ids = [column for column in others if is_id(table.header[column])]
         choices = keyed + files
         if id_keys == headers.FILE_KEYS:
             choices = [column for column in keyed if column in files] + files + keyed
@@ -198,9 +196,6 @@ class Columns:
     def _is_headed_as_labels(self, column: int) -> bool:
         header = self.table.header[column]
         return names_labels(header) or is_level(header) and not self._is_numbers(column)
-
-    def _names_files(self, column: int) -> bool:
-        return not _FILE_WORDS.isdisjoint(header_words(self.table.header[column])[-1:])
 
     def _is_unique_text(self, column: int) -> bool:
         header = self.table.header[column]

@@ -185,9 +185,7 @@ class Labels:
         names: Sequence[str] = [self.table.header[column] for column in columns]
         if not self.opened.has_header:
             if self.listed is None or len(self.listed.names) != len(columns):
-                raise HclError(
-                    f'{self.source}: has no header. Name its {len(columns)} classes in one, or with --classes.'
-                )
+                raise HclError(f'{self.source}: has no header. Add one, or give {len(columns)} --classes.')
             names = self.listed.names
         if not all(names):
             raise HclError(f'{self.source}: a column has no header. Start with the line id,labels, or name each class.')
@@ -238,9 +236,8 @@ class Labels:
             self._settle('row_per_label', True)
         if self.layout.row_per_label is not None or not has_repeats or '' in ids:
             return
-        further_labels = len(set(zip(ids, map(id, self.true)))) - sample_count
-        names_samples = len(table.header) == 2 or MEDIA_FILE.fullmatch(ids[0])
-        if not names_samples or further_labels < max(2, 0.1 * sample_count):
+        has_further_labels = len(set(zip(ids, map(id, self.true)))) - sample_count >= max(2, 0.1 * sample_count)
+        if not (has_further_labels and (len(table.header) == 2 or MEDIA_FILE.fullmatch(ids[0]))):
             row = first_repeat(ids)
             hint = 'Give each sample one row, or give --row-per-label, or another --file-column.'
             raise HclError(f'{table.place(row)}: the id {quote(ids[row])} repeats. {hint}')

@@ -7,10 +7,7 @@ from dataclasses import dataclass
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.options import NONE, Options
 
-MINUS_ONE = ('unknown', 'false', 'true')
-BLANK = ('false', 'unknown')
 PATTERN_FIELD = re.compile(r'\{([^{}]+?)(?::0(\d))?\}')  # a column in a file_column, and the width that it is padded to
-_CELL_OPTIONS = ('separator', 'path_separator', 'no_label', 'blank')
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class Layout(Options):
         super().__post_init__()
         if sum(map(bool, (self.label_columns, self.level_columns, self.class_columns))) > 1:
             raise HclError('Give one of --label-columns, --level-columns and --class-columns.')
-        for name, choices in (('minus_one', MINUS_ONE), ('blank', BLANK)):
+        for name, choices in (('minus_one', ('unknown', 'false', 'true')), ('blank', ('false', 'unknown'))):
             if getattr(self, name) not in (None, *choices):
                 raise HclError(f'{name}={getattr(self, name)!r} is not known. Use one of {listing(choices)}.')
         if '' in (self.separator, self.path_separator):
@@ -78,7 +75,7 @@ class Layout(Options):
         """
         values = defaults.settled()
         if defaults.has_labels and self.has_labels and self.label_columns != defaults.label_columns:
-            dropped = ['label_columns', 'no_label'] if self.label_columns else ['label_columns', *_CELL_OPTIONS]
+            dropped = ('label_columns', 'no_label', *(() if self.label_columns else ('separator', 'path_separator')))
             values = {name: value for name, value in values.items() if name not in dropped}
         return Layout.of(values | self.settled())
 

@@ -174,8 +174,7 @@ def _from_json(path: Path) -> Opened:
     content = read_json(path) if suffix_of(path) == '.json' else _json_lines(path)
     classes = None
     if isinstance(content, dict) and 'data_list' in content:
-        metainfo = content.get('metainfo')
-        if isinstance(metainfo, dict) and isinstance(metainfo.get('classes'), list):
+        if isinstance(metainfo := content.get('metainfo'), dict) and isinstance(metainfo.get('classes'), list):
             classes = tuple(map(str, metainfo['classes']))
         content = content['data_list']
     elif isinstance(content, dict) and content and all(map(MEDIA_FILE.fullmatch, content)):

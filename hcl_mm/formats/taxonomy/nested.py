@@ -1,12 +1,14 @@
 """Taxonomies written as JSON or YAML."""
 
 import unicodedata
+from collections import Counter
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.taxonomy.categories import category_taxonomy
-from hcl_mm.formats.taxonomy.mappings import from_flat_mapping
 from hcl_mm.formats.taxonomy.records import from_records
 from hcl_mm.formats.taxonomy.taxonomy import REWRITE, Taxonomy, TaxonomyLayout
 from hcl_mm.io import limits
@@ -17,6 +19,7 @@ from hcl_mm.io.text import read_tree
 _NAME_KEYS = ('name', 'Name', 'label', 'title', 'text', 'value', 'id')
 _CHILDREN_KEYS = ('children', 'subcategories', 'subcategory', 'subclasses')
 _WRAPPERS = ('taxonomy', 'hierarchy', 'ontology', 'categories', 'classes', 'labels', 'items', 'data')
+_CHOICES = 'If the values are parents, give --parent-column value; if children, --children-column value.'
 Entry = tuple[Any, Any, Any]  # a node's name, its children and its id
 
 
@@ -37,7 +40,7 @@ def read_taxonomy_nested(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
     if records and (taxonomy := _from_flat_records(records, existing_file(path), layout)):
         return taxonomy
     tree = _unwrapped(tree)
-    if _name_of(tree) is None and (taxonomy := from_flat_mapping(tree, source, layout)):
+    if _name_of(tree) is None and (taxonomy := _from_flat_mapping(tree, source, layout)):
         return taxonomy
     layout.allow(['names'], path, 'nested names')
     return _from_nesting(tree, source)
@@ -92,6 +95,35 @@ def _unwrapped(tree: Any) -> Any:
     return tree[keys[0]] if len(keys) == 1 and header_key(keys[0]) in _WRAPPERS else tree
 
 
+def _from_flat_mapping(tree: Any, source: str, layout: TaxonomyLayout) -> Taxonomy | None:
+    """The taxonomy, if each value is a name or a list of names."""
+    if not isinstance(tree, dict):
+        return None
+    lists = {key: [value] if isinstance(value, str) else value or [] for key, value in tree.items()}
+    if not all(isinstance(names, list) and all(isinstance(name, str) for name in names) for names in lists.values()):
+        return None
+    options = replace(layout, names=None, id_column=None).settled()
+    if options == {'parent_column': 'value'}:
+        edges = ((parent, key) for key, parents in lists.items() for parent in parents or [''])
+        return replace(Taxonomy.from_edges(edges, source), reading='names with their parents')
+    if not options:
+        _check_are_children(tree, lists, source)
+    elif options != {'children_column': 'value'}:
+        raise HclError(f'{source}: is a mapping, whose only columns are key and value. {_CHOICES}')
+    if any(child in lists and child != key for key, children in lists.items() for child in children):
+        return Taxonomy.from_edges(((key, child) for key, names in lists.items() for child in names or ['']), source)
+    return _from_nesting(lists, source)
+
+
+def _check_are_children(tree: dict[str, Any], lists: dict[str, list[str]], source: str) -> None:
+    """Refuse bare values, and lists that share most of their names, as both could stand above their keys."""
+    counts = Counter(chain.from_iterable(lists.values()))
+    is_bare = any(isinstance(value, str) for value in tree.values())
+    are_shared = 2 * counts.total() >= 3 * len(counts) and 2 * len(lists.keys() - counts) > len(lists) > 2
+    if counts and (is_bare or are_shared):
+        raise HclError(f'{source}: {quote(counts.most_common(1)[0][0])} could be a child or a parent. {_CHOICES}')
+
+
 def _from_open_images(top: list[Any], source: str, layout: TaxonomyLayout) -> Taxonomy:
     """A class may stand in several places, so it is known by its id. A ``Part`` is no kind of its parent."""
     keys = ['Subcategory', *(layout.relations or ())]
@@ -104,9 +136,7 @@ def _from_open_images(top: list[Any], source: str, layout: TaxonomyLayout) -> Ta
             raise HclError(f'{source}: an entry under {quote(parent or "the top")} needs a LabelName. Mend it.')
         edges.append((parent, record['LabelName']))
         pending += reversed([(record['LabelName'], child) for key in keys for child in record.get(key, [])])
-    taxonomy = Taxonomy.from_edges(edges, source)
-    taxonomy.reading = f'ids nested by {" and ".join(keys)}'
-    return taxonomy
+    return replace(Taxonomy.from_edges(edges, source), reading=f'ids nested by {" and ".join(keys)}')
 
 
 def _name_of(record: Any) -> str | None:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -80,10 +81,7 @@ def _newick(text: str, source: str) -> Taxonomy:
         edges.append((parent, name))
         labels[name] = label
         pending += [(name, child) for child in reversed(node.descendants)]
-    taxonomy = Taxonomy.from_edges(edges, source)
-    taxonomy.labels = labels
-    taxonomy.reading = 'Newick'
-    return taxonomy
+    return replace(Taxonomy.from_edges(edges, source), labels=labels, reading='Newick')
 
 
 def _quoted_name(token: re.Match) -> str:
@@ -121,10 +119,8 @@ def _obo(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
 
 def _skos(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
     check_node_count(len(re.findall(r'(?<!/skos)[:#]Concept\b', text)) - 1, source)
-    if re.match(r'\s*<', text) and re.search(r'</[\w:.-]+>\s*$', text[-200:]) and '22-rdf-syntax-ns' not in text:
-        raise HclError(f'{source}: is XML, of which only RDF is read as a taxonomy. {REWRITE}')
-    with _library('rdflib', source, 'RDF') as rdflib:
-        is_xml = re.match(r'\s*<(\?xml|!|[\w:]+\s+xmlns)', text)
+    with _library('rdflib', source, 'Turtle or RDF/XML') as rdflib:
+        is_xml = re.match(r'\s*<(\?xml|!|[\w:]+\s+xmlns|\w+>)', text)
         graph = rdflib.Graph().parse(data=text, format='xml' if is_xml else 'turtle')
     skos = rdflib.SKOS
     links = {*graph.subject_objects(skos.narrower), *((b, a) for a, b in graph.subject_objects(skos.broader))}
@@ -132,13 +128,10 @@ def _skos(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
     links = {link for link in links if all(isinstance(end, rdflib.URIRef) for end in link)}
     nodes = sorted({concept for concept in concepts if isinstance(concept, rdflib.URIRef)}.union(*links))
     if not nodes:
-        raise HclError(f'{source}: is RDF without SKOS concepts. {REWRITE}')
+        raise HclError(f'{source}: holds no SKOS concept, and other XML or RDF is not read. {REWRITE}')
     short = {node: re.split('[/#]', str(node).rstrip('/'))[-1] for node in nodes}
     name = short if len(set(short.values()) - {''}) == len(nodes) else {node: str(node) for node in nodes}
-    literals = {node: graph.objects(node, skos.prefLabel | rdflib.RDFS.label) for node in nodes}
-    titles = {
-        node: sorted((getattr(text, 'language', '') or '', str(text)) for text in literals[node]) for node in nodes
-    }
+    titles = {node: sorted(map(_title, graph.objects(node, skos.prefLabel))) for node in nodes}
     languages = [tag for tag, _ in Counter(tag for names in titles.values() for tag, _ in names if tag).most_common()]
     language = layout.language or min(languages, key=lambda tag: tag[:2] != 'en', default=None)
     if layout.language and language not in languages:
@@ -155,3 +148,7 @@ def _skos(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
     taxonomy.reading = 'SKOS, by broader and narrower' + (f', with names in {quote(language)}' if language else '')
     taxonomy.layout = TaxonomyLayout(language=language)
     return taxonomy
+
+
+def _title(literal: Any) -> tuple[str, str]:
+    return getattr(literal, 'language', None) or '', str(literal)

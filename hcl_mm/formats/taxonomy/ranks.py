@@ -57,10 +57,11 @@ def from_levels(table: Table, columns: list[int], layout: TaxonomyLayout, fills_
         rows = _filled_down(rows, table, bool(layout.rank_columns))
     name_column = _name_column(table, columns, rows, layout)
     id_columns = [column for column in set(range(len(table.header))) - set(columns) if _is_key(table, column, rows)]
-    name_columns = [column for key in OTHER_NAMES if (column := table.column([key])) not in (None, *columns)]
+    keys = list(map(header_key, table.header))
+    name_columns = [keys.index(key) for key in OTHER_NAMES if key in keys and keys.index(key) not in columns]
     stated_ranks = table.cells('taxonrank', 'rank')
     taxonomy = Taxonomy(str(table.path), reading=f'a column a level: {listing(map(table.name_of, columns))}')
-    nodes = {}
+    nodes: dict[str, str] = {}
     for row, cells in enumerate(rows):
         steps = {headers[level]: cells[level] for level in filled_levels(cells, ranks, bool(layout.rank_columns))}
         if '' in steps.values():
@@ -98,7 +99,7 @@ def _name_column(table: Table, columns: list[int], rows: Rows, layout: TaxonomyL
 
 def _join_epithets(steps: dict[str, str], renames: bool) -> list[str]:
     """An epithet means nothing without its genus. Gives the last step's two spellings, if it is one."""
-    spellings = []
+    spellings: list[str] = []
     above = ''
     for header, name in steps.items():
         key = level_key(header)

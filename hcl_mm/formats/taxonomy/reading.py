@@ -8,9 +8,7 @@ from pathlib import Path
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.classes import read_class_list, warn_of_alike
 from hcl_mm.formats.features.arff import read_arff_taxonomy
-from hcl_mm.formats.taxonomy import ontologies
-from hcl_mm.formats.taxonomy.nested import read_taxonomy_nested
-from hcl_mm.formats.taxonomy.tables import read_taxonomy_table
+from hcl_mm.formats.taxonomy import nested, ontologies, tables
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout
 from hcl_mm.io.paths import suffix_of
 
@@ -27,9 +25,9 @@ def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
         layout.allow([], path, 'ARFF')
         return replace(read_arff_taxonomy(path), reading='an ARFF header')
     if suffix in ('.json', '.yaml', '.yml'):
-        taxonomy = read_taxonomy_nested(path, layout)
+        taxonomy = nested.read_taxonomy_nested(path, layout)
     else:
-        taxonomy = ontologies.read_ontology(path, layout) or read_taxonomy_table(path, layout)
+        taxonomy = ontologies.read_ontology(path, layout) or tables.read_taxonomy_table(path, layout)
     taxonomy.layout = replace(taxonomy.layout, **layout.settled())
     if layout.names and not name_nodes(taxonomy, layout.names):
         raise HclError(f'{layout.names}: has no id that is a node of {path}. Give a file of ids and names.')

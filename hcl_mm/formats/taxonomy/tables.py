@@ -126,9 +126,8 @@ def _by_shape(table: Table, are_arrows: bool = False) -> Taxonomy:
         return edges.from_edge_list(body)
     # A row of words above others may be a header in any language.
     doubtful = below_header(table, 0) if may_be_header(table) else body
-    for candidate in (body, doubtful) if doubtful is not body else (body,):
-        if taxonomy := records.from_records(candidate) or outlines.from_depths(candidate):
-            return taxonomy
+    if taxonomy := records.from_records(body) or records.from_records(doubtful) or outlines.from_depths(doubtful):
+        return taxonomy
     headerless = None if has_header else checklists.from_rank_lines(table) or edges.from_child_lists(table)
     if taxonomy := headerless or codes.from_codes(doubtful):
         return taxonomy
