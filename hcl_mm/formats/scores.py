@@ -58,6 +58,8 @@ def read_scores(path: str | Path) -> Scores:
     if not columns or not all(table.header[column] for column in columns):
         raise HclError(f'{path}: a column has no header. Name each after its class, and quote decimal commas.')
     ids = list(table.columns[id_column])
+    if len(set(ids)) < len(ids) and not is_number(table.columns[columns[0]][0]):
+        raise HclError(f'{path}: has several rows a sample. Give each sample one row, and each class a column.')
     Annotations(str(path), ids, [], lines=table.lines)  # checks the ids
     values = table.numbers(columns, 'Keep only the ids and a column a class, of plain numbers such as 0.25.')
     return Scores(str(path), ids, tuple(table.header[column] for column in columns), values)

@@ -82,8 +82,8 @@ def read_frame(
         ]
     if inputs is None or labels is None:
         raise HclError(
-            f"The DataFrame has the columns {listing(frame.columns, 12)}. Call two of them 'input' and 'label', or name "
-            "them, as in reading={'file_column': 'photo', 'label_columns': ['species']}."
+            f"The DataFrame has the columns {listing(frame.columns, 12)}. Call two of them 'input' and 'label', or "
+            "name them, as in reading={'file_column': 'photo', 'label_columns': ['species']}."
         )
     annotations = read_pairs(inputs, labels, known, scratch)
     if groups := optional('group', 'group'):

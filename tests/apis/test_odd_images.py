@@ -5,9 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from hcl_mm import Classifier, HclError, HclWarning
+from hcl_mm.datasets.describe import build_dataset
+from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.engine.config import load_config
 from hcl_mm.samples import looks
 
@@ -76,3 +79,13 @@ def test_init_and_train_do_the_same(cli):
     facts = cli('inspect', 'work_dirs/c/epoch_1.pth', '--json')
     assert (facts['samples'], facts['value_range']) == (10, [8000, 8111]) and 'ResNet' in facts['method']
     assert tuple(Classifier.load('work_dirs/c/epoch_1.pth').model.encoder.value_range) == (8000, 8111)
+
+
+@pytest.mark.parametrize(('flag', 'variable'), [(['--frozen'], 'extractor'), (['--preset', 'standard'], 'encoder')])
+def test_the_other_configs_carry_the_range(cli, flag, variable):
+    make_folders('train', 5)
+    torch.save(Backbone.named('test_vit').build(32).state_dict(), 'w.pth')
+    cli('init', '--train', 'train', '--backbone', 'test_vit', '--weights', 'w.pth', '--size', 32, *flag, '-o', 'c.py')
+    config = load_config('c.py')
+    assert tuple(config[variable]['value_range']) == (8000, 8111)
+    assert build_dataset(config.val_dataloader.dataset).data.ids

@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.formats.options import NONE
@@ -70,9 +71,9 @@ def _are_tags(cells: Collection[str], source: str, known: Collection[str], heade
     phrases = [cell.split() for cell in cells if ' ' in cell]
     if not phrases or any(' ' in cell and cell in known for cell in cells):
         return False
-    if all(word in known or whole_number(word) is not None for phrase in phrases for word in phrase):
-        return True
     words = Counter(word for cell in cells for word in set(cell.split()))
+    if all(whole_number(word) is not None for word in words) or all(word in known for word in chain(*phrases)):
+        return True
     recombine = len(words) < len(cells) and sum(count > 1 for count in words.values()) >= 0.7 * len(words)
     move = not {phrase[0] for phrase in phrases}.isdisjoint(word for phrase in phrases for word in phrase[1:])
     stand_alone = any(all(word in cells for word in phrase) for phrase in phrases)
@@ -82,7 +83,7 @@ def _are_tags(cells: Collection[str], source: str, known: Collection[str], heade
     if header == 'tags' and (move or stand_alone) or is_plural and recombine and move:
         warn(f'{source}: {quote(example)} is read as several labels. If it is one name, give --separator none.')
         return True
-    if header == 'tags' or is_plural and stand_alone or recombine and move:
+    if header == 'tags' or is_plural and (move or stand_alone) or recombine and move:
         raise _name_or_labels(source, example, 'space')
     return False
 

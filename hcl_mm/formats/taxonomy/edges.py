@@ -7,6 +7,7 @@ from itertools import chain
 
 from hcl_mm.errors import HclError
 from hcl_mm.formats.options import choice_error
+from hcl_mm.formats.taxonomy.headers import stands_apart
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.tables import Table, filled
 
@@ -35,11 +36,12 @@ def from_darknet(table: Table) -> Taxonomy | None:
     return replace(taxonomy, labels=dict(zip(names, labels)), reading="names with their parents' lines")
 
 
-def from_edge_list(table: Table) -> Taxonomy:
+def from_edge_list(table: Table, is_first_row_certain: bool) -> Taxonomy:
     """A parent and a child in each row. A taxonomy widens downwards, so one that narrows is refused.
 
     Args:
         table: Two columns, with a header or with numbers for one.
+        is_first_row_certain: Otherwise it is refused if no other row is linked to it.
     """
     parents = table.distinct(0)
     children = table.distinct(1)
@@ -47,6 +49,8 @@ def from_edge_list(table: Table) -> Taxonomy:
     if is_child_first or len(parents - children) > max(len(children - parents), 2):
         choices = ['--id-column 1 --parent-column 2 if so', '--id-column 2 --parent-column 1 if not']
         raise choice_error(table, 'seems to list the child first', choices)
+    if not is_first_row_certain and stands_apart(table):
+        raise HclError(f'{table.place(0)}: may be a header or an edge. Start the file with the header parent,child.')
     return Taxonomy.from_edges(zip(*table.columns), str(table.path))
 
 

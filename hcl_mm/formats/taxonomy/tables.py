@@ -8,7 +8,7 @@ from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.levels import is_level
 from hcl_mm.formats.options import NONE, choice_error
 from hcl_mm.formats.taxonomy import checklists, codes, edges, headers, lines, outlines, paths, ranks, records
-from hcl_mm.formats.taxonomy.headers import below_header, may_be_header, stands_apart, starts_with_header
+from hcl_mm.formats.taxonomy.headers import below_header, may_be_header, starts_with_header
 from hcl_mm.formats.taxonomy.taxonomy import UNSETTLED, Taxonomy, TaxonomyLayout
 from hcl_mm.io import limits
 from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table
@@ -121,9 +121,7 @@ def _by_shape(table: Table, are_arrows: bool = False) -> Taxonomy:
     if len(path_columns) == 1 and has_ids and (has_header or width == 2):
         return paths.from_paths(body if has_header else table, path_columns[0])
     if width == 2 and (are_arrows or body.distinct(0) & body.distinct(1)):
-        if not has_header and not are_arrows and stands_apart(table):
-            raise HclError(f'{table.place(0)}: may be a header or an edge. Add the header parent,child.')
-        return edges.from_edge_list(body)
+        return edges.from_edge_list(body, is_first_row_certain=has_header or are_arrows)
     # A row of words above others may be a header in any language.
     doubtful = below_header(table, 0) if may_be_header(table) else body
     if taxonomy := records.from_records(body) or records.from_records(doubtful) or outlines.from_depths(doubtful):
@@ -131,8 +129,8 @@ def _by_shape(table: Table, are_arrows: bool = False) -> Taxonomy:
     headerless = None if has_header else checklists.from_rank_lines(table) or edges.from_child_lists(table)
     if taxonomy := headerless or codes.from_codes(doubtful):
         return taxonomy
-    if width == 2 and doubtful is body and not has_header and not all(map(str.isdecimal, body.columns[0])):
-        return edges.from_edge_list(body)
+    if width == 2 and not has_header and not all(map(str.isdecimal, body.columns[0])):
+        return edges.from_edge_list(body, is_first_row_certain=not may_be_header(table))
     raise _doubt(doubtful)
 
 
