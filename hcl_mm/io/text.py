@@ -1,8 +1,8 @@
 """Decoding users' text files, however they were saved."""
 
 import gzip
+import io
 import json
-import re
 import unicodedata
 import zlib
 from collections.abc import Iterator
@@ -14,18 +14,22 @@ from typing import Any
 
 import yaml
 
-from hcl_mm.errors import HclError, quote, warn
+from hcl_mm.errors import HclError, quote
 from hcl_mm.io import limits
-from hcl_mm.io.paths import existing_file
+from hcl_mm.io.paths import existing_file, suffix_of
 
 _ENCODING: ContextVar[str | None] = ContextVar('encoding', default=None)
 # With more candidates, a short Western file is often taken for another code page.
-_TOLD = ('ascii', 'utf-8', 'utf-8-sig', 'utf-16', 'utf-16-le', 'utf-16-be', 'utf-32', 'cp1252')
+_ENCODINGS = ('ascii', 'utf-8', 'utf-8-sig', 'utf-16', 'utf-16-le', 'utf-16-be', 'utf-32', 'cp1252')
 
 
 @contextmanager
 def text_encoding(encoding: str | None) -> Iterator[None]:
-    """Read users' text files in this encoding within the block. None changes nothing."""
+    """Read users' text files in one encoding within the block.
+
+    Args:
+        encoding: Python's name for it. None changes nothing.
+    """
     token = _ENCODING.set(encoding or _ENCODING.get())
     try:
         yield
@@ -42,26 +46,31 @@ def read_text(path: str | Path, *, long_lines: bool = False) -> str:
     """
     import chardet
 
-    path, given = existing_file(path), _ENCODING.get()
-    data = _read_bytes(path, long_lines)
-    encoding = given or chardet.detect(data, include_encodings=_TOLD, max_bytes=len(data) + 1)['encoding'] or 'utf-8'
+    path = existing_file(path)
+    content = _read_bytes(path, long_lines)
+    encoding = _ENCODING.get()
+    if encoding is None:
+        encoding = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)['encoding']
+    if encoding is None:
+        raise HclError(f'{path}: is not a text file. Save it as UTF-8, or give its --encoding.')
     try:
-        text = data.decode(encoding)
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
     except LookupError:
         raise HclError(f'There is no text encoding {quote(encoding)}. Name one such as utf-8 or cp1251.') from None
     except UnicodeError:
         raise HclError(f'{path}: is not a text file in {encoding}. Save it as UTF-8, or give its --encoding.') from None
-    if not given and encoding.endswith('1252') and (word := re.search(r'\w{,20}[^\0-\x7f]\w{,20}', text)):
-        warn(f'{path}: read as {encoding}, with {quote(word[0])}. If that is garbled, give --encoding, such as cp1251.')
     if '\0' in text:
-        raise HclError(f'{path}: is not a text file. Save it as UTF-8 text.')
-    if '\r' in text:
-        text = text.replace('\r\r\n', '\n').replace('\r\n', '\n').replace('\r', '\n')
-    return unicodedata.normalize('NFC', text.lstrip('\ufeff').rstrip('\x1a'))
+        raise HclError(f'{path}: is not a text file, as it holds a NUL. Save it as UTF-8 text.')
+    return unicodedata.normalize('NFC', text.lstrip('\ufeff'))
 
 
 def read_json(path: str | Path, **options: Any) -> Any:
-    """Parse a JSON file; ``options`` go to :func:`json.loads`."""
+    """Parse a JSON file.
+
+    Args:
+        path: The file.
+        **options: For :func:`json.loads`.
+    """
     text = read_text(path, long_lines=True)
     try:
         return json.loads(text, **options)
@@ -71,6 +80,38 @@ def read_json(path: str | Path, **options: Any) -> Any:
         raise
     except (RecursionError, ValueError):
         raise HclError(f'{path}: is nested too deeply, or holds an enormous number. Simplify it.') from None
+
+
+def read_tree(path: str | Path) -> Any:
+    """A JSON or YAML file's content, in which every name and number is text.
+
+    Args:
+        path: The file.
+    """
+
+    def mapping(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        for key, value in pairs:
+            if not isinstance(key, str):
+                raise HclError(f'{path}: a key must be a plain name. Put it in quotes.')
+            if key in entries:
+                raise HclError(f'{path}: {quote(key)} stands twice under one parent. Merge the two entries.')
+            entries[key] = value
+        return entries
+
+    def plain(node: yaml.Node | None, is_value: bool = False) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            return mapping([(plain(key), plain(value, True)) for key, value in node.value])
+        if isinstance(node, yaml.SequenceNode):
+            return [plain(item) for item in node.value]
+        return None if node is None or (is_value and node.tag.endswith(':null')) else node.value
+
+    if suffix_of(path) == '.json':
+        return read_json(path, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=mapping)
+    try:
+        return plain(read_yaml_nodes(path, most_names=limits.MAX_NODES))
+    except RecursionError:
+        raise HclError(f'{path}: is nested too deeply for YAML. Use a table.') from None
 
 
 def read_yaml_nodes(path: str | Path, *, aliases: bool = False, most_names: int | None = None) -> yaml.Node | None:
@@ -98,22 +139,24 @@ def read_yaml_nodes(path: str | Path, *, aliases: bool = False, most_names: int 
         raise
     except (RecursionError, ValueError, OverflowError):
         raise HclError(f'{path}: is nested too deeply or badly escaped for YAML. Use a table instead.') from None
+    _check_aliases(root, path, aliases)
+    return root
+
+
+def _check_aliases(root: yaml.Node | None, path: str | Path, aliases: bool) -> None:
     seen: set[int] = set()
-    repeats, pending = 0, [root] if root else []
+    repeats = 0
+    pending = [root] if root else []
     while pending:
         node = pending.pop()
         repeats += id(node) in seen
         if repeats > (100_000 if aliases else 0):
-            raise HclError(
-                f'{path}, line {node.start_mark.line + 1}: a YAML alias repeats this entry'
-                f'{" too often" if aliases else ""}. Write the entries out.'
-            )
+            raise HclError(f'{path}, line {node.start_mark.line + 1}: a YAML alias repeats this entry. Write it out.')
         seen.add(id(node))
         if isinstance(node, yaml.MappingNode):
             pending.extend(part for pair in node.value for part in pair)
         elif isinstance(node, yaml.SequenceNode):
             pending.extend(node.value)
-    return root
 
 
 def _read_bytes(path: Path, long_lines: bool) -> bytes:

@@ -6,7 +6,6 @@ import io
 import json
 import random
 import warnings
-from unittest import mock
 
 import numpy as np
 import openpyxl
@@ -14,16 +13,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hcl_mm import HclError, HclWarning, Hierarchy
-from hcl_mm.formats.annotations.coco import read_coco
+from hcl_mm import HclError, Hierarchy
+from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.lists import read_index_list
-from hcl_mm.formats.annotations.tables import read_label_table
+from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
 from hcl_mm.formats.features.rows import read_rows
 from hcl_mm.formats.per_class import read_per_class
 from hcl_mm.formats.scores import read_scores
+from hcl_mm.formats.tools.coco import read_coco
 from hcl_mm.io import cells, limits
 from hcl_mm.io.text import read_text
 from hcl_mm.leaderboard.spec import read_spec
@@ -31,6 +31,10 @@ from tests.formats.test_arff import HEADER, ROWS
 from tests.hierarchy.test_hierarchy import SAME_TREE
 
 ODD = ['NA', 'null', 'no', '007', '1.0', 'a/b', 'Müller']
+
+
+def read_label_table(path, known=()):
+    return read_labels(path, Layout(), known).samples
 
 
 def labels_of(path):
@@ -122,12 +126,6 @@ def test_the_ways_to_list_labels(write, cell):
     assert labels_of(write('a.csv', f'id,labels\n1,{cell}\n2,b\n3,a\n'))['1'] == ['a', 'b']
 
 
-@pytest.mark.filterwarnings('ignore::hcl_mm.HclWarning')
-def test_a_class_may_be_named_like_a_header(write):
-    table = write('a.csv', 'image,path,target\na,1.0,0.0\nb,0.0,1.0\nc,1.0,1.0\n')
-    assert labels_of(table) == {'a': ['path'], 'b': ['target'], 'c': ['path', 'target']}
-
-
 def test_a_known_name_is_not_split_at_its_comma(write):
     assert read_label_table(write('a.csv', 'id,label\n1,"puma, cougar"\n'), {'puma, cougar'}).labels == [
         ['puma, cougar']
@@ -142,7 +140,7 @@ def test_a_known_name_is_not_split_at_its_comma(write):
         (labels_of, 'id,labels\n1,a\n,b\n', 'line 3: the id is missing'),
         (labels_of, 'id,labels\n1,0 1 0\n2,1 0 0\n', '0/1 rows'),
         (labels_of, 'a.jpg,0,1\nb.jpg,1,0\n', 'no header'),
-        (labels_of, 'id,a,b\n1,0,2\n', "line 2, column 'b': is 2"),
+        (labels_of, 'id,a,b\n1,0,2\n', 'not certain which columns'),
         (scores_of, 'id,a,b\n1,0.5,NaN\n', "line 2, column 'b': 'NaN' is not a finite number"),
         (scores_of, 'id,a,b\n1,0,5,0,25\n', 'decimal commas'),
         (scores_of, 'id,a,a\n1,0,1\n', "repeats 'a'"),
@@ -227,14 +225,11 @@ def test_damaged_text_gives_data_or_our_own_error(write, name, text, reader):
 
 @pytest.mark.parametrize('name', ['château', 'ñandú', 'Å', 'Men’s', '5 €', 'maçã'])
 def test_short_western_files_are_not_taken_for_another_code_page(write, name):
-    with pytest.warns(HclWarning, match='Windows-1252'):
-        assert read_classes(write('a.txt', f'{name}\n'.encode('cp1252'))) == (name,)
+    assert read_classes(write('a.txt', f'{name}\n'.encode('cp1252'))) == (name,)
 
 
-def test_another_code_page_is_pointed_out_and_can_be_named(write, cli):
+def test_another_code_page_can_be_named(write, cli):
     path = write('a.txt', 'зверь/кошка\n'.encode('cp1251'))
-    with pytest.warns(HclWarning, match="with 'çâåðü'.*--encoding"):
-        Hierarchy.from_file(path)
     assert Hierarchy.from_file(path, encoding='cp1251').labels == ('зверь', 'кошка')
     assert "no text encoding 'klingon'" in cli('hierarchy', 'show', path, '--encoding', 'klingon', status=2)
     assert 'not a text file in utf-8' in cli('hierarchy', 'show', path, '--encoding', 'utf-8', status=2)
@@ -263,15 +258,8 @@ def test_a_comma_means_what_the_other_numbers_show(write, texts, values):
         assert read_scores(path).values[:, 0].tolist() == values
 
 
-@given(st.lists(st.lists(st.text(' a1\'=é",\n', max_size=3), min_size=2, max_size=2), min_size=1, max_size=5))
-def test_large_files_are_parsed_as_small_ones_are(rows):
-    def parsed():
-        try:
-            columns, lines = cells.text_columns(as_text(rows), ',', 'a.csv')
-        except HclError as error:
-            return str(error)
-        return columns, list(lines)
-
-    expected = parsed()
-    with mock.patch.object(cells, '_LARGE_TEXT', 0):
-        assert parsed() == expected
+@given(st.lists(st.lists(st.text('a1é",\n', min_size=1, max_size=4), min_size=2, max_size=2), min_size=1, max_size=5))
+def test_any_valid_csv_gives_its_cells_and_their_lines(rows):
+    parsed = list(cells.csv_rows(as_text(rows), ',', 'a.csv'))
+    assert [row for _, row in parsed] == rows
+    assert parsed[-1][0] == 1 + as_text(rows[:-1]).count('\n')

@@ -5,22 +5,29 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.taxonomy.doubts import REWRITE
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout, check_node_count
+from hcl_mm.formats.taxonomy.taxonomy import REWRITE, Taxonomy, TaxonomyLayout, check_node_count
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.text import read_text
 
 _RDF = ('.ttl', '.nt', '.rdf', '.owl', '.xml', '.skos')
+_NEWICK_TOKEN = re.compile(r"'(?:[^']|'')*'|\[[^\]]*\]|:[^(),;\[]*|(?P<name>[^\s(),:;\[][^(),:;\[]*)")
 
 
 def read_ontology(path: str | Path, layout: TaxonomyLayout) -> Taxonomy | None:
-    """The taxonomy, if the file is in one of these formats."""
-    suffix, source = suffix_of(path), str(path)
+    """The taxonomy, if the file is in one of these formats.
+
+    Args:
+        path: The file.
+        layout: What the user has settled.
+    """
+    suffix = suffix_of(path)
+    source = str(path)
     if suffix == '.jsonld':
         raise HclError(f'{path}: JSON-LD is not read, as it may fetch from the network. Save it as Turtle or RDF/XML.')
     if suffix == '.obo':
@@ -43,9 +50,7 @@ def _library(name: str, source: str, kind: str) -> Iterator[Any]:
     try:
         library = import_module(name)
     except ImportError:
-        raise HclError(
-            f'{source}: {kind} needs {name}. In the hcl_mm checkout run: pip install ".[taxonomies]"'
-        ) from None
+        raise HclError(f'{source}: {kind} needs {name}. In the checkout run: pip install ".[taxonomies]"') from None
     try:
         yield library
     except RecursionError:
@@ -57,10 +62,12 @@ def _library(name: str, source: str, kind: str) -> Iterator[Any]:
 def _newick(text: str, source: str) -> Taxonomy:
     check_node_count(sum(map(re.sub(r"'[^']*'|\[[^\]]*\]", '', text).count, '(,')), source)
     with _library('newick', source, 'Newick') as newick:
-        trees = newick.loads(text, strip_comments=True)
+        trees = newick.loads(_NEWICK_TOKEN.sub(_quoted_name, text), strip_comments=True)
     if len(trees) != 1:
         raise HclError(f'{source}: holds {len(trees)} trees. Keep one.')
-    edges, labels, seen = [], {}, Counter[str]()
+    edges = []
+    labels = {}
+    seen = Counter[str]()
     pending = [('', trees[0])]
     while pending:
         parent, node = pending.pop()
@@ -74,9 +81,13 @@ def _newick(text: str, source: str) -> Taxonomy:
         edges.append((parent, name))
         labels[name] = label
         pending += [(name, child) for child in reversed(node.descendants)]
-    taxonomy = Taxonomy.from_edges(edges, source)
-    taxonomy.labels, taxonomy.reading = labels, 'Newick'
-    return taxonomy
+    return replace(Taxonomy.from_edges(edges, source), labels=labels, reading='Newick')
+
+
+def _quoted_name(token: re.Match) -> str:
+    """Many tools write names with spaces and no quotation marks, which the standard and the library refuse."""
+    words = (token['name'] or '').split()
+    return "'{}'".format(' '.join(words).replace("'", "''")) if len(words) > 1 else token[0]
 
 
 def _outermost(node: Any, side: int) -> str:
@@ -93,9 +104,7 @@ def _obo(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
     present = {kind for _, _, kind in graph.edges(keys=True)}
     relations = ['is_a', *(name for name in layout.relations or () if name != 'is_a')]
     if absent := [name for name in relations[1:] if name not in present]:
-        raise HclError(
-            f'{source}: has no relation {listing(absent)}, only {listing(sorted(present))}. Mend --relations.'
-        )
+        raise HclError(f'{source}: has no relation {listing(absent)}. Give --relations one of {listing(present)}.')
     if layout.relations is None and 'part_of' in present:
         warn(f'{source}: only is_a makes a parent. To count part_of too, give --relations part_of.')
     edges = [(parent, child) for child, parent, kind in graph.edges(keys=True) if kind in relations]
@@ -103,50 +112,43 @@ def _obo(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
     for term, facts in graph.nodes.items():
         taxonomy.labels[term] = facts.get('name') or term
         taxonomy.add_aliases(term, facts.get('alt_id', ()))
-    taxonomy.reading, taxonomy.layout = f'OBO, by {" and ".join(relations)}', TaxonomyLayout(relations=relations)
+    taxonomy.reading = f'OBO, by {" and ".join(relations)}'
+    taxonomy.layout = TaxonomyLayout(relations=relations)
     return taxonomy
 
 
 def _skos(text: str, source: str, layout: TaxonomyLayout) -> Taxonomy:
-    """By ``broader`` and ``narrower``, or in a file without them by ``subClassOf``."""
     check_node_count(len(re.findall(r'(?<!/skos)[:#]Concept\b', text)) - 1, source)
-    if re.match(r'\s*<', text) and re.search(r'</[\w:.-]+>\s*$', text[-200:]) and '22-rdf-syntax-ns' not in text:
-        raise HclError(f'{source}: is XML, of which only RDF is read as a taxonomy. {REWRITE}')
-    with _library('rdflib', source, 'RDF') as rdflib:
-        is_xml = re.match(r'\s*<(\?xml|!|[\w:]+\s+xmlns)', text)
+    with _library('rdflib', source, 'Turtle or RDF/XML') as rdflib:
+        is_xml = re.match(r'\s*<(\?xml|!|[\w:]+\s+xmlns|\w+>)', text)
         graph = rdflib.Graph().parse(data=text, format='xml' if is_xml else 'turtle')
-    skos, rdfs = rdflib.SKOS, rdflib.RDFS
+    skos = rdflib.SKOS
     links = {*graph.subject_objects(skos.narrower), *((b, a) for a, b in graph.subject_objects(skos.broader))}
     concepts = set(graph.subjects(rdflib.RDF.type, skos.Concept))
-    kind = 'SKOS, by broader and narrower' if links or concepts else 'RDF, by subClassOf'
-    if not links and not concepts:
-        links = {(b, a) for a, b in graph.subject_objects(rdfs.subClassOf)}
     links = {link for link in links if all(isinstance(end, rdflib.URIRef) for end in link)}
-    nodes = sorted({own for own in concepts if isinstance(own, rdflib.URIRef)}.union(*links))
+    nodes = sorted({concept for concept in concepts if isinstance(concept, rdflib.URIRef)}.union(*links))
+    if not nodes:
+        raise HclError(f'{source}: holds no SKOS concept, and other XML or RDF is not read. {REWRITE}')
     short = {node: re.split('[/#]', str(node).rstrip('/'))[-1] for node in nodes}
     name = short if len(set(short.values()) - {''}) == len(nodes) else {node: str(node) for node in nodes}
-    titles = {
-        node: sorted(
-            (getattr(text, 'language', None) or '', str(text))
-            for text in graph.objects(node, skos.prefLabel | rdfs.label)
-        )
-        for node in nodes
-    }
-    languages = [tag for tag, _ in Counter(tag for own in titles.values() for tag, _ in own if tag).most_common()]
-    language = layout.language or next(
-        (tag for tag in languages if tag[:2] == 'en'), languages[0] if languages else None
-    )
+    titles = {node: sorted(map(_title, graph.objects(node, skos.prefLabel))) for node in nodes}
+    languages = [tag for tag, _ in Counter(tag for names in titles.values() for tag, _ in names if tag).most_common()]
+    language = layout.language or min(languages, key=lambda tag: tag[:2] != 'en', default=None)
     if layout.language and language not in languages:
         raise HclError(f'{source}: has no names in {quote(language)}, only in {listing(languages)}. Mend --language.')
     if len(languages) > 1 and not layout.language:
         warn(f'{source}: of {listing(languages)}, the names in {quote(language)} are shown. Choose with --language.')
     edges = [*(('', name[node]) for node in nodes), *sorted((name[a], name[b]) for a, b in links)]
     taxonomy = Taxonomy.from_edges(edges, source)
-    for node, own in titles.items():
-        best = min(own, key=lambda title: (title[0] != language, title[0][:2] not in ('en', '')), default=('', ''))
+    for node, names in titles.items():
+        best = min(names, key=lambda title: (title[0] != language, title[0][:2] not in ('en', '')), default=('', ''))
         taxonomy.labels[name[node]] = best[1] or name[node]
         others = sorted(map(str, graph.objects(node, skos.notation | skos.altLabel)))
-        taxonomy.add_aliases(name[node], [str(node), *(text for _, text in own), *others])
-    taxonomy.reading = kind + (f', with names in {quote(language)}' if language else '')
+        taxonomy.add_aliases(name[node], [str(node), *(text for _, text in names), *others])
+    taxonomy.reading = 'SKOS, by broader and narrower' + (f', with names in {quote(language)}' if language else '')
     taxonomy.layout = TaxonomyLayout(language=language)
     return taxonomy
+
+
+def _title(literal: Any) -> tuple[str, str]:
+    return getattr(literal, 'language', None) or '', str(literal)

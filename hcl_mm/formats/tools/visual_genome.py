@@ -49,7 +49,7 @@ def read_visual_genome(
     path = existing_file(attributes)
     status = path.stat()
     labels = _read_labels(path.absolute(), (status.st_mtime_ns, status.st_size))
-    counts = Counter(name for own in labels.values() for name in own)
+    counts = Counter(name for names in labels.values() for name in names)
     if not counts:
         raise HclError(f"{path}: holds no attribute. Give Visual Genome's attributes.json.")
     classes = tuple(sorted(counts, key=lambda name: (-counts[name], name))[:top])
@@ -61,17 +61,17 @@ def read_visual_genome(
     if not ids:
         raise HclError(f'{path}: has too few images, {len(order)}, to give a {split} split. Use the full file.')
     kept = set(classes)
-    return Annotations(
-        source=str(path),
-        ids=list(map(str, ids)),
-        labels=[[name for name in labels[image] if name in kept] for image in ids],
-        classes=classes,
-        files=_image_files(ids, image_data, locate(images)),
-    )
+    kept_labels = [[name for name in labels[image] if name in kept] for image in ids]
+    files = _image_files(ids, image_data, locate(images))
+    return Annotations(str(path), list(map(str, ids)), kept_labels, classes, files=files)
 
 
 def normalise_attribute(text: str) -> str:
-    """``' Red  Flowers'`` gives ``'red flower'``. Verb forms stay, since ``parked`` is not ``park``."""
+    """``' Red  Flowers'`` gives ``'red flower'``. Verb forms stay, since ``parked`` is not ``park``.
+
+    Args:
+        text: As the file has it.
+    """
     words = text.lower().split()
     if words and words[-1] not in FUNCTION_WORDS:
         lemma = next(iter(base_forms(words[-1], 'n')), words[-1])
@@ -87,15 +87,13 @@ def _read_labels(path: Path, version: tuple[int, int]) -> dict[int, tuple[str, .
     for place, image, record in _records(path):
         objects = record.get('attributes')
         if not isinstance(objects, list) or not all(isinstance(entry, dict) for entry in objects):
-            raise HclError(
-                f'{place}: has no list of objects under "attributes". Give Visual Genome\'s attributes.json.'
-            )
+            raise HclError(f'{place}: has no list of objects under "attributes". Give the attributes.json file.')
         names = set(labels.get(image, ()))
         for entry in objects:
-            own = entry.get('attributes') or []
-            if not isinstance(own, list) or not all(isinstance(text, str) for text in own):
+            texts = entry.get('attributes') or []
+            if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
                 raise HclError(f"{place}: an object's attributes are not a list of texts. Mend that record.")
-            names.update(map(normalise, own))
+            names.update(map(normalise, texts))
         labels[image] = tuple(sorted(names - {''}))
     return labels
 
