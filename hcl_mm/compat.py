@@ -119,7 +119,9 @@ def start_cpu_group(cfg: Any) -> None:
 
     import torch
 
-    if torch.cuda.is_available() or cfg.get('launcher', 'none') == 'none':
+    from hcl_mm.device import gpu_count
+
+    if gpu_count() or cfg.get('launcher', 'none') == 'none':
         return
     if cfg.launcher != 'pytorch':
         prefix, names = {

@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+from mmengine import dist
 from mmengine.evaluator import BaseMetric
 from mmengine.hooks import Hook, LoggerHook
 from mmengine.model import is_model_wrapper
@@ -21,6 +22,7 @@ from hcl_mm.nn.steering import Steering
 
 STORED = 'hcl_mm_curriculum'
 BACKGROUND = '(background)'
+_PATIENCE = 50  # iterations in which some rank has to call a head's loss
 
 
 class Head(NamedTuple):
@@ -82,6 +84,7 @@ class ProjectHook(Hook):
 
     priority = 'ABOVE_NORMAL'  # before the logger and the checkpoint
     SUPPORTED: str  # for the message where a model has no such head
+    REFUSED: ClassVar[dict[str, str]] = {}  # heads that have such a loss but do not use it so, each with the reason
 
     def __init__(
         self,
@@ -130,6 +133,9 @@ class ProjectHook(Hook):
             names: The data set's class names, if it has any.
             source: The config's name, for messages.
         """
+        for kind in (kind for module in model.modules() for kind in type(module).__mro__):
+            if reason := self.REFUSED.get(kind.__name__):
+                raise HclError(f'{source}: HCL cannot steer its {kind.__name__}, {reason}. Use {self.SUPPORTED}.')
         heads = [head for module in model.modules() for head in self.heads_of(module)]
         if not heads:
             raise HclError(f'{source}: its model has no head that HCL can steer. Use {self.SUPPORTED}.')
@@ -164,6 +170,7 @@ class ProjectHook(Hook):
         self._nodes = self.loss.space.node_names
         self._heads = {head.loss: head for head in fit.heads}
         self._is_called = False
+        self._iterations = 0
         self._handles = [
             head_loss.register_forward_pre_hook(self._before_loss, with_kwargs=True) for head_loss in self._heads
         ]
@@ -190,8 +197,9 @@ class ProjectHook(Hook):
     def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         """Log the selection, and make the next from the losses since the last optimiser step."""
         assert self.loss is not None
-        if not self._is_called:
-            raise HclError(f"The model's head does not call its loss, so HCL cannot steer it. Use {self.SUPPORTED}.")
+        self._iterations += 1
+        if self._iterations == _PATIENCE or self._iterations == runner.max_iters:
+            self._check_called()
         if self.every_n_inner_iters(batch_idx, self._interval) or self.is_last_train_iter(runner):
             runner.message_hub.update_scalar('train/curriculum/selected', self.loss.selected.float().mean().item())
             runner.message_hub.update_scalar('train/curriculum/blend', self.loss.blend)
@@ -212,6 +220,14 @@ class ProjectHook(Hook):
 
     def before_test(self, runner: Any) -> None:
         self._bind_metrics(runner, runner.test_loop)
+
+    def _check_called(self) -> None:
+        """A head may skip its loss on a rank whose images hold no object, as YOLOX's does, but not always."""
+        if not any(dist.all_gather_object(self._is_called)):
+            raise HclError(
+                f"The model's head has not called its loss in {self._iterations} iterations, so HCL cannot steer it. "
+                f'Check that the training data has labels, and use {self.SUPPORTED}.'
+            )
 
     def _fit_to(self, runner: Any, dataset: Any) -> Fit:
         model = runner.model.module if is_model_wrapper(runner.model) else runner.model

@@ -1,15 +1,12 @@
 """MMDetection's box heads and dense heads."""
 
-import contextlib
-import io
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from faster_coco_eval import COCO, COCOeval_faster
 from mmdet.models import CrossEntropyLoss, FocalLoss, QualityFocalLoss, RPNHead, SeesawLoss, VarifocalLoss
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 from scipy import sparse
 from torch import Tensor
 from torchvision.ops import batched_nms
@@ -26,6 +23,12 @@ class CurriculumHook(ProjectHook):
     """HCL on each box or anchor of the heads that classify. It takes the arguments of :class:`ProjectHook`."""
 
     SUPPORTED = f'a head whose loss_cls takes logits, and is one of {", ".join(kind.__name__ for kind in _LOSSES)}'
+    REFUSED = {
+        'FreeAnchorRetinaHead': 'which computes a loss of its own over bags of anchors',
+        'AutoAssignHead': 'which computes a loss of its own over weighted positions',
+        'GroundingDINOHead': 'whose logits are of the words in a prompt',
+        'ATSSVLFusionHead': 'whose logits are of the words in a prompt',
+    }
 
     def heads_of(self, module: Any) -> list[Head]:
         """The module as a head, if its ``loss_cls`` is supported. A region proposal head is left alone.
@@ -84,8 +87,9 @@ class _Boxes(NamedTuple):
     def without_repeats(self, is_merged: np.ndarray) -> '_Boxes':
         """A detector may call one object both a dog and a cat, which is one animal."""
         kept = ~is_merged[self.labels]
-        corners, labels, scores = map(torch.from_numpy, self)
-        kept[batched_nms(corners, scores, labels, _SAME_OBJECT).numpy()] = True
+        if not kept.all():
+            corners, labels, scores = map(torch.from_numpy, self)
+            kept[batched_nms(corners, scores, labels, _SAME_OBJECT).numpy()] = True
         return _Boxes(*(column[kept] for column in self))
 
 
@@ -115,10 +119,9 @@ class HierarchicalMetric(ProjectMetric):
             true = (truth[path].into(groups) for path, *_ in results)
             is_merged = groups.sum(0) > 1
             predicted = (_Boxes(*boxes).into(groups).without_repeats(is_merged) for _, *boxes in results)
-            precision = _precision(true, predicted, len(results), len(is_merged))
-            for name, values in (('ap', precision), ('ap50', precision[0])):
-                if (values >= 0).any():
-                    metrics[f'level{depth}_{name}'] = 100 * float(values[values >= 0].mean())
+            if precisions := _precisions(true, predicted):
+                metrics[f'level{depth}_ap'] = 100 * float(np.mean(precisions))
+                metrics[f'level{depth}_ap50'] = 100 * float(np.mean(precisions, 0)[0])
         return metrics
 
 
@@ -129,30 +132,52 @@ def _true_boxes(instances: list[dict]) -> _Boxes:
     return _Boxes(corners, labels, crowd_flags)
 
 
-def _precision(true: Iterator[_Boxes], predicted: Iterator[_Boxes], images: int, groups: int) -> np.ndarray:
-    """COCO's precisions, by IoU threshold first, with -1 for a group that has no true box."""
+def _precisions(true: Iterable[_Boxes], predicted: Iterable[_Boxes]) -> list[np.ndarray]:
+    """COCO's AP at each IoU threshold, for each group that has a true box. Both arguments go image by image.
 
-    def as_coco(by_image: Iterator[_Boxes], value_key: str) -> COCO:
-        boxes = []
-        for image, columns in enumerate(by_image):
-            for (left, top, right, bottom), label, value in zip(*(column.tolist() for column in columns)):
-                bbox = [left, top, right - left, bottom - top]
-                boxes.append(
-                    {'image_id': image, 'category_id': label, 'bbox': bbox, 'iscrowd': 0, 'area': 1, value_key: value}
-                )
-        coco = COCO()
-        coco.dataset = {
-            'images': [{'id': image} for image in range(images)],
-            'categories': [{'id': group} for group in range(groups)],
-            'annotations': [box | {'id': number} for number, box in enumerate(boxes, 1)],
-        }
-        coco.createIndex()
-        return coco
-
-    with contextlib.redirect_stdout(io.StringIO()):
-        scoring = COCOeval(as_coco(true, 'iscrowd'), as_coco(predicted, 'score'), 'bbox')
+    COCO's evaluators go through every pair of an image and a category, which is 24 million for LVIS. So each group is
+    scored apart, on the images in which it is true or predicted.
+    """
+    predicted_by_group = _by_group(predicted)
+    precisions = []
+    for group, true_rows in _by_group(true).items():
+        if true_rows[:, -1].all():  # crowds alone
+            continue
+        predicted_rows = predicted_by_group.pop(group, true_rows[:0])
+        images = np.union1d(true_rows[:, 0], predicted_rows[:, 0]).astype(int).tolist()
+        scoring = COCOeval_faster(
+            _as_coco(true_rows, images, 'iscrowd'),
+            _as_coco(predicted_rows, images, 'score'),
+            'bbox',
+            print_function=lambda *_: None,
+        )
         scoring.params.areaRng = scoring.params.areaRng[:1]  # all sizes together
         scoring.params.maxDets = [100]
         scoring.evaluate()
         scoring.accumulate()
-    return scoring.eval['precision']
+        precision = scoring.eval['precision']
+        precisions.append(precision.reshape(len(precision), -1).mean(1))
+    return precisions
+
+
+def _by_group(by_image: Iterable[_Boxes]) -> dict[int, np.ndarray]:
+    """For each group, a row a box: its image's number, its 4 corners, and its value."""
+    labels = []
+    tables = []
+    for image, boxes in enumerate(by_image):
+        labels.append(boxes.labels)
+        tables.append(np.column_stack([np.full(len(boxes.labels), image), boxes.corners, boxes.values]))
+    all_labels = np.concatenate(labels)
+    order = all_labels.argsort(kind='stable')
+    groups, starts = np.unique(all_labels[order], return_index=True)
+    return dict(zip(groups.tolist(), np.split(np.concatenate(tables)[order], starts[1:])))
+
+
+def _as_coco(rows: np.ndarray, images: list[int], value_key: str) -> COCO:
+    boxes = []
+    for number, (image, left, top, right, bottom, value) in enumerate(rows.tolist(), 1):
+        box: dict[str, Any] = {'id': number, 'image_id': int(image), 'category_id': 0, 'iscrowd': 0, 'area': 1}
+        box['bbox'] = [left, top, right - left, bottom - top]
+        box[value_key] = int(value) if value_key == 'iscrowd' else value
+        boxes.append(box)
+    return COCO({'images': [{'id': image} for image in images], 'categories': [{'id': 0}], 'annotations': boxes})

@@ -1,6 +1,5 @@
 """Adding HCL to a config that a user already has."""
 
-import os
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -10,14 +9,17 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
 from hcl_mm import compat
-from hcl_mm.engine.config import as_list, classifier_of, innermost, is_type, load_config, plain, project_of
+from hcl_mm.engine.config import as_list, classifier_of, innermost, is_type, load_config, losses_of, project_of
+from hcl_mm.engine.inheriting import write_child
+from hcl_mm.engine.runner import runner_class
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.classes import as_classes
 from hcl_mm.hierarchy import LabelSpace, as_hierarchy
 from hcl_mm.hierarchy.outputs import output_names
-from hcl_mm.io.config_text import write_config
 from hcl_mm.io.paths import config_path, existing_file
 from hcl_mm.registry import adapter_of
+
+_COMMENT = "Written by hcl-mm attach. A list replaces its base's, so the base's hooks and metrics stand here again."
 
 
 def attach(
@@ -27,70 +29,68 @@ def attach(
     classes: str | Path | None = None,
     force: bool = False,
     reading: Mapping[str, Any] | None = None,
+    options: Mapping[str, Any] | None = None,
+    difficulty: bool = False,
 ) -> LabelSpace:
     """Write a config that inherits from ``config``, and adds HCL and the hierarchical metrics.
+
+    A base from a package is named by its real path, so that MMEngine reads it without ``pkg_resources``.
 
     Args:
         config: A file, or ``PACKAGE::folder/config.py``, of ``mmpretrain``, ``mmdet``, ``mmseg`` or ``mmaction``.
         hierarchy: The taxonomy file.
-        out: The new config.
+        out: The new config, which is pure Python if ``config`` is.
         classes: A file with the node of each output in order, where the data set's names repeat or are missing.
         force: Replace ``out`` if it is there.
         reading: Overrules how the taxonomy is read, as for :meth:`Hierarchy.from_file`; and its ``encoding``.
+        options: Changes to the config by dotted key, which are made first and are written into the new one.
+        difficulty: Also weight a classifier's own loss by the difficulty of each class, which the run measures.
 
     Returns:
         How the head's classes fit the taxonomy.
     """
-    source = config_path(config).resolve()
-    cfg = load_config(config)
-    if Path(out).resolve() == source:
+    cfg = load_config(config, options)
+    if Path(out).resolve() == config_path(config).resolve():
         raise HclError(f'{out}: the new config inherits from this one, so it needs another name.')
-    if Config._is_lazy_import(str(source)):
-        raise HclError(
-            f'{config}: is a pure-Python config, which _base_ cannot inherit. Add the lines of the README to it.'
-        )
+    runner_class(cfg)  # refuses what could not be trained
     files: dict[str, Any] = {'hierarchy': _taxonomy(hierarchy, reading or {})}
     if classes:
         files['classes'] = _absolute(classes)
-    # MMEngine by itself finds a package's configs through pkg_resources, which setuptools no longer has.
-    base = str(source) if '::' in str(config) else os.path.relpath(source, Path(out).resolve().parent)
-    variables: dict[str, Any] = {'_base_': [base]}
+    hooks = [hook for hook in as_list(cfg.get('custom_hooks')) if not is_type(hook, 'BindingHook')]
     if project := project_of(cfg):
+        if difficulty:
+            raise HclError(
+                f"{config}: --difficulty is for MMPretrain's classifiers, and this is of {project}. Drop it."
+            )
         space = _fit_project(cfg, project, files, str(config))
-        hook = dict(type=f'hcl_mm.{project}.CurriculumHook', **files)
+        hooks.append(dict(type=f'hcl_mm.{project}.CurriculumHook', **files))
         metric_types = [f'{project}.HierarchicalMetric']
     else:
-        space, variables['model'] = _with_loss(cfg, files, str(config))
-        hook = dict(type='hcl_mm.CurriculumHook')
+        space = _add_loss(cfg, files, str(config), difficulty)
+        hooks.append(dict(type='hcl_mm.CurriculumHook'))
+        if difficulty and not any(is_type(hook, 'DifficultyHook') for hook in hooks):
+            hooks.append(dict(type='hcl_mm.DifficultyHook', factors=['frequency', 'cooccurrence']))
         metric_types = ['HierarchicalMetric']
         if space.activation == 'softmax':
             metric_types.append('OperatingMetric')
-    hooks = [
-        _unscoped(config_hook)
-        for config_hook in as_list(cfg.get('custom_hooks'))
-        if not is_type(config_hook, 'BindingHook')
-    ]
-    variables['custom_hooks'] = [*hooks, hook]
+    cfg.custom_hooks = hooks
     for name in ('val_evaluator', 'test_evaluator'):
-        evaluator = cfg.get(name)
-        metrics = list(map(_unscoped, as_list(evaluator)))
-        missing_types = [
-            kind for kind in metric_types if not any(is_type(metric, kind.split('.')[-1]) for metric in metrics)
-        ]
-        if (
-            isinstance(evaluator, Mapping)
-            and 'metrics' in evaluator
-            and evaluator.get('type', 'Evaluator') != 'Evaluator'
-        ):
-            warn(f'{config}: its {name} is a {evaluator["type"]}, so no hierarchical metric was added to it.')
-        elif metrics and missing_types and not any(metric.get('format_only') for metric in metrics):
-            # A format_only evaluator is passed over, as its data has no labels.
-            variables[name] = [*metrics, *(dict(type=f'hcl_mm.{kind}') for kind in missing_types)]
-    comment = (
-        "HCL on top of the base config. A list replaces its base's, so the base's hooks and metrics stand here again."
-    )
-    write_config(out, comment, variables, force)
+        _add_metrics(cfg, name, metric_types, str(config))
+    write_child(cfg, config, out, _COMMENT, force)
     return space
+
+
+def _add_metrics(cfg: Config, name: str, metric_types: list[str], config: str) -> None:
+    evaluator = cfg.get(name)
+    if isinstance(evaluator, Mapping) and 'metrics' in evaluator and evaluator.get('type', 'Evaluator') != 'Evaluator':
+        warn(f'{config}: its {name} is a {evaluator["type"]}, so no hierarchical metric was added to it.')
+        return
+    metrics = as_list(evaluator)
+    if not metrics or any(metric.get('format_only') for metric in metrics):  # such data has no labels
+        return
+    missing = [kind for kind in metric_types if not any(is_type(metric, kind.split('.')[-1]) for metric in metrics)]
+    if missing:
+        cfg[name] = [*metrics, *(dict(type=f'hcl_mm.{kind}') for kind in missing)]
 
 
 def _fit_project(cfg: Config, project: str, files: dict[str, Any], config: str) -> LabelSpace:
@@ -104,8 +104,8 @@ def _fit_project(cfg: Config, project: str, files: dict[str, Any], config: str) 
         return hook.fit(registry.MODELS.build(classifier_of(cfg)), names, config).space
 
 
-def _with_loss(cfg: Config, files: dict[str, Any], config: str) -> tuple[LabelSpace, dict[str, Any]]:
-    """How a classifier's head fits, and the change to ``model`` that gives it the loss."""
+def _add_loss(cfg: Config, files: dict[str, Any], config: str, difficulty: bool) -> LabelSpace:
+    """Give a classifier's head the loss, and say how the head fits the taxonomy."""
     compat.import_models()
     from mmpretrain.models import ClsHead, MultiLabelClsHead
     from mmpretrain.registry import DATASETS, MODELS
@@ -121,7 +121,7 @@ def _with_loss(cfg: Config, files: dict[str, Any], config: str) -> tuple[LabelSp
     default_loss = dict(type='CrossEntropyLoss', use_sigmoid=activation == 'sigmoid')
     if per_node:
         default_loss = dict(type='hcl_mm.BCELoss')
-    original_loss = _unscoped(head.get('loss') or default_loss)
+    original_loss = head.get('loss') or default_loss
     if is_type(original_loss, 'HierarchicalCurriculumLoss'):
         raise HclError(f'{config}: has HCL already. Attach to the config that it inherits from.')
     tree = as_hierarchy(files['hierarchy'])
@@ -139,12 +139,18 @@ def _with_loss(cfg: Config, files: dict[str, Any], config: str) -> tuple[LabelSp
                 f'{config}: the head has {head["num_classes"]} outputs for {len(names)} classes. Make them agree.'
             )
         space = LabelSpace.fit(tree, names, activation, classes or f'the classes of {config}')
-    loss = dict(_delete_=True, type='hcl_mm.HierarchicalCurriculumLoss', **files, activation=activation)
-    loss['base_loss' if per_node else 'head_loss'] = original_loss
-    model: dict[str, Any] = dict(head=dict(loss=loss))
-    if 'classifier' in cfg.model:
-        model = dict(classifier=model)
-    return space, model
+    if difficulty and not any(is_type(loss, 'DifficultyWeightedLoss') for loss in losses_of(head)):
+        original_loss = _weighted(original_loss, activation, config)
+    head['loss'] = dict(type='hcl_mm.HierarchicalCurriculumLoss', **files, activation=activation)
+    head['loss']['base_loss' if per_node else 'head_loss'] = original_loss
+    return space
+
+
+def _weighted(loss: Mapping[str, Any], activation: str, config: str) -> dict[str, Any]:
+    """A head's own loss under the difficulty weights."""
+    if activation == 'sigmoid' and dict(loss) == dict(type='CrossEntropyLoss', use_sigmoid=True):
+        loss = dict(type='hcl_mm.BCELoss')
+    return dict(type='hcl_mm.DifficultyWeightedLoss', base_loss=loss)
 
 
 def _class_names(cfg: Config, datasets: Any, has_class_file: bool, config: str) -> tuple[str, ...] | None:
@@ -176,10 +182,3 @@ def _taxonomy(path: str | Path, reading: Mapping[str, Any]) -> Any:
 
 def _absolute(path: str | Path) -> str:
     return str(existing_file(path).absolute())
-
-
-def _unscoped(config: Any) -> Any:
-    """Plain data, without the marks that inheriting from ``mmpretrain::`` leaves."""
-    if isinstance(config, Mapping):
-        return {key: _unscoped(value) for key, value in config.items() if (key, value) != ('_scope_', 'mmpretrain')}
-    return plain(config)

@@ -11,7 +11,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from mmengine import fileio
 from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
@@ -19,10 +18,12 @@ from hcl_mm.checkpoint import StoredModel
 from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.storage import build_model, read_any_checkpoint
 from hcl_mm.datasets.describe import build_dataset, parts_of, samples_of
+from hcl_mm.datasets.file_contents import backend_of
 from hcl_mm.datasets.fingerprints import ON_PURPOSE, Fingerprints
 from hcl_mm.engine.binding import bind_to, check_trained_classes, for_dataset, stock_classes
 from hcl_mm.engine.config import innermost
 from hcl_mm.engine.leak_hook import of_same_source
+from hcl_mm.engine.lora import missing_base_weights
 from hcl_mm.engine.records import stored_model_of
 from hcl_mm.engine.running import our_errors
 from hcl_mm.engine.sizing import fill_auto
@@ -98,6 +99,7 @@ class ConfiguredModel:
                 )
             self.samples = self._samples(dataset, None)
         state = {name.removeprefix('module.'): value for name, value in content.get('state_dict', content).items()}
+        state |= missing_base_weights(network, state, str(checkpoint))
         modules = content.get('modules', {}) if 'state_dict' in content else {}
         self.model: Model = build_model(stored, state, modules)
 
@@ -163,15 +165,15 @@ class ConfiguredModel:
         if samples_of(parts_of(dataset)[0]):
             return samples
         records = (dataset.get_data_info(int(row)) for row in rows)
-        files = list(map(self._local_file, records))
+        files = [self._local_file(record, dataset) for record in records]
         contents = Fingerprints.of(dataset).contents[rows] if most is None else None
         return replace(samples, files=files, contents=contents)
 
-    def _local_file(self, record: Mapping[str, Any]) -> str:
+    def _local_file(self, record: Mapping[str, Any], dataset: Any) -> str:
         if 'img' in record:
             return save_images([record['img']], self.scratch)[0]
         file = self.scratch / f'{os.urandom(8).hex()}{Path(record["img_path"]).suffix}'
-        file.write_bytes(fileio.get(record['img_path']))
+        file.write_bytes(backend_of(parts_of(dataset)[0]).read(record['img_path']))
         return str(file)
 
 

@@ -14,6 +14,7 @@ from hcl_mm.checkpoint import ConfigData, StoredModel
 from hcl_mm.encoders.encoder import PictureReader
 from hcl_mm.encoders.resizing import Resize
 from hcl_mm.engine.config import is_type
+from hcl_mm.engine.lora import lora_models, reveal_base_weights
 from hcl_mm.engine.running import our_errors
 from hcl_mm.errors import HclError
 from hcl_mm.io.images import read_image, swap_red_and_blue
@@ -198,6 +199,7 @@ def _as_resize(steps: list[ConfigData]) -> Resize | None:
 def _build(config: ConfigData, stored: StoredModel, state: dict[str, Tensor]) -> Any:
     with our_errors(), torch.random.fork_rng(devices=[]):
         model = build_module(config)
+    reveal_base_weights(model)
     try:
         missing = model.load_state_dict(state, strict=False).missing_keys
     except RuntimeError:
@@ -206,7 +208,10 @@ def _build(config: ConfigData, stored: StoredModel, state: dict[str, Tensor]) ->
             'trained with.'
         ) from None
     if missing := [name for name in missing if 'loss_module' not in name]:
-        raise HclError(f'{stored.source}: lacks the weight {missing[0]}. Use a whole checkpoint.')
+        hint = 'Use a whole checkpoint.'
+        if lora_models(model):
+            hint = "Add LoRA's base weights from its config with hcl-mm calibrate CONFIG CHECKPOINT."
+        raise HclError(f'{stored.source}: lacks the weight {missing[0]}. {hint}')
     head = find_head(model)
     if isinstance(head, HierarchicalClsHead):
         head.nodes = stored.space.hierarchy

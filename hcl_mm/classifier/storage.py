@@ -205,7 +205,7 @@ def _linear_head(stored: StoredModel, state: Mapping[str, Tensor]) -> Head:
     return head
 
 
-def _kind(config: ConfigData) -> str:
+def _kind(config: Mapping[str, Any]) -> str:
     return str(config.get('type')).rpartition('.')[2]
 
 
@@ -215,6 +215,7 @@ def _check_types(config: Any, source: str) -> None:
         for key, allowed in (('type', _REGISTERED), ('_scope_', _SCOPES)):
             if key in config and not allowed.fullmatch(str(config[key])):
                 raise HclError(f'{source}: its model asks for {quote(config[key])}, which is not a registered name.')
-        config = list(config.values())
+        # The types of LoRA's targets are the names of layers.
+        config = [value for key, value in config.items() if (_kind(config), key) != ('LoRAModel', 'targets')]
     for item in config if isinstance(config, list | tuple) else ():
         _check_types(item, source)

@@ -1,6 +1,7 @@
 """Arguments and output that the commands share."""
 
 import argparse
+import gc
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -91,6 +92,20 @@ def logs_aside(active: bool = True) -> Iterator[None]:
     """Send MMEngine's log to standard error, so that standard output holds the result alone."""
     with redirect_stdout(sys.stderr if active else sys.stdout):
         yield
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Keep the garbage collector off what importing torch and OpenMMLab leaves, all of which lives on."""
+    if 'torch' in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def print_json(value: Any) -> None:

@@ -5,7 +5,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.cli.common import add_command, add_config, logs_aside, positive, print_json, print_table, read_options
+from hcl_mm.cli.common import (
+    add_command,
+    add_config,
+    logs_aside,
+    positive,
+    print_json,
+    print_table,
+    quick_imports,
+    read_options,
+)
 
 
 def add_commands(commands: Any) -> None:
@@ -27,8 +36,9 @@ def add_commands(commands: Any) -> None:
 def compare(args: argparse.Namespace) -> None:
     """Say whether the hierarchy, adjustment or class weights help on your data, and keep the winner."""
     with logs_aside():
-        options = read_options(args)
-        from hcl_mm.apis.comparing import compare
+        with quick_imports():
+            options = read_options(args)
+            from hcl_mm.apis.comparing import compare
 
         comparison = compare(args.config, args.work_dir, args.metric, args.seeds, args.jobs, options)
     if args.json:

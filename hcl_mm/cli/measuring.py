@@ -67,8 +67,9 @@ def features(args: argparse.Namespace) -> None:
     with logs_aside():
         cfg = read_config(args)
         from hcl_mm.apis.precomputing import extract_features
+        from hcl_mm.device import launched_rank
 
-        is_main_rank = os.environ.get('RANK', '0') == '0'
+        is_main_rank = launched_rank()[0] == 0
         extractor = _passed_flags(args, 'model', 'size', 'weights')
         summaries = extract_features(cfg, extractor, args.out if is_main_rank else None)
     if not is_main_rank:

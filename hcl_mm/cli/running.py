@@ -132,7 +132,7 @@ def test(args: argparse.Namespace) -> None:
                 dump = dict(type='DumpResults', out_file_path=args.out)
             cfg.test_evaluator = [*as_list(cfg.get('test_evaluator')), dump]
         metrics = test(cfg, args.checkpoint)
-    if args.out and args.out_item == 'metrics' and os.environ.get('RANK', '0') == '0':
+    if args.out and args.out_item == 'metrics' and _is_main_rank():
         import mmengine
 
         from hcl_mm.io.atomic import atomic_path
@@ -144,28 +144,33 @@ def test(args: argparse.Namespace) -> None:
 
 def _configured(args: argparse.Namespace) -> Any:
     cfg = read_config(args)
-    import torch
-
+    from hcl_mm.device import gpu_count
     from hcl_mm.engine.config import LOADERS
 
-    if args.amp and args.command == 'train' and not torch.cuda.is_available():
+    if args.amp and args.command == 'train' and not gpu_count():
         raise HclError('--amp needs a GPU for training. Drop the flag.')
     cfg.launcher = args.launcher
-    if args.launcher != 'none':
+    if args.launcher == 'pytorch':  # Slurm and MPI have their own variables, which this one would overrule
         os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
     if args.work_dir:
         cfg.work_dir = args.work_dir
     for loader in filter(None, map(cfg.get, LOADERS)):
-        loader['pin_memory'] = loader.get('pin_memory', True) and torch.cuda.is_available() and not args.no_pin_memory
+        loader['pin_memory'] = loader.get('pin_memory', True) and gpu_count() > 0 and not args.no_pin_memory
         ends_workers = getattr(args, 'no_persistent_workers', False)
         loader['persistent_workers'] = loader.get('persistent_workers', True) and not ends_workers
     return cfg
 
 
+def _is_main_rank() -> bool:
+    from torch import distributed
+
+    return not distributed.is_initialized() or distributed.get_rank() == 0
+
+
 def _finish(metrics: dict[str, float], args: argparse.Namespace, work_dir: str | None = None) -> None:
     from torch import distributed
 
-    if not distributed.is_initialized() or distributed.get_rank() == 0:
+    if _is_main_rank():
         print_metrics(metrics, args.json)
         if work_dir and not args.json:
             note = 'These are of the validation data. ' if metrics else ''

@@ -9,7 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm import compat
-from hcl_mm.cli.common import add_command, add_output, logs_aside, needs, positive, print_json, print_table
+from hcl_mm.cli.common import (
+    add_command,
+    add_options,
+    add_output,
+    logs_aside,
+    needs,
+    positive,
+    print_json,
+    print_table,
+    read_options,
+)
 from hcl_mm.cli.comparing import print_comparison
 from hcl_mm.cli.reading import add_data, add_scenes, add_taxonomy_reading, reading_of
 
@@ -49,7 +59,9 @@ def add_commands(commands: Any) -> None:
     attaching.add_argument('config', help='a config file, or PACKAGE::FOLDER/FILE: mmpretrain, mmdet, mmseg, mmaction')
     attaching.add_argument('--hierarchy', required=True, help='the taxonomy')
     attaching.add_argument('--classes', help='the node of each output in order, where names repeat or are missing')
+    attaching.add_argument('--difficulty', action='store_true', help='also weight each class by its difficulty')
     add_taxonomy_reading(attaching)
+    add_options(attaching)
     for parser in (initializing, attaching):
         add_output(parser, 'the config to write', required=True)
 
@@ -110,12 +122,25 @@ def init(args: argparse.Namespace) -> None:
 
 
 def attach(args: argparse.Namespace) -> None:
-    """Add HCL to an existing config."""
+    """Add HCL to an existing config.
+
+    Args:
+        args: The parsed command line.
+    """
     compat.require_stack()
     with logs_aside():
         from hcl_mm.apis.attaching import attach
 
-        space = attach(args.config, args.hierarchy, args.out, args.classes, args.force, reading_of(args))
+        space = attach(
+            args.config,
+            args.hierarchy,
+            args.out,
+            args.classes,
+            args.force,
+            reading_of(args),
+            read_options(args),
+            args.difficulty,
+        )
     summary = dict(
         activation=space.activation, classes=len(space.classes), nodes=len(space.hierarchy), depth=space.hierarchy.depth
     )

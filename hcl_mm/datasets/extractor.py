@@ -9,7 +9,6 @@ from mmpretrain.registry import MODELS
 from torch import Tensor
 
 from hcl_mm import compat
-from hcl_mm.device import choose_device
 from hcl_mm.encoders.cache import FeatureCache
 from hcl_mm.encoders.encoder import RANDOM, PictureReader
 from hcl_mm.encoders.resizing import Resize
@@ -57,7 +56,6 @@ class _ConfigCache(FeatureCache):
             part = classifier if is_whole else classifier.backbone
             check_fit(part, state, self.weights)
             part.load_state_dict(state, strict=False)
-        classifier.to(choose_device())  # an MMEngine model tells its preprocessor only when it is moved itself
         return _ConfigEncoder(classifier, self.resize, self.frames).eval()
 
 
@@ -69,6 +67,11 @@ class _ConfigEncoder(PictureReader):
         self.classifier = classifier
         self.resize = resize
         self.frames = frames
+
+    def to(self, *arguments: Any, **keywords: Any) -> '_ConfigEncoder':
+        """An MMEngine model tells its preprocessor only when it is moved itself."""
+        self.classifier.to(*arguments, **keywords)
+        return self
 
     def forward(self, views: Tensor) -> Tensor:
         bgr = views.flatten(0, 1).permute(0, 3, 1, 2).flip(1)

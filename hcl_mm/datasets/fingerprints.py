@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from mmengine import dist
 
 from hcl_mm.checkpoint import SeenSamples
 from hcl_mm.datasets.describe import parts_of, samples_of
+from hcl_mm.datasets.file_contents import Backend, backend_of, content_digests
 from hcl_mm.errors import HclError
-from hcl_mm.io.digests import file_digests
 from hcl_mm.samples.contents import array_digest, as_numbers, group_ids, row_digests
 
 ON_PURPOSE = 'score_training_data'
@@ -120,24 +119,19 @@ class _Part(NamedTuple):
 
 def _read_part(dataset: Any) -> _Part:
     if samples := samples_of(dataset):
-        contents = _of_files(samples.files) if samples.files else row_digests(samples.features)
+        contents = content_digests(samples.files, Backend()) if samples.files else row_digests(samples.features)
         return _Part(samples.whole_digest(), samples.ids, contents, samples.origin is not None, group_ids(samples))
     if not hasattr(dataset, 'get_data_info'):
         return _Part('', [], [], False)
     ids = []
+    files = []
     for record in map(dataset.get_data_info, range(len(dataset))):
         if record.get('img_path'):
             ids.append(str(record['img_path']))
+            files.append(ids[-1])
         elif 'img' in record:
             ids.append(array_digest(record['img']))
+    digests = dict(zip(files, content_digests(files, backend_of(dataset))))
     is_carved = getattr(dataset, '_indices', None) is not None or hasattr(dataset, 'fold')
-    return _Part('', list(map(os.path.abspath, ids)), _of_files(ids), is_carved)
-
-
-def _of_files(files: list[str]) -> list[str]:
-    """Each rank reads its share. A file that is not there, or not local, is known by its name."""
-    rank, ranks = dist.get_dist_info()
-    mine = [file for file in files[rank::ranks] if os.path.exists(file)]
-    shares = dist.all_gather_object(dict(zip(mine, file_digests(mine))))
-    digests = {file: digest for share in shares for file, digest in share.items()}
-    return [digests.get(file, file) for file in files]
+    places = [name if '://' in name else os.path.abspath(name) for name in ids]
+    return _Part('', places, [digests.get(name, name) for name in ids], is_carved)

@@ -1,6 +1,5 @@
 """Features of images and clips from a frozen network, extracted once."""
 
-import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, islice
@@ -12,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hcl_mm.device import choose_device, has_fast_bfloat16
+from hcl_mm.device import choose_device, has_fast_bfloat16, launched_rank
 from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.encoders.encoder import Encoder, weights_digest
 from hcl_mm.encoders.resizing import Resize
@@ -142,8 +141,7 @@ class EncoderCache:
         """
         digests = file_digests(files)
         by_digest = dict(zip(digests, files))
-        rank = int(os.environ.get('RANK', 0))
-        ranks = int(os.environ.get('WORLD_SIZE', 1))
+        rank, ranks = launched_rank()
         if ranks > 1:
             self._extract(self._missing(dict(islice(by_digest.items(), rank, None, ranks))))
         self._extract(self._missing(by_digest))

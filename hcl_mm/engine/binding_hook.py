@@ -24,6 +24,8 @@ from hcl_mm.engine.binding import (
 from hcl_mm.engine.config import as_list
 from hcl_mm.engine.guard_hook import GuardHook
 from hcl_mm.engine.leak_hook import LeakHook
+from hcl_mm.engine.lora import missing_base_weights, reveal_base_weights
+from hcl_mm.engine.progress import HeartbeatHook
 from hcl_mm.engine.record_hook import RecordHook
 from hcl_mm.engine.resuming import ResumingHook
 from hcl_mm.engine.seeding import SeedingHook
@@ -68,7 +70,11 @@ class BindingHook(Hook):
 
     @classmethod
     def of(cls, runner: Any) -> 'BindingHook':
-        """The runner's own, which is added and started if it has none."""
+        """The runner's own, which is added and started if it has none.
+
+        Args:
+            runner: MMEngine's Runner.
+        """
         hook = next((hook for hook in runner.hooks if isinstance(hook, BindingHook)), None)
         if hook is None:
             _add_hook(runner, hook := cls())
@@ -78,12 +84,14 @@ class BindingHook(Hook):
     def before_run(self, runner: Any) -> None:
         """Bind for training, before the weights are initialised."""
         compat.allow_stock_checkpoints()
-        for hook in (SeedingHook(), ResumingHook(), GuardHook(), RecordHook(self), LeakHook()):
+        reveal_base_weights(model_of(runner))
+        for hook in (SeedingHook(), ResumingHook(), GuardHook(), RecordHook(self), LeakHook(), HeartbeatHook()):
             _add_hook(runner, hook)
         self._is_training = isinstance(runner._train_loop, BaseLoop) and runner.iter < runner.max_iters
         if not self._is_training:
             return
-        model, dataset = model_of(runner), runner.train_dataloader.dataset
+        model = model_of(runner)
+        dataset = runner.train_dataloader.dataset
         _add_hook(runner, WeightsHook(model))
         evaluates = isinstance(runner._val_loop, BaseLoop)
         self.binding = bind_to(model, dataset, _metrics(runner.val_loop) if evaluates else _test_metrics(runner.cfg))
@@ -100,6 +108,13 @@ class BindingHook(Hook):
         source = str(runner._load_from or 'The checkpoint')
         self.stored = StoredModel.of(checkpoint, source)
         self._stock_classes = stock_classes(checkpoint)
+        for prefix, weights in (
+            ('', checkpoint.get('state_dict', checkpoint)),
+            ('module.', checkpoint.get('ema_state_dict')),
+        ):
+            base_weights = missing_base_weights(model_of(runner), weights or {}, source)
+            for name, value in base_weights.items():
+                weights[prefix + name] = value
         if not self._is_training:
             self.binding = None
         elif self.binding is not None and runner._resume:
@@ -185,7 +200,8 @@ class BindingHook(Hook):
         self._before_evaluation(runner, runner.test_loop)
 
     def _before_evaluation(self, runner: Any, loop: Any) -> None:
-        model, dataset = model_of(runner), loop.dataloader.dataset
+        model = model_of(runner)
+        dataset = loop.dataloader.dataset
         if self.binding is None:
             self.binding = bind_to(model, dataset, _metrics(loop), self.stored)
             if self.binding is None:

@@ -1,45 +1,110 @@
 """Loading a config, and completing it for a run."""
 
+import ast
 import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmengine.config import Config
+from mmengine.config import Config, ConfigDict
+from mmengine.config.utils import ConfigParsingError
 
 import hcl_mm.registry  # noqa: F401  (registers the scope, and the schemes of pretrained weights)
 from hcl_mm import compat
+from hcl_mm.engine.type_names import type_name, with_type_names
 from hcl_mm.errors import HclError, is_full_disk
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.paths import PROJECTS, config_path
 
 LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
+_CONFIG_ERRORS = (SyntaxError, NameError, OSError, KeyError, TypeError, ImportError, AttributeError, ConfigParsingError)
 
 
 def load_config(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Config:
     """Read a config, and apply options to it. A config is code: it is run.
+
+    A pure-Python config comes back in the text style, with names in place of classes. A second ``model = dict(...)``
+    that has no ``type`` changes the first, so lines that were written for a config with a ``_base_`` can be pasted.
 
     Args:
         config: A file, or a config, which is copied.
         options: Values by dotted key, such as ``{'train_cfg.max_epochs': 5}``.
     """
     if isinstance(config, Config):
-        loaded = copy.deepcopy(config)
+        loaded = _in_text_style(copy.deepcopy(config))
     else:
-        path = config_path(config)
-        compat.resolve_packages_without_pkg_resources()
-        try:
-            loaded = Config.fromfile(str(path))
-        except (SyntaxError, NameError, OSError, KeyError, TypeError, ImportError) as error:
-            if is_full_disk(error):  # MMEngine copies a config before it runs it
-                raise
-            raise HclError(f'{path}: is not a valid config ({type(error).__name__}: {error}). Mend it.') from None
+        loaded = read_config_file(config)
+        _join_model_statements(loaded)
     try:
         loaded.merge_from_dict(copy.deepcopy(dict(options or {})))  # merging takes _delete_ out of them
     except (TypeError, KeyError) as error:
         raise HclError(f'{loaded.filename}: an option does not fit the config: {error}') from None
     return loaded
+
+
+def read_config_file(name: str | Path) -> Config:
+    """A file's variables as a config that inherits from it gets them, with names in place of classes.
+
+    Args:
+        name: The file, or ``PACKAGE::folder/config.py``.
+    """
+    path = config_path(name)
+    compat.resolve_packages_without_pkg_resources()
+    try:
+        return _in_text_style(Config.fromfile(str(path)))
+    except _CONFIG_ERRORS as error:
+        if is_full_disk(error):  # MMEngine copies a config before it runs it
+            raise
+        raise HclError(f'{path}: is not a valid config ({type(error).__name__}: {error}). Mend it.') from None
+
+
+def is_pure_python(path: str | Path) -> bool:
+    """Whether a config imports its classes and its bases, where the text style names them.
+
+    Args:
+        path: The config's file.
+    """
+    return Config._is_lazy_import(str(path))
+
+
+def _in_text_style(cfg: Config) -> Config:
+    return with_type_names(cfg) if hasattr(cfg, '_imported_names') else cfg
+
+
+def _join_model_statements(cfg: Config) -> None:
+    """Python lets a second ``model = dict(head=...)`` replace the first, which leaves no model."""
+    if not isinstance(cfg.get('model'), Mapping) or 'type' in cfg.model or not cfg.filename.endswith('.py'):
+        return
+    if is_pure_python(cfg.filename):
+        raise HclError(
+            f"{cfg.filename}: its model has no type, as a second 'model =' replaces the first. In a pure-Python "
+            "config write model['head']['loss'] = ..., or use hcl-mm attach."
+        )
+    text = Path(cfg.filename).read_text(encoding='utf-8')
+    lines = [
+        statement.end_lineno
+        for statement in ast.parse(text).body
+        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == 'model'
+    ]
+    if len(lines) < 2 or '_base_' in text:
+        return
+    model: dict[str, Any] = {}
+    changes = [Config.fromstring('\n'.join(text.split('\n')[:line]), '.py').model for line in lines[:-1]]
+    for change in (*changes, cfg.model):
+        if 'classifier' in model and not change.keys() & {'type', 'classifier'}:
+            change = {'classifier': change}
+        model = _changed(model, change)
+    cfg.model = ConfigDict(model)
+
+
+def _changed(value: Any, change: Any) -> Any:
+    """A part with a ``type`` replaces the old one, so that a new loss does not keep the old one's arguments."""
+    if not isinstance(change, Mapping):
+        return change
+    if not isinstance(value, Mapping) or 'type' in change or change.get('_delete_'):
+        value = {}
+    return {**value, **{key: _changed(value.get(key), item) for key, item in change.items() if key != '_delete_'}}
 
 
 def project_of(cfg: Config) -> str | None:
@@ -52,7 +117,7 @@ def project_of(cfg: Config) -> str | None:
 
 
 def plain(value: Any) -> Any:
-    """Convert to lists, dicts and scalars. A registered class becomes its name, and anything else is refused.
+    """Convert to lists, dicts and scalars. A class becomes its name, and anything else is refused.
 
     Args:
         value: Any part of a config.
@@ -66,7 +131,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, type):
-        return f'hcl_mm.{value.__name__}' if value.__module__.startswith('hcl_mm.') else value.__name__
+        return type_name(value)
     if isinstance(value, Path):
         return str(value)
     if isinstance(value, Hierarchy):

@@ -97,12 +97,17 @@ class DifficultyHook(Hook):
         config = self.held_out or runner.cfg.get('val_dataloader')
         if not config:
             raise HclError("The measured factor needs held-out data. Give DifficultyHook held_out=, a loader's config.")
-        for split, name in (('val', 'validation'), ('test', 'test')):
-            if (runner.cfg.get(f'{split}_dataloader') or {}).get('dataset') == config.get('dataset'):
-                warn(
-                    f'The {name} data steers the class weights, so its metrics will flatter the model a little. Give '
-                    'DifficultyHook other data as held_out=.'
-                )
+        validation, test = ((runner.cfg.get(f'{split}_dataloader') or {}).get('dataset') for split in ('val', 'test'))
+        if config.get('dataset') == validation:
+            warn(
+                'The validation data steers the class weights, so its metrics will flatter the model a little. Give '
+                'DifficultyHook other data as held_out=.'
+            )
+        elif config.get('dataset') == test:
+            raise HclError(
+                "DifficultyHook's held_out is the test data, whose scores would then flatter the model. Give it other "
+                'data, or drop held_out to use the validation data.'
+            )
         with kept_random_state():
             config = {'collate_fn': dict(type='default_collate'), **config, 'persistent_workers': False}
             self._loader = runner.build_dataloader(config, seed=runner.seed)

@@ -2,12 +2,14 @@
 
 import logging
 import sys
+import time
 from typing import Any
 
 from mmengine.hooks import Hook
 from tqdm.auto import tqdm
 
 _NOISE = ('will be deprecated', 'skip saving parameter schedulers', 'skip resuming parameter schedulers')
+_QUIET_SECONDS = 20.0
 _SHOWN = ('class/top1', 'accuracy/top1', 'hier/leaf_hit@1', 'ranking/map')
 
 
@@ -22,6 +24,33 @@ def quieten(logger: logging.Logger, level: int) -> None:
         if not isinstance(handler, logging.FileHandler):
             handler.setLevel(max(handler.level, level))
             handler.addFilter(lambda record: not any(noise in record.getMessage() for noise in _NOISE))
+
+
+class HeartbeatHook(Hook):
+    """Gives a long validation or test a line every 20 seconds. MMEngine's logger counts batches, however large."""
+
+    priority = 'LOW'
+
+    def __init__(self) -> None:
+        self._last_line = 0.0
+
+    def before_val_epoch(self, runner: Any) -> None:
+        self._last_line = time.monotonic()
+
+    before_test_epoch = before_val_epoch
+
+    def after_val_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        self._say(runner, f'Validating: batch {batch_idx + 1} of {len(runner.val_dataloader)}.')
+
+    def after_test_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        self._say(runner, f'Testing: batch {batch_idx + 1} of {len(runner.test_dataloader)}.')
+
+    def _say(self, runner: Any, line: str) -> None:
+        if time.monotonic() - self._last_line >= _QUIET_SECONDS:
+            self._last_line = time.monotonic()
+            runner.logger.info(line)
+            if runner.cfg.get('progress') and runner.rank == 0:  # the terminal is not getting the log
+                tqdm.write(line, file=sys.stderr)
 
 
 class ProgressHook(Hook):

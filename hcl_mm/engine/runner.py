@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from mmengine.config import Config
 from mmengine.model import is_model_wrapper
+from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 from mmengine.runner.checkpoint import _load_checkpoint_to_model
 
@@ -127,6 +129,26 @@ class SafeRunner(Runner):
     def _log_env(self, env_cfg: dict) -> None:
         if self.cfg.get('log_level', 'INFO') in ('INFO', 'DEBUG'):  # collecting it takes a second
             super()._log_env(env_cfg)
+
+
+def runner_class(cfg: Config) -> type[SafeRunner]:
+    """The class that runs a config: its ``runner_type``, with the safeguards of :class:`SafeRunner`.
+
+    Args:
+        cfg: One with a ``strategy``, or with a runner that is no ``Runner``, is refused.
+    """
+    runner_type = cfg.get('runner_type') or Runner
+    chosen = RUNNERS.get(runner_type) if isinstance(runner_type, str) else runner_type
+    source = cfg.filename or 'The config'
+    if chosen is None:
+        raise HclError(f'{source}: its runner_type, {runner_type}, is not registered. Check its spelling and scope.')
+    if cfg.get('strategy') or not issubclass(chosen, Runner):
+        asked = f'strategy {cfg.strategy.get("type")}' if cfg.get('strategy') else f'runner_type {chosen.__name__}'
+        raise HclError(
+            f"{source}: has the {asked}, but hcl_mm needs MMEngine's Runner, with the whole model on each rank. "
+            'Remove runner_type and strategy, and use a plain optim_wrapper.'
+        )
+    return SafeRunner if issubclass(SafeRunner, chosen) else type(chosen.__name__, (SafeRunner, chosen), {})
 
 
 def model_of(runner: Any) -> Any:

@@ -17,7 +17,8 @@ from mmengine.hooks import Hook  # noqa: E402
 from hcl_mm.engine.config import LOADERS, as_list, is_type, load_config, project_of  # noqa: E402
 from hcl_mm.engine.progress import ProgressHook  # noqa: E402
 from hcl_mm.engine.run_folder import flat_metrics, latest_checkpoint, write_results  # noqa: E402
-from hcl_mm.engine.runner import SafeRunner  # noqa: E402
+from hcl_mm.engine.runner import SafeRunner, runner_class  # noqa: E402
+from hcl_mm.engine.type_names import typed_parts  # noqa: E402
 
 _RUNS = itertools.count()
 
@@ -38,7 +39,13 @@ def train(config: str | Path | Config, options: Mapping[str, Any] | None = None)
 def test(
     config: str | Path | Config, checkpoint: str | Path, options: Mapping[str, Any] | None = None
 ) -> dict[str, float]:
-    """Score a checkpoint on the test data, and leave ``test_metrics.json`` in the work folder; as for train."""
+    """Score a checkpoint on the test data, and leave ``test_metrics.json`` in the work folder.
+
+    Args:
+        config: A config or its file.
+        checkpoint: The weights to score.
+        options: Changes to the config.
+    """
     cfg = load_config(config, {**(options or {}), 'load_from': str(checkpoint), 'resume': False})
     return run_test(build_runner(cfg, 'test_dataloader'))
 
@@ -55,6 +62,9 @@ def build_runner(cfg: Config, loader: str) -> SafeRunner:
     """
     if not cfg.get(loader):
         raise HclError(f'{cfg.filename or "The config"}: has no {loader}. Add one.')
+    runner_type = runner_class(cfg)
+    if loader == 'train_dataloader':
+        _check_weights_are_named(cfg)
     cfg.setdefault('default_scope', 'mmpretrain')
     cfg.setdefault('work_dir', str(Path('work_dirs') / Path(cfg.filename or 'run').stem))
     if cfg.get('resume') and (cfg.resume == 'auto' or not cfg.get('load_from')):
@@ -77,11 +87,25 @@ def build_runner(cfg: Config, loader: str) -> SafeRunner:
             from hcl_mm.engine.sizing import fill_auto
 
             fill_auto(cfg, loader)
-        return SafeRunner.from_cfg(cfg)
+        return runner_type.from_cfg(cfg)
+
+
+def _check_weights_are_named(cfg: Config) -> None:
+    """MMPretrain's fine-tuning configs leave their checkpoint blank, for the user to fill in."""
+    for part in typed_parts(cfg.get('model')):
+        if is_type(part, 'Pretrained') and not part.get('checkpoint'):
+            raise HclError(
+                f'{cfg.filename or "The config"}: an init_cfg in its model has a blank checkpoint. Name the pretrained '
+                'weights there, such as by --cfg-options model.backbone.init_cfg.checkpoint=FILE.'
+            )
 
 
 def run_training(runner: SafeRunner) -> dict[str, float]:
-    """Train a built runner, and write its results."""
+    """Train, and write the results.
+
+    Args:
+        runner: From :func:`build_runner`.
+    """
     last = _LastValidation()
     runner.register_hook(last)
     if runner.cfg.get('progress') and runner.rank == 0:
@@ -94,7 +118,12 @@ def run_training(runner: SafeRunner) -> dict[str, float]:
 
 
 def run_test(runner: SafeRunner, trained: bool = False) -> dict[str, float]:
-    """Test a built runner, and write its results. One that has just ``trained`` keeps its weights and their EMA."""
+    """Test, and write the results.
+
+    Args:
+        runner: From :func:`build_runner`.
+        trained: It has just trained, and keeps those weights and their EMA.
+    """
     with _running(runner):
         return _write_results(runner, runner.test_loop.run() if trained else runner.test(), 'test')
 

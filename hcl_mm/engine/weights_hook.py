@@ -6,6 +6,7 @@ from mmengine.hooks import Hook
 from torch import nn
 
 from hcl_mm.engine.config import as_list, is_type
+from hcl_mm.engine.lora import base_checkpoint, lora_models, without_adapters
 from hcl_mm.engine.runner import model_of
 from hcl_mm.errors import HclError, listing
 from hcl_mm.models.binding import find_head
@@ -33,6 +34,12 @@ class WeightsHook(Hook):
                     self._filled.add(id(parameter))
 
         self._handles = [module.register_load_state_dict_pre_hook(record_filled) for module in model.modules()]
+        for wrapper in lora_models(model).values():
+            if source := base_checkpoint(wrapper):  # it was loaded as the model was built, where nothing watched
+                with without_adapters(wrapper) as network:
+                    network._is_init = False
+                    network.init_weights()
+                    self._check(source, network, self._filled)
 
     def before_train(self, runner: Any) -> None:
         model = model_of(runner)
@@ -40,27 +47,28 @@ class WeightsHook(Hook):
         spared = set(self._filled)
         if head is not None:
             spared.update(id(parameter) for parameter in head.parameters())
+        spared.update(id(parameter) for name, parameter in model.named_parameters() if '.lora_' in name)
         for handle in self._handles:
             handle.remove()
-        sources = []
         if runner._load_from:
-            sources.append((runner._load_from, model))
-        else:
-            for module in model.modules():
-                for init_config in as_list(getattr(module, 'init_cfg', None)):
-                    if is_type(init_config, 'Pretrained'):
-                        sources.append((init_config['checkpoint'], module))
-        for source, module in sources:
-            sizes = {name: parameter.numel() for name, parameter in module.named_parameters()}
-            unfilled = [name for name, parameter in module.named_parameters() if id(parameter) not in spared]
-            filled_size = sum(parameter.numel() for parameter in module.parameters() if id(parameter) in self._filled)
-            share = filled_size / max(1, filled_size + sum(sizes[name] for name in unfilled))
-            if unfilled and share < _ENOUGH and (module is not model or _leaves_out_backbone(unfilled)):
-                raise HclError(
-                    f'{source}: fills {share:.0%} of {type(module).__name__}, and leaves {len(unfilled)} of its '
-                    f'{len(sizes)} tensors random, such as {listing(unfilled, 2)}. Give weights that were made for '
-                    "this network, check init_cfg's prefix, or choose the network with init --backbone NAME."
-                )
+            self._check(runner._load_from, model, spared, is_whole_model=True)
+            return
+        for module in model.modules():
+            for init_config in as_list(getattr(module, 'init_cfg', None)):
+                if is_type(init_config, 'Pretrained', 'PretrainedInit'):
+                    self._check(init_config['checkpoint'], module, spared, is_whole_model=module is model)
+
+    def _check(self, source: str, module: nn.Module, spared: set[int], is_whole_model: bool = False) -> None:
+        sizes = {name: parameter.numel() for name, parameter in module.named_parameters()}
+        unfilled = [name for name, parameter in module.named_parameters() if id(parameter) not in spared]
+        filled_size = sum(parameter.numel() for parameter in module.parameters() if id(parameter) in self._filled)
+        share = filled_size / max(1, filled_size + sum(sizes[name] for name in unfilled))
+        if unfilled and share < _ENOUGH and (not is_whole_model or _leaves_out_backbone(unfilled)):
+            raise HclError(
+                f'{source}: fills {share:.0%} of {type(module).__name__}, and leaves {len(unfilled)} of its '
+                f'{len(sizes)} tensors random, such as {listing(unfilled, 2)}. Give weights that were made for '
+                "this network, check init_cfg's prefix, or choose the network with init --backbone NAME."
+            )
 
 
 def _leaves_out_backbone(unfilled: list[str]) -> bool:

@@ -11,12 +11,14 @@ from mmengine.evaluator import BaseMetric
 from torch import Tensor
 
 from hcl_mm.datasets.describe import check_indices, parts_of, samples_of
-from hcl_mm.errors import HclError, warn
+from hcl_mm.errors import HclError
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.functional import descendant_max
 from hcl_mm.functional.partial import known_node_targets
 from hcl_mm.hierarchy import HierarchyLike, LabelSpace, as_hierarchy
 from hcl_mm.models.binding import Binding, output_names, resolve
+
+_BLOCK = 1 << 20  # scores a pass, which bounds the memory whatever the batch size
 
 
 class _Tensors(NamedTuple):
@@ -73,6 +75,7 @@ class BatchMetric(BaseMetric):
         self._label_nodes = torch.zeros(0, dtype=torch.long)
         self._last: Batch | None = None
         self._seen = 0
+        self._is_inferred_softmax = False
         self.is_repeat = False  # of an evaluation, with other weights: it leaves no table or file
         self.results: list = []
 
@@ -134,39 +137,53 @@ class BatchMetric(BaseMetric):
             raise HclError(
                 f'The head has {scores.shape[1]} outputs for {len(self.space.classes)} classes. Fix num_classes.'
             )
-        labels = first['gt_score'] if is_whole else self._labels(data_samples)
-        labels = labels.to(scores.device)
-        if labels.dim() != 2:
-            labels = torch.nn.functional.one_hot(labels, len(self._label_nodes))
+        if self._is_inferred_softmax and not _sums_to_one(scores):
+            raise HclError(
+                f"{type(self).__name__} cannot tell whether the head is a 'sigmoid' or a 'softmax'. Say so with "
+                'activation=.'
+            )
+        if is_whole:
+            labels = first['gt_score']
+            indices = first['sample_idx']
+        else:
+            labels = self._labels(data_samples)
+            indices = torch.tensor([sample.get('sample_idx', -1) for sample in data_samples])
+        rows = max(1, _BLOCK // len(self.space.hierarchy))
+        for block in zip(scores.split(rows), labels.to(scores.device).split(rows), indices.split(rows)):
+            # The sampler may pad a rank with one repeated sample, at its end. So the last block waits for the size.
+            if self._last is not None:
+                self.add(self._last)
+            self._last = self._batch(*block)
+        self._seen = self._seen + len(scores)
+
+    def _batch(self, scores: Tensor, labels: Tensor, indices: Tensor) -> Batch:
+        """With the labels as true nodes."""
         assert self.binding is not None
+        tree = self.space.hierarchy
+        label_nodes = self._label_nodes.to(scores.device)
+        if labels.dim() != 2 and not self.binding.unknown:
+            marks = torch.zeros(len(scores), len(tree), dtype=torch.bool, device=scores.device)
+            marks.scatter_(1, label_nodes.index_select(0, labels)[:, None], True)
+            return Batch(scores, descendant_max(marks, tree), indices)
+        if labels.dim() != 2:
+            labels = torch.nn.functional.one_hot(labels, len(label_nodes))
         unknown = None
         if self.binding.unknown:
             unknown = labels.isnan()
             labels = labels.nan_to_num()
-        if labels.shape[1] != len(self._label_nodes) or not ((labels >= 0) & (labels <= 1)).all():
-            raise HclError(
-                f'gt_score must hold {len(self._label_nodes)} values from 0 to 1. Check the evaluation data.'
-            )
+        if labels.shape[1] != len(label_nodes) or not ((labels >= 0) & (labels <= 1)).all():
+            raise HclError(f'gt_score must hold {len(label_nodes)} values from 0 to 1. Check the evaluation data.')
         marks = (labels >= 0.5).float()
         if unknown is not None:
             marks = marks.masked_fill(unknown, torch.nan)
-        tree = self.space.hierarchy
-        truth = scores.new_zeros(len(scores), len(tree)).index_add_(1, self._label_nodes.to(scores.device), marks)
+        truth = scores.new_zeros(len(scores), len(tree)).index_add_(1, label_nodes, marks)
         if unknown is not None:
             nodes = LabelSpace(tree, tree.names, 'softmax' if self.single_label else 'sigmoid')
             truth = known_node_targets(truth, nodes)
-        if is_whole:
-            indices = first['sample_idx']
-        else:
-            indices = torch.tensor([sample.get('sample_idx', -1) for sample in data_samples])
         batch = Batch(scores, descendant_max(truth > 0, tree), indices)
         if unknown is not None:
             batch.unknown = truth.isnan()
-        # The sampler may pad a rank with one repeated sample, at its end. So the last batch waits for the size.
-        if self._last is not None:
-            self.add(self._last)
-        self._last = batch
-        self._seen = self._seen + len(scores)
+        return batch
 
     def evaluate(self, size: int) -> dict[str, float]:
         """The metrics over the whole data set, the same on every rank.
@@ -215,7 +232,11 @@ class BatchMetric(BaseMetric):
         if binding is None:
             raise HclError(f'{type(self).__name__} does not know the class names. Give classes= to it or the data set.')
         if self.activation is None and not binding.space.per_node:
-            activation = 'softmax' if (scores.sum(1) - 1).abs().max() < 0.01 else 'sigmoid'
-            warn(f'{type(self).__name__} takes the head for a {activation}, by its scores. Say so with activation=.')
-            return replace(binding, activation=activation)
+            # One row that does not sum to 1 rules a softmax out. So each later batch is checked too.
+            self._is_inferred_softmax = _sums_to_one(scores)
+            return replace(binding, activation='softmax' if self._is_inferred_softmax else 'sigmoid')
         return binding
+
+
+def _sums_to_one(scores: Tensor) -> bool:
+    return bool((scores.sum(1) - 1).abs().max() < 0.01)

@@ -81,8 +81,7 @@ class RankingMetric(BatchMetric):
         Args:
             results: What :meth:`take_state` gave on each rank.
         """
-        batches = [batch for state in results for batch in state]
-        scores, truth = (torch.from_numpy(np.concatenate(side)) for side in zip(*batches))
+        scores, truth = _joined(results)
         unknown = scores < 0 if self.binding and self.binding.unknown else None
         ranking = ranking_metrics(scores, truth, unknown=unknown)
         node_names = self.space.node_names
@@ -104,3 +103,19 @@ class RankingMetric(BatchMetric):
         if not self.coherent:
             kept = kept[: len(self.space.classes)]
         return kept.nonzero()[:, 0]
+
+
+def _joined(states: list[list[Arrays]]) -> tuple[torch.Tensor, torch.Tensor]:
+    """All the scores and all the truth. The states are emptied on the way, so that no score is held twice."""
+    end = sum(len(scores) for state in states for scores, _ in state)
+    width = next(state for state in states if state)[0][0].shape[1]
+    all_scores = np.empty((end, width), np.float32)
+    all_truth = np.empty((end, width), bool)
+    for state in reversed(states):
+        while state:
+            scores, truth = state.pop()
+            start = end - len(scores)
+            all_scores[start:end] = scores
+            all_truth[start:end] = truth
+            end = start
+    return torch.from_numpy(all_scores), torch.from_numpy(all_truth)

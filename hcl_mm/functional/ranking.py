@@ -80,11 +80,20 @@ def ranking_metrics(scores: Tensor, truth: Tensor, micro: bool = True, unknown: 
         for block, true in zip(scores.split(width, 1), truth.split(width, 1))
     ]
     ap, auc, positives = (torch.cat(parts) for parts in zip(*blocks))
-    micro_ap = float('nan')
-    if micro:
-        pooled_ap, _, _ = _by_row(scores.reshape(1, -1), truth.reshape(1, -1))
-        micro_ap = float(pooled_ap)
-    return Ranking(ap, auc, positives, micro_ap)
+    return Ranking(ap, auc, positives, _micro_ap(scores, truth) if micro else float('nan'))
+
+
+def _micro_ap(scores: Tensor, truth: Tensor) -> float:
+    """The AP of all the scores together. Each block of rows is sorted apart, and adds to the positives' ranks."""
+    positive_scores = _sorted(scores[truth][None])[0]
+    # Each block is searched for every positive, so it is kept at least as large as they are many.
+    rows = max(1, max(_BLOCK, len(positive_scores)) // scores.shape[1])
+    below = torch.zeros_like(positive_scores, dtype=torch.long)
+    for block in scores.split(rows):
+        below += torch.searchsorted(_sorted(block.reshape(1, -1))[0], positive_scores)
+    positive_below = torch.searchsorted(positive_scores, positive_scores)
+    precision = (len(positive_scores) - positive_below).double() / (scores.numel() - below)
+    return float(100 * precision.mean())
 
 
 def _by_row(scores: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -18,13 +18,32 @@ class Name(str):
     """A reference to an earlier variable of the config."""
 
 
-def write_config(path: str | Path, comment: str, variables: Mapping[str, Any], force: bool = False) -> Path:
-    """Write ``name = value`` lines under a comment. A different file that is there is replaced only by ``force``."""
+class Merged(dict):
+    """Changes to a dict that the config inherits."""
+
+
+def write_config(
+    path: str | Path, comment: str, variables: Mapping[str, Any], force: bool = False, base_module: str | None = None
+) -> Path:
+    """Write ``name = value`` lines under a comment.
+
+    Args:
+        path: A .py file.
+        comment: Plain text.
+        variables: Plain data by name.
+        force: Replace a different file that is there.
+        base_module: For a pure-Python config, the relative module that it inherits from, such as ``.mine``. A
+            variable that is a :class:`Merged` then changes the base's.
+    """
     path = Path(path)
     if path.suffix != '.py':
         raise HclError(f'{path}: a config must end in .py. Choose another name.')
     lines = [f'# {line}' for line in textwrap.wrap(comment, _WIDTH)]
-    lines += [f'{name} = {_render(value)}' for name, value in variables.items()]
+    if base_module:
+        lines += ['from mmengine.config import read_base', 'with read_base():', f'    from {base_module} import *']
+    for name, value in variables.items():
+        is_merged = base_module and isinstance(value, Merged)
+        lines.append(f'{name}.merge({_render(value)})' if is_merged else f'{name} = {_render(value)}')
     style = black.Mode(line_length=_WIDTH, string_normalization=False, magic_trailing_comma=False)
     text = black.format_str('\n'.join(lines), mode=style)
     if path.exists() and not force and path.read_bytes() != text.encode():

@@ -61,6 +61,35 @@ def file_digests(paths: Iterable[str | Path], digest: Digest = sized_sha256) -> 
     return digests
 
 
+def remote_digests(names: Iterable[str], read: Callable[[str], bytes | None], state: str) -> list[str | None]:
+    """:func:`sized_sha256` of files that are not on a disk. Each is read once, and then taken to stay as it is.
+
+    Args:
+        names: Their addresses or keys.
+        read: Gives a file's content, or None if it has none, which is then its digest too.
+        state: Tells this store, and this version of it, from others.
+    """
+    store = hashlib.sha256(state.encode()).hexdigest()[:16]
+    digests: list[str | None] = []
+    new = []
+    with closing(_notes()) as notes:
+        for name in names:
+            key = ascii(f'remote {store} {name}')
+            note = None
+            with suppress(sqlite3.Error):
+                note = notes.execute('SELECT digest FROM notes WHERE file = ?', (key,)).fetchone()
+            if note is not None:
+                digests.append(note[0])
+            elif (content := read(name)) is None:
+                digests.append(None)
+            else:
+                digests.append(hashlib.sha256(b'%d\0%b' % (len(content), content)).hexdigest())
+                new.append((key, store, digests[-1]))
+        with suppress(sqlite3.Error), notes:
+            notes.executemany('REPLACE INTO notes VALUES (?, ?, ?)', new)
+    return digests
+
+
 def _notes() -> sqlite3.Connection:
     try:
         notes = sqlite3.connect(platformdirs.user_cache_path('hcl_mm', ensure_exists=True) / 'digests.sqlite')

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from mmengine.config import Config
 from hcl_mm.classifier.recipes import DIFFICULTY_FACTORS
 from hcl_mm.engine.config import as_list, classifier_of, is_type, losses_of, plain
 from hcl_mm.functional.balance import is_skewed
+from hcl_mm.leaderboard.jobs import Datasets
 from hcl_mm.leaderboard.spec import Method, Options
 from hcl_mm.models import Binding
 from hcl_mm.samples import Samples
@@ -35,6 +36,7 @@ class Setup:
         head: The plain head, with its plain ``loss``.
         hooks: The custom hooks that belong to no method.
         grid: The values that every method tries.
+        datasets: Holds those of its data sets that have been built.
     """
 
     cfg: Config
@@ -44,6 +46,7 @@ class Setup:
     head: dict[str, Any]
     hooks: list[dict[str, Any]]
     grid: Options
+    datasets: Datasets = field(default_factory=Datasets)
 
     @classmethod
     def of(cls, cfg: Config, binding: Binding, data: Samples) -> 'Setup':

@@ -13,10 +13,11 @@ import torch
 from mmengine.config import Config
 
 from hcl_mm.classifier.storage import load_model, save_model
-from hcl_mm.datasets.describe import build_dataset, describe, parts_of, samples_of
+from hcl_mm.datasets.describe import describe, parts_of, samples_of
 from hcl_mm.datasets.fingerprints import Fingerprints
 from hcl_mm.engine.binding import bind_to
 from hcl_mm.engine.config import as_list, is_type, load_config, plain, project_of
+from hcl_mm.engine.runner import runner_class
 from hcl_mm.engine.running import our_errors
 from hcl_mm.engine.sizing import fill_auto
 from hcl_mm.errors import HclError, warn
@@ -26,7 +27,7 @@ from hcl_mm.io.weights import read_checkpoint
 from hcl_mm.leaderboard.board import run_board, tune
 from hcl_mm.leaderboard.candidates import BASELINE, Setup, dataset_key, softmax_candidates
 from hcl_mm.leaderboard.gain import Rescorer, gain_interval
-from hcl_mm.leaderboard.jobs import JobMaker, describe_point
+from hcl_mm.leaderboard.jobs import Datasets, JobMaker, describe_point
 from hcl_mm.leaderboard.records import record_path
 from hcl_mm.leaderboard.report import write_report
 from hcl_mm.leaderboard.spec import Dataset, Method, Spec
@@ -109,7 +110,9 @@ def compare(
         seeds: Runs of each of the two methods on the test data.
         jobs: Runs at once; by default one a GPU or core.
     """
-    cfg, folder = load_config(config), Path(work_dir).absolute()
+    cfg = load_config(config)
+    folder = Path(work_dir).absolute()
+    runner_class(cfg)  # refuses now what every run would
     if seeds < 2:
         raise HclError(f'--seeds {seeds}: an interval over the seeds needs two or more.')
     with our_errors():
@@ -126,12 +129,23 @@ def compare_methods(
     seeds: int,
     jobs: int | None,
 ) -> Comparison:
-    """:func:`compare` for these methods, one of which is the baseline."""
+    """:func:`compare` for these methods, one of which is the baseline.
+
+    Args:
+        setup: From :func:`prepare`.
+        tested: The same.
+        methods: By name.
+        folder: As ``work_dir`` of :func:`compare`.
+        metric: As for :func:`compare`.
+        seeds: The same.
+        jobs: The same.
+    """
     is_single = setup.binding.activation == 'softmax'
     metric = metric or ('ranking/map' if not is_single else 'class/accuracy' if setup.is_skewed else 'class/top1')
     rescorer = Rescorer(metric, setup.binding.space, is_single or setup.data.single_label, tuple(setup.data.counts()))
     spec = spec_of(setup, methods, metric, seeds, folder)
-    maker, sign = JobMaker(spec, folder, keeps_outputs=True), -1 if spec.is_lower_better(metric) else 1
+    maker = JobMaker(spec, folder, keeps_outputs=True, datasets=setup.datasets)
+    sign = -1 if spec.is_lower_better(metric) else 1
 
     print(f'Tuning on the validation data: {", ".join(spec.methods)}.', file=sys.stderr)
     validation = _best_points(tune(spec, maker, jobs), sign)
@@ -157,11 +171,13 @@ def compare_methods(
         gain, *ends = (sign * end for end in gain_interval(ours, theirs, groups, alpha))
         return gain, min(ends), max(ends)
 
-    validated = describe(build_dataset(setup.cfg.val_dataloader.dataset), setup.binding.classes)
-    (lead, least, _), (gain, low, high) = gain_on(validated, '.val.npz', 0.1), gain_on(tested, '.npz', 0.05)
+    validated = describe(setup.datasets.build(setup.cfg.val_dataloader.dataset), setup.binding.classes)
+    lead, least, _ = gain_on(validated, '.val.npz', 0.1)
+    gain, low, high = gain_on(tested, '.npz', 0.05)
     # The best of several near-equal candidates often leads by chance, which is no reason to change a flat config.
     margin = lead - least if methods[BASELINE].options == setup.as_given().options else 0.0
-    winner, other = (best, BASELINE) if lead > margin else (BASELINE, best)
+    winner = best if lead > margin else BASELINE
+    other = BASELINE if winner == best else best
     means = {name: {key: cell['mean'] for key, cell in row['metrics'].items()} for name, row in rows.items()}
     _write_model(maker, 'runner_up', other, validation[other]['point'], rows[other]['keys'][0])
     comparison = Comparison(
@@ -204,18 +220,21 @@ def prepare(cfg: Config, folder: Path) -> tuple[Setup, Samples]:
     if project_of(cfg) or not cfg.get('train_dataloader') or not cfg.get('val_dataloader'):
         raise HclError(f'{cfg.filename}: compare needs an MMPretrain classifier with training and validation data.')
     if not cfg.get('test_dataloader'):
-        cfg.test_dataloader, cfg.test_cfg = copy.deepcopy(cfg.val_dataloader), copy.deepcopy(cfg.val_cfg)
-    val, test = (build_dataset(cfg[f'{split}_dataloader'].dataset) for split in ('val', 'test'))
+        cfg.test_dataloader = copy.deepcopy(cfg.val_dataloader)
+        cfg.test_cfg = copy.deepcopy(cfg.val_cfg)
+    datasets = Datasets()
+    val, test = (datasets.build(cfg[f'{split}_dataloader'].dataset) for split in ('val', 'test'))
     if Fingerprints.of(val).is_same(Fingerprints.of(test)):
         _hold_out(cfg, folder)
-        test = build_dataset(cfg.test_dataloader.dataset)
+        test = datasets.build(cfg.test_dataloader.dataset)
     fill_auto(cfg, 'train_dataloader')
-    train, metrics = build_dataset(cfg.train_dataloader.dataset), as_list(cfg.val_evaluator)
-    binding = bind_to(build_module(cfg.model), train, metrics)
+    train = datasets.build(cfg.train_dataloader.dataset)
+    binding = bind_to(build_module(cfg.model), train, as_list(cfg.val_evaluator))
     if binding is None:
         raise HclError(f'{cfg.filename}: its training data has no class names. Give the data set classes=[...].')
     data = samples_of(parts_of(train)[0]) if binding.unknown else None
-    return Setup.of(cfg, binding, data or describe(train, binding.classes)), describe(test, binding.classes)
+    setup = Setup.of(cfg, binding, data or describe(train, binding.classes))
+    return replace(setup, datasets=datasets), describe(test, binding.classes)
 
 
 def _hold_out(cfg: Config, folder: Path) -> None:
@@ -244,7 +263,11 @@ def _at(cfg: Any, key: str) -> Any:
 
 
 def methods_for(setup: Setup) -> dict[str, Method]:
-    """The baseline, the candidates, and the config's own method if it is none of them."""
+    """The baseline, the candidates, and the config's own method if it is none of them.
+
+    Args:
+        setup: From :func:`prepare`.
+    """
     methods = (softmax_candidates if setup.binding.activation == 'softmax' else tag_candidates)(setup)
     if all(method.options != setup.as_given().options for method in methods.values()):
         methods['your config'] = setup.as_given()
@@ -257,11 +280,20 @@ def methods_for(setup: Setup) -> dict[str, Method]:
 
 
 def spec_of(setup: Setup, methods: dict[str, Method], metric: str, seeds: int, folder: Path) -> Spec:
-    """Our metrics replace the config's of their kind, with their defaults, so that they can be worked out again."""
+    """Our metrics replace the config's of their kind, with their defaults, so that they can be worked out again.
+
+    Args:
+        setup: From :func:`prepare`.
+        methods: By name.
+        metric: The one that chooses among them.
+        seeds: Runs of each on the test data.
+        folder: Stands in for the config's own, where that has no file.
+    """
     kinds = ['ClassAverageMetric', 'RankingMetric', *['HierarchicalMetric'] * setup.has_tree]
-    cfg, named = copy.deepcopy(setup.cfg), setup.named()
+    cfg = copy.deepcopy(setup.cfg)
     metrics = as_list(cfg.val_evaluator)
-    named = {key: config[key] for config in metrics for key in ('hierarchy', 'classes') if config.get(key)} | named
+    named = {key: config[key] for config in metrics for key in ('hierarchy', 'classes') if config.get(key)}
+    named |= setup.named()
     others = [config for config in metrics if not is_type(config, *kinds, 'DumpScores')]
     cfg.val_evaluator = cfg.test_evaluator = [*(dict(type=f'hcl_mm.{kind}', **named) for kind in kinds), *others]
     if setup.binding.activation == 'softmax':
@@ -290,7 +322,8 @@ def _best_points(tuning: dict[tuple[str, str], list[dict[str, Any]]], sign: int)
 
 
 def _write_model(maker: JobMaker, stem: str, name: str, point: dict[str, Any], key: str) -> tuple[str, str]:
-    config, weights = maker.folder / f'{stem}.py', maker.folder / f'{stem}.pth'
+    config = maker.folder / f'{stem}.py'
+    weights = maker.folder / f'{stem}.pth'
     variables = plain(maker.config(_DATA, name, point, 0).to_dict())
     variables |= {'work_dir': str(maker.folder / stem), 'randomness': variables.get('randomness', {}) | {'seed': 0}}
     write_config(config, f'Written by hcl-mm compare: {name}, {describe_point(point)}.', variables, force=True)

@@ -9,6 +9,8 @@ import platform
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +21,7 @@ from hcl_mm import __version__
 from hcl_mm.datasets.describe import build_dataset, describe, parts_of
 from hcl_mm.datasets.features import FeatureDataset
 from hcl_mm.datasets.fingerprints import ON_PURPOSE, Fingerprints
-from hcl_mm.engine.config import as_list, load_config, plain
+from hcl_mm.engine.config import as_list, is_type, load_config, plain
 from hcl_mm.errors import HclError, warn
 from hcl_mm.io.download import checksum
 from hcl_mm.io.paths import locate
@@ -28,6 +30,7 @@ from hcl_mm.leaderboard.spec import Options, Spec
 from hcl_mm.samples.contents import array_digest
 
 _PACKAGES = ('torch', 'numpy', 'mmengine', 'mmpretrain', 'onedl-mmengine', 'onedl-mmpretrain')
+_SMALL_PRODUCTS = 1e11  # multiplications in the forward passes of a whole run
 _FILE_ARGUMENTS = (
     'ann_file',
     'checkpoint',
@@ -60,15 +63,54 @@ class Job:
     built: tuple[tuple[dict, Any], ...] = ()
 
     @property
+    def is_small(self) -> bool:
+        """Whether it is an MLP on feature rows that one core trains in seconds."""
+        model = self.config['model']
+        backbone = model.get('backbone') or {}
+        rows = next((dataset for config, dataset in self.built if config == _data_of(self.config, 'train')), None)
+        if rows is None or not is_type(backbone, 'MLP') or 'Amp' in str(self.config['optim_wrapper'].get('type')):
+            return False
+        widths = [rows.data.features.shape[1], *backbone.get('hidden_channels', (800,)), len(rows.data.classes)]
+        loop = self.config['train_cfg']
+        samples = len(rows) * loop.get('max_epochs', 0)
+        samples += loop.get('max_iters', 0) * self.config['train_dataloader'].get('batch_size', 1)
+        return samples * sum(inputs * outputs for inputs, outputs in pairwise(widths)) < _SMALL_PRODUCTS
+
+    @cached_property
     def key(self) -> str:
         """Changes with the config, the data and the versions, but not with the row's name."""
         content = json.dumps([self.config, self.split, self.data_hash, self.versions], sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()[:20]
 
     def record(self, **results: Any) -> dict[str, Any]:
-        """What is stored of the run."""
-        fields = {name: value for name, value in vars(self).items() if name not in ('keeps', 'built')}
+        """What is stored of the run.
+
+        Args:
+            **results: Its status, and its metrics or its error.
+        """
+        fields = {name: value for name, value in vars(self).items() if name not in ('keeps', 'built', 'key')}
         return stamp('leaderboard-run') | {'key': self.key} | results | fields
+
+
+class Datasets:
+    """Builds data sets, and each one of feature rows only once."""
+
+    def __init__(self) -> None:
+        self._built: list[tuple[Any, FeatureDataset]] = []
+
+    def build(self, config: Mapping[str, Any]) -> Any:
+        """The data set of a config.
+
+        Args:
+            config: In which bare names are MMPretrain's.
+        """
+        for earlier_config, dataset in self._built:
+            if earlier_config == config:
+                return dataset
+        dataset = build_dataset(config)
+        if isinstance(dataset, FeatureDataset):
+            self._built.append((copy.deepcopy(config), dataset))
+        return dataset
 
 
 class _Split(NamedTuple):
@@ -78,10 +120,26 @@ class _Split(NamedTuple):
 
 
 class JobMaker:
-    """Makes a spec's jobs, reading each config and hashing each file once."""
+    """Makes a spec's jobs, reading each config and hashing each file once.
 
-    def __init__(self, spec: Spec, folder: Path = Path('work_dirs'), keeps_outputs: bool = False) -> None:
-        self.spec, self.folder, self.keeps_outputs = spec, folder.resolve(), keeps_outputs
+    Args:
+        spec: The leaderboard's spec.
+        folder: The leaderboard's folder.
+        keeps_outputs: Have the runs on the test data keep their scores, and the first seed's its weights.
+        datasets: Builds the data sets, some of which it may hold already.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        folder: Path = Path('work_dirs'),
+        keeps_outputs: bool = False,
+        datasets: Datasets | None = None,
+    ) -> None:
+        self.spec = spec
+        self.folder = folder.resolve()
+        self.keeps_outputs = keeps_outputs
+        self._datasets = datasets or Datasets()
         self._samples: dict[str, _Split | None] = {}
         self.versions = {'hcl_mm': f'{__version__}+{_source_digest()}', 'python': platform.python_version()} | dict(
             _versions()
@@ -90,8 +148,20 @@ class JobMaker:
         self._hashes: dict[Path, str] = {}
 
     def config(self, dataset: str, method: str, point: Options, seed: int, refit: bool = False) -> Config:
-        """The config of a method at a point of its grid. In an option's text, ``{seed}`` stands for the seed."""
-        data, cfg = self.spec.datasets[dataset], Config(copy.deepcopy(self._configs[dataset]))
+        """The config of a method at a point of its grid. In an option's text, ``{seed}`` stands for the seed.
+
+        Args:
+            dataset: Its name in the spec.
+            method: The same.
+            point: The values of the grid's options.
+            seed: The run's.
+            refit: Also apply the data set's options for its final runs.
+        """
+        return Config(self._variables(dataset, method, point, seed, refit))
+
+    def _variables(self, dataset: str, method: str, point: Options, seed: int, refit: bool = False) -> dict[str, Any]:
+        data = self.spec.datasets[dataset]
+        cfg = copy.deepcopy(self._configs[dataset])
         for options in (
             self.spec.options,
             data.options,
@@ -105,12 +175,20 @@ class JobMaker:
         return cfg
 
     def job(self, dataset: str, method: str, point: Options, seed: int, split: str) -> Job:
-        """Its run. Splits that overlap are refused here, before anything is trained."""
+        """Its run. Splits that overlap are refused here, before anything is trained.
+
+        Args:
+            dataset: Its name in the spec.
+            method: The same.
+            point: The values of the grid's options.
+            seed: The run's.
+            split: The data to score it on: ``'val'`` or ``'test'``.
+        """
         refit = split == 'test' and bool(self.spec.datasets[dataset].refit)
-        cfg = self.config(dataset, method, point, seed, refit)
+        cfg = self._variables(dataset, method, point, seed, refit)
         if not cfg.get(f'{split}_dataloader'):
             raise HclError(f'{self.spec.path}: the config of {dataset} has no {split}_dataloader. Add one.')
-        config = plain(cfg.to_dict())
+        config = plain(cfg)
         is_chosen = split == 'val' and self.spec.split == 'test'
         if (is_chosen or refit) and self._tests_on_validation(config):
             raise HclError(
@@ -142,10 +220,14 @@ class JobMaker:
         return Job(label, config, seed, split, data_hash, self.versions, keeps, built)
 
     def tests_on_validation(self, dataset: str) -> bool:
-        """Whether the config has one data set for both, as most of MMPretrain's have."""
+        """Whether the config has one data set for both, as most of MMPretrain's have.
+
+        Args:
+            dataset: Its name in the spec.
+        """
         methods = [method for name, method in self.spec.pairs() if name == dataset]
         return bool(methods) and self._tests_on_validation(
-            plain(self.config(dataset, methods[0], {}, self.spec.seeds[0]).to_dict())
+            plain(self._variables(dataset, methods[0], {}, self.spec.seeds[0]))
         )
 
     def _tests_on_validation(self, config: dict[str, Any]) -> bool:
@@ -173,7 +255,7 @@ class JobMaker:
         if (key := json.dumps(dataset, sort_keys=True)) not in self._samples:
             try:
                 import_modules_from_strings(**config.get('custom_imports') or {'imports': None})
-                built = build_dataset(dataset)
+                built = self._datasets.build(dataset)
                 has_rows = isinstance(built, FeatureDataset) and built.data.features is not None
                 self._samples[key] = _Split(Fingerprints.of(built), _labels_digest(built), built if has_rows else None)
             except Exception:
@@ -187,7 +269,11 @@ class JobMaker:
 
 
 def describe_point(point: Options) -> str:
-    """A grid point in a few words, such as ``lr 0.01, gamma 2``."""
+    """A grid point in a few words, such as ``lr 0.01, gamma 2``.
+
+    Args:
+        point: The values of the grid's options.
+    """
     return ', '.join(f'{key.rpartition(".")[2]} {value}' for key, value in point.items())
 
 

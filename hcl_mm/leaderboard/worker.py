@@ -1,14 +1,18 @@
-"""What a run's own process does."""
+"""What a process of the pool does."""
 
 import gc
+import multiprocessing
 import os
 import shutil
 import sys
 import time
 import traceback
+import warnings
 from collections import Counter
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from filelock import FileLock
@@ -16,6 +20,7 @@ from mmengine.config import Config
 from mmengine.utils import import_modules_from_strings
 
 from hcl_mm.decision.decoders import decode, distances_to_truth
+from hcl_mm.device import default_device
 from hcl_mm.engine import BindingHook, CurriculumHook
 from hcl_mm.engine.curriculum_hook import shares_by_depth
 from hcl_mm.engine.running import build_runner, run_test, run_training
@@ -31,28 +36,57 @@ from hcl_mm.leaderboard.records import RunResults, finished, record_path
 _CONFUSIONS = 12
 
 
-def work(job: Job, folder: Path, threads: int, environment: dict[str, str]) -> None:
-    """Run a job, and write its record, also if it fails. Its output goes to a log beside the record.
+class Place(NamedTuple):
+    """Where a process computes: its GPU as ``CUDA_VISIBLE_DEVICES`` names it, or None; and how many threads it has."""
+
+    gpu: str | None
+    threads: int
+
+
+class _QuietConfig(Config):
+    """MMEngine lays a config out as text for its log and its hub, which takes a tenth of a small run."""
+
+    pretty_text = '# The config is in the record of this run.'
+
+    def dump(self, file: Any = None) -> None:
+        """Write nothing."""
+
+
+def serve(connection: Connection, folder: Path, place: Place, environment: dict[str, str]) -> None:
+    """Run the jobs that are sent, and answer after each, until None comes or the parent ends.
 
     Args:
-        job: The run.
+        connection: To the parent.
         folder: The leaderboard's folder.
-        threads: How many threads torch may use.
+        place: Where to compute.
         environment: The variables to set in this process.
     """
-    gc.freeze()  # a collection would touch, and so copy, all that the imports left in the fork server
-    os.environ.update(environment)
+    gc.freeze()  # a collection would touch, and so copy, all that the imports left before the fork
+    os.environ.update(environment, CUDA_VISIBLE_DEVICES=place.gpu or '')
+    torch.set_num_threads(place.threads)
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    with default_device(torch.device('cpu') if place.gpu is None else None), suppress(EOFError, BrokenPipeError):
+        while parent.sentinel not in wait([connection, parent.sentinel]) and (job := connection.recv()):
+            _work(job, folder)
+            connection.send(True)
+
+
+def _work(job: Job, folder: Path) -> None:
+    """Run a job, and write its record, also if it fails. Its output goes to a log beside the record."""
     path = record_path(folder, job.key)
     with FileLock(path.with_name(f'.{job.key}.lock')):  # another leaderboard may share the folder
         if finished(folder, job):
             return
+        scratch = path.with_suffix('')
         with open(path.with_suffix('.log'), 'w') as log:
             for stream in (1, 2):
                 os.dup2(log.fileno(), stream)
-        torch.set_num_threads(threads)
-        scratch = path.with_suffix('')
+        # A notebook's streams are not those descriptors.
+        sys.stdout = sys.stderr = open(2, 'w', buffering=1, errors='backslashreplace', closefd=False)  # noqa: SIM115
         try:
-            results = _run(job, scratch)
+            with warnings.catch_warnings():  # or a warning would reach only the first job's log
+                results = _run(job, scratch)
         except Exception as error:
             traceback.print_exc(file=sys.stderr)
             message = str(error) if isinstance(error, HclError) else f'{type(error).__name__}: {error}'
@@ -62,7 +96,8 @@ def work(job: Job, folder: Path, threads: int, environment: dict[str, str]) -> N
 
 
 def _run(job: Job, scratch: Path) -> RunResults:
-    cfg = Config(job.config | {'work_dir': str(scratch)}, format_python_code=False)  # formatting takes seconds
+    config_class = Config if '.pth' in job.keeps else _QuietConfig  # a checkpoint holds its config's text
+    cfg = config_class(job.config | {'work_dir': str(scratch)}, format_python_code=False)  # formatting takes seconds
     import_modules_from_strings(**cfg.get('custom_imports') or {'imports': None})
     scored_splits = {job.split}
     if '.val.npz' in job.keeps:

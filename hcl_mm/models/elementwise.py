@@ -65,7 +65,7 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
     Args:
         weights: A file from ``hcl-mm difficulty``, matched to the classes by name. None takes those that
             ``DifficultyHook`` measures before training.
-        base_loss: An element-wise loss; BCE by default. A softmax head needs its own loss here.
+        base_loss: The loss to weight; by default BCE, or cross entropy on a softmax head.
         hierarchy: The taxonomy, unless the data set or the head has it.
         classes: The node of each output, in order, where the data set's names are missing or do not match.
         activation: ``'sigmoid'`` or ``'softmax'``, as the head has it.
@@ -85,10 +85,13 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
     ) -> None:
         super().__init__(hierarchy, classes, activation, reduction, loss_weight)
         self.base_loss = build_module(base_loss or BCELoss())
+        self._has_default_loss = base_loss is None
         self.weights = weights
         self._softmax_weights: Tensor | None = None
 
     def bind(self, binding: Binding) -> None:
+        if binding.activation == 'softmax' and self._has_default_loss:
+            self.base_loss = build_module(dict(type='hcl_mm.SoftmaxLoss'))
         if binding.activation != 'softmax' or isinstance(self.base_loss, BCELoss | FocalLoss):
             super().bind(binding)
             return

@@ -74,7 +74,7 @@ class FeaturePreprocessor(BaseDataPreprocessor):
 
         Args:
             data: A batch of tensors, whose ``inputs`` are ``(N, in_channels)``.
-            training: Unused.
+            training: Whether the batch is trained on.
         """
         if not isinstance(data, dict) or not isinstance(data.get('inputs'), Tensor):
             raise HclError("Feature rows need collate_fn=dict(type='hcl_mm.tensor_batch') in each data loader.")
@@ -87,8 +87,9 @@ class FeaturePreprocessor(BaseDataPreprocessor):
             values = torch.where(values.isnan(), self.mean[columns], values)
             filled = torch.sparse_coo_tensor(rows._indices(), values, rows.shape, check_invariants=False)
             return data | {'inputs': filled}
-        filled = torch.where(rows.isnan(), self.mean, rows)
-        return data | {'inputs': (filled - self.centre) / self.scale}
+        if not (training and rows.is_cpu) or rows.sum().isnan():  # on the CPU, asking is far quicker than filling
+            rows = torch.where(rows.isnan(), self.mean, rows)
+        return data | {'inputs': (rows - self.centre) / self.scale}
 
     def _check_width(self, width: int) -> None:
         if width != len(self.mean):

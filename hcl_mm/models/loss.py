@@ -6,7 +6,7 @@ from mmengine.logging import MessageHub
 from mmpretrain.registry import MODELS
 from torch import Tensor, nn
 
-from hcl_mm.errors import HclError, warn
+from hcl_mm.errors import HclError
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.models.binding import Binding, resolve
 from hcl_mm.nn.loss import HierarchyLoss
@@ -78,7 +78,9 @@ class BoundLoss(HierarchyLoss):
                 f'{name} does not know which class each of the {outputs} outputs is. Give it classes=, or {hint}.'
             )
         if self.activation is None and binding.activation == 'sigmoid' and not binding.space.per_node:
-            warn(f'{name} cannot see its head, and takes it for a sigmoid head. Say which with activation=, or {hint}.')
+            raise HclError(
+                f"{name} cannot see whether its head is a 'sigmoid' or a 'softmax'. Say so with activation=, or {hint}."
+            )
         self.bind(binding)
 
     def _first_space(self) -> None:
