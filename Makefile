@@ -4,7 +4,7 @@ STACK ?= mmlab
 PROJECTS ?= mmaction mmseg mmdet
 READY := $(VENV)/.ready-$(STACK)
 
-.PHONY: demo test test-projects test-cuda lint install
+.PHONY: demo test test-projects test-stock test-cuda lint install
 
 demo: $(READY)
 	$(VENV)/bin/hcl-mm demo
@@ -15,6 +15,10 @@ test: $(READY)
 # MMDetection needs micromamba, for a compiled MMCV. PROJECTS=mmseg runs one.
 test-projects: $(READY)
 	$(foreach project,$(PROJECTS),tools/test_project.sh $(VENV) $(project) $(PYTEST_ARGS) &&) true
+
+# One of MMPretrain's configs for each model family. PYTEST_ARGS=--stepwise goes on from the last failure.
+test-stock: $(READY)
+	HCL_MM_ALL_STOCK=1 $(VENV)/bin/python -m pytest -q tests/apis/test_stock_configs.py $(PYTEST_ARGS)
 
 test-cuda: $(READY)
 	$(VENV)/bin/python tools/check_cuda.py

@@ -1,7 +1,7 @@
 """What the adapters share. The model's config stays the stock one: a hook brings HCL, for as long as a run trains."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from mmengine import dist
@@ -69,7 +69,7 @@ class ProjectMetric(BaseMetric):
 
 
 class ProjectHook(Hook):
-    """Steers the gradient of each head's own loss by HCL, with one curriculum for all of them.
+    """Steers the gradient of each head's own loss by HCL, with one curriculum that the first iteration starts.
 
     Args:
         hierarchy: The taxonomy, or its file.
@@ -125,6 +125,17 @@ class ProjectHook(Hook):
         """
         return loss.steer(logits, target)
 
+    def check_classes(self, module_classes: Iterable[type], source: str) -> None:
+        """Refuse a model that has one of the ``REFUSED`` heads.
+
+        Args:
+            module_classes: Of its parts.
+            source: The config's name, for messages.
+        """
+        for name in (base.__name__ for module_class in module_classes for base in module_class.__mro__):
+            if name in self.REFUSED:
+                raise HclError(f'{source}: HCL cannot steer its {name}, {self.REFUSED[name]}. Choose another head.')
+
     def fit(self, model: nn.Module, names: Sequence[str] | None, source: str = 'The config') -> Fit:
         """Find the heads, and match their classes to the hierarchy.
 
@@ -133,9 +144,7 @@ class ProjectHook(Hook):
             names: The data set's class names, if it has any.
             source: The config's name, for messages.
         """
-        for kind in (kind for module in model.modules() for kind in type(module).__mro__):
-            if reason := self.REFUSED.get(kind.__name__):
-                raise HclError(f'{source}: HCL cannot steer its {kind.__name__}, {reason}. Use {self.SUPPORTED}.')
+        self.check_classes(map(type, model.modules()), source)
         heads = [head for module in model.modules() for head in self.heads_of(module)]
         if not heads:
             raise HclError(f'{source}: its model has no head that HCL can steer. Use {self.SUPPORTED}.')

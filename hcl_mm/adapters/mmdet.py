@@ -20,7 +20,10 @@ _SAME_OBJECT = 0.5  # the IoU past which two boxes of one group are one answer
 
 
 class CurriculumHook(ProjectHook):
-    """HCL on each box or anchor of the heads that classify. It takes the arguments of :class:`ProjectHook`."""
+    """HCL on each box or anchor of the heads that classify. It takes the arguments of :class:`ProjectHook`.
+
+    A softmax box head's background is one more node at the top of the tree.
+    """
 
     SUPPORTED = f'a head whose loss_cls takes logits, and is one of {", ".join(kind.__name__ for kind in _LOSSES)}'
     REFUSED = {
@@ -94,7 +97,11 @@ class _Boxes(NamedTuple):
 
 
 class HierarchicalMetric(ProjectMetric):
-    """``hier/level1_ap``, ``hier/level1_ap50``, ...: COCO's box AP with each box's class read at that level."""
+    """``hier/level1_ap``, ``hier/level1_ap50``, ...: COCO's box AP with each box's class read at that level.
+
+    It is COCO's whatever the data set's own protocol, so a box of a class that LVIS did not check in an image counts as
+    false. Where a level merges classes, boxes that overlap by more than half are merged too.
+    """
 
     def result_of(self, sample: dict) -> tuple:
         """The image's path, and its ``(K, 4)`` predicted boxes with their ``(K,)`` labels and scores.

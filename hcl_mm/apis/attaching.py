@@ -12,6 +12,7 @@ from hcl_mm import compat
 from hcl_mm.engine.config import as_list, classifier_of, innermost, is_type, load_config, losses_of, project_of
 from hcl_mm.engine.inheriting import write_child
 from hcl_mm.engine.runner import runner_class
+from hcl_mm.engine.type_names import typed_parts
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.classes import as_classes
 from hcl_mm.hierarchy import LabelSpace, as_hierarchy
@@ -100,6 +101,8 @@ def _fit_project(cfg: Config, project: str, files: dict[str, Any], config: str) 
     hook = adapter_of(project).CurriculumHook(**files)
     registry = import_module(f'{project}.registry')
     with DefaultScope.overwrite_default_scope(project):
+        part_classes = [registry.MODELS.get(part['type']) for part in typed_parts(cfg.get('model'))]
+        hook.check_classes([kind for kind in part_classes if isinstance(kind, type)], config)  # building may download
         names = _class_names(cfg, registry.DATASETS, 'classes' in files, config)
         return hook.fit(registry.MODELS.build(classifier_of(cfg)), names, config).space
 
@@ -107,11 +110,18 @@ def _fit_project(cfg: Config, project: str, files: dict[str, Any], config: str) 
 def _add_loss(cfg: Config, files: dict[str, Any], config: str, difficulty: bool) -> LabelSpace:
     """Give a classifier's head the loss, and say how the head fits the taxonomy."""
     compat.import_models()
-    from mmpretrain.models import ClsHead, MultiLabelClsHead
+    from mmpretrain.models import BaseClassifier, ClsHead, MultiLabelClsHead
     from mmpretrain.registry import DATASETS, MODELS
 
     from hcl_mm.models import HierarchicalClsHead
 
+    model_type = classifier_of(cfg).get('type')
+    model_class = MODELS.get(model_type) if model_type else None
+    if model_class is None or (model_class.__module__.startswith('mmpretrain.') and not issubclass(model_class, BaseClassifier)):
+        raise HclError(
+            f'{config}: its model, {model_type}, is no ImageClassifier, so it has no class scores for HCL to train. '
+            'Attach to a config that classifies.'
+        )
     head = classifier_of(cfg).get('head') or {}
     head_class = MODELS.get(head['type']) if 'type' in head else None
     if not (isinstance(head_class, type) and issubclass(head_class, ClsHead | MultiLabelClsHead)):
@@ -139,18 +149,14 @@ def _add_loss(cfg: Config, files: dict[str, Any], config: str, difficulty: bool)
                 f'{config}: the head has {head["num_classes"]} outputs for {len(names)} classes. Make them agree.'
             )
         space = LabelSpace.fit(tree, names, activation, classes or f'the classes of {config}')
-    if difficulty and not any(is_type(loss, 'DifficultyWeightedLoss') for loss in losses_of(head)):
-        original_loss = _weighted(original_loss, activation, config)
-    head['loss'] = dict(type='hcl_mm.HierarchicalCurriculumLoss', **files, activation=activation)
-    head['loss']['base_loss' if per_node else 'head_loss'] = original_loss
+    loss: dict[str, Any] = dict(type='hcl_mm.HierarchicalCurriculumLoss', **files, activation=activation)
+    if difficulty and not any(is_type(part, 'DifficultyWeightedLoss') for part in losses_of(head)):
+        original_loss = dict(type='hcl_mm.DifficultyWeightedLoss', base_loss=original_loss)
+        if activation == 'sigmoid':  # HCL weights its nodes too, as a sample may have several classes
+            loss['base_loss'] = dict(type='hcl_mm.DifficultyWeightedLoss')
+    loss['base_loss' if per_node else 'head_loss'] = original_loss
+    head['loss'] = loss
     return space
-
-
-def _weighted(loss: Mapping[str, Any], activation: str, config: str) -> dict[str, Any]:
-    """A head's own loss under the difficulty weights."""
-    if activation == 'sigmoid' and dict(loss) == dict(type='CrossEntropyLoss', use_sigmoid=True):
-        loss = dict(type='hcl_mm.BCELoss')
-    return dict(type='hcl_mm.DifficultyWeightedLoss', base_loss=loss)
 
 
 def _class_names(cfg: Config, datasets: Any, has_class_file: bool, config: str) -> tuple[str, ...] | None:

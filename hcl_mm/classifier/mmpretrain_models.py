@@ -165,6 +165,9 @@ class PipelineEncoder(PictureReader):
     def _classify_images(self, images: Tensor) -> tuple[Tensor, Tensor]:
         head = find_head(self.classifier)
         feature_maps = self.classifier.extract_feat(self.classifier.data_preprocessor({'inputs': images})['inputs'])
+        # LeNet squeezes a batch of 1 away.
+        if isinstance(feature_maps, tuple) and isinstance(feature_maps[-1], Tensor) and feature_maps[-1].dim() == 1:
+            feature_maps = (feature_maps[-1][None],)
         features = head.pre_logits(feature_maps)
         if not isinstance(features, Tensor):  # as of a head with two branches
             features = torch.cat(list(features), 1)

@@ -9,8 +9,11 @@ from typing import Any
 from mmengine.config import Config
 
 from hcl_mm.engine.config import is_pure_python, plain, read_config_file
+from hcl_mm.errors import HclError
 from hcl_mm.io.config_text import Merged, write_config
 from hcl_mm.io.paths import config_path
+
+_PYTHON_OBJECT = object()  # stands for any value that can be inherited, but not written
 
 
 def write_child(cfg: Config, base: str | Path, out: str | Path, comment: str, force: bool) -> None:
@@ -27,8 +30,8 @@ def write_child(cfg: Config, base: str | Path, out: str | Path, comment: str, fo
     """
     source = config_path(base).resolve()
     relative = Path(os.path.relpath(source, Path(out).resolve().parent))
-    variables = _without_scope(cfg.to_dict())
-    changes = _changes(_without_scope(read_config_file(source).to_dict()), variables)
+    variables = _comparable(cfg.to_dict())
+    changes = _changes(_comparable(read_config_file(source).to_dict()), variables)
     if not is_pure_python(source):
         # MMEngine by itself finds a package's configs through pkg_resources, which setuptools no longer has.
         write_config(out, comment, {'_base_': [str(source if '::' in str(base) else relative)]} | changes, force)
@@ -47,7 +50,7 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Merged:
     """What MMEngine merges into ``old`` to give ``new``, which has all its keys."""
     changes = Merged()
     for key, value in new.items():
-        if key in old and (old[key] is value or old[key] == value):
+        if key in old and old[key] == value:
             continue
         if not isinstance(value, Mapping) or key not in old:
             changes[key] = plain(value)
@@ -71,12 +74,13 @@ def _relative_module(path: Path) -> str | None:
     return '.' * (1 + parts.count('..')) + '.'.join(names)
 
 
-def _without_scope(config: Any) -> Any:
-    """Without the marks that inheriting from ``mmpretrain::`` leaves."""
+def _comparable(config: Any) -> Any:
+    """Without the marks that inheriting from ``mmpretrain::`` leaves, and the same each time that a file is read."""
     if isinstance(config, Mapping):
-        return {
-            key: _without_scope(value) for key, value in config.items() if (key, value) != ('_scope_', 'mmpretrain')
-        }
+        return {key: _comparable(value) for key, value in config.items() if (key, value) != ('_scope_', 'mmpretrain')}
     if isinstance(config, list | tuple):
-        return type(config)(map(_without_scope, config))
-    return config
+        return type(config)(map(_comparable, config))
+    try:
+        return plain(config)
+    except HclError:
+        return _PYTHON_OBJECT

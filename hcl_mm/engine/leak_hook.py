@@ -76,8 +76,8 @@ class LeakHook(Hook):
         self._leaks[split] = {'leak/samples': count, 'leak/percent': 100 * count / total} if count else {}
         if count and runner.rank == 0:
             warn(
-                f'{count} of the {total} {SPLIT_NAMES[split]} samples are in the training data too, by their content, so '
-                'the scores flatter the model. They are counted as leak/samples; hcl-mm inspect names shared files.'
+                f'{count} of the {total} {SPLIT_NAMES[split]} samples are in the training data too, by their content, '
+                'so the scores flatter the model. They are counted as leak/samples; hcl-mm inspect names shared files.'
             )
 
 

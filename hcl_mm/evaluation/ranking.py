@@ -10,7 +10,9 @@ from mmengine.logging import print_log
 from hcl_mm.errors import listing
 from hcl_mm.evaluation.base import Batch, BatchMetric
 from hcl_mm.formats.classes import ClassesLike
-from hcl_mm.functional import descendant_max, node_scores, ranking_metrics
+from hcl_mm.functional import descendant_max, node_scores
+from hcl_mm.functional.plan import check_scores
+from hcl_mm.functional.ranking import ranking_of_batches
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.registry import METRICS
 
@@ -66,9 +68,12 @@ class RankingMetric(BatchMetric):
         if self.coherent:
             scores = descendant_max(node_scores(scores, self.space), self.space.hierarchy)
         scores = scores[:, columns]
-        if batch.unknown is not None:  # no probability is negative, so the mark costs no memory
-            scores = scores.masked_fill(batch.unknown[:, columns], -1)
-        self.results.append((scores.cpu().numpy(), batch.truth[:, columns].cpu().numpy()))
+        check_scores(scores)
+        truth = batch.truth[:, columns]
+        if batch.unknown is not None:
+            scores = scores.masked_fill(batch.unknown[:, columns], -torch.inf)
+            truth = truth & ~batch.unknown[:, columns]
+        self.results.append((scores.cpu().numpy(), truth.cpu().numpy()))
 
     def take_state(self) -> list[Arrays]:
         state = self.results
@@ -81,9 +86,8 @@ class RankingMetric(BatchMetric):
         Args:
             results: What :meth:`take_state` gave on each rank.
         """
-        scores, truth = _joined(results)
-        unknown = scores < 0 if self.binding and self.binding.unknown else None
-        ranking = ranking_metrics(scores, truth, unknown=unknown)
+        batches = [(torch.from_numpy(scores), torch.from_numpy(truth)) for state in results for scores, truth in state]
+        ranking = ranking_of_batches(batches)
         node_names = self.space.node_names
         self.per_class = ranking.records([node_names[column] for column in self._columns().tolist()])
         metrics = ranking.summary()
@@ -103,19 +107,3 @@ class RankingMetric(BatchMetric):
         if not self.coherent:
             kept = kept[: len(self.space.classes)]
         return kept.nonzero()[:, 0]
-
-
-def _joined(states: list[list[Arrays]]) -> tuple[torch.Tensor, torch.Tensor]:
-    """All the scores and all the truth. The states are emptied on the way, so that no score is held twice."""
-    end = sum(len(scores) for state in states for scores, _ in state)
-    width = next(state for state in states if state)[0][0].shape[1]
-    all_scores = np.empty((end, width), np.float32)
-    all_truth = np.empty((end, width), bool)
-    for state in reversed(states):
-        while state:
-            scores, truth = state.pop()
-            start = end - len(scores)
-            all_scores[start:end] = scores
-            all_truth[start:end] = truth
-            end = start
-    return torch.from_numpy(all_scores), torch.from_numpy(all_truth)

@@ -74,26 +74,40 @@ def ranking_metrics(scores: Tensor, truth: Tensor, micro: bool = True, unknown: 
     if unknown is not None:  # below every other score, they change no precision
         scores = scores.masked_fill(unknown, -torch.inf)
         truth = truth & ~unknown
-    width = max(1, _BLOCK // len(scores))
-    blocks = [
-        _by_row(transposed(block.contiguous()), transposed(true.contiguous()))
-        for block, true in zip(scores.split(width, 1), truth.split(width, 1))
-    ]
+    return ranking_of_batches([(scores, truth)], micro)
+
+
+def ranking_of_batches(batches: Sequence[tuple[Tensor, Tensor]], micro: bool = True) -> Ranking:
+    """:func:`ranking_metrics` of batches, which are never joined, so that it needs little memory beside theirs.
+
+    Args:
+        batches: ``(n, C)`` scores with their booleans. A score that is left out is -inf, and false.
+        micro: As there.
+    """
+    width = max(1, _BLOCK // sum(len(scores) for scores, _ in batches))
+    blocks = []
+    for start in range(0, batches[0][0].shape[1], width):
+        columns = (torch.cat([part[:, start : start + width] for part in side]) for side in zip(*batches))
+        blocks.append(_by_row(*map(transposed, columns)))
     ap, auc, positives = (torch.cat(parts) for parts in zip(*blocks))
-    return Ranking(ap, auc, positives, _micro_ap(scores, truth) if micro else float('nan'))
+    return Ranking(ap, auc, positives, _micro_ap(batches) if micro else float('nan'))
 
 
-def _micro_ap(scores: Tensor, truth: Tensor) -> float:
+def _micro_ap(batches: Sequence[tuple[Tensor, Tensor]]) -> float:
     """The AP of all the scores together. Each block of rows is sorted apart, and adds to the positives' ranks."""
-    positive_scores = _sorted(scores[truth][None])[0]
-    # Each block is searched for every positive, so it is kept at least as large as they are many.
-    rows = max(1, max(_BLOCK, len(positive_scores)) // scores.shape[1])
-    below = torch.zeros_like(positive_scores, dtype=torch.long)
-    for block in scores.split(rows):
-        below += torch.searchsorted(_sorted(block.reshape(1, -1))[0], positive_scores)
-    positive_below = torch.searchsorted(positive_scores, positive_scores)
-    precision = (len(positive_scores) - positive_below).double() / (scores.numel() - below)
-    return float(100 * precision.mean())
+    positive_scores = _sorted(torch.cat([scores[truth] for scores, truth in batches])[None])[0]
+    size = max(_BLOCK, len(positive_scores))  # each block is searched for every positive
+    at_or_above = torch.zeros_like(positive_scores, dtype=torch.long)
+    waiting: list[Tensor] = []
+    parts = [part for scores, _ in batches for part in scores.split(max(1, size // scores.shape[1]))]
+    for number, part in enumerate(parts, 1):
+        waiting.append(part)
+        if number == len(parts) or 2 * sum(map(torch.numel, waiting)) >= size:
+            block = _sorted(torch.cat(waiting).reshape(1, -1))[0]
+            at_or_above += len(block) - torch.searchsorted(block, positive_scores)
+            waiting = []
+    positives_at_or_above = len(positive_scores) - torch.searchsorted(positive_scores, positive_scores)
+    return float(100 * (positives_at_or_above.double() / at_or_above).mean())
 
 
 def _by_row(scores: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:

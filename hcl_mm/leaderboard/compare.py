@@ -16,13 +16,13 @@ from hcl_mm.classifier.storage import load_model, save_model
 from hcl_mm.datasets.describe import describe, parts_of, samples_of
 from hcl_mm.datasets.fingerprints import Fingerprints
 from hcl_mm.engine.binding import bind_to
-from hcl_mm.engine.config import as_list, is_type, load_config, plain, project_of
+from hcl_mm.engine.config import as_list, innermost, is_type, load_config, plain, project_of
 from hcl_mm.engine.runner import runner_class
 from hcl_mm.engine.running import our_errors
 from hcl_mm.engine.sizing import fill_auto
 from hcl_mm.errors import HclError, warn
 from hcl_mm.io.atomic import atomic_path, write_json
-from hcl_mm.io.config_text import write_config
+from hcl_mm.io.config_text import Name, write_config
 from hcl_mm.io.weights import read_checkpoint
 from hcl_mm.leaderboard.board import run_board, tune
 from hcl_mm.leaderboard.candidates import BASELINE, Setup, dataset_key, softmax_candidates
@@ -179,7 +179,7 @@ def compare_methods(
     winner = best if lead > margin else BASELINE
     other = BASELINE if winner == best else best
     means = {name: {key: cell['mean'] for key, cell in row['metrics'].items()} for name, row in rows.items()}
-    _write_model(maker, 'runner_up', other, validation[other]['point'], rows[other]['keys'][0])
+    _, runner_up = _write_model(maker, 'runner_up', other, validation[other]['point'], rows[other]['keys'][0])
     comparison = Comparison(
         metric,
         means[BASELINE][metric],
@@ -201,6 +201,7 @@ def compare_methods(
         lead,
         margin,
     )
+    _add_frozen_backbone(setup.cfg, [comparison.checkpoint, runner_up])
     write_report(summary, folder, comparison)
     write_json(folder / 'comparison.json', vars(comparison))
     return comparison
@@ -326,13 +327,39 @@ def _write_model(maker: JobMaker, stem: str, name: str, point: dict[str, Any], k
     weights = maker.folder / f'{stem}.pth'
     variables = plain(maker.config(_DATA, name, point, 0).to_dict())
     variables |= {'work_dir': str(maker.folder / stem), 'randomness': variables.get('randomness', {}) | {'seed': 0}}
-    write_config(config, f'Written by hcl-mm compare: {name}, {describe_point(point)}.', variables, force=True)
+    shared = {variable: variables.pop(variable) for variable in ('hierarchy', 'classes') if variable in variables}
+    comment = f'Written by hcl-mm compare: {name}, {describe_point(point)}.'
+    write_config(config, comment, shared | _by_reference(variables, shared), force=True)
     checkpoint = read_checkpoint(record_path(maker.folder, key, '.pth'))
     choices = sum(math.prod(map(len, method.grid.values())) for method in maker.spec.methods.values())
     checkpoint['meta']['hcl_mm'] |= {'chosen_on': 'val', 'choices': choices}
     with atomic_path(weights) as partial:
         torch.save(checkpoint, partial)
-    inference = checkpoint['meta']['hcl_mm']['inference']
-    if inference and inference['extractor'] and not inference['extractor']['model'].endswith('.py'):
-        save_model(load_model(weights), weights)  # with the frozen backbone's weights
     return str(config), str(weights)
+
+
+def _by_reference(value: Any, shared: dict[str, Any]) -> Any:
+    """A config's part that names the shared variables, where it held copies of them."""
+    if isinstance(value, list):
+        return [_by_reference(item, shared) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: Name(key) if key in shared and item == shared[key] else _by_reference(item, shared)
+        for key, item in value.items()
+    }
+
+
+def _add_frozen_backbone(cfg: Config, checkpoints: list[str]) -> None:
+    """Make whole the checkpoints of heads on cached features. They have one backbone, which is built once."""
+    dataset = innermost(cfg.train_dataloader.dataset)
+    if not is_type(dataset, 'CachedFeatureDataset'):
+        return
+    encoder = None
+    for checkpoint in checkpoints:
+        model = load_model(checkpoint)
+        if model.takes_pictures:
+            if encoder is None:
+                encoder = model.encoder
+            model.encoder = encoder
+            save_model(model, checkpoint)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scipy import stats
+from scipy import sparse, special
 from torch import Tensor
 
 from hcl_mm.decision.metrics import MetricOptions, MetricSums
@@ -54,7 +54,7 @@ def gain_interval(
     if not variances.any():
         return gain, gain, gain
     freedom = variances.sum() ** 2 / (variances**2 / [len(by_seed) - 1, count - 1]).sum()
-    half_width = float(stats.t.ppf(1 - alpha / 2, freedom) * np.sqrt(variances.sum()))
+    half_width = float(special.stdtrit(freedom, 1 - alpha / 2) * np.sqrt(variances.sum()))
     return gain, gain - half_width, gain + half_width
 
 
@@ -92,13 +92,11 @@ class Rescorer:
         family, _, name = self.metric.partition('/')
         if family == 'class':
             predicted, true = decisions(scores, truth, unknown, self.space, self.single_label)
-            return lambda rows: self._of_classes(predicted[rows], true[rows]).get(name, np.nan)
+            marks = sparse.csr_array(torch.cat([predicted & true, predicted, true], 1).T.numpy(), dtype=np.float64)
+            return lambda rows: self._of_classes(*torch.from_numpy(marks @ rows).chunk(3)).get(name, np.nan)
         return lambda rows: self._of_scores(family, scores[rows], truth[rows], unknown[rows]).get(name, np.nan)
 
-    def _of_classes(self, predicted: Tensor, true: Tensor) -> dict[str, float]:
-        correct = (predicted & true).sum(0).double()
-        predicted_counts = predicted.sum(0).double()
-        true_counts = true.sum(0).double()
+    def _of_classes(self, correct: Tensor, predicted_counts: Tensor, true_counts: Tensor) -> dict[str, float]:
         counts = None if self.counts is None else torch.tensor(self.counts)
         top1 = float(100 * correct.sum() / true_counts.sum())
         return {'top1': top1} | class_averages(correct, predicted_counts, true_counts, counts)

@@ -1,6 +1,5 @@
 """Running jobs side by side, in processes that are forked after the imports."""
 
-import importlib
 import multiprocessing
 import os
 import sys
@@ -23,7 +22,6 @@ from hcl_mm.leaderboard.records import RunRecord, finished, read_record, record_
 from hcl_mm.leaderboard.worker import Place, serve
 
 _SMALL_JOBS_A_PROCESS = 25  # MMEngine keeps each run's logger and messages until its process ends
-_PRELOADED = [serve.__module__, 'torch._dynamo', 'sklearn.preprocessing']
 
 
 class _Pool(NamedTuple):
@@ -144,13 +142,11 @@ def _run_pool(pool: _Pool, folder: Path) -> Iterator[str]:
 def _context(pool: _Pool) -> Any:
     """A fork server spends seconds on the imports, so small jobs are forked from this process where that is safe."""
     if pool.jobs_a_process > 1 and _can_fork():
-        for module in _PRELOADED:
-            importlib.import_module(module)
         return multiprocessing.get_context('fork')
     if gpu_count():  # asking for CUDA in the usual way would start it in the fork server, and no child could use it
         os.environ.setdefault('PYTORCH_NVML_BASED_CUDA_CHECK', '1')
     context = multiprocessing.get_context('forkserver')
-    context.set_forkserver_preload([*_PRELOADED, 'matplotlib.pyplot', 'timm'])
+    context.set_forkserver_preload([serve.__module__, 'torch._dynamo', 'matplotlib.pyplot', 'timm'])
     return context
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from hcl_mm.leaderboard.summary import RankTest
 
@@ -33,7 +33,7 @@ def paired_interval(
     differences = np.array([value - baseline[seed] for seed, value in values.items() if seed in baseline])
     if len(differences) < 2:
         return None
-    half_width = stats.t.ppf(1 - alpha / 2, len(differences) - 1) * differences.std(ddof=1) / np.sqrt(len(differences))
+    half_width = special.stdtrit(len(differences) - 1, 1 - alpha / 2) * differences.std(ddof=1) / np.sqrt(len(differences))
     mean = float(differences.mean())
     return {'mean': mean, 'low': mean - float(half_width), 'high': mean + float(half_width)}
 
@@ -47,7 +47,7 @@ def critical_value(methods: int, alpha: float, all_pairs: bool = False) -> float
         all_pairs: Correct for all pairs.
     """
     comparisons = methods * (methods - 1) // 2 if all_pairs else methods - 1
-    return float(stats.norm.ppf(1 - alpha / (2 * comparisons)))
+    return float(special.ndtri(1 - alpha / (2 * comparisons)))
 
 
 def compare_ranks(table: np.ndarray, lower_is_better: bool, alpha: float) -> RankTest:
@@ -61,6 +61,8 @@ def compare_ranks(table: np.ndarray, lower_is_better: bool, alpha: float) -> Ran
         lower_is_better: Whether the smallest value gets rank 1.
         alpha: The significance level.
     """
+    from scipy import stats  # its import takes longer than a small run, and one data set has no ranks
+
     datasets, methods = table.shape
     ranks = stats.rankdata(table if lower_is_better else -table, axis=1)
     statistic = None

@@ -99,6 +99,8 @@ def _run(job: Job, scratch: Path) -> RunResults:
     config_class = Config if '.pth' in job.keeps else _QuietConfig  # a checkpoint holds its config's text
     cfg = config_class(job.config | {'work_dir': str(scratch)}, format_python_code=False)  # formatting takes seconds
     import_modules_from_strings(**cfg.get('custom_imports') or {'imports': None})
+    if job.is_small and not cfg.get('visualizer'):  # nothing would read their output
+        cfg.default_hooks.update(logger=None, timer=None)
     scored_splits = {job.split}
     if '.val.npz' in job.keeps:
         scored_splits.add('val')

@@ -45,17 +45,22 @@ class FeaturePreprocessor(BaseDataPreprocessor):
         Args:
             features: ``(N, in_channels)`` rows, as a dense or sparse array.
         """
-        from sklearn.preprocessing import StandardScaler
-
         self._check_width(features.shape[1])
-        scaler = StandardScaler(with_mean=False)
-        with np.errstate(invalid='ignore', divide='ignore'):  # a column may have no value
-            for start in range(0, features.shape[0], _FIT_ROWS):
-                scaler.partial_fit(features[start : start + _FIT_ROWS].astype(np.float64))
-        self.mean.copy_(torch.from_numpy(np.nan_to_num(scaler.mean_)))
-        if self.standardize and not sparse.issparse(features):
+        if sparse.issparse(features):
+            from sklearn.utils.sparsefuncs import mean_variance_axis  # its import takes longer than a small run
+
+            mean, _ = mean_variance_axis(sparse.csr_array(features, dtype=np.float64), axis=0)
+            self.mean.copy_(torch.from_numpy(np.nan_to_num(mean)))
+            return
+        blocks = [features[start : start + _FIT_ROWS] for start in range(0, len(features), _FIT_ROWS)]
+        counts = np.maximum(1, sum((~np.isnan(block)).sum(0) for block in blocks))
+        mean = sum(np.nansum(block, 0, np.float64) for block in blocks) / counts
+        self.mean.copy_(torch.from_numpy(mean))
+        if self.standardize:
+            spread = np.sqrt(sum(np.nansum((block - mean) ** 2, 0) for block in blocks) / counts)
+            is_constant = spread <= counts * np.abs(mean) * np.finfo(np.float64).eps  # within rounding
             self.centre.copy_(self.mean)
-            self.scale.copy_(torch.from_numpy(np.nan_to_num(scaler.scale_, nan=1)))
+            self.scale.copy_(torch.from_numpy(np.where(is_constant, 1, spread)))
 
     def check(self, features: Any, source: str) -> None:
         """Refuse sparse rows for a model that was trained on centred ones.

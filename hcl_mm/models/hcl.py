@@ -21,6 +21,18 @@ from hcl_mm.registry import MODELS
 class HierarchicalCurriculumLoss(BoundLoss):
     """:class:`hcl_mm.nn.HCLoss`, built once the run's classes are known, with the schedule of ``CurriculumHook``.
 
+    Each sample's gradient has the size of the head's own loss's. The value is HCL's mean over the nodes, blended with
+    that loss's as the gradients are. Under a softmax the size is the mass, as a pull on a node is shared among its k
+    leaves, which divides its norm by up to √k: matching the norms would raise the coarse nodes' learning rate.
+
+    Two bounds override the mass, to keep the norm within a factor of 3 of the head's loss's. HCL's norm never exceeds
+    that loss's, and the norms of the two blended parts sum to at least half of it. The second matters only where that
+    loss has under half the weight. An untrained head's coarse nodes are then pulled about √k / 2 times as hard.
+
+    Under a softmax, ``1 - p`` is found without subtracting, so a confident mistake keeps its gradient. A node's loss is
+    capped at 69 (a probability of 1e-30) with plain BCE on a tree, and otherwise at 300. In a DAG it is capped at 23
+    for a wrong node whose classes are not one span in depth-first order.
+
     Args:
         hierarchy: The taxonomy, unless the data set or the head has it.
         activation: ``'sigmoid'`` or ``'softmax'``, as the head has it. The hook finds it out.

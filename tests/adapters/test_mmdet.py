@@ -1,5 +1,6 @@
 import json
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,8 +8,12 @@ import torch
 from PIL import Image
 
 from hcl_mm import HclError
-from hcl_mm.engine.running import build_runner
+from hcl_mm.engine.config import load_config
+from hcl_mm.engine.running import build_runner, train
+from hcl_mm.io.config_text import write_config
+from hcl_mm.io.weights import read_checkpoint
 from tests.adapters import projects
+from tests.runs import ROOT
 
 pytest.importorskip('mmdet')
 CLASSES = import_module('mmdet.datasets').CocoDataset.METAINFO['classes']
@@ -117,3 +122,58 @@ def test_each_level_has_cocos_ap_on_its_groups(tmp_path):
             assert metrics[f'hier/level{depth}_{ours}'] == pytest.approx(
                 100 * expected[f'coco/bbox_{theirs}'], abs=0.06
             )
+
+
+def test_yolox_goes_on_after_a_batch_with_no_object(tmp_path):
+    stock = 'yolox/yolox_nano_8xb8-300e_coco.py'
+    cfg = projects.attached(*detector(tmp_path, stock, OTHERS[stock]), release=None)
+    boxes = json.loads((tmp_path / 'boxes.json').read_text())
+    boxes['annotations'] = [box for box in boxes['annotations'] if box['image_id'] > 1]
+    (tmp_path / 'boxes.json').write_text(json.dumps(boxes))
+    options = dict.fromkeys(('val_cfg', 'val_dataloader', 'val_evaluator')) | {'train_cfg.max_iters': 2}
+    train(cfg, options)
+    state = read_checkpoint(tmp_path / 'run/iter_2.pth')['meta']['hcl_mm_curriculum']
+    assert sum(state['selected']) == round(0.4 * len(state['nodes']))
+    with pytest.raises(HclError, match='has not called its loss in 1 iterations'):
+        train(cfg, options | {'train_cfg.max_iters': 1})
+
+
+@pytest.mark.parametrize(
+    ('stock', 'reason'),
+    [
+        ('free_anchor/freeanchor_r50_fpn_1x_coco.py', 'bags of anchors'),
+        ('autoassign/autoassign_r50-caffe_fpn_1x_coco.py', 'weighted positions'),
+        ('grounding_dino/grounding_dino_r50_scratch_8xb2_1x_coco.py', 'words in a prompt'),
+        ('glip/glip_atss_swin-t_a_fpn_dyhead_pretrain_obj365.py', 'words in a prompt'),
+    ],
+)
+def test_heads_that_do_not_score_classes_with_their_loss_are_refused(tmp_path, cli, stock, reason):
+    tree = projects.taxonomy(tmp_path, CLASSES)
+    assert reason in cli('attach', f'mmdet::{stock}', '--hierarchy', tree, '-o', tmp_path / 'a.py', status=2)
+
+
+def test_the_evaluator_sees_only_the_images_that_have_a_class(monkeypatch):
+    from hcl_mm.adapters import mmdet as adapter
+
+    pairs = []
+    evaluate = adapter.COCOeval_faster.evaluate
+
+    def counted(scoring):
+        pairs.append(len(scoring.params.imgIds) * len(scoring.params.catIds))
+        evaluate(scoring)
+
+    monkeypatch.setattr(adapter.COCOeval_faster, 'evaluate', counted)
+    true = [adapter._Boxes(np.array([[0.0, 0, 9, 9]]), np.array([label]), np.zeros(1)) for label in range(30)]
+    precisions = adapter._precisions(true, [boxes._replace(values=np.ones(1)) for boxes in true[:20]])
+    assert sum(pairs) == 30 and np.mean(precisions) == pytest.approx(2 / 3)
+
+
+def test_the_guides_commands_work_also_on_a_pure_python_config(own_folder, cli):
+    config, tree = detector(own_folder, RETINA, DENSE)
+    tree.rename('taxonomy.csv')
+    variables = load_config(config).to_dict() | {'default_scope': None}
+    text = write_config('my_detector.py', 'Mine.', variables).read_text().replace("type='RetinaNet'", 'type=RetinaNet')
+    Path('my_detector.py').write_text('from mmdet.models import RetinaNet\n' + text)
+    guide = (ROOT / 'docs/attach.md').read_text()
+    outputs = [cli(*line.split()[1:]) for line in guide.splitlines() if line.startswith('hcl-mm') and 'detector' in line]
+    assert 'hier/level1_ap' in outputs[1] and 'read_base' in Path('my_detector_hcl.py').read_text()

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from torch.testing import assert_close
 
-from hcl_mm import HclError, HclWarning
+from hcl_mm import HclError
 from hcl_mm.models import Binding, HierarchicalClsHead, HierarchicalCurriculumLoss
 from hcl_mm.models.binding import bind_all
 from hcl_mm.models.loss import build_module
@@ -13,10 +13,12 @@ from tests.plain import TREE, randn, random_truth, seeds
 from tests.runs import LEAVES
 
 
-def test_with_no_hook_a_selection_can_be_set_and_a_guessed_activation_is_said():
-    loss, core = HierarchicalCurriculumLoss(TREE, classes=LEAVES), selected_loss(TREE, 0.3, classes=LEAVES)
-    with pytest.warns(HclWarning, match='takes it for a sigmoid head'):
-        loss.select(core.selected, 0.3)
+def test_with_no_hook_a_selection_can_be_set_and_the_activation_is_not_guessed():
+    core = selected_loss(TREE, 0.3, classes=LEAVES)
+    with pytest.raises(HclError, match='Say so with activation='):
+        HierarchicalCurriculumLoss(TREE, classes=LEAVES).select(core.selected, 0.3)
+    loss = HierarchicalCurriculumLoss(TREE, classes=LEAVES, activation='sigmoid')
+    loss.select(core.selected, 0.3)
     assert_close(loss(*batch(HEADS[2])), core(*batch(HEADS[2])))
     assert not loss.state_dict()
 
