@@ -117,7 +117,9 @@ def _add_loss(cfg: Config, files: dict[str, Any], config: str, difficulty: bool)
 
     model_type = classifier_of(cfg).get('type')
     model_class = MODELS.get(model_type) if model_type else None
-    if model_class is None or (model_class.__module__.startswith('mmpretrain.') and not issubclass(model_class, BaseClassifier)):
+    # MMPretrain registers a placeholder for each model that lacks a library.
+    is_stock = not isinstance(model_class, type) or model_class.__module__.startswith('mmpretrain.')
+    if is_stock and not (isinstance(model_class, type) and issubclass(model_class, BaseClassifier)):
         raise HclError(
             f'{config}: its model, {model_type}, is no ImageClassifier, so it has no class scores for HCL to train. '
             'Attach to a config that classifies.'
@@ -126,6 +128,11 @@ def _add_loss(cfg: Config, files: dict[str, Any], config: str, difficulty: bool)
     head_class = MODELS.get(head['type']) if 'type' in head else None
     if not (isinstance(head_class, type) and issubclass(head_class, ClsHead | MultiLabelClsHead)):
         raise HclError(f'{config}: its head, {head.get("type")}, is no ClsHead or MultiLabelClsHead. Use one of those.')
+    if is_type(head, 'LeViTClsHead', 'EfficientFormerClsHead') and head.get('distillation', True):
+        raise HclError(
+            f'{config}: MMPretrain cannot train a {head["type"]} with distillation. Add --cfg-options '
+            'model.head.distillation=False.'
+        )
     activation = 'sigmoid' if issubclass(head_class, MultiLabelClsHead) else 'softmax'
     per_node = issubclass(head_class, HierarchicalClsHead)
     default_loss = dict(type='CrossEntropyLoss', use_sigmoid=activation == 'sigmoid')

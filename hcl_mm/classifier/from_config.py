@@ -1,4 +1,4 @@
-"""A checkpoint with its config, as a model and labelled samples. The checkpoint may have been trained without hcl_mm."""
+"""A checkpoint with its config, as a model and labelled samples. It may have been trained without hcl_mm."""
 
 import copy
 import os

@@ -24,6 +24,7 @@ from hcl_mm.models.loss import build_module
 from hcl_mm.video.clips import is_clip, read_keyframes, shrink
 
 _MOST_VIEWS = 32  # a forward pass
+_CHANNELS_LAST = ('ResNet', 'NamedBackbone')  # that layout is faster, but VGG and others fail on it
 
 
 def build_parts(stored: StoredModel, state: dict[str, Tensor]) -> tuple[PictureReader | None, nn.Module | None]:
@@ -104,6 +105,7 @@ class PipelineEncoder(PictureReader):
         super().__init__()
         self.classifier = classifier
         self.activation = activation
+        self._takes_channels_last = type(getattr(classifier, 'backbone', None)).__name__ in _CHANNELS_LAST
         steps = list(pipeline)
         self.is_bgr = 'Load' in steps[0]['type']  # a data set with no loader, as CIFAR, holds RGB
         self.loader = steps.pop(0) if self.is_bgr else {}
@@ -157,6 +159,8 @@ class PipelineEncoder(PictureReader):
             views: ``(N, views, H, W, 3)`` RGB bytes.
         """
         images = self._swapped(views).flatten(0, 1).permute(0, 3, 1, 2)
+        if not self._takes_channels_last:
+            images = images.contiguous()
         chunks = [images] if torch.compiler.is_exporting() else images.split(_MOST_VIEWS)
         features, probs = (torch.cat(parts) for parts in zip(*map(self._classify_images, chunks)))
         by_sample = (-1, views.shape[1])
@@ -210,7 +214,8 @@ def _build(config: ConfigData, stored: StoredModel, state: dict[str, Tensor]) ->
             f'{stored.source}: was made for another head, backbone or set of classes. Use the config that it was '
             'trained with.'
         ) from None
-    if missing := [name for name in missing if 'loss_module' not in name]:
+    # A backbone may drop what it works out itself, as Swin V2 does its tables of positions.
+    if missing := [name for name in missing if 'loss_module' not in name and name not in state]:
         hint = 'Use a whole checkpoint.'
         if lora_models(model):
             hint = "Add LoRA's base weights from its config with hcl-mm calibrate CONFIG CHECKPOINT."

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from mmengine.config import Config, ConfigDict
-from mmengine.config.utils import ConfigParsingError
 
 import hcl_mm.registry  # noqa: F401  (registers the scope, and the schemes of pretrained weights)
 from hcl_mm import compat
@@ -18,7 +17,7 @@ from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.paths import PROJECTS, config_path
 
 LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
-_CONFIG_ERRORS = (SyntaxError, NameError, OSError, KeyError, TypeError, ImportError, AttributeError, ConfigParsingError)
+_CONFIG_ERRORS = (SyntaxError, NameError, OSError, KeyError, TypeError, ImportError, AttributeError, RuntimeError)
 
 
 def load_config(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Config:

@@ -33,7 +33,9 @@ def paired_interval(
     differences = np.array([value - baseline[seed] for seed, value in values.items() if seed in baseline])
     if len(differences) < 2:
         return None
-    half_width = special.stdtrit(len(differences) - 1, 1 - alpha / 2) * differences.std(ddof=1) / np.sqrt(len(differences))
+    half_width = (
+        special.stdtrit(len(differences) - 1, 1 - alpha / 2) * differences.std(ddof=1) / np.sqrt(len(differences))
+    )
     mean = float(differences.mean())
     return {'mean': mean, 'low': mean - float(half_width), 'high': mean + float(half_width)}
 

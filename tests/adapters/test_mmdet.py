@@ -175,5 +175,7 @@ def test_the_guides_commands_work_also_on_a_pure_python_config(own_folder, cli):
     text = write_config('my_detector.py', 'Mine.', variables).read_text().replace("type='RetinaNet'", 'type=RetinaNet')
     Path('my_detector.py').write_text('from mmdet.models import RetinaNet\n' + text)
     guide = (ROOT / 'docs/attach.md').read_text()
-    outputs = [cli(*line.split()[1:]) for line in guide.splitlines() if line.startswith('hcl-mm') and 'detector' in line]
+    outputs = [
+        cli(*line.split()[1:]) for line in guide.splitlines() if line.startswith('hcl-mm') and 'detector' in line
+    ]
     assert 'hier/level1_ap' in outputs[1] and 'read_base' in Path('my_detector_hcl.py').read_text()

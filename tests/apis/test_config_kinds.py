@@ -128,7 +128,9 @@ def test_the_guides_commands_work(pure, cli, wordnet):
 def test_the_difficulty_lines_can_be_pasted_into_a_config_from_init(pure, write, cli):
     flags = '--hierarchy', 'taxonomy.csv', '--weights', 'none', '--size', 32, '--epochs', 1
     cli('init', '--train', 'train', '--val', 'val', *flags, '-o', 'mine.py')
-    pasted = [block for block in blocks('docs/difficulty.md', 'python') if 'DifficultyHook' in block and 'loss' in block]
+    pasted = [
+        block for block in blocks('docs/difficulty.md', 'python') if 'DifficultyHook' in block and 'loss' in block
+    ]
     assert pasted
     for lines in pasted:
         lines = lines.replace("DifficultyHook')", "DifficultyHook', factors=['frequency'])")  # the others download

@@ -37,7 +37,7 @@ mixmim/benchmarks/mixmim-base_8xb64_in1k mlp_mixer/mlp-mixer-base-p16_64xb64_in1
 mobilenet_v3/mobilenet-v3-small-050_8xb128_in1k mobileone/mobileone-s1_8xb32_in1k
 mobilevit/mobilevit-xxsmall_8xb128_in1k mocov2/benchmarks/resnet50_8xb32-linear-steplr-100e_in1k
 mocov3/benchmarks/vit-small-p16_8xb128-linear-coslr-90e_in1k mvit/mvitv2-tiny_8xb256_in1k
-poolformer/poolformer-s12_32xb128_in1k regnet/regnetx-400mf_8xb128_in1k replknet/replknet-31B_32xb64_in1k
+poolformer/poolformer-s12_32xb128_in1k regnet/regnetx-400mf_8xb128_in1k replknet/replknet-31L_32xb64_in1k-384px
 repmlp/repmlp-base_8xb64_in1k repvgg/repvgg-A0_8xb32_in1k res2net/res2net50-w14-s8_8xb32_in1k
 resnest/resnest50_32xb64_in1k resnet/resnet18_8xb32_in1k resnext/resnext50-32x4d_8xb32_in1k
 revvit/revvit-small_8xb256_in1k riformer/riformer-s12_8xb128_in1k seresnet/seresnet50_8xb32_in1k
@@ -63,20 +63,29 @@ IS_WHOLE = bool(os.environ.get('HCL_MM_ALL_STOCK'))
 def shallow(backbone, monkeypatch):
     """Changes to a backbone's config that leave it a block or two in each stage."""
     kind = MODELS.get(backbone['type'])
-    if 'depth' in backbone and hasattr(kind, 'arch_settings') and kind.__name__ != 'VGG':
+    if 'depth' in backbone and hasattr(kind, 'arch_settings') and kind.__name__ not in ('VGG', 'CSPResNet'):
         block, stages = kind.arch_settings[backbone['depth']]
         monkeypatch.setitem(kind.arch_settings, backbone['depth'], (block, (1,) * len(stages)))
         return {}
     zoo = getattr(kind, 'arch_zoo', None) or getattr(kind, 'arch_settings', {})
     arch = zoo.get(backbone['arch']) if isinstance(backbone.get('arch'), str) else None
-    if not isinstance(arch, dict) or kind.__name__ in ('Conformer', 'MViT', 'DenseNet', 'HiViT', 'EfficientFormer'):
+    if not isinstance(arch, dict) or kind.__name__ in (
+        'Conformer',
+        'MViT',
+        'DenseNet',
+        'HiViT',
+        'EfficientFormer',
+        'RegNet',
+    ):
         return {}
     changes = {key: 1 for key in ('num_layers', 'depth') if isinstance(arch.get(key), int)}
     for key in ('depths', 'layers', 'num_blocks'):
         if isinstance(arch.get(key), list | tuple):
             changes[key] = [min(2, blocks) for blocks in arch[key]]
     monkeypatch.setitem(zoo, backbone['arch'], arch | changes)
-    return {'out_indices': -1} if 'num_layers' in changes and 'out_indices' in backbone else {}
+    if 'num_layers' not in changes:
+        return {}
+    return {key: value for key, value in dict(out_indices=-1, frozen_stages=1).items() if key in backbone}
 
 
 def shrunk(stock, folder, monkeypatch):
@@ -88,14 +97,16 @@ def shrunk(stock, folder, monkeypatch):
             part.update(type='Constant', layer='Identity', val=0)
     backbone = cfg.model.backbone.get('module', cfg.model.backbone)
     backbone.update(shallow(backbone, monkeypatch))
-    for part in (cfg.model.head, backbone, cfg.get('data_preprocessor') or {}):
+    for part in (cfg.model.head, cfg.model.head.get('loss', {}), backbone, cfg.get('data_preprocessor') or {}):
         if 'num_classes' in part:
             part['num_classes'] = len(CLASSES)
+    if cfg.model.head.type in ('LeViTClsHead', 'EfficientFormerClsHead'):
+        cfg.model.head.distillation = False
     options = {'model': dict(cfg.model, _delete_=True), 'data_preprocessor': cfg.get('data_preprocessor')}
     for split in ('train', 'val', 'test'):
         dataset = cfg[f'{split}_dataloader'].dataset
         pipeline = dataset.get('dataset', dataset).pipeline
-        if 'lenet' in stock:
+        if 'mnist' in stock:
             pipeline = [dict(type='LoadImageFromFile', color_type='grayscale'), *pipeline]
         data = dict(type='CustomDataset', data_prefix=str(folder / 'images'), pipeline=pipeline)
         if split == 'train':
@@ -108,6 +119,7 @@ def shrunk(stock, folder, monkeypatch):
         options['optim_wrapper'] = dict(_delete_=True, optimizer=cfg.optim_wrapper.optimizer)
     return options | {
         'train_cfg': dict(_delete_=True, by_epoch=True, max_epochs=1),
+        'test_cfg': {},
         'param_scheduler': None,
         'default_hooks.checkpoint': dict(_delete_=True, type='CheckpointHook', save_optimizer=False),
         'score_training_data': True,
@@ -149,8 +161,13 @@ def test_a_classifier_trains_and_predicts_as_it_tests(name, tmp_path, taxonomy, 
 
 @pytest.mark.parametrize('family', NO_CLASSIFIER if IS_WHOLE else ['arcface', 'dinov2'])
 def test_other_models_are_refused_with_the_reason(family, tmp_path, taxonomy):
-    with pytest.raises(HclError, match='is no ClsHead|has no head|is no ImageClassifier'):
+    with pytest.raises(HclError, match='is no ClsHead|is no ImageClassifier|has the strategy'):
         attach(min((CONFIGS / family).glob('*.py')), taxonomy, tmp_path / 'hcl.py')
+
+
+def test_a_head_that_mmpretrain_cannot_train_is_refused(tmp_path, taxonomy):
+    with pytest.raises(HclError, match='model.head.distillation=False'):
+        attach('mmpretrain::levit/levit-128s_8xb256_in1k.py', taxonomy, tmp_path / 'hcl.py')
 
 
 def test_every_family_is_listed_and_the_guide_counts_them():

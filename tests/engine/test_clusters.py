@@ -25,7 +25,7 @@ from hcl_mm.leaderboard.jobs import JobMaker
 from hcl_mm.leaderboard.records import read_record, record_path
 from hcl_mm.leaderboard.spec import read_spec
 from tests.apis.test_config_kinds import LAST, pure  # noqa: F401
-from tests.runs import LEAVES, feature_config, free_port, image_folders, script
+from tests.runs import LEAVES, feature_config, feature_data, free_port, image_folders, script
 
 
 @pytest.fixture
@@ -70,14 +70,16 @@ def test_predicting_on_the_cpu_and_exporting_leave_the_gpu_alone(pure, cli, gpus
         raise HclError('Reached the exporter.')
 
     monkeypatch.setattr(torch.onnx, 'export', export)  # which takes seconds, and asks about GPUs itself
-    assert 'Reached the exporter' in cli('export', LAST, '-o', 'model.onnx', status=2)
+    assert 'Reached the exporter' in cli('export', LAST, '-o', 'model.onnx', '--size', 16, status=2)
 
 
 @pytest.fixture
 def jobs(own_folder, write):
     """Three small runs, and a very long one."""
     feature_config(own_folder)
-    spec = read_spec(write('spec.yaml', '{seeds: 1, datasets: {one: {config: config.py}}, methods: {HCL: {}}}'))
+    spec = read_spec(
+        write('spec.yaml', '{seeds: 1, split: val, datasets: {one: {config: config.py}}, methods: {HCL: {}}}')
+    )
     maker = JobMaker(spec, own_folder)
     small = [maker.job('one', 'HCL', {}, seed, 'val') for seed in range(3)]
     return small, maker.job('one', 'HCL', {'train_cfg.max_epochs': 10**8}, 0, 'val')
@@ -208,7 +210,8 @@ def test_a_slow_validation_says_how_far_it_is(tmp_path, monkeypatch, capsys):
 
 
 def test_the_test_data_may_not_steer_the_class_weights(tmp_path):
-    cfg = load_config(feature_config(tmp_path), {'test_dataloader.dataset.split': 'val'})
+    other_data = {'test_dataloader.dataset.ann_file': feature_data(tmp_path, 'test.npz', 8, 2)}
+    cfg = load_config(feature_config(tmp_path), other_data)
     cfg.model.head.loss = dict(type='hcl_mm.DifficultyWeightedLoss')
     cfg.custom_hooks = [dict(type='hcl_mm.DifficultyHook', factors=['measured'], held_out=cfg.test_dataloader)]
     with pytest.raises(HclError, match='held_out is the test data'):
