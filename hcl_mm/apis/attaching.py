@@ -1,5 +1,6 @@
 """Adding HCL to a config that a user already has."""
 
+import copy
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -63,7 +64,7 @@ def attach(
             raise HclError(
                 f"{config}: --difficulty is for MMPretrain's classifiers, and this is of {project}. Drop it."
             )
-        space = _fit_project(cfg, project, files, str(config))
+        space = _fit_project(copy.deepcopy(cfg), project, files, str(config))  # building changes a config
         hooks.append(dict(type=f'hcl_mm.{project}.CurriculumHook', **files))
         metric_types = [f'{project}.HierarchicalMetric']
     else:
@@ -147,7 +148,7 @@ def _add_loss(cfg: Config, files: dict[str, Any], config: str, difficulty: bool)
         space = LabelSpace(tree, tree.names, activation)
     else:
         with DefaultScope.overwrite_default_scope('mmpretrain'):
-            from_data = _class_names(cfg, DATASETS, bool(classes), config)
+            from_data = _class_names(copy.deepcopy(cfg), DATASETS, bool(classes), config)
         names = output_names(classes, from_data, tree)
         if names is None:
             raise HclError(f'{config}: its training data has no class names. List them in order with --classes FILE.')

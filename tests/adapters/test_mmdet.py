@@ -126,7 +126,7 @@ def test_each_level_has_cocos_ap_on_its_groups(tmp_path):
 
 def test_yolox_goes_on_after_a_batch_with_no_object(tmp_path):
     stock = 'yolox/yolox_nano_8xb8-300e_coco.py'
-    cfg = projects.attached(*detector(tmp_path, stock, OTHERS[stock]), release=None)
+    cfg = projects.attached(*detector(tmp_path, stock, OTHERS[stock]), release=None, handover=None)
     boxes = json.loads((tmp_path / 'boxes.json').read_text())
     boxes['annotations'] = [box for box in boxes['annotations'] if box['image_id'] > 1]
     (tmp_path / 'boxes.json').write_text(json.dumps(boxes))

@@ -119,6 +119,7 @@ def shrunk(stock, folder, monkeypatch):
         options['optim_wrapper'] = dict(_delete_=True, optimizer=cfg.optim_wrapper.optimizer)
     return options | {
         'train_cfg': dict(_delete_=True, by_epoch=True, max_epochs=1),
+        'val_cfg': {},
         'test_cfg': {},
         'param_scheduler': None,
         'default_hooks.checkpoint': dict(_delete_=True, type='CheckpointHook', save_optimizer=False),

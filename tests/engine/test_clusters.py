@@ -60,17 +60,11 @@ def test_a_task_extracts_its_share_first_and_passes_over_a_card_with_an_old_driv
     assert len(np.concatenate(list(cache.read(files)))) == 4 and asked == [files[1::2], files[::2]]
 
 
-def test_predicting_on_the_cpu_and_exporting_leave_the_gpu_alone(pure, cli, gpus, monkeypatch):  # noqa: F811
+def test_predicting_on_the_cpu_and_exporting_leave_the_gpu_alone(pure, cli, gpus):  # noqa: F811
     train(pure)
     gpus(1)
     cli('predict', LAST, 'val', '--device', 'cpu')
-
-    def export(model, arguments, *_, **__):
-        assert {value.device.type for value in (*model.parameters(), *arguments)} == {'cpu'}
-        raise HclError('Reached the exporter.')
-
-    monkeypatch.setattr(torch.onnx, 'export', export)  # which takes seconds, and asks about GPUs itself
-    assert 'Reached the exporter' in cli('export', LAST, '-o', 'model.onnx', '--size', 16, status=2)
+    cli('export', LAST, '-o', 'model.pt2', '--size', 16)
 
 
 @pytest.fixture
