@@ -115,10 +115,12 @@ class ConfiguredModel:
 
     def training_examples(self) -> Samples | None:
         """A few training samples of each class; None if the training data is not on this machine."""
-        with suppress(HclError, OSError, AssertionError, KeyError, AttributeError):
-            with DefaultScope.overwrite_default_scope('mmpretrain'):
-                count = min(_MOST_EXAMPLES, _EXAMPLES_A_CLASS * len(self.binding.classes))
-                return self._samples(self._dataset('train'), count)
+        count = min(_MOST_EXAMPLES, _EXAMPLES_A_CLASS * len(self.binding.classes))
+        with (
+            suppress(HclError, OSError, AssertionError, KeyError, AttributeError),
+            DefaultScope.overwrite_default_scope('mmpretrain'),
+        ):
+            return self._samples(self._dataset('train'), count)
         return None
 
     def _dataset(self, split: str) -> Any:

@@ -67,7 +67,11 @@ class RowsHead(nn.Module):
         return self.model.data_preprocessor.centre
 
     def forward(self, rows: Tensor) -> Tensor:
-        """``(N, D)`` to ``(N, classes)`` probabilities."""
+        """The ``(N, classes)`` probabilities.
+
+        Args:
+            rows: ``(N, D)``.
+        """
         return self.model.scores(self.model(**self.model.data_preprocessor({'inputs': rows})))
 
 
@@ -88,7 +92,11 @@ class FineTunedHead(nn.Module):
         return torch.zeros(sum(self.model.encoder.widths))
 
     def forward(self, features: Tensor) -> Tensor:
-        """``(N, D)`` to ``(N, classes)`` probabilities."""
+        """The ``(N, classes)`` probabilities.
+
+        Args:
+            features: ``(N, D)``.
+        """
         return self.model.scores(self.model.head((self.model.head_inputs(features),)))
 
 

@@ -2,8 +2,7 @@
 
 from mmengine.config import Config
 
-from hcl_mm.engine.checkpoint import innermost
-from hcl_mm.engine.config import is_type
+from hcl_mm.engine.config import innermost, is_type
 from hcl_mm.errors import HclError
 
 

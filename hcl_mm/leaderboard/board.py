@@ -7,7 +7,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from hcl_mm.apis.scoring import score
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.per_class import mean_per_class
 from hcl_mm.io.stored import stamp
@@ -19,7 +18,9 @@ from hcl_mm.leaderboard.statistics import compare_ranks, paired_interval, spread
 from hcl_mm.leaderboard.summary import MetricResult, Ranking, Row, Summary, Trial
 
 
-def run_board(spec: Spec, folder: Path, workers: int | None = None, maker: JobMaker | None = None) -> Summary:
+def run_board(
+    spec: Spec, folder: Path, workers: int | None = None, maker: JobMaker | None = None, score: Any = None
+) -> Summary:
     """Run what is missing, and return the summary.
 
     Args:
@@ -27,6 +28,7 @@ def run_board(spec: Spec, folder: Path, workers: int | None = None, maker: JobMa
         folder: The leaderboard's folder.
         workers: How many runs at once; by default one for each GPU, or for each core if there is none.
         maker: Makes the spec's jobs.
+        score: ``hcl_mm.apis.score``, for a spec that has predictions.
     """
     maker = maker or JobMaker(spec, folder)
     if spec.split == 'test':
@@ -54,7 +56,7 @@ def run_board(spec: Spec, folder: Path, workers: int | None = None, maker: JobMa
     if leaks:
         counts = ', '.join(f'{count:g} in {dataset}' for dataset, count in leaks.items())
         spec = _with_warning(spec, f'Some scored samples are in the training data too: {counts}.')
-    rows += map(_predicted_row, spec.predictions)
+    rows += [_predicted_row(entry, score) for entry in spec.predictions]
     rows += map(_published_row, spec.published)
     summary = summarise(spec, rows)
     summary['versions'] = maker.versions
@@ -203,7 +205,7 @@ def _trained_row(
     return row
 
 
-def _predicted_row(entry: dict[str, Any]) -> Row:
+def _predicted_row(entry: dict[str, Any], score: Any) -> Row:
     options = {key: entry[key] for key in ('hierarchy', 'activation', 'ignore', 'coherent') if key in entry}
     results = {}
     errors = []

@@ -19,7 +19,6 @@ from hcl_mm.models.loss import build_module
 from tests import wordnet_support
 from tests.plain import TREE_CSV
 from tests.runs import LEAVES, ROOT, feature_config, image_folders, load
-from tests.test_docs import blocks, commands
 
 wordnet = wordnet_support.wordnet
 PURE = """
@@ -65,6 +64,10 @@ def pure(own_folder, write):
     image_folders(own_folder / 'val', LEAVES, 5, 16)
     write('taxonomy.csv', TREE_CSV)
     return write('my_config.py', PURE)
+
+
+def blocks(page, language):
+    return re.findall(rf'```{language}\n(.*?)```', (ROOT / page).read_text(), re.DOTALL)
 
 
 def assert_predicts_as_it_tests(cli, config, checkpoint, model):
@@ -118,9 +121,9 @@ def test_a_class_is_named_so_that_no_other_is_built_in_its_place():
 def test_the_guides_commands_work(pure, cli, wordnet):
     train(pure)
     Path(LAST).rename('my_checkpoint.pth')
-    for command in commands('docs/attach.md'):
-        if 'detector' not in ' '.join(command):  # those are in the adapter's tests
-            cli(*command[1:])
+    for command in ''.join(blocks('docs/attach.md', 'bash')).splitlines():
+        if 'detector' not in command:  # those are in the adapter's tests
+            cli(*command.split()[1:])
     assert load_config('resnet50_hcl.py').train_cfg.max_epochs == 30
     assert len((ROOT / 'docs/attach.md').read_text().split()) < 950
 

@@ -19,7 +19,7 @@ from hcl_mm.engine.type_names import typed_parts
 from hcl_mm.io.paths import config_path
 from tests.runs import ROOT, image_folders, load
 
-TRAINED = """
+_TRAINED = """
 barlowtwins/benchmarks/resnet50_8xb32-linear-coslr-100e_in1k beit/benchmarks/beit-base-p16_8xb128-coslr-100e_in1k
 beitv2/benchmarks/beit-base-p16_8xb64_in1k byol/benchmarks/resnet50_8xb512-linear-coslr-90e_in1k
 cae/benchmarks/beit-base-p16_8xb128-coslr-100e_in1k clip/vit-base-p32_pt-64xb64_in1k
@@ -49,12 +49,12 @@ swin_transformer_v2/swinv2-tiny-w8_16xb64_in1k-256px t2t_vit/t2t-vit-t-14_8xb64_
 tnt/tnt-s-p16_16xb64_in1k twins/twins-pcpvt-small_8xb128_in1k van/van-tiny_8xb128_in1k vgg/vgg11_8xb32_in1k
 vig/vig-tiny_8xb128_in1k vision_transformer/vit-base-p16_8xb64-lora_in1k-384px wrn/wide-resnet50_8xb32_in1k
 xcit/xcit-nano-12-p16_8xb128_in1k
-""".split()
+"""
+TRAINED = _TRAINED.split()
 SAMPLE = ('lenet', 'deit', 'shufflenet_v2')
 # Retrieval, pretraining, bare backbones, and models of images and text.
-NO_CLASSIFIER = """
-arcface blip blip2 chinese_clip dinov2 flamingo glip itpn llava minigpt4 ofa otter sam
-""".split()
+_NO_CLASSIFIER = 'arcface blip blip2 chinese_clip dinov2 flamingo glip itpn llava minigpt4 ofa otter sam'
+NO_CLASSIFIER = _NO_CLASSIFIER.split()
 CLASSES = [f'class{number}' for number in range(6)]
 CONFIGS = config_path('mmpretrain::lenet/lenet5_mnist.py').parents[1]
 IS_WHOLE = bool(os.environ.get('HCL_MM_ALL_STOCK'))

@@ -101,7 +101,7 @@ def test_the_old_meaning_is_a_flag_and_one_held_out_part_becomes_two(coarse_phot
     said = cli('init', *coarse_photos, '--inner-labels', 'class', '-o', 'c.py')
     assert '5 classes' in said and 'no node below it is true; --inner-labels unknown' in said
     with pytest.warns(HclWarning, match='20% of the data is held out'):
-        setup, tested = prepare(load_config('c.py'))
+        setup, tested = prepare(load_config('c.py'), Path('w'))
     assert (len(setup.data), len(tested)) == (28, 8) and not set(setup.data.ids) & set(tested.ids)
 
 
@@ -112,7 +112,7 @@ def test_init_adjusts_and_shares_on_a_long_tail_and_compare_takes_those_out_for_
     head = load_config('c.py').model.head
     assert (head.type, head.num_classes, head.loss.type) == ('hcl_mm.SharingClsHead', 4, 'hcl_mm.LogitAdjustedLoss')
     with pytest.warns(HclWarning, match='held out'):
-        methods = methods_for(prepare(load_config('c.py'))[0])
+        methods = methods_for(prepare(load_config('c.py'), Path('w'))[0])
     assert list(methods) == ['flat', 'adjustment', 'adjustment + sharing', 'adjustment + HCL']
     assert methods['flat'].options['model.head'] == dict(
         type='LinearClsHead', in_channels=512, num_classes=4, loss=head.loss.base_loss
@@ -145,7 +145,7 @@ def test_a_flat_config_is_kept_unless_a_lead_on_validation_data_is_clear(own_fol
         labels = np.arange(120) % 4
         np.savez(name, features=np.eye(4)[labels] + random.normal(size=(120, 4)), labels=np.array(LEAVES)[labels])
     init_config('train.npz', 'c.py', 'val.npz', 'test.npz', hierarchy=write('tree.csv', TREE_CSV), epochs=2)
-    setup, tested = prepare(load_config('c.py'))
+    setup, tested = prepare(load_config('c.py'), Path('w'))
     twin = setup.method(options={'train_dataloader.sampler.seed': 5})
     methods = {
         name: replace(own, grid={'randomness.deterministic': [False]})
@@ -165,7 +165,7 @@ def test_a_flat_config_is_kept_unless_a_lead_on_validation_data_is_clear(own_fol
 def test_a_few_photos_that_fill_no_batch_once_some_are_held_out_are_compared(coarse_photos, cli):
     cli('init', *coarse_photos, '--epochs', 2, '-o', 'c.py')
     with pytest.warns(HclWarning, match='held out'):
-        setup, tested = prepare(load_config('c.py'))
+        setup, tested = prepare(load_config('c.py'), Path('w'))
         found = cli('compare', 'c.py', '--seeds', 2, '--jobs', 1, '--json')
     assert len(setup.data) < setup.cfg.train_dataloader.batch_size and len(found['validation']) == 4
     assert found['samples'] == tested.labels.nnz < len(tested)  # the others are only dogs
