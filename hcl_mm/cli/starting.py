@@ -2,7 +2,6 @@
 
 import argparse
 import shlex
-import statistics
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -17,7 +16,6 @@ from hcl_mm.cli.common import (
     needs,
     positive,
     print_json,
-    print_table,
     read_options,
 )
 from hcl_mm.cli.fitting import describe_fit

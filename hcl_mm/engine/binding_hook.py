@@ -108,13 +108,10 @@ class BindingHook(Hook):
         source = str(runner._load_from or 'The checkpoint')
         self.stored = StoredModel.of(checkpoint, source)
         self._stock_classes = stock_classes(checkpoint)
-        for prefix, weights in (
-            ('', checkpoint.get('state_dict', checkpoint)),
-            ('module.', checkpoint.get('ema_state_dict')),
-        ):
-            base_weights = missing_base_weights(model_of(runner), weights or {}, source)
-            for name, value in base_weights.items():
-                weights[prefix + name] = value
+        weights = checkpoint.get('state_dict', checkpoint)
+        base_weights = missing_base_weights(model_of(runner), weights, source)
+        weights.update(base_weights)
+        checkpoint.get('ema_state_dict', {}).update({f'module.{name}': value for name, value in base_weights.items()})
         if not self._is_training:
             self.binding = None
         elif self.binding is not None and runner._resume:

@@ -50,7 +50,7 @@ def missing_base_weights(model: nn.Module, state: Mapping[str, Tensor], source: 
         state: The checkpoint's weights.
         source: Its name, for messages.
     """
-    missing = {}
+    missing: dict[str, Tensor] = {}
     for prefix, wrapper in lora_models(model).items():
         names = [name for name in state if name.removeprefix('module.').startswith(f'{prefix}.')]
         if not names or not all('.lora_' in name for name in names):

@@ -90,7 +90,10 @@ def test_small_jobs_share_the_cores_and_large_ones_the_gpus_that_work(jobs, gpus
     assert {place.gpu for place in pool.plan_pools([large], None)[0].places} == {None}
 
 
-def test_small_jobs_share_a_process_and_a_crash_fails_only_its_own(jobs, own_folder, write, monkeypatch):
+@pytest.mark.parametrize('can_fork', [True, False])
+def test_small_jobs_share_a_process_and_a_crash_fails_only_its_own(jobs, own_folder, write, monkeypatch, can_fork):
+    if not can_fork:  # as beside a GPU
+        monkeypatch.setattr(pool, '_can_fork', lambda: False)
     spy = """
 import os
 from mmengine.hooks import Hook

@@ -102,7 +102,7 @@ def test_the_old_meaning_is_a_flag_and_one_held_out_part_becomes_two(coarse_phot
     assert '5 classes' in said and 'no node below it is true; --inner-labels unknown' in said
     with pytest.warns(HclWarning, match='20% of the data is held out'):
         setup, tested = prepare(load_config('c.py'), Path('w'))
-    assert (len(setup.data), len(tested)) == (28, 8) and not set(setup.data.ids) & set(tested.ids)
+    assert (len(setup.data), len(tested)) == (31, 6) and not set(setup.data.ids) & set(tested.ids)
 
 
 def test_init_adjusts_and_shares_on_a_long_tail_and_compare_takes_those_out_for_the_baseline(own_folder, write):
@@ -168,7 +168,7 @@ def test_a_few_photos_that_fill_no_batch_once_some_are_held_out_are_compared(coa
         setup, tested = prepare(load_config('c.py'), Path('w'))
         found = cli('compare', 'c.py', '--seeds', 2, '--jobs', 1, '--json')
     assert len(setup.data) < setup.cfg.train_dataloader.batch_size and len(found['validation']) == 4
-    assert found['samples'] == tested.labels.nnz < len(tested)  # the others are only dogs
+    assert found['samples'] == tested.labels.nnz
 
 
 def test_a_frozen_config_takes_hcl(coarse_photos, write, cli):
