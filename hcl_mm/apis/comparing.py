@@ -8,6 +8,7 @@ from hcl_mm import compat
 
 compat.require_stack()
 
+from hcl_mm.apis.scoring import score  # noqa: E402
 from hcl_mm.engine.config import load_config  # noqa: E402
 from hcl_mm.io.paths import config_path  # noqa: E402
 from hcl_mm.leaderboard import compare as comparing  # noqa: E402
@@ -57,7 +58,7 @@ def leaderboard(
     """
     parsed = read_spec(config_path(spec))
     folder = Path(work_dir or Path('work_dirs') / parsed.path.stem).absolute()
-    summary = run_board(parsed, folder, jobs)
+    summary = run_board(parsed, folder, jobs, score=score)
     write_report(summary, folder)
     if model_index:
         update_model_index(parsed, summary, Path(model_index))

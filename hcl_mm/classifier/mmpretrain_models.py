@@ -14,6 +14,7 @@ from hcl_mm.checkpoint import ConfigData, StoredModel
 from hcl_mm.encoders.encoder import PictureReader
 from hcl_mm.encoders.resizing import Resize
 from hcl_mm.engine.config import is_type
+from hcl_mm.engine.lora import lora_models, reveal_base_weights
 from hcl_mm.engine.running import our_errors
 from hcl_mm.errors import HclError
 from hcl_mm.io.images import read_image, swap_red_and_blue
@@ -23,6 +24,7 @@ from hcl_mm.models.loss import build_module
 from hcl_mm.video.clips import is_clip, read_keyframes, shrink
 
 _MOST_VIEWS = 32  # a forward pass
+_CHANNELS_LAST = ('ResNet', 'NamedBackbone')  # that layout is faster, but VGG and others fail on it
 
 
 def build_parts(stored: StoredModel, state: dict[str, Tensor]) -> tuple[PictureReader | None, nn.Module | None]:
@@ -65,7 +67,11 @@ class RowsHead(nn.Module):
         return self.model.data_preprocessor.centre
 
     def forward(self, rows: Tensor) -> Tensor:
-        """``(N, D)`` to ``(N, classes)`` probabilities."""
+        """The ``(N, classes)`` probabilities.
+
+        Args:
+            rows: ``(N, D)``.
+        """
         return self.model.scores(self.model(**self.model.data_preprocessor({'inputs': rows})))
 
 
@@ -86,7 +92,11 @@ class FineTunedHead(nn.Module):
         return torch.zeros(sum(self.model.encoder.widths))
 
     def forward(self, features: Tensor) -> Tensor:
-        """``(N, D)`` to ``(N, classes)`` probabilities."""
+        """The ``(N, classes)`` probabilities.
+
+        Args:
+            features: ``(N, D)``.
+        """
         return self.model.scores(self.model.head((self.model.head_inputs(features),)))
 
 
@@ -103,6 +113,7 @@ class PipelineEncoder(PictureReader):
         super().__init__()
         self.classifier = classifier
         self.activation = activation
+        self._takes_channels_last = type(getattr(classifier, 'backbone', None)).__name__ in _CHANNELS_LAST
         steps = list(pipeline)
         self.is_bgr = 'Load' in steps[0]['type']  # a data set with no loader, as CIFAR, holds RGB
         self.loader = steps.pop(0) if self.is_bgr else {}
@@ -157,6 +168,8 @@ class PipelineEncoder(PictureReader):
             views: ``(N, views, H, W, 3)`` RGB bytes.
         """
         images = self._swapped(views).flatten(0, 1).permute(0, 3, 1, 2)
+        if not self._takes_channels_last:
+            images = images.contiguous()
         chunks = [images] if torch.compiler.is_exporting() else images.split(_MOST_VIEWS)
         features, probs = (torch.cat(parts) for parts in zip(*map(self._classify_images, chunks)))
         by_sample = (-1, views.shape[1])
@@ -165,6 +178,9 @@ class PipelineEncoder(PictureReader):
     def _classify_images(self, images: Tensor) -> tuple[Tensor, Tensor]:
         head = find_head(self.classifier)
         feature_maps = self.classifier.extract_feat(self.classifier.data_preprocessor({'inputs': images})['inputs'])
+        # LeNet squeezes a batch of 1 away.
+        if isinstance(feature_maps, tuple) and isinstance(feature_maps[-1], Tensor) and feature_maps[-1].dim() == 1:
+            feature_maps = (feature_maps[-1][None],)
         features = head.pre_logits(feature_maps)
         if not isinstance(features, Tensor):  # as of a head with two branches
             features = torch.cat(list(features), 1)
@@ -199,6 +215,7 @@ def _as_resize(steps: list[ConfigData]) -> Resize | None:
 def _build(config: ConfigData, stored: StoredModel, state: dict[str, Tensor]) -> Any:
     with our_errors(), torch.random.fork_rng(devices=[]):
         model = build_module(config)
+    reveal_base_weights(model)
     try:
         missing = model.load_state_dict(state, strict=False).missing_keys
     except RuntimeError:
@@ -206,8 +223,12 @@ def _build(config: ConfigData, stored: StoredModel, state: dict[str, Tensor]) ->
             f'{stored.source}: was made for another head, backbone or set of classes. Use the config that it was '
             'trained with.'
         ) from None
-    if missing := [name for name in missing if 'loss_module' not in name]:
-        raise HclError(f'{stored.source}: lacks the weight {missing[0]}. Use a whole checkpoint.')
+    # A backbone may drop what it works out itself, as Swin V2 does its tables of positions.
+    if missing := [name for name in missing if 'loss_module' not in name and name not in state]:
+        hint = 'Use a whole checkpoint.'
+        if lora_models(model):
+            hint = "Add LoRA's base weights from its config with hcl-mm calibrate CONFIG CHECKPOINT."
+        raise HclError(f'{stored.source}: lacks the weight {missing[0]}. {hint}')
     head = find_head(model)
     if isinstance(head, HierarchicalClsHead):
         head.nodes = stored.space.hierarchy

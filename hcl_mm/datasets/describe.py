@@ -14,7 +14,11 @@ from hcl_mm.samples.holdout import held_out_part
 
 
 def build_dataset(config: Any) -> Any:
-    """Build from a config, in which bare names are MMPretrain's."""
+    """Build from a config, in which bare names are MMPretrain's.
+
+    Args:
+        config: The data set's.
+    """
     return DATASETS.build({'_scope_': 'mmpretrain', **config})
 
 
@@ -31,7 +35,11 @@ def carve(samples: Samples, dataset: Any) -> Samples:
 
 
 def metainfo_of(data: Samples) -> dict[str, Any]:
-    """What our data sets tell MMEngine: plain data, as it ends up in checkpoints."""
+    """What our data sets tell MMEngine: plain data, as it ends up in checkpoints.
+
+    Args:
+        data: A data set's samples.
+    """
     return {'classes': data.classes} | ({'hierarchy': data.hierarchy.to_dict()} if data.hierarchy else {})
 
 
@@ -46,43 +54,67 @@ def samples_of(dataset: Any) -> Samples | None:
 
 
 def parts_of(dataset: Any) -> list[Any]:
-    """The data sets inside any that repeat or join them; else the data set itself."""
+    """The data sets inside any that repeat or join them; else the data set itself.
+
+    Args:
+        dataset: A built data set.
+    """
     if isinstance(dataset, RepeatDataset | ClassBalancedDataset | ConcatDataset):
         return [part for inner in getattr(dataset, 'datasets', None) or [dataset.dataset] for part in parts_of(inner)]
     return [dataset]
 
 
 def has_unknown(dataset: Any) -> bool:
-    """Whether some of its targets are NaN."""
+    """Whether some of its targets are NaN.
+
+    Args:
+        dataset: A built data set.
+    """
     return any(data and data.unknown is not None for data in map(samples_of, parts_of(dataset)))
 
 
 def classes_of(dataset: Any) -> tuple[str, ...] | None:
-    """The class names, if the data set has them."""
+    """The class names, if the data set has them.
+
+    Args:
+        dataset: A built data set.
+    """
     data = samples_of(dataset)
     classes = data.classes if data else getattr(dataset, 'metainfo', {}).get('classes')
     return None if classes is None else tuple(map(str, classes))
 
 
 def about(dataset: Any) -> dict[str, Any]:
-    """The ``classes`` and the ``hierarchy`` of a data set, each None if it has none."""
-    data, record = samples_of(dataset), getattr(dataset, 'metainfo', {}).get('hierarchy')
+    """The ``classes`` and the ``hierarchy`` of a data set, each None if it has none.
+
+    Args:
+        dataset: A built data set.
+    """
+    data = samples_of(dataset)
+    record = getattr(dataset, 'metainfo', {}).get('hierarchy')
     hierarchy = data.hierarchy if data else record and Hierarchy.from_dict(record, "the data set's hierarchy")
     return {'classes': classes_of(dataset), 'hierarchy': hierarchy}
 
 
 def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> Samples:
-    """The labels and files of any data set, without loading an image. ``classes`` names those that have no names."""
+    """The labels and files of any data set, without loading an image.
+
+    Args:
+        dataset: A built data set.
+        classes: The class names, for one that has none.
+    """
     if data := samples_of(dataset):
         return data
-    name, classes = type(dataset).__name__, classes or classes_of(dataset)
+    name = type(dataset).__name__
+    classes = classes or classes_of(dataset)
     if classes is None:
         raise HclError(f'The data set {name} has no class names. Give it classes=[...].')
-    rows, files = [], []
+    rows = []
+    files = []
     for index in range(len(dataset)):
         info = dataset.get_data_info(index)
-        given = np.flatnonzero(np.asarray(info['gt_score']) > 0.5) if 'gt_score' in info else info.get('gt_label', [])
-        rows.append(np.atleast_1d(given).astype(int).tolist())
+        labels = np.flatnonzero(np.asarray(info['gt_score']) > 0.5) if 'gt_score' in info else info.get('gt_label', [])
+        rows.append(np.atleast_1d(labels).astype(int).tolist())
         files.append(info.get('img_path'))
         check_indices(rows[-1], len(classes), f'{name}, sample {index}')
     has_files = all(files)
@@ -98,7 +130,13 @@ def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> Samples:
 
 
 def check_indices(indices: list[int], classes: int, place: str) -> None:
-    """Refuse a ``gt_label`` that is out of range, or that is a multi-hot row."""
+    """Refuse a ``gt_label`` that is out of range, or that is a multi-hot row.
+
+    Args:
+        indices: One sample's ``gt_label``.
+        classes: How many there are.
+        place: The sample, for messages.
+    """
     if len(indices) == classes > 2 and set(indices) <= {0, 1}:
         raise HclError(
             f'{place}: gt_label is a 0/1 row, where indices are expected. List the true classes, or use gt_score.'

@@ -23,7 +23,11 @@ _DENSE_BYTES = 1 << 26  # up to this size the targets are kept dense, which inde
 
 @FUNCTIONS.register_module()
 def tensor_batch(batch: Any) -> Any:
-    """The ``collate_fn`` of the feature data sets, whose batches are whole already."""
+    """The ``collate_fn`` of the feature data sets, whose batches are whole already.
+
+    Args:
+        batch: A whole batch, or a list of samples from a wrapper.
+    """
     return torch.utils.data.default_collate(batch) if isinstance(batch, list) else batch
 
 
@@ -66,7 +70,8 @@ class FeatureDataset(Dataset):
     def __post_init__(self) -> None:
         with text_encoding(self.encoding):
             data = self.read()
-        tree, classes = data.hierarchy, data.classes
+        tree = data.hierarchy
+        classes = data.classes
         if self.multi_label and self.outputs:
             raise HclError(f'{data.source}: outputs= is for a softmax head. Set multi_label=False, or remove it.')
         if self.multi_label:
@@ -79,8 +84,10 @@ class FeatureDataset(Dataset):
         data = carve(data, self)
         data = (data.known() if self.inner_labels == 'skip' else data).repeated(self.repeat)
         self.data = data.with_wrong_leaves(self.label_noise, self.split_seed) if self.label_noise else data
-        labels, is_known = self.data.labels, self.data.unknown is None
-        self._targets, self._type = None, np.int64 if is_known and not self.multi_label else np.float32
+        labels = self.data.labels
+        is_known = self.data.unknown is None
+        self._targets = None
+        self._type = np.int64 if is_known and not self.multi_label else np.float32
         if self._type is np.int64:
             self._targets = labels.indices
         elif np.prod(labels.shape) * (1 if is_known else 4) <= _DENSE_BYTES:

@@ -14,6 +14,7 @@ import platformdirs
 from hcl_mm.errors import HclError
 
 Digest = Callable[[str], str]
+_COLUMNS = 'file TEXT PRIMARY KEY, state TEXT, digest TEXT'
 
 
 def sized_sha256(file: str) -> str:
@@ -65,13 +66,42 @@ def file_digests(paths: Iterable[str | Path], digest: Digest = sized_sha256) -> 
             new_notes.append((name, state, checksum))
         return checksum
 
-    with closing(open_notes('digests', 'file TEXT PRIMARY KEY, state TEXT, digest TEXT')) as notes:
+    with closing(open_notes('digests', _COLUMNS)) as notes:
         try:
             digests = [digest_of(str(path)) for path in paths]
         except OSError as error:
             raise HclError(f'{error.filename}: could not be read ({error.strerror}). Check the path.') from None
         with suppress(sqlite3.Error), notes:
             notes.executemany('REPLACE INTO digests VALUES (?, ?, ?)', new_notes)
+    return digests
+
+
+def remote_digests(names: Iterable[str], read: Callable[[str], bytes | None], state: str) -> list[str | None]:
+    """:func:`sized_sha256` of files that are not on a disk. Each is read once, and then taken to stay as it is.
+
+    Args:
+        names: Their addresses or keys.
+        read: Gives a file's content, or None if it has none, which is then its digest too.
+        state: Tells this store, and this version of it, from others.
+    """
+    store = hashlib.sha256(state.encode()).hexdigest()[:16]
+    digests: list[str | None] = []
+    new = []
+    with closing(open_notes('digests', _COLUMNS)) as notes:
+        for name in names:
+            key = ascii(f'remote {store} {name}')
+            note = None
+            with suppress(sqlite3.Error):
+                note = notes.execute('SELECT digest FROM digests WHERE file = ?', (key,)).fetchone()
+            if note is not None:
+                digests.append(note[0])
+            elif (content := read(name)) is None:
+                digests.append(None)
+            else:
+                digests.append(hashlib.sha256(b'%d\0%b' % (len(content), content)).hexdigest())
+                new.append((key, store, digests[-1]))
+        with suppress(sqlite3.Error), notes:
+            notes.executemany('REPLACE INTO digests VALUES (?, ?, ?)', new)
     return digests
 
 
