@@ -95,8 +95,8 @@ class HeadSearch:
         splits = self._splits_to_choose_on()
         rows = torch.cat([self.splits[number].held for number in splits] or [self.held])
         if not self._can_judge(splits, rows):
-            default = max(self.families, key=lambda family: family.name_weight)
-            return self._unadjusted(default, 1), self._unadjusted(self.families[0], 1)
+            family = max(self.families, key=lambda family: family.name_weight)
+            return self._unadjusted(family, 1), self._unadjusted(self.families[0], 1)
         losses: list[tuple[Choice, Tensor]] = []  # each sample's, times its weight
 
         def ranking() -> list[Choice]:

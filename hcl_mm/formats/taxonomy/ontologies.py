@@ -50,7 +50,9 @@ def _library(name: str, source: str, kind: str) -> Iterator[Any]:
     try:
         library = import_module(name)
     except ImportError:
-        raise HclError(f'{source}: {kind} needs {name}. In the checkout run: pip install "hcl-mm[taxonomies]"') from None
+        raise HclError(
+            f'{source}: {kind} needs {name}. In the checkout run: pip install "hcl-mm[taxonomies]"'
+        ) from None
     try:
         yield library
     except RecursionError:
