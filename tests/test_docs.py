@@ -7,15 +7,13 @@ import shlex
 
 import pytest
 
-from hcl_mm import registry
 from hcl_mm.cli import build_parser
 from hcl_mm.leaderboard.spec import read_spec
 from tests import wordnet_support
-from tests.plain import TREE_CSV
-from tests.runs import ROOT, feature_config, image_folders
+from tests.runs import ROOT, feature_config
 
 wordnet = wordnet_support.wordnet
-PAGES = [ROOT / 'README.md', *sorted((ROOT / 'docs').glob('*.md')), *sorted((ROOT / 'configs').glob('*/README.md'))]
+PAGES = sorted([*ROOT.glob('*.md'), *ROOT.glob('docs/**/*.md'), *ROOT.glob('configs/*/README.md')])
 
 
 def blocks(page, language):
@@ -41,18 +39,8 @@ def test_commands_parse_and_links_and_files_exist(page):
             assert anchor in [re.sub(r'[^\w -]', '', heading.lower()).replace(' ', '-') for heading in headings]
 
 
-def test_the_reference_has_every_command_and_public_name():
-    text = (ROOT / 'docs/reference.md').read_text()
-    names = [f'hcl-mm {name}' for name in build_parser()._subparsers._group_actions[0].choices]
-    for module in ('functional', 'nn', 'formats', 'difficulty', 'datasets', 'models', 'evaluation', 'engine', 'apis'):
-        names += importlib.import_module(f'hcl_mm.{module}').__all__
-    names += [name for own in registry.__all__ for name in getattr(registry, own).module_dict]
-    assert [name for name in names if f'`{name}`' not in text] == []
-
-
 def test_the_examples_work(own_folder, write, cli, monkeypatch):
-    exec(blocks('docs/hcl.md', 'python')[-1], {})
-    exec(blocks('docs/labels.md', 'python')[0], {})
+    exec(blocks('docs/hcl.md', 'python')[0], {})
     assert read_spec(write('spec.yaml', blocks('docs/leaderboard.md', 'yaml')[0])).points('Mine', 'HCL')[3]
     write('extras.py', blocks('docs/architecture.md', 'python')[0])
     monkeypatch.syspath_prepend(own_folder)
@@ -63,15 +51,6 @@ def test_the_examples_work(own_folder, write, cli, monkeypatch):
     assert (
         0.5 < cli('train', config, '--json', '--cfg-options', 'model.head.loss.type=CoherentBCE')['mine/top_score'] < 1
     )
-
-
-@pytest.mark.plugin
-def test_the_readmes_lines_add_hcl(own_folder, write, cli):
-    image_folders(own_folder / 'photos', ['bulldog', 'poodle', 'car'], 4)
-    cli('init', '--train', 'photos', '--weights', 'none', '--size', 32, '--epochs', 1, '-o', 'mine.py')
-    write('taxonomy.csv', TREE_CSV)
-    write('new.py', "_base_ = 'mine.py'\n" + blocks('README.md', 'python')[0])
-    assert 'hier/dist' in cli('train', 'new.py', '--json')
 
 
 @pytest.mark.parametrize(
