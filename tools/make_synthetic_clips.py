@@ -17,7 +17,7 @@ from hcl_mm.errors import HclError, listing
 from hcl_mm.io.atomic import atomic_path, write_csv, write_text
 from hcl_mm.io.images import IMAGE_SUFFIXES, read_image, swap_red_and_blue
 from hcl_mm.io.paths import locate
-from hcl_mm.io.tables import read_table
+from hcl_mm.io.table_files import read_table
 
 SPLITS = {'train': 0.6, 'val': 0.15, 'test': 0.25}
 SCENES = 3

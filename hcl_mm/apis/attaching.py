@@ -15,7 +15,7 @@ from hcl_mm.engine.inheriting import write_child
 from hcl_mm.engine.runner import runner_class
 from hcl_mm.engine.type_names import typed_parts
 from hcl_mm.errors import HclError, warn
-from hcl_mm.formats.classes import as_classes
+from hcl_mm.formats.classes import read_classes
 from hcl_mm.hierarchy import LabelSpace, as_hierarchy
 from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.io.paths import config_path, existing_file
@@ -182,7 +182,7 @@ def _class_names(cfg: Config, datasets: Any, has_class_file: bool, config: str) 
         names = (dataset.get('metainfo') or {}).get('classes') or dataset.get('classes')
         names = names or getattr(dataset_class, 'METAINFO', {}).get('classes')
         names = names or datasets.build({**dataset, 'pipeline': []}).metainfo.get('classes')
-        return as_classes(names, unique=False) if names else None
+        return read_classes(names, unique=False) if names else None
     except (OSError, AssertionError, HclError) as error:
         if has_class_file:
             return None

@@ -21,7 +21,7 @@ from hcl_mm.errors import HclWarning
 from hcl_mm.functional.balance import is_skewed
 from hcl_mm.heads.selection import Split
 from hcl_mm.io.config_text import write_config
-from hcl_mm.io.outputs import protected_output
+from hcl_mm.io.digests import protected_output
 from hcl_mm.io.paths import data_root
 from hcl_mm.samples.sample_list import write_sample_list
 

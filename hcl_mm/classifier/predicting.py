@@ -19,7 +19,7 @@ from hcl_mm.decision.spans import Span, merge_spans
 from hcl_mm.decision.unfamiliar import NEVER
 from hcl_mm.encoders.encoder import MOTION_SECONDS
 from hcl_mm.errors import HclError, warn
-from hcl_mm.formats.classes import ClassesLike, as_classes
+from hcl_mm.formats.classes import ClassesLike, read_classes
 from hcl_mm.formats.features.rows import read_rows
 from hcl_mm.functional.plan import check_scores
 from hcl_mm.heads.scaling import as_tensor, check_rows
@@ -202,7 +202,7 @@ def restriction(model: Model, within: str | None, only: ClassesLike | None) -> T
         within: Allow only what lies under this node.
         only: The same for several nodes: their names, or a file of them.
     """
-    names = None if only is None else as_classes(only, unique=False, known=model.space.hierarchy.spellings())
+    names = None if only is None else read_classes(only, unique=False, known=model.space.hierarchy.spellings())
     return allowed_nodes(model.space, within, names, str(only) if isinstance(only, str | Path) else 'only')
 
 

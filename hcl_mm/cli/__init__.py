@@ -25,7 +25,7 @@ from hcl_mm.cli import (
     taxonomies,
 )
 from hcl_mm.errors import HclError, HclWarning, is_full_disk
-from hcl_mm.io.outputs import protected_output
+from hcl_mm.io.digests import protected_output
 from hcl_mm.io.text import text_encoding
 
 TASKS = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from hcl_mm.cli.common import add_command, add_output, logs_aside, positive, print_json, print_table
 from hcl_mm.cli.reading import add_backbone, add_label_reading, add_scenes, add_taxonomy_reading, reading_of
-from hcl_mm.io.outputs import protected_output
+from hcl_mm.io.digests import protected_output
 
 _NETWORK = ('backbone', 'size', 'weights', 'device')
 

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 from hcl_mm import __version__
 from hcl_mm.cli.common import add_command, add_output, logs_aside, positive, print_table
 from hcl_mm.errors import HclError, warn
-from hcl_mm.io.atomic import write_parts
+from hcl_mm.io.atomic import write_text
 from hcl_mm.io.paths import existing_file, locate
 
 _PAGE = 200  # rows of the table on the screen, whose columns fit each page
@@ -74,7 +74,7 @@ def predict(args: argparse.Namespace) -> None:
                     print(f'Going on: {len(unique) - len(left)} of {len(unique)} inputs are done.', file=sys.stderr)
                 for file, records in _progress(predictions.of(left), len(left)):
                     journal.add(file, records)
-                write_parts(
+                write_text(
                     args.out,
                     _text(_counted(journal.records(files), flags), Path(args.out).suffix.lower(), levels, args),
                 )

@@ -92,6 +92,10 @@ class Annotations:
             row = first_repeat(self.ids)
             raise HclError(f'{self.place(row)}: the id {quote(self.ids[row])} repeats. Give each sample one row.')
 
+    def label_names(self) -> set[str]:
+        """The distinct names among the labels, true or unknown."""
+        return set(chain.from_iterable(chain(self.labels, self.unknown or ())))
+
     def take(self, rows: Sequence[int]) -> 'Annotations':
         """Some of the samples.
 

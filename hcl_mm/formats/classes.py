@@ -1,4 +1,4 @@
-"""Lists of class names, with the ids or numbers that stand for them."""
+"""Lists of class names, and giving those names to labels that are ids or indices."""
 
 import ast
 import json
@@ -7,15 +7,19 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.errors import HclError, listing, warn
-from hcl_mm.formats.levels import is_id
+from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.annotated import Annotations
+from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.headers import is_id, stated_levels
 from hcl_mm.io.numbers import whole_number
 from hcl_mm.io.paths import existing_file, suffix_of
-from hcl_mm.io.tables import Table, filled, header_key, header_words, read_table, table_of_records
+from hcl_mm.io.table_files import read_table, table_of_records
+from hcl_mm.io.tables import Table, filled, header_key, header_words
 from hcl_mm.io.text import read_tree
 
 ClassesLike = str | Path | Sequence[str]
@@ -25,6 +29,7 @@ _NAME_KEYS = (
 )  # fmt: skip
 _ID_KEYS = ('mid', 'wnid', 'labelname', 'code', 'synset', 'label', 'class', 'number')
 _NUMBERED = re.compile(r'(\d{1,9})(?:[.)]?\s+(?:- )?|\s*[:=,;]\s*)(\S.*)')
+_NO_LITERAL = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
 _NEEDS_HEADER = 'has several columns. Head the one with the class names "name".'
 
 
@@ -45,9 +50,14 @@ class ClassList:
     may_have_header: bool = False
 
 
-def read_classes(path: str | Path, *, unique: bool = True, known: Collection[str] = ()) -> tuple[str, ...]:
-    """Class names in order. The arguments are those of :func:`read_class_list`."""
-    return tuple(read_class_list(path, unique=unique, known=known).names)
+def read_classes(classes: ClassesLike, *, unique: bool = True, known: Collection[str] = ()) -> tuple[str, ...]:
+    """Class names in order, from a file or as they are. The other arguments are those of :func:`read_class_list`."""
+    if isinstance(classes, str | Path):
+        return tuple(read_class_list(classes, unique=unique, known=known).names)
+    names = tuple(map(str, classes))
+    if unique:
+        check_unique(names, 'classes')
+    return names
 
 
 def read_class_list(path: str | Path, *, unique: bool = True, known: Collection[str] = ()) -> ClassList:
@@ -78,22 +88,6 @@ def read_class_list(path: str | Path, *, unique: bool = True, known: Collection[
     return replace(listed, names=names, ids=ids)
 
 
-def as_classes(classes: ClassesLike, *, unique: bool = True, known: Collection[str] = ()) -> tuple[str, ...]:
-    """Names from a config's ``classes``.
-
-    Args:
-        classes: A file, or the names themselves.
-        unique: As for :func:`read_class_list`.
-        known: The same.
-    """
-    if isinstance(classes, str | Path):
-        return read_classes(classes, unique=unique, known=known)
-    names = tuple(map(str, classes))
-    if unique:
-        check_unique(names, 'classes')
-    return names
-
-
 def check_unique(names: Sequence[str], source: str) -> None:
     """Refuse a list in which a name repeats.
 
@@ -116,7 +110,8 @@ def warn_of_alike(names: Collection[str], source: object, what: str) -> None:
 
     def spelling(name: str) -> object:
         number = whole_number(name) if name[:1] != '0' and name[-1:].isdecimal() else None
-        return unicodedata.normalize('NFKC', name).casefold().rstrip('.') if number is None else number
+        plain = unicodedata.normalize('NFKC', name).replace('’', "'")
+        return plain.casefold().rstrip('.') if number is None else number
 
     spellings = list(map(spelling, names))
     counts = Counter(spellings)
@@ -124,23 +119,14 @@ def warn_of_alike(names: Collection[str], source: object, what: str) -> None:
         warn(f'{source}: {listing(alike)} are read as different {what}. If they are one, spell them alike.')
 
 
-def _printed(lines: Sequence[str]) -> list | dict | None:
-    """The list or the dict that Python printed over these lines, with text for its numbers."""
-    if lines[0][:1] not in '[{' or lines[-1][-1:] not in ']}':
-        return None
-    try:
-        with warnings.catch_warnings(action='ignore'):
-            return json.loads(json.dumps(ast.literal_eval('\n'.join(lines))), parse_int=str)
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        return None
-
-
 def _from_content(content: Any, path: str | Path) -> ClassList:
     if isinstance(content, dict):
         wrapped = (content.get(key) for key in ('id2label', 'categories', 'names', 'classes', 'labels'))
         content = next((value for value in wrapped if isinstance(value, list | dict)), content)
     if isinstance(content, list) and content and all(isinstance(record, dict) and record for record in content):
-        return _from_columns(table_of_records(content, existing_file(path)).below(0))
+        if listed := _from_columns(table_of_records(content, existing_file(path)).below(0)):
+            return listed
+        raise HclError(f'{path}: {_NEEDS_HEADER}')
     if isinstance(content, list) and all(isinstance(name, str) and name for name in content):
         return ClassList(content)
     if isinstance(content, dict):  # {"0": "cat"}, {"cat": 0} or {"0": ["n02121620", "cat"]}
@@ -151,10 +137,14 @@ def _from_content(content: Any, path: str | Path) -> ClassList:
 
 
 def _from_text(path: str | Path) -> ClassList:
-    """Here a class may be called "label", and commas part a class's synonyms."""
+    """Here a class may be called "label", and commas separate a class's synonyms."""
     lines = read_table(path, split=False).columns[0]
-    if content := _printed(lines):
-        return _from_content(content, path)
+    printed = None
+    if lines[0][:1] in '[{' and lines[-1][-1:] in ']}':
+        with warnings.catch_warnings(action='ignore'), suppress(*_NO_LITERAL):
+            printed = json.loads(json.dumps(ast.literal_eval('\n'.join(lines))), parse_int=str)
+    if printed:
+        return _from_content(printed, path)
     if all('\t' in line for line in lines) or all(re.match(r'(\d+|/\S+?)[,;]', line) for line in lines[1:] or ['']):
         return _from_sheet(read_table(path))
     return _from_lines(lines)
@@ -169,11 +159,9 @@ def _from_sheet(table: Table) -> ClassList:
             return _from_lines(table.columns[0][header + 1 :])
         return replace(_from_lines(table.columns[0]), may_have_header=True)
     table = table.after(next((row for row, cells in enumerate(table.head) if filled(cells) > 1 or cells[1]), 0))
-    first_row = table.head[0]
-    names_a_class = any(header_key(cell) in _NAME_KEYS or header_words(cell)[-1:] == ['name'] for cell in first_row)
-    if names_a_class and not _are_ids(first_row[:1]):
-        return _from_columns(table.below(0))
-    if first_row == ['', '0']:  # a series that pandas saved
+    if not _are_ids(table.head[0][:1]) and (listed := _from_columns(table.below(0))):
+        return listed
+    if table.head[0] == ['', '0']:  # a series that pandas saved
         table = table.after(1)
     ids = [column for column in table.columns if _are_ids(column)]
     names = [column for column in table.columns if not _are_ids(column)]
@@ -182,11 +170,13 @@ def _from_sheet(table: Table) -> ClassList:
     return _from_ids_and_names([*ids, *names])
 
 
-def _from_columns(table: Table) -> ClassList:
+def _from_columns(table: Table) -> ClassList | None:
+    """The classes, if a header says where their names are. Of several levels, they are the last."""
     named = [column for key in _NAME_KEYS if (column := table.column([key])) is not None]
     named += [column for column, header in enumerate(table.header) if header_words(header)[-1:] == ['name']]
+    named = named or stated_levels(table, range(len(table.header)))[-1:]
     if not named:
-        raise HclError(f'{table.path}: {_NEEDS_HEADER}')
+        return None
     name_column = next((column for column in named if not all(map(str.isdecimal, table.columns[column]))), named[0])
     names = table.columns[name_column]
     if '' in names:
@@ -202,11 +192,8 @@ def _are_ids(cells: Sequence[str]) -> bool:
 
 def _from_ids_and_names(columns: Sequence[Sequence[str]]) -> ClassList:
     """Ids and then names, or the other way round. Numbers also give the order."""
-
-    def likeness_to_ids(cells: Sequence[str]) -> int:
-        return all(map(str.isdecimal, cells)) + _are_ids(cells)
-
-    if likeness_to_ids(columns[-1]) > likeness_to_ids(columns[0]):
+    likeness_to_ids = [all(map(str.isdecimal, cells)) + _are_ids(cells) for cells in columns]
+    if likeness_to_ids[-1] > likeness_to_ids[0]:
         columns = columns[::-1]
     if all(cell.isdecimal() and len(cell) < 19 for cell in columns[0]):
         columns = list(zip(*sorted(zip(*columns), key=lambda row: int(row[0]))))
@@ -226,3 +213,63 @@ def _from_lines(lines: Sequence[str]) -> ClassList:
     if lines and all(re.match(r'[a-z]\d{2,}\s', line) for line in lines):  # ImageNet's names repeat without these ids
         return ClassList(lines, [[line.split()[0] for line in lines]])
     return ClassList(lines)
+
+
+def name_labels(
+    samples: Annotations, listed: ClassList, layout: Layout, known: Collection[str] = ()
+) -> tuple[Annotations, Layout]:
+    """The samples with names for labels; and the layout, with ``names`` and ``first_index`` only if they are needed.
+
+    Args:
+        samples: As they were read.
+        listed: The classes.
+        layout: How the samples were read.
+        known: The taxonomy's names. A class keeps its id where that is among them and its name is not.
+    """
+    first_index = layout.first_index
+    used = samples.label_names() | set(samples.classes or ())
+    knows_names = any(name in known for name in listed.names)  # then a number may be a node's id by chance
+    ids = [keys for keys in reversed(listed.ids) if not (knows_names and keys[0].isdecimal())]
+    names = [next((key for key in keys if key in known), keys[0]) for keys in zip(listed.names, *ids)]
+    lookups = [dict(zip(map(_plain, keys), names)) for keys in (listed.names, *listed.ids)]
+    lookup = max(lookups, key=lambda candidate: sum(_plain(label) in candidate for label in used))
+    are_numbers = bool(used) and all(_plain(label).isdecimal() and len(label) < 19 for label in used)
+    lists_numbers = any(all(map(str.isdecimal, keys)) for keys in (listed.names, *listed.ids))
+    are_listed = all(_plain(label) in lookup or label in known for label in used)
+    if are_numbers and (first_index is not None or not (are_listed or lists_numbers)):
+        if first_index is None:
+            first_index = _first_index({int(_plain(label)) for label in used}, listed, samples.source)
+        lookup = {str(index): name for index, name in enumerate(names, first_index)}
+    elif first_index is not None and used:
+        raise HclError(f'{samples.source}: its labels are no indices, so --first-index means nothing. Drop it.')
+    strangers = {label for label in used if _plain(label) not in lookup and label not in known}.difference(names)
+    if strangers and (are_numbers or lookup is not lookups[0]):
+        row = next((row for row, labels in enumerate(samples.labels) if not strangers.isdisjoint(labels)), 0)
+        label = next((name for name in samples.labels[row] if name in strangers), min(strangers))
+        problem = f'{quote(label)} stands for none of the {len(names)} classes, which are {listing(lookup, 3)}'
+        raise HclError(f'{samples.place(row)}: {problem}. Check --classes and --first-index.')
+    renames = {label: lookup.get(_plain(label), label) for label in used}
+    if lookup is lookups[0]:
+        renames |= dict(zip(listed.names, names))  # 007 and 7 may both be names
+    if listed.ids and any(name in known for name in names):  # a file of ids often lists more than the taxonomy has
+        in_use = set(renames.values())
+        names = [name for name in names if name in known or name in in_use]
+    if all(renames[label] == label for label in used):
+        return replace(samples, classes=tuple(names)), replace(layout, names=None)
+    samples = replace(samples.renamed(renames), classes=tuple(names), taxonomy=None)
+    return samples, replace(layout, first_index=first_index)
+
+
+def _plain(label: str) -> str:
+    """A whole number without leading zeros, and without the ``.0`` that pandas adds."""
+    whole = whole_number(label) if label[-1:].isdecimal() else None
+    return label if whole is None else str(whole)
+
+
+def _first_index(indices: set[int], listed: ClassList, source: str) -> int:
+    first_name = quote(listed.names[0])
+    if min(indices) > 0 and max(indices) < len(listed.names):
+        raise HclError(f'{source}: {first_name} could have the index 0 or 1. Give --first-index 0 or --first-index 1.')
+    if listed.may_have_header and len(indices) == max(indices) + 1 == len(listed.names) - 1:
+        raise HclError(f"{source}: {first_name} could be the class list's header. Delete it, or give --first-index 0.")
+    return min(1, *indices)

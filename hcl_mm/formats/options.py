@@ -42,6 +42,16 @@ class Options:
         """The fields that are set, as a config holds them."""
         return {name: value for name in self.options() if (value := getattr(self, name)) is not None}
 
+    def columns(self, table: Table, name: str) -> list[int]:
+        """The positions of the columns that an option names; none if it is open or ``'none'``.
+
+        Args:
+            table: With a header.
+            name: The option.
+        """
+        value = getattr(self, name) or NONE
+        return [] if value in (NONE, [NONE]) else table.find([value] if isinstance(value, str) else value, flag(name))
+
     def allow(self, names: Sequence[str], source: object, kind: str) -> None:
         """Refuse an option that would be ignored.
 

@@ -9,7 +9,7 @@ import numpy as np
 from hcl_mm.errors import HclError
 from hcl_mm.formats.classes import check_unique
 from hcl_mm.io.atomic import write_csv
-from hcl_mm.io.tables import read_table
+from hcl_mm.io.table_files import read_table
 
 Records = list[dict[str, Any]]
 _COLUMNS = ('name', 'positives', 'ap', 'auc')

@@ -9,18 +9,18 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotated import Annotations
-from hcl_mm.formats.annotations.headers import ID_KEYS
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opening import without_total
 from hcl_mm.formats.annotations.tables import LabelTable, read_labels
 from hcl_mm.formats.classes import check_unique
 from hcl_mm.formats.features.npz import pick, read_arrays, samples_of, texts, write_arrays
+from hcl_mm.formats.headers import ID_KEYS
 from hcl_mm.formats.options import NONE
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.atomic import write_csv
 from hcl_mm.io.numbers import is_number
 from hcl_mm.io.paths import suffix_of
-from hcl_mm.io.tables import read_table
+from hcl_mm.io.table_files import read_table
 
 
 @dataclass(frozen=True)

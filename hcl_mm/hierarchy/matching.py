@@ -14,12 +14,12 @@ _SHOWN = 8
 
 
 def loose(name: str) -> str:
-    """A name without its case, and with spaces, underscores and hyphens made alike.
+    """A name without its case or curly apostrophes, and with spaces, underscores and hyphens made alike.
 
     Args:
         name: A name or a path. A path's separators all become ``/``.
     """
-    name = unicodedata.normalize('NFKC', name).casefold().strip()
+    name = unicodedata.normalize('NFKC', name).replace('’', "'").casefold().strip()
     name = re.sub(r'\s*(?:[/\\]|\s>\s)\s*', '/', name)
     name = re.sub(r'^(\d+)\.0$', r'\1', name)  # pandas saves the id 3 as 3.0
     return re.sub(r'[\s_-]+', ' ', name)

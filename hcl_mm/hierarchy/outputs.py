@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from hcl_mm.errors import HclError, quote
-from hcl_mm.formats.classes import ClassesLike, as_classes
+from hcl_mm.formats.classes import ClassesLike, read_classes
 from hcl_mm.hierarchy.hierarchy import Hierarchy
 from hcl_mm.hierarchy.imagenet import unique_imagenet_names
 
@@ -42,11 +42,11 @@ def classes_of(classes: ClassesLike, hierarchy: Hierarchy | None, labels: Iterab
         labels: Other names that are known to be whole, such as the data set's.
     """
     if not isinstance(classes, str | Path):
-        return as_classes(classes, known=())
+        return read_classes(classes, known=())
     known = set(labels)
     if hierarchy:
         known |= hierarchy.spellings()
-    return as_classes(classes, known=known)
+    return read_classes(classes, known=known)
 
 
 def check_same_classes(

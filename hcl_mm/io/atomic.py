@@ -44,34 +44,14 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
         raise HclError(f'{path}: could not be written ({error.strerror or error}). {hint}') from error
 
 
-def write_bytes(path: str | Path, data: bytes) -> None:
-    """Write a file atomically.
-
-    Args:
-        path: The file.
-        data: Its content.
-    """
-    with atomic_path(path) as partial:
-        partial.write_bytes(data)
-
-
-def write_text(path: str | Path, text: str) -> None:
+def write_text(path: str | Path, text: str | Iterable[str]) -> None:
     """Write UTF-8 atomically.
 
     Args:
         path: The file.
-        text: Its content.
+        text: Its content, whole or in parts, of which one is held at a time.
     """
-    write_parts(path, [text])
-
-
-def write_parts(path: str | Path, parts: Iterable[str]) -> None:
-    """Write UTF-8 atomically, holding one part of the text at a time.
-
-    Args:
-        path: The file.
-        parts: Its content.
-    """
+    parts = [text] if isinstance(text, str) else text
     with atomic_path(path) as partial, open(partial, 'wb') as file:
         file.writelines(part.encode('utf-8', 'backslashreplace') for part in parts)
 

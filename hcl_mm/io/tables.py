@@ -1,24 +1,19 @@
-"""Tables from CSV, TSV, xlsx and Parquet files, with every cell kept as text."""
+"""A table whose cells are all text, and finding its header and its columns."""
 
 import re
 from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, compress, islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
-from hcl_mm.io.cells import choose_delimiter, csv_rows, gather
 from hcl_mm.io.numbers import is_ambiguous, parse_numbers, whole_number
-from hcl_mm.io.parquet import PARQUET_SUFFIXES, NumberColumn, as_text, parquet_columns
-from hcl_mm.io.paths import existing_file, suffix_of
-from hcl_mm.io.sheets import SHEET_SUFFIXES, sheet_rows
-from hcl_mm.io.text import read_text
 
 _TITLE_ROWS = 20  # how far down a header is looked for
 
@@ -48,6 +43,27 @@ def filled(row: Sequence[str]) -> int:
         row: Its cells.
     """
     return len(row) - row.count('')
+
+
+@dataclass(eq=False)
+class NumberColumn(Sequence[str]):
+    """Floats, or arrays of them, that become text only where they are looked at. ``head`` stands above them."""
+
+    head: list[str]
+    values: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.head) + len(self.values)
+
+    def __getitem__(self, index: Any) -> Any:
+        above = len(self.head)
+        if isinstance(index, slice):
+            start, stop, _ = index.indices(len(self))
+            return NumberColumn(self.head[start:stop], self.values[max(0, start - above) : max(0, stop - above)])
+        if 0 <= index < above:
+            return self.head[index]
+        value = self.values[index - above if index > 0 else index]
+        return '' if value is None or value.ndim == 0 and np.isnan(value) else str(value.tolist())
 
 
 @dataclass(frozen=True)
@@ -137,32 +153,21 @@ class Table:
         column = self.column(keys)
         return [''] * len(self) if column is None else self.columns[column]
 
-    def header_row(self, keys: Collection[str] = ()) -> int:
-        """The row that has one of ``keys``, or else the first that is not a title.
-
-        Args:
-            keys: As for :meth:`find_row`.
-        """
-        keyed_row = self.find_row(keys, least=2)
-        if keyed_row is not None:
-            return keyed_row
-        counts = [filled(row) for row in self.head]
-        # One cell may be empty: the corner above the ids.
-        least = max(max(counts) - 1, min(2, max(counts)))
-        return next(row for row, count in enumerate(counts) if count >= least)
-
     def with_header(self, keys: Collection[str] = (), row: int | None = None) -> 'Table':
-        """Split off and check the header, which is ``row`` or else :meth:`header_row`.
+        """Split off and check the header. By default it is the row with one of ``keys``, or the first that is no title.
 
         Args:
             keys: As for :meth:`find_row`.
             row: The header's position, if it is known.
         """
         if row is None:
-            row = self.header_row(keys)
+            row = self.find_row(keys, least=2)
+        if row is None:
+            counts = [filled(cells) for cells in self.head]
+            least = max(max(counts) - 1, min(2, max(counts)))  # the corner above the ids may be empty
+            row = next(row for row, count in enumerate(counts) if count >= least)
         table = self.below(row)
-        repeated = [name for name, count in Counter(table.header).items() if name and count > 1]
-        if repeated:
+        if repeated := [name for name, count in Counter(table.header).items() if name and count > 1]:
             raise HclError(f'{self.place(row)}: the header repeats {listing(repeated)}. Name each column once.')
         if not table:
             raise HclError(f'{self.path}: has a header and no rows. Add the rows.')
@@ -221,12 +226,10 @@ class Table:
 
     def saved_index(self) -> list[int]:
         """The leading columns of row numbers that pandas and R save: whole numbers under no name."""
-        count = 0
-        for name, cells in zip(self.header, self.columns[:-1]):
+        for column, (name, cells) in enumerate(zip(self.header, self.columns[:-1])):
             if name or not all(cell.isdecimal() or whole_number(cell) is not None for cell in cells):
-                break
-            count += 1
-        return list(range(count))
+                return list(range(column))
+        return list(range(len(self.header) - 1))
 
     def numbers(
         self, columns: Sequence[int], hint: str = 'Write a plain one, such as 0.25.', missing: Collection[str] = ()
@@ -242,8 +245,8 @@ class Table:
         try:
             for position, column in enumerate(columns):
                 cells = self.columns[column]
-                if isinstance(cells, NumberColumn) and not cells.has_lists:
-                    values[:, position] = cells.array()
+                if isinstance(cells, NumberColumn) and cells.values.dtype.kind == 'f':
+                    values[:, position] = cells.values
                 else:
                     values[:, position] = ['nan' if cell in missing else cell for cell in cells]
         except ValueError:
@@ -260,55 +263,3 @@ class Table:
             if cell not in missing:
                 raise HclError(f'{place}: {quote(cell)} is not a finite number. {hint}')
         return values
-
-
-def read_table(path: str | Path, *, split: bool = True, most_lines: int | None = None) -> Table:
-    """Read a table; the header, if it has one, is still among the rows.
-
-    Args:
-        path: An xlsx or Parquet file, or text whose cells are parted by tabs, semicolons or commas.
-        split: False reads each line of a text file as one cell.
-        most_lines: Refuse a longer text file before it is parsed.
-    """
-    path = existing_file(path)
-    if suffix_of(path) in SHEET_SUFFIXES:
-        return table_of(sheet_rows(path), path)
-    if suffix_of(path) in PARQUET_SUFFIXES:
-        columns = parquet_columns(path)
-        return Table(path, columns, range(len(columns[0])), unit='row')
-    if suffix_of(path) in ('.xls', '.ods', '.numbers'):
-        raise HclError(f'{path}: this spreadsheet format is not read. Save it as xlsx or CSV.')
-    text = read_text(path)
-    if most_lines and text.count('\n') > most_lines:
-        raise HclError(f'{path}: has over {most_lines:,} lines, the limit. Prune it.')
-    if not split:
-        return table_of(zip(text.split('\n')), path)
-    if declared := re.match(r'"?sep=(.)"?\n', text):  # Excel's way to name the delimiter
-        delimiter: str | None = declared[1]
-        text = text[declared.end() - 1 :]
-    else:
-        delimiter = choose_delimiter(text)
-    return Table(path, *gather(csv_rows(text, delimiter or ',', path), path), delimiter=delimiter)
-
-
-def table_of(rows: Iterable[Sequence[str]], path: Path, lines: Iterable[int] = range(1, 1 << 62)) -> Table:
-    """From rows of any width.
-
-    Args:
-        rows: Their cells.
-        path: The file, for messages.
-        lines: Each row's line in it.
-    """
-    return Table(path, *gather(zip(lines, rows), path))
-
-
-def table_of_records(records: Sequence[Mapping[str, Any]], path: Path) -> Table:
-    """From JSON records, with their keys as the first row.
-
-    Args:
-        records: A key that one lacks is an empty cell.
-        path: The file, for messages.
-    """
-    keys = list(dict.fromkeys(chain.from_iterable(records)))
-    rows = ([as_text(record.get(key)) for key in keys] for record in records)
-    return replace(table_of(chain([keys], rows), path, range(1 << 62)), unit='record')

@@ -5,7 +5,7 @@ from pathlib import Path
 from hcl_mm.errors import HclError, quote
 from hcl_mm.io.download import download
 from hcl_mm.io.paths import locate
-from hcl_mm.io.tables import read_table
+from hcl_mm.io.table_files import read_table
 
 _FILE = 'Concreteness_ratings_Brysbaert_et_al_BRM.txt'
 NORMS_URL = (

@@ -8,7 +8,7 @@ import yaml
 
 from hcl_mm.errors import HclError, quote
 from hcl_mm.io.paths import suffix_of
-from hcl_mm.io.tables import read_table
+from hcl_mm.io.table_files import read_table
 from hcl_mm.io.text import read_json, read_yaml_nodes
 
 _SYNSET = re.compile(r'n\d{8}|\S+\.[nvasr]\.\d+', re.IGNORECASE)

@@ -12,7 +12,7 @@ import jinja2
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from hcl_mm.io.atomic import write_bytes, write_text
+from hcl_mm.io.atomic import atomic_path, write_text
 
 
 def new_figure(panels: int, columns: int, width: float, height: float) -> tuple[Figure, list[Any]]:
@@ -67,7 +67,8 @@ def write_figure(figure: Figure, path: str | Path) -> bytes:
         path: The file to write.
     """
     picture = as_png(figure)
-    write_bytes(path, picture)
+    with atomic_path(path) as partial:
+        partial.write_bytes(picture)
     return picture
 
 

@@ -12,7 +12,8 @@ from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.files import FileFinder, find_files, list_files
 from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import existing_file, locate, suffix_of
-from hcl_mm.io.tables import header_key, read_table
+from hcl_mm.io.table_files import read_table
+from hcl_mm.io.tables import header_key
 from hcl_mm.samples.in_memory import INPUT_COLUMNS, is_frame, save_images
 from hcl_mm.video.clips import VIDEO_SUFFIXES
 

@@ -10,15 +10,14 @@ from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.annotated import SPLITS, Annotations
 from hcl_mm.formats.annotations.files import FileFinder, find_files, list_files
 from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.annotations.naming import labels_in
 from hcl_mm.formats.annotations.tables import LabelTable, read_folders, read_labels
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
 from hcl_mm.formats.options import NONE
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
-from hcl_mm.formats.tools.camtrap_dp import observations_of
 from hcl_mm.formats.tools.coco import is_coco, read_coco
+from hcl_mm.formats.tools.exports import observations_of
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.io.images import IMAGE_SUFFIXES
@@ -105,7 +104,7 @@ class Sources:
         if tree is None or 'classes' not in self.shared:
             return []
         listed = tree.indices(filter(tree.has, self.shared['classes']))
-        labels = {name for source in self.splits.values() for name in labels_in(source.read())}
+        labels = {name for source in self.splits.values() for name in source.read().label_names()}
         above = set(tree.closure[listed].indices.tolist()).difference(listed)
         return [tree.names[node] for node in sorted(above.intersection(tree.indices(filter(tree.has, labels))))]
 
@@ -164,7 +163,7 @@ def find_sources(
         tables = [source.table.samples for source in opened.values() if source.table]
         if layout.names:
             listed = [name for samples in tables for name in samples.classes or ()]
-            listed = listed or list(classes_of(layout.names, sources.hierarchy, labels_in(first.read())))
+            listed = listed or list(classes_of(layout.names, sources.hierarchy, first.read().label_names()))
             sources.shared['classes'] = list(dict.fromkeys(listed))
     trees = [samples.taxonomy for samples in tables if samples.taxonomy]
     if hierarchy is None and len(trees) > 1 and sources.kind == 'features':  # each file implies a part of it

@@ -27,7 +27,7 @@ def test_a_table_is_counted_without_its_images(write, cli):
     assert found['counts']['poodle'] == 2 and found['tail'] == dict(largest=2, median=1, smallest=1, rare=5)
     assert list(found['unmatched']) == ['podle'] and found['unmatched']['podle'][0] == 'poodle'
     assert (found['untrained'], found['shared_groups'], found['missing']) == (['podle', 'cat'], ['p2'], None)
-    assert "labels from 'labels', parted by '|'; splits from 'split'" in cli('inspect', *arguments)
+    assert "labels from 'labels', separated by '|'; splits from 'split'" in cli('inspect', *arguments)
 
 
 def test_missing_unreadable_and_duplicate_files(tmp_path, write, cli):

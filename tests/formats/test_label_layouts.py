@@ -12,8 +12,7 @@ from pyarrow import parquet
 
 from hcl_mm import HclError, HclWarning
 from hcl_mm.formats.annotations.cells import list_items
-from hcl_mm.formats.annotations.files import FileFinder
-from hcl_mm.formats.annotations.folders import read_class_folders
+from hcl_mm.formats.annotations.files import FileFinder, read_class_folders
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.classes import read_class_list

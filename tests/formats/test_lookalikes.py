@@ -6,7 +6,7 @@ import warnings
 import pytest
 
 from hcl_mm import HclError, HclWarning
-from hcl_mm.formats.annotations.folders import read_class_folders
+from hcl_mm.formats.annotations.files import read_class_folders
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.classes import read_classes

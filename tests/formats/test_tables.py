@@ -24,7 +24,7 @@ from hcl_mm.formats.features.rows import read_rows
 from hcl_mm.formats.per_class import read_per_class
 from hcl_mm.formats.scores import read_scores
 from hcl_mm.formats.tools.coco import read_coco
-from hcl_mm.io import cells, limits
+from hcl_mm.io import limits, table_files
 from hcl_mm.io.text import read_text
 from hcl_mm.leaderboard.spec import read_spec
 from tests.formats.test_arff import HEADER, ROWS
@@ -260,6 +260,6 @@ def test_a_comma_means_what_the_other_numbers_show(write, texts, values):
 
 @given(st.lists(st.lists(st.text('a1é",\n', min_size=1, max_size=4), min_size=2, max_size=2), min_size=1, max_size=5))
 def test_any_valid_csv_gives_its_cells_and_their_lines(rows):
-    parsed = list(cells.csv_rows(as_text(rows), ',', 'a.csv'))
+    parsed = list(table_files._csv_rows(as_text(rows), ',', 'a.csv'))
     assert [row for _, row in parsed] == rows
     assert parsed[-1][0] == 1 + as_text(rows[:-1]).count('\n')

@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from hcl_mm.errors import HclError, HclWarning
-from hcl_mm.formats.tools.visual_genome import normalise_attribute, read_visual_genome
+from hcl_mm.formats.tools.visual_genome import _normalise_attribute, read_visual_genome
 from tests import wordnet_support
 
 wordnet = wordnet_support.wordnet
@@ -62,7 +62,7 @@ def test_the_split_follows_the_seed_and_not_the_order_or_packing(write, images, 
     ],
 )
 def test_normalise(text, lemma):
-    assert normalise_attribute(text) == lemma
+    assert _normalise_attribute(text) == lemma
 
 
 @pytest.mark.parametrize(

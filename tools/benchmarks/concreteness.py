@@ -14,7 +14,7 @@ from scipy.stats import spearmanr
 
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.io.paths import locate
-from hcl_mm.io.tables import read_table
+from hcl_mm.io.table_files import read_table
 from hcl_mm.lexicon.concreteness import rate_words
 from hcl_mm.lexicon.neighbours import from_neighbours, from_structure, word_senses
 from hcl_mm.lexicon.norms import default_norms_path, read_norms

@@ -1,6 +1,7 @@
 """Each row's labels, from a column of names, a column a level or a column a class."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain, compress
@@ -10,14 +11,14 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotated import first_repeat, marked_names
-from hcl_mm.formats.annotations.cells import propose_path_separator, propose_separator, split_cells
-from hcl_mm.formats.annotations.headers import MEDIA_FILE, NO_MARK, TICKS, are_marks, mark_of
+from hcl_mm.formats.annotations.cells import list_items, split_cells
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opening import Opened
 from hcl_mm.formats.classes import ClassList
-from hcl_mm.formats.levels import are_ranks, filled_levels
+from hcl_mm.formats.headers import MEDIA_FILE, NO_MARK, TICKS, are_marks, are_ranks, filled_levels, mark_of
 from hcl_mm.formats.options import NONE, flag
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+from hcl_mm.io.numbers import whole_number
 from hcl_mm.io.tables import header_key
 
 _SHARED = ['header', 'file_column', 'feature_columns', 'names', 'first_index', 'split_column', 'group']
@@ -65,11 +66,11 @@ class Labels:
         if layout.class_columns:
             options = [*_SHARED, 'class_columns', 'minus_one', 'blank', 'path_separator', 'no_label']
             layout.allow(options, self.source, '0/1 columns')
-            self._read_matrix(self.table.find(layout.class_columns, '--class-columns'))
+            self._read_matrix(layout.columns(self.table, 'class_columns'))
             return range(len(ids))
         if layout.level_columns:
             layout.allow([*_SHARED, 'level_columns', 'row_per_label', 'blank'], self.source, 'a column a level')
-            self._read_levels(self.table.find(layout.level_columns, '--level-columns'))
+            self._read_levels(layout.columns(self.table, 'level_columns'))
         else:
             self._read_cells(self.table.find(layout.label_columns or (), '--label-columns'))
         self._settle_row_per_label(ids)
@@ -117,9 +118,9 @@ class Labels:
         counts = {len(cell.split()) for cell in cells}
         are_columns = len(counts) == 1 and 1 not in counts and re.fullmatch(r'[\d ]+', ''.join(cells))
         if self.opened.is_list and len(self.table) > 2 and are_columns:
-            hint = 'If they are all labels, give --separator space. If they are columns, part them with commas.'
+            hint = 'If they are all labels, give --separator space. If they are columns, put commas between.'
             raise HclError(f'{self.source}: every line has {min(counts)} numbers. {hint}')
-        self._settle('separator', propose_separator(cells, self.source, self.known, header))
+        self._settle('separator', _propose_separator(cells, self.source, self.known, header))
 
     def _minus_ones(self, names: Collection[str]) -> set[str]:
         """The spellings of -1 among the labels, unless it is a class."""
@@ -143,7 +144,7 @@ class Labels:
         """Each label's node. If the labels are paths, this also builds the taxonomy that they imply."""
         if self.layout.path_separator is None:
             are_known = all(name in self.known for name in names)
-            self._settle('path_separator', NONE if are_known else propose_path_separator(names))
+            self._settle('path_separator', NONE if are_known else _propose_path_separator(names))
             if self.layout.path_separator != NONE and not self.known:
                 warn(f'{self.source}: the labels are read as paths. If they are names, give --path-separator none.')
         mark = self.layout.path_separator or NONE
@@ -273,3 +274,56 @@ class Labels:
             if cells.any():
                 marks[cells] = {'unknown': -1, 'false': 0, 'true': 1}[self._settle(name, usual)]
         return marks.tolist()
+
+
+def _propose_separator(cells: Collection[str], source: str, known: Collection[str], header: str) -> str:
+    """What separates a cell's labels: Python's lists, the first of ``|;,`` in use, or else perhaps spaces."""
+    new_cells = [cell for cell in cells if cell not in known]
+    plain = [cell for cell in new_cells if cell[-1:] not in ')]}' or list_items(cell) is None]
+    text = '\n'.join(plain)
+    if separator := next((mark for mark in '|;,' if mark in text), None):
+        several = [cell for cell in plain if separator in cell]
+        parts = [part.strip() for cell in several for part in cell.split(separator) if part.strip()]
+        are_labels = any(part in cells or part in known or part.isdecimal() for part in parts)
+        if separator == ',' and ', ' in text and not are_labels and len(set(parts)) == len(parts):
+            raise _name_or_labels(source, min(several), ',')
+        return separator
+    if len(plain) < len(new_cells):
+        return 'list'
+    return 'space' if _are_tags(cells, source, known, header) else NONE
+
+
+def _are_tags(cells: Collection[str], source: str, known: Collection[str], header: str) -> bool:
+    """Tags recombine, and change places. Of the words of names, many come once, and "black" keeps before "bear"."""
+    phrases = [cell.split() for cell in cells if ' ' in cell]
+    if not phrases or any(' ' in cell and cell in known for cell in cells):
+        return False
+    words = Counter(word for cell in cells for word in set(cell.split()))
+    if all(whole_number(word) is not None for word in words) or all(word in known for word in chain(*phrases)):
+        return True
+    recombine = len(words) < len(cells) and sum(count > 1 for count in words.values()) >= 0.7 * len(words)
+    move = not {phrase[0] for phrase in phrases}.isdisjoint(word for phrase in phrases for word in phrase[1:])
+    stand_alone = any(all(word in cells for word in phrase) for phrase in phrases)
+    header = header.casefold()
+    is_plural = header.endswith('s') and not header.endswith(('class', 'species'))
+    example = ' '.join(min(phrases))
+    if header == 'tags' and (move or stand_alone) or is_plural and recombine and move:
+        warn(f'{source}: {quote(example)} is read as several labels. If it is one name, give --separator none.')
+        return True
+    if header == 'tags' or is_plural and (move or stand_alone) or recombine and move:
+        raise _name_or_labels(source, example, 'space')
+    return False
+
+
+def _name_or_labels(source: str, cell: str, separator: str) -> HclError:
+    return HclError(f'{source}: {quote(cell)} may be several labels. Give --separator {separator} or --separator none.')
+
+
+def _propose_path_separator(labels: Collection[str]) -> str:
+    """The mark between levels, if most labels are paths and some share their top."""
+    for mark in (' > ', '>', '::', '/', '\\'):
+        paths = [label.split(mark) for label in labels if mark in label]
+        tops = {label.partition(mark)[0] for label in labels}
+        if paths and 2 * len(paths) >= len(labels) and all(map(all, paths)) and len(tops) < len(labels):
+            return mark.strip()
+    return NONE

@@ -1,13 +1,10 @@
 """The description of a label table, which its content settles, flags overrule, and the config keeps."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.options import NONE, Options
-
-PATTERN_FIELD = re.compile(r'\{([^{}]+?)(?::0(\d))?\}')  # a column in a file_column, and the width that it is padded to
 
 
 @dataclass(frozen=True)
@@ -21,8 +18,8 @@ class Layout(Options):
         level_columns: A column a level, from the top down.
         class_columns: A 0/1 column a class.
         feature_columns: The numbers to train on, where the samples are no files.
-        separator: What parts a cell's labels: a character, ``'space'``, ``'list'`` for Python's, or ``'none'``.
-        path_separator: What parts the levels of a label that is a path, or ``'none'``.
+        separator: What separates a cell's labels: a character, ``'space'``, ``'list'`` for Python's, or ``'none'``.
+        path_separator: What separates the levels of a label that is a path, or ``'none'``.
         row_per_label: Whether a sample has a row for each of its labels.
         mark_column: In such a table, the column that says whether the label is true.
         minus_one: What -1 means: ``'unknown'``, ``'false'`` or ``'true'``, which keeps it as a label.
@@ -87,18 +84,18 @@ class Layout(Options):
             if value is not None and value is not False and value not in (NONE, [NONE]):
                 phrases.append(form.format(value=value, shown=listing(value if isinstance(value, list) else [value])))
             if name == 'label_columns' and value:
-                phrases[-1] += _SEPARATORS.get(self.separator or NONE, f', parted by {quote(self.separator)}')
+                phrases[-1] += _SEPARATORS.get(self.separator or NONE, f', separated by {quote(self.separator)}')
         return '; '.join(phrases)
 
 
-_SEPARATORS = {'list': ', as lists', 'space': ', parted by spaces', NONE: ', one a cell'}
+_SEPARATORS = {'list': ', as lists', 'space': ', separated by spaces', NONE: ', one a cell'}
 _PHRASES = {
     'file_column': 'samples from {shown}',
     'feature_columns': 'features from {shown}',
     'label_columns': 'labels from {shown}',
     'level_columns': 'levels from {shown}',
     'class_columns': 'a column a class: {shown}',
-    'path_separator': 'paths are parted by {shown}',
+    'path_separator': 'paths are separated by {shown}',
     'row_per_label': 'a row a label',
     'mark_column': 'true from 0.5 under {shown}',
     'minus_one': '-1 is {value}',

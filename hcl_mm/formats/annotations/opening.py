@@ -10,17 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError, quote, warn
-from hcl_mm.formats.annotations import headers
-from hcl_mm.formats.annotations.headers import MEDIA_FILE, MEDIA_SUFFIX, TICKS, are_marks, names_labels
 from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.tools import cvat, label_studio
-from hcl_mm.formats.tools.exports import match_export
+from hcl_mm.formats.headers import (
+    ID_KEYS,
+    LABEL_KEYS,
+    MEDIA_FILE,
+    MEDIA_SUFFIX,
+    TICKS,
+    are_marks,
+    names_labels,
+)
+from hcl_mm.formats.tools import exports, label_studio
 from hcl_mm.io.numbers import is_number
 from hcl_mm.io.paths import existing_file, suffix_of
-from hcl_mm.io.tables import Table, filled, header_key, read_table, table_of, table_of_records
+from hcl_mm.io.table_files import read_table, table_of, table_of_records
+from hcl_mm.io.tables import Table, filled, header_key
 from hcl_mm.io.text import read_json, read_text
 
-_HEADER_KEYS = (*headers.ID_KEYS, *headers.LABEL_KEYS)
 _INDICES = re.compile(r'-?\d[\d,]*')
 _FILE_AND_REST = re.compile(rf'(.*?{MEDIA_SUFFIX})(?:\s+(.*))?')
 
@@ -30,20 +36,18 @@ class Opened:
     """A file of labels as a table.
 
     Attributes:
-        table: Below its header, which is 1, 2, ... where the file has none.
-        has_header: Whether the file has one.
+        table: Below its header, which is 1, 2, ... unless it ``has_header``.
+        layout: How the files of the ``tool`` that wrote it are read, if its signature is known.
         classes: Those that the file lists.
         is_list: Whether it is lines of words.
-        tool: What wrote it, if its signature is known.
-        layout: How that tool's files are read.
     """
 
     table: Table
+    layout: Layout = Layout()
+    tool: str | None = None
     has_header: bool = True
     classes: tuple[str, ...] | None = None
     is_list: bool = False
-    tool: str | None = None
-    layout: Layout = Layout()
 
 
 def open_labels(path: str | Path, header: bool | None) -> Opened:
@@ -54,17 +58,11 @@ def open_labels(path: str | Path, header: bool | None) -> Opened:
         header: Whether it has one; None tells that from its content.
     """
     if suffix_of(path) == '.xml':
-        table, layout = cvat.read_images(existing_file(path))
-        return Opened(table, tool='CVAT for images', layout=layout)
-    if suffix_of(path) in ('.json', '.jsonl', '.ndjson'):
-        opened = _from_json(existing_file(path))
-    else:
-        opened = _from_table(read_table(path), header)
-    export = None if opened.tool else match_export(opened.table)
-    if export is None:
-        return opened
-    table, layout = export.read(opened.table)
-    return Opened(table, tool=export.tool, layout=layout)
+        return Opened(*exports.read_cvat(existing_file(path)), 'CVAT for images')
+    is_json = suffix_of(path) in ('.json', '.jsonl', '.ndjson')
+    opened = _from_json(existing_file(path)) if is_json else _from_table(read_table(path), header)
+    export = None if opened.tool else exports.read_export(opened.table)
+    return Opened(*export) if export else opened
 
 
 def without_total(table: Table) -> Table:
@@ -90,7 +88,9 @@ def _from_table(table: Table, has_header: bool | None) -> Opened:
     comments = table.head[:comment_count]
     table = without_total(table.after(comment_count))
     if comments and has_header is not False and any(map(names_labels, comments[-1][1:])):  # as in AudioSet
-        _refuse_torn_lists(table)
+        for row, cells in enumerate(zip(*table.columns)):  # a spreadsheet cuts `x, "a,b"` at each comma
+            if torn := next((quote(cell) for cell in cells if cell[:1] == '"' and cell.count('"') == 1), None):
+                raise HclError(f'{table.place(row)}: the quoted list {torn} was cut apart. Use the original file.')
         return Opened(replace(table, header=(comments[-1][0].lstrip('# '), *comments[-1][1:])))
     is_list = len(table.columns) == 1
     if table.delimiter in (',', ';') and all(re.search(rf'{MEDIA_SUFFIX}\s+\S', ','.join(row)) for row in table.head):
@@ -100,19 +100,12 @@ def _from_table(table: Table, has_header: bool | None) -> Opened:
         table = _from_words(table)
     below_title = (row for row, cells in enumerate(table.head) if filled(cells) > 1 or MEDIA_FILE.fullmatch(cells[0]))
     table = table.after(next(below_title, 0))
-    header_row = _header_row(table, is_list)
-    if has_header is False or header_row is None and not has_header:
-        return Opened(table.numbered(), has_header=False, is_list=is_list)
-    return Opened(table.with_header(row=header_row or 0), is_list=is_list)
-
-
-def _header_row(table: Table, is_list: bool) -> int | None:
     has_files = [any(map(MEDIA_FILE.fullmatch, cells)) for cells in table.head[:2]]
-    if has_files[0]:
-        return None
-    if has_files[-1] or table.find_row(_HEADER_KEYS, least=2) == 0:
-        return 0
-    return None if is_list or _is_like_the_rest(table) else table.header_row()
+    is_headed = not has_files[0] and (has_files[-1] or table.find_row((*ID_KEYS, *LABEL_KEYS), least=2) == 0)
+    is_data = not is_headed and (has_files[0] or is_list or _is_like_the_rest(table))
+    if has_header is False or is_data and not has_header:
+        return Opened(table.numbered(), has_header=False, is_list=is_list)
+    return Opened(table.with_header(row=0 if is_headed or is_data else None), is_list=is_list)
 
 
 def _is_like_the_rest(table: Table) -> bool:
@@ -133,34 +126,27 @@ def _is_like_the_rest(table: Table) -> bool:
     return are_numbers and not is_pandas_header
 
 
-def _refuse_torn_lists(table: Table) -> None:
-    """A spreadsheet takes no quotation mark that follows a space, so it cuts ``x, "a,b"`` at each comma."""
-    for row, cells in enumerate(zip(*table.columns)):
-        if torn := next((cell for cell in cells if cell[:1] == '"' and cell.count('"') == 1), None):
-            raise HclError(f'{table.place(row)}: the quoted list {quote(torn)} was cut apart. Use the original file.')
-
-
 def _from_words(table: Table) -> Table:
     """Lines of a file and then its labels; or of files alone, whose folders are their labels."""
     lines = table.columns[0]
     # A number that ends a line is no index among names, as in "Boeing 707" beside "Concorde".
     are_indices = all(_INDICES.fullmatch(line.split()[-1]) for line in lines[2:200] if ' ' in line)
     odd_rows = [row for row, line in enumerate(lines) if not _FILE_AND_REST.fullmatch(line)]
-    if 0 < len(odd_rows) < len(lines) / 2 and header_key(lines[odd_rows[-1]].split()[0]) not in headers.ID_KEYS:
+    if 0 < len(odd_rows) < len(lines) / 2 and header_key(lines[odd_rows[-1]].split()[0]) not in ID_KEYS:
         raise HclError(f'{table.place(odd_rows[-1])}: names no file, as the other lines do. Mend or remove it.')
-    parted = table_of((_file_and_labels(line, are_indices) for line in lines), table.path, table.lines)
-    if len(parted.columns) > 1:
-        return parted
+    split = table_of(zip(table.lines, (_file_and_labels(line, are_indices) for line in lines)), table.path)
+    if len(split.columns) > 1:
+        return split
     parents = [re.split(r'[/\\]', line)[:-1] for line in lines]
     shared_depth = len(commonprefix(parents))
     folders = ['/'.join(parts[shared_depth:]) for parts in parents]
     if not all(folders) or len(set(folders)) == len(lines) > 2:
-        raise HclError(f'{table.path}: has one column. Give it two, id and labels, parted by commas or tabs.')
+        raise HclError(f'{table.path}: has one column. Give it two, id and labels, separated by commas or tabs.')
     return replace(table, columns=[lines, folders])
 
 
 def _file_and_labels(line: str, are_indices: bool) -> Sequence[str]:
-    """A line is parted after the file's extension, or else before the indices at its end, or else after one word."""
+    """A line is split after the file's extension, or else before the indices at its end, or else after one word."""
     if match := _FILE_AND_REST.fullmatch(line):
         return match[1], ' '.join((match[2] or '').split())
     indices = list(takewhile(_INDICES.fullmatch, line.split()[:0:-1]))
@@ -181,9 +167,8 @@ def _from_json(path: Path) -> Opened:
         content = [{'file': name, 'labels': labels} for name, labels in content.items()]
     if not isinstance(content, list) or not content or not all(isinstance(item, dict) and item for item in content):
         raise HclError(f"{path}: is not COCO's, not MMPretrain's, and no list of records. Save it as one of those.")
-    if label_studio.are_tasks(content):
-        table, layout = label_studio.read_tasks(content, path)
-        return Opened(table, tool='Label Studio', layout=layout)
+    if tasks := label_studio.read_tasks(content, path):
+        return Opened(*tasks, 'Label Studio')
     return Opened(table_of_records(content, path).with_header(row=0), classes=classes)
 
 

@@ -1,28 +1,49 @@
-"""Reading a label table as its layout says, and settling what the layout leaves open."""
+"""Reading a label table as its layout says, and settling which column is what, where that is certain."""
 
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, combinations, islice
 from pathlib import Path
+from statistics import fmean
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotated import Annotations, split_named
-from hcl_mm.formats.annotations.columns import SPLIT_FLAGS, Columns
-from hcl_mm.formats.annotations.files import FileFinder
-from hcl_mm.formats.annotations.folders import read_class_folders
-from hcl_mm.formats.annotations.headers import FILE_KEYS, ID_KEYS, MEDIA_FILE, TIME, mark_of, names_labels
+from hcl_mm.formats.annotations.cells import list_items
+from hcl_mm.formats.annotations.files import FileFinder, read_class_folders
 from hcl_mm.formats.annotations.labels import Labels
-from hcl_mm.formats.annotations.layout import PATTERN_FIELD, Layout
-from hcl_mm.formats.annotations.naming import labels_in, name_labels
+from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opening import Opened, open_labels
-from hcl_mm.formats.classes import ClassList, read_class_list, warn_of_alike
+from hcl_mm.formats.classes import ClassList, name_labels, read_class_list, warn_of_alike
 from hcl_mm.formats.features.rows import feature_matrix
-from hcl_mm.formats.options import NONE, choice_error, flag
-from hcl_mm.io.tables import Table, header_key
+from hcl_mm.formats.headers import (
+    FILE_KEYS,
+    ID_KEYS,
+    LABEL_KEYS,
+    MEDIA_FILE,
+    MISSING,
+    TICKS,
+    TIME,
+    are_marks,
+    is_id,
+    is_level,
+    mark_of,
+    names_labels,
+    stated_levels,
+)
+from hcl_mm.formats.options import NONE, choice_error, column_names, flag
+from hcl_mm.io.numbers import is_number
+from hcl_mm.io.tables import NumberColumn, Table, header_key, header_words
 
+_PATTERN_FIELD = re.compile(r'\{([^{}]+?)(?::0(\d))?\}')  # a column in a file_column, and its padded width
 _CARRIED = ('first_index', 'minus_one', 'separator', 'path_separator')
-_CLIP_NAMES = ('{0}', '{0}_{1:06}_{2:06}', '{0}_{1:06}', '{0}_{1}_{2}', 'Y{0}_{1}_{2}', 'Y{0}')
+# The splits that a column's false and true stand for.
+_SPLIT_FLAGS = {'isvalid': ('train', 'val'), 'istest': ('train', 'test'), 'istrain': ('test', 'train')}
+_SPLIT_KEYS = ('split', 'set', 'subset', 'partition', 'phase', 'fold', 'usage')
+_GROUP = re.compile(r'(patient|subject|participant|lesion)(id)?|groupid')
+_FILE_WORDS = {'file', 'filename', 'path', 'photo', 'picture', 'image', 'img', 'video', 'clip', 'scan'}
+_EMBEDDING_WIDTH = 16  # so many numbers beside an image's id are no metadata
+_LOOKED_AT = 200
 
 
 @dataclass(frozen=True)
@@ -66,7 +87,10 @@ def read_labels(
     """
     opened = open_labels(path, layout.header)
     table = opened.table
-    listed = _class_list(opened, layout, known, opened.classes or classes or ())
+    listed = ClassList(names) if (names := opened.classes or classes) else None
+    if layout.names:
+        words = (part.strip(' \'"') for part in re.split(r'[|;,\[\]]', '|'.join(chain(table.header, *table.head))))
+        listed = read_class_list(layout.names, known={*known, *words})
     spelled = {*known, *chain(listed.names, *listed.ids)} if listed else known
     defaults = opened.layout
     if known and defaults.path_separator == '/':  # the taxonomy says whether a slash is a part of a name
@@ -75,7 +99,7 @@ def read_labels(
         defaults = replace(defaults, group=None)
     if earlier and earlier.layout.group in table.header:
         defaults = replace(defaults, group=earlier.layout.group)
-    columns = Columns(opened, layout.over(defaults))
+    columns = _Columns(opened, layout.over(defaults))
     columns.settle_samples(ID_KEYS if finder is None else FILE_KEYS)
     if columns.layout.file_column and layout.file_column is None:
         columns.layout = replace(columns.layout, file_column=_clip_names(table, columns.layout.file_column, finder))
@@ -93,8 +117,7 @@ def read_labels(
     settled = labels.layout
     samples = _samples(table, ids, rows, labels)
     if features:
-        feature_columns = table.find(settled.feature_columns or (), '--feature-columns')
-        samples.feature_names, values = feature_matrix(table, feature_columns)
+        samples.feature_names, values = feature_matrix(table, settled.columns(table, 'feature_columns'))
         samples.features = values if len(rows) == len(table) else values[list(rows)]
     if listed:
         samples, named = name_labels(samples, listed, settled, known)
@@ -102,8 +125,8 @@ def read_labels(
             settled = named
     elif settled.first_index is not None:
         raise HclError(f'{path}: --first-index needs the class names. Give them with --classes FILE.')
-    elif opened.is_list and all(name.isdecimal() and len(name) < 19 for name in labels_in(samples)):
-        samples.classes = tuple(sorted(labels_in(samples), key=int)) or None
+    elif opened.is_list and all(name.isdecimal() and len(name) < 19 for name in samples.label_names()):
+        samples.classes = tuple(sorted(samples.label_names(), key=int)) or None
     if not layout.has_labels and not settled.class_columns and not known:
         _check_are_classes(opened, samples, settled)
     if not any(samples.labels) and not samples.unknown:
@@ -128,16 +151,8 @@ def read_folders(
     samples = read_class_folders(folder, suffixes, frames, layout.split_column != NONE)
     if not layout.names:
         return LabelTable(samples, layout)
-    listed = read_class_list(layout.names, known={*known, *labels_in(samples)})
+    listed = read_class_list(layout.names, known={*known, *samples.label_names()})
     return LabelTable(*name_labels(samples, listed, layout, known))
-
-
-def _class_list(opened: Opened, layout: Layout, known: Collection[str], names: Sequence[str]) -> ClassList | None:
-    if layout.names:
-        cells = chain(opened.table.header, *opened.table.head)
-        words = (part.strip(' \'"') for cell in cells for part in re.split(r'[|;,\[\]]', cell))
-        return read_class_list(layout.names, known={*known, *words})
-    return ClassList(names) if names else None
 
 
 def _following(layout: Layout, earlier: LabelTable) -> Layout:
@@ -145,7 +160,7 @@ def _following(layout: Layout, earlier: LabelTable) -> Layout:
     model = earlier.layout
     if not (layout.label_columns and model.label_columns):
         return layout.over(Layout(minus_one=model.minus_one)) if layout.class_columns else layout
-    if model.separator == NONE and not any(' ' in name for name in labels_in(earlier.samples)):
+    if model.separator == NONE and not any(' ' in name for name in earlier.samples.label_names()):
         model = replace(model, separator=None)  # it just had no cell with several labels
     return layout.over(Layout.of({name: getattr(model, name) for name in _CARRIED}))
 
@@ -158,7 +173,7 @@ def _names_files(table: Table, layout: Layout, finder: FileFinder | None) -> boo
 
 def _check_are_classes(opened: Opened, samples: Annotations, layout: Layout) -> None:
     """Refuse captions or ids under a header that does not call them labels."""
-    used = labels_in(samples)
+    used = samples.label_names()
     warn_of_alike(samples.taxonomy.parents if samples.taxonomy else used, samples.source, 'classes')
     headers = layout.label_columns or ()
     is_vouched_for = opened.tool or samples.classes or not headers or any(map(names_labels, headers))
@@ -177,11 +192,15 @@ def _samples(table: Table, ids: Sequence[str], rows: Sequence[int], labels: Labe
     lines = kept(table.lines) if table.unit == 'line' else None
     samples = Annotations(str(table.path), kept(ids), kept(labels.true), labels.classes, labels.taxonomy, lines)
     samples.unknown = labels.unknown and kept(labels.unknown)
-    if layout.group and layout.group != NONE:
-        cells = table.columns[table.find([layout.group], '--group')[0]]
-        samples.groups = kept([cell or f'only {name}' for cell, name in zip(cells, ids)])
-    if layout.split_column and layout.split_column != NONE:
-        splits = _splits(table, layout.split_column)
+    for column in layout.columns(table, 'group')[:1]:
+        samples.groups = kept([cell or f'only {name}' for cell, name in zip(table.columns[column], ids)])
+    for column in layout.columns(table, 'split_column')[:1]:
+        flags = _SPLIT_FLAGS.get(header_key(table.header[column]))
+        named = {cell: flags[mark_of(cell) == 1] if flags else split_named(cell) for cell in set(table.columns[column])}
+        if not any(named.values()):
+            problem = f'{quote(layout.split_column)} holds {listing(sorted(named))}'
+            raise HclError(f'{table.path}: {problem}. Write train, val or test there.')
+        splits = [named[cell] or '' for cell in table.columns[column]]
         if layout.row_per_label and len(set(zip(ids, splits))) > len(set(ids)):
             raise HclError(f'{table.path}: the rows of one sample are in different splits. Give each sample one split.')
         samples.splits = kept(splits)
@@ -192,9 +211,9 @@ def _ids(table: Table, column: str, count: int | None = None) -> Sequence[str]:
     """The first ids, from a column or a pattern. In a pattern, ``{start:06}`` pads a whole number with zeros."""
     if column == NONE:
         return list(map(str, range(len(table))[:count]))
-    if column in table.header or not PATTERN_FIELD.search(column):
+    if column in table.header or not _PATTERN_FIELD.search(column):
         return table.columns[table.find([column], '--file-column')[0]][:count]
-    texts = PATTERN_FIELD.split(column)
+    texts = _PATTERN_FIELD.split(column)
     parts: list[Sequence[str]] = []
     for text, name, width in zip(texts[::3], texts[1::3], texts[2::3]):
         cells = table.columns[table.find([name], '--file-column')[0]][:count]
@@ -207,25 +226,192 @@ def _ids(table: Table, column: str, count: int | None = None) -> Sequence[str]:
 def _clip_names(table: Table, column: str, finder: FileFinder | None) -> str:
     """A segment of a video is often named by the video and its times."""
     times = [name for name in table.header if TIME.fullmatch(header_key(name))]
-    fields = (column, *times)
-    if len(times) != 2 or re.search('[{}]', ''.join(fields)):
+    if len(times) != 2 or re.search('[{}]', ''.join([column, *times])):
         return column
-    patterns = [re.sub(r'(?<=\{)\d', lambda digit: fields[int(digit[0])], form) for form in _CLIP_NAMES]
-    patterns[0] = column
-    for pattern in patterns:
-        if finder and any(name and finder.find(name) for name in _ids(table, pattern, 50)):
-            return pattern
-    return column if len(set(_ids(table, column))) == len(table) else patterns[1]
+    pattern = f'{{{column}}}_{{{times[0]}:06}}_{{{times[1]}:06}}'
+    for names in (column, pattern):
+        if finder and any(name and finder.find(name) for name in _ids(table, names, 50)):
+            return names
+    return column if len(set(_ids(table, column))) == len(table) else pattern
 
 
-def _splits(table: Table, name: str) -> list[str]:
-    """Each row's split, which is empty where its cell names none."""
-    column = table.find([name], '--split-column')[0]
-    cells = table.columns[column]
-    if flags := SPLIT_FLAGS.get(header_key(table.header[column])):
-        splits = {cell: flags[mark_of(cell) == 1] for cell in set(cells)}
-    else:
-        splits = {cell: split_named(cell) or '' for cell in set(cells)}
-    if not any(splits.values()):
-        raise HclError(f'{table.path}: {quote(name)} holds {listing(sorted(splits))}. Write train, val or test there.')
-    return [splits[cell] for cell in cells]
+class _Columns:
+    """Fills in the columns of ``layout``. ``free`` are those that have no role yet."""
+
+    def __init__(self, opened: Opened, layout: Layout) -> None:
+        self.opened = opened
+        self.table = opened.table
+        self.layout = layout
+        taken = self.table.saved_index()
+        for role, value in layout.settled().items():
+            if role == 'file_column' and value not in self.table.header and '{' in value:
+                taken += self.table.find([name for name, _ in _PATTERN_FIELD.findall(value)], flag(role))
+            elif role.endswith(('_column', '_columns', 'group')):
+                taken += layout.columns(self.table, role)
+        self.free = sorted(set(range(len(self.table.header))).difference(taken))
+
+    def settle_samples(self, id_keys: Sequence[str]) -> None:
+        """The column that names the samples, if one does."""
+        if self.layout.file_column:
+            return
+        table = self.table
+        free = [column for column in self.free if not self._is_vectors(column)]
+        keyed = [column for column in self._keyed(free, id_keys) if len(table) < 3 or not self._is_marks(column)]
+        files = [column for column in free if all(map(MEDIA_FILE.fullmatch, self._some(column)))]
+        others = [column for column in free if not names_labels(table.header[column])]
+        ids = [column for column in others if is_id(table.header[column])]
+        choices = keyed + files
+        if id_keys == FILE_KEYS:
+            choices = [column for column in keyed if column in files] + files + keyed
+        is_unique_text = 0 in others and len(table.distinct(0)) > 0.9 * len(table) and not self._is_numbers(0)
+        if self.opened.is_list or is_unique_text and not is_level(table.header[0]):
+            choices.append(0)
+        if choices or len(ids) == 1:
+            self._assign('file_column', (choices + ids)[:1])
+
+    def settle_split_and_group(self, proposes_group: bool) -> None:
+        """The column of train, val and test; and that of the patient."""
+        if self.layout.split_column is None:
+            self._assign('split_column', list(filter(self._is_split, self.free))[:1])
+        if proposes_group and self.layout.group is None:
+            named = [column for column in self.free if _GROUP.fullmatch(header_key(self.table.header[column]))]
+            self._assign('group', [column for column in named[:1] if len(self.table.distinct(column)) >= 5])
+
+    def has_features(self) -> bool:
+        """Whether the table is certainly feature rows: vectors, or nothing but numbers beside its labels."""
+        if any(map(self._is_vectors, self.free)):
+            return True
+        candidates = self._feature_candidates()
+        numbers = [column for column in candidates if self._is_numbers(column)]
+        measured = [column for column in numbers if not self._is_marks(column)]
+        measured = [column for column in measured if not TIME.fullmatch(header_key(self.table.header[column]))]
+        has_labels = self.layout.has_labels or any(map(self._is_headed_as_labels, self.free))
+        if len(candidates) - len(numbers) > (not has_labels):
+            return False
+        names_files = not _FILE_WORDS.isdisjoint(header_words(self.layout.file_column or ''))
+        return len(measured) >= (_EMBEDDING_WIDTH if names_files else 2)
+
+    def settle_labels(self, are_features: bool) -> None:
+        """The columns that hold the labels; then the features, or the samples' ids if those are still open."""
+        if self.layout.file_column is None and are_features:
+            self.layout = replace(self.layout, file_column=NONE)
+        elif self.layout.file_column is None:
+            if len(self.table.distinct(0)) < len(self.table) or self._is_headed_as_labels(0):
+                choices = ['--file-column COLUMN for images', '--feature-columns FIRST..LAST for rows of numbers']
+                raise choice_error(self.table, 'no column is certain to name the samples', choices)
+            self._assign('file_column', [0])
+        if not self.layout.has_labels:
+            self._assign(*self._label_columns(are_features))
+        if are_features and not self.layout.feature_columns:
+            candidates = self._feature_candidates()
+            vectors = list(filter(self._is_vectors, self.free))
+            if not vectors and not (candidates and all(map(self._is_numbers, candidates))):
+                raise choice_error(self.table, 'the features are not certain', ['--feature-columns FIRST..LAST'])
+            self._assign('feature_columns', vectors or candidates)
+
+    def _label_columns(self, are_features: bool) -> tuple[str, list[int]]:
+        """The role of the columns that hold the labels, and their positions."""
+        table = self.table
+        if not self.free:
+            raise HclError(f'{table.path}: has no column left for the labels. Add one, or check --file-column.')
+        marks = list(filter(self._is_marks, self.free))
+        filled_marks = list(filter(table.distinct, marks))
+        texts = [column for column in self.free if not (column in marks or self._is_numbers(column))]
+        texts = [column for column in texts if not self._is_vectors(column)]
+        keyed = self._keyed(self.free, LABEL_KEYS)
+        worded = [column for column in self.free if names_labels(table.header[column])]
+        levels = stated_levels(table, texts)
+        if marks == self.free and len(filled_marks) > 1 and keyed:
+            raise self._doubt(keyed, marks)
+        if levels and (not keyed or keyed[0] in levels):
+            return 'level_columns', levels
+        named = self._keyed(keyed, ('labels', 'label'))[:1] or [column for column in keyed if column in texts] or keyed
+        if len(named) == 1:
+            return 'label_columns', named
+        if len(self.free) == 1:
+            is_class = marks and self.opened.has_header and not worded and not self.opened.is_list
+            return 'class_columns' if is_class else 'label_columns', self.free
+        likely = [column for column in worded if column not in marks or len(filled_marks) == 1]
+        if len(filled_marks) > 1 and not likely or marks == self.free and not worded:
+            return 'class_columns', self._class_columns(marks, are_features)
+        if len(likely) == 1 and len(filled_marks) < 2:
+            return 'label_columns', likely
+        if are_features and len(texts) == 1 and not likely:
+            return 'label_columns', texts
+        are_ragged = not self.opened.has_header and texts == self.free and not all(table.columns[texts[-1]])
+        if are_ragged and any(first & second for first, second in combinations(map(table.distinct, texts[:10]), 2)):
+            return 'label_columns', texts  # a sample's first, second and further labels
+        raise self._doubt(likely or texts or self.free, filled_marks)
+
+    def _class_columns(self, marks: list[int], are_features: bool) -> list[int]:
+        """One run of columns. One that is mostly marks is a class with a slip in it, which reading names."""
+        shares = {column: fmean(are_marks([cell]) for cell in self._some(column)) for column in self.free}
+        columns = [column for column in self.free if column in marks or shares[column] > 0.5]
+        others = sorted(set(self.free).difference(columns))
+        if any(columns[0] < column < columns[-1] for column in others):
+            raise self._doubt(others, list(filter(self.table.distinct, marks)))
+        if others and not are_features:
+            classes = listing(map(self.table.name_of, columns), 6)
+            warn(f'{self.table.path}: only {classes} are read as classes. Or give --class-columns or --label-columns.')
+        return columns
+
+    def _doubt(self, columns: list[int], marks: list[int]) -> HclError:
+        choices = [flag('label_columns', self.table.name_of(column)) for column in columns[:4]]
+        if marks:
+            choices.append(flag('class_columns', *column_names(self.table, marks)))
+        if len(columns) > 1:
+            choices.append('--level-columns with the levels from the top down')
+        return choice_error(self.table, 'it is not certain which columns hold the labels', choices)
+
+    def _assign(self, role: str, columns: list[int]) -> None:
+        if columns:
+            names = column_names(self.table, columns)
+            self.layout = Layout.of(self.layout.settled() | {role: names if role.endswith('s') else names[0]})
+            self.free = sorted(set(self.free).difference(columns))
+
+    def _feature_candidates(self) -> list[int]:
+        """Without ids, folds, and what is headed like labels, which would give them away."""
+        columns = [column for column in self.free if not self._is_headed_as_labels(column)]
+        folds = self._keyed(columns, ['fold'])
+        return [column for column in columns if not is_id(self.table.header[column]) and column not in folds]
+
+    def _keyed(self, columns: list[int], keys: Sequence[str]) -> list[int]:
+        return [column for key in keys for column in columns if header_key(self.table.header[column]) == key]
+
+    def _some(self, column: int) -> list[str]:
+        """The first filled cells; for an empty column, one empty cell."""
+        return list(islice(filter(None, self.table.columns[column]), _LOOKED_AT)) or ['']
+
+    def _is_headed_as_labels(self, column: int) -> bool:
+        header = self.table.header[column]
+        return names_labels(header) or is_level(header) and not self._is_numbers(column)
+
+    def _is_split(self, column: int) -> bool:
+        key = header_key(self.table.header[column])
+        if key in _SPLIT_KEYS:
+            return any(map(split_named, self._some(column)))
+        if key in _SPLIT_FLAGS:
+            return self._is_marks(column)
+        if len(self.free) < 2 or self._is_headed_as_labels(column) or not split_named(self._some(column)[0]):
+            return False
+        splits = set(map(split_named, self.table.distinct(column)))
+        return 'train' in splits and None not in splits
+
+    def _is_marks(self, column: int) -> bool:
+        if not are_marks(cell for cell in islice(self.table.columns[column], _LOOKED_AT) if cell not in TICKS):
+            return False
+        cells = self.table.distinct(column)
+        return cells <= TICKS or are_marks(cells) and cells != {'NA'}
+
+    def _is_numbers(self, column: int) -> bool:
+        """Mostly, so that a slip among features is named, and does not lose their column."""
+        cells = [cell for cell in self._some(column) if cell not in MISSING]
+        return 2 * sum(map(is_number, cells)) > len(cells) or not cells
+
+    def _is_vectors(self, column: int) -> bool:
+        cells = self.table.columns[column]
+        if isinstance(cells, NumberColumn):
+            return cells.values.dtype == object
+        items = list_items(next(filter(None, cells), '')) or []
+        are_floats = all(is_number(item) or item in MISSING for item in items) and '.' in ''.join(items)
+        return are_floats and len(items) > 1 and not names_labels(self.table.header[column])

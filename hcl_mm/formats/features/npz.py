@@ -11,7 +11,7 @@ from scipy import sparse
 
 from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.annotated import Annotations, marked_names
-from hcl_mm.formats.annotations.cells import split_label_cells
+from hcl_mm.formats.annotations.cells import list_items, split_cells
 from hcl_mm.formats.classes import check_unique
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io import limits
@@ -131,7 +131,9 @@ def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled:
         labels = marked_names(raw_labels == 1, classes)
         unknown = marked_names(raw_labels != raw_labels, classes)
     elif raw_labels is not None and raw_labels.dtype.kind in 'US':
-        labels = split_label_cells(texts(raw_labels), source, classes or ())
+        cells = texts(raw_labels)
+        separator = '|' if all(list_items(cell) is None for cell in set(cells)) else 'list'
+        labels = list(map(split_cells(set(cells), separator, source, set(classes or ())).__getitem__, cells))
     elif raw_labels is not None:
         is_index = raw_labels.dtype.kind in 'iu' and (raw_labels >= 0).all()
         if not is_index or (classes and raw_labels.max(initial=0) >= len(classes)):

@@ -10,15 +10,15 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotations.cells import list_items
-from hcl_mm.formats.annotations.headers import ID_KEYS, MISSING
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
+from hcl_mm.formats.headers import ID_KEYS, MISSING
 from hcl_mm.io.numbers import is_number
-from hcl_mm.io.parquet import PARQUET_SUFFIXES, NumberColumn
 from hcl_mm.io.paths import suffix_of
-from hcl_mm.io.tables import Table, read_table
+from hcl_mm.io.table_files import BINARY_SUFFIXES, read_table
+from hcl_mm.io.tables import NumberColumn, Table
 
-ROW_SUFFIXES = ('.arff', '.npz', '.csv', '.tsv', '.xlsx', *PARQUET_SUFFIXES)
+ROW_SUFFIXES = ('.arff', '.npz', '.csv', '.tsv', *BINARY_SUFFIXES)
 
 
 def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str], Any]:
@@ -76,7 +76,7 @@ def feature_matrix(table: Table, columns: Sequence[int]) -> tuple[tuple[str, ...
 def _vectors(table: Table, column: int) -> np.ndarray:
     cells = table.columns[column]
     rows: list[np.ndarray] = []
-    for row, items in enumerate(cells.array() if isinstance(cells, NumberColumn) else map(list_items, cells)):
+    for row, items in enumerate(cells.values if isinstance(cells, NumberColumn) else map(list_items, cells)):
         try:
             rows.append(np.asarray(items, np.float32))
             if rows[-1].ndim != 1 or len(rows[-1]) != len(rows[0]):

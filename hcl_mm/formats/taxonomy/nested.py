@@ -1,26 +1,27 @@
-"""Taxonomies written as JSON or YAML."""
+"""Taxonomies written as JSON or YAML, among them the categories of COCO and iNaturalist."""
 
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.errors import HclError, quote
-from hcl_mm.formats.taxonomy.categories import category_taxonomy
+from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.taxonomy.records import from_records
 from hcl_mm.formats.taxonomy.taxonomy import REWRITE, Taxonomy, TaxonomyLayout
 from hcl_mm.io import limits
 from hcl_mm.io.paths import existing_file
-from hcl_mm.io.tables import header_key, table_of_records
+from hcl_mm.io.table_files import table_of_records
+from hcl_mm.io.tables import header_key
 from hcl_mm.io.text import read_tree
 
 _NAME_KEYS = ('name', 'Name', 'label', 'title', 'text', 'value', 'id')
 _CHILDREN_KEYS = ('children', 'subcategories', 'subcategory', 'subclasses')
 _WRAPPERS = ('taxonomy', 'hierarchy', 'ontology', 'categories', 'classes', 'labels', 'items', 'data')
 _CHOICES = 'If the values are parents, give --parent-column value; if children, --children-column value.'
-Entry = tuple[Any, Any, Any]  # a node's name, its children and its id
+CATEGORY_RANKS = ('kingdom', 'phylum', 'class', 'order', 'family', 'genus')
 
 
 def read_taxonomy_nested(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
@@ -39,8 +40,10 @@ def read_taxonomy_nested(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
     records = _flat_records(tree)
     if records and (taxonomy := _from_flat_records(records, existing_file(path), layout)):
         return taxonomy
-    tree = _unwrapped(tree)
-    if _name_of(tree) is None and (taxonomy := _from_flat_mapping(tree, source, layout)):
+    keys = [key for key, value in tree.items() if not isinstance(value, str | bool)] if isinstance(tree, dict) else []
+    if len(keys) == 1 and header_key(keys[0]) in _WRAPPERS:  # as in {"version": "2", "taxonomy": ...}
+        tree = tree[keys[0]]
+    if isinstance(tree, dict) and _name_of(tree) is None and (taxonomy := _from_flat_mapping(tree, source, layout)):
         return taxonomy
     layout.allow(['names'], path, 'nested names')
     return _from_nesting(tree, source)
@@ -69,9 +72,12 @@ def _flat_records(tree: Any) -> list[dict[str, Any]]:
 
 
 def _from_flat_records(records: list[dict[str, Any]], path: Path, layout: TaxonomyLayout) -> Taxonomy | None:
-    table = table_of_records(records, path).below(0)
-    if not layout.settled() and not _children_have_records(records):
+    keys = {str(record.get(key)) for record in records for key in _NAME_KEYS if key in record}
+    parents = [record for record in records if isinstance(record.get('children'), list)]
+    refer_to_records = any(keys & set(map(str, record['children'])) - {_name_of(record)} for record in parents)
+    if parents and not refer_to_records and not layout.settled():  # the children are new leaves
         return None
+    table = table_of_records(records, path).below(0)
     are_categories = not records[0].keys().isdisjoint(['supercategory', 'kingdom'])
     taxonomy = from_records(table, layout, by_content=not are_categories)
     if taxonomy is None and all({'id', 'name'} <= record.keys() for record in records):
@@ -80,48 +86,24 @@ def _from_flat_records(records: list[dict[str, Any]], path: Path, layout: Taxono
     return taxonomy
 
 
-def _children_have_records(records: list[dict[str, Any]]) -> bool:
-    """Whether any ``children`` refer to other records, rather than naming new leaves."""
-    keys = {str(record.get(key)) for record in records for key in _NAME_KEYS if key in record}
-    parents = [record for record in records if isinstance(record.get('children'), list)]
-    return not parents or any(keys & set(map(str, record['children'])) - {_name_of(record)} for record in parents)
-
-
-def _unwrapped(tree: Any) -> Any:
-    """Without an object around the classes, such as ``{"version": "2", "taxonomy": ...}``."""
-    if not isinstance(tree, dict):
-        return tree
-    keys = [key for key, value in tree.items() if not isinstance(value, str | bool)]
-    return tree[keys[0]] if len(keys) == 1 and header_key(keys[0]) in _WRAPPERS else tree
-
-
-def _from_flat_mapping(tree: Any, source: str, layout: TaxonomyLayout) -> Taxonomy | None:
-    """The taxonomy, if each value is a name or a list of names."""
-    if not isinstance(tree, dict):
-        return None
+def _from_flat_mapping(tree: dict[str, Any], source: str, layout: TaxonomyLayout) -> Taxonomy | None:
+    """The taxonomy, if each value is a name or a list of names. Bare or shared ones could stand above their keys."""
     lists = {key: [value] if isinstance(value, str) else value or [] for key, value in tree.items()}
     if not all(isinstance(names, list) and all(isinstance(name, str) for name in names) for names in lists.values()):
         return None
+    edges = [(key, name) for key, names in lists.items() for name in names or ['']]
     options = replace(layout, names=None, id_column=None).settled()
     if options == {'parent_column': 'value'}:
-        edges = ((parent, key) for key, parents in lists.items() for parent in parents or [''])
-        return replace(Taxonomy.from_edges(edges, source), reading='names with their parents')
-    if not options:
-        _check_are_children(tree, lists, source)
-    elif options != {'children_column': 'value'}:
+        return Taxonomy.from_edges(((parent, key) for key, parent in edges), source, 'names with their parents')
+    if options not in ({}, {'children_column': 'value'}):
         raise HclError(f'{source}: is a mapping, whose only columns are key and value. {_CHOICES}')
-    if any(child in lists and child != key for key, children in lists.items() for child in children):
-        return Taxonomy.from_edges(((key, child) for key, names in lists.items() for child in names or ['']), source)
-    return _from_nesting(lists, source)
-
-
-def _check_are_children(tree: dict[str, Any], lists: dict[str, list[str]], source: str) -> None:
-    """Refuse bare values, and lists that share most of their names, as both could stand above their keys."""
     counts = Counter(chain.from_iterable(lists.values()))
-    is_bare = any(isinstance(value, str) for value in tree.values())
     are_shared = 2 * counts.total() >= 3 * len(counts) and 2 * len(lists.keys() - counts) > len(lists) > 2
-    if counts and (is_bare or are_shared):
+    if counts and not options and (are_shared or any(isinstance(value, str) for value in tree.values())):
         raise HclError(f'{source}: {quote(counts.most_common(1)[0][0])} could be a child or a parent. {_CHOICES}')
+    if any(child in lists and child != key for key, child in edges):
+        return Taxonomy.from_edges(edges, source)
+    return _from_nesting(lists, source)
 
 
 def _from_open_images(top: list[Any], source: str, layout: TaxonomyLayout) -> Taxonomy:
@@ -136,7 +118,7 @@ def _from_open_images(top: list[Any], source: str, layout: TaxonomyLayout) -> Ta
             raise HclError(f'{source}: an entry under {quote(parent or "the top")} needs a LabelName. Mend it.')
         edges.append((parent, record['LabelName']))
         pending += reversed([(record['LabelName'], child) for key in keys for child in record.get(key, [])])
-    return replace(Taxonomy.from_edges(edges, source), reading=f'ids nested by {" and ".join(keys)}')
+    return Taxonomy.from_edges(edges, source, f'ids nested by {" and ".join(keys)}')
 
 
 def _name_of(record: Any) -> str | None:
@@ -145,41 +127,56 @@ def _name_of(record: Any) -> str | None:
     return next((record[key] for key in _NAME_KEYS if isinstance(record.get(key), str)), None)
 
 
-def _children_of(record: dict[str, Any], source: str) -> Any:
-    if key := next((key for key in record if header_key(key) in _CHILDREN_KEYS), None):
-        return record[key]
-    if key := next((key for key, value in record.items() if _holds_records(value)), None):
-        raise HclError(f'{source}: {quote(key)} may or may not hold children. Call it "children", or remove it.')
-    return None
-
-
 def _from_nesting(tree: Any, source: str) -> Taxonomy:
     taxonomy = Taxonomy(source, reading='nested names')
-    pending = [('', 0, entry) for entry in reversed(_entries(tree, source, ''))]
+    pending = [('', 0, entry) for entry in _entries(tree, source, '')][::-1]
     while pending:
         parent, depth, (part, children, key) = pending.pop()
         if not isinstance(part, str) or not part.strip():
             raise HclError(f'{source}: a class under {quote(parent or "the top")} has no name. Put it in quotes.')
         if depth >= limits.MAX_DEPTH:
             raise HclError(f'{source}: is over {limits.MAX_DEPTH:,} levels deep, the limit. Shorten it.')
-        name = taxonomy.add_child(parent, unicodedata.normalize('NFC', part.strip()), source)
+        name = taxonomy.add_path([unicodedata.normalize('NFC', part.strip())], parent=parent)
         if isinstance(key, str):
             taxonomy.add_aliases(name, [key])
-        pending += [(name, depth + 1, entry) for entry in reversed(_entries(children, source, name))]
+        pending += [(name, depth + 1, entry) for entry in _entries(children, source, name)][::-1]
     return taxonomy
 
 
-def _entries(children: Any, source: str, parent: str) -> list[Entry]:
-    if children is None:
-        return []
-    if not isinstance(children, list | dict):
+def _entries(children: Any, source: str, parent: str) -> Iterator[tuple[Any, Any, Any]]:
+    """Each child's name, its children and its id."""
+    if not isinstance(children, list | dict | None):
         raise HclError(f'{source}: under {quote(parent)} stands {quote(children)}, not a list of children. {REWRITE}')
-    entries: list[Entry] = []
-    for item in children if isinstance(children, list) else [children]:
+    for item in [children] if isinstance(children, dict) else children or ():
         if not isinstance(item, dict):
-            entries.append((item, None, None))
-        elif (name := _name_of(item)) is not None:
-            entries.append((name, _children_of(item, source), item.get('id')))
+            yield item, None, None
+        elif _name_of(item) is None:
+            yield from ((key, value, None) for key, value in item.items())
+        elif key := next((key for key in item if header_key(key) in _CHILDREN_KEYS), None):
+            yield _name_of(item), item[key], item.get('id')
+        elif key := next((key for key, value in item.items() if _holds_records(value)), None):
+            raise HclError(f'{source}: {quote(key)} may or may not hold children. Call it "children", or remove it.')
         else:
-            entries += [(key, value, None) for key, value in item.items()]
-    return entries
+            yield _name_of(item), None, item.get('id')
+
+
+def category_taxonomy(categories: Sequence[Mapping[str, Any]], source: str) -> tuple[Taxonomy, list[str]]:
+    """The taxonomy that the records spell, and each record's node.
+
+    The path is the biological ranks where a record has them, and else its ``supercategory``. A rank of ``NA`` is
+    unknown and skipped, so that it does not make relatives of unrelated species.
+
+    Args:
+        categories: The records.
+        source: Their file, for messages.
+    """
+    taxonomy = Taxonomy(source, reading='categories under their supercategories or ranks')
+    nodes = []
+    for category in categories:
+        keys = CATEGORY_RANKS if CATEGORY_RANKS[0] in category else ('supercategory',)
+        above = {key: str(category[key]).strip() for key in keys if category.get(key) not in (None, '', 'NA')}
+        ranks = [*above, 'species' if keys is CATEGORY_RANKS else 'category']
+        nodes.append(taxonomy.add_path([*above.values(), str(category['name']).strip()], ranks=ranks))
+    if repeated := [node for node, count in Counter(nodes).items() if count > 1]:
+        warn(f'{source}: the categories {listing(repeated)} repeat under several ids, and each is read as one class.')
+    return taxonomy, nodes

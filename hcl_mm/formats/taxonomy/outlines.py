@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.paths import suffix_of
+from hcl_mm.io.table_files import BINARY_SUFFIXES
 from hcl_mm.io.tables import Table, filled
 from hcl_mm.io.text import read_text
 
@@ -35,7 +36,7 @@ def read_outline(table: Table) -> Taxonomy | None:
     if len(table.columns) > 1 and all(filled(row) == 1 for row in zip(*table.columns)):
         steps = [_Entry(row.index(max(row)), max(row), table.place(number)) for number, row in enumerate(table.rows)]
         return _nest(steps, table.path)
-    if suffix_of(table.path) in ('.xlsx', '.xlsm', '.parquet', '.pq') or not table.path.is_file():  # or a pipe
+    if suffix_of(table.path) in BINARY_SUFFIXES or not table.path.is_file():  # or a pipe
         return None
     text = read_text(table.path)
     start = _entries(text[:_LOOKED_AT], table.path)

@@ -1,49 +1,51 @@
-"""Taxonomies with a path in each row."""
+"""Taxonomies in which a node's spelling holds its parent's: ``animal/dog``, ``A01.378`` or ``1112``."""
 
 import re
 from collections.abc import Sequence
 
-from hcl_mm.errors import quote, warn
-from hcl_mm.formats.levels import is_id
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+from hcl_mm.errors import HclError, quote, warn
+from hcl_mm.formats.headers import is_id
+from hcl_mm.formats.options import flag
+from hcl_mm.formats.taxonomy.taxonomy import UNSETTLED, Taxonomy, TaxonomyLayout
+from hcl_mm.io import limits
 from hcl_mm.io.tables import Table
 
 _MARKS = (' > ', '::', ';', '|', '/', '\\', '>')
 _UNKNOWN_RANKS = re.compile(r'(;\s*[a-z]__)+;?$')  # that end a lineage, as in "f__Felidae; g__; s__"
 _ID_IN_FRONT = re.compile(r'(\S*\d\S*)\s+[-:\u2013]\s+(.+)')
+_DOTTED = re.compile(r'[\w+-]+(\.[\w+-]+)*\.?')
+_CODE = re.compile(r'[A-Z]{0,3}\d[\dA-Z.-]*|[A-Z]')
+_LETTER = re.compile(r'[^\W\d]')
 
 
-def path_mark(cells: Sequence[str]) -> str | None:
-    """What parts the levels: the first mark that a third of some cells have, or else any mark of ``/`` and `` > ``.
-
-    Args:
-        cells: A column.
-    """
+def _path_mark(cells: Sequence[str]) -> str | None:
+    """What separates the levels: the first mark that a third of the cells have, or `` > `` in any cell."""
     counts = {mark: sum(mark in cell for cell in cells) for mark in _MARKS}
     marks = [mark for mark in _MARKS if 3 * counts[mark] >= len(cells) or mark == ' > ' and counts[mark]]
     return marks[0].strip() if marks else None
 
 
 def are_paths(cells: Sequence[str]) -> bool:
-    """Whether a column is paths. Unlike names with a slash, or lists of children, most are parted and share tops.
+    """Whether a column is paths. Unlike names with a slash, or lists of children, most have a mark and share tops.
 
     Args:
         cells: A column.
     """
     some = cells[:200]
-    mark = path_mark(some)
+    mark = _path_mark(some)
     tops = [cell.partition(mark)[0] for cell in some if mark in cell] if mark else []
     is_arrow = ' > ' in ''.join(some)
     share_tops = is_arrow or 2 * len(set(tops)) <= len(tops)
     return 2 * len(tops) >= len(some) and all(tops) and '://' not in some[0] and share_tops
 
 
-def from_paths(table: Table, column: int) -> Taxonomy:
+def from_paths(table: Table, column: int, is_told: bool = False) -> Taxonomy:
     """The paths in a column. An id beside a path, or in front of it, is an alias of its node.
 
     Args:
         table: With a header, or with none at all.
         column: The paths' position.
+        is_told: Whether a flag names the column. Otherwise a first line that could be a title is refused.
     """
     cells = table.columns[column]
     others = [other for other in range(len(table.columns)) if other != column]
@@ -52,13 +54,78 @@ def from_paths(table: Table, column: int) -> Taxonomy:
     if len({key for key, _ in prefixed}) == len(cells) > 1:  # numbers that are a part of the top names repeat
         keys, cells = zip(*prefixed)
         ids = [keys]
-    mark = path_mark(cells) or '/'
-    taxonomy = Taxonomy(str(table.path), reading=f'paths parted by {quote(mark)}' + ', each with an id' * bool(ids))
+    mark = _path_mark(cells) or '/'
+    taxonomy = Taxonomy(str(table.path), reading=f'paths separated by {quote(mark)}' + ', each with an id' * bool(ids))
     for row, cell in enumerate(cells):
         parts = _UNKNOWN_RANKS.sub('', cell).strip(mark).split(mark)
         node = taxonomy.add_path([part.strip() for part in parts], table.place(row))
         taxonomy.add_aliases(node, [keys[row] for keys in ids])
     is_first_alone = cells and taxonomy.parents.get(cells[0]) == [] and [cells[0]] not in taxonomy.parents.values()
-    if is_first_alone and not ids and any(taxonomy.parents.values()):
-        warn(f'{table.place(0)}: read as a class with no children. If it is a title, start it with "# ".')
+    if is_first_alone and not ids and not table.header and not is_told and any(taxonomy.parents.values()):
+        hint = 'If it is a title, start it with "# ". If it is a class, give --rank-columns 1.'
+        raise HclError(f'{table.place(0)}: {quote(cells[0])} has no children, and may be a title. {hint}')
     return taxonomy
+
+
+def from_codes(table: Table, layout: TaxonomyLayout = UNSETTLED) -> Taxonomy | None:
+    """The taxonomy, if a column holds such codes.
+
+    Args:
+        table: With a header, or with numbers for one.
+        layout: Its ``id_column`` names the codes, which by default stand in one of the first two columns.
+    """
+    candidates = layout.columns(table, 'id_column') or range(len(table.columns))[:2]
+    for column in candidates:
+        if len(table.distinct(column)) == len(table) and all(map(_DOTTED.fullmatch, table.columns[column])):
+            codes = [cell.rstrip('.') for cell in table.columns[column]]
+            if parents := _parents(codes, table):
+                break
+    else:
+        return None
+    reading = f'codes that start with their parents, from {quote(table.name_of(column))}'
+    taxonomy = Taxonomy.from_edges(((parent, code) for code, parent in parents.items()), str(table.path), reading)
+    if undotted := next((code for code, parent in parents.items() if parent != code.rpartition('.')[0]), None):
+        taxonomy.layout = TaxonomyLayout(id_column=table.name_of(column))
+        if not layout.id_column:
+            hint = f'If so, give {flag("id_column", table.name_of(column))}; if not, add a column of parents.'
+            warn(f'{table.path}: {quote(undotted)} is put under {quote(parents[undotted])}, its start. {hint}')
+    last_parts = {code: code.rpartition('.')[2] for code in parents if '.' in code}
+    taxonomy.labels = {code: part for code, part in last_parts.items() if _LETTER.match(part)}
+    ids = [other for other, header in enumerate(table.header) if other == column or is_id(header)]
+    names = [cells for other, cells in enumerate(table.columns) if other not in ids and _LETTER.search(''.join(cells))]
+    if layout.name_column:
+        names = [table.columns[other] for other in layout.columns(table, 'name_column')]
+    taxonomy.labels |= {code: name for code, name in zip(codes, names[0] if names else ()) if name}
+    for code, *aliases in zip(codes, *(table.columns[other] for other in ids)):
+        taxonomy.add_aliases(code, aliases)
+    return taxonomy
+
+
+def _parents(codes: list[str], table: Table) -> dict[str, str] | None:
+    """Each code's parent, if enough have one. Dotted words need no rows for their parents; decimal numbers do."""
+    if max(code.count('.') for code in codes) >= limits.MAX_DEPTH:
+        raise HclError(f'{table.path}: is over {limits.MAX_DEPTH:,} levels deep, the limit. Shorten it.')
+    parents = {code: code.rpartition('.')[0] for code in codes}
+    numbers = [int(match[1]) for code in codes if (match := re.fullmatch(r'[A-Z]*(\d{1,18})', code))]
+    are_counted = len(numbers) == len(codes) and max(numbers) - min(numbers) < 2 * len(codes)  # 10 is not under 1
+    if all(code.count('.') < 2 and _CODE.fullmatch(code) for code in codes) and not are_counted:
+        # A child follows its parent, which tells 1.10 after 1.1 from 1.10 after 1.9.
+        above: list[str] = []
+        for code in codes:
+            while above and not code.startswith(above[-1]):
+                above.pop()
+            if above:
+                parents[code] = above[-1]
+            above.append(code)
+    heads = [parent for parent in parents.values() if parent]
+    share_tops = len({head.partition('.')[0] for head in heads}) < len(heads)
+    are_words = len(table.columns) == 1 and all(map(_LETTER.match, heads))
+    need_no_rows = share_tops and (are_words or any('.' in head for head in heads))
+    linked = len(heads) if need_no_rows else sum(head in parents for head in heads)
+    if 2 * linked < len(codes) or len(heads) < 2:
+        return None
+    for head in heads:
+        while head and head not in parents:
+            parents[head] = head.rpartition('.')[0]
+            head = parents[head]
+    return parents

@@ -2,13 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.annotations.headers import ID_KEYS, MEDIA_FILE
-from hcl_mm.formats.levels import MISSING_RANKS, are_ranks, filled_levels, is_id, level_key, stated_levels
+from hcl_mm.formats.headers import (
+    ID_KEYS,
+    MEDIA_FILE,
+    MISSING_RANKS,
+    are_ranks,
+    filled_levels,
+    is_id,
+    level_key,
+    stated_levels,
+)
 from hcl_mm.formats.options import NONE, choice_error, column_names, flag
 from hcl_mm.formats.taxonomy.records import OTHER_NAMES, without_synonyms
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout
+from hcl_mm.formats.taxonomy.taxonomy import UNSETTLED, Taxonomy, TaxonomyLayout
 from hcl_mm.io.numbers import is_number
 from hcl_mm.io.tables import Table, header_key, header_words
 
@@ -16,7 +25,15 @@ _METADATA_WORDS = {
     'description', 'definition', 'note', 'notes', 'comment', 'comments', 'url', 'link', 'count', 'path', 'color',
     'colour', 'status', 'split', 'remark', 'remarks',
 }  # fmt: skip
-Rows = list[tuple[str, ...]]
+_CLASS_TO_SPECIES = ('class', 'order', 'family', 'genus', 'species')
+_CHECKLISTS = (  # a source, the header that identifies its table, and those of its levels
+    ('eBird', 'speciescode', ('order1', 'family', 'sciname')),
+    ('eBird', 'speciescode', ('order', 'family', 'sciname')),
+    ('eBird', 'speciescode', ('order', 'family', 'scientificname')),
+    ('eBird', 'speciescode', ('order', 'familysciname', 'scientificname')),
+    ('Wildlife Insights', 'uniqueidentifier', _CLASS_TO_SPECIES),
+    ('Wildlife Insights', 'commonnameenglish', _CLASS_TO_SPECIES),
+)
 
 
 def level_columns(table: Table) -> list[int]:
@@ -25,10 +42,14 @@ def level_columns(table: Table) -> list[int]:
     Args:
         table: With a header.
     """
-    columns = range(len(table.header))
-    levels = stated_levels(table, columns)
+    levels = stated_levels(table, range(len(table.header)))
     keys = [level_key(table.header[column]) for column in levels]
-    others = [column for column in columns if column not in levels and not _is_metadata(table, column)]
+    others = []
+    for column, (header, cells) in enumerate(zip(table.header, table.columns)):
+        is_metadata = header_key(header) in (*ID_KEYS, *OTHER_NAMES) or _METADATA_WORDS & set(header_words(header))
+        has_names = any(cell and not is_number(cell) and not MEDIA_FILE.fullmatch(cell) for cell in cells[:200])
+        if has_names and not (column in levels or is_metadata or is_id(header)):
+            others.append(column)
     if are_ranks(keys):  # an authority or a region is no rank, but a name may stand for the species
         are_named = 'species' in keys or 'specificepithet' in keys or table.column(['scientificname']) is not None
         others = [column for column in others if not are_named and 'name' in header_words(table.header[column])]
@@ -87,9 +108,9 @@ def from_levels(table: Table, columns: list[int], layout: TaxonomyLayout, fills_
     return taxonomy
 
 
-def _name_column(table: Table, columns: list[int], rows: Rows, layout: TaxonomyLayout) -> int | None:
+def _name_column(table: Table, columns: list[int], rows: list[tuple[str, ...]], layout: TaxonomyLayout) -> int | None:
     if layout.name_column:
-        return None if layout.name_column == NONE else table.find([layout.name_column], '--name-column')[0]
+        return next(iter(layout.columns(table, 'name_column')), None)
     column = table.column(['canonicalname', 'scientificname'])
     if column is None or column in columns:
         return None
@@ -121,7 +142,7 @@ def _add_last_step(steps: dict[str, str], name: str, rank: str) -> None:
         steps[rank or 'species'] = name
 
 
-def _filled_down(rows: Rows, table: Table, is_told: bool) -> Rows:
+def _filled_down(rows: list[tuple[str, ...]], table: Table, is_told: bool) -> list[tuple[str, ...]]:
     """Where each top name is written only once, blanks that start a row repeat the row above, as merged cells do."""
     blank_starts = [row for row, cells in enumerate(rows) if not cells[0] and any(cells)]
     tops = [cells[0] for cells in rows if cells[0]]
@@ -144,8 +165,34 @@ def _is_key(table: Table, column: int, rows: Sequence[tuple[str, ...]]) -> bool:
     return len({(key, cells) for key, cells in zip(table.columns[column], rows) if key}) == len(table.distinct(column))
 
 
-def _is_metadata(table: Table, column: int) -> bool:
-    header = table.header[column]
-    is_named = header_key(header) in (*ID_KEYS, *OTHER_NAMES) or not _METADATA_WORDS.isdisjoint(header_words(header))
-    cells = table.columns[column][:200]
-    return is_named or is_id(header) or all(not cell or is_number(cell) or MEDIA_FILE.fullmatch(cell) for cell in cells)
+def from_checklist(table: Table) -> Taxonomy | None:
+    """The taxonomy, if a table has the columns of a list of species that a named source publishes.
+
+    Args:
+        table: With a header.
+    """
+    keys = list(map(header_key, table.header))
+    for source, signature, levels in _CHECKLISTS:
+        if {signature, *levels} <= set(keys):
+            columns = list(map(keys.index, levels))
+            ranks = dict(zip(columns, ('order', 'family', 'species') if source == 'eBird' else levels))
+            ranked = replace(table, header=tuple(ranks.get(column, name) for column, name in enumerate(table.header)))
+            taxonomy = from_levels(ranked, columns, TaxonomyLayout(name_column=NONE), fills_down=False)
+            reading = f'the taxonomy of {source}, by {", ".join(map(table.name_of, columns))}'
+            return replace(taxonomy, reading=reading, layout=UNSETTLED)
+    return None
+
+
+def from_rank_lines(table: Table) -> Taxonomy | None:
+    """The taxonomy, if each row is ``id;class;order;family;genus;species;common name``, as SpeciesNet's labels are.
+
+    Args:
+        table: Without a header.
+    """
+    if len(table.columns) != 7 or not all(re.fullmatch(r'\S*\d\S*', cell) for cell in table.columns[0]):
+        return None
+    if table.delimiter != ';' and not (all(table.columns[-1]) and '' in table.columns[-2]):
+        return None
+    whole_lines = list(map(';'.join, zip(*table.columns)))  # a model's label may be that
+    table = replace(table, header=('id', *_CLASS_TO_SPECIES, 'common name')).with_column('line id', whole_lines)
+    return replace(from_levels(table, [1, 2, 3, 4, 5], UNSETTLED, fills_down=False), layout=UNSETTLED)

@@ -6,10 +6,10 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 
-from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotations.cells import list_items
-from hcl_mm.formats.levels import is_id
-from hcl_mm.formats.options import NONE, choice_error, flag
+from hcl_mm.formats.headers import is_id
+from hcl_mm.formats.options import choice_error, flag
 from hcl_mm.formats.taxonomy.taxonomy import UNSETTLED, Taxonomy, TaxonomyLayout
 from hcl_mm.io.numbers import whole_number
 from hcl_mm.io.tables import Table, header_key, header_words
@@ -28,7 +28,7 @@ _ID_KEYS = ('id', 'node', 'name', 'class', 'label', 'code')
 _NAME_KEYS = ('name', 'label', 'childname', 'displayname', 'canonicalname', 'scientificname', 'title', 'preflabel')
 _NO_PARENT = {'', '-1', '0', 'null', 'none', 'nan', 'na', 'n/a', '\\n', '-', 'root', '[]'}
 _SEARCHED_COLUMNS = 40
-Edges = list[tuple[str, str]]
+_ROLES = ('id_column', 'parent_column', 'children_column', 'name_column')
 
 
 def from_records(table: Table, layout: TaxonomyLayout = UNSETTLED, by_content: bool = True) -> Taxonomy | None:
@@ -43,8 +43,7 @@ def from_records(table: Table, layout: TaxonomyLayout = UNSETTLED, by_content: b
         return None
     table, synonyms = without_synonyms(table)
     table = _with_plain_ids(table)
-    names = {role: name for role, name in layout.settled().items() if role.endswith('_column') and name != NONE}
-    columns = {role: table.find([name], flag(role))[0] for role, name in names.items()}
+    columns = {role: column for role in _ROLES for column in layout.columns(table, role)[:1]}
     key = columns.get('id_column')
     link = columns.get('children_column', columns.get('parent_column'))
     is_down = 'children_column' in columns
@@ -57,9 +56,9 @@ def from_records(table: Table, layout: TaxonomyLayout = UNSETTLED, by_content: b
         key = _key_column(table, link)
     if key is None or link is None:
         return None
-    layout.allow(['names', 'id_column', 'parent_column', 'children_column', 'name_column'], table.path, 'records')
+    layout.allow(['names', *_ROLES], table.path, 'records')
     name_column = columns.get('name_column') if layout.name_column else _name_column(table, key, link)
-    taxonomy = _build(table, key, link, is_down, name_column)
+    taxonomy = _build(table, key, link, is_down, name_column, 'parent_column' in columns)
     for aliases, accepted_id in synonyms:
         taxonomy.add_aliases(accepted_id, aliases)
     roles = {'id': key, 'children' if is_down else 'parent': link, 'name': name_column}
@@ -186,7 +185,7 @@ def _linked_ids(cell: str, ids: Collection[str], has_lists: bool) -> list[str]:
     return items if has_lists or all(item in ids for item in items) else [cell]
 
 
-def _build(table: Table, key: int, link: int, is_down: bool, name_column: int | None) -> Taxonomy:
+def _build(table: Table, key: int, link: int, is_down: bool, name_column: int | None, is_told: bool) -> Taxonomy:
     ids = table.columns[key]
     distinct_ids = table.distinct(key)
     if '' in ids:
@@ -197,7 +196,7 @@ def _build(table: Table, key: int, link: int, is_down: bool, name_column: int | 
     if is_down:
         edges = [('', node) for node in ids] + [(node, child) for node, children in rows for child in children]
     else:
-        edges = _rooted([(parent, node) for node, parents in rows for parent in parents or ['']], table)
+        edges = _rooted([(parent, node) for node, parents in rows for parent in parents or ['']], table, link, is_told)
     taxonomy = Taxonomy.from_edges(edges, str(table.path))
     if name_column is not None:
         taxonomy.labels = {node: name for node, name in zip(ids, table.columns[name_column]) if name}
@@ -210,7 +209,7 @@ def _build(table: Table, key: int, link: int, is_down: bool, name_column: int | 
     return taxonomy
 
 
-def _rooted(edges: Edges, table: Table) -> Edges:
+def _rooted(edges: list[tuple[str, str]], table: Table, link: int, is_told: bool) -> list[tuple[str, str]]:
     """Without what only says that a row is at the top: itself as its parent, or a mark such as -1 beside other tops."""
     if len(edges) > 1:
         with_parents = {child for parent, child in edges if parent != child}
@@ -219,6 +218,7 @@ def _rooted(edges: Edges, table: Table) -> Edges:
     if len(table.columns) == 2 or len(outside) < 2:
         return edges
     marks = {parent for parent in outside if parent.casefold() in _NO_PARENT - {'root'}}
-    if marks and outside - marks:
-        warn(f'{table.path}: the parents {listing(sorted(outside - marks))} have no row, and become top nodes.')
+    if marks and outside - marks and not is_told:
+        doubt = f'the parents {listing(sorted(outside - marks))} have no row, which the other top nodes have'
+        raise choice_error(table, doubt, [f'{flag("parent_column", table.name_of(link))} if they are top nodes too'])
     return [('' if parent in marks else parent, child) for parent, child in edges]

@@ -82,50 +82,30 @@ class Taxonomy:
         if new := [other for other in dict.fromkeys(others) if other not in spellings]:
             self.aliases[name] = self.aliases.get(name, []) + new
 
-    def add_node(self, name: str) -> list[str]:
-        """Mention a node, and get its list of parents.
-
-        Args:
-            name: The node.
-        """
-        check_node_count(len(self.parents) + (name not in self.parents), self.source)
-        return self.parents.setdefault(name, [])
-
-    def add_path(self, parts: Sequence[str], place: str = '', ranks: Sequence[str] = ()) -> str:
+    def add_path(self, parts: Sequence[str], place: str = '', ranks: Sequence[str] = (), parent: str = '') -> str:
         """Add a node, known by its path, with its ancestors, and return its name.
 
         Args:
             parts: From the top down.
             place: Where it stands, for messages.
             ranks: The name of each part's level.
+            parent: The node below which the parts start.
         """
         place = place or self.source
         if len(parts) > limits.MAX_DEPTH:
             raise HclError(f'{place}: the path is over {limits.MAX_DEPTH:,} deep, the limit. Shorten it.')
         if not all(parts):
             raise HclError(f'{place}: the path {quote("/".join(parts))} has an empty level. Fill it in or remove it.')
-        name = ''
+        name = parent
         for level, part in enumerate(parts):
-            name = self.add_child(name, part, place)
+            above = [name] if name else []
+            name = '/'.join([*above, part])
+            if self.parents.setdefault(name, above) != above:
+                raise HclError(f'{place}: {quote(name)} is ambiguous, as two different paths spell it. Rename one.')
+            self.labels.setdefault(name, part)
             if ranks:
                 self.ranks[name] = ranks[level]
-        return name
-
-    def add_child(self, parent: str, part: str, place: str) -> str:
-        """Add one step of a path, and return the node's name.
-
-        Args:
-            parent: The node above; empty at the top.
-            part: The short name.
-            place: Where it stands, for messages.
-        """
-        above = [parent] if parent else []
-        name = '/'.join([*above, part])
-        if name not in self.parents:
-            self.add_node(name).extend(above)
-            self.labels[name] = part
-        elif self.parents[name] != above:
-            raise HclError(f'{place}: {quote(name)} is ambiguous, as two different paths spell it. Rename one.')
+        check_node_count(len(self.parents), self.source)
         return name
 
     @classmethod
@@ -142,19 +122,21 @@ class Taxonomy:
         return whole
 
     @classmethod
-    def from_edges(cls, edges: Iterable[tuple[str, str]], source: str) -> 'Taxonomy':
+    def from_edges(cls, edges: Iterable[tuple[str, str]], source: str, reading: str = 'an edge list') -> 'Taxonomy':
         """Nodes known by their ids, from ``(parent, child)`` pairs. A sole top node is the root, and is left out.
 
         Args:
             edges: An empty parent or child only mentions the other.
             source: The file, for messages.
+            reading: How it was read.
         """
-        taxonomy = cls(source, reading='an edge list')
+        taxonomy = cls(source, reading=reading)
         for parent, child in dict.fromkeys(edges):
             if parent:
-                taxonomy.add_node(parent)
+                taxonomy.parents.setdefault(parent, [])
             if child:
-                taxonomy.add_node(child).extend([parent] if parent else [])
+                taxonomy.parents.setdefault(child, []).extend([parent] if parent else [])
+            check_node_count(len(taxonomy.parents), source)
         tops = [name for name, parents in taxonomy.parents.items() if not parents]
         if len(tops) == 1 and len(taxonomy.parents) > 1:
             del taxonomy.parents[tops[0]]

@@ -7,7 +7,7 @@ from typing import Any
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.options import NONE
-from hcl_mm.formats.taxonomy.categories import RANKS, category_taxonomy
+from hcl_mm.formats.taxonomy.nested import CATEGORY_RANKS, category_taxonomy
 from hcl_mm.io.paths import locate
 from hcl_mm.io.text import read_json, read_text
 
@@ -93,7 +93,7 @@ def _groups(images: list[Record], field: str | None, source: str) -> list[str] |
 def _under_taxa(records: list[Record], taxa: Sequence[str], source: str) -> list[Record]:
     if not taxa:
         return records
-    lineages = [{record.get(key) for key in ('supercategory', *RANKS)} for record in records]
+    lineages = [{record.get(key) for key in ('supercategory', *CATEGORY_RANKS)} for record in records]
     for taxon in taxa:
         if not any(taxon in lineage for lineage in lineages):
             present = sorted({str(record.get('supercategory', record.get('class'))) for record in records})

@@ -11,9 +11,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from hcl_mm.errors import HclError, listing, warn
-from hcl_mm.formats.annotations.headers import MEDIA_SUFFIX
 from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.io.tables import Table, header_key, table_of_records
+from hcl_mm.formats.headers import MEDIA_SUFFIX
+from hcl_mm.io.table_files import table_of_records
+from hcl_mm.io.tables import Table, header_key
 
 _PATH_MARK = ' > '
 _BOOKKEEPING = (
@@ -24,27 +25,16 @@ _USUAL_CONTROLS = ('choice', 'taxonomy', 'label')  # as the templates call them
 _ADDRESS = re.compile(rf'/data/(upload|local-files)/.*|.+{MEDIA_SUFFIX}(\?.*)?')
 
 
-def are_tasks(records: Sequence[dict[str, Any]]) -> bool:
-    """Whether some JSON records are Label Studio's tasks.
+def read_tasks(tasks: Sequence[dict[str, Any]], path: Path) -> tuple[Table, Layout] | None:
+    """A row a task, if the records are Label Studio's. Predictions, drafts and skipped annotations are no labels.
 
     Args:
-        records: At least one.
-    """
-    if isinstance(records[0].get('data'), dict):
-        return True
-    return any('annotation_id' in record and 'lead_time' in record for record in records)
-
-
-def read_tasks(tasks: Sequence[dict[str, Any]], path: Path) -> tuple[Table, Layout]:
-    """A row a task. Predictions, drafts and skipped annotations are no labels.
-
-    Args:
-        tasks: The full JSON, or JSON-MIN.
+        tasks: At least one, of the full JSON or of JSON-MIN.
         path: Their file.
     """
-    if 'data' not in tasks[0]:
-        records = [{key: _as_cell(value) for key, value in task.items()} for task in tasks]
-        return read_table(table_of_records(records, path).with_header(row=0))
+    if not isinstance(tasks[0].get('data'), dict):
+        is_flat = any('annotation_id' in task and 'lead_time' in task for task in tasks)
+        return read_flat(_as_table(tasks, path)) if is_flat else None
     records = []
     controls: dict[str, None] = {}
     for number, task in enumerate(tasks, 1):
@@ -56,14 +46,13 @@ def read_tasks(tasks: Sequence[dict[str, Any]], path: Path) -> tuple[Table, Layo
                     if _names_in(result.get('value')):
                         values[f'{result["from_name"]} annotations'.strip()].append(result['value'])
                 controls |= dict.fromkeys(values)
-                fields = task['data'] | values | {'updated_at': annotation.get('updated_at')}
-                records.append({key: _as_cell(value) for key, value in fields.items()})
+                records.append(task['data'] | values | {'updated_at': annotation.get('updated_at')})
         except (KeyError, TypeError, AttributeError) as error:
             raise HclError(f"{path}, task {number}: is not Label Studio's ({error!r}). Export it again.") from None
-    return _by_file(table_of_records(records, path).with_header(row=0), list(controls))
+    return _by_file(_as_table(records, path), list(controls))
 
 
-def read_table(table: Table) -> tuple[Table, Layout]:
+def read_flat(table: Table) -> tuple[Table, Layout]:
     """A row a task, from a flat export, which has a row for each annotation.
 
     Args:
@@ -76,34 +65,24 @@ def read_table(table: Table) -> tuple[Table, Layout]:
 
 def _by_file(table: Table, label_headers: list[str]) -> tuple[Table, Layout]:
     """With paths for addresses, and lists of names for results. Of several controls, the user chooses."""
-    addresses = [cells for cells in table.columns if any(cells) and all(map(_ADDRESS.fullmatch, cells))]
-    if not addresses:
+    columns = dict(zip(table.header, table.columns))
+    addresses = (header for header, cells in columns.items() if cells and all(map(_ADDRESS.fullmatch, cells)))
+    if (file_header := next(addresses, None)) is None:
         raise HclError(f"{table.path}: is Label Studio's, and no field names an image or a clip. Export an image task.")
-    file_header = table.header[table.columns.index(addresses[0])]
-    columns = list(table.columns)
-    columns[table.header.index(file_header)] = [_file_of(address) for address in addresses[0]]
-    label_headers = [header for header in label_headers if header != file_header]
-    for column in map(table.header.index, label_headers):
-        columns[column] = list(map(_as_names, columns[column]))
-    table = replace(table, columns=columns)
-    if not label_headers:
-        table = table.with_column('labels', [''] * len(table))
-        label_headers = ['labels']
-    controls = [header for header in label_headers if header in _USUAL_CONTROLS] or label_headers
-    labels = controls if len(controls) == 1 else None
-    layout = Layout(file_column=file_header, label_columns=labels, separator='list', path_separator=_PATH_MARK)
-    return _latest(table, file_header, label_headers), layout
-
-
-def _latest(table: Table, file_header: str, label_headers: list[str]) -> Table:
-    """Each file's last annotation, since two people's labels together would be neither's."""
-    files = table.columns[table.header.index(file_header)]
-    in_order = sorted(range(len(table)), key=table.cells('updatedat').__getitem__)
-    last_rows = {files[row]: row for row in in_order}
-    labels = list(zip(*(table.columns[table.header.index(header)] for header in label_headers)))
-    if disputed := sorted({file for row, file in enumerate(files) if labels[row] != labels[last_rows[file]]}):
+    files = list(map(_file_of, columns[file_header]))
+    labels = {header: list(map(_as_names, columns[header])) for header in label_headers if header != file_header}
+    labels = labels or {'labels': [''] * len(table)}
+    # A file's last annotation counts, since two people's labels together would be neither's.
+    last_rows = {files[row]: row for row in sorted(range(len(table)), key=table.cells('updatedat').__getitem__)}
+    rows = list(zip(*labels.values()))
+    if disputed := sorted({file for row, file in enumerate(files) if rows[row] != rows[last_rows[file]]}):
         warn(f'{table.path}: the annotations of {listing(disputed, 3)} differ, and the latest counts.')
-    return table.where([last_rows[file] == row for row, file in enumerate(files)])
+    columns |= {file_header: files, **labels}
+    table = replace(table, columns=list(columns.values()), header=tuple(columns))
+    controls = [header for header in labels if header in _USUAL_CONTROLS] or list(labels)
+    layout = Layout(file_column=file_header, separator='list', path_separator=_PATH_MARK)
+    layout = replace(layout, label_columns=controls if len(controls) == 1 else None)
+    return table.where([last_rows[file] == row for row, file in enumerate(files)]), layout
 
 
 def _file_of(address: str) -> str:
@@ -115,8 +94,10 @@ def _file_of(address: str) -> str:
     return address
 
 
-def _as_cell(value: Any) -> Any:
-    return json.dumps(value) if isinstance(value, list | dict) else value
+def _as_table(records: Sequence[dict[str, Any]], path: Path) -> Table:
+    """With results as JSON, as the flat exports have them."""
+    cells = [{key: json.dumps(v) if isinstance(v, list | dict) else v for key, v in row.items()} for row in records]
+    return table_of_records(cells, path).with_header(row=0)
 
 
 def _as_names(cell: str) -> str:

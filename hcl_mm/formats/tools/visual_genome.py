@@ -66,12 +66,8 @@ def read_visual_genome(
     return Annotations(str(path), list(map(str, ids)), kept_labels, classes, files=files)
 
 
-def normalise_attribute(text: str) -> str:
-    """``' Red  Flowers'`` gives ``'red flower'``. Verb forms stay, since ``parked`` is not ``park``.
-
-    Args:
-        text: As the file has it.
-    """
+def _normalise_attribute(text: str) -> str:
+    """``' Red  Flowers'`` gives ``'red flower'``. Verb forms stay, since ``parked`` is not ``park``."""
     words = text.lower().split()
     if words and words[-1] not in FUNCTION_WORDS:
         lemma = next(iter(base_forms(words[-1], 'n')), words[-1])
@@ -82,7 +78,7 @@ def normalise_attribute(text: str) -> str:
 
 @lru_cache(maxsize=1)  # the three splits share one pass over the file
 def _read_labels(path: Path, version: tuple[int, int]) -> dict[int, tuple[str, ...]]:
-    normalise = cache(normalise_attribute)
+    normalise = cache(_normalise_attribute)
     labels: dict[int, tuple[str, ...]] = {}
     for place, image, record in _records(path):
         objects = record.get('attributes')
