@@ -12,8 +12,7 @@ from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opening import without_total
 from hcl_mm.formats.annotations.tables import LabelTable, read_labels
-from hcl_mm.formats.classes import check_unique
-from hcl_mm.formats.features.npz import pick, read_arrays, samples_of, texts, write_arrays
+from hcl_mm.formats.features.npz import read_arrays, samples_of, write_arrays
 from hcl_mm.formats.headers import ID_KEYS
 from hcl_mm.formats.options import NONE
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
@@ -77,7 +76,7 @@ def read_truth(path: str | Path, layout: Layout, known: Collection[str] = ()) ->
         return read_labels(path, replace(layout, split_column=NONE), known)
     layout.allow([], path, 'arrays')
     arrays = read_arrays(path)
-    labels = pick(arrays, 'labels', 'y', 'Y')
+    labels = arrays.get('labels')
     return LabelTable(samples_of(arrays, len(labels) if labels is not None and labels.ndim else 0, str(path)), layout)
 
 
@@ -107,9 +106,8 @@ def _read_arrays(path: str | Path) -> Scores:
     names = arrays.get('classes')
     if values is None or names is None or values.dtype.kind not in 'fiub' or values.shape[1:] != (names.size,):
         raise HclError(f'{path}: needs "scores", and "classes" to name their columns. It has {listing(arrays)}.')
-    samples = samples_of(arrays, len(values), str(path), labelled=False)
-    classes = tuple(texts(names))
-    check_unique(classes, str(path))
+    samples = samples_of(arrays | {'label_classes': names}, len(values), str(path), labelled=False)
+    classes = samples.classes or ()
     for row, column in np.argwhere(~np.isfinite(values))[:1]:
         raise HclError(f'{samples.place(row)}: the score of {quote(classes[column])} is not finite. Mend the model.')
     activation = str(arrays['activation']) if 'activation' in arrays else None

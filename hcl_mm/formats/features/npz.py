@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,11 @@ from hcl_mm.io.paths import existing_file
 from hcl_mm.io.stored import check_stamp, stamp
 
 _KINDS = ('features', 'predictions')
+_SPELLINGS = {'x': 'features', 'X': 'features', 'Y': 'labels', 'y': 'labels', 'id': 'ids'}
 
 
 def read_arrays(path: str | Path) -> dict[str, np.ndarray]:
-    """Every array of the file.
+    """Every array of the file. ``X`` and ``y`` are also ``features`` and ``labels``.
 
     Args:
         path: The file.
@@ -40,7 +42,7 @@ def read_arrays(path: str | Path) -> dict[str, np.ndarray]:
     kind = str(arrays.get('format', '')).removeprefix('hcl_mm/')
     if kind in _KINDS:
         check_stamp({name: arrays[name].tolist() for name in ('format', 'version') if name in arrays}, kind, path)
-    return arrays
+    return {name: arrays[short] for short, name in _SPELLINGS.items() if short in arrays} | arrays
 
 
 def write_arrays(path: str | Path, kind: str, hierarchy: dict | None = None, **arrays: Any) -> None:
@@ -69,7 +71,7 @@ def read_features(path: str | Path, labelled: bool = True, classes: tuple[str, .
         classes: They stand in for the file's where it has none.
     """
     arrays = ({'classes': np.array(classes)} if classes else {}) | read_arrays(path)
-    features: Any = pick(arrays, 'features', 'X', 'x')
+    features: Any = arrays.get('features')
     if features is None and {'data', 'indices', 'indptr', 'shape'} <= arrays.keys():
         try:
             features = sparse.csr_array((arrays['data'], arrays['indices'], arrays['indptr']), tuple(arrays['shape']))
@@ -81,27 +83,10 @@ def read_features(path: str | Path, labelled: bool = True, classes: tuple[str, .
     features = features.astype(np.float32)
     if np.isinf(features.data if sparse.issparse(features) else features).any():
         raise HclError(f'{path}: "features" holds an infinite value. Use NaN for a missing one.')
-    samples = samples_of(arrays, features.shape[0], str(path), labelled)
-    samples.features = features
-    return samples
+    return replace(samples_of(arrays, features.shape[0], str(path), labelled), features=features)
 
 
-def pick(arrays: dict[str, np.ndarray], *names: str) -> np.ndarray | None:
-    """The first of the named arrays that is there.
-
-    Args:
-        arrays: A file's.
-        *names: The likeliest first.
-    """
-    return next((arrays[name] for name in names if name in arrays), None)
-
-
-def texts(array: np.ndarray) -> list[str]:
-    """An array's values as text.
-
-    Args:
-        array: Of any type.
-    """
+def _texts(array: np.ndarray) -> list[str]:
     return [item.decode(errors='replace') if isinstance(item, bytes) else str(item) for item in array.ravel().tolist()]
 
 
@@ -114,11 +99,11 @@ def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled:
         source: The file, for messages.
         labelled: Whether there must be labels.
     """
-    names = pick(arrays, 'label_classes', 'classes')
-    classes = None if names is None else tuple(texts(names))
+    names = arrays.get('label_classes', arrays.get('classes'))
+    classes = None if names is None else tuple(_texts(names))
     check_unique(classes or (), source)
-    ids = texts(arrays.get('ids', arrays.get('id', np.arange(count))))
-    raw_labels = pick(arrays, 'labels', 'y', 'Y') if labelled else None
+    ids = _texts(arrays.get('ids', np.arange(count)))
+    raw_labels = arrays.get('labels') if labelled else None
     if labelled and (raw_labels is None or raw_labels.ndim not in (1, 2)):
         raise HclError(f'{source}: needs "labels": names, indices or a 0/1 matrix. It has {listing(arrays)}.')
     if len(ids) != count or (raw_labels is not None and len(raw_labels) != count):
@@ -127,11 +112,16 @@ def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled:
     unknown: list[list[str]] | None = None
     if raw_labels is not None and raw_labels.ndim == 2:
         classes = classes or tuple(map(str, range(raw_labels.shape[1])))
-        _check_matrix(raw_labels, len(classes), source)
+        if raw_labels.shape[1] != len(classes) or not classes:
+            problem = f'"labels" has {raw_labels.shape[1]} columns for {len(classes)} classes'
+            raise HclError(f'{source}: {problem}. Give each a column.')
+        for row, column in np.argwhere((raw_labels != 0) & (raw_labels != 1) & (raw_labels == raw_labels))[:1]:
+            hint = 'A matrix holds 0, 1, or NaN for unknown. For one index a sample, make it one-dimensional.'
+            raise HclError(f'{source}: labels[{row}, {column}] is {raw_labels[row, column]}. {hint}')
         labels = marked_names(raw_labels == 1, classes)
         unknown = marked_names(raw_labels != raw_labels, classes)
     elif raw_labels is not None and raw_labels.dtype.kind in 'US':
-        cells = texts(raw_labels)
+        cells = _texts(raw_labels)
         separator = '|' if all(list_items(cell) is None for cell in set(cells)) else 'list'
         labels = list(map(split_cells(set(cells), separator, source, set(classes or ())).__getitem__, cells))
     elif raw_labels is not None:
@@ -141,14 +131,6 @@ def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled:
         labels = [[classes[index] if classes else str(index)] for index in raw_labels.tolist()]
     taxonomy = _taxonomy(arrays, source)
     return Annotations(source, ids, labels, classes, taxonomy, unknown=unknown if any(unknown or ()) else None)
-
-
-def _check_matrix(labels: np.ndarray, classes: int, source: str) -> None:
-    if labels.shape[1] != classes or not classes:
-        raise HclError(f'{source}: "labels" has {labels.shape[1]} columns for {classes} classes. Give each a column.')
-    for row, column in np.argwhere((labels != 0) & (labels != 1) & (labels == labels))[:1]:
-        hint = 'A matrix holds 0, 1, or NaN for unknown. For one index a sample, make it one-dimensional.'
-        raise HclError(f'{source}: labels[{row}, {column}] is {labels[row, column]}. {hint}')
 
 
 def _taxonomy(arrays: dict[str, np.ndarray], source: str) -> Taxonomy | None:

@@ -103,7 +103,7 @@ def _read_inaturalist(table: Table) -> tuple[Table, Layout]:
 
 
 def _read_camtrap_dp(observations: Table) -> tuple[Table, Layout]:
-    """A row a media file. ``blank`` says that nothing is there; without a person's observation, the label is unknown."""
+    """A row a media file. ``blank`` says that nothing is there; a file that no person judged has an unknown label."""
     media_file = observations.path.with_name('media.csv')
     if not media_file.is_file():
         raise HclError(f'{observations.path}: is Camtrap DP, whose media.csv names the files. Put that beside it.')
