@@ -8,10 +8,10 @@ from typing import Any
 from hcl_mm.datasets.base import FileDataset
 from hcl_mm.errors import HclError
 from hcl_mm.formats.annotated import Annotations
-from hcl_mm.formats.annotations.files import FileFinder, find_files
+from hcl_mm.formats.annotations.files import FileFinder, find_files, read_folders
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.lists import read_index_list
-from hcl_mm.formats.annotations.tables import read_folders, read_labels
+from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.tools.coco import read_coco
 from hcl_mm.formats.tools.visual_genome import read_visual_genome

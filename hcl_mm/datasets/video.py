@@ -15,10 +15,10 @@ from hcl_mm.datasets.images import known_names
 from hcl_mm.datasets.transforms import Results, with_image
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.annotated import Annotations
-from hcl_mm.formats.annotations.files import FileFinder, find_files
+from hcl_mm.formats.annotations.files import FileFinder, find_files, read_folders
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.lists import read_index_list, read_label_matrix
-from hcl_mm.formats.annotations.tables import read_folders, read_labels
+from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.io import paths
 from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import locate, suffix_of

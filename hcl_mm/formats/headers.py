@@ -31,6 +31,8 @@ MEDIA_SUFFIX = (
 )
 MEDIA_FILE = re.compile(rf'(?!https?:).+{MEDIA_SUFFIX}')
 TIME = re.compile(r'(time)?(start|end)(time|seconds|sec|s)?')
+# The splits that a column's false and true stand for.
+SPLIT_FLAGS = {'isvalid': ('train', 'val'), 'istest': ('train', 'test'), 'istrain': ('test', 'train')}
 MISSING = ('', '?', 'NA', 'NaN', 'nan')  # of a feature
 TICKS = {'x', 'X', '✓'}  # true, in a column that has nothing else
 NO_MARK = ('', 'NA')  # R writes the second

@@ -9,9 +9,9 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotated import Annotations
-from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.annotations.layout import LabelTable, Layout
 from hcl_mm.formats.annotations.opening import without_total
-from hcl_mm.formats.annotations.tables import LabelTable, read_labels
+from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.features.npz import read_arrays, samples_of, write_arrays
 from hcl_mm.formats.headers import ID_KEYS
 from hcl_mm.formats.options import NONE

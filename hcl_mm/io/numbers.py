@@ -6,12 +6,11 @@ from collections.abc import Collection
 from decimal import Decimal
 from math import nan
 
-_COMMA_GROUPS = re.compile(r'[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?')
-_POINT_GROUPS = re.compile(r'[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?')
+_GROUPED = re.compile(r'[-+]?[1-9]\d{0,2}((,\d{3})+(\.\d+)?|(\.\d{3})+(,\d+)?)')
 _SPACED_GROUP = re.compile(r"(?<=\d)[ '’](?=\d{3}\b)")
 _NUMBER = re.compile(r'[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?')
 _WHOLE = re.compile(r'-?\d{1,30}(\.0*|(\.\d*)?[eE][-+]?\d\d?)?')
-_EITHER = re.compile(r'[-+]?[1-9]\d{0,2}[.,]\d{3}')
+_EITHER = re.compile(r'[-+]?[1-9]\d{0,2}[.,]\d{3}')  # does not show by itself what its mark means
 
 
 def _plain_digits(cell: str) -> str:
@@ -41,15 +40,6 @@ def whole_number(cell: str) -> int | None:
     return int(Decimal(text)) if Decimal(text) == int(Decimal(text)) else None
 
 
-def is_ambiguous(cell: str) -> bool:
-    """Whether a cell, such as ``1,250``, does not show by itself what its mark means.
-
-    Args:
-        cell: Its text.
-    """
-    return _EITHER.fullmatch(_plain_digits(cell)) is not None
-
-
 def parse_numbers(cells: Collection[str], usual_mark: str | None = None) -> dict[str, float]:
     """Each cell's value; NaN if it is no number, or if the others do not settle whether ``1,250`` is 1.25.
 
@@ -58,14 +48,14 @@ def parse_numbers(cells: Collection[str], usual_mark: str | None = None) -> dict
         usual_mark: The decimal mark to assume where no cell shows one.
     """
     plain = {cell: _plain_digits(cell) for cell in cells}
-    shown = {_decimal_mark(text) for text in plain.values() if not is_ambiguous(text)} - {None}
+    shown = {_decimal_mark(text) for text in plain.values() if not _EITHER.fullmatch(text)} - {None}
     agreed = None if len(shown) > 1 else next(iter(shown), usual_mark)
 
     def value(text: str) -> float:
         mark = _decimal_mark(text)
-        if is_ambiguous(text):
+        if _EITHER.fullmatch(text):
             mark = agreed or ('.' if '.' in text else None)
-        if mark and _is_grouped(text):
+        if mark and _GROUPED.fullmatch(text):
             text = text.replace(',' if mark == '.' else '.', '')
         if mark:
             text = text.replace(mark, '.')
@@ -77,11 +67,7 @@ def parse_numbers(cells: Collection[str], usual_mark: str | None = None) -> dict
     return {cell: value(text) for cell, text in plain.items()}
 
 
-def _is_grouped(text: str) -> bool:
-    return bool(_COMMA_GROUPS.fullmatch(text) or _POINT_GROUPS.fullmatch(text))
-
-
 def _decimal_mark(text: str) -> str | None:
-    if _is_grouped(text):
-        return '.' if _COMMA_GROUPS.fullmatch(text) else ','
+    if _GROUPED.fullmatch(text):
+        return '.' if re.match(r'[-+]?\d+,', text) else ','
     return next((mark for mark in ',.' if mark in text), None)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
-from hcl_mm.io.numbers import is_ambiguous, parse_numbers, whole_number
+from hcl_mm.io.numbers import parse_numbers, whole_number
 
 _TITLE_ROWS = 20  # how far down a header is looked for
 
@@ -257,7 +257,7 @@ class Table:
         for index, position in zip(*np.nonzero(~np.isfinite(values))):
             cell = self.columns[columns[position]][index]
             place = f'{self.place(index)}, column {quote(self.header[columns[position]])}'
-            if is_ambiguous(cell):
+            if re.fullmatch(r'[-+]?\d{1,3},\d{3}', cell):
                 problem = f'{quote(cell)} could be {cell.replace(",", ".")} or {cell.replace(",", "")}'
                 raise HclError(f'{place}: {problem}. Save numbers with a decimal point, and without grouped thousands.')
             if cell not in missing:

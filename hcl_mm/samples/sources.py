@@ -8,9 +8,9 @@ from typing import Any
 
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.annotated import SPLITS, Annotations
-from hcl_mm.formats.annotations.files import FileFinder, find_files, list_files
-from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.annotations.tables import LabelTable, read_folders, read_labels
+from hcl_mm.formats.annotations.files import FileFinder, find_files, list_files, read_folders
+from hcl_mm.formats.annotations.layout import LabelTable, Layout
+from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features

@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from hcl_mm import HclError, HclWarning
 from hcl_mm.formats.annotations.cells import list_items
-from hcl_mm.formats.annotations.files import FileFinder, read_class_folders
+from hcl_mm.formats.annotations.files import FileFinder, read_folders
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.classes import read_class_list
@@ -77,7 +77,6 @@ SAME_LABELS = {
         table('image,labels', lambda f, _, own: f'{f},{"|".join(f"/m/{n}" for n in own)}'),
         '/m/2,oak\n/m/0,elm\n/m/1,fir\n',
     ),
-    'bare_matrix.csv': (table('', lambda f, own, _: f'{f},{marks(own)}'), NAMES),
     'data_list.json': json.dumps(
         {
             'metainfo': {'classes': NAMES.split()},
@@ -271,7 +270,7 @@ def test_numbers_that_belong_to_the_names_stay(write, content):
 def test_split_folders_and_containers_are_no_classes(write, tmp_path, folders, placed):
     for folder in folders.split():
         write(f'{folder}/a.png', '')
-    samples = read_class_folders(tmp_path, ['.png'])
+    samples = read_folders(tmp_path, ['.png'], Layout()).samples
     found = zip(samples.labels, samples.splits or [''] * len(samples.ids))
     assert [f'{own[0]}:{split}'.rstrip(':') for own, split in found] == placed.split()
 

@@ -6,7 +6,7 @@ import warnings
 import pytest
 
 from hcl_mm import HclError, HclWarning
-from hcl_mm.formats.annotations.files import read_class_folders
+from hcl_mm.formats.annotations.files import read_folders
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.classes import read_classes
@@ -20,7 +20,7 @@ def read(path, features=False, **layout):
 def folders(write, *paths, **options):
     for path in paths:
         top = write(f'top/{path}/a.jpg', '').parents[path.count('/') + 1]
-    return read_class_folders(top, ['.jpg'], **options)
+    return read_folders(top, ['.jpg'], Layout(**options)).samples
 
 
 @pytest.mark.parametrize(
@@ -101,11 +101,11 @@ def test_top_folders_that_hold_the_same_classes_are_pointed_out(write):
     with pytest.warns(HclWarning, match="'colour', 'grey' hold the same folders"):
         folders(write, *paths)
     with warnings.catch_warnings(action='error'):
-        assert list(folders(write, *paths, split=False).classes) == paths
+        assert list(folders(write, *paths, split_column='none').classes) == paths
 
 
 def test_pictures_that_are_left_out_are_counted_unless_they_have_a_readable_twin(write):
     for name in ('elm/a.jfif', 'elm/b.JPG', 'elm/b.NEF', 'elm/c.CR3', 'oak/d.dng', 'oak/e.png', 'oak/notes.txt'):
         top = write(f'top/{name}', '').parents[1]
     with pytest.warns(HclWarning, match="2 in all: 'elm/c.CR3', 'oak/d.dng'"):
-        assert read_class_folders(top, IMAGE_SUFFIXES).ids == ['elm/a.jfif', 'elm/b.JPG', 'oak/e.png']
+        assert read_folders(top, IMAGE_SUFFIXES, Layout()).samples.ids == ['elm/a.jfif', 'elm/b.JPG', 'oak/e.png']

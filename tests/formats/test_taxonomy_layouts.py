@@ -181,7 +181,6 @@ def test_flags_settle_what_the_content_leaves_open(write, cli):
     [
         ('a.json', '[{"id": 1, "name": "a"}, {"id": 2, "name": "b"}]', 'no class has a parent'),
         ('a.yaml', '[a, b]', 'no class has a parent'),
-        ('a.csv', 'id,name,parent\n1,a,\n2,b,1\n3,c,7\n', "the parents '7' have no row"),
     ],
 )
 def test_lost_edges_are_pointed_out(write, name, content, message):

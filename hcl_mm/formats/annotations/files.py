@@ -11,6 +11,9 @@ from posixpath import dirname
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotated import SPLITS, Annotations, split_named
+from hcl_mm.formats.annotations.layout import LabelTable, Layout
+from hcl_mm.formats.classes import name_labels, read_class_list
+from hcl_mm.formats.options import NONE
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.images import UNREAD_IMAGE_SUFFIXES
 from hcl_mm.io.paths import locate
@@ -135,9 +138,9 @@ def find_files(samples: Annotations, finder: FileFinder, missing_ok: bool = Fals
     return files
 
 
-def read_class_folders(
-    folder: str | Path, suffixes: Collection[str], frames: bool = False, split: bool = True
-) -> Annotations:
+def read_folders(
+    folder: str | Path, suffixes: Collection[str], layout: Layout, known: Collection[str] = (), frames: bool = False
+) -> LabelTable:
     """Each file's folder is its class, and nested folders are the taxonomy.
 
     Folders such as ``train`` and ``test`` are splits, and an ``images`` in or around every class is no class.
@@ -145,15 +148,17 @@ def read_class_folders(
     Args:
         folder: The top folder.
         suffixes: The kinds of file.
+        layout: Its ``names`` and ``first_index`` name the folders. ``split_column='none'`` takes splits for classes.
+        known: The names that a label may have.
         frames: Whether each innermost folder is one sample, as a clip's frames are.
-        split: False takes folders such as ``train`` for classes.
     """
+    layout.allow(['names', 'first_index'] if layout.names else [], folder, 'class folders')
     root = locate(folder)
     names = list_files(folder, suffixes)
     if frames:
         names = list(dict.fromkeys(map(dirname, names)))
     paths = {parent: parent.split('/') for parent in set(map(dirname, names)) if parent}
-    splits = _take_splits(paths) if split else {}
+    splits = {} if layout.split_column == NONE else _take_splits(paths)
     paths = _without_unlabelled_splits(_without_containers(paths, splits), splits)
     labels = {parent: unicodedata.normalize('NFC', '/'.join(path)) for parent, path in paths.items() if path}
     if not labels:
@@ -170,9 +175,11 @@ def read_class_folders(
         samples.taxonomy = Taxonomy(str(root))
         for name in classes:
             samples.taxonomy.add_path(name.split('/'))
-    if split:
+    if layout.split_column != NONE:
         _check_tops_are_classes(classes, root)
-    return samples
+    if layout.names:
+        samples, layout = name_labels(samples, read_class_list(layout.names, known={*known, *classes}), layout, known)
+    return LabelTable(samples, layout)
 
 
 def _take_splits(paths: ClassPaths) -> dict[str, str]:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.annotated import first_repeat, marked_names
+from hcl_mm.formats.annotated import Annotations, first_repeat, marked_names, split_named
 from hcl_mm.formats.annotations.cells import list_items, split_cells
-from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.annotations.layout import LabelTable, Layout
 from hcl_mm.formats.annotations.opening import Opened
-from hcl_mm.formats.classes import ClassList
-from hcl_mm.formats.headers import MEDIA_FILE, NO_MARK, TICKS, are_marks, are_ranks, filled_levels, mark_of
-from hcl_mm.formats.options import NONE, flag
+from hcl_mm.formats.features.rows import feature_matrix
+from hcl_mm.formats.headers import MEDIA_FILE, NO_MARK, SPLIT_FLAGS, TICKS, are_marks, are_ranks, filled_levels, mark_of
+from hcl_mm.formats.options import NONE, choice_error, flag
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.numbers import whole_number
 from hcl_mm.io.tables import header_key
@@ -24,32 +24,62 @@ from hcl_mm.io.tables import header_key
 _SHARED = ['header', 'file_column', 'feature_columns', 'names', 'first_index', 'split_column', 'group']
 _MARK_KEYS = ('confidence', 'present', 'presence', 'ispositive', 'value')
 _NOTHING = ('nofinding', 'nofindings', 'nolabel', 'nolabels', 'unlabeled', 'unlabelled')
+_NAME_OR_LABELS = 'may be several labels. Give --separator {} or --separator none.'
 _BLANK = 2  # among the marks 1, 0 and -1
 
 
-class Labels:
-    """Reads a table's labels.
+def read_samples(
+    opened: Opened, layout: Layout, ids: Sequence[str], known: Collection[str], has_classes: bool
+) -> LabelTable:
+    """A table's samples, with their features, groups and splits.
 
     Args:
         opened: The table.
-        layout: With its columns settled. The attribute of that name gains the rest.
+        layout: With its columns settled. The result's also has what the cells settle.
+        ids: Each row's sample.
         known: The names that a label may have.
-        listed: The classes, if a file lists them.
-
-    Attributes:
-        true: Each row's labels; rows with the same share one list.
-        unknown: Each row's classes that are neither true nor false, if any is.
-        classes: Their order, if the table gives one.
-        taxonomy: What levels or paths imply.
+        has_classes: Whether the classes are listed, so that -1 is none of them.
     """
+    table = opened.table
+    labels = _Labels(opened, layout, known, has_classes)
+    rows = labels.read(ids)
+    layout = labels.layout
 
-    def __init__(self, opened: Opened, layout: Layout, known: Collection[str], listed: ClassList | None) -> None:
+    def kept(values: Sequence) -> list:
+        return list(values) if len(rows) == len(table) else [values[row] for row in rows]
+
+    lines = kept(table.lines) if table.unit == 'line' else None
+    samples = Annotations(str(table.path), kept(ids), kept(labels.true), labels.classes, labels.taxonomy, lines)
+    samples.unknown = labels.unknown and kept(labels.unknown)
+    if columns := layout.columns(table, 'feature_columns'):
+        samples.feature_names, values = feature_matrix(table, columns)
+        samples.features = values if len(rows) == len(table) else values[list(rows)]
+    for column in layout.columns(table, 'group')[:1]:
+        samples.groups = kept([cell or f'only {name}' for cell, name in zip(table.columns[column], ids)])
+    for column in layout.columns(table, 'split_column')[:1]:
+        flags = SPLIT_FLAGS.get(header_key(table.header[column]))
+        named = {cell: flags[mark_of(cell) == 1] if flags else split_named(cell) for cell in set(table.columns[column])}
+        if not any(named.values()):
+            problem = f'{quote(layout.split_column)} holds {listing(sorted(named))}'
+            raise HclError(f'{table.path}: {problem}. Write train, val or test there.')
+        splits = [named[cell] or '' for cell in table.columns[column]]
+        if layout.row_per_label and len(set(zip(ids, splits))) > len(set(ids)):
+            raise HclError(f'{table.path}: the rows of one sample are in different splits. Give each sample one split.')
+        samples.splits = kept(splits)
+    left_out = sorted(set(ids).difference(samples.ids)) if len(rows) < len(ids) else []
+    return LabelTable(samples, layout, left_out, opened.tool)
+
+
+class _Labels:
+    """``true`` has each row's labels; equal rows share one list. ``layout`` gains what the cells settle."""
+
+    def __init__(self, opened: Opened, layout: Layout, known: Collection[str], has_classes: bool) -> None:
         self.opened = opened
-        self.table = opened.table
-        self.source = str(self.table.path)
         self.layout = layout
         self.known = known
-        self.listed = listed
+        self.has_classes = has_classes
+        self.table = opened.table
+        self.source = str(self.table.path)
         self.true: list[list[str]] = []
         self.unknown: list[list[str]] | None = None
         self.classes: tuple[str, ...] | None = None
@@ -57,22 +87,17 @@ class Labels:
         self._unknown_label: list[str] = []  # the rows whose label is unknown have this very list
 
     def read(self, ids: Sequence[str]) -> Sequence[int]:
-        """Fill the attributes, and give the rows that stand for a sample.
-
-        Args:
-            ids: Each row's sample.
-        """
-        layout = self.layout
-        if layout.class_columns:
+        """Fill the attributes, and give the rows that stand for a sample."""
+        if columns := self.layout.columns(self.table, 'class_columns'):
             options = [*_SHARED, 'class_columns', 'minus_one', 'blank', 'path_separator', 'no_label']
-            layout.allow(options, self.source, '0/1 columns')
-            self._read_matrix(layout.columns(self.table, 'class_columns'))
+            self.layout.allow(options, self.source, '0/1 columns')
+            self._read_matrix(columns)
             return range(len(ids))
-        if layout.level_columns:
-            layout.allow([*_SHARED, 'level_columns', 'row_per_label', 'blank'], self.source, 'a column a level')
-            self._read_levels(layout.columns(self.table, 'level_columns'))
+        if columns := self.layout.columns(self.table, 'level_columns'):
+            self.layout.allow([*_SHARED, 'level_columns', 'row_per_label', 'blank'], self.source, 'a column a level')
+            self._read_levels(columns)
         else:
-            self._read_cells(self.table.find(layout.label_columns or (), '--label-columns'))
+            self._read_cells(self.table.find(self.layout.label_columns or [NONE], '--label-columns'))
         self._settle_row_per_label(ids)
         rows = self._join_rows(ids) if self.layout.row_per_label else range(len(ids))
         kept = [row for row in rows if self.true[row] is not self._unknown_label]
@@ -93,7 +118,7 @@ class Labels:
             cells = [self._with_spilled_cells(columns[0])]
         distinct = dict.fromkeys(chain(*cells))
         if self.layout.separator is None:
-            self._settle_separator(distinct.keys() - {''}, self.table.header[columns[0]])
+            self._settle('separator', self._separator(distinct.keys() - {''}, self.table.header[columns[0]]))
         parsed = split_cells(distinct, self.layout.separator or NONE, self.source, self.known)
         names = dict.fromkeys(chain.from_iterable(parsed.values())).keys()
         minus_ones = self._minus_ones(names)
@@ -114,13 +139,46 @@ class Labels:
             return list(dict.fromkeys(first + second))
         return second if first is self._unknown_label else first or second
 
-    def _settle_separator(self, cells: set[str], header: str) -> None:
+    def _separator(self, cells: set[str], header: str) -> str:
+        """What separates a cell's labels: Python's lists, the first of ``|;,`` in use, or else perhaps spaces."""
         counts = {len(cell.split()) for cell in cells}
         are_columns = len(counts) == 1 and 1 not in counts and re.fullmatch(r'[\d ]+', ''.join(cells))
         if self.opened.is_list and len(self.table) > 2 and are_columns:
-            hint = 'If they are all labels, give --separator space. If they are columns, put commas between.'
+            hint = 'If they are all labels, give --separator space. If they are columns, separate them by commas.'
             raise HclError(f'{self.source}: every line has {min(counts)} numbers. {hint}')
-        self._settle('separator', _propose_separator(cells, self.source, self.known, header))
+        new_cells = [cell for cell in cells if cell not in self.known]
+        plain = [cell for cell in new_cells if cell[-1:] not in ')]}' or list_items(cell) is None]
+        text = '\n'.join(plain)
+        if separator := next((mark for mark in '|;,' if mark in text), None):
+            several = [cell for cell in plain if separator in cell]
+            parts = [part.strip() for cell in several for part in cell.split(separator) if part.strip()]
+            are_labels = any(part in cells or part in self.known or part.isdecimal() for part in parts)
+            if separator == ',' and ', ' in text and not are_labels and len(set(parts)) == len(parts):
+                raise HclError(f'{self.source}: {quote(min(several))} {_NAME_OR_LABELS.format(",")}')
+            return separator
+        if len(plain) < len(new_cells):
+            return 'list'
+        return 'space' if self._are_tags(cells, header.casefold()) else NONE
+
+    def _are_tags(self, cells: set[str], header: str) -> bool:
+        """Tags recombine and change places. Of the words of names, many come once, and "black" stays before "bear"."""
+        phrases = [cell.split() for cell in cells if ' ' in cell]
+        if not phrases or any(' ' in cell and cell in self.known for cell in cells):
+            return False
+        words = Counter(word for cell in cells for word in set(cell.split()))
+        if None not in map(whole_number, words) or all(word in self.known for word in chain(*phrases)):
+            return True
+        recombine = len(words) < len(cells) and sum(count > 1 for count in words.values()) >= 0.7 * len(words)
+        move = not {phrase[0] for phrase in phrases}.isdisjoint(word for phrase in phrases for word in phrase[1:])
+        stand_alone = any(all(word in cells for word in phrase) for phrase in phrases)
+        is_plural = header.endswith('s') and not header.endswith(('class', 'species'))
+        example = quote(' '.join(min(phrases)))
+        if header == 'tags' and (move or stand_alone) or is_plural and recombine and move:
+            warn(f'{self.source}: {example} is read as several labels. If it is one name, give --separator none.')
+            return True
+        if header == 'tags' or is_plural and (move or stand_alone) or recombine and move:
+            raise HclError(f'{self.source}: {example} {_NAME_OR_LABELS.format("space")}')
+        return False
 
     def _minus_ones(self, names: Collection[str]) -> set[str]:
         """The spellings of -1 among the labels, unless it is a class."""
@@ -128,7 +186,7 @@ class Labels:
         if minus_ones and self.layout.minus_one is None:
             are_indices = all(re.fullmatch(r'-?\d+(\.0)?', name) for name in names)
             is_scale = are_indices and len(names) < 4 or '-2' in names
-            is_class = '-1' in self.known or is_scale and not self.listed
+            is_class = '-1' in self.known or is_scale and not self.has_classes
             self._settle('minus_one', 'true' if is_class else 'unknown')
         return set() if self.layout.minus_one == 'true' else minus_ones
 
@@ -183,13 +241,10 @@ class Labels:
             self.true.append(labels[cells])
 
     def _read_matrix(self, columns: list[int]) -> None:
-        names: Sequence[str] = [self.table.header[column] for column in columns]
-        if not self.opened.has_header:
-            if self.listed is None or len(self.listed.names) != len(columns):
-                raise HclError(f'{self.source}: has no header. Add one, or give {len(columns)} --classes.')
-            names = self.listed.names
-        if not all(names):
-            raise HclError(f'{self.source}: a column has no header. Start with the line id,labels, or name each class.')
+        names = [self.table.header[column] for column in columns]
+        if not self.opened.has_header or not all(names):
+            choices = ['each class its name in a header', '--label-columns COLUMN']
+            raise choice_error(self.table, 'a 0/1 column has no header', choices)
         dropped = self._no_labels(names)
         class_columns = {name: column for name, column in zip(names, columns) if name not in dropped}
         if not class_columns:
@@ -246,7 +301,8 @@ class Labels:
 
     def _join_rows(self, ids: Sequence[str]) -> list[int]:
         """Gather each sample's labels in its first row, and give those rows."""
-        marks = [1] * len(ids) if self.layout.mark_column in (None, NONE) else self._row_marks()
+        columns = self.layout.columns(self.table, 'mark_column')
+        marks = self._row_marks(columns[0]) if columns else [1] * len(ids)
         first_rows: dict[str, int] = {}
         unknown: list[list[str]] = [[]] * len(ids)
         for row, (name, labels, mark) in enumerate(zip(ids, list(self.true), marks)):
@@ -261,9 +317,8 @@ class Labels:
             self.unknown = [[name for name in names if name not in true] for names, true in zip(unknown, self.true)]
         return list(first_rows.values())
 
-    def _row_marks(self) -> list[int]:
+    def _row_marks(self, column: int) -> list[int]:
         """1 from a confidence of a half, 0 below, and -1 for unknown."""
-        column = self.table.find([self.layout.mark_column or ''], '--mark-column')[0]
         if are_marks(self.table.distinct(column)):
             values = self._marks(column).astype(float)
             values[values == _BLANK] = np.nan
@@ -274,49 +329,6 @@ class Labels:
             if cells.any():
                 marks[cells] = {'unknown': -1, 'false': 0, 'true': 1}[self._settle(name, usual)]
         return marks.tolist()
-
-
-def _propose_separator(cells: Collection[str], source: str, known: Collection[str], header: str) -> str:
-    """What separates a cell's labels: Python's lists, the first of ``|;,`` in use, or else perhaps spaces."""
-    new_cells = [cell for cell in cells if cell not in known]
-    plain = [cell for cell in new_cells if cell[-1:] not in ')]}' or list_items(cell) is None]
-    text = '\n'.join(plain)
-    if separator := next((mark for mark in '|;,' if mark in text), None):
-        several = [cell for cell in plain if separator in cell]
-        parts = [part.strip() for cell in several for part in cell.split(separator) if part.strip()]
-        are_labels = any(part in cells or part in known or part.isdecimal() for part in parts)
-        if separator == ',' and ', ' in text and not are_labels and len(set(parts)) == len(parts):
-            raise _name_or_labels(source, min(several), ',')
-        return separator
-    if len(plain) < len(new_cells):
-        return 'list'
-    return 'space' if _are_tags(cells, source, known, header) else NONE
-
-
-def _are_tags(cells: Collection[str], source: str, known: Collection[str], header: str) -> bool:
-    """Tags recombine, and change places. Of the words of names, many come once, and "black" keeps before "bear"."""
-    phrases = [cell.split() for cell in cells if ' ' in cell]
-    if not phrases or any(' ' in cell and cell in known for cell in cells):
-        return False
-    words = Counter(word for cell in cells for word in set(cell.split()))
-    if all(whole_number(word) is not None for word in words) or all(word in known for word in chain(*phrases)):
-        return True
-    recombine = len(words) < len(cells) and sum(count > 1 for count in words.values()) >= 0.7 * len(words)
-    move = not {phrase[0] for phrase in phrases}.isdisjoint(word for phrase in phrases for word in phrase[1:])
-    stand_alone = any(all(word in cells for word in phrase) for phrase in phrases)
-    header = header.casefold()
-    is_plural = header.endswith('s') and not header.endswith(('class', 'species'))
-    example = ' '.join(min(phrases))
-    if header == 'tags' and (move or stand_alone) or is_plural and recombine and move:
-        warn(f'{source}: {quote(example)} is read as several labels. If it is one name, give --separator none.')
-        return True
-    if header == 'tags' or is_plural and (move or stand_alone) or recombine and move:
-        raise _name_or_labels(source, example, 'space')
-    return False
-
-
-def _name_or_labels(source: str, cell: str, separator: str) -> HclError:
-    return HclError(f'{source}: {quote(cell)} may be several labels. Give --separator {separator} or --separator none.')
 
 
 def _propose_path_separator(labels: Collection[str]) -> str:

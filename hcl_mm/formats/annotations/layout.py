@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hcl_mm.errors import HclError, listing, quote
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.options import NONE, Options
 
 
@@ -106,3 +107,20 @@ _PHRASES = {
     'split_column': 'splits from {shown}',
     'group': 'groups from {shown}',
 }
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    """What was read.
+
+    Attributes:
+        samples: With their labels.
+        layout: How they were read.
+        left_out: The ids whose label is unknown.
+        tool: What wrote the file, if its signature is known.
+    """
+
+    samples: Annotations
+    layout: Layout
+    left_out: Sequence[str] = ()
+    tool: str | None = None

@@ -11,16 +11,8 @@ from typing import Any
 
 from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.headers import (
-    ID_KEYS,
-    LABEL_KEYS,
-    MEDIA_FILE,
-    MEDIA_SUFFIX,
-    TICKS,
-    are_marks,
-    names_labels,
-)
-from hcl_mm.formats.tools import exports, label_studio
+from hcl_mm.formats.headers import ID_KEYS, LABEL_KEYS, MEDIA_FILE, MEDIA_SUFFIX, TICKS, are_marks, names_labels
+from hcl_mm.formats.tools import exports
 from hcl_mm.io.numbers import is_number
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.table_files import read_table, table_of, table_of_records
@@ -167,7 +159,7 @@ def _from_json(path: Path) -> Opened:
         content = [{'file': name, 'labels': labels} for name, labels in content.items()]
     if not isinstance(content, list) or not content or not all(isinstance(item, dict) and item for item in content):
         raise HclError(f"{path}: is not COCO's, not MMPretrain's, and no list of records. Save it as one of those.")
-    if tasks := label_studio.read_tasks(content, path):
+    if tasks := exports.read_tasks(content, path):
         return Opened(*tasks, 'Label Studio')
     return Opened(table_of_records(content, path).with_header(row=0), classes=classes)
 

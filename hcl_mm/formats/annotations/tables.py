@@ -2,65 +2,32 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, combinations, islice
 from pathlib import Path
 from statistics import fmean
 
-from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.formats import headers
 from hcl_mm.formats.annotated import Annotations, split_named
 from hcl_mm.formats.annotations.cells import list_items
-from hcl_mm.formats.annotations.files import FileFinder, read_class_folders
-from hcl_mm.formats.annotations.labels import Labels
-from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.annotations.files import FileFinder
+from hcl_mm.formats.annotations.labels import read_samples
+from hcl_mm.formats.annotations.layout import LabelTable, Layout
 from hcl_mm.formats.annotations.opening import Opened, open_labels
 from hcl_mm.formats.classes import ClassList, name_labels, read_class_list, warn_of_alike
-from hcl_mm.formats.features.rows import feature_matrix
-from hcl_mm.formats.headers import (
-    FILE_KEYS,
-    ID_KEYS,
-    LABEL_KEYS,
-    MEDIA_FILE,
-    MISSING,
-    TICKS,
-    TIME,
-    are_marks,
-    is_id,
-    is_level,
-    mark_of,
-    names_labels,
-    stated_levels,
-)
+from hcl_mm.formats.headers import MEDIA_FILE, TIME, are_marks, is_id, is_level, names_labels, stated_levels
 from hcl_mm.formats.options import NONE, choice_error, column_names, flag
 from hcl_mm.io.numbers import is_number
 from hcl_mm.io.tables import NumberColumn, Table, header_key, header_words
 
 _PATTERN_FIELD = re.compile(r'\{([^{}]+?)(?::0(\d))?\}')  # a column in a file_column, and its padded width
 _CARRIED = ('first_index', 'minus_one', 'separator', 'path_separator')
-# The splits that a column's false and true stand for.
-_SPLIT_FLAGS = {'isvalid': ('train', 'val'), 'istest': ('train', 'test'), 'istrain': ('test', 'train')}
 _SPLIT_KEYS = ('split', 'set', 'subset', 'partition', 'phase', 'fold', 'usage')
 _GROUP = re.compile(r'(patient|subject|participant|lesion)(id)?|groupid')
 _FILE_WORDS = {'file', 'filename', 'path', 'photo', 'picture', 'image', 'img', 'video', 'clip', 'scan'}
 _EMBEDDING_WIDTH = 16  # so many numbers beside an image's id are no metadata
 _LOOKED_AT = 200
-
-
-@dataclass(frozen=True)
-class LabelTable:
-    """What was read.
-
-    Attributes:
-        samples: With their labels.
-        layout: How they were read.
-        left_out: The ids whose label is unknown.
-        tool: What wrote the file, if its signature is known.
-    """
-
-    samples: Annotations
-    layout: Layout
-    left_out: Sequence[str] = ()
-    tool: str | None = None
 
 
 def read_labels(
@@ -100,29 +67,21 @@ def read_labels(
     if earlier and earlier.layout.group in table.header:
         defaults = replace(defaults, group=earlier.layout.group)
     columns = _Columns(opened, layout.over(defaults))
-    columns.settle_samples(ID_KEYS if finder is None else FILE_KEYS)
+    columns.settle_samples(headers.ID_KEYS if finder is None else headers.FILE_KEYS)
     if columns.layout.file_column and layout.file_column is None:
         columns.layout = replace(columns.layout, file_column=_clip_names(table, columns.layout.file_column, finder))
     columns.settle_split_and_group(groups)
     if features is None:
         features = not opened.tool and not _names_files(table, columns.layout, finder) and columns.has_features()
-    features = features or bool(layout.feature_columns)
-    columns.settle_labels(features)
+    columns.settle_labels(features or bool(layout.feature_columns))
     settled = replace(columns.layout, header=opened.has_header)
     if earlier and not earlier.tool and not opened.tool:
         settled = _following(settled, earlier)
-    labels = Labels(opened, settled, spelled, listed)
-    ids = _ids(table, settled.file_column or NONE)
-    rows = labels.read(ids)
-    settled = labels.layout
-    samples = _samples(table, ids, rows, labels)
-    if features:
-        samples.feature_names, values = feature_matrix(table, settled.columns(table, 'feature_columns'))
-        samples.features = values if len(rows) == len(table) else values[list(rows)]
+    unnamed = read_samples(opened, settled, _ids(table, settled.file_column or NONE), spelled, listed is not None)
+    samples = unnamed.samples
+    settled = unnamed.layout
     if listed:
-        samples, named = name_labels(samples, listed, settled, known)
-        if opened.has_header or not settled.class_columns:  # or else the list is the header
-            settled = named
+        samples, settled = name_labels(samples, listed, settled, known)
     elif settled.first_index is not None:
         raise HclError(f'{path}: --first-index needs the class names. Give them with --classes FILE.')
     elif opened.is_list and all(name.isdecimal() and len(name) < 19 for name in samples.label_names()):
@@ -131,28 +90,7 @@ def read_labels(
         _check_are_classes(opened, samples, settled)
     if not any(samples.labels) and not samples.unknown:
         warn(f'{path}: no sample has a label. If some should, give --label-columns.')
-    left_out = sorted(set(ids).difference(samples.ids)) if len(rows) < len(ids) else []
-    return LabelTable(samples, settled, left_out, opened.tool)
-
-
-def read_folders(
-    folder: str | Path, suffixes: Collection[str], layout: Layout, known: Collection[str] = (), frames: bool = False
-) -> LabelTable:
-    """As :func:`read_class_folders`, with names for the folders' ids or numbers.
-
-    Args:
-        folder: The top folder.
-        suffixes: The kinds of file.
-        layout: Its ``names`` and ``first_index`` name the folders.
-        known: The names that a label may have.
-        frames: Whether each innermost folder is one sample.
-    """
-    layout.allow(['names', 'first_index'] if layout.names else [], folder, 'class folders')
-    samples = read_class_folders(folder, suffixes, frames, layout.split_column != NONE)
-    if not layout.names:
-        return LabelTable(samples, layout)
-    listed = read_class_list(layout.names, known={*known, *samples.label_names()})
-    return LabelTable(*name_labels(samples, listed, layout, known))
+    return replace(unnamed, samples=samples, layout=settled)
 
 
 def _following(layout: Layout, earlier: LabelTable) -> Layout:
@@ -175,36 +113,11 @@ def _check_are_classes(opened: Opened, samples: Annotations, layout: Layout) -> 
     """Refuse captions or ids under a header that does not call them labels."""
     used = samples.label_names()
     warn_of_alike(samples.taxonomy.parents if samples.taxonomy else used, samples.source, 'classes')
-    headers = layout.label_columns or ()
-    is_vouched_for = opened.tool or samples.classes or not headers or any(map(names_labels, headers))
+    label_headers = layout.label_columns or ()
+    is_vouched_for = opened.tool or samples.classes or not label_headers or any(map(names_labels, label_headers))
     if not is_vouched_for and layout.separator == NONE and len(used) > max(10, 0.9 * len(samples.ids)):
-        doubt = f'{listing(headers)} has {len(used)} different values for {len(samples.ids)} samples'
-        raise choice_error(opened.table, doubt, [f'{flag("label_columns", *headers)} if those are classes'])
-
-
-def _samples(table: Table, ids: Sequence[str], rows: Sequence[int], labels: Labels) -> Annotations:
-    """``rows`` are those that stand for a sample."""
-
-    def kept(values: Sequence) -> list:
-        return list(values) if len(rows) == len(table) else [values[row] for row in rows]
-
-    layout = labels.layout
-    lines = kept(table.lines) if table.unit == 'line' else None
-    samples = Annotations(str(table.path), kept(ids), kept(labels.true), labels.classes, labels.taxonomy, lines)
-    samples.unknown = labels.unknown and kept(labels.unknown)
-    for column in layout.columns(table, 'group')[:1]:
-        samples.groups = kept([cell or f'only {name}' for cell, name in zip(table.columns[column], ids)])
-    for column in layout.columns(table, 'split_column')[:1]:
-        flags = _SPLIT_FLAGS.get(header_key(table.header[column]))
-        named = {cell: flags[mark_of(cell) == 1] if flags else split_named(cell) for cell in set(table.columns[column])}
-        if not any(named.values()):
-            problem = f'{quote(layout.split_column)} holds {listing(sorted(named))}'
-            raise HclError(f'{table.path}: {problem}. Write train, val or test there.')
-        splits = [named[cell] or '' for cell in table.columns[column]]
-        if layout.row_per_label and len(set(zip(ids, splits))) > len(set(ids)):
-            raise HclError(f'{table.path}: the rows of one sample are in different splits. Give each sample one split.')
-        samples.splits = kept(splits)
-    return samples
+        doubt = f'{listing(label_headers)} has {len(used)} different values for {len(samples.ids)} samples'
+        raise choice_error(opened.table, doubt, [f'{flag("label_columns", *label_headers)} if those are classes'])
 
 
 def _ids(table: Table, column: str, count: int | None = None) -> Sequence[str]:
@@ -261,7 +174,7 @@ class _Columns:
         others = [column for column in free if not names_labels(table.header[column])]
         ids = [column for column in others if is_id(table.header[column])]
         choices = keyed + files
-        if id_keys == FILE_KEYS:
+        if id_keys == headers.FILE_KEYS:
             choices = [column for column in keyed if column in files] + files + keyed
         is_unique_text = 0 in others and len(table.distinct(0)) > 0.9 * len(table) and not self._is_numbers(0)
         if self.opened.is_list or is_unique_text and not is_level(table.header[0]):
@@ -318,7 +231,7 @@ class _Columns:
         filled_marks = list(filter(table.distinct, marks))
         texts = [column for column in self.free if not (column in marks or self._is_numbers(column))]
         texts = [column for column in texts if not self._is_vectors(column)]
-        keyed = self._keyed(self.free, LABEL_KEYS)
+        keyed = self._keyed(self.free, headers.LABEL_KEYS)
         worded = [column for column in self.free if names_labels(table.header[column])]
         levels = stated_levels(table, texts)
         if marks == self.free and len(filled_marks) > 1 and keyed:
@@ -390,7 +303,7 @@ class _Columns:
         key = header_key(self.table.header[column])
         if key in _SPLIT_KEYS:
             return any(map(split_named, self._some(column)))
-        if key in _SPLIT_FLAGS:
+        if key in headers.SPLIT_FLAGS:
             return self._is_marks(column)
         if len(self.free) < 2 or self._is_headed_as_labels(column) or not split_named(self._some(column)[0]):
             return False
@@ -398,14 +311,14 @@ class _Columns:
         return 'train' in splits and None not in splits
 
     def _is_marks(self, column: int) -> bool:
-        if not are_marks(cell for cell in islice(self.table.columns[column], _LOOKED_AT) if cell not in TICKS):
+        if not are_marks(cell for cell in islice(self.table.columns[column], _LOOKED_AT) if cell not in headers.TICKS):
             return False
         cells = self.table.distinct(column)
-        return cells <= TICKS or are_marks(cells) and cells != {'NA'}
+        return cells <= headers.TICKS or are_marks(cells) and cells != {'NA'}
 
     def _is_numbers(self, column: int) -> bool:
         """Mostly, so that a slip among features is named, and does not lose their column."""
-        cells = [cell for cell in self._some(column) if cell not in MISSING]
+        cells = [cell for cell in self._some(column) if cell not in headers.MISSING]
         return 2 * sum(map(is_number, cells)) > len(cells) or not cells
 
     def _is_vectors(self, column: int) -> bool:
@@ -413,5 +326,5 @@ class _Columns:
         if isinstance(cells, NumberColumn):
             return cells.values.dtype == object
         items = list_items(next(filter(None, cells), '')) or []
-        are_floats = all(is_number(item) or item in MISSING for item in items) and '.' in ''.join(items)
+        are_floats = all(is_number(item) or item in headers.MISSING for item in items) and '.' in ''.join(items)
         return are_floats and len(items) > 1 and not names_labels(self.table.header[column])

@@ -9,7 +9,7 @@ from pathlib import Path
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.headers import is_id, is_level
 from hcl_mm.formats.options import NONE, choice_error
-from hcl_mm.formats.taxonomy import outlines, paths, ranks, records
+from hcl_mm.formats.taxonomy import paths, ranks, records
 from hcl_mm.formats.taxonomy.taxonomy import REWRITE, UNSETTLED, Taxonomy, TaxonomyLayout
 from hcl_mm.io import limits
 from hcl_mm.io.table_files import read_table, table_of
@@ -50,7 +50,7 @@ def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
         return _as_told(arrows or _as_pairs(table) or table, layout)
     if arrows:
         return _by_header(arrows) or _by_shape(arrows, are_arrows=True)
-    if taxonomy := _by_header(table) or outlines.read_outline(table):
+    if taxonomy := _by_header(table) or paths.read_outline(table):
         return taxonomy
     table = _with_whole_names(table)
     if len(table.columns) == 1 and all(map(_NUMBERED.fullmatch, table.columns[0])):
@@ -151,7 +151,7 @@ def _by_shape(table: Table, are_arrows: bool = False) -> Taxonomy:
         return _from_edge_list(body, is_first_row_certain=has_header or are_arrows)
     # A row of words above others may be a header in any language.
     doubtful = _below_header(table, 0) if _may_be_header(table) else body
-    if taxonomy := records.from_records(body) or records.from_records(doubtful) or outlines.from_depths(doubtful):
+    if taxonomy := records.from_records(body) or records.from_records(doubtful) or paths.from_depths(doubtful):
         return taxonomy
     headerless = None if has_header else ranks.from_rank_lines(table) or _from_child_lists(table)
     if taxonomy := headerless or paths.from_codes(doubtful):
