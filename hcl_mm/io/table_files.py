@@ -101,11 +101,11 @@ def table_of(rows: Iterable[tuple[int, Sequence[str]]], path: Path) -> Table:
 
 
 def _clean(cells: Sequence[str]) -> list[str]:
-    """Without stray spaces, and without the apostrophe that keeps text from being run as a formula."""
+    """Without stray or no-break spaces, and without the apostrophe that keeps text from being run as a formula."""
     stripped = list(map(str.strip, cells))
-    if "'" not in ''.join(stripped):
+    if "'" not in (text := ''.join(stripped)) and '\xa0' not in text:
         return stripped
-    return [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in stripped]
+    return [(cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell).replace('\xa0', ' ') for cell in stripped]
 
 
 def _choose_delimiter(text: str) -> str | None:
@@ -199,7 +199,7 @@ def _parquet_columns(path: Path) -> list[Sequence[str]]:
 def _as_text(value: Any) -> str:
     """A value as a cell of CSV would have it. A record becomes its path, its id or its one value, or else JSON."""
     if isinstance(value, str):
-        return unicodedata.normalize('NFC', value.strip())
+        return unicodedata.normalize('NFC', value.strip()).replace('\xa0', ' ')
     if isinstance(value, list):
         return f'[{", ".join(map(encode_basestring, map(_as_text, value)))}]'  # as json.dumps, without its set-up
     if isinstance(value, dict):

@@ -72,9 +72,8 @@ def read_photos(
 
 def _read_one(item: Any, scratch: Path, files: str | Path | None, file_column: str | None) -> PhotoList:
     if is_frame(item):
-        columns = {
-            str(name): ['' if cell is None or cell != cell else str(cell) for cell in item[name]] for name in item
-        }
+        cells = item.astype(object).where(item.notna(), '')
+        columns = {str(name): [str(cell).strip() for cell in column] for name, column in cells.items()}
         return _from_columns('The DataFrame', columns, files or Path.cwd(), file_column, None)
     if not isinstance(item, str | os.PathLike):
         return PhotoList('The image', save_images([item], scratch))
@@ -87,7 +86,7 @@ def _read_one(item: Any, scratch: Path, files: str | Path | None, file_column: s
         return PhotoList(str(path), [os.path.join(path, name) for name in names], {'folder': folders})
     if suffix_of(existing_file(path)) not in _TABLE_SUFFIXES:
         return PhotoList(str(path), [str(path)], {'folder': [path.absolute().parent.name]})
-    table = read_table(path).with_header(INPUT_COLUMNS)
+    table = read_table(path).with_header([header_key(file_column)] if file_column else INPUT_COLUMNS)
     columns = dict(zip(table.header, map(list, table.columns)))
     return _from_columns(str(path), columns, files or path.parent, file_column, list(table.lines))
 

@@ -22,14 +22,14 @@ def examples(heading):
 
 
 def saved(write, text):
-    suffix = next((own for start, own in SUFFIXES.items() if text.startswith(start)), '.txt')
+    suffix = next((suffix for start, suffix in SUFFIXES.items() if text.startswith(start)), '.txt')
     return write(f'a{suffix}', PREFIXES * (suffix == '.ttl') + text)
 
 
 @pytest.mark.parametrize('text', examples('Label tables'))
 def test_label_tables(write, text):
     labels = read_labels(saved(write, text), Layout(), features=None).samples.labels
-    names = {name.rpartition('/')[2] for own in labels for name in own}
+    names = {name.rpartition('/')[2] for row in labels for name in row}
     assert names and names <= set(
         ['dog', 'cat', 'car', 'animal', 'haze', 'river', 'road', 'rowing', 'diving', '01', '02', '03', '0', '2', '3']
     )

@@ -75,6 +75,21 @@ def test_columns_that_are_not_known_are_no_levels_until_they_are_named(write, cl
     assert cli('hierarchy', 'show', path, *flags.split(), '--json')['nodes'] == nodes
 
 
+@pytest.mark.parametrize(
+    ('content', 'culprit', 'nodes'),
+    [
+        ('id,name,parent\n1,tree,\n2,elm,1\n3,box,7\n', "the parents '7' have no row", 4),
+        ('Plants\ntree/elm\ntree/oak\n', "line 1: 'Plants' has no children", 4),
+        ('Plants\ntree > elm\ntree > oak, red\n', "line 1: 'Plants' has no children", 4),
+    ],
+)
+def test_a_top_node_that_may_be_a_slip_needs_a_flag(write, cli, content, culprit, nodes):
+    path = write('a.txt', content)
+    message = cli('hierarchy', 'show', path, status=2)
+    (hint,) = hints_in(message)
+    assert culprit in message and cli('hierarchy', 'show', path, *hint, '--json')['nodes'] == nodes
+
+
 def test_a_refusal_shows_the_columns_with_a_few_values(write, cli):
     assert "\n  Stamm: 'oak', 'elm', 'box'\n" in cli(
         'hierarchy', 'show', write('a.csv', 'Reich,Stamm,Art\n' + LEVELS), status=2

@@ -26,67 +26,68 @@ NAMES = 'elm\nfir\noak\n'
 
 def table(header, form):
     """WANTED, with each row written by a function of its file, its labels and their indices."""
-    rows = [form(file, own, [NAMES.split().index(name) for name in own]) for file, own in WANTED.items()]
+    rows = [form(file, tags, [NAMES.split().index(name) for name in tags]) for file, tags in WANTED.items()]
     return '\n'.join(filter(None, [header, *rows])) + '\n'
 
 
-def marks(own, true='1', false='0'):
-    return ','.join(true if name in own else false for name in NAMES.split())
+def marks(tags, true='1', false='0'):
+    return ','.join(true if name in tags else false for name in NAMES.split())
 
 
 # The file's name, its content, and the file of names.
 SAME_LABELS = {
     'metadata.csv': table(
-        'Scan,Age,Finding Labels,Visit #,Spacing[x,y],', lambda f, own, _: f'{f},4{len(own)},{"|".join(own)},0,.1,.1,'
+        'Scan,Age,Finding Labels,Visit #,Spacing[x,y],',
+        lambda f, tags, _: f'{f},4{len(tags)},{"|".join(tags)},0,.1,.1,',
     ),
-    'own_header.csv': table('photo,trees', lambda f, own, _: f'{f},{";".join(own)}'),
-    'label_first.csv': table('tags,photo', lambda f, own, _: f'{"|".join(own)},{f}'),
-    'spaces.csv': table('image,tags', lambda f, own, _: f'{f},{" ".join(own)}'),
-    'list.csv': table('photo,seen', lambda f, own, _: f'{f},"{own}"'),
-    'tuple.csv': table('image,labels', lambda f, own, _: f'{f},"{tuple(own)}"'),
-    'set.csv': table('image,labels', lambda f, own, _: f'{f},"{{{str(own)[1:-1]}}}"'),
-    'numpy.csv': table('image,labels', lambda f, own, _: f'{f},{np.array(own)}'),
-    'numpy_repr.csv': table('image,labels', lambda f, own, _: f'{f},"{np.array(own)!r}"'),
-    'numpy_items.csv': table('image,labels', lambda f, own, _: f'{f},"{list(np.array(own))}"'),
-    'no_header.csv': table('', lambda f, own, _: f'{f},{"|".join(own)}'),
-    'ragged.csv': table('', lambda f, own, _: f'{f},{",".join(own)}'),
-    'words.txt': table('', lambda f, own, _: f'{f} {",".join(own)}'),
-    'pairs.csv': table('image,label', lambda f, own, _: '\n'.join(f'{f},{name}' for name in own)),
+    'own_header.csv': table('photo,trees', lambda f, tags, _: f'{f},{";".join(tags)}'),
+    'label_first.csv': table('tags,photo', lambda f, tags, _: f'{"|".join(tags)},{f}'),
+    'spaces.csv': table('image,tags', lambda f, tags, _: f'{f},{" ".join(tags)}'),
+    'list.csv': table('photo,seen', lambda f, tags, _: f'{f},"{tags}"'),
+    'tuple.csv': table('image,labels', lambda f, tags, _: f'{f},"{tuple(tags)}"'),
+    'set.csv': table('image,labels', lambda f, tags, _: f'{f},"{{{str(tags)[1:-1]}}}"'),
+    'numpy.csv': table('image,labels', lambda f, tags, _: f'{f},{np.array(tags)}'),
+    'numpy_repr.csv': table('image,labels', lambda f, tags, _: f'{f},"{np.array(tags)!r}"'),
+    'numpy_items.csv': table('image,labels', lambda f, tags, _: f'{f},"{list(np.array(tags))}"'),
+    'no_header.csv': table('', lambda f, tags, _: f'{f},{"|".join(tags)}'),
+    'ragged.csv': table('', lambda f, tags, _: f'{f},{",".join(tags)}'),
+    'words.txt': table('', lambda f, tags, _: f'{f} {",".join(tags)}'),
+    'pairs.csv': table('image,label', lambda f, tags, _: '\n'.join(f'{f},{name}' for name in tags)),
     'confidence.csv': table(
         'ImageID,Source,LabelName,Confidence',
-        lambda f, own, _: '\n'.join(f'{f},human,{name},{int(name in own)}' for name in NAMES.split()),
+        lambda f, tags, _: '\n'.join(f'{f},human,{name},{int(name in tags)}' for name in NAMES.split()),
     ),
     'matrix_metadata.csv': table(
-        'Path,Site,Age,elm,fir,oak', lambda f, own, _: f'{f},north,31,{marks(own, "1.0", "")}'
+        'Path,Site,Age,elm,fir,oak', lambda f, tags, _: f'{f},north,31,{marks(tags, "1.0", "")}'
     ),
-    'plus_minus.csv': table('image,elm,fir,oak', lambda f, own, _: f'{f},{marks(own, "1", "-1")}'),
-    'index.csv': table(',photo,elm,fir,oak', lambda f, own, _: f'{ord(f[0])},{f},{marks(own)}'),
-    'ticks.csv': table('image,elm,fir,oak', lambda f, own, _: f'{f},{marks(own, "x", "")}'),
-    'r_logical.csv': table('image,elm,fir,oak', lambda f, own, _: f'{f},{marks(own, "TRUE", "NA")}'),
+    'plus_minus.csv': table('image,elm,fir,oak', lambda f, tags, _: f'{f},{marks(tags, "1", "-1")}'),
+    'index.csv': table(',photo,elm,fir,oak', lambda f, tags, _: f'{ord(f[0])},{f},{marks(tags)}'),
+    'ticks.csv': table('image,elm,fir,oak', lambda f, tags, _: f'{f},{marks(tags, "x", "")}'),
+    'r_logical.csv': table('image,elm,fir,oak', lambda f, tags, _: f'{f},{marks(tags, "TRUE", "NA")}'),
     'two_indices.csv': table(
-        ',Unnamed: 0,photo,labels', lambda f, own, _: f'{ord(f[0])},7{ord(f[0])},{f},{"|".join(own)}'
+        ',Unnamed: 0,photo,labels', lambda f, tags, _: f'{ord(f[0])},7{ord(f[0])},{f},{"|".join(tags)}'
     ),
     'commented.csv': table(
         '# made in May\n# n=4, k=3, v=1\n# YTID, start, positive_labels',
-        lambda f, own, _: f'{f}, 1.0, "{",".join(own)}"',
+        lambda f, tags, _: f'{f}, 1.0, "{",".join(tags)}"',
     ),
-    'indices.txt': (table('', lambda f, _, own: f'{f} {" ".join(map(str, own))}'), NAMES),
-    'from_one.csv': (table('image,labels', lambda f, _, own: f'{f},{" ".join(str(n + 1) for n in own)}'), NAMES),
-    'numbered.csv': (table('image,labels', lambda f, _, own: f'{f},{np.array(own) + 1}'), '1 elm\n3 oak\n2 fir\n'),
+    'indices.txt': (table('', lambda f, _, tags: f'{f} {" ".join(map(str, tags))}'), NAMES),
+    'from_one.csv': (table('image,labels', lambda f, _, tags: f'{f},{" ".join(str(n + 1) for n in tags)}'), NAMES),
+    'numbered.csv': (table('image,labels', lambda f, _, tags: f'{f},{np.array(tags) + 1}'), '1 elm\n3 oak\n2 fir\n'),
     'ids.csv': (
-        table('image,labels', lambda f, _, own: f'{f},{"|".join(f"/m/{n}" for n in own)}'),
+        table('image,labels', lambda f, _, tags: f'{f},{"|".join(f"/m/{n}" for n in tags)}'),
         '/m/2,oak\n/m/0,elm\n/m/1,fir\n',
     ),
     'data_list.json': json.dumps(
         {
             'metainfo': {'classes': NAMES.split()},
             'data_list': [
-                {'img_path': f, 'gt_label': [NAMES.split().index(n) for n in own]} for f, own in WANTED.items()
+                {'img_path': f, 'gt_label': [NAMES.split().index(n) for n in tags]} for f, tags in WANTED.items()
             ],
         }
     ),
     'mapping.json': json.dumps(WANTED),
-    'lines.jsonl': '\n'.join(json.dumps({'file_name': f, 'labels': own, 'width': 3}) for f, own in WANTED.items()),
+    'lines.jsonl': '\n'.join(json.dumps({'file_name': f, 'labels': tags, 'width': 3}) for f, tags in WANTED.items()),
 }
 
 
@@ -94,18 +95,18 @@ def read(path, known=(), **layout):
     return read_labels(path, Layout(**layout), known)
 
 
-def labels_of(found):
-    return dict(zip(found.samples.ids, found.samples.labels))
+def labels_of(result):
+    return dict(zip(result.samples.ids, result.samples.labels))
 
 
 @pytest.mark.parametrize('name', SAME_LABELS)
 def test_every_layout_gives_the_same_labels_and_its_description_leaves_nothing_to_guess(write, name):
     content, names = SAME_LABELS[name] if isinstance(SAME_LABELS[name], tuple) else (SAME_LABELS[name], None)
-    found = read(write(name, content), names=names and str(write('names.txt', names)))
-    assert labels_of(found) == WANTED
+    result = read(write(name, content), names=names and str(write('names.txt', names)))
+    assert labels_of(result) == WANTED
     with warnings.catch_warnings(action='error'):
-        again = read(write(name, content), **found.layout.settled())
-    assert (again.samples, again.layout) == (found.samples, found.layout)
+        again = read(write(name, content), **result.layout.settled())
+    assert (again.samples, again.layout) == (result.samples, result.layout)
 
 
 def test_parquet_with_lists_an_embedded_file_and_a_saved_index(tmp_path):
@@ -126,8 +127,8 @@ def test_printed_collections_give_their_items(names):
 
 def test_names_that_only_look_like_lists_tags_or_paths_stay_whole(write):
     names = ['(unknown)', 'black bear', 'brown bear', 'black cat', 'brown cat', 'AC/DC', 'hoop (large)']
-    found = read(write('a.csv', 'id,labels\n' + ''.join(f'{n},{name}\n' for n, name in enumerate(names * 2))))
-    assert found.samples.labels == [[name] for name in names * 2] and found.samples.taxonomy is None
+    result = read(write('a.csv', 'id,labels\n' + ''.join(f'{n},{name}\n' for n, name in enumerate(names * 2))))
+    assert result.samples.labels == [[name] for name in names * 2] and result.samples.taxonomy is None
 
 
 @pytest.mark.parametrize(
@@ -145,8 +146,8 @@ def test_unknown_marks(write, layout, true, unknown):
 
 
 def test_a_label_of_minus_one_is_unknown_among_indices_and_a_class_beside_one(write):
-    found = read(write('a.txt', 'a.png 0\nb.png -1\nc.png 2\n'), names=str(write('n.txt', NAMES)))
-    assert labels_of(found) == {'a.png': ['elm'], 'c.png': ['oak']} and found.left_out == ['b.png']
+    result = read(write('a.txt', 'a.png 0\nb.png -1\nc.png 2\n'), names=str(write('n.txt', NAMES)))
+    assert labels_of(result) == {'a.png': ['elm'], 'c.png': ['oak']} and result.left_out == ['b.png']
     assert read(write('a.csv', 'id,label\na,1\nb,-1\n')).samples.labels == [['1'], ['-1']]
 
 
@@ -186,8 +187,8 @@ def test_clips_are_named_by_their_segments(write, tmp_path):
     path = write('a.csv', 'label,youtube_id,time_start,time_end\nelm,-x,5,15\noak,y_1,20,30\n')
     assert read(path).samples.ids == ['-x', 'y_1']
     write('clips/elm/-x_000005_000015.mp4', '')
-    found = read_labels(path, Layout(), finder=FileFinder(tmp_path, ['.mp4']))
-    assert found.samples.ids == ['-x_000005_000015', 'y_1_000020_000030']
+    result = read_labels(path, Layout(), finder=FileFinder(tmp_path, ['.mp4']))
+    assert result.samples.ids == ['-x_000005_000015', 'y_1_000020_000030']
 
 
 @pytest.mark.parametrize(
@@ -271,8 +272,8 @@ def test_split_folders_and_containers_are_no_classes(write, tmp_path, folders, p
     for folder in folders.split():
         write(f'{folder}/a.png', '')
     samples = read_folders(tmp_path, ['.png'], Layout()).samples
-    found = zip(samples.labels, samples.splits or [''] * len(samples.ids))
-    assert [f'{own[0]}:{split}'.rstrip(':') for own, split in found] == placed.split()
+    pairs = zip(samples.labels, samples.splits or [''] * len(samples.ids))
+    assert [f'{tags[0]}:{split}'.rstrip(':') for tags, split in pairs] == placed.split()
 
 
 @pytest.mark.parametrize(
@@ -291,11 +292,11 @@ def test_feature_rows_for_training_and_for_predicting(write, tmp_path, content):
     path = write('a.csv', content) if isinstance(content, str) else tmp_path / 'a.parquet'
     if isinstance(content, dict):
         parquet.write_table(pyarrow.table(content), path)
-    found = read_labels(path, Layout(), features=None)
-    np.testing.assert_array_equal(found.samples.features, [[1.5, np.nan], [3, 4.5], [2, 0]])
-    assert found.samples.labels == [['elm'], ['oak'], ['elm']]
-    if found.layout.header:
-        np.testing.assert_array_equal(read_rows(path, found.samples.feature_names)[1], found.samples.features)
+    result = read_labels(path, Layout(), features=None)
+    np.testing.assert_array_equal(result.samples.features, [[1.5, np.nan], [3, 4.5], [2, 0]])
+    assert result.samples.labels == [['elm'], ['oak'], ['elm']]
+    if result.layout.header:
+        np.testing.assert_array_equal(read_rows(path, result.samples.feature_names)[1], result.samples.features)
 
 
 @pytest.mark.parametrize('header', [',id', 'Unnamed: 0,id', ',photo', ',Unnamed: 0,id'])
@@ -334,8 +335,8 @@ def test_a_total_is_no_sample_among_scores(write):
 
 
 def test_a_list_of_files_alone_takes_their_folders(write):
-    found = read_labels(write('a.txt', 'all/elm/1\nall/elm/2\nall/red_oak/3\n'), Layout())
-    assert found.samples.labels == [['elm'], ['elm'], ['red_oak']]
+    result = read_labels(write('a.txt', 'all/elm/1\nall/elm/2\nall/red_oak/3\n'), Layout())
+    assert result.samples.labels == [['elm'], ['elm'], ['red_oak']]
 
 
 def test_inaturalists_ranks_are_levels(write):
@@ -355,15 +356,15 @@ def test_json_lines_skip_blank_lines_and_name_a_broken_one(write):
 @pytest.mark.parametrize(('true', 'false'), [('true', 'false'), ('Yes', 'No'), ('x', '')])
 def test_classes_that_are_named_by_numbers_head_marks_of_any_spelling(write, names, true, false):
     wanted = {f'p{row}.jpg': [names[row % len(names)]] for row in range(6)}
-    rows = [[file, *(true if name in own else false for name in names)] for file, own in wanted.items()]
+    rows = [[file, *(true if name in tags else false for name in names)] for file, tags in wanted.items()]
     assert labels_of(read(write('a.csv', '\n'.join(map(','.join, [['photo', *names], *rows]))))) == wanted
 
 
 def test_an_empty_column_makes_no_class_of_a_label_that_is_yes_or_no(write):
-    found = read(write('a.csv', 'path,label,notes\na.jpg,no,\nb.jpg,yes,\nc.jpg,no,\n'))
-    assert labels_of(found) == {'a.jpg': ['no'], 'b.jpg': ['yes'], 'c.jpg': ['no']}
+    result = read(write('a.csv', 'path,label,notes\na.jpg,no,\nb.jpg,yes,\nc.jpg,no,\n'))
+    assert labels_of(result) == {'a.jpg': ['no'], 'b.jpg': ['yes'], 'c.jpg': ['no']}
 
 
 def test_a_label_that_reads_like_a_header_is_none_among_ids_without_an_extension(write):
-    found = read(write('a.csv', 'photo,class\nimg_01,saw\nimg_02,file\nimg_03,saw\nimg_04,clip\n'))
-    assert labels_of(found) == {'img_01': ['saw'], 'img_02': ['file'], 'img_03': ['saw'], 'img_04': ['clip']}
+    result = read(write('a.csv', 'photo,class\nimg_01,saw\nimg_02,file\nimg_03,saw\nimg_04,clip\n'))
+    assert labels_of(result) == {'img_01': ['saw'], 'img_02': ['file'], 'img_03': ['saw'], 'img_04': ['clip']}

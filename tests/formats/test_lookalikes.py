@@ -49,15 +49,15 @@ def test_classes_that_only_look_like_those_stay(write, names, suffix):
 
 
 def test_a_number_that_ends_a_name_is_no_index(write):
-    found = read(write('a.txt', '101 Glider 7\n102 Kite\n103 Glider 7\n104 Blimp 7\n105 Kite\n'))
-    assert found.samples.labels == [['Glider 7'], ['Kite'], ['Glider 7'], ['Blimp 7'], ['Kite']]
+    result = read(write('a.txt', '101 Glider 7\n102 Kite\n103 Glider 7\n104 Blimp 7\n105 Kite\n'))
+    assert result.samples.labels == [['Glider 7'], ['Kite'], ['Glider 7'], ['Blimp 7'], ['Kite']]
     assert read(write('b.txt', 'my clip 7\nyour clip 8\nour clip 7\n')).samples.ids[:2] == ['my clip', 'your clip']
 
 
 def test_the_labels_own_number_and_the_fold_are_no_features(write):
     rows = ''.join(f'{n / 7},{n % 5 / 3},{n % 3},{n % 2},{n % 4},{["elm", "oak"][n % 2]}\n' for n in range(12))
-    found = read(write('a.csv', 'width,height,fold,target,attribute_1,category\n' + rows), features=None)
-    assert found.samples.feature_names == ('width', 'height', 'attribute_1')
+    result = read(write('a.csv', 'width,height,fold,target,attribute_1,category\n' + rows), features=None)
+    assert result.samples.feature_names == ('width', 'height', 'attribute_1')
 
 
 def test_boxes_are_no_features(write):
@@ -75,6 +75,7 @@ def test_boxes_are_no_features(write):
         ('a.txt', '3\nelm oak\na.jpg 1 -1\nb.jpg -1 1\nc.jpg 1 1\n', 'line 2: names no file'),
         ('a.txt', '1 elm/a.jpg\n2 elm/b.jpg\n3 oak/c.jpg\n', 'has one column'),
         ('a.tsv', 'file\tlabels\n1\ta.jpg\telm\n2\tb.jpg\toak\n', 'more cells than the header'),
+        ('a.csv', 'image,elm,fir,oak\na.jpg,n/a,0,0\nb.jpg,1,1,0\nc.jpg,,0,1\n', "line 2, column 'elm'"),
         ('a.csv', 'image,elm,fir,oak\na.jpg,1,0,0\nb.jpg,0,1,x\nc.jpg,0,0,1\n', "line 3, column 'oak'"),
     ],
 )
@@ -92,8 +93,8 @@ def test_a_table_without_any_label_is_pointed_out(write):
     'tops', [('train_mini', 'val'), ('train_dir', 'val_dir'), ('Training/Images', 'Validation/Images')]
 )
 def test_split_folders_by_other_names(write, tops):
-    found = folders(write, *(f'{top}/{name}' for top in tops for name in ('elm', 'oak')), f'{tops[0]}/elm/@eaDir')
-    assert (found.classes, found.splits) == (('elm', 'oak'), ['train', 'train', 'val', 'val'])
+    samples = folders(write, *(f'{top}/{name}' for top in tops for name in ('elm', 'oak')), f'{tops[0]}/elm/@eaDir')
+    assert (samples.classes, samples.splits) == (('elm', 'oak'), ['train', 'train', 'val', 'val'])
 
 
 def test_top_folders_that_hold_the_same_classes_are_pointed_out(write):

@@ -32,7 +32,7 @@ def lines(header, form):
 
 
 def children(key):
-    return [own for own, _, parent in ROWS if parent == key]
+    return [child for child, _, parent in ROWS if parent == key]
 
 
 def levels(key, mark):
@@ -40,8 +40,8 @@ def levels(key, mark):
 
 
 def nest(key, name_key, children_key):
-    own = {'id': key, name_key: PATHS[key][-1]}
-    return own | {children_key: [nest(child, name_key, children_key) for child in children(key)]}
+    record = {'id': key, name_key: PATHS[key][-1]}
+    return record | {children_key: [nest(child, name_key, children_key) for child in children(key)]}
 
 
 SKOS = '@prefix skos: <http://www.w3.org/2004/02/skos/core#> .\n@prefix x: <http://example.org/> .'
@@ -111,9 +111,9 @@ def test_every_layout_gives_the_same_tree_whose_nodes_are_found_by_name_path_and
     hierarchy = Hierarchy.from_file(path)
     assert paths_of(hierarchy) == sorted(PATHS.values())
     for kept in (hierarchy, Hierarchy.from_dict(hierarchy.to_dict()), pickle.loads(pickle.dumps(hierarchy))):
-        for key, own in PATHS.items():
-            spellings = [own[-1], ' > '.join(own), *[str(key), f'{key}.0'] * (name in WITH_IDS)]
-            assert {kept.path(node) for node in kept.indices(spellings)} == {own}
+        for key, parts in PATHS.items():
+            spellings = [parts[-1], ' > '.join(parts), *[str(key), f'{key}.0'] * (name in WITH_IDS)]
+            assert {kept.path(node) for node in kept.indices(spellings)} == {parts}
     described = read_taxonomy(path, TaxonomyLayout()).layout.settled()
     with warnings.catch_warnings(action='error'):
         assert as_hierarchy({'file': path, **described}).to_dict() == hierarchy.to_dict()

@@ -15,7 +15,7 @@ PATHS = [
 ]  # fmt: skip
 LEAVES = [path for path in PATHS if len(path) == 3]
 EDGES = [path[-2:] for path in PATHS if len(path) > 1]
-CHILDREN = {parent: [child for own, child in EDGES if own == parent] for parent, _ in EDGES}
+CHILDREN = {parent: [child for above, child in EDGES if above == parent] for parent, _ in EDGES}
 
 
 def rows(header, form, items=PATHS):
@@ -25,7 +25,7 @@ def rows(header, form, items=PATHS):
 def number(path, mark='.'):
     """Such as 1.2.1, by each name's place among its siblings."""
     steps = [path[: depth + 1] for depth in range(len(path))]
-    return mark.join(str([own for own in PATHS if own[:-1] == step[:-1]].index(step) + 1) for step in steps)
+    return mark.join(str([other for other in PATHS if other[:-1] == step[:-1]].index(step) + 1) for step in steps)
 
 
 def merged(path):
@@ -139,7 +139,7 @@ def test_the_usual_layouts_of_a_random_tree_are_taken_for_none_of_those(write, n
         'paths.txt': rows('', '/'.join, level),
         'levels.csv': rows('level1,level2,level3', ','.join, level),
         'outline.txt': rows('', lambda path: '  ' * len(path[1:]) + path[-1], sorted(paths)),
-        'children.json': json.dumps({up: [child for own, child in edges if own == up] for up, _ in edges}),
+        'children.json': json.dumps({up: [child for above, child in edges if above == up] for up, _ in edges}),
     }
     for name, content in layouts.items():
         assert paths_of(write(name, content)) == sorted(paths), name

@@ -53,10 +53,10 @@ OBSERVATIONS = (
 )
 
 
-@pytest.mark.parametrize('given', ['', 'observations.csv', 'media.csv'])
-def test_camtrap_dp_tells_blank_from_unclassified(write, given):
+@pytest.mark.parametrize('entry', ['', 'observations.csv', 'media.csv'])
+def test_camtrap_dp_tells_blank_from_unclassified(write, entry):
     write('pack/media.csv', MEDIA)
-    path = write('pack/observations.csv', OBSERVATIONS).parent / given
+    path = write('pack/observations.csv', OBSERVATIONS).parent / entry
     assert labels_of(path) == {
         'shots/0.jpg': ['Vulpa ficta'],
         'shots/1.jpg': ['Vulpa ficta', 'Meles fictus'],

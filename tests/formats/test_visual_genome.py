@@ -102,6 +102,6 @@ def test_real_records(real_data, tmp_path, version):
             read_visual_genome(folder / version / 'attributes.json', folder / 'v1.2/image_data.json', tmp_path, split)
             for split in SPLITS
         ]
-    labels = {file: own for part in parts for file, own in zip(part.files, part.labels)}
+    labels = {file: names for part in parts for file, names in zip(part.files, part.labels)}
     assert len(labels) == 5
     assert {'green', 'parked'} <= set(labels[str(tmp_path / 'VG_100K_2' / '1.jpg')])

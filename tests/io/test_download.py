@@ -67,7 +67,7 @@ def test_the_git_checksum_is_gits(write):
 
 
 def test_the_catalog_matches_the_real_files(real_data):
-    files = {file: digest for own in catalog.CATALOG.values() for file, digest in own.items()}
+    files = {file: digest for entry in catalog.CATALOG.values() for file, digest in entry.items()}
     assert all(checksum(path) == files[path.name] for path in real_data('hmc').glob('*.arff'))
 
 

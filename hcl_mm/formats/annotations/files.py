@@ -87,7 +87,7 @@ class FileFinder:
         direct = os.path.join(self.root, name)
         if os.path.isfile(direct):
             return [direct]
-        parts = name.split('/')
+        parts = name.replace('\xa0', ' ').split('/')
         tails = ['/'.join(parts[start:]) for start in range(len(parts))]
         if upload := _UPLOAD.fullmatch(name):
             tails.append(upload[1])
@@ -105,7 +105,7 @@ class FileFinder:
         """Every tail of every path, with and without the extension."""
         index = defaultdict(list)
         for path in self.paths:
-            parts = unicodedata.normalize('NFC', path).split('/')
+            parts = unicodedata.normalize('NFC', path).replace('\xa0', ' ').split('/')
             for start in range(len(parts)):
                 tail = '/'.join(parts[start:])
                 index[tail].append(path)

@@ -51,6 +51,10 @@ def read_samples(
     lines = kept(table.lines) if table.unit == 'line' else None
     samples = Annotations(str(table.path), kept(ids), kept(labels.true), labels.classes, labels.taxonomy, lines)
     samples.unknown = labels.unknown and kept(labels.unknown)
+    names = labels.taxonomy.parents if labels.taxonomy else samples.label_names()
+    twins = sorted(name for name in names if '’' in name and name.replace('’', "'") in names)
+    if twins and not known:
+        raise HclError(f'{table.path}: {listing(twins)} is also spelled with a straight apostrophe. Spell it one way.')
     if columns := layout.columns(table, 'feature_columns'):
         samples.feature_names, values = feature_matrix(table, columns)
         samples.features = values if len(rows) == len(table) else values[list(rows)]

@@ -259,7 +259,7 @@ class _Columns:
     def _class_columns(self, marks: list[int], are_features: bool) -> list[int]:
         """One run of columns. One that is mostly marks is a class with a slip in it, which reading names."""
         shares = {column: fmean(are_marks([cell]) for cell in self._some(column)) for column in self.free}
-        columns = [column for column in self.free if column in marks or shares[column] > 0.5]
+        columns = [column for column in self.free if column in marks or shares[column] >= 0.5]
         others = sorted(set(self.free).difference(columns))
         if any(columns[0] < column < columns[-1] for column in others):
             raise self._doubt(others, list(filter(self.table.distinct, marks)))
