@@ -1,6 +1,5 @@
 """What a checkpoint or a saved model carries under ``meta['hcl_mm']``, all of it plain data."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NotRequired, TypedDict
@@ -10,11 +9,14 @@ from torch import Tensor
 from hcl_mm import __version__
 from hcl_mm.decision.held_out import Calibration
 from hcl_mm.decision.rule import DecisionRule, RuleRecord
+from hcl_mm.decision.unfamiliar import FamiliaritySettings
 from hcl_mm.difficulty import DifficultyWeights
+from hcl_mm.encoders.encoder import EncoderRecord
+from hcl_mm.functional.curriculum import CurriculumState
+from hcl_mm.heads.head import HeadRecord
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 from hcl_mm.io.stored import check_stamp, stamp
-
-ConfigData = dict[str, Any]  # a part of an MMEngine config
+from hcl_mm.type_aliases import Checkpoint, ConfigData, JsonObject, Keywords
 
 
 class InferenceConfig(TypedDict):
@@ -60,6 +62,16 @@ class HoldoutRecord(TypedDict):
     answers: Tensor
     labels: Tensor
     class_scores: Tensor
+
+
+class CurriculumRecord(CurriculumState):
+    """The curriculum hook's state.
+
+    Attributes:
+        history: For each selection, ``[iteration, the mask as hexadecimal bits, blend]``.
+    """
+
+    history: list[list[Any]]
 
 
 class Recipe(TypedDict):
@@ -111,11 +123,11 @@ class StoredModel:
     prior: tuple[float, ...] | None = None
     samples: SeenSamples | None = None
     difficulty: DifficultyWeights | None = None
-    curriculum: dict[str, Any] | None = None
+    curriculum: CurriculumRecord | None = None
     inference: InferenceConfig | None = None
-    encoder: dict[str, Any] | None = None
-    solved_head: dict[str, Any] | None = None
-    familiarity: dict[str, Any] | None = None
+    encoder: EncoderRecord | None = None
+    solved_head: HeadRecord | None = None
+    familiarity: FamiliaritySettings | None = None
     feature_names: tuple[str, ...] | None = None
     rule: RuleRecord | None = None
     calibration: Calibration | None = None
@@ -127,7 +139,7 @@ class StoredModel:
     example_probs: Tensor | None = None
 
     @classmethod
-    def of(cls, checkpoint: Mapping[str, Any], source: str) -> 'StoredModel | None':
+    def of(cls, checkpoint: Checkpoint, source: str) -> 'StoredModel | None':
         """Read the entry; None for a checkpoint that was trained without hcl_mm.
 
         Args:
@@ -138,7 +150,7 @@ class StoredModel:
         if record is None:
             return None
         check_stamp(record, 'checkpoint', source)
-        values: dict[str, Any] = {field.name: record.get(field.name) for field in fields(cls)}
+        values: Keywords = {field.name: record.get(field.name) for field in fields(cls)}
         values['source'] = source
         for name in _TUPLES:
             values[name] = values[name] and tuple(values[name])
@@ -146,7 +158,7 @@ class StoredModel:
         values['difficulty'] = values['difficulty'] and DifficultyWeights.from_dict(values['difficulty'], source)
         return cls(**values)
 
-    def to_record(self) -> dict[str, Any]:
+    def to_record(self) -> JsonObject:
         """The reverse of :meth:`of`."""
         record = {field.name: getattr(self, field.name) for field in fields(self) if field.name != 'source'}
         for name in _TUPLES:

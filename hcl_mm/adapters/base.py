@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypedDict
 
 from mmengine import dist
 from mmengine.evaluator import BaseMetric
@@ -14,11 +14,12 @@ from torch import Tensor, nn
 from hcl_mm import compat
 from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.classes import ClassesLike
-from hcl_mm.functional.curriculum import HANDOVER, RELEASE, START_BLEND, check_schedule
+from hcl_mm.functional.curriculum import HANDOVER, RELEASE, START_BLEND, CurriculumState, check_schedule
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace, as_hierarchy
 from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.io.stored import check_stamp, stamp
 from hcl_mm.nn.steering import Steering
+from hcl_mm.type_aliases import Keywords
 
 STORED = 'hcl_mm_curriculum'
 BACKGROUND = '(background)'
@@ -99,11 +100,11 @@ class ProjectHook(Hook):
         check_schedule(share, None, release, handover, start_blend)
         self.hierarchy = hierarchy
         self.classes = classes
-        self.options: dict[str, Any] = dict(
+        self.options: Keywords = dict(
             share=share, release=release, handover=handover, start_blend=start_blend, constraint=constraint
         )
         self.loss: Steering | None = None
-        self._stored: dict[str, Any] | None = None
+        self._stored: SteeringRecord | None = None
 
     def heads_of(self, module: Any) -> list[Head]:
         """A :class:`Head` for each loss of this module that HCL can steer.
@@ -113,7 +114,7 @@ class ProjectHook(Hook):
         """
         raise NotImplementedError
 
-    def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: dict[str, Any]) -> Tensor:
+    def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: Keywords) -> Tensor:
         """The logits for a call of the head's loss: the same values, with a steered gradient.
 
         Args:
@@ -195,10 +196,10 @@ class ProjectHook(Hook):
     def before_train(self, runner: Any) -> None:
         """Start, with a resumed run's curriculum."""
         loss = self.start(self._fit_to(runner, runner.train_dataloader.dataset))
-        state = loss.get_extra_state()
+        state: CurriculumState = loss.get_extra_state()
         if runner.iter and self._stored:
             state = read_curriculum(self._stored, self._nodes, str(runner._load_from))
-        loss.set_extra_state(state | {'progress': runner.iter / runner.max_iters})
+        loss.set_extra_state({**state, 'progress': runner.iter / runner.max_iters})
         self._interval = next((hook.interval for hook in runner.hooks if isinstance(hook, LoggerHook)), 50)
         if isinstance(runner._val_loop, BaseLoop):  # so that a mistake shows now, and not after an epoch
             self.before_val(runner)
@@ -257,7 +258,17 @@ class ProjectHook(Hook):
         return (steered, target, *rest), call.kwargs
 
 
-def read_curriculum(record: dict[str, Any], nodes: Sequence[str], source: str) -> dict[str, Any]:
+class SteeringRecord(TypedDict):
+    """The curriculum as another project's checkpoint holds it. ``selected`` is in the order of ``nodes``."""
+
+    format: str
+    version: int
+    nodes: list[str]
+    threshold: float | None
+    selected: list[bool]
+
+
+def read_curriculum(record: SteeringRecord, nodes: Sequence[str], source: str) -> CurriculumState:
     """The threshold and the selection that a checkpoint holds, in the order of ``nodes``.
 
     Args:

@@ -14,6 +14,7 @@ from torchvision.ops import batched_nms
 from hcl_mm.adapters.base import Head, ProjectHook, ProjectMetric
 from hcl_mm.functional.levels import level_groups
 from hcl_mm.nn.steering import Steering
+from hcl_mm.type_aliases import JsonObject, Keywords
 
 _LOSSES = (CrossEntropyLoss, FocalLoss, QualityFocalLoss, VarifocalLoss, SeesawLoss)
 _SAME_OBJECT = 0.5  # the IoU past which two boxes of one group are one answer
@@ -47,7 +48,7 @@ class CurriculumHook(ProjectHook):
         activation = 'sigmoid' if is_sigmoid else 'softmax'
         return [Head(module, module.loss_cls, activation, has_background)]
 
-    def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: dict[str, Any]) -> Tensor:
+    def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: Keywords) -> Tensor:
         """Steer each box or anchor whose weight is not 0.
 
         Args:
@@ -183,7 +184,7 @@ def _by_group(by_image: Iterable[_Boxes]) -> dict[int, np.ndarray]:
 def _as_coco(rows: np.ndarray, images: list[int], value_key: str) -> COCO:
     boxes = []
     for number, (image, left, top, right, bottom, value) in enumerate(rows.tolist(), 1):
-        box: dict[str, Any] = {'id': number, 'image_id': int(image), 'category_id': 0, 'iscrowd': 0, 'area': 1}
+        box: JsonObject = {'id': number, 'image_id': int(image), 'category_id': 0, 'iscrowd': 0, 'area': 1}
         box['bbox'] = [left, top, right - left, bottom - top]
         box[value_key] = int(value) if value_key == 'iscrowd' else value
         boxes.append(box)

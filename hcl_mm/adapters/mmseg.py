@@ -10,6 +10,7 @@ from torch import Tensor
 from hcl_mm.adapters.base import Head, ProjectHook, ProjectMetric
 from hcl_mm.functional.levels import level_groups, mean_iou
 from hcl_mm.nn.steering import Steering
+from hcl_mm.type_aliases import Keywords
 
 
 class CurriculumHook(ProjectHook):
@@ -31,7 +32,7 @@ class CurriculumHook(ProjectHook):
             if isinstance(loss, CrossEntropyLoss | OhemCrossEntropy | FocalLoss)
         ]
 
-    def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: dict[str, Any]) -> Tensor:
+    def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: Keywords) -> Tensor:
         """Steer each pixel that is not ignored, and whose weight is not 0.
 
         Args:

@@ -20,6 +20,7 @@ from hcl_mm.hierarchy import LabelSpace, as_hierarchy
 from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.io.paths import config_path, existing_file
 from hcl_mm.registry import adapter_of
+from hcl_mm.type_aliases import ConfigData, Overrides, ReadingOptions
 
 _COMMENT = "Written by hcl-mm attach. A list replaces its base's, so the base's hooks and metrics stand here again."
 
@@ -30,8 +31,8 @@ def attach(
     out: str | Path,
     classes: str | Path | None = None,
     force: bool = False,
-    reading: Mapping[str, Any] | None = None,
-    options: Mapping[str, Any] | None = None,
+    reading: ReadingOptions | None = None,
+    options: Overrides | None = None,
     difficulty: bool = False,
 ) -> LabelSpace:
     """Write a config that inherits from ``config``, and adds HCL and the hierarchical metrics.
@@ -55,7 +56,7 @@ def attach(
     if Path(out).resolve() == config_path(config).resolve():
         raise HclError(f'{out}: the new config inherits from this one, so it needs another name.')
     runner_class(cfg)  # refuses what could not be trained
-    files: dict[str, Any] = {'hierarchy': _taxonomy(hierarchy, reading or {})}
+    files: ConfigData = {'hierarchy': _taxonomy(hierarchy, reading or {})}
     if classes:
         files['classes'] = _absolute(classes)
     hooks = [hook for hook in as_list(cfg.get('custom_hooks')) if not is_type(hook, 'BindingHook')]
@@ -95,7 +96,7 @@ def _add_metrics(cfg: Config, name: str, metric_types: list[str], config: str) -
         cfg[name] = [*metrics, *(dict(type=f'hcl_mm.{kind}') for kind in missing)]
 
 
-def _fit_project(cfg: Config, project: str, files: dict[str, Any], config: str) -> LabelSpace:
+def _fit_project(cfg: Config, project: str, files: ConfigData, config: str) -> LabelSpace:
     """Build the model, and fit it as the project's hook will."""
     if any(is_type(hook, 'CurriculumHook') for hook in as_list(cfg.get('custom_hooks'))):
         raise HclError(f'{config}: has HCL already. Attach to the config that it inherits from.')
@@ -108,7 +109,7 @@ def _fit_project(cfg: Config, project: str, files: dict[str, Any], config: str) 
         return hook.fit(registry.MODELS.build(classifier_of(cfg)), names, config).space
 
 
-def _add_loss(cfg: Config, files: dict[str, Any], config: str, difficulty: bool) -> LabelSpace:
+def _add_loss(cfg: Config, files: ConfigData, config: str, difficulty: bool) -> LabelSpace:
     """Give a classifier's head the loss, and say how the head fits the taxonomy."""
     compat.import_models()
     from mmpretrain.models import BaseClassifier, ClsHead, MultiLabelClsHead
@@ -157,7 +158,7 @@ def _add_loss(cfg: Config, files: dict[str, Any], config: str, difficulty: bool)
                 f'{config}: the head has {head["num_classes"]} outputs for {len(names)} classes. Make them agree.'
             )
         space = LabelSpace.fit(tree, names, activation, classes or f'the classes of {config}')
-    loss: dict[str, Any] = dict(type='hcl_mm.HierarchicalCurriculumLoss', **files, activation=activation)
+    loss: ConfigData = dict(type='hcl_mm.HierarchicalCurriculumLoss', **files, activation=activation)
     if difficulty and not any(is_type(part, 'DifficultyWeightedLoss') for part in losses_of(head)):
         original_loss = dict(type='hcl_mm.DifficultyWeightedLoss', base_loss=original_loss)
         if activation == 'sigmoid':  # HCL weights its nodes too, as a sample may have several classes
@@ -189,7 +190,7 @@ def _class_names(cfg: Config, datasets: Any, has_class_file: bool, config: str) 
         raise HclError(f'{config}: its class names could not be read ({error}). Give --classes FILE.') from None
 
 
-def _taxonomy(path: str | Path, reading: Mapping[str, Any]) -> Any:
+def _taxonomy(path: str | Path, reading: ReadingOptions) -> Any:
     """The config's ``hierarchy``: the file, with how to read it where that was given."""
     return {'file': _absolute(path), **reading} if reading else _absolute(path)
 

@@ -1,6 +1,5 @@
 """Calibrating a model on held-out data."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from hcl_mm.decision.held_out import Calibration, Goal
 from hcl_mm.decision.unfamiliar import FALSE_ALARMS
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.hierarchy import HierarchyLike
+from hcl_mm.type_aliases import Overrides, ReadingOptions
 
 
 def calibrate(
@@ -25,14 +25,14 @@ def calibrate(
     split: str = 'val',
     hierarchy: HierarchyLike | None = None,
     classes: ClassesLike | None = None,
-    options: Mapping[str, Any] | None = None,
+    options: Overrides | None = None,
     *,
     false_alarms: float = FALSE_ALARMS,
     within: str | None = None,
     only: ClassesLike | None = None,
     scenes: bool = True,
     files: str | Path | None = None,
-    reading: Mapping[str, Any] | None = None,
+    reading: ReadingOptions | None = None,
 ) -> Calibration:
     """Write a whole model with a fitted decision rule. With no goal, each class's F1 is made best.
 

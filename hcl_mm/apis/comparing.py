@@ -1,6 +1,5 @@
 """Comparing methods: on one config, or over several data sets."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from hcl_mm.leaderboard.model_index import update_model_index  # noqa: E402
 from hcl_mm.leaderboard.report import write_report  # noqa: E402
 from hcl_mm.leaderboard.spec import read_spec  # noqa: E402
 from hcl_mm.leaderboard.summary import Summary  # noqa: E402
+from hcl_mm.type_aliases import Overrides  # noqa: E402
 
 
 def compare(
@@ -25,7 +25,7 @@ def compare(
     metric: str | None = None,
     seeds: int = 5,
     jobs: int | None = None,
-    options: Mapping[str, Any] | None = None,
+    options: Overrides | None = None,
 ) -> comparing.Comparison:
     """Tune each method that suits a config, and score the best beside the flat baseline. It resumes after a kill.
 

@@ -15,7 +15,7 @@ from hcl_mm.classifier.predicting import stream_has_changed
 from hcl_mm.classifier.suggesting import RANDOM_REASON
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.io.atomic import write_csv
-from hcl_mm.reports.counts import write_counts_page
+from hcl_mm.reports.counts import CountRow, write_counts_page
 from hcl_mm.samples.loading import DataReader
 from hcl_mm.samples.photo_lists import PhotoList, read_photos
 
@@ -69,12 +69,13 @@ def count(
         raise HclError(f'{pool.source}: has no column {by!r}. Give --by one of {listing(pool.columns, 12)}.')
     truths = None if checked is None else _checked(trained, pool, read_photos(checked, reader.scratch, files))
     batch = classify(trained, pool.files)
-    rows = []
+    rows: list[CountRow] = []
     for group in sorted(set(groups)):
         members = np.flatnonzero(np.array(groups) == group).tolist()
         sample = None if truths is None else {at: truths[row] for at, row in enumerate(members) if row in truths}
         counts = count_batch(trained, Batch(batch.probs[members], batch.unfamiliar[members]), sample)
-        rows += [({} if by is None else {'by': group}) | row for row in _rows(trained, counts, len(members))]
+        for row in _rows(trained, counts, len(members)):
+            rows.append(row if by is None else {'by': group, **row})
     table = DataFrame(rows)
     flagged = int(batch.unfamiliar.sum())
     message = stream_has_changed(trained, flagged, len(pool.files))
@@ -106,7 +107,7 @@ def _checked(model: Model, pool: PhotoList, sample: PhotoList) -> dict[int, torc
     return dict(zip(map(rows.__getitem__, files), truth_of(model, labels, sample.source)))
 
 
-def _rows(model: Model, counts: Counts, photos: int) -> list[dict[str, Any]]:
+def _rows(model: Model, counts: Counts, photos: int) -> list[CountRow]:
     """Each node after its parent, and then the unfamiliar photos."""
     tree = model.space.hierarchy
     names = (*model.space.node_names, UNFAMILIAR)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from hcl_mm.checkpoint import StoredModel
 from hcl_mm.errors import HclError
 from hcl_mm.io.weights import read_checkpoint
+from hcl_mm.type_aliases import ConfigLike, JsonObject
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class ModelDescription:
     depth: int
     samples: int | None
     value_range: list[int] | None
-    calibration: dict[str, Any] | None
+    calibration: JsonObject | None
     stores_training_features: bool
 
 
@@ -73,7 +73,7 @@ def _trained_method(stored: StoredModel) -> str:
 
 
 def _value_range(stored: StoredModel) -> list[int] | None:
-    readers = [stored.encoder]
+    readers: list[ConfigLike | None] = [stored.encoder]
     if inference := stored.inference:
         readers += [inference['extractor'], inference['model'].get('encoder'), *(inference['pipeline'] or ())]
     return next((list(reader['value_range']) for reader in readers if reader and reader.get('value_range')), None)

@@ -1,13 +1,12 @@
 """Exporting a saved model."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from hcl_mm.classifier.classifier import Classifier
+from hcl_mm.classifier.exporting import ExportSummary
 
 
-def export(checkpoint: str | Path, out: str | Path, size: int | None = None) -> Mapping[str, Any]:
+def export(checkpoint: str | Path, out: str | Path, size: int | None = None) -> ExportSummary:
     """Write one file that predicts without hcl_mm, if it agrees with ``predict``.
 
     Args:

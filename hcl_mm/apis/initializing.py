@@ -1,10 +1,8 @@
 """A ready config for a user's own data."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -29,6 +27,7 @@ from hcl_mm.samples.scenes import find_scenes
 from hcl_mm.samples.sources import find_sources
 from hcl_mm.samples.survey import Survey, find_renames, survey, warn_of_untrained
 from hcl_mm.samples.value_range import measure_value_range
+from hcl_mm.type_aliases import ConfigData, ConfigLike, ReadingOptions
 
 DEFAULT_WEIGHTS = 'hf://timm/resnet18.a1_in1k'
 TUNED_BACKBONE = 'resnet18.a1_in1k'
@@ -65,7 +64,7 @@ def init_config(
     size: int | None = None,
     epochs: int | None = None,
     force: bool = False,
-    reading: Mapping[str, Any] | None = None,
+    reading: ReadingOptions | None = None,
     backbone: str | None = None,
     frozen: bool = False,
     inner_labels: str | None = None,
@@ -183,15 +182,15 @@ def init_config(
     )
 
 
-def _holdout_file(config: str | Path, reading: Mapping[str, Any] | None) -> str:
+def _holdout_file(config: str | Path, reading: ReadingOptions | None) -> str:
     """The configs of one folder share it, so that a later one holds out what an earlier one did."""
     group = re.sub(r'\W+', '-', str((reading or {}).get('group', '')))
     return str(Path(config).absolute().with_name(f'holdout-by-{group}.json' if group else 'holdout.json'))
 
 
 def _complete(
-    datasets: dict[str, dict], task: Survey, data: dict[str, Samples], shared: Mapping[str, Any], meaning: str
-) -> dict[str, Any]:
+    datasets: dict[str, ConfigData], task: Survey, data: dict[str, Samples], shared: ConfigLike, meaning: str
+) -> ConfigData:
     """Add to the data sets how their labels are read. Returns what they all share by name."""
     are_rows = data['train'].features is not None
     tree = task.hierarchy

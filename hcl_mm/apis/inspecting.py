@@ -3,11 +3,11 @@
 import os
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from hcl_mm.io.text import text_encoding
 from hcl_mm.io.threads import default_workers, read_ahead
 from hcl_mm.samples.sources import Source, Sources, find_sources
 from hcl_mm.samples.value_range import measure_value_range
+from hcl_mm.type_aliases import ReadingOptions
 from hcl_mm.video.clips import check_clip
 
 RARE = 10
@@ -80,6 +81,19 @@ class Inspected:
     shared_groups: list[str]
 
 
+class _LabelFacts(TypedDict):
+    """The fields of :class:`Inspected` that are about classes."""
+
+    classes: int
+    nodes: int
+    marks: int
+    counts: dict[str, int]
+    tail: dict[str, float]
+    depths: dict[int, int]
+    untrained: list[str]
+    unmatched: dict[str, list[str]]
+
+
 def inspect(
     data: str | Path,
     val: str | Path | None = None,
@@ -87,7 +101,7 @@ def inspect(
     hierarchy: str | Path | None = None,
     files: str | Path | None = None,
     classes: str | Path | None = None,
-    reading: Mapping[str, Any] | None = None,
+    reading: ReadingOptions | None = None,
     quick: bool = False,
 ) -> Inspected:
     """Read data as ``fit`` and ``init`` do, and count.
@@ -136,8 +150,7 @@ def inspect(
     )
 
 
-def _label_facts(splits: dict[str, Annotations], sources: Sources) -> dict[str, Any]:
-    """The fields of :class:`Inspected` that are about classes."""
+def _label_facts(splits: dict[str, Annotations], sources: Sources) -> _LabelFacts:
     tree = sources.hierarchy or _implied_hierarchy(splits.values())
     known = tree
     if known is None and 'classes' in sources.shared:
@@ -161,7 +174,7 @@ def _label_facts(splits: dict[str, Annotations], sources: Sources) -> dict[str, 
             unmatched[name] = known.nearest(name) if len(unmatched) < _SUGGESTED else []
     sizes = sorted(counts.values()) or [0]
     rare_count = sum(0 < size < RARE for size in sizes)
-    return dict(
+    return _LabelFacts(
         classes=len(counts),
         nodes=len(tree) if tree else 0,
         marks=written.total(),

@@ -1,6 +1,5 @@
 """What to label next, and which labels are wrong."""
 
-from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from hcl_mm.reports.labelling import MOST_PAGE_PHOTOS, Queue, Task, write_label_
 from hcl_mm.samples import Samples
 from hcl_mm.samples.loading import Data, DataReader
 from hcl_mm.samples.photo_lists import read_photos
+from hcl_mm.type_aliases import JsonObject, ReadingOptions
 
 _SUFFIXES = {'csv': ('.csv',), 'html': ('.html', '.htm'), 'label-studio': ('.json',)}
 
@@ -42,7 +42,7 @@ def suggest(
     device: str | None = None,
     format: str | None = None,
     files: str | Path | None = None,
-    reading: Mapping[str, Any] | None = None,
+    reading: ReadingOptions | None = None,
     seed: int = 0,
 ) -> DataFrame:
     """The photos that are most worth labelling, best first: ``input``, an empty ``label``, ``reason`` and the guesses.
@@ -112,7 +112,7 @@ def audit(
     format: str | None = None,
     files: str | Path | None = None,
     classes: str | Path | None = None,
-    reading: Mapping[str, Any] | None = None,
+    reading: ReadingOptions | None = None,
     scenes: bool = True,
 ) -> DataFrame:
     """The labels that are likeliest to be wrong, surest first.
@@ -186,8 +186,8 @@ def _checked_format(out: str | Path | None, format: str | None, count: int) -> s
     return format or 'csv'
 
 
-def _queue_row(task: Task, queue: Queue) -> dict[str, Any]:
-    row: dict[str, Any] = {'input': task.file, 'label': None, 'reason': task.reason}
+def _queue_row(task: Task, queue: Queue) -> JsonObject:
+    row: JsonObject = {'input': task.file, 'label': None, 'reason': task.reason}
     for number, (node, score) in enumerate(task.guesses, 1):
         row |= {f'guess_{number}': queue.names[node], f'score_{number}': round(score, 4)}
     if any(other.cluster for other in queue.tasks[:1]):

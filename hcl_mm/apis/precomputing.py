@@ -1,9 +1,9 @@
 """What is computed from a config's data before training: features, keyframes and class difficulty."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from mmengine.config import Config
@@ -18,12 +18,31 @@ from hcl_mm.engine.config import LOADERS, as_list, innermost, is_type
 from hcl_mm.engine.sizing import fill_auto
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.features.npz import write_arrays
+from hcl_mm.formats.per_class import Records
 from hcl_mm.models.loss import build_module
+from hcl_mm.type_aliases import ConfigData, Keywords
 from hcl_mm.video.clips import read_keyframes
 from hcl_mm.video.keyframe_cache import fill_cache
 
 
-def extract_features(cfg: Config, extractor: Mapping[str, Any], out: str | Path | None = None) -> dict[str, Any]:
+class FeatureSummary(TypedDict):
+    """One split's counts of ``samples`` and ``features``, its ``cache``, and the .npz ``file`` if one was written."""
+
+    samples: int
+    features: int
+    cache: str
+    file: NotRequired[str]
+
+
+class KeyframeSummary(TypedDict):
+    """How many ``clips`` were checked, the fault of each ``bad`` one, and the folders of the ``caches``."""
+
+    clips: int
+    bad: dict[str, str]
+    caches: list[str]
+
+
+def extract_features(cfg: Config, extractor: Keywords, out: str | Path | None = None) -> dict[str, FeatureSummary]:
     """Fill the feature cache for every split; with ``out``, also write each split there as an .npz file.
 
     Args:
@@ -31,7 +50,7 @@ def extract_features(cfg: Config, extractor: Mapping[str, Any], out: str | Path 
         extractor: Changes to the settings of the config's ``CachedFeatureDataset`` or ``DifficultyHook``.
         out: The folder for the .npz files.
     """
-    summaries = {}
+    summaries: dict[str, FeatureSummary] = {}
     for split, config in _datasets(cfg):
         if is_type(config, 'CachedFeatureDataset'):
             settings = {**config.get('extractor', {}), **extractor}
@@ -50,11 +69,12 @@ def extract_features(cfg: Config, extractor: Mapping[str, Any], out: str | Path 
             arrays = dict(
                 features=np.concatenate(blocks), labels=data.labels.toarray(), classes=data.classes, ids=data.ids
             )
-            write_arrays(path, 'features', data.hierarchy.to_dict() if data.hierarchy else None, **arrays)
+            taxonomy = dict(data.hierarchy.to_dict()) if data.hierarchy else None
+            write_arrays(path, 'features', taxonomy, **arrays)
     return summaries
 
 
-def extract_keyframes(cfg: Config, workers: int) -> dict[str, Any]:
+def extract_keyframes(cfg: Config, workers: int) -> KeyframeSummary:
     """Check every clip of every split, and fill the caches that their pipelines read. Bad clips are listed.
 
     A frozen model reads no frame twice, so its clips are only checked.
@@ -86,7 +106,7 @@ def extract_keyframes(cfg: Config, workers: int) -> dict[str, Any]:
     return {'clips': count, 'bad': bad, 'caches': list(map(str, clips))}
 
 
-def measure_config(cfg: Config, options: Mapping[str, Any], results: Sequence[dict] = ()) -> DifficultyWeights:
+def measure_config(cfg: Config, options: Keywords, results: Records | None = None) -> DifficultyWeights:
     """The difficulty of the training split's classes.
 
     Args:
@@ -134,12 +154,12 @@ def _fault(clip: str, frames: int) -> str | None:
     return None
 
 
-def _datasets(cfg: Config) -> Iterator[tuple[str, dict[str, Any]]]:
+def _datasets(cfg: Config) -> Iterator[tuple[str, ConfigData]]:
     for name in LOADERS:
         if cfg.get(name):
             yield name.partition('_')[0], dict(innermost(cfg[name].dataset))
 
 
-def _hook_options(cfg: Config) -> dict[str, Any]:
+def _hook_options(cfg: Config) -> Keywords:
     hook: Any = next((hook for hook in as_list(cfg.get('custom_hooks')) if is_type(hook, 'DifficultyHook')), {})
     return {key: value for key, value in hook.items() if key not in ('type', 'priority')}

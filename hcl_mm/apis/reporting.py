@@ -1,6 +1,5 @@
 """The report of a model's mistakes."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +18,17 @@ from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.heads.scaling import take
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.labelling.suspects import usual_tag_probs
-from hcl_mm.reports.mistakes import write_mistakes
+from hcl_mm.reports.mistakes import MistakesSummary, write_mistakes
 from hcl_mm.reports.promise import promise_text
 from hcl_mm.samples import Samples
+from hcl_mm.type_aliases import Overrides, ReadingOptions
+
+
+class ReportSummary(MistakesSummary):
+    """What the page shows, with the name of the ``split`` and the number of ``samples`` that were scored."""
+
+    split: str
+    samples: int
 
 
 def report(
@@ -31,11 +38,11 @@ def report(
     split: str | None = None,
     hierarchy: HierarchyLike | None = None,
     classes: ClassesLike | None = None,
-    options: Mapping[str, Any] | None = None,
+    options: Overrides | None = None,
     *,
     files: str | Path | None = None,
-    reading: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
+    reading: ReadingOptions | None = None,
+) -> ReportSummary:
     """Write one HTML page: how good the answers are, the worst classes, confusions, and labels to check.
 
     Args:
@@ -63,7 +70,7 @@ def report(
     suspects = _audited(model, samples, outputs) if is_training else _contradicted(model, samples, outputs)
     notes = _notes(subject, len(samples), seen, is_training)
     summary = write_mistakes(out, model, outputs, samples, is_single, suspects, notes)
-    return {'split': subject.split, 'samples': len(samples)} | summary
+    return {'split': subject.split, 'samples': len(samples), **summary}
 
 
 def _notes(subject: Subject, count: int, seen: int, is_training: bool) -> list[str]:

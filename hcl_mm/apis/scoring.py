@@ -1,9 +1,8 @@
 """Scoring predictions from any framework. It needs no OpenMMLab."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,12 +12,14 @@ from hcl_mm.decision.operating import AnswerPaths, operating_metrics
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.classes import read_classes
+from hcl_mm.formats.per_class import Records
 from hcl_mm.formats.scores import Scores, read_scores, read_truth
 from hcl_mm.functional import descendant_max, node_logits, node_scores, ranking_metrics
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace, as_hierarchy
 from hcl_mm.io.text import text_encoding
 from hcl_mm.samples import Samples
 from hcl_mm.samples.reading import open_taxonomy, split_reading
+from hcl_mm.type_aliases import Keywords, ReadingOptions
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Scored:
     """The flat ``metrics``, under the keys that training reports, and ``per_class`` AP and AUC."""
 
     metrics: dict[str, float]
-    per_class: list[dict[str, Any]]
+    per_class: Records
 
 
 def score(
@@ -44,7 +45,7 @@ def score(
     confidence: float | None = None,
     encoding: str | None = None,
     classes: str | Path | None = None,
-    reading: Mapping[str, Any] | None = None,
+    reading: ReadingOptions | None = None,
 ) -> Scored:
     """Match rows by id and columns by name, and compute every metric.
 
@@ -65,7 +66,7 @@ def score(
         classes: A file of class names, for true labels that are ids or indices, and for scores headed 0, 1, ...
         reading: Overrules how the truth and the taxonomy are read, by the names of the flags.
     """
-    metric_arguments: dict[str, Any] = dict(topk=topk, thr=thr, decoders=decoders or None, confidence=confidence)
+    metric_arguments: Keywords = dict(topk=topk, thr=thr, decoders=decoders or None, confidence=confidence)
     options = {name: value for name, value in metric_arguments.items() if value is not None}
     layout, taxonomy_layout, reading_encoding = split_reading(reading)
     if classes is not None:

@@ -1,6 +1,5 @@
 """The two ways to name a model with labelled data: ``MODEL DATA``, and ``CONFIG CHECKPOINT``."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.samples import Samples
 from hcl_mm.samples.loading import DataReader
+from hcl_mm.type_aliases import Overrides, ReadingOptions
 
 if TYPE_CHECKING:
     from hcl_mm.classifier.from_config import ConfiguredModel
@@ -58,9 +58,9 @@ def open_subject(
     split: str | None,
     hierarchy: HierarchyLike | None,
     classes: ClassesLike | None,
-    options: Mapping[str, Any] | None,
+    options: Overrides | None,
     files: str | Path | None,
-    reading: Mapping[str, Any] | None,
+    reading: ReadingOptions | None,
 ) -> Subject:
     """Open a model and read its data. The arguments are those of :func:`hcl_mm.apis.calibrate`.
 

@@ -3,7 +3,7 @@
 import html
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from hcl_mm.classifier.predicting import Answer
 from hcl_mm.decision.levels import level_names
@@ -13,13 +13,24 @@ from hcl_mm.io.atomic import csv_text
 _FIXED_COLUMNS = ('input', 'start', 'end', 'label', 'path', 'score', 'guess', 'unfamiliar', 'error')
 
 
+class LabelRecord(TypedDict, total=False):
+    """The fields of a :class:`~hcl_mm.decision.labels.Label`. An empty record stands for no answer."""
+
+    label: str
+    path: tuple[str, ...]
+    score: float
+    guess: bool
+    levels: tuple[str, ...]
+    path_scores: tuple[float, ...]
+
+
 class Record(TypedDict, total=False):
     """One input's answer. A span also has its ``start`` and ``end``, and an unreadable input an ``error``."""
 
     input: str
     start: float
     end: float
-    labels: list[dict[str, Any]]  # the fields of each ``Label``
+    labels: list[LabelRecord]
     unfamiliar: bool
     error: str
 
@@ -30,7 +41,8 @@ def record_of(answer: Answer) -> Record:
     Args:
         answer: One sample's.
     """
-    return {'input': answer.name, 'labels': list(map(vars, answer.labels)), 'unfamiliar': answer.unfamiliar}
+    labels = [cast(LabelRecord, vars(label)) for label in answer.labels]
+    return {'input': answer.name, 'labels': labels, 'unfamiliar': answer.unfamiliar}
 
 
 def levels_of(space: LabelSpace) -> list[str]:
@@ -42,7 +54,7 @@ def levels_of(space: LabelSpace) -> list[str]:
     return level_names(space.hierarchy) if space.hierarchy.depth > 1 else []
 
 
-def level_cells(label: dict[str, Any], levels: Sequence[str]) -> list[tuple[str | None, float | None]]:
+def level_cells(label: LabelRecord, levels: Sequence[str]) -> list[tuple[str | None, float | None]]:
     """A label's node at each level, with its probability. Below the label there is none.
 
     Args:

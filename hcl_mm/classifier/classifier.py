@@ -1,6 +1,6 @@
 """The one object from labelled data to a saved model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,9 +22,12 @@ from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike
 from hcl_mm.io.progress import progress_bar
 from hcl_mm.samples.loading import Data, DataReader
+from hcl_mm.type_aliases import ReadingOptions
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from hcl_mm.classifier.exporting import ExportSummary
 
 
 class Classifier:
@@ -80,7 +83,7 @@ class Classifier:
         device: str | None = None,
         files: str | Path | None = None,
         classes: str | Path | None = None,
-        reading: Mapping[str, Any] | None = None,
+        reading: ReadingOptions | None = None,
         inner_labels: str | None = None,
         work_dir: str | Path | None = None,
         force: bool = False,
@@ -282,7 +285,7 @@ class Classifier:
         save_model(self.model, path)
         return self
 
-    def export(self, path: str | Path, size: int | None = None) -> Mapping[str, Any]:
+    def export(self, path: str | Path, size: int | None = None) -> 'ExportSummary':
         """Write one file that predicts without hcl_mm, if it agrees with :meth:`predict`.
 
         Args:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 import torch
@@ -19,11 +19,14 @@ from hcl_mm import __version__
 from hcl_mm.classifier.inputs import Input
 from hcl_mm.classifier.model import Model, Outputs
 from hcl_mm.classifier.predicting import Predictor, joined
+from hcl_mm.decision.held_out import Calibration
 from hcl_mm.decision.levels import node_levels
 from hcl_mm.encoders.encoder import MOTION_SECONDS
 from hcl_mm.errors import HclError, quote
+from hcl_mm.hierarchy.hierarchy import HierarchyRecord
 from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.stored import stamp
+from hcl_mm.type_aliases import ConfigData
 
 TOLERANCE = 1e-4
 _KEY = 'hcl_mm'
@@ -34,10 +37,64 @@ _NUDGES = 8
 Run = Callable[[Tensor], Sequence[Any]]
 
 
+class ExportInput(TypedDict):
+    """What an exported model takes. Feature rows have ``columns``; images and clips have the keys after that.
+
+    Attributes:
+        name: ``'rows'``, ``'images'`` or ``'clips'``.
+        dtype: ``'float32'`` for rows, and otherwise ``'uint8'``.
+        shape: ``'batch'``, then the shape of one sample as the network takes it.
+        columns: The features' names, if they have any.
+        colours: ``'RGB'`` or ``'grey'``.
+        decoding: How to turn a file into pixels, in words.
+        min_side: How small a JPEG may be decoded; None is its full size.
+        steps: The preprocessing that follows decoding.
+        steps_in_graph: Whether the exported model does those steps itself.
+    """
+
+    name: str
+    dtype: str
+    shape: NotRequired[list[str | int]]
+    columns: NotRequired[tuple[str, ...] | None]
+    colours: NotRequired[str]
+    decoding: NotRequired[list[str]]
+    min_side: NotRequired[int | None]
+    steps: NotRequired[list[ConfigData]]
+    steps_in_graph: NotRequired[bool]
+
+
+class ExportMetadata(HierarchyRecord):
+    """The JSON inside an exported file. It also has the keys of the model's hierarchy.
+
+    Attributes:
+        format: ``'hcl_mm/export'``.
+        version: The version of this layout.
+        release: The version of hcl_mm that wrote it.
+        input: What the model takes.
+        outputs: The names of its outputs, in order.
+        levels: The name of each node's level.
+        temperature: The decision rule's temperature.
+        threshold: The rule's threshold, where it gives one answer a sample.
+        thresholds: The rule's threshold for each node, where it gives tags.
+        calibration: What the rule promises, if the model is calibrated.
+    """
+
+    format: str
+    version: int
+    release: str
+    input: ExportInput
+    outputs: list[str]
+    levels: list[str]
+    temperature: float
+    threshold: float | None
+    thresholds: list[float] | None
+    calibration: Calibration | None
+
+
 class ExportSummary(TypedDict):
     """An export's ``input`` and ``outputs``, and the largest ``difference`` of a probability from ``predict``'s."""
 
-    input: dict[str, Any]
+    input: ExportInput
     outputs: list[str]
     difference: float
 
@@ -155,7 +212,7 @@ class Graph(nn.Module):
             batch = torch.stack([self.encoder.prepare(frames, 'An example') for frames in pixels])
         return batch[:, 0] if len(self.shape) == 3 else batch, inputs
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> ExportMetadata:
         """The metadata."""
         space = self.model.space
         rule = self.model.rule.to_dict()
@@ -163,20 +220,25 @@ class Graph(nn.Module):
         if self.flags:
             outputs.append('unfamiliar')
         calibration = self.model.stored.calibration
-        return stamp('export') | {
+        if calibration:
+            calibration = cast(Calibration, {key: value for key, value in calibration.items() if key not in rule})
+        header = stamp('export')
+        return {
+            'format': header['format'],
+            'version': header['version'],
             'release': __version__,
             'input': self._describe_input() | {'shape': ['batch', *self.shape]},
             'outputs': outputs,
             **space.hierarchy.to_dict(),
-            'names': space.node_names,
-            'levels': node_levels(space.hierarchy),
+            'names': list(space.node_names),
+            'levels': list(node_levels(space.hierarchy)),
             'temperature': rule['temperature'],
             'threshold': rule['threshold'],
             'thresholds': rule['thresholds'],
-            'calibration': calibration and {key: value for key, value in calibration.items() if key not in rule},
+            'calibration': calibration,
         }
 
-    def _describe_input(self) -> dict[str, Any]:
+    def _describe_input(self) -> ExportInput:
         encoder = self.encoder
         if encoder is None:
             return {'name': 'rows', 'dtype': 'float32', 'columns': self.model.stored.columns}
@@ -229,7 +291,7 @@ class Graph(nn.Module):
         return tuple(views.shape[1:] if is_one_image else views.shape)
 
 
-def _write_onnx(program: Any, path: Path, metadata: dict[str, Any], free_axes: dict[int, str]) -> Run:
+def _write_onnx(program: Any, path: Path, metadata: ExportMetadata, free_axes: dict[int, str]) -> Run:
     import onnxruntime
 
     if sum(value.nbytes for value in program.state_dict.values()) >= _ONNX_BYTES:
@@ -254,7 +316,7 @@ def _write_onnx(program: Any, path: Path, metadata: dict[str, Any], free_axes: d
     return lambda inputs: session.run(None, {name: inputs.numpy()})
 
 
-def _write_pt2(program: Any, path: Path, metadata: dict[str, Any], free_axes: dict[int, str]) -> Run:
+def _write_pt2(program: Any, path: Path, metadata: ExportMetadata, free_axes: dict[int, str]) -> Run:
     with open(path, 'wb') as file:
         torch.export.save(program, file, extra_files={_KEY: json.dumps(metadata)})
     return torch.export.load(path).module()

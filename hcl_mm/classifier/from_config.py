@@ -36,6 +36,7 @@ from hcl_mm.models.loss import build_module
 from hcl_mm.samples import Samples
 from hcl_mm.samples.in_memory import save_images
 from hcl_mm.samples.leaks import SPLIT_NAMES
+from hcl_mm.type_aliases import Checkpoint, DataInfo
 
 _EXAMPLES_A_CLASS = 20
 _MOST_EXAMPLES = 20_000
@@ -130,7 +131,7 @@ class ConfiguredModel:
             config.pop('skip_bad', None)
         return build_dataset(config)
 
-    def _record(self, source: str, network: Any, before: StoredModel | None, content: Mapping[str, Any]) -> StoredModel:
+    def _record(self, source: str, network: Any, before: StoredModel | None, content: Checkpoint) -> StoredModel:
         """What the checkpoint says of itself, made to say how the model is run here."""
         now = stored_model_of(self.binding, find_head(network), self.cfg)
         if now.inference is None:
@@ -171,7 +172,7 @@ class ConfiguredModel:
         contents = Fingerprints.of(dataset).contents[rows] if most is None else None
         return replace(samples, files=files, contents=contents)
 
-    def _local_file(self, record: Mapping[str, Any], dataset: Any) -> str:
+    def _local_file(self, record: DataInfo, dataset: Any) -> str:
         if 'img' in record:
             return save_images([record['img']], self.scratch)[0]
         file = self.scratch / f'{os.urandom(8).hex()}{Path(record["img_path"]).suffix}'
@@ -213,7 +214,7 @@ def _bare(config: Any) -> Any:
     return {key: _bare(value) for key, value in config.items() if key not in ('pipeline', 'test_mode')}
 
 
-def _is_best(path: str, content: Mapping[str, Any]) -> bool:
+def _is_best(path: str, content: Checkpoint) -> bool:
     """Whether a validation score picked this checkpoint among others. It may have been renamed since."""
     meta = content.get('meta', {})
     runtime = content.get('message_hub', {}).get('runtime_info', {})

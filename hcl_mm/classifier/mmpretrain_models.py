@@ -10,7 +10,7 @@ from mmengine.dataset import Compose
 from mmengine.registry import DefaultScope
 from torch import Tensor, nn
 
-from hcl_mm.checkpoint import ConfigData, StoredModel
+from hcl_mm.checkpoint import StoredModel
 from hcl_mm.encoders.encoder import PictureReader
 from hcl_mm.encoders.resizing import Resize
 from hcl_mm.engine.config import is_type
@@ -21,6 +21,7 @@ from hcl_mm.io.images import read_image, swap_red_and_blue
 from hcl_mm.models import HierarchicalClsHead
 from hcl_mm.models.binding import find_head
 from hcl_mm.models.loss import build_module
+from hcl_mm.type_aliases import ConfigData
 from hcl_mm.video.clips import is_clip, read_keyframes, shrink
 
 _MOST_VIEWS = 32  # a forward pass

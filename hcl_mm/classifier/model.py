@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from hcl_mm.decision.rule import DecisionRule
 from hcl_mm.decision.unfamiliar import Familiarity
 from hcl_mm.encoders.encoder import Encoder, PictureReader
 from hcl_mm.errors import HclError
-from hcl_mm.heads.head import Head
+from hcl_mm.heads.head import Head, HeadRecord
 from hcl_mm.hierarchy import LabelSpace
 
 
@@ -75,7 +75,7 @@ class Model:
             head: As for the class.
             familiarity: The same.
         """
-        stored = replace(stored, solved_head=asdict(head.settings))
+        stored = replace(stored, solved_head=cast(HeadRecord, asdict(head.settings)))
         if encoder is None:
             return cls(stored, None, head, familiarity)
         return cls(stored, lambda: encoder, head, familiarity).to(encoder.mean.device)

@@ -11,8 +11,8 @@ from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.engine.sizing import feature_width
 from hcl_mm.io.config_text import Name
 from hcl_mm.samples import Samples
+from hcl_mm.type_aliases import ConfigData
 
-Variables = dict[str, Any]
 DIFFICULTY_FACTORS = ['frequency', 'cooccurrence', 'visual']  # the paper's, but for the one that needs word ratings
 _FROZEN_STEPS = 200
 _ROWS = dict(num_workers=0, collate_fn=dict(type='hcl_mm.tensor_batch'))
@@ -31,29 +31,29 @@ class Method:
     shared_nodes: int | None = None
     difficulty: bool = False
 
-    def head(self, width: int, smoothing: float = 0.0) -> Variables:
+    def head(self, width: int, smoothing: float = 0.0) -> ConfigData:
         """The head's config.
 
         Args:
             width: Of its features.
             smoothing: Of the labels, where each is one known class.
         """
-        head: Variables = dict(type='LinearClsHead', in_channels=width, num_classes=self.outputs)
+        head: ConfigData = dict(type='LinearClsHead', in_channels=width, num_classes=self.outputs)
         if self.multi_label:
             head |= dict(type='hcl_mm.HierarchicalClsHead', prior_bias=True)
         if self.shared_nodes:
             head |= dict(type='hcl_mm.SharingClsHead', num_nodes=self.shared_nodes)
         return head | {'loss': self._loss(smoothing)}
 
-    def hooks(self) -> list[Variables]:
+    def hooks(self) -> list[ConfigData]:
         """The custom hooks that the loss needs."""
-        hooks: list[Variables] = [dict(type='hcl_mm.CurriculumHook' if self.hcl else 'hcl_mm.BindingHook')]
+        hooks: list[ConfigData] = [dict(type='hcl_mm.CurriculumHook' if self.hcl else 'hcl_mm.BindingHook')]
         if self.difficulty:
             hooks.append(dict(type='hcl_mm.DifficultyHook', factors=DIFFICULTY_FACTORS))
         return hooks
 
-    def _loss(self, smoothing: float) -> Variables:
-        loss: Variables = dict(type='CrossEntropyLoss')
+    def _loss(self, smoothing: float) -> ConfigData:
+        loss: ConfigData = dict(type='CrossEntropyLoss')
         # HCL takes no head's loss with coarse labels, so there the weights go on its nodes' losses.
         is_by_node = self.multi_label or (self.hcl and self.unknown)
         if is_by_node:
@@ -84,11 +84,11 @@ class Network:
     value_range: tuple[int, int] | None = None
 
     @property
-    def decoding(self) -> Variables:
+    def decoding(self) -> ConfigData:
         """The argument that scales 16-bit images, if there are any."""
         return dict(value_range=self.value_range) if self.value_range else {}
 
-    def config(self) -> Variables:
+    def config(self) -> ConfigData:
         """Of the backbone, and of its neck if it needs one."""
         if not self.is_default:
             start = self.weights == self.about.weights or self.weights or False
@@ -97,14 +97,14 @@ class Network:
         return dict(backbone=dict(type='ResNet', depth=18) | start_cfg, neck=dict(type='GlobalAveragePooling'))
 
 
-def feature_recipe(datasets: dict[str, dict], data: Samples, method: Method, epochs: int | None) -> Variables:
+def feature_recipe(datasets: dict[str, ConfigData], data: Samples, method: Method, epochs: int | None) -> ConfigData:
     """An MLP under AdamW and one cycle, as in ``configs/recipes``.
 
     Few samples with several paths each did best there with heavy dropout and no norm, and the rest with batch norm.
     """
     samples, width = data.features.shape
     paths = data.most_specific().nnz / len(data)
-    backbone: Variables = dict(type='hcl_mm.MLP', in_channels=width, hidden_channels=[512, 512])
+    backbone: ConfigData = dict(type='hcl_mm.MLP', in_channels=width, hidden_channels=[512, 512])
     if samples < 5000 and paths > 1.5:
         backbone |= dict(dropout=0.7, input_dropout=0.2, input_noise=0.3)
     elif samples < 5000:
@@ -120,10 +120,10 @@ def feature_recipe(datasets: dict[str, dict], data: Samples, method: Method, epo
 
 
 def frozen_recipe(
-    datasets: dict[str, dict], samples: int, method: Method, network: Network, epochs: int | None
-) -> Variables:
+    datasets: dict[str, ConfigData], samples: int, method: Method, network: Network, epochs: int | None
+) -> ConfigData:
     """A linear head on cached features. Its decay is Adam's own, an L2 penalty, which is what makes sharing pay."""
-    extractor: Variables = dict(model=network.name, size=network.size, backend='pillow', **network.decoding)
+    extractor: ConfigData = dict(model=network.name, size=network.size, backend='pillow', **network.decoding)
     extractor |= dict(frames=10) if network.is_video else {}
     extractor |= {} if network.weights == network.about.weights else dict(weights=network.weights)
     single = {} if method.multi_label else dict(multi_label=False)
@@ -140,11 +140,11 @@ def frozen_recipe(
     }
 
 
-def linear_training(datasets: dict[str, dict], samples: int, multi_label: bool, epochs: int | None) -> Variables:
+def linear_training(datasets: dict[str, ConfigData], samples: int, multi_label: bool, epochs: int | None) -> ConfigData:
     """The loaders and the schedule of a linear head on feature rows."""
     batch = min(256, samples)
     epochs = epochs or max(5, math.ceil(_FROZEN_STEPS / (samples // batch)))
-    optimizer: Variables = dict(optimizer=dict(type='Adam', lr=0.01, weight_decay=0.01, fused=True))
+    optimizer: ConfigData = dict(optimizer=dict(type='Adam', lr=0.01, weight_decay=0.01, fused=True))
     if multi_label:  # the bias holds each class's frequency
         optimizer |= dict(paramwise_cfg=dict(bias_decay_mult=0.0))
     return (
@@ -158,8 +158,8 @@ def linear_training(datasets: dict[str, dict], samples: int, multi_label: bool, 
 
 
 def image_recipe(
-    datasets: dict[str, dict], samples: int, method: Method, network: Network, epochs: int | None
-) -> Variables:
+    datasets: dict[str, ConfigData], samples: int, method: Method, network: Network, epochs: int | None
+) -> ConfigData:
     """Fine-tuning, under AdamW and one cycle. Clips train on a random frame and are scored on ten."""
     parts = network.config()
     size = network.size
@@ -176,7 +176,7 @@ def image_recipe(
     first = dict(type='hcl_mm.LoadImage', **network.decoding)
     last = [first, resize]
     if is_video:
-        frames: Variables = dict(count=10, short_side=size * 8 // 7)
+        frames: ConfigData = dict(count=10, short_side=size * 8 // 7)
         first = dict(type='hcl_mm.LoadRandomFrame', **frames)
         last = [dict(type='hcl_mm.LoadKeyframes', **frames), dict(type='hcl_mm.EachFrame', transforms=[resize])]
         model = dict(type='hcl_mm.MultiViewClassifier', classifier=model)
@@ -196,7 +196,7 @@ def image_recipe(
 
 
 def light_recipe(
-    datasets: dict[str, dict],
+    datasets: dict[str, ConfigData],
     samples: int,
     method: Method,
     name: str,
@@ -204,7 +204,7 @@ def light_recipe(
     weights: str | None,
     epochs: int,
     depth: float,
-) -> Variables:
+) -> ConfigData:
     """The light fine-tune, under AdamW with a warm-up and a cosine decay. The head learns faster than the blocks.
 
     Args:
@@ -217,7 +217,7 @@ def light_recipe(
         epochs: The length of training.
         depth: The share of the network that learns.
     """
-    settings: Variables = dict(name=name, size=encoder.settings.resize.size)
+    settings: ConfigData = dict(name=name, size=encoder.settings.resize.size)
     if encoder.is_for_clips:
         settings |= dict(frames=encoder.frames, motion=encoder.motion, is_for_clips=True)
     if encoder.value_range:
@@ -247,7 +247,7 @@ def light_recipe(
     }
 
 
-def runtime(method: Method, is_plain: bool, validates: int) -> Variables:
+def runtime(method: Method, is_plain: bool, validates: int) -> ConfigData:
     """The metrics, the hooks and the seed. MMPretrain's ``Accuracy`` needs ``is_plain`` data: images, all known."""
     names = ['Accuracy' if is_plain and not method.multi_label else 'hcl_mm.RankingMetric']
     names += ['hcl_mm.HierarchicalMetric'] * method.has_tree + ['hcl_mm.ClassAverageMetric']
@@ -269,8 +269,8 @@ def _batch_size(samples: int, most: int) -> int:
     return min(most, max(2, samples // 8))
 
 
-def _loaders(datasets: dict[str, dict], batch: int, test_batch: int, shared: Variables) -> Variables:
-    def loader(split: str, **options: Any) -> Variables:
+def _loaders(datasets: dict[str, ConfigData], batch: int, test_batch: int, shared: ConfigData) -> ConfigData:
+    def loader(split: str, **options: Any) -> ConfigData:
         return dict(
             **options, **shared, sampler=dict(type='DefaultSampler', shuffle=split == 'train'), dataset=datasets[split]
         )
@@ -282,7 +282,7 @@ def _loaders(datasets: dict[str, dict], batch: int, test_batch: int, shared: Var
     }
 
 
-def _schedule(rate: float, decay: float, epochs: int, validates: int) -> Variables:
+def _schedule(rate: float, decay: float, epochs: int, validates: int) -> ConfigData:
     return {
         'optim_wrapper': dict(optimizer=dict(type='AdamW', lr=rate, weight_decay=decay, fused=True)),
         # OneCycleLR divides by zero if its rise is exactly one step, which 21% of a run never is.

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from hcl_mm import compat
-from hcl_mm.checkpoint import ConfigData, InferenceConfig, StoredModel
+from hcl_mm.checkpoint import InferenceConfig, StoredModel
 from hcl_mm.classifier.model import Model
 from hcl_mm.decision.unfamiliar import Familiarity
 from hcl_mm.encoders.cache import FeatureCache
@@ -20,6 +20,7 @@ from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.heads.head import Head, HeadSettings
 from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.weights import read_checkpoint
+from hcl_mm.type_aliases import Checkpoint, ConfigData, ConfigLike
 
 _REGISTERED = re.compile(r'((hcl_mm|mmpretrain|mmcv|mmengine)\.|torchvision/)?[A-Z]\w*')
 _SCOPES = re.compile('hcl_mm|mmpretrain|mmcv|mmengine')
@@ -35,7 +36,7 @@ _LINEAR_NAMES = {
 States = Mapping[str, Mapping[str, Tensor]]
 
 
-def read_any_checkpoint(path: str | Path) -> dict[str, Any]:
+def read_any_checkpoint(path: str | Path) -> Checkpoint:
     """A checkpoint's content, also where it holds MMEngine's log history.
 
     Args:
@@ -205,7 +206,7 @@ def _linear_head(stored: StoredModel, state: Mapping[str, Tensor]) -> Head:
     return head
 
 
-def _kind(config: Mapping[str, Any]) -> str:
+def _kind(config: ConfigLike) -> str:
     return str(config.get('type')).rpartition('.')[2]
 
 

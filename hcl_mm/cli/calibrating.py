@@ -5,6 +5,7 @@ from typing import Any
 
 from hcl_mm.cli.common import add_command, add_options, add_output, logs_aside, print_json, print_table, read_options
 from hcl_mm.cli.reading import add_label_reading, add_scenes, reading_of
+from hcl_mm.type_aliases import Keywords
 
 
 def add_commands(commands: Any) -> None:
@@ -74,6 +75,6 @@ def _add_subject(parser: argparse.ArgumentParser) -> None:
     add_label_reading(parser)
 
 
-def _subject_options(args: argparse.Namespace) -> dict[str, Any]:
+def _subject_options(args: argparse.Namespace) -> Keywords:
     options = {name: getattr(args, name) for name in ('split', 'hierarchy', 'classes', 'files')}
     return options | {'options': read_options(args), 'reading': reading_of(args)}

@@ -10,6 +10,7 @@ from typing import Any
 
 from hcl_mm import compat
 from hcl_mm.errors import HclError, warn
+from hcl_mm.type_aliases import Overrides
 
 
 def add_command(commands: Any, name: str, run: Callable[[argparse.Namespace], Any], reports: bool = True) -> Any:
@@ -56,7 +57,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_options(args: argparse.Namespace) -> dict[str, Any]:
+def read_options(args: argparse.Namespace) -> Overrides:
     """The changes to a config that ``--cfg-options`` describes.
 
     Args:
@@ -130,7 +131,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
     console.print(table)
 
 
-def print_metrics(metrics: Mapping[str, Any], as_json: bool) -> None:
+def print_metrics(metrics: Mapping[str, float], as_json: bool) -> None:
     """Print flat metrics."""
     if as_json:
         print_json(metrics)

@@ -8,6 +8,7 @@ from typing import Any
 from hcl_mm.cli.common import add_command, add_output, logs_aside, positive, print_json, print_table
 from hcl_mm.cli.reading import add_backbone, add_label_reading, add_scenes, add_taxonomy_reading, reading_of
 from hcl_mm.io.outputs import protected_output
+from hcl_mm.type_aliases import JsonObject
 
 _NETWORK = ('backbone', 'size', 'weights', 'device')
 
@@ -92,7 +93,7 @@ def count(args: argparse.Namespace) -> None:
         warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
 
 
-def _count_cells(row: dict[str, Any]) -> list[str]:
+def _count_cells(row: JsonObject) -> list[str]:
     cells = [row['path'], f'{row["count"]:,.0f}', f'{100 * row["share"]:.1f}']
     if row['low'] is not None:
         cells.append(f'{100 * row["low"]:.1f} to {100 * row["high"]:.1f}')
@@ -105,7 +106,7 @@ def _protected_config(args: argparse.Namespace) -> Any:
     return protected_output(Path(args.out).with_suffix('.xml') if is_label_studio else None, args.force)
 
 
-def _records(table: Any) -> list[dict[str, Any]]:
+def _records(table: Any) -> list[JsonObject]:
     return json.loads(table.to_json(orient='records'))
 
 

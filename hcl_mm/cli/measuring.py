@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hcl_mm.cli.common import (
     add_command,
@@ -17,6 +17,11 @@ from hcl_mm.cli.common import (
     read_config,
 )
 from hcl_mm.errors import listing
+from hcl_mm.type_aliases import Keywords
+
+if TYPE_CHECKING:
+    from hcl_mm.difficulty.advice import Advice
+    from hcl_mm.formats.per_class import Records
 
 _ADVISED = 8  # of each list; the page has more
 
@@ -159,34 +164,35 @@ def difficulty_report(args: argparse.Namespace) -> None:
             ['factor', 'Pearson with AP', 'Spearman'],
             ([factor, *correlations.values()] for factor, correlations in statistics['fit']['factors'].items()),
         )
-    for key, name in (('fit', 'Cross-validated'), ('transfer', 'Fitted on the other data')):
-        if key in statistics:
-            print(
-                '{}, AP is predicted within {error:.1f} points; by a constant, {constant_error:.1f}.'.format(
-                    name, **statistics[key]
-                )
-            )
+    for name, errors in (
+        ('Cross-validated', statistics.get('fit')),
+        ('Fitted on the other data', statistics.get('transfer')),
+    ):
+        if errors:
+            error = errors['error']
+            constant_error = errors['constant_error']
+            print(f'{name}, AP is predicted within {error:.1f} points; by a constant, {constant_error:.1f}.')
     _print_advice(statistics['advice'])
     print(f'The report is {Path(args.out) / "index.html"}')
 
 
-def _print_advice(advice: dict[str, Any]) -> None:
-    tables = {
-        'confused': ('Confused with a neighbour', ['class', 'is said of', 'times', 'of its false alarms']),
-        'abstract': ('Perhaps too abstract to see', ['class', 'concreteness', 'AP']),
-    }
-    for key, (title, header) in tables.items():
-        if advice.get(key):
-            print_table(header, (list(record.values()) for record in advice[key][:_ADVISED]), title)
+def _print_advice(advice: 'Advice') -> None:
+    tables = (
+        (advice.get('confused'), 'Confused with a neighbour', ['class', 'is said of', 'times', 'of its false alarms']),
+        (advice.get('abstract'), 'Perhaps too abstract to see', ['class', 'concreteness', 'AP']),
+    )
+    for records, title, header in tables:
+        if records:
+            print_table(header, (list(record.values()) for record in records[:_ADVISED]), title)
     if advice['no_samples']:
         print(f'{len(advice["no_samples"])} classes have no training sample: {listing(advice["no_samples"])}.')
 
 
-def _mean_results(files: list[str]) -> list[dict[str, Any]]:
+def _mean_results(files: list[str]) -> 'Records':
     from hcl_mm.formats.per_class import mean_per_class, read_per_class
 
     return mean_per_class(list(map(read_per_class, files)))
 
 
-def _passed_flags(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+def _passed_flags(args: argparse.Namespace, *names: str) -> Keywords:
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}

@@ -8,13 +8,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from hcl_mm import __version__
 from hcl_mm.cli.common import add_command, add_output, logs_aside, positive, print_table
 from hcl_mm.errors import HclError, warn
 from hcl_mm.io.atomic import write_parts
 from hcl_mm.io.paths import existing_file, locate
+
+if TYPE_CHECKING:
+    from hcl_mm.classifier.answers import LabelRecord
 
 _PAGE = 200  # rows of the table on the screen, whose columns fit each page
 _RULE = ('decoder', 'thr', 'topk', 'confidence', 'level', 'within', 'only')
@@ -174,7 +177,7 @@ def _text(records: Iterable[Any], suffix: str, levels: Sequence[str], args: argp
     return as_json(records) if suffix == '.json' else as_webvtt(records)
 
 
-def _remark(label: dict[str, Any], is_unfamiliar: bool) -> str:
+def _remark(label: 'LabelRecord', is_unfamiliar: bool) -> str:
     if is_unfamiliar:
         return 'unfamiliar, a best guess' if label.get('guess') else 'unfamiliar'
     if not label:

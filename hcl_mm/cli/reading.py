@@ -2,14 +2,14 @@
 
 import argparse
 from collections.abc import Collection
-from typing import Any
 
 from hcl_mm.cli.common import positive
+from hcl_mm.type_aliases import Keywords
 
 _COLUMN = dict(metavar='COLUMN')
 _COLUMNS = dict(metavar='COLUMN', nargs='+')
 _SWITCH = dict(action=argparse.BooleanOptionalAction)
-_LABELS: dict[str, tuple[dict[str, Any], str]] = {
+_LABELS: dict[str, tuple[Keywords, str]] = {
     'header': (_SWITCH, 'whether the table has one'),
     'file_column': (_COLUMN, "the samples' files or ids, or a pattern such as {video}_{start:06}"),
     'label_columns': (_COLUMNS, 'labels by name, id or index'),
@@ -27,7 +27,7 @@ _LABELS: dict[str, tuple[dict[str, Any], str]] = {
     'split_column': (_COLUMN, 'holds train, val or test'),
     'group': (_COLUMN, 'the patient, camera or source, which no split may cut through'),
 }
-_TAXONOMY: dict[str, tuple[dict[str, Any], str]] = {
+_TAXONOMY: dict[str, tuple[Keywords, str]] = {
     'id_column': (_COLUMN, 'what the other rows refer to'),
     'parent_column': (_COLUMN, "each row's parent"),
     'children_column': (_COLUMN, "each row's children"),
@@ -96,7 +96,7 @@ def add_taxonomy_reading(parser: argparse.ArgumentParser) -> None:
     _add(parser, 'how the taxonomy is read', _TAXONOMY)
 
 
-def reading_of(args: argparse.Namespace) -> dict[str, Any]:
+def reading_of(args: argparse.Namespace) -> Keywords:
     """The flags above that were given, and ``--encoding``.
 
     Args:
@@ -105,7 +105,7 @@ def reading_of(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name in (*_LABELS, *_TAXONOMY, 'encoding') if (value := vars(args).get(name)) is not None}
 
 
-def _add(parser: argparse.ArgumentParser, title: str, flags: dict[str, tuple[dict[str, Any], str]]) -> None:
+def _add(parser: argparse.ArgumentParser, title: str, flags: dict[str, tuple[Keywords, str]]) -> None:
     group = parser.add_argument_group(title, _HOW)
     for name, (options, text) in flags.items():
         group.add_argument(f'--{name.replace("_", "-")}', **options, help=text)

@@ -20,6 +20,7 @@ from hcl_mm.cli.common import (
 )
 from hcl_mm.cli.fitting import describe_fit
 from hcl_mm.cli.reading import add_data, add_scenes, add_taxonomy_reading, reading_of
+from hcl_mm.type_aliases import JsonObject
 
 
 def add_commands(commands: Any) -> None:
@@ -153,7 +154,7 @@ def prepare(args: argparse.Namespace) -> None:
     print_json(ready) if args.json else print(*(f'Ready: {path}' for path in ready), sep='\n')
 
 
-def _written(args: argparse.Namespace, facts: dict[str, Any], summary: str) -> None:
+def _written(args: argparse.Namespace, facts: JsonObject, summary: str) -> None:
     if args.json:
         print_json({'config': args.out} | facts)
     else:

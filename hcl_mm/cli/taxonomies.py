@@ -11,6 +11,7 @@ from hcl_mm.cli import inspecting
 from hcl_mm.cli.common import add_command, add_output, positive, print_json
 from hcl_mm.cli.reading import add_taxonomy_reading, reading_of
 from hcl_mm.errors import HclError
+from hcl_mm.type_aliases import JsonObject
 
 if TYPE_CHECKING:
     from hcl_mm.hierarchy import Hierarchy
@@ -129,7 +130,7 @@ def from_wordnet(args: argparse.Namespace) -> None:
     print(f'Wrote {args.out}: {_summary(hierarchy)}')
 
 
-def _facts(hierarchy: 'Hierarchy') -> dict[str, Any]:
+def _facts(hierarchy: 'Hierarchy') -> JsonObject:
     return dict(nodes=len(hierarchy), leaves=len(hierarchy.leaves), depth=hierarchy.depth, is_tree=hierarchy.is_tree)
 
 

@@ -17,6 +17,7 @@ from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.io.text import text_encoding
 from hcl_mm.samples import Samples
 from hcl_mm.samples.unreadable import readable_rows
+from hcl_mm.type_aliases import DataInfo
 
 _IS_TRAINING = ContextVar('is_training', default=False)
 
@@ -117,7 +118,7 @@ class FileDataset(BaseDataset):
         rows = readable_rows(data.files or [], data.source)
         return data if len(rows) == len(data) else replace(data.take(rows), origin=data.origin)
 
-    def load_data_list(self) -> list[dict[str, Any]]:
+    def load_data_list(self) -> list[DataInfo]:
         """A record a sample, as MMPretrain expects."""
         starts = self.data.labels.indptr.tolist()
         columns = self.data.labels.indices.tolist()
@@ -126,7 +127,7 @@ class FileDataset(BaseDataset):
             for file, start, stop in zip(self.data.files or [], starts, starts[1:])
         ]
 
-    def get_data_info(self, idx: int) -> dict[str, Any]:
+    def get_data_info(self, idx: int) -> DataInfo:
         """A sample's record. Where any label is unknown, it also has ``gt_score``, with NaN for that.
 
         Args:

@@ -1,6 +1,6 @@
 """One view of any data set, ours or MMPretrain's: its class names, hierarchy, labels and files."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from mmengine.dataset import ClassBalancedDataset, ConcatDataset, RepeatDataset
@@ -11,6 +11,14 @@ from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.hierarchy.hierarchy import index_rows
 from hcl_mm.samples import Samples
 from hcl_mm.samples.holdout import held_out_part
+from hcl_mm.type_aliases import MetaInfo
+
+
+class DatasetClasses(TypedDict, total=False):
+    """A data set's class names and hierarchy, each None if it has none."""
+
+    classes: tuple[str, ...] | None
+    hierarchy: Hierarchy | None
 
 
 def build_dataset(config: Any) -> Any:
@@ -34,7 +42,7 @@ def carve(samples: Samples, dataset: Any) -> Samples:
     return held_out_part(samples, dataset.split, dataset.val_share, dataset.test_share, dataset.holdout, dataset.scenes)
 
 
-def metainfo_of(data: Samples) -> dict[str, Any]:
+def metainfo_of(data: Samples) -> MetaInfo:
     """What our data sets tell MMEngine: plain data, as it ends up in checkpoints.
 
     Args:
@@ -84,7 +92,7 @@ def classes_of(dataset: Any) -> tuple[str, ...] | None:
     return None if classes is None else tuple(map(str, classes))
 
 
-def about(dataset: Any) -> dict[str, Any]:
+def about(dataset: Any) -> DatasetClasses:
     """The ``classes`` and the ``hierarchy`` of a data set, each None if it has none.
 
     Args:

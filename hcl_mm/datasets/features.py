@@ -17,6 +17,7 @@ from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
 from hcl_mm.io.text import text_encoding
 from hcl_mm.registry import DATASETS, FUNCTIONS
 from hcl_mm.samples.samples import Samples, lowest
+from hcl_mm.type_aliases import MetaInfo
 
 _DENSE_BYTES = 1 << 26  # up to this size the targets are kept dense, which indexes faster
 
@@ -98,7 +99,7 @@ class FeatureDataset(Dataset):
         raise NotImplementedError
 
     @property
-    def metainfo(self) -> dict[str, Any]:
+    def metainfo(self) -> MetaInfo:
         """The class names and the hierarchy."""
         return metainfo_of(self.data)
 

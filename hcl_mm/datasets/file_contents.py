@@ -14,6 +14,7 @@ from mmengine.logging import print_log
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.io.digests import file_digests, remote_digests
 from hcl_mm.io.progress import progress_bar
+from hcl_mm.type_aliases import Keywords
 
 _BLOCK = 64  # files that are read and noted together, at first
 _LARGEST_BLOCK = 1024
@@ -29,8 +30,8 @@ class Backend:
         client_arguments: Its ``file_client_args``, which older configs have.
     """
 
-    arguments: dict[str, Any] | None = None
-    client_arguments: dict[str, Any] | None = None
+    arguments: Keywords | None = None
+    client_arguments: Keywords | None = None
 
     def read(self, file: str) -> bytes:
         """A file's content.

@@ -1,9 +1,8 @@
 """Image data sets. Each also takes the arguments of :class:`~hcl_mm.datasets.base.FileDataset`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from hcl_mm.datasets.base import FileDataset
 from hcl_mm.errors import HclError
@@ -20,6 +19,7 @@ from hcl_mm.hierarchy.species import place_species
 from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import locate
 from hcl_mm.registry import DATASETS
+from hcl_mm.type_aliases import ReadingOptions
 
 
 def known_names(dataset: FileDataset) -> set[str]:
@@ -45,7 +45,7 @@ class ImageFolderDataset(FileDataset):
     MULTI_LABEL = False
 
     data_root: str
-    reading: Mapping[str, Any] | None = None
+    reading: ReadingOptions | None = None
     part: str | None = None
 
     def read(self) -> Annotations:
@@ -67,7 +67,7 @@ class LabelTableDataset(FileDataset):
 
     ann_file: str
     data_root: str | None = None
-    reading: Mapping[str, Any] | None = None
+    reading: ReadingOptions | None = None
     part: str | None = None
 
     def read(self) -> Annotations:

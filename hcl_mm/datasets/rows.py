@@ -1,10 +1,9 @@
 """Data sets that read feature rows from files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +22,7 @@ from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.registry import DATASETS
 from hcl_mm.samples import Samples
 from hcl_mm.samples.samples import check_alike
+from hcl_mm.type_aliases import ReadingOptions
 
 Files = str | Path | Sequence[str | Path]
 
@@ -89,7 +89,7 @@ class FeatureTableDataset(FeatureDataset):
     ann_file: str | Path
     hierarchy: HierarchyLike | None = None
     classes: ClassesLike | None = None
-    reading: Mapping[str, Any] | None = None
+    reading: ReadingOptions | None = None
     part: str | None = None
 
     def read(self) -> Samples:

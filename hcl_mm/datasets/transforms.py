@@ -1,7 +1,6 @@
 """Transforms. Those for several views leave ``img`` as ``(views, H, W, 3)``, for ``MultiViewClassifier``."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torchvision
@@ -12,11 +11,10 @@ from PIL import Image
 from hcl_mm.errors import HclError
 from hcl_mm.io.images import ValueRange, read_image, swap_red_and_blue
 from hcl_mm.registry import TRANSFORMS
+from hcl_mm.type_aliases import DataInfo
 
-Results = dict[str, Any]
 
-
-def with_image(results: Results, image: np.ndarray) -> Results:
+def with_image(results: DataInfo, image: np.ndarray) -> DataInfo:
     """Put a loaded image, or several frames, where MMPretrain's transforms look for it.
 
     Args:
@@ -37,7 +35,7 @@ class LoadImage(BaseTransform):
     def __init__(self, value_range: ValueRange | None = None) -> None:
         self.value_range = value_range
 
-    def transform(self, results: Results) -> Results:
+    def transform(self, results: DataInfo) -> DataInfo:
         if 'img_path' not in results and 'img' in results:  # MMPretrain's inferencer has loaded it
             return results
         return with_image(results, swap_red_and_blue(read_image(results['img_path'], None, self.value_range)))
@@ -57,7 +55,7 @@ class ColorJitter(BaseTransform):
     def __init__(self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0) -> None:
         self.jitter = torchvision.transforms.ColorJitter(brightness, contrast, saturation, hue)
 
-    def transform(self, results: Results) -> Results:
+    def transform(self, results: DataInfo) -> DataInfo:
         jittered = self.jitter(Image.fromarray(results['img'][..., ::-1]))
         return results | {'img': np.ascontiguousarray(np.asarray(jittered)[..., ::-1])}
 
@@ -66,7 +64,7 @@ class ColorJitter(BaseTransform):
 class FlipViews(BaseTransform):
     """Each view, and its mirror image."""
 
-    def transform(self, results: Results) -> Results:
+    def transform(self, results: DataInfo) -> DataInfo:
         return results | {'img': _with_mirrored(_views(results))}
 
 
@@ -81,7 +79,7 @@ class TenCrop(BaseTransform):
     def __init__(self, crop_size: int) -> None:
         self.size = crop_size
 
-    def transform(self, results: Results) -> Results:
+    def transform(self, results: DataInfo) -> DataInfo:
         views = _views(results)
         size = self.size
         down = views.shape[1] - size
@@ -104,12 +102,12 @@ class EachFrame(BaseTransform):
     def __init__(self, transforms: Sequence[dict]) -> None:
         self.transforms = Compose(transforms)
 
-    def transform(self, results: Results) -> Results:
+    def transform(self, results: DataInfo) -> DataInfo:
         frames = [self.transforms(results | {'img': frame}) for frame in _views(results)]
         return frames[0] | {'img': np.stack([np.atleast_3d(frame['img']) for frame in frames])}
 
 
-def _views(results: Results) -> np.ndarray:
+def _views(results: DataInfo) -> np.ndarray:
     return results['img'][None] if results['img'].ndim == 3 else results['img']
 
 

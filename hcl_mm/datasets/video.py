@@ -1,6 +1,5 @@
 """Labelled clips, and the transforms that load their frames."""
 
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from mmcv.transforms import BaseTransform
 
 from hcl_mm.datasets.base import FileDataset
 from hcl_mm.datasets.images import known_names
-from hcl_mm.datasets.transforms import Results, with_image
+from hcl_mm.datasets.transforms import with_image
 from hcl_mm.errors import HclError, warn
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.files import FileFinder, find_files
@@ -24,6 +23,7 @@ from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import locate, suffix_of
 from hcl_mm.registry import DATASETS, TRANSFORMS
 from hcl_mm.samples import Samples
+from hcl_mm.type_aliases import DataInfo, ReadingOptions
 from hcl_mm.video.clips import VIDEO_SUFFIXES, ClipError, check_clip
 from hcl_mm.video.keyframe_cache import KeyframeCache
 
@@ -55,7 +55,7 @@ class VideoKeyframeDataset(FileDataset):
     matrix: str | None = None
     skip_bad: bool = False
     check_files: bool = True
-    reading: Mapping[str, Any] | None = None
+    reading: ReadingOptions | None = None
     part: str | None = None
 
     def __post_init__(self) -> None:
@@ -178,7 +178,7 @@ class LoadFrames(BaseTransform):
 class LoadRandomFrame(LoadFrames):
     """One random frame of the clip, as an image for any of MMPretrain's transforms."""
 
-    def transform(self, results: Results) -> Results:
+    def transform(self, results: DataInfo) -> DataInfo:
         """Load one frame as ``img``.
 
         Args:
@@ -191,7 +191,7 @@ class LoadRandomFrame(LoadFrames):
 class LoadKeyframes(LoadFrames):
     """The ``count`` evenly spaced frames of the clip, for ``EachFrame`` and ``MultiViewClassifier``."""
 
-    def transform(self, results: Results) -> Results:
+    def transform(self, results: DataInfo) -> DataInfo:
         """Load the frames as ``img``.
 
         Args:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, cast
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from hcl_mm.decision.decoders import back_off, check_decoder, decode, path_up, t
 from hcl_mm.decision.levels import level_nodes
 from hcl_mm.decision.operating import AnswerPaths, ancestry_of, coherent_scores, end_scores, rows_a_pass
 from hcl_mm.decision.promise import ASSURANCE, check_share, fit_threshold
-from hcl_mm.decision.unfamiliar import UnfamiliarFlag
+from hcl_mm.decision.unfamiliar import FlagRecord, UnfamiliarFlag
 from hcl_mm.errors import HclError
 from hcl_mm.functional.nodes import class_scores, most_specific, node_scores
 from hcl_mm.functional.plan import check_scores
@@ -31,7 +31,7 @@ class RuleRecord(TypedDict, total=False):
     exclusive: bool
     topk: int | None
     allowed: list[bool] | None
-    flag: dict[str, Any] | None
+    flag: FlagRecord | None
 
 
 class Decision(NamedTuple):
@@ -215,7 +215,7 @@ class DecisionRule(nn.Module):
             'exclusive': self.exclusive,
             'topk': self.topk,
             'allowed': None if self.allowed is None else self.allowed.tolist(),
-            'flag': None if self.flag is None else asdict(self.flag),
+            'flag': None if self.flag is None else cast(FlagRecord, asdict(self.flag)),
         }
 
     @property

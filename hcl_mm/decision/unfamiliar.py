@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import torch
@@ -27,6 +27,17 @@ _ANCESTOR_PRECISION = 0.85
 _FLOOR_QUANTILE = 0.1
 _LEAST_HIDDEN = 30
 _ROWS = 512
+
+
+class FamiliaritySettings(TypedDict):
+    """The arguments of :class:`Familiarity`, as checkpoints hold them."""
+
+    widths: tuple[int, ...]
+    normalises: bool
+    columns: tuple[int, int]
+    classes: int
+    whitens: bool
+    exclusive: bool
 
 
 class Familiarity(nn.Module):
@@ -59,7 +70,7 @@ class Familiarity(nn.Module):
         exclusive: bool,
     ) -> None:
         super().__init__()
-        self.settings = dict(
+        self.settings = FamiliaritySettings(
             widths=widths, normalises=normalises, columns=columns, classes=classes, whitens=whitens, exclusive=exclusive
         )
         self.rival_share = _RIVAL_SHARE if exclusive else 0.0
@@ -132,6 +143,16 @@ class Familiarity(nn.Module):
         if self.whitening is not None:
             features = features @ self.whitening
         return F.normalize(features) @ self.means.T
+
+
+class FlagRecord(TypedDict):
+    """An :class:`UnfamiliarFlag` as checkpoints hold it."""
+
+    false_alarms: float
+    threshold: float
+    floor: float
+    coefficients: tuple[float, ...]
+    borderline: float
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,8 @@
 """What to do about the hard classes: tell a neighbour apart, or give up a name that cannot be seen."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -12,12 +11,12 @@ from scipy import sparse, stats
 from hcl_mm.difficulty.weights import DifficultyWeights
 from hcl_mm.errors import HclError
 from hcl_mm.formats.features.npz import read_arrays
+from hcl_mm.formats.per_class import Records
 from hcl_mm.formats.scores import read_scores
 from hcl_mm.functional import ranking_metrics
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.paths import suffix_of
 
-Records = list[dict[str, Any]]
 _SHOWN = 20
 _ABSTRACT = 3.0  # the middle of the concreteness scale
 _LEAST_MISTAKES = 3
@@ -109,7 +108,7 @@ def advise(difficulty: DifficultyWeights, results: Records | None = None, held_o
     return advice
 
 
-def abstract_classes(difficulty: DifficultyWeights, results: Sequence[Mapping[str, Any]]) -> list[AbstractClass]:
+def abstract_classes(difficulty: DifficultyWeights, results: Records) -> list[AbstractClass]:
     """The classes whose name is rated as more abstract than concrete, unless their AP shows that they can be seen.
 
     Args:

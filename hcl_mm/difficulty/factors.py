@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.formats.per_class import Records
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.lexicon.concreteness import rate_words
 
@@ -153,7 +153,7 @@ def measured(inputs: FactorInputs) -> np.ndarray:
     return np.full(len(inputs.names), 0.5)
 
 
-def steadied_ap(counts: np.ndarray, results: Sequence[Mapping[str, Any]]) -> np.ndarray:
+def steadied_ap(counts: np.ndarray, results: Records) -> np.ndarray:
     """Each class's AP from 0 to 1, drawn towards the line that AP follows over the log of the training ``counts``.
 
     The AP of one or two positives is mostly chance, and a class with none has only the line. A record that does not

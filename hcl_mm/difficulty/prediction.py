@@ -1,7 +1,7 @@
 """Predicting each class's AP from its difficulty factors."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from scipy import stats
@@ -13,6 +13,31 @@ from hcl_mm.difficulty.weights import DifficultyWeights
 from hcl_mm.errors import HclError
 
 _LEAST_CLASSES = 5
+
+
+class Correlations(TypedDict):
+    """Correlations with AP; None where either side is constant."""
+
+    pearson: float | None
+    spearman: float | None
+
+
+class PredictionErrors(TypedDict):
+    """The mean absolute ``error`` of the predicted AP over some ``classes``, and that of a constant guess."""
+
+    classes: int
+    error: float
+    constant_error: float
+
+
+class FitStatistics(PredictionErrors):
+    """The cross-validated errors, and each factor's correlations with AP."""
+
+    factors: dict[str, Correlations]
+
+
+class TransferStatistics(PredictionErrors, Correlations):
+    """The errors on another data set, and the correlations of the predicted AP with the measured one."""
 
 
 class PerformanceModel:
@@ -28,13 +53,13 @@ class PerformanceModel:
         self.inputs, self.targets = self._known(difficulty, ap)
         self.regression = _regression().fit(self.inputs, self.targets)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> FitStatistics:
         """Each factor's correlation with AP, and the mean absolute error over up to 10 folds beside a constant's."""
         folds = KFold(min(10, len(self.targets)), shuffle=True, random_state=0)
         predicted = cross_val_predict(_regression(), self.inputs, self.targets, cv=folds)
         constant = cross_val_predict(DummyRegressor(), self.inputs, self.targets, cv=folds)
         factors = {name: _correlations(column, self.targets) for name, column in zip(self.factors, self.inputs.T)}
-        return _errors(predicted.clip(0, 100), constant, self.targets) | {'factors': factors}
+        return {**_errors(predicted.clip(0, 100), constant, self.targets), 'factors': factors}
 
     def predict(self, difficulty: DifficultyWeights) -> dict[str, float]:
         """The AP of each class of another data set.
@@ -45,7 +70,7 @@ class PerformanceModel:
         predicted = self.regression.predict(self._matrix(difficulty)).clip(0, 100)
         return dict(zip(difficulty.names, predicted.tolist()))
 
-    def transfer(self, difficulty: DifficultyWeights, ap: Mapping[str, float | None]) -> dict[str, Any]:
+    def transfer(self, difficulty: DifficultyWeights, ap: Mapping[str, float | None]) -> TransferStatistics:
         """How well :meth:`predict` does there, beside guessing the mean AP of the data set that it was fitted on.
 
         Args:
@@ -54,7 +79,7 @@ class PerformanceModel:
         """
         inputs, targets = self._known(difficulty, ap)
         predicted = self.regression.predict(inputs).clip(0, 100)
-        return _errors(predicted, self.targets.mean(), targets) | _correlations(predicted, targets)
+        return {**_errors(predicted, self.targets.mean(), targets), **_correlations(predicted, targets)}
 
     def _matrix(self, difficulty: DifficultyWeights, names: list[str] | None = None) -> np.ndarray:
         if not set(self.factors) <= difficulty.classes[0]['factors'].keys():
@@ -72,13 +97,13 @@ def _regression() -> RidgeCV:
     return RidgeCV(alphas=np.logspace(-3, 2, 11))
 
 
-def _errors(predicted: np.ndarray, constant: Any, targets: np.ndarray) -> dict[str, Any]:
+def _errors(predicted: np.ndarray, constant: Any, targets: np.ndarray) -> PredictionErrors:
     error = float(np.abs(predicted - targets).mean())
     constant_error = float(np.abs(constant - targets).mean())
     return {'classes': len(targets), 'error': error, 'constant_error': constant_error}
 
 
-def _correlations(values: np.ndarray, targets: np.ndarray) -> dict[str, float | None]:
+def _correlations(values: np.ndarray, targets: np.ndarray) -> Correlations:
     if not np.ptp(values) or not np.ptp(targets):
         return {'pearson': None, 'spearman': None}
     return {

@@ -10,10 +10,12 @@ import numpy as np
 from hcl_mm.difficulty.factors import FACTORS, PAPER_FACTORS, FactorInputs, steadied_ap
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.classes import check_unique
+from hcl_mm.formats.per_class import Records
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.atomic import write_json
 from hcl_mm.io.stored import check_stamp, stamp
 from hcl_mm.io.text import read_json
+from hcl_mm.type_aliases import JsonObject
 
 
 class ClassDifficulty(TypedDict):
@@ -30,6 +32,24 @@ class ClassDifficulty(TypedDict):
     word_match: NotRequired[str]  # and how it matched them
 
 
+class DifficultySettings(TypedDict):
+    """The arguments of :func:`measure_difficulty`. Its caller may add notes under further keys."""
+
+    factors: list[str]
+    invert: list[str]
+    cap: float
+    normalize: bool
+
+
+class DifficultyRecord(TypedDict):
+    """:class:`DifficultyWeights` as their file and checkpoints hold them."""
+
+    format: str
+    version: int
+    settings: DifficultySettings
+    classes: list[ClassDifficulty]
+
+
 @dataclass(frozen=True)
 class DifficultyWeights:
     """Each class's factors and weight.
@@ -41,7 +61,7 @@ class DifficultyWeights:
     """
 
     classes: list[ClassDifficulty]
-    settings: dict[str, Any]
+    settings: DifficultySettings
     source: str = 'the difficulty weights'
 
     @property
@@ -56,7 +76,7 @@ class DifficultyWeights:
             key: ``'weight'``, ``'score'``, ``'samples'`` or a factor's name.
             names: The classes, in the order wanted; all by default.
         """
-        records: Sequence[Mapping[str, Any]] = self.classes
+        records: Sequence[Mapping[str, Any]] = self.classes  # the key is known only at run time
         if names is not None:
             records = [self.classes[row] for row in self._rows(names)]
         return np.array([record[key] if key in record else record['factors'][key] for record in records], float)
@@ -70,7 +90,7 @@ class DifficultyWeights:
         trained = [record for record in self.classes if record.get('samples') != 0]
         return sorted(trained, key=lambda record: record['score'])[:count]
 
-    def in_order(self, results: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    def in_order(self, results: Records) -> Records:
         """A run's record for each class, matched by name; one that the run does not list has no ``ap``.
 
         Args:
@@ -79,7 +99,7 @@ class DifficultyWeights:
         by_row = dict(zip(self._rows([record['name'] for record in results]), results))
         return [by_row.get(row, {'name': name, 'ap': None, 'auc': None}) for row, name in enumerate(self.names)]
 
-    def remeasured(self, results: Sequence[Mapping[str, Any]]) -> 'DifficultyWeights':
+    def remeasured(self, results: Records) -> 'DifficultyWeights':
         """A copy with the ``measured`` factor from a run, and new weights.
 
         Args:
@@ -97,9 +117,15 @@ class DifficultyWeights:
             record['capped'] = bool(capped[index])
         return replace(self, classes=records)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> DifficultyRecord:
         """Plain data, as the file and checkpoints hold it."""
-        return stamp('difficulty-weights') | {'settings': self.settings, 'classes': self.classes}
+        header = stamp('difficulty-weights')
+        return {
+            'format': header['format'],
+            'version': header['version'],
+            'settings': self.settings,
+            'classes': self.classes,
+        }
 
     def to_file(self, path: str | Path) -> None:
         """Write JSON.
@@ -150,7 +176,7 @@ def measure_difficulty(
     invert: Sequence[str] = (),
     cap: float = 10.0,
     normalize: bool = True,
-    settings: Mapping[str, Any] | None = None,
+    settings: JsonObject | None = None,
 ) -> DifficultyWeights:
     """A class's score is the sum of its factors, and its weight is the reciprocal.
 
@@ -181,7 +207,7 @@ def measure_difficulty(
     nodes = inputs.hierarchy.names if inputs.hierarchy else inputs.names
     records = []
     for index, name in enumerate(inputs.names):
-        record: dict[str, Any] = {'name': name}
+        record: JsonObject = {'name': name}
         if nodes[index] != name:
             record['node'] = nodes[index]
         record['samples'] = int(inputs.counts[index])
@@ -193,7 +219,7 @@ def measure_difficulty(
             record[key] = notes[index]
         records.append(cast(ClassDifficulty, record))
     used_settings = {'factors': list(factors), 'invert': list(invert), 'cap': cap, 'normalize': normalize}
-    return DifficultyWeights(records, used_settings | dict(settings or {}))
+    return DifficultyWeights(records, cast(DifficultySettings, used_settings | dict(settings or {})))
 
 
 def check_factors(factors: Sequence[str], invert: Sequence[str] = ()) -> None:

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from hcl_mm.encoders import clip
 from hcl_mm.errors import HclError
 from hcl_mm.io.weights import check_fit, read_weights
+from hcl_mm.type_aliases import JsonObject
 
 _DINOV2 = {f'facebook/dinov2-{size}': f'vit_{size}_patch14_dinov2' for size in ('small', 'base', 'large')}
 _DINOV2_NAMES = {
@@ -55,7 +55,7 @@ class Backbone:
     interpolation: str = 'bilinear'
     crops: bool = False
     projection: int = 0
-    clip_config: dict[str, Any] | None = None
+    clip_config: JsonObject | None = None
 
     @classmethod
     def named(cls, name: str) -> 'Backbone':
@@ -176,7 +176,7 @@ def load_pretrained(network: nn.Module, weights: str) -> None:
     network.load_state_dict(state, strict=False)
 
 
-def _from_transformers(state: Mapping[str, Tensor]) -> dict[str, Any]:
+def _from_transformers(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """DINOv2's weights under timm's names, with query, key and value as one layer."""
     renamed = {}
     for name, value in state.items():

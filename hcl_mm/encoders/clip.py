@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from hcl_mm.errors import HclError
 from hcl_mm.io.text import read_json
 from hcl_mm.io.weights import check_fit, hub_file, read_weights
+from hcl_mm.type_aliases import JsonObject
 
 # open_clip's defaults, for a config that states none.
 MEAN = (0.48145466, 0.4578275, 0.40821073)
@@ -20,7 +21,7 @@ _WEIGHTS_FILES = ('open_clip_model.safetensors', 'open_clip_pytorch_model.bin')
 _BATCH_SIZE = 32
 
 
-def read_config(name: str) -> dict[str, Any]:
+def read_config(name: str) -> JsonObject:
     """A model's ``open_clip_config.json``.
 
     Args:
@@ -41,7 +42,7 @@ def weights_of(name: str) -> str:
         return str(_model_file(name, _WEIGHTS_FILES[1]))
 
 
-def build_image_tower(config: dict[str, Any]) -> nn.Module:
+def build_image_tower(config: JsonObject) -> nn.Module:
     """The untrained image half, with its pooling and projection.
 
     Args:
@@ -79,7 +80,7 @@ def embed_texts(name: str, texts: Sequence[str]) -> tuple[Tensor, float]:
     return F.normalize(embeddings), float(state['logit_scale'].exp())
 
 
-def _tokenize(name: str, config: dict[str, Any], texts: Sequence[str]) -> Tensor:
+def _tokenize(name: str, config: JsonObject, texts: Sequence[str]) -> Tensor:
     """open_clip would import transformers for this, beside which MMPretrain may fail to import."""
     open_clip = _open_clip()
     length = config.get('context_length', 77)

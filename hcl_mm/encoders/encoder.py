@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from hcl_mm.encoders.towers import tower_of
 from hcl_mm.io.digests import file_digests
 from hcl_mm.io.images import ValueRange, read_image, swap_red_and_blue
 from hcl_mm.io.weights import weights_file
+from hcl_mm.type_aliases import ConfigData, Keywords
 from hcl_mm.video.clips import is_clip, read_frame_pairs, read_keyframes
 
 RANDOM = 'random'
@@ -39,7 +40,7 @@ class PictureReader(nn.Module):
     value_range: ValueRange | None = None
 
     @property
-    def steps(self) -> list[dict[str, Any]]:
+    def steps(self) -> list[ConfigData]:
         """What :meth:`prepare` does, as plain data."""
         assert self.resize is not None
         square = (self.resize.size, self.resize.size)
@@ -77,6 +78,19 @@ class PictureReader(nn.Module):
         return views
 
 
+class EncoderRecord(TypedDict):
+    """:class:`EncoderSettings` as checkpoints hold them. ``backbone`` and ``resize`` are those classes' arguments."""
+
+    backbone: Keywords
+    resize: Keywords
+    digest: str
+    depths: bool
+    frames: int
+    motion: bool
+    is_for_clips: bool
+    value_range: NotRequired[list[int]]
+
+
 @dataclass(frozen=True)
 class EncoderSettings:
     """All that an encoder's features depend on.
@@ -101,22 +115,25 @@ class EncoderSettings:
     is_for_clips: bool = False
     value_range: ValueRange | None = None
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> EncoderRecord:
         """Plain data, without any path."""
         backbone = replace(self.backbone, weights='', architecture=portable_name(self.backbone.architecture))
         record = asdict(replace(self, backbone=backbone))
         if value_range := record.pop('value_range'):  # the cache's key has it only where it counts
             record['value_range'] = list(value_range)
-        return record
+        return cast(EncoderRecord, record)
 
     @classmethod
-    def from_dict(cls, record: dict[str, Any]) -> 'EncoderSettings':
+    def from_dict(cls, record: EncoderRecord) -> 'EncoderSettings':
         """The reverse of :meth:`to_dict`.
 
         Args:
             record: What that gave.
         """
-        return replace(cls(**record), backbone=Backbone(**record['backbone']), resize=Resize(**record['resize']))
+        arguments: Keywords = dict(record)
+        arguments['backbone'] = Backbone(**record['backbone'])
+        arguments['resize'] = Resize(**record['resize'])
+        return cls(**arguments)
 
 
 class Encoder(PictureReader):
@@ -159,7 +176,7 @@ class Encoder(PictureReader):
         backbone = Backbone.named(name)
         weights = weights or backbone.weights
         resize = Resize(size or backbone.size, backbone.interpolation, backbone.crops)
-        fields: dict[str, Any] = {'resize': resize, 'depths': True} | options
+        fields: Keywords = {'resize': resize, 'depths': True} | options
         encoder = cls(EncoderSettings(backbone, digest=weights_digest(weights), **fields))
         if weights != RANDOM:
             load_pretrained(encoder.tower.network, weights)

@@ -1,6 +1,6 @@
 """The binding step: find the class names and the hierarchy of a run, and check that its parts agree on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from hcl_mm.models import Binding, BoundLoss
 from hcl_mm.models.binding import activation_of, check_same_classes, find_head, resolve
 from hcl_mm.nn.loss import Loss
 from hcl_mm.samples.samples import check_alike
+from hcl_mm.type_aliases import Checkpoint
 
 _COUNTED_SAMPLES = 200_000  # another project's data set gives its labels one by one, which takes seconds for so many
 
@@ -98,7 +99,7 @@ def for_dataset(binding: Binding, dataset: Any) -> Binding:
     return replace(binding, dataset=dataset)
 
 
-def stock_classes(checkpoint: Mapping[str, Any]) -> tuple[str, ...] | None:
+def stock_classes(checkpoint: Checkpoint) -> tuple[str, ...] | None:
     """The class names that MMPretrain itself keeps in a checkpoint.
 
     Args:

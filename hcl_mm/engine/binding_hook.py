@@ -39,6 +39,7 @@ from hcl_mm.models.binding import bind_all, check_same_hierarchy, find_head
 from hcl_mm.models.features import FeaturePreprocessor
 from hcl_mm.nn.loss import Loss
 from hcl_mm.registry import HOOKS
+from hcl_mm.type_aliases import Checkpoint
 
 _BY_POSITION = ('Accuracy', 'SingleLabelMetric', 'MultiLabelMetric', 'AveragePrecision', 'ConfusionMatrix')
 
@@ -121,7 +122,7 @@ class BindingHook(Hook):
         elif self.binding is not None:
             self._carry_over(runner, checkpoint, self.binding, source)
 
-    def _carry_over(self, runner: Any, checkpoint: dict, binding: Binding, source: str) -> None:
+    def _carry_over(self, runner: Any, checkpoint: Checkpoint, binding: Binding, source: str) -> None:
         """For ``load_from``: give each class its own row of the head, and a new class its relatives'."""
         trained = self.stored.classes if self.stored else self._stock_classes
         if not trained or trained == binding.classes or len(set(trained)) < len(trained):

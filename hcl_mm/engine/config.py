@@ -15,12 +15,13 @@ from hcl_mm.engine.type_names import type_name, with_type_names
 from hcl_mm.errors import HclError, is_full_disk
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.paths import PROJECTS, config_path
+from hcl_mm.type_aliases import ConfigData, ConfigLike, Overrides
 
 LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
 _CONFIG_ERRORS = (SyntaxError, NameError, OSError, KeyError, TypeError, ImportError, AttributeError, RuntimeError)
 
 
-def load_config(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Config:
+def load_config(config: str | Path | Config, options: Overrides | None = None) -> Config:
     """Read a config, and apply options to it. A config is code: it is run.
 
     A pure-Python config comes back in the text style, with names in place of classes. A second ``model = dict(...)``
@@ -88,7 +89,7 @@ def _join_model_statements(cfg: Config) -> None:
     ]
     if len(lines) < 2 or '_base_' in text:
         return
-    model: dict[str, Any] = {}
+    model: ConfigData = {}
     changes = [Config.fromstring('\n'.join(text.split('\n')[:line]), '.py').model for line in lines[:-1]]
     for change in (*changes, cfg.model):
         if 'classifier' in model and not change.keys() & {'type', 'classifier'}:
@@ -140,7 +141,7 @@ def plain(value: Any) -> Any:
     raise HclError(f'{type(value).__name__} is not plain data.')
 
 
-def innermost(dataset: Mapping[str, Any]) -> Any:
+def innermost(dataset: ConfigLike) -> Any:
     """The config of the data set inside any wrappers.
 
     Args:
@@ -180,7 +181,7 @@ def as_list(value: Any) -> list:
     return list(value)
 
 
-def is_type(config: Mapping[str, Any], *names: str) -> bool:
+def is_type(config: ConfigLike, *names: str) -> bool:
     """Whether a config's ``type``, a string with or without a scope or a class, has one of the names.
 
     Args:
@@ -193,7 +194,7 @@ def is_type(config: Mapping[str, Any], *names: str) -> bool:
     return str(kind).rpartition('.')[2] in names
 
 
-def losses_of(head: Mapping[str, Any]) -> list[Any]:
+def losses_of(head: ConfigLike) -> list[Any]:
     """The configs of a head's loss and of those inside it.
 
     Args:

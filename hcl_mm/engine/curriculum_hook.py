@@ -8,6 +8,7 @@ import torch
 from mmengine.hooks import Hook
 from torch import Tensor
 
+from hcl_mm.checkpoint import CurriculumRecord
 from hcl_mm.engine.binding import model_of
 from hcl_mm.engine.binding_hook import BindingHook
 from hcl_mm.engine.first_pass import forward_samples
@@ -16,6 +17,7 @@ from hcl_mm.errors import HclError, listing
 from hcl_mm.functional.curriculum import HANDOVER, RELEASE, START_BLEND, check_schedule
 from hcl_mm.models import Binding, HierarchicalCurriculumLoss
 from hcl_mm.registry import HOOKS
+from hcl_mm.type_aliases import Keywords
 
 _SNAPSHOTS = 100
 
@@ -50,7 +52,7 @@ class CurriculumHook(Hook):
         calibration_samples: int = 2048,
         start_blend: float = START_BLEND,
     ) -> None:
-        self.schedule: dict[str, Any] = dict(
+        self.schedule: Keywords = dict(
             share=share, threshold=threshold, release=release, handover=handover, start_blend=start_blend
         )
         check_schedule(**self.schedule)
@@ -99,7 +101,10 @@ class CurriculumHook(Hook):
         stored = self._binder.stored
         state = stored.curriculum if runner.iter and stored else None
         if state:
-            self.loss.set_extra_state(state | {'progress': runner.iter / runner.max_iters})
+            progress = runner.iter / runner.max_iters
+            self.loss.set_extra_state(
+                {'threshold': state['threshold'], 'selected': state['selected'], 'progress': progress}
+            )
             self.history = [
                 (iteration, unpack(bits, len(self.loss.selected)), blend) for iteration, bits, blend in state['history']
             ]
@@ -137,11 +142,12 @@ class CurriculumHook(Hook):
         if 'hcl_mm' in checkpoint['meta']:
             checkpoint['meta']['hcl_mm']['curriculum'] = self.state()
 
-    def state(self) -> dict[str, Any] | None:
+    def state(self) -> CurriculumRecord | None:
         """The threshold, the selection and its history, with each mask of the history as hexadecimal bits."""
         if not self.history:
             return None
-        return self.curriculum.state_dict() | {
+        return {
+            **self.curriculum.state_dict(),
             'history': [[iteration, _pack(selected), blend] for iteration, selected, blend in self.history],
         }
 

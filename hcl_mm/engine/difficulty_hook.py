@@ -24,10 +24,12 @@ from hcl_mm.engine.binding_hook import BindingHook
 from hcl_mm.engine.seeding import kept_random_state
 from hcl_mm.errors import HclError, warn
 from hcl_mm.evaluation import RankingMetric
+from hcl_mm.formats.per_class import Records
 from hcl_mm.lexicon.norms import NORMS_LICENCE, default_norms_path, read_norms
 from hcl_mm.models import Binding, DifficultyWeightedLoss
 from hcl_mm.registry import HOOKS
 from hcl_mm.samples import Samples
+from hcl_mm.type_aliases import ConfigData, Keywords
 
 _ROWS = 256
 
@@ -59,8 +61,8 @@ class DifficultyHook(Hook):
         cap: float = 10.0,
         normalize: bool = True,
         norms: str | None = None,
-        extractor: dict | None = None,
-        held_out: dict | None = None,
+        extractor: ConfigData | None = None,
+        held_out: ConfigData | None = None,
         refreshes: int | None = None,
     ) -> None:
         check_factors(factors, invert)
@@ -71,7 +73,7 @@ class DifficultyHook(Hook):
             raise HclError(f'refreshes={refreshes!r} must be a whole number from 1.')
         self.held_out = held_out
         self.refreshes = refreshes or 9
-        self.options: dict[str, Any] = {
+        self.options: Keywords = {
             'factors': list(factors),
             'invert': list(invert),
             'cap': cap,
@@ -172,7 +174,7 @@ class DifficultyHook(Hook):
         return measure_difficulty(inputs, **self.options, settings=settings)
 
     @torch.no_grad()
-    def _results(self, model: Any, binding: Binding) -> list[dict[str, Any]]:
+    def _results(self, model: Any, binding: Binding) -> Records:
         """Each class's AP on the held-out data, the same on every rank."""
         metric = RankingMetric(coherent=len(binding.space.hierarchy) > len(binding.classes))
         metric.bind(for_dataset(binding, self._loader.dataset))

@@ -12,6 +12,7 @@ from hcl_mm.engine.config import is_pure_python, plain, read_config_file
 from hcl_mm.errors import HclError
 from hcl_mm.io.config_text import Merged, write_config
 from hcl_mm.io.paths import config_path
+from hcl_mm.type_aliases import ConfigLike
 
 _PYTHON_OBJECT = object()  # stands for any value that can be inherited, but not written
 
@@ -46,7 +47,7 @@ def write_child(cfg: Config, base: str | Path, out: str | Path, comment: str, fo
         write_config(out, f'A copy of {source.name}. {comment}', plain(variables), force)
 
 
-def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Merged:
+def _changes(old: ConfigLike, new: ConfigLike) -> Merged:
     """What MMEngine merges into ``old`` to give ``new``, which has all its keys."""
     changes = Merged()
     for key, value in new.items():

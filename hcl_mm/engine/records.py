@@ -11,6 +11,7 @@ from hcl_mm.datasets.describe import classes_of, samples_of
 from hcl_mm.engine.config import innermost, plain
 from hcl_mm.errors import HclError
 from hcl_mm.models import Binding
+from hcl_mm.type_aliases import Checkpoint
 
 _TRAINING_KEYS = ('loss', 'init_cfg', 'pretrained', 'train_cfg', 'batch_augments', 'hierarchy')
 _HISTORY_KEPT = 1000  # of each logged value: more than any smoothing window needs
@@ -36,7 +37,7 @@ def stored_model_of(binding: Binding, head: Any, cfg: Any) -> StoredModel:
     )
 
 
-def strip_objects(checkpoint: dict[str, Any]) -> None:
+def strip_objects(checkpoint: Checkpoint) -> None:
     """Replace MMEngine's own objects by plain data, so that ``torch.load`` needs no exception from its guard.
 
     Args:
@@ -54,7 +55,7 @@ def strip_objects(checkpoint: dict[str, Any]) -> None:
             del state[name]  # the config builds it again
 
 
-def restore_objects(checkpoint: dict[str, Any]) -> None:
+def restore_objects(checkpoint: Checkpoint) -> None:
     """The reverse of :func:`strip_objects`.
 
     Args:

@@ -19,6 +19,7 @@ from hcl_mm.engine.run_folder import RUN_KEY, start_run
 from hcl_mm.errors import HclError, listing
 from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.weights import read_checkpoint
+from hcl_mm.type_aliases import Checkpoint, ConfigData, StateDict
 
 
 class SafeRunner(Runner):
@@ -103,7 +104,9 @@ class SafeRunner(Runner):
         with atomic_path(Path(out_dir) / filename) as partial:
             super().save_checkpoint(str(partial.parent), partial.name, *args, **kwargs)
 
-    def load_checkpoint(self, filename: str, map_location: Any = 'cpu', strict: bool = False, **options: Any) -> dict:
+    def load_checkpoint(
+        self, filename: str, map_location: Any = 'cpu', strict: bool = False, **options: Any
+    ) -> Checkpoint:
         """Load under torch's guard, and refuse to evaluate a model that the checkpoint does not fill.
 
         Args:
@@ -126,7 +129,7 @@ class SafeRunner(Runner):
         self.logger.info(f'Load checkpoint from {filename}')
         return checkpoint
 
-    def _log_env(self, env_cfg: dict) -> None:
+    def _log_env(self, env_cfg: ConfigData) -> None:
         if self.cfg.get('log_level', 'INFO') in ('INFO', 'DEBUG'):  # collecting it takes a second
             super()._log_env(env_cfg)
 
@@ -160,7 +163,7 @@ def model_of(runner: Any) -> Any:
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
-def _check_fills(state: dict[str, Any], model: Any, source: str) -> None:
+def _check_fills(state: StateDict, model: Any, source: str) -> None:
     """MMEngine only warns, and then scores layers that are still random."""
     shapes = {name.removeprefix('module.'): getattr(value, 'shape', None) for name, value in state.items()}
     same_names = shapes.keys() <= model.state_dict().keys()

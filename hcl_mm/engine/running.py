@@ -20,11 +20,12 @@ from hcl_mm.engine.progress import ProgressHook  # noqa: E402
 from hcl_mm.engine.run_folder import flat_metrics, latest_checkpoint, write_results  # noqa: E402
 from hcl_mm.engine.runner import SafeRunner, runner_class  # noqa: E402
 from hcl_mm.engine.type_names import typed_parts  # noqa: E402
+from hcl_mm.type_aliases import Overrides  # noqa: E402
 
 _RUNS = itertools.count()
 
 
-def train(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> dict[str, float]:
+def train(config: str | Path | Config, options: Overrides | None = None) -> dict[str, float]:
     """Train, and leave ``metrics.json`` in the work folder.
 
     Args:
@@ -37,9 +38,7 @@ def train(config: str | Path | Config, options: Mapping[str, Any] | None = None)
     return run_training(build_runner(load_config(config, options), 'train_dataloader'))
 
 
-def test(
-    config: str | Path | Config, checkpoint: str | Path, options: Mapping[str, Any] | None = None
-) -> dict[str, float]:
+def test(config: str | Path | Config, checkpoint: str | Path, options: Overrides | None = None) -> dict[str, float]:
     """Score a checkpoint on the test data, and leave ``test_metrics.json`` in the work folder.
 
     Args:

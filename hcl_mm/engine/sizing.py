@@ -1,8 +1,5 @@
 """Filling in the sizes of an MMPretrain model from its data."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import torch
 from mmengine.config import Config
 from mmpretrain.registry import MODELS
@@ -11,6 +8,7 @@ from hcl_mm.datasets.describe import about, build_dataset, samples_of
 from hcl_mm.engine.config import classifier_of, is_type, losses_of
 from hcl_mm.models.binding import resolve
 from hcl_mm.models.loss import build_module
+from hcl_mm.type_aliases import ConfigLike
 
 
 def fill_auto(cfg: Config, loader: str) -> None:
@@ -42,7 +40,7 @@ def fill_auto(cfg: Config, loader: str) -> None:
 
 
 @torch.no_grad()
-def feature_width(model: Mapping[str, Any]) -> int:
+def feature_width(model: ConfigLike) -> int:
     """The width of the features that a classifier's head gets, from one pass through an untrained backbone.
 
     Args:

@@ -10,6 +10,7 @@ from torch import nn
 
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 from hcl_mm.hierarchy.hierarchy import index_rows
+from hcl_mm.type_aliases import StateDict
 
 
 def row_sources(old: Hierarchy, classes: Sequence[str], space: LabelSpace) -> tuple[sparse.csr_array, list[str]]:
@@ -51,7 +52,7 @@ def row_sources(old: Hierarchy, classes: Sequence[str], space: LabelSpace) -> tu
     return sparse.csr_array(weights.multiply(1 / weights.sum(axis=1)[:, None])), new
 
 
-def move_rows(state: dict[str, Any], model: nn.Module, sources: sparse.csr_array) -> None:
+def move_rows(state: StateDict, model: nn.Module, sources: sparse.csr_array) -> None:
     """In a checkpoint's weights, replace those of the head's last layer, which have a row a class.
 
     Args:

@@ -10,6 +10,7 @@ from hcl_mm.engine.lora import base_checkpoint, lora_models, without_adapters
 from hcl_mm.engine.runner import model_of
 from hcl_mm.errors import HclError, listing
 from hcl_mm.models.binding import find_head
+from hcl_mm.type_aliases import StateDict
 
 _ENOUGH = 0.9  # of a network's values; a new first layer or a new norm is a usual change
 
@@ -28,7 +29,7 @@ class WeightsHook(Hook):
     def __init__(self, model: nn.Module) -> None:
         self._filled: set[int] = set()
 
-        def record_filled(module: nn.Module, state: dict, prefix: str, *_: Any) -> None:
+        def record_filled(module: nn.Module, state: StateDict, prefix: str, *_: Any) -> None:
             for name, parameter in module.named_parameters(recurse=False):
                 if getattr(state.get(prefix + name), 'shape', None) == parameter.shape:
                     self._filled.add(id(parameter))

@@ -75,7 +75,8 @@ class DumpScores(BatchMetric):
         self.truth = truth[order]
         if self.path is not None and not self.is_repeat:
             names = self.space.hierarchy.names
-            write_scores(self.path, self.scores, self.truth, names, hierarchy.to_dict() if hierarchy else None)
+            taxonomy = dict(hierarchy.to_dict()) if hierarchy else None
+            write_scores(self.path, self.scores, self.truth, names, taxonomy)
         return {}
 
     def _ids(self, indices: list[int]) -> list[str]:

@@ -1,7 +1,6 @@
 """mAP, AUC and micro AP, for MMEngine."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from mmengine.logging import print_log
 from hcl_mm.errors import listing
 from hcl_mm.evaluation.base import Batch, BatchMetric
 from hcl_mm.formats.classes import ClassesLike
+from hcl_mm.formats.per_class import Records
 from hcl_mm.functional import descendant_max, node_scores
 from hcl_mm.functional.plan import check_scores
 from hcl_mm.functional.ranking import ranking_of_batches
@@ -55,7 +55,7 @@ class RankingMetric(BatchMetric):
         self.coherent = coherent
         self.ignore = ignore
         self.classwise = classwise
-        self.per_class: list[dict[str, Any]] = []
+        self.per_class: Records = []
 
     def add(self, batch: Batch) -> None:
         """Keep the scored columns of the batch on the host.

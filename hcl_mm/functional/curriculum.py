@@ -1,7 +1,6 @@
 """Choosing which classes to train: the paper's Algorithm 1, and its schedule over a run."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, TypedDict
 
 import torch
@@ -199,7 +198,7 @@ class Curriculum:
             state['selected'] = self.selected.tolist()
         return state
 
-    def load_state_dict(self, state: Mapping[str, Any], device: torch.device | str = 'cpu') -> None:
+    def load_state_dict(self, state: CurriculumState, device: torch.device | str = 'cpu') -> None:
         """The reverse of :meth:`state_dict`. A threshold that was given as a number stays.
 
         Args:

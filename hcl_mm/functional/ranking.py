@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hcl_mm.errors import HclError
+from hcl_mm.formats.per_class import Records
 from hcl_mm.functional.elementwise import at_least_float32
 from hcl_mm.functional.plan import check_scores, transposed
 
@@ -38,7 +38,7 @@ class Ranking:
         defined = {name: value for name, value in means.items() if not np.isnan(value)}
         return defined | undefined
 
-    def records(self, names: Sequence[str]) -> list[dict[str, Any]]:
+    def records(self, names: Sequence[str]) -> Records:
         """A record a class, with None for what is not defined.
 
         Args:

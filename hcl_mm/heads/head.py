@@ -1,7 +1,7 @@
 """A fitted head: from features to the classes' probabilities."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +9,18 @@ from torch import Tensor, nn
 
 from hcl_mm.heads.exemplars import WeightedExemplars
 from hcl_mm.heads.scaling import Scaling
+
+
+class HeadRecord(TypedDict):
+    """:class:`HeadSettings` as checkpoints hold them."""
+
+    widths: tuple[int, ...]
+    normalises: bool
+    columns: tuple[int, int]
+    outputs: int
+    activation: str
+    examples: int
+    has_names: bool
 
 
 @dataclass(frozen=True)

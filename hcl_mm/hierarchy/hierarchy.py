@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,7 @@ from hcl_mm.hierarchy.matching import NameMatcher
 from hcl_mm.io import limits
 from hcl_mm.io.atomic import write_csv
 from hcl_mm.io.text import text_encoding
+from hcl_mm.type_aliases import Keywords, ReadingOptions
 
 
 class HierarchyRecord(TypedDict):
@@ -95,7 +96,7 @@ class Hierarchy:
 
     @classmethod
     def from_file(
-        cls, path: str | Path, encoding: str | None = None, reading: Mapping[str, Any] | None = None
+        cls, path: str | Path, encoding: str | None = None, reading: ReadingOptions | None = None
     ) -> 'Hierarchy':
         """Read a taxonomy in any layout of ``docs/files.md``.
 
@@ -152,7 +153,7 @@ class Hierarchy:
         return cls(list(position), parents, labels, taxonomy.source, ranks, aliases)
 
     @classmethod
-    def from_dict(cls, record: Mapping[str, Any], source: str = 'the stored hierarchy') -> 'Hierarchy':
+    def from_dict(cls, record: HierarchyRecord, source: str = 'the stored hierarchy') -> 'Hierarchy':
         """The reverse of :meth:`to_dict`.
 
         Args:
@@ -166,8 +167,8 @@ class Hierarchy:
         except (KeyError, TypeError):
             raise HclError(f'{source}: needs the lists "names" and "parents", as Hierarchy.to_dict gives.') from None
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data with the keys of :class:`HierarchyRecord`, as checkpoints hold it."""
+    def to_dict(self) -> HierarchyRecord:
+        """Plain data, as checkpoints hold it."""
         record: HierarchyRecord = {
             'names': list(self.names),
             'parents': [list(parents) for parents in self.parents],
@@ -177,7 +178,7 @@ class Hierarchy:
             record['ranks'] = list(self.ranks)
         if self.aliases:
             record['aliases'] = [list(aliases) for aliases in self.aliases]
-        return dict(record)
+        return record
 
     def to_file(self, path: str | Path) -> None:
         """Write a CSV edge list that :meth:`from_file` reads back with the same nodes and parents.
@@ -384,7 +385,7 @@ class _Derived:
     """Holds whatever is set on it."""
 
 
-HierarchyLike = Hierarchy | str | Path | Mapping[str, Any]
+HierarchyLike = Hierarchy | str | Path | HierarchyRecord | ReadingOptions
 
 
 def as_hierarchy(value: HierarchyLike) -> Hierarchy:
@@ -396,10 +397,10 @@ def as_hierarchy(value: HierarchyLike) -> Hierarchy:
     if isinstance(value, Hierarchy):
         return value
     if isinstance(value, Mapping) and 'file' in value:
-        reading = dict(value)
+        reading: Keywords = dict(value)
         return Hierarchy.from_file(reading.pop('file'), reading.pop('encoding', None), reading)
     if isinstance(value, Mapping):
-        return Hierarchy.from_dict(value)
+        return Hierarchy.from_dict(cast(HierarchyRecord, value))
     return Hierarchy.from_file(value)
 
 

@@ -3,7 +3,7 @@
 import platform
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from hcl_mm.io.stored import stamp
 from hcl_mm.leaderboard.jobs import Job, JobMaker, describe_point
 from hcl_mm.leaderboard.pool import run_jobs
 from hcl_mm.leaderboard.records import RunRecord, read_record, record_path
-from hcl_mm.leaderboard.spec import Options, Spec
+from hcl_mm.leaderboard.spec import PredictionsEntry, PublishedEntry, Spec
 from hcl_mm.leaderboard.statistics import compare_ranks, paired_interval, spread
 from hcl_mm.leaderboard.summary import MetricResult, Ranking, Row, Summary, Trial
+from hcl_mm.type_aliases import Overrides
 
 
 def run_board(
@@ -37,7 +38,7 @@ def run_board(
             spec = _with_warning(spec, f'The test data of {", ".join(shared)} is also its validation data.')
 
     tuning = tune(spec, maker, workers, least=2)
-    chosen: dict[tuple[str, str], Options | None] = {}
+    chosen: dict[tuple[str, str], Overrides | None] = {}
     for pair in spec.pairs():
         if pair in tuning:
             chosen[pair] = _best(spec, tuning[pair])
@@ -64,7 +65,7 @@ def run_board(
     return summary
 
 
-def tune(spec: Spec, maker: JobMaker, workers: int | None, least: int = 1) -> dict[tuple[str, str], list[Any]]:
+def tune(spec: Spec, maker: JobMaker, workers: int | None, least: int = 1) -> dict[tuple[str, str], list[Trial]]:
     """Score each grid point on the validation data.
 
     Args:
@@ -144,12 +145,12 @@ def _records(jobs: list[Job], folder: Path) -> list[RunRecord]:
     for job in jobs:
         record = read_record(record_path(folder, job.key))
         if record is None:
-            record = cast(RunRecord, job.record(status='failed', error='The run left no record.'))
+            record = job.record(status='failed', error='The run left no record.')
         records.append(record)
     return records
 
 
-def _trial(spec: Spec, point: Options, records: list[RunRecord]) -> Trial:
+def _trial(spec: Spec, point: Overrides, records: list[RunRecord]) -> Trial:
     if errors := [record['error'] for record in records if record['status'] != 'ok']:
         return {'point': point, 'value': None, 'error': errors[0]}
     if any(spec.select_by not in record['metrics'] for record in records):
@@ -160,7 +161,7 @@ def _trial(spec: Spec, point: Options, records: list[RunRecord]) -> Trial:
     return {'point': point, 'value': float(np.mean([record['metrics'][spec.select_by] for record in records]))}
 
 
-def _best(spec: Spec, trials: list[Trial]) -> Options | None:
+def _best(spec: Spec, trials: list[Trial]) -> Overrides | None:
     scored = [(trial['value'], trial['point']) for trial in trials if trial['value'] is not None]
     if not scored:
         return None
@@ -175,8 +176,7 @@ def _row(dataset: str, method: str, kind: str, results: dict[str, dict[str, floa
     metrics: dict[str, MetricResult] = {}
     for name in names:
         values = {run: result[name] for run, result in results.items()}
-        moments = spread(list(values.values()))
-        metrics[name] = {'mean': moments['mean'], 'std': moments['std'], 'values': values}
+        metrics[name] = {**spread(list(values.values())), 'values': values}
     return {
         'dataset': dataset,
         'method': method,
@@ -188,7 +188,7 @@ def _row(dataset: str, method: str, kind: str, results: dict[str, dict[str, floa
 
 
 def _trained_row(
-    spec: Spec, pair: tuple[str, str], point: Options | None, trials: list[Trial], records: list[RunRecord]
+    spec: Spec, pair: tuple[str, str], point: Overrides | None, trials: list[Trial], records: list[RunRecord]
 ) -> Row:
     succeeded = [record for record in records if record['status'] == 'ok']
     errors = [f'Seed {record["seed"]}: {record["error"]}' for record in records if record['status'] != 'ok']
@@ -205,8 +205,8 @@ def _trained_row(
     return row
 
 
-def _predicted_row(entry: dict[str, Any], score: Any) -> Row:
-    options = {key: entry[key] for key in ('hierarchy', 'activation', 'ignore', 'coherent') if key in entry}
+def _predicted_row(entry: PredictionsEntry, score: Any) -> Row:
+    options = {key: value for key, value in entry.items() if key in ('hierarchy', 'activation', 'ignore', 'coherent')}
     results = {}
     errors = []
     for file in entry['scores']:
@@ -217,7 +217,7 @@ def _predicted_row(entry: dict[str, Any], score: Any) -> Row:
     return _row(entry['dataset'], entry['method'], 'predictions', results, errors)
 
 
-def _published_row(entry: dict[str, Any]) -> Row:
+def _published_row(entry: PublishedEntry) -> Row:
     row = _row(entry['dataset'], entry['method'], 'published', {'published': entry['metrics']})
     row['source'] = entry['source']
     return row

@@ -12,9 +12,10 @@ from hcl_mm.classifier.recipes import DIFFICULTY_FACTORS
 from hcl_mm.engine.config import as_list, classifier_of, is_type, losses_of, plain
 from hcl_mm.functional.balance import is_skewed
 from hcl_mm.leaderboard.jobs import Datasets
-from hcl_mm.leaderboard.spec import Method, Options
+from hcl_mm.leaderboard.spec import Grid, Method
 from hcl_mm.models import Binding
 from hcl_mm.samples import Samples
+from hcl_mm.type_aliases import ConfigData, ConfigLike, Overrides
 
 BASELINE = 'flat'
 HCL = dict(type='hcl_mm.HierarchicalCurriculumLoss')
@@ -43,9 +44,9 @@ class Setup:
     binding: Binding
     data: Samples
     head_key: str
-    head: dict[str, Any]
-    hooks: list[dict[str, Any]]
-    grid: Options
+    head: ConfigData
+    hooks: list[ConfigData]
+    grid: Grid
     datasets: Datasets = field(default_factory=Datasets)
 
     @classmethod
@@ -98,7 +99,7 @@ class Setup:
             {self.head_key: plain(classifier_of(self.cfg).head), 'custom_hooks': [*self.hooks, *hooks]}, self.grid
         )
 
-    def named(self) -> dict[str, Any]:
+    def named(self) -> ConfigData:
         """The ``hierarchy`` and ``classes`` that the config gives its head or a loss, and which a method replaces."""
         head = classifier_of(self.cfg).head
         parts = [*reversed(losses_of(head)), head]
@@ -118,7 +119,7 @@ def softmax_candidates(setup: Setup) -> dict[str, Method]:
     if is_coarse:
         names.append('coarse labels')
         methods['coarse labels'] = setup.method()
-    hcl: dict[str, Any] = dict(HCL)
+    hcl: ConfigData = dict(HCL)
     if not is_type(loss, 'SoftmaxLoss'):
         hcl['head_loss'] = loss
     if setup.is_skewed:
@@ -139,7 +140,7 @@ def softmax_candidates(setup: Setup) -> dict[str, Method]:
     return methods
 
 
-def difficulty_hook(setup: Setup) -> dict[str, Any]:
+def difficulty_hook(setup: Setup) -> ConfigData:
     """The hook with the factors that cost nothing to measure. A light fine-tune has features for the visual one.
 
     Args:
@@ -165,7 +166,7 @@ def dataset_key(cfg: Config, split: str, argument: str) -> str:
     return key
 
 
-def _without_coarse(setup: Setup) -> Options:
+def _without_coarse(setup: Setup) -> Overrides:
     assert setup.data.unknown is not None
     known = int((np.diff(setup.data.unknown.indptr) == 0).sum())
     outermost = 'train_dataloader.dataset'
@@ -175,7 +176,7 @@ def _without_coarse(setup: Setup) -> Options:
     }
 
 
-def _plain_loss(loss: Mapping[str, Any] | None, binding: Binding) -> dict[str, Any]:
+def _plain_loss(loss: ConfigLike | None, binding: Binding) -> ConfigData:
     """The loss that a head had before ours were put around it."""
     while loss and is_type(loss, 'HierarchicalCurriculumLoss', *_WRAPPERS):
         is_leaf_hcl = is_type(loss, 'HierarchicalCurriculumLoss') and binding.activation == 'softmax'
@@ -190,7 +191,7 @@ def _plain_loss(loss: Mapping[str, Any] | None, binding: Binding) -> dict[str, A
     return dict(type='hcl_mm.SoftmaxLoss' if binding.unknown else 'CrossEntropyLoss')
 
 
-def _grid(cfg: Config) -> Options:
+def _grid(cfg: Config) -> Grid:
     """A linear model is tuned by its decay, and a network by its learning rate."""
     optimizer = cfg.optim_wrapper.optimizer
     backbone = classifier_of(cfg).get('backbone') or {}

@@ -6,7 +6,7 @@ import os
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import torch
@@ -31,13 +31,27 @@ from hcl_mm.leaderboard.jobs import Datasets, JobMaker, describe_point
 from hcl_mm.leaderboard.records import record_path
 from hcl_mm.leaderboard.report import write_report
 from hcl_mm.leaderboard.spec import Dataset, Method, Spec
+from hcl_mm.leaderboard.summary import Trial
 from hcl_mm.leaderboard.tag_candidates import tag_candidates
 from hcl_mm.models.loss import build_module
 from hcl_mm.samples import Samples
 from hcl_mm.samples.scenes import find_scenes
+from hcl_mm.type_aliases import ConfigData, Overrides
 
 _DATA = 'data'
 _TEST_SHARE = 0.2
+
+
+class BestSetting(TypedDict):
+    """A method's best ``value`` on the validation data, and the ``setting`` that gave it, in words."""
+
+    value: float
+    setting: str
+
+
+class _BestPoint(TypedDict):
+    value: float
+    point: Overrides
 
 
 @dataclass(frozen=True)
@@ -72,7 +86,7 @@ class Comparison:
     verdict: str
     best_method: str
     winner: str
-    validation: dict[str, dict[str, Any]]
+    validation: dict[str, BestSetting]
     test: dict[str, dict[str, float]]
     samples: int
     seeds: int
@@ -308,10 +322,13 @@ def spec_of(setup: Setup, methods: dict[str, Method], metric: str, seeds: int, f
     )  # fmt: skip
 
 
-def _best_points(tuning: dict[tuple[str, str], list[dict[str, Any]]], sign: int) -> dict[str, dict[str, Any]]:
+def _best_points(tuning: dict[tuple[str, str], list[Trial]], sign: int) -> dict[str, _BestPoint]:
     best = {}
     for (_, name), trials in tuning.items():
-        if scored := [trial for trial in trials if trial['value'] is not None]:
+        scored = [
+            _BestPoint(value=trial['value'], point=trial['point']) for trial in trials if trial['value'] is not None
+        ]
+        if scored:
             best[name] = max(scored, key=lambda trial: sign * trial['value'])
         elif name == BASELINE:
             raise HclError(f'The baseline failed: {trials[0]["error"]}')
@@ -322,7 +339,7 @@ def _best_points(tuning: dict[tuple[str, str], list[dict[str, Any]]], sign: int)
     return best
 
 
-def _write_model(maker: JobMaker, stem: str, name: str, point: dict[str, Any], key: str) -> tuple[str, str]:
+def _write_model(maker: JobMaker, stem: str, name: str, point: Overrides, key: str) -> tuple[str, str]:
     config = maker.folder / f'{stem}.py'
     weights = maker.folder / f'{stem}.pth'
     variables = plain(maker.config(_DATA, name, point, 0).to_dict())
@@ -338,7 +355,7 @@ def _write_model(maker: JobMaker, stem: str, name: str, point: dict[str, Any], k
     return str(config), str(weights)
 
 
-def _by_reference(value: Any, shared: dict[str, Any]) -> Any:
+def _by_reference(value: Any, shared: ConfigData) -> Any:
     """A config's part that names the shared variables, where it held copies of them."""
     if isinstance(value, list):
         return [_by_reference(item, shared) for item in value]

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from mmengine.config import Config
 from mmengine.utils import import_modules_from_strings
@@ -26,8 +26,10 @@ from hcl_mm.errors import HclError, warn
 from hcl_mm.io.download import checksum
 from hcl_mm.io.paths import locate
 from hcl_mm.io.stored import stamp
-from hcl_mm.leaderboard.spec import Options, Spec
+from hcl_mm.leaderboard.records import RunRecord
+from hcl_mm.leaderboard.spec import Spec
 from hcl_mm.samples.contents import array_digest
+from hcl_mm.type_aliases import ConfigData, ConfigLike, Overrides
 
 _PACKAGES = ('torch', 'numpy', 'mmengine', 'mmpretrain', 'onedl-mmengine', 'onedl-mmpretrain')
 _SMALL_PRODUCTS = 1e11  # multiplications in the forward passes of a whole run
@@ -54,7 +56,7 @@ class Job:
     """
 
     label: str
-    config: dict[str, Any]
+    config: ConfigData
     seed: int
     split: str
     data_hash: str
@@ -82,14 +84,14 @@ class Job:
         content = json.dumps([self.config, self.split, self.data_hash, self.versions], sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()[:20]
 
-    def record(self, **results: Any) -> dict[str, Any]:
+    def record(self, **results: Any) -> RunRecord:
         """What is stored of the run.
 
         Args:
             **results: Its status, and its metrics or its error.
         """
         fields = {name: value for name, value in vars(self).items() if name not in ('keeps', 'built', 'key')}
-        return stamp('leaderboard-run') | {'key': self.key} | results | fields
+        return cast(RunRecord, stamp('leaderboard-run') | {'key': self.key} | results | fields)
 
 
 class Datasets:
@@ -98,7 +100,7 @@ class Datasets:
     def __init__(self) -> None:
         self._built: list[tuple[Any, FeatureDataset]] = []
 
-    def build(self, config: Mapping[str, Any]) -> Any:
+    def build(self, config: ConfigLike) -> Any:
         """The data set of a config.
 
         Args:
@@ -147,7 +149,7 @@ class JobMaker:
         self._configs = {name: _merged(dataset.config) for name, dataset in spec.datasets.items()}
         self._hashes: dict[Path, str] = {}
 
-    def config(self, dataset: str, method: str, point: Options, seed: int, refit: bool = False) -> Config:
+    def config(self, dataset: str, method: str, point: Overrides, seed: int, refit: bool = False) -> Config:
         """The config of a method at a point of its grid. In an option's text, ``{seed}`` stands for the seed.
 
         Args:
@@ -159,7 +161,7 @@ class JobMaker:
         """
         return Config(self._variables(dataset, method, point, seed, refit))
 
-    def _variables(self, dataset: str, method: str, point: Options, seed: int, refit: bool = False) -> dict[str, Any]:
+    def _variables(self, dataset: str, method: str, point: Overrides, seed: int, refit: bool = False) -> ConfigData:
         data = self.spec.datasets[dataset]
         cfg = copy.deepcopy(self._configs[dataset])
         for options in (
@@ -174,7 +176,7 @@ class JobMaker:
                 _set(cfg, key, seeded, f'{self.spec.path}, {method} on {dataset}')
         return cfg
 
-    def job(self, dataset: str, method: str, point: Options, seed: int, split: str) -> Job:
+    def job(self, dataset: str, method: str, point: Overrides, seed: int, split: str) -> Job:
         """Its run. Splits that overlap are refused here, before anything is trained.
 
         Args:
@@ -230,13 +232,13 @@ class JobMaker:
             plain(self._variables(dataset, methods[0], {}, self.spec.seeds[0]))
         )
 
-    def _tests_on_validation(self, config: dict[str, Any]) -> bool:
+    def _tests_on_validation(self, config: ConfigData) -> bool:
         val, test = (self._samples_of(config, split) for split in ('val', 'test'))
         if val and test and len(val.prints.contents):
             return val.prints.is_same(test.prints)
         return bool(config.get('val_dataloader')) and _data_of(config, 'val') == _data_of(config, 'test')
 
-    def _check_overlap(self, config: dict[str, Any], pairs: list[tuple[str, str]], dataset: str) -> None:
+    def _check_overlap(self, config: ConfigData, pairs: list[tuple[str, str]], dataset: str) -> None:
         """Samples that separate files share are counted by each run, but for those of the validation and test data."""
         for first, second in pairs:
             if (seen := self._samples_of(config, first)) and (scored := self._samples_of(config, second)):
@@ -249,7 +251,7 @@ class JobMaker:
                         f'{dataset}: {count} test samples are also in the validation data, which chooses the settings.'
                     )
 
-    def _samples_of(self, config: dict[str, Any], split: str) -> _Split | None:
+    def _samples_of(self, config: ConfigData, split: str) -> _Split | None:
         """Each split is read once. Data that cannot be read is left for the run to report."""
         dataset = _data_of(config, split)
         if (key := json.dumps(dataset, sort_keys=True)) not in self._samples:
@@ -268,7 +270,7 @@ class JobMaker:
         return self._hashes[path]
 
 
-def describe_point(point: Options) -> str:
+def describe_point(point: Overrides) -> str:
     """A grid point in a few words, such as ``lr 0.01, gamma 2``.
 
     Args:
@@ -277,12 +279,12 @@ def describe_point(point: Options) -> str:
     return ', '.join(f'{key.rpartition(".")[2]} {value}' for key, value in point.items())
 
 
-def _data_of(config: dict[str, Any], split: str) -> dict[str, Any]:
+def _data_of(config: ConfigData, split: str) -> ConfigData:
     dataset = (config.get(f'{split}_dataloader') or {}).get('dataset', {})
     return {key: value for key, value in dataset.items() if key not in ('pipeline', 'test_mode')}
 
 
-def _merged(files: list[Any]) -> dict[str, Any]:
+def _merged(files: list[Any]) -> ConfigData:
     cfg = Config()
     for file in files:
         cfg.merge_from_dict(load_config(file).to_dict(), allow_list_keys=False)

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -10,7 +9,8 @@ from hcl_mm.errors import HclError
 from hcl_mm.io.atomic import write_text
 from hcl_mm.io.text import read_text
 from hcl_mm.leaderboard.spec import Spec
-from hcl_mm.leaderboard.summary import Summary
+from hcl_mm.leaderboard.summary import MetricResult, Summary
+from hcl_mm.type_aliases import JsonObject
 
 
 def update_model_index(spec: Spec, summary: Summary, index: Path) -> Path:
@@ -57,13 +57,13 @@ def update_model_index(spec: Spec, summary: Summary, index: Path) -> Path:
     return metafile
 
 
-def _task(metrics: dict[str, Any]) -> str:
+def _task(metrics: dict[str, MetricResult]) -> str:
     """MMPretrain's name for the task, going by whether one of its single-label metrics scored the row."""
     single_label = any(name.startswith(('accuracy/', 'single-label/')) for name in metrics)
     return 'Image Classification' if single_label else 'Multi-Label Classification'
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> JsonObject:
     try:
         content = yaml.safe_load(read_text(path)) if path.exists() else None
     except yaml.YAMLError:
@@ -73,5 +73,5 @@ def _read(path: Path) -> dict[str, Any]:
     return content or {}
 
 
-def _write(path: Path, content: dict[str, Any]) -> None:
+def _write(path: Path, content: JsonObject) -> None:
     write_text(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120))

@@ -3,9 +3,13 @@
 from pathlib import Path
 from typing import Any, TypedDict
 
+from hcl_mm.difficulty.weights import DifficultyRecord
 from hcl_mm.errors import HclError
+from hcl_mm.formats.per_class import Records
 from hcl_mm.io.stored import check_stamp
 from hcl_mm.io.text import read_json
+from hcl_mm.leaderboard.summary import Confusion, CurriculumTrace
+from hcl_mm.type_aliases import ConfigData
 
 
 class RunResults(TypedDict, total=False):
@@ -14,10 +18,10 @@ class RunResults(TypedDict, total=False):
     status: str
     error: str
     metrics: dict[str, float]
-    per_class: list[dict[str, Any]] | None
-    difficulty: dict[str, Any] | None
-    curriculum: dict[str, Any] | None
-    confusions: list[dict[str, Any]] | None
+    per_class: Records | None
+    difficulty: DifficultyRecord | None
+    curriculum: CurriculumTrace | None
+    confusions: list[Confusion] | None
 
 
 class RunRecord(RunResults):
@@ -25,7 +29,7 @@ class RunRecord(RunResults):
 
     key: str
     label: str
-    config: dict[str, Any]
+    config: ConfigData
     seed: int
     split: str
     data_hash: str

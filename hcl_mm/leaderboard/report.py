@@ -2,14 +2,14 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from hcl_mm.formats.per_class import write_per_class
 from hcl_mm.io.atomic import write_json, write_text
 from hcl_mm.io.stored import check_stamp
 from hcl_mm.io.text import read_json
 from hcl_mm.leaderboard import figures, tables
-from hcl_mm.leaderboard.summary import Summary
+from hcl_mm.leaderboard.summary import Confusion, Summary
 from hcl_mm.reports.pages import write_figures, write_page
 
 
@@ -61,9 +61,14 @@ def read_summary(path: str | Path) -> Summary:
     return summary
 
 
-def _tree(confusions: list[dict[str, Any]]) -> dict[str, Any]:
+class _ConfusionTree(TypedDict):
+    children: dict[str, '_ConfusionTree']
+    confusions: list[Confusion]
+
+
+def _tree(confusions: list[Confusion]) -> _ConfusionTree:
     """Each confusion under the node at which its two paths part."""
-    root: dict[str, Any] = {'children': {}, 'confusions': []}
+    root: _ConfusionTree = {'children': {}, 'confusions': []}
     for confusion in confusions:
         node = root
         truth = list(confusion['truth'])

@@ -5,15 +5,16 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 import yaml
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.io.text import read_yaml_nodes
+from hcl_mm.type_aliases import JsonObject, Overrides
 
 DEFAULT_METRICS = ('hier/hit@1', 'hier/mrr', 'hier/dist', 'hier/cons@3', 'hier/leaf_hit@1', 'ranking/micro_ap')
-Options = dict[str, Any]
+Grid = dict[str, list[Any]]  # the values to try for each dotted key
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,9 @@ class Dataset:
     """
 
     config: list[Any]
-    options: Options = field(default_factory=dict)
-    grid: Options = field(default_factory=dict)
-    refit: Options = field(default_factory=dict)
+    options: Overrides = field(default_factory=dict)
+    grid: Grid = field(default_factory=dict)
+    refit: Overrides = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,32 @@ class Method:
         swept: For a row made by a sweep: the method's own name, the option, and its value here.
     """
 
-    options: Options = field(default_factory=dict)
-    grid: Options = field(default_factory=dict)
+    options: Overrides = field(default_factory=dict)
+    grid: Grid = field(default_factory=dict)
     only: list[str] = field(default_factory=list)
     swept: tuple[str, str, Any] | None = None
+
+
+class PredictionsEntry(TypedDict):
+    """A row for another program's ``scores``, with a file a run. The keys after those are arguments of ``score``."""
+
+    method: str
+    dataset: str
+    truth: str
+    scores: list[str]
+    hierarchy: str | None
+    activation: NotRequired[str]
+    ignore: NotRequired[list[str]]
+    coherent: NotRequired[bool]
+
+
+class PublishedEntry(TypedDict):
+    """A row of ``metrics`` that are quoted from a ``source``."""
+
+    method: str
+    dataset: str
+    source: str
+    metrics: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -66,9 +89,9 @@ class Spec:
     split: str
     alpha: float
     lower_is_better: list[str]
-    options: Options
-    predictions: list[dict[str, Any]]
-    published: list[dict[str, Any]]
+    options: Overrides
+    predictions: list[PredictionsEntry]
+    published: list[PublishedEntry]
     notes: str
 
     def pairs(self) -> list[tuple[str, str]]:
@@ -81,7 +104,7 @@ class Spec:
             if not method.only or dataset in method.only
         ]
 
-    def points(self, dataset: str, method: str) -> list[Options]:
+    def points(self, dataset: str, method: str) -> list[Overrides]:
         """The grid's points; one empty point if there is no grid.
 
         Args:
@@ -158,8 +181,8 @@ def read_spec(path: str | Path) -> Spec:
         alpha=alpha,
         lower_is_better=top.names('lower_is_better'),
         options=top.get('options', dict, {}),
-        predictions=predictions,
-        published=published,
+        predictions=cast(list[PredictionsEntry], predictions),
+        published=cast(list[PublishedEntry], published),
         notes=top.get('notes', str, ''),
     )
 
@@ -208,7 +231,7 @@ class _Entry:
             raise HclError(f'{self.path}: {key} must be a count, or a list of different whole numbers.')
         return seeds
 
-    def grid(self, key: str) -> Options:
+    def grid(self, key: str) -> Grid:
         grid = self.get(key, dict, {})
         if not all(isinstance(values, list) and values for values in grid.values()):
             raise HclError(f'{self.path}, {self.place}: each option of the {key} needs a list, such as [0.1, 0.3].')
@@ -221,7 +244,7 @@ class _Entry:
         return [_Entry(item, self.path, f'{key}, entry {n}') for n, item in enumerate(self.get(key, list, []), 1)]
 
 
-def _outside(entry: _Entry, datasets: Collection[str], *needed: str) -> dict[str, Any]:
+def _outside(entry: _Entry, datasets: Collection[str], *needed: str) -> JsonObject:
     """A row of predictions or of published figures."""
     has_files = 'scores' in needed
     optional = ('hierarchy', 'activation', 'ignore', 'coherent') if has_files else ()
@@ -240,8 +263,8 @@ def _outside(entry: _Entry, datasets: Collection[str], *needed: str) -> dict[str
 def _plain(node: yaml.Node | None, path: Path, key: str = '') -> Any:
     """Names stay text, also ``no`` and ``007``; and ``1e-3`` is a number, which it is not in YAML 1.1."""
     if isinstance(node, yaml.MappingNode):
-        merged: dict[str, Any] = {}
-        explicit: dict[str, Any] = {}
+        merged: JsonObject = {}
+        explicit: JsonObject = {}
         for name, value in node.value:
             if not isinstance(name.value, str) or name.value in explicit:
                 raise HclError(f'{path}, line {name.start_mark.line + 1}: the key repeats, or is not a name. Mend it.')

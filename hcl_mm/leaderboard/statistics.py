@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hcl_mm.leaderboard.summary import RankTest
+from hcl_mm.leaderboard.summary import RankTest, Spread
 
 
-def spread(values: Sequence[float]) -> dict[str, Any]:
+def spread(values: Sequence[float]) -> Spread:
     """The mean, and the sample standard deviation if there are two values or more.
 
     Args:

@@ -1,20 +1,50 @@
 """The records in a leaderboard's ``summary.json``."""
 
+from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
 
+from hcl_mm.formats.per_class import Records
+from hcl_mm.type_aliases import Overrides
 
-class MetricResult(TypedDict):
+
+class Spread(TypedDict):
+    """The ``mean`` over some runs, and the sample standard deviation, which is None for one run."""
+
+    mean: float
+    std: float | None
+
+
+class CurriculumTrace(TypedDict):
+    """A run's curriculum, with an entry for each selection.
+
+    Attributes:
+        progress: The share of the run that was done.
+        blend: The blend of the curriculum's loss and the head's own.
+        by_depth: The selected share of the nodes at each depth.
+    """
+
+    progress: list[float]
+    blend: list[float]
+    by_depth: list[list[float]]
+
+
+class Confusion(TypedDict):
+    """The paths of a true and a predicted leaf, their ``distance`` in the hierarchy, and how often it happened."""
+
+    truth: Sequence[str]
+    predicted: Sequence[str]
+    distance: int
+    count: int
+
+
+class MetricResult(Spread):
     """One metric of a row.
 
     Attributes:
-        mean: Over the runs.
-        std: The sample standard deviation; None for one run.
         values: The value of each run, by its seed or file.
         difference: The ``mean``, ``low`` and ``high`` of the paired difference from the baseline.
     """
 
-    mean: float
-    std: float | None
     values: dict[str, float]
     difference: NotRequired[dict[str, float] | None]
 
@@ -22,7 +52,7 @@ class MetricResult(TypedDict):
 class Trial(TypedDict):
     """A grid point with its mean on the validation data. If a run failed, the value is None and there is an error."""
 
-    point: dict[str, Any]
+    point: Overrides
     value: float | None
     error: NotRequired[str]
 
@@ -58,9 +88,9 @@ class Row(TypedDict):
     tuning: NotRequired[list[Trial]]
     swept: NotRequired[tuple[str, str, Any] | None]
     keys: NotRequired[list[str]]
-    per_class: NotRequired[list[dict[str, Any]]]
-    curriculum: NotRequired[dict[str, Any] | None]
-    confusions: NotRequired[list[dict[str, Any]] | None]
+    per_class: NotRequired[Records]
+    curriculum: NotRequired[CurriculumTrace | None]
+    confusions: NotRequired[list[Confusion] | None]
 
 
 class RankTest(TypedDict):

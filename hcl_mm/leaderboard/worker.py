@@ -32,6 +32,7 @@ from hcl_mm.functional.nodes import class_scores, most_specific
 from hcl_mm.io.atomic import write_json
 from hcl_mm.leaderboard.jobs import Job
 from hcl_mm.leaderboard.records import RunResults, finished, record_path
+from hcl_mm.leaderboard.summary import Confusion, CurriculumTrace
 
 _CONFUSIONS = 12
 
@@ -135,7 +136,7 @@ def _run(job: Job, scratch: Path) -> RunResults:
     }
 
 
-def _curriculum(hook: CurriculumHook, iterations: int) -> dict[str, Any]:
+def _curriculum(hook: CurriculumHook, iterations: int) -> CurriculumTrace:
     """The selected share of each depth over the run."""
     steps, masks, blends = zip(*hook.history)
     depths = hook.curriculum.hierarchy.depths
@@ -143,7 +144,7 @@ def _curriculum(hook: CurriculumHook, iterations: int) -> dict[str, Any]:
     return {'progress': [step / iterations for step in steps], 'blend': list(blends), 'by_depth': by_depth}
 
 
-def _confusions(dump: DumpScores) -> list[dict[str, Any]]:
+def _confusions(dump: DumpScores) -> list[Confusion]:
     """The pairs of true and predicted leaves with the most distance in all."""
     assert dump.scores is not None and dump.truth is not None
     hierarchy = dump.space.hierarchy

@@ -9,6 +9,7 @@ from hcl_mm.errors import HclError
 from hcl_mm.models.binding import Binding
 from hcl_mm.models.loss import build_module
 from hcl_mm.registry import MODELS
+from hcl_mm.type_aliases import ConfigData
 
 
 @MODELS.register_module()
@@ -20,7 +21,7 @@ class LogitAdjustedLoss(nn.LogitAdjustedLoss):
         tau: How much of the skew is taken out; 0 is none.
     """
 
-    def __init__(self, base_loss: dict | None = None, tau: float = 1.0) -> None:
+    def __init__(self, base_loss: ConfigData | None = None, tau: float = 1.0) -> None:
         super().__init__([1], build_module(base_loss or dict(type='hcl_mm.SoftmaxLoss')))
         self.tau = tau
 

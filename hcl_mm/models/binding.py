@@ -9,7 +9,7 @@ import numpy as np
 from mmpretrain.models import ClsHead, MultiLabelClsHead
 from torch import nn
 
-from hcl_mm.datasets.describe import describe, samples_of
+from hcl_mm.datasets.describe import DatasetClasses, describe, samples_of
 from hcl_mm.difficulty import DifficultyWeights
 from hcl_mm.errors import HclError, listing
 from hcl_mm.hierarchy import Hierarchy, LabelSpace, as_hierarchy
@@ -19,6 +19,7 @@ from hcl_mm.hierarchy.space import ACTIVATIONS
 from hcl_mm.io.paths import locate
 from hcl_mm.nn.loss import Loss
 from hcl_mm.samples import Samples
+from hcl_mm.type_aliases import ConfigLike, Keywords, MetaInfo
 
 
 class Head(Protocol):
@@ -60,8 +61,8 @@ class Binding:
     difficulty: DifficultyWeights | None = None
     closed: bool = False
     scores_by_loss: bool = False
-    curriculum: Mapping[str, Any] | None = None
-    trained_head: Mapping[str, Any] | None = None
+    curriculum: Keywords | None = None
+    trained_head: ConfigLike | None = None
     unknown: bool = False
     counts: tuple[float, ...] | None = None
 
@@ -99,7 +100,7 @@ class Binding:
 
 def resolve(
     parts: Sequence[Any],
-    about: Mapping[str, Any],
+    about: DatasetClasses | MetaInfo,
     activation: str,
     outputs: int | None = None,
     per_node: bool = False,

@@ -19,6 +19,7 @@ from hcl_mm.models.loss import BoundLoss, build_module
 from hcl_mm.nn import BCELoss, FocalLoss
 from hcl_mm.nn.loss import Loss
 from hcl_mm.registry import MODELS
+from hcl_mm.type_aliases import ConfigData
 
 MODELS.register_module(module=BCELoss)
 MODELS.register_module(module=FocalLoss)
@@ -76,7 +77,7 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
     def __init__(
         self,
         weights: str | Path | None = None,
-        base_loss: dict | None = None,
+        base_loss: ConfigData | None = None,
         hierarchy: HierarchyLike | None = None,
         classes: ClassesLike | None = None,
         activation: str | None = None,
@@ -174,7 +175,7 @@ class ClassBalancedLoss(_ClassWeightedLoss):
     def __init__(
         self,
         beta: float = 0.99,
-        base_loss: dict | None = None,
+        base_loss: ConfigData | None = None,
         hierarchy: HierarchyLike | None = None,
         classes: ClassesLike | None = None,
         activation: str | None = None,

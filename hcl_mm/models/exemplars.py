@@ -14,6 +14,7 @@ from hcl_mm.models.binding import Binding
 from hcl_mm.models.head import HierarchicalClsHead
 from hcl_mm.nn import ExemplarClassifier
 from hcl_mm.registry import MODELS
+from hcl_mm.type_aliases import ConfigData
 
 _ROWS = 4096
 
@@ -68,7 +69,7 @@ class ExemplarHead(HierarchicalClsHead):
         targets = torch.from_numpy(data.targets(np.arange(len(data))))
         self._loss = self.fc.fit(torch.cat([prepare(block) for block in blocks]), targets)
 
-    def inference_options(self) -> dict[str, Any]:
+    def inference_options(self) -> ConfigData:
         """Its scores are always sigmoids."""
         return {'coherent': self.coherent}
 

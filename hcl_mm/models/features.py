@@ -14,6 +14,7 @@ from hcl_mm.errors import HclError
 from hcl_mm.models.binding import activation_of
 from hcl_mm.models.loss import build_module
 from hcl_mm.registry import MODELS
+from hcl_mm.type_aliases import ConfigData
 
 _ACTIVATIONS = {'relu': nn.ReLU, 'gelu': nn.GELU}
 _NORMS = {None: nn.Identity, 'batch': nn.BatchNorm1d, 'layer': nn.LayerNorm}
@@ -146,7 +147,7 @@ class MLP(BaseModule):
         input_noise: float = 0.0,
         norm: str | None = None,
         activation: str = 'relu',
-        init_cfg: dict | None = None,
+        init_cfg: ConfigData | None = None,
     ) -> None:
         super().__init__(init_cfg)
         if norm not in _NORMS or activation not in _ACTIVATIONS:
@@ -237,7 +238,9 @@ class FeatureClassifier(BatchClassifier):
         init_cfg: As in MMEngine.
     """
 
-    def __init__(self, backbone: dict, head: dict, standardize: bool = True, init_cfg: dict | None = None) -> None:
+    def __init__(
+        self, backbone: ConfigData, head: ConfigData, standardize: bool = True, init_cfg: ConfigData | None = None
+    ) -> None:
         super().__init__(FeaturePreprocessor(backbone['in_channels'], standardize), init_cfg)
         self.backbone = build_module(backbone)
         self.head = build_module(head)

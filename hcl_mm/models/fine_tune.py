@@ -17,6 +17,7 @@ from hcl_mm.models.binding import Binding
 from hcl_mm.models.features import BatchClassifier
 from hcl_mm.models.loss import build_module
 from hcl_mm.registry import MODELS
+from hcl_mm.type_aliases import ConfigData
 
 _SCALE = 16  # the length of the head's input
 _TOKEN_DRAWS = 1021  # a prime
@@ -45,8 +46,8 @@ class LightFineTune(BatchClassifier):
 
     def __init__(
         self,
-        encoder: dict,
-        head: dict,
+        encoder: ConfigData,
+        head: ConfigData,
         pretrained: bool | str = False,
         depth: float = 1 / 3,
         token_share: float = 0.5,

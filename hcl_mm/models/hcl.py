@@ -15,6 +15,7 @@ from hcl_mm.models.binding import Binding, bind_all
 from hcl_mm.models.loss import BoundLoss, build_module
 from hcl_mm.nn import BCELoss, HCLoss
 from hcl_mm.registry import MODELS
+from hcl_mm.type_aliases import ConfigData
 
 
 @MODELS.register_module()
@@ -57,8 +58,8 @@ class HierarchicalCurriculumLoss(BoundLoss):
         hierarchy: HierarchyLike | None = None,
         activation: str | None = None,
         classes: ClassesLike | None = None,
-        base_loss: dict | None = None,
-        head_loss: dict | None = None,
+        base_loss: ConfigData | None = None,
+        head_loss: ConfigData | None = None,
         constraint: bool = True,
         curriculum: bool = True,
         reduction: str = 'mean',

@@ -23,6 +23,7 @@ from hcl_mm.models.binding import Binding
 from hcl_mm.models.elementwise import BCELoss
 from hcl_mm.models.loss import build_module
 from hcl_mm.registry import MODELS
+from hcl_mm.type_aliases import ConfigData
 
 
 @MODELS.register_module()
@@ -49,13 +50,13 @@ class HierarchicalClsHead(MultiLabelClsHead):
         self,
         num_classes: int,
         in_channels: int,
-        loss: dict | None = None,
+        loss: ConfigData | None = None,
         hierarchy: HierarchyLike | None = None,
         coherent: bool | None = None,
         prior_bias: bool = False,
         thr: float = 0.5,
         scoring: str | None = None,
-        init_cfg: dict | None = None,
+        init_cfg: ConfigData | None = None,
     ) -> None:
         if not isinstance(num_classes, int) or not isinstance(in_channels, int):
             raise HclError("Only hcl-mm train and test fill in 'auto'. Give num_classes and in_channels as numbers.")
@@ -110,7 +111,7 @@ class HierarchicalClsHead(MultiLabelClsHead):
             self._prior = torch.from_numpy(np.log((counts + 0.5) / (negatives + 0.5)))
         return replace(binding, closed=data is not None)
 
-    def inference_options(self) -> dict[str, Any]:
+    def inference_options(self) -> ConfigData:
         """How it makes its scores, which otherwise the loss says."""
         return {'scoring': self.scoring, 'coherent': self.coherent}
 

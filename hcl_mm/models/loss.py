@@ -10,6 +10,7 @@ from hcl_mm.errors import HclError
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.models.binding import Binding, resolve
 from hcl_mm.nn.loss import HierarchyLoss
+from hcl_mm.type_aliases import MetaInfo
 
 
 def build_module(config: Any) -> Any:
@@ -68,7 +69,7 @@ class BoundLoss(HierarchyLoss):
         """
         hub = MessageHub.get_current_instance()
         name = type(self).__name__
-        dataset_meta: dict[str, Any] = {}
+        dataset_meta: MetaInfo = {}
         if hub.get_info('loop_stage') == 'train':
             dataset_meta = hub.get_info('dataset_meta') or {}
         binding = resolve([self], dataset_meta, self.activation or self.DEFAULT_ACTIVATION, outputs)

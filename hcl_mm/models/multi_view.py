@@ -12,6 +12,7 @@ from hcl_mm.models.binding import find_head
 from hcl_mm.models.head import with_predictions
 from hcl_mm.models.loss import build_module
 from hcl_mm.registry import MODELS
+from hcl_mm.type_aliases import ConfigData, StateDict
 
 
 @MODELS.register_module()
@@ -26,7 +27,9 @@ class MultiViewClassifier(BaseModel):
         data_preprocessor: For the classifier.
     """
 
-    def __init__(self, classifier: dict, max_views: int = 32, data_preprocessor: dict | None = None) -> None:
+    def __init__(
+        self, classifier: ConfigData, max_views: int = 32, data_preprocessor: ConfigData | None = None
+    ) -> None:
         super().__init__(_Unchanged())
         inherited = {} if data_preprocessor is None else {'data_preprocessor': data_preprocessor}
         self.classifier = build_module(inherited | dict(classifier))
@@ -65,11 +68,11 @@ class _Unchanged(nn.Module):
         return data
 
 
-def _drop_prefix(module: nn.Module, state: dict, prefix: str, metadata: dict) -> None:
+def _drop_prefix(module: nn.Module, state: StateDict, prefix: str, metadata: dict) -> None:
     for key in [key for key in state if key.startswith(f'{prefix}classifier.')]:
         state[prefix + key.removeprefix(f'{prefix}classifier.')] = state.pop(key)
 
 
-def _add_prefix(module: nn.Module, state: dict, prefix: str, *_: Any) -> None:
+def _add_prefix(module: nn.Module, state: StateDict, prefix: str, *_: Any) -> None:
     for key in [key for key in state if key.startswith(prefix)]:
         state[f'{prefix}classifier.{key.removeprefix(prefix)}'] = state.pop(key)

@@ -1,7 +1,5 @@
 """MMPretrain's linear heads over :class:`hcl_mm.nn.SharingLinear`. Their checkpoints are the stock heads' own."""
 
-from typing import Any
-
 from mmpretrain.models import LinearClsHead, MultiLabelLinearClsHead
 
 from hcl_mm.errors import HclError
@@ -10,6 +8,7 @@ from hcl_mm.models.binding import Binding
 from hcl_mm.models.loss import build_module
 from hcl_mm.nn import SharingLinear
 from hcl_mm.registry import MODELS
+from hcl_mm.type_aliases import ConfigData
 
 
 class _Sharing:
@@ -31,7 +30,7 @@ class _Sharing:
             self.fc.place(binding.space)
         return binding
 
-    def inference_options(self) -> dict[str, Any]:
+    def inference_options(self) -> ConfigData:
         """It predicts as the stock head."""
         return {'type': self.STOCK.__name__, 'num_nodes': None}
 
@@ -58,11 +57,11 @@ class SharingClsHead(_Sharing, LinearClsHead):
         num_classes: int,
         in_channels: int,
         num_nodes: int | None = None,
-        loss: dict | None = None,
+        loss: ConfigData | None = None,
         hierarchy: HierarchyLike | None = None,
         topk: int | tuple[int, ...] = (1,),
         cal_acc: bool = False,
-        init_cfg: dict | None = None,
+        init_cfg: ConfigData | None = None,
     ) -> None:
         loss_module = build_module(loss or dict(type='CrossEntropyLoss'))
         super().__init__(num_classes, in_channels, init_cfg, loss=loss_module, topk=topk, cal_acc=cal_acc)
@@ -91,11 +90,11 @@ class SharingMultiLabelClsHead(_Sharing, MultiLabelLinearClsHead):
         num_classes: int,
         in_channels: int,
         num_nodes: int | None = None,
-        loss: dict | None = None,
+        loss: ConfigData | None = None,
         hierarchy: HierarchyLike | None = None,
         thr: float | None = None,
         topk: int | None = None,
-        init_cfg: dict | None = None,
+        init_cfg: ConfigData | None = None,
     ) -> None:
         loss_module = build_module(loss or dict(type='hcl_mm.BCELoss'))
         super().__init__(num_classes, in_channels, loss_module, thr, topk, init_cfg)

@@ -1,8 +1,7 @@
 """The hierarchical class-based curriculum loss."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -233,23 +232,24 @@ class HCLoss(HierarchyLoss):
         blend_tensor = torch.full((), blend, device=selected.device) if blend else None
         self._selection = Selection(selected.float(), blend_tensor)
 
-    def get_extra_state(self) -> dict[str, Any]:
-        """The threshold, the selection and the progress, as plain data with the keys of :class:`HclState`."""
+    def get_extra_state(self) -> HclState:
+        """The threshold, the selection and the progress, as plain data."""
         state = self.curriculum.state_dict()
-        return dict(HclState(threshold=state['threshold'], selected=state['selected'], progress=self.progress))
+        return HclState(threshold=state['threshold'], selected=state['selected'], progress=self.progress)
 
-    def set_extra_state(self, state: Mapping[str, Any]) -> None:
+    def set_extra_state(self, state: HclState) -> None:
         """The reverse of :meth:`get_extra_state`.
 
         Args:
             state: An :class:`HclState` of the same hierarchy.
         """
-        if len(state['selected']) != len(self.curriculum.hierarchy):
+        selected = state['selected']
+        if selected is None or len(selected) != len(self.curriculum.hierarchy):
             raise HclError(
                 'The stored curriculum is of another hierarchy. Give the loss the one that it was made with.'
             )
         self.curriculum.load_state_dict(state)
-        num_sums = len(state['selected'])
+        num_sums = len(selected)
         if self.unknown:  # each node also has a count of the samples in which it is unknown
             num_sums *= 2
         # Plain attributes, not buffers, which DDP would overwrite with the first rank's and EMA would average.

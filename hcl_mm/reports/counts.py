@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,11 +14,36 @@ from hcl_mm.reports.pages import address_of, as_png, new_figure, write_page
 _BARS = 20
 _MOST_PANELS = 12
 
-Row = Mapping[str, Any]
+
+class CountRow(TypedDict):
+    """One node's count in one group of photos.
+
+    Attributes:
+        by: The group, if the photos are grouped.
+        label: The node's name.
+        path: The names from the top of the hierarchy down to it.
+        count: The estimated number of photos.
+        share: That number as a share of the group, from 0 to 1.
+        low: The lower end of the share's 95% interval; None if no photos were checked.
+        high: The upper end of that interval.
+    """
+
+    by: NotRequired[str]
+    label: str
+    path: str
+    count: float
+    share: float
+    low: float | None
+    high: float | None
 
 
 def write_counts_page(
-    path: str | Path, rows: Sequence[Row], space: LabelSpace, by: str | None, notes: Sequence[str], warning: str | None
+    path: str | Path,
+    rows: Sequence[CountRow],
+    space: LabelSpace,
+    by: str | None,
+    notes: Sequence[str],
+    warning: str | None,
 ) -> None:
     """Write a chart of the most frequent classes, and a table of every node.
 
@@ -35,7 +60,7 @@ def write_counts_page(
     write_page(path, 'counts.html.j2', title='Counts', groups=groups, by=by, notes=notes, warning=warning, chart=chart)
 
 
-def _chart(groups: Mapping[str, Sequence[Row]], space: LabelSpace) -> Figure:
+def _chart(groups: Mapping[str, Sequence[CountRow]], space: LabelSpace) -> Figure:
     """A panel for each of the first groups, with the same classes in the same order, and the unfamiliar photos last."""
     classes = set(space.classes)
     totals = np.sum([[row['count'] * (row['label'] in classes) for row in rows] for rows in groups.values()], 0)
@@ -47,7 +72,7 @@ def _chart(groups: Mapping[str, Sequence[Row]], space: LabelSpace) -> Figure:
         shares = 100 * np.array([row['share'] for row in bars])
         errors = None
         if bars[0]['low'] is not None:
-            errors = np.abs(100 * np.array([[row[end] for row in bars] for end in ('low', 'high')]) - shares)
+            errors = np.abs(100 * np.array([[row['low'] for row in bars], [row['high'] for row in bars]]) - shares)
         colours = ['C0'] * (len(bars) - 1) + ['C7']
         axis.barh(range(len(bars)), shares, xerr=errors, color=colours, error_kw={'linewidth': 1})
         axis.set_yticks(range(len(bars)), [row['path'].rpartition(' > ')[2][:40] for row in bars])

@@ -2,19 +2,37 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from hcl_mm.difficulty.advice import HeldOut, advise
-from hcl_mm.difficulty.prediction import PerformanceModel
+from hcl_mm.difficulty.advice import Advice, HeldOut, advise
+from hcl_mm.difficulty.prediction import FitStatistics, PerformanceModel, TransferStatistics
 from hcl_mm.difficulty.weights import DifficultyWeights
 from hcl_mm.errors import HclError
 from hcl_mm.formats.per_class import Records
 from hcl_mm.reports.pages import new_figure, write_figures, write_page
 
 _NAMED_CLASSES = 40  # more names than this do not fit under a figure
+
+
+class DifficultyStatistics(TypedDict):
+    """What the page shows. A key is left out where its input is missing.
+
+    Attributes:
+        advice: What to do about the hard classes.
+        fit: How well the factors predict AP on this data set.
+        no_fit: Why there is no such fit.
+        predicted_ap: Each class's AP, as predicted by a fit on another data set.
+        transfer: How good that prediction is.
+    """
+
+    advice: Advice
+    fit: NotRequired[FitStatistics]
+    no_fit: NotRequired[str]
+    predicted_ap: NotRequired[dict[str, float]]
+    transfer: NotRequired[TransferStatistics]
 
 
 def write_difficulty_report(
@@ -24,7 +42,7 @@ def write_difficulty_report(
     weighted: Records | None = None,
     source: PerformanceModel | None = None,
     held_out: HeldOut | None = None,
-) -> dict[str, Any]:
+) -> DifficultyStatistics:
     """Write ``index.html`` and the figures, and return the statistics that the page shows.
 
     Args:
@@ -42,7 +60,7 @@ def write_difficulty_report(
     for records in runs.values():
         difficulty.values('weight', [record['name'] for record in records])  # refuses other classes
     ap = {record['name']: record['ap'] for record in results or []}
-    statistics: dict[str, Any] = {'advice': advise(difficulty, results or weighted, held_out)}
+    statistics: DifficultyStatistics = {'advice': advise(difficulty, results or weighted, held_out)}
     model = None
     if results:
         try:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 from xml.etree import ElementTree
 
@@ -17,6 +17,7 @@ from hcl_mm.io.threads import default_workers, read_ahead
 from hcl_mm.reports.drawing import picture_of
 from hcl_mm.reports.pages import address_of, write_page
 from hcl_mm.samples.value_range import measure_value_range
+from hcl_mm.type_aliases import JsonObject
 from hcl_mm.video.clips import is_clip
 
 MOST_PAGE_PHOTOS = 2000
@@ -96,9 +97,9 @@ def _picture(value_range: tuple[int, int] | None, file: str) -> str:
     return address_of(content.getvalue(), 'jpeg')
 
 
-def _label_studio_task(task: Task, tree: Hierarchy, is_tags: bool) -> dict[str, Any]:
+def _label_studio_task(task: Task, tree: Hierarchy, is_tags: bool) -> JsonObject:
     address = f'/data/local-files/?d={quote(task.file.lstrip("/"), errors="surrogateescape")}'
-    record: dict[str, Any] = {'data': {'image': address, 'reason': task.reason}}
+    record: JsonObject = {'data': {'image': address, 'reason': task.reason}}
     nodes = [node for node, _ in task.guesses[:1]]
     if is_tags:
         nodes = [*task.labels, *(node for node, score in task.guesses if score >= 0.5)]

@@ -4,7 +4,7 @@ import io
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import torch
@@ -31,6 +31,31 @@ _THUMBNAIL = 128
 _POINTS = 500  # of a curve
 
 
+class ConfusedPair(TypedDict):
+    """How often a ``true`` class was answered as ``predicted``, and the ``height`` of their common ancestor."""
+
+    true: str
+    predicted: str
+    count: int
+    height: int
+
+
+class DoubtfulLabel(TypedDict):
+    """A sample's ``id``, the label that it was ``given``, and the ``suggested`` one. None stands for no label."""
+
+    id: str
+    given: str | None
+    suggested: str | None
+
+
+class MistakesSummary(TypedDict):
+    """What the page shows: its ``figures`` in percent, the worst ``confusions``, and the ``doubtful`` labels."""
+
+    figures: dict[str, float]
+    confusions: list[ConfusedPair]
+    doubtful: list[DoubtfulLabel]
+
+
 def write_mistakes(
     path: str | Path,
     model: Model,
@@ -39,7 +64,7 @@ def write_mistakes(
     is_single: bool,
     suspects: Sequence[Suspect],
     notes: Sequence[str] = (),
-) -> dict[str, Any]:
+) -> MistakesSummary:
     """Write the page, and return its ``figures``, ``confusions`` and ``doubtful`` labels.
 
     Args:

@@ -1,7 +1,7 @@
 """Labelled data from Python: a DataFrame, or inputs beside their labels."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from hcl_mm.formats.annotated import Annotations, marked_names, split_named
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.images import array_as_rgb, as_rgb, upright
 from hcl_mm.io.paths import locate
+from hcl_mm.type_aliases import ReadingOptions
 
 INPUT_COLUMNS = ('input', 'file', 'filename', 'image', 'path', 'clip')
 _LABEL_COLUMNS = ('label', 'labels')
@@ -28,7 +29,7 @@ def is_frame(data: Any) -> bool:
     return hasattr(data, 'columns') and hasattr(data, 'iloc')
 
 
-def input_column(frame: Any, reading: Mapping[str, Any]) -> str | None:
+def input_column(frame: Any, reading: ReadingOptions) -> str | None:
     """The column with a DataFrame's files or images; None if it holds feature rows.
 
     Args:
@@ -39,7 +40,7 @@ def input_column(frame: Any, reading: Mapping[str, Any]) -> str | None:
 
 
 def read_frame(
-    frame: Any, reading: Mapping[str, Any], files: str | Path | None, known: Collection[str], scratch: Path
+    frame: Any, reading: ReadingOptions, files: str | Path | None, known: Collection[str], scratch: Path
 ) -> Annotations:
     """A DataFrame's samples. Nothing is guessed: its columns have the usual names, or ``reading`` names them.
 

@@ -18,9 +18,10 @@ from hcl_mm.samples.in_memory import is_frame, read_frame, read_pairs
 from hcl_mm.samples.leaks import check_groups
 from hcl_mm.samples.reading import open_taxonomy, split_reading
 from hcl_mm.samples.samples import Samples, check_alike, lowest
-from hcl_mm.samples.sources import find_sources
+from hcl_mm.samples.sources import Paths, find_sources
 from hcl_mm.samples.survey import Survey, find_renames, match_absent, survey
 from hcl_mm.samples.unreadable import readable_rows
+from hcl_mm.type_aliases import ReadingOptions
 
 # A folder, a label or feature file, a DataFrame, a pair of inputs and labels, or a list of several of those.
 Data = Any
@@ -60,7 +61,7 @@ class DataReader:
     hierarchy: HierarchyLike | None = None
     files: str | Path | None = None
     classes: str | Path | None = None
-    reading: Mapping[str, Any] | None = None
+    reading: ReadingOptions | None = None
     inner_labels: str | None = None
     description: list[str] = field(default_factory=list)
     _listed_classes: list[str] | None = None
@@ -172,7 +173,7 @@ class DataReader:
         read = self._read_paths({name: source}, known) if _is_path(source) else self._read_memory(source, name, known)
         return read[name]
 
-    def _read_paths(self, paths: Mapping[str, Any], known: Hierarchy | None = None) -> dict[str, Annotations]:
+    def _read_paths(self, paths: Paths, known: Hierarchy | None = None) -> dict[str, Annotations]:
         if not paths:
             return {}
         reading = {key: value for key, value in (self.reading or {}).items() if key not in TaxonomyLayout.options()}

@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import compress
-from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -18,6 +17,7 @@ from hcl_mm.io.progress import progress_bar
 from hcl_mm.io.threads import default_workers, read_ahead
 from hcl_mm.samples.contents import as_numbers
 from hcl_mm.samples.value_range import measure_value_range
+from hcl_mm.type_aliases import JsonObject
 from hcl_mm.video.clips import is_clip, read_keyframes
 
 _SIDE = 32
@@ -45,7 +45,7 @@ class LookStore:
 
     def __init__(self, files: Sequence[str]) -> None:
         self._value_range = measure_value_range(files)
-        settings: dict[str, Any] = {'model': 'looks', 'side': _SIDE}
+        settings: JsonObject = {'model': 'looks', 'side': _SIDE}
         if self._value_range:
             settings['value_range'] = self._value_range
         self._store = ArrayStore('looks', settings)

@@ -1,15 +1,14 @@
 """The flags on how files are read, which several jobs take as ``reading``."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.taxonomy.reading import name_nodes, read_taxonomy
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout
+from hcl_mm.type_aliases import ReadingOptions
 
 
-def split_reading(reading: Mapping[str, Any] | None) -> tuple[Layout, TaxonomyLayout, str | None]:
+def split_reading(reading: ReadingOptions | None) -> tuple[Layout, TaxonomyLayout, str | None]:
     """Of all the flags on reading: the label table's, the taxonomy's, and the encoding.
 
     Args:

@@ -1,16 +1,29 @@
 """Labelled files as one JSON file, which reads back exactly. A fine-tune's config names its data in this way."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from scipy import sparse
 
 from hcl_mm.hierarchy import Hierarchy
-from hcl_mm.hierarchy.hierarchy import index_rows
+from hcl_mm.hierarchy.hierarchy import HierarchyRecord, index_rows
 from hcl_mm.io.atomic import write_json
 from hcl_mm.io.stored import check_stamp, stamp
 from hcl_mm.io.text import read_json
 from hcl_mm.samples.samples import Samples
+
+
+class SampleListRecord(TypedDict):
+    """The file's content, after its stamp. ``labels`` and ``unknown`` have each sample's class indices."""
+
+    classes: Sequence[str]
+    hierarchy: HierarchyRecord | None
+    single_label: bool
+    files: list[str]
+    labels: list[list[int]]
+    unknown: list[list[int]] | None
+    groups: Sequence[str | None] | None
 
 
 def write_sample_list(path: Path, samples: Samples) -> None:
@@ -20,9 +33,9 @@ def write_sample_list(path: Path, samples: Samples) -> None:
         path: The JSON file.
         samples: Images or clips.
     """
-    record: dict[str, Any] = {
+    record: SampleListRecord = {
         'classes': samples.classes,
-        'hierarchy': samples.hierarchy and samples.hierarchy.to_dict(),
+        'hierarchy': samples.hierarchy.to_dict() if samples.hierarchy else None,
         'single_label': samples.single_label,
         'files': [str(Path(file).absolute()) for file in samples.files or ()],
         'labels': _as_lists(samples.labels),

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.annotated import SPLITS, Annotations
@@ -25,6 +24,7 @@ from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import existing_file, locate, suffix_of
 from hcl_mm.io.text import text_encoding
 from hcl_mm.samples.reading import open_taxonomy, split_reading
+from hcl_mm.type_aliases import ConfigData, ReadingOptions
 from hcl_mm.video.clips import VIDEO_SUFFIXES
 
 Paths = Mapping[str, str | Path | None]
@@ -43,7 +43,7 @@ class Source:
     """
 
     kind: str
-    dataset: dict[str, Any]
+    dataset: ConfigData
     read: Callable[[], Annotations]
     finder: FileFinder | None = None
     table: LabelTable | None = None
@@ -76,7 +76,7 @@ class Sources:
     """
 
     splits: dict[str, Source] = field(default_factory=dict)
-    shared: dict[str, Any] = field(default_factory=dict)
+    shared: ConfigData = field(default_factory=dict)
     hierarchy: Hierarchy | None = None
     description: list[str] = field(default_factory=list)
 
@@ -95,7 +95,7 @@ class Sources:
         """Whether that holds for every split."""
         return all(source.blank_is_unlabelled for source in self.splits.values())
 
-    def datasets(self) -> dict[str, dict[str, Any]]:
+    def datasets(self) -> dict[str, ConfigData]:
         """Each split's config."""
         return {split: source.dataset | self.shared for split, source in self.splits.items()}
 
@@ -115,7 +115,7 @@ def find_sources(
     hierarchy: Hierarchy | str | Path | None = None,
     files: str | Path | None = None,
     classes: str | Path | None = None,
-    reading: Mapping[str, Any] | None = None,
+    reading: ReadingOptions | None = None,
     need_files: bool = True,
 ) -> Sources:
     """Settle how the data is read. The training data may hold the other splits too.
@@ -192,7 +192,7 @@ def _open(
         read = partial(read_features, path, classes=read_classes(layout.names, known=known) if layout.names else None)
         return Source('features', dict(type='hcl_mm.NpzDataset', ann_file=str(path)), read)
     folder = path
-    place: dict[str, Any] = dict(data_root=str(path))
+    place: ConfigData = dict(data_root=str(path))
     if suffix is not None:
         folder = locate(files).absolute() if files else path.parent
         place = dict(data_root=str(folder), ann_file=str(path))

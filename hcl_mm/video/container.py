@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import av
 from av.container import InputContainer
@@ -12,6 +12,7 @@ from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from hcl_mm.errors import HclError
+from hcl_mm.type_aliases import Keywords
 
 # FFmpeg picks a reader by content. Playlists, which name other files and addresses, are not among these.
 _READERS = (
@@ -22,7 +23,7 @@ _ASF_FILE_PROPERTIES = bytes.fromhex('a1dcab8c47a9cf118ee400c00c205365')
 _MATROSKA_SEGMENT = 0x18538067
 _MATROSKA_CLUSTER = 0x1F43B675
 # PyAV 18 refuses a title that is not UTF-8 unless told otherwise. Later ones take it, and lack the argument.
-_LENIENT: dict[str, Any] = {'metadata_errors': 'replace'} if av.__version__.startswith('18.') else {}
+_LENIENT: Keywords = {'metadata_errors': 'replace'} if av.__version__.startswith('18.') else {}
 
 
 class ClipError(HclError):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import cv2
 import numpy as np
@@ -19,6 +19,7 @@ from hcl_mm.io import stored
 from hcl_mm.io.atomic import atomic_path, write_json
 from hcl_mm.io.paths import locate
 from hcl_mm.io.text import read_json
+from hcl_mm.type_aliases import JsonObject
 from hcl_mm.video.clip_digests import clip_digest
 from hcl_mm.video.clips import ClipError, exact_share, read_frames_at, read_keyframes, span_middles
 from hcl_mm.video.pictures import check_positive, shrink
@@ -161,7 +162,7 @@ class KeyframeCache:
         except OSError as error:
             raise HclError(f'{self.folder}: could not be made ({error.strerror}). Choose another folder.') from None
 
-    def _record(self) -> dict[str, Any]:
+    def _record(self) -> JsonObject:
         return {**stored.stamp(_KIND), **self.settings}
 
     def _exists(self) -> bool:
@@ -232,7 +233,7 @@ def fill_cache(
             pool.shutdown(cancel_futures=True)
 
 
-def _read_settings(folder: Path) -> dict[str, Any] | None:
+def _read_settings(folder: Path) -> JsonObject | None:
     path = folder / _SETTINGS_FILE
     if not path.exists():
         return None
