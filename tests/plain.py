@@ -52,7 +52,7 @@ def depth(hierarchy, node):
 
 
 def height(hierarchy, node):
-    children = [other for other, own in enumerate(hierarchy.parents) if node in own]
+    children = [other for other, parents in enumerate(hierarchy.parents) if node in parents]
     return 1 + max((height(hierarchy, child) for child in children), default=-1)
 
 

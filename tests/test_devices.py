@@ -59,9 +59,9 @@ def on(device):
 def move(module, device):
     """As ``module.to``, which cannot put fake tensors in place of real ones."""
     for part in module.modules():
-        for own in (part._parameters, part._buffers):
-            moved = {name: value.detach().to(device) for name, value in own.items() if value is not None}
-            own |= {name: value.requires_grad_(own[name].requires_grad) for name, value in moved.items()}
+        for tensors in (part._parameters, part._buffers):
+            moved = {name: value.detach().to(device) for name, value in tensors.items() if value is not None}
+            tensors |= {name: value.requires_grad_(tensors[name].requires_grad) for name, value in moved.items()}
 
 
 def check(device, module, run, *inputs):
@@ -209,8 +209,8 @@ def test_decoders_and_calibrators(device, head):
 
     def run(logits):
         outputs = logits.detach().softmax(1)
-        scores, own = node_scores(outputs, space), class_scores(outputs, space)
-        return [decode(scores, space.hierarchy, name, class_probs=own) for name in DECODERS], [
+        scores, class_probs = node_scores(outputs, space), class_scores(outputs, space)
+        return [decode(scores, space.hierarchy, name, class_probs=class_probs) for name in DECODERS], [
             c(outputs) for c in calibrators
         ]
 

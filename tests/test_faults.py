@@ -75,7 +75,7 @@ def test_feature_extraction_outlives_a_kill_and_a_full_disk_and_two_runs_share_t
     runs = [subprocess.Popen([sys.executable, '-c', f'{listed}; {READ}']) for _ in range(2)]
     assert [run.wait() for run in runs] == [0, 0] and stored() == len(files)
     fresh = FeatureCache('test_resnet', 32, 'random', folder=own_folder / 'fresh', batch_size=2)
-    np.testing.assert_allclose(*(np.concatenate(list(own.read(files))) for own in (cache, fresh)), atol=1e-5)
+    np.testing.assert_allclose(*(np.concatenate(list(source.read(files))) for source in (cache, fresh)), atol=1e-5)
 
 
 @pytest.mark.parametrize('fault', [f'os.fsync = lambda file: {KILL}', disk_takes(3)], ids=['kill', 'full disk'])

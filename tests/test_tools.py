@@ -31,5 +31,7 @@ def test_a_script_imports_and_its_calls_fit(path, monkeypatch):
         if not is_ours(called := names.get(first)) or len(rest) > 1 or not all(map(str.isidentifier, rest)):
             continue
         called = getattr(called, *rest) if rest else called
-        if not any(isinstance(own, ast.Starred) for own in call.args):
-            inspect.signature(called).bind_partial(*call.args, **{own.arg: 0 for own in call.keywords if own.arg})
+        if not any(isinstance(argument, ast.Starred) for argument in call.args):
+            inspect.signature(called).bind_partial(
+                *call.args, **{argument.arg: 0 for argument in call.keywords if argument.arg}
+            )

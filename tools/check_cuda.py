@@ -21,7 +21,8 @@ BENCHMARKS = ['embedding', 'losses', 'training', 'scoring', 'scale', 'segmentati
 
 def run(*arguments: str | Path, **variables: str) -> subprocess.CompletedProcess:
     """Run Python in the checkout, and show what it printed."""
-    command, environment = [sys.executable, *map(str, arguments)], os.environ | variables
+    command = [sys.executable, *map(str, arguments)]
+    environment = os.environ | variables
     done = subprocess.run(command, cwd=ROOT, env=environment, text=True, capture_output=True)
     print(done.stdout, done.stderr, sep='', flush=True)
     return done

@@ -72,7 +72,10 @@ def encode(path: Path, frames: Iterator[np.ndarray]) -> None:
     """Write H.264. One thread makes the file the same on every run."""
     with atomic_path(path) as partial, av.open(str(partial), 'w') as container:
         stream = container.add_stream('libx264', RATE, options={'preset': 'veryfast', 'crf': '20', 'threads': '1'})
-        stream.width, stream.height, stream.pix_fmt, stream.gop_size = SIDE, SIDE, 'yuv420p', RATE
+        stream.width = SIDE
+        stream.height = SIDE
+        stream.pix_fmt = 'yuv420p'
+        stream.gop_size = RATE
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, 'bgr24')))
         container.mux(stream.encode())

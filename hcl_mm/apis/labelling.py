@@ -157,11 +157,11 @@ def audit(
     space = splits.space
     is_tags = space.activation == 'sigmoid'
     names = space.node_names
-    given = samples.most_specific()
+    most_specific = samples.most_specific()
     tasks = []
     rows = []
     for row, label, suggestion, score, reason in suspects:
-        labels = given[[row]].indices.tolist() if is_tags else [label] * (label >= 0)
+        labels = most_specific[[row]].indices.tolist() if is_tags else [label] * (label >= 0)
         guesses = [(suggestion, score)] if suggestion >= 0 else []
         if is_tags and label >= 0 and suggestion < 0:
             reason = f'the tag {names[label]} seems not to apply'

@@ -239,7 +239,8 @@ class HeadSearch:
         """It is fitted anew for each split, so the held-out labels judge it as they do any other head."""
         data = self.data
         assert data.unlabelled is not None and data.scenes is not None
-        features, scenes = data.unlabelled, data.scenes
+        features = data.unlabelled
+        scenes = data.scenes
         scaled = torch.cat([data.scaling(block)[:, gaussian.columns] for block in features.split(BLOCK_ROWS)])
         output = slice(0, data.scaling.widths[0])
         outputs = torch.cat([data.scaling(block)[:, output] for block in features.split(BLOCK_ROWS)])

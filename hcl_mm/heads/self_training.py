@@ -77,7 +77,8 @@ def _under_sure_node(probs: Tensor, space: LabelSpace, depth: int) -> Tensor:
 
 def _softmax_as_sure_as(logits: Tensor, sureness: float) -> Tensor:
     """A Gaussian head is far too sure, so its temperature is that at which the mean best probability is this."""
-    low, high = math.log(0.5), math.log(500)
+    low = math.log(0.5)
+    high = math.log(500)
     for _ in range(12):
         middle = (low + high) / 2
         probs = (logits / math.exp(middle)).softmax(1)

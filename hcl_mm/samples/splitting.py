@@ -26,10 +26,12 @@ def fair_parts(
         shares: Of the samples, for each part.
         seed: Orders the classes, and the groups of each.
     """
-    random, (count, classes) = np.random.RandomState(seed), labels.shape
+    random = np.random.RandomState(seed)
+    count, classes = labels.shape
     group_of = np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
     members = sparse.csr_array((np.ones(count, np.int64), (group_of, np.arange(count))))
-    held, sizes = sparse.csr_array(members @ labels.astype(np.int64)), members.sum(axis=1)
+    held = sparse.csr_array(members @ labels.astype(np.int64))
+    sizes = members.sum(axis=1)
     held.sort_indices()
     left = held.sum(axis=0)
     rank = np.argsort(np.lexsort((random.permutation(classes), -left)))  # the rarest class has the highest
@@ -38,16 +40,17 @@ def fair_parts(
     part_of = np.full(len(sizes), len(shares))
 
     def take(group: int, part: int) -> bool:
-        own = slice(held.indptr[group], held.indptr[group + 1])
-        if (left[held.indices[own]] <= held.data[own]).any():
+        entries = slice(held.indptr[group], held.indptr[group + 1])
+        if (left[held.indices[entries]] <= held.data[entries]).any():
             return False
-        left[held.indices[own]] -= held.data[own]
+        left[held.indices[entries]] -= held.data[entries]
         part_of[group] = part
         return True
 
     for part, share in enumerate(shares):
         free = order[part_of[order] == len(shares)]
-        rate, owed = share * count / max(1, sizes[free].sum()), 0.0
+        rate = share * count / max(1, sizes[free].sum())
+        owed = 0.0
         for group, size in zip(free.tolist(), sizes[free].tolist()):
             owed += rate * size
             if owed >= size / 2 and take(group, part):

@@ -125,12 +125,12 @@ def exact_share(position: float) -> Fraction:
 
 def existing_clip(path: str | Path) -> Path:
     """:func:`locate` a clip, which must be a folder or a plain file with something in it."""
-    found = locate(path)
-    if not os.path.exists(found):
-        raise ClipError(f'{found}: no such clip. Give a local file or folder; a relative path starts in {Path.cwd()}.')
-    if not found.is_dir() and not (found.is_file() and found.stat().st_size):
-        raise ClipError(f'{found}: is empty. Copy it again, or remove it from the list.')
-    return found
+    clip = locate(path)
+    if not os.path.exists(clip):
+        raise ClipError(f'{clip}: no such clip. Give a local file or folder; a relative path starts in {Path.cwd()}.')
+    if not clip.is_dir() and not (clip.is_file() and clip.stat().st_size):
+        raise ClipError(f'{clip}: is empty. Copy it again, or remove it from the list.')
+    return clip
 
 
 def _read(
@@ -138,8 +138,8 @@ def _read(
 ) -> tuple[Timeline, list[np.ndarray]]:
     """The clip's timeline, and the pictures of the frames that ``choose`` picks from it."""
 
-    def in_order(frames: list[int], found: Iterable[tuple[int, np.ndarray]]) -> list[np.ndarray]:
-        pictures = {frame: shrink(picture, short_side) for frame, picture in found}
+    def in_order(frames: list[int], numbered: Iterable[tuple[int, np.ndarray]]) -> list[np.ndarray]:
+        pictures = {frame: shrink(picture, short_side) for frame, picture in numbered}
         return [pictures[frame] for frame in frames]
 
     path = existing_clip(path)

@@ -46,13 +46,15 @@ def read_steps(
         ClipError: As :func:`read_frames_at` does, though for a cut-off file only on reaching its end.
     """
     check_step(seconds)
-    path, step = existing_clip(path), Fraction(seconds).limit_denominator(10**6)
+    path = existing_clip(path)
+    step = Fraction(seconds).limit_denominator(10**6)
     if path.is_dir():
         raise ClipError(f'{path}: is a folder of frames, which have no times. Give a video file.')
     if path.suffix.lower() in {*IMAGE_SUFFIXES} - {'.gif'}:
         raise ClipError(f'{path}: is a picture, which has no times. Give a video file, or drop --every.')
     with open_video(path) as (container, stream):
-        painter, end = Painter(stream), Fraction(0)
+        painter = Painter(stream)
+        end = Fraction(0)
 
         def chosen() -> Iterator[tuple[int, np.ndarray]]:
             nonlocal end
@@ -87,8 +89,11 @@ def read_steps(
 
 def _with_ends(container: InputContainer, stream: VideoStream) -> Iterator[tuple[VideoFrame, Fraction]]:
     """Each frame, with when it goes. One whose time is missing or out of order follows at the stream's rate."""
-    usual, tick = 1 / Fraction(stream.guessed_rate or stream.average_rate or 25), stream.time_base or Fraction(0)
-    shown, start, origin = None, Fraction(0), None
+    usual = 1 / Fraction(stream.guessed_rate or stream.average_rate or 25)
+    tick = stream.time_base or Fraction(0)
+    shown = None
+    start = Fraction(0)
+    origin = None
     for frame in decode_all(container, stream):
         origin = frame.pts if origin is None else origin
         if shown is not None:

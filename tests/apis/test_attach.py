@@ -42,8 +42,8 @@ def test_mmpretrains_own_configs_take_a_training_and_a_validation_step(tmp_path,
     classes, is_voc = shipped_classes(config), 'voc' in config
     names = classes if is_voc else imagenet_ids()
     taxonomy = write('tree.csv', 'parent,child\n' + ''.join(f'group{i % 7},{name}\n' for i, name in enumerate(names)))
-    found = cli('attach', f'mmpretrain::{config}', '--hierarchy', taxonomy, '-o', tmp_path / 'hcl.py', '--json')
-    assert found['nodes'] == len(classes) + 7 and len((tmp_path / 'hcl.py').read_text().splitlines()) < 45
+    summary = cli('attach', f'mmpretrain::{config}', '--hierarchy', taxonomy, '-o', tmp_path / 'hcl.py', '--json')
+    assert summary['nodes'] == len(classes) + 7 and len((tmp_path / 'hcl.py').read_text().splitlines()) < 45
 
     image_folders(tmp_path / 'images', ['x'], 4, 64)
     listed = write('list.txt', ''.join(f'x/0-{i}.png {label}\n' for i, label in enumerate([0, 3, 8, len(classes) - 1])))

@@ -105,8 +105,10 @@ def test_a_stock_checkpoint_is_calibrated_reported_and_exported(photos, cli, tmp
     assert 'That takes at least 230' in cli(*arguments, '--accuracy', 0.99, status=2) and not list(
         tmp_path.glob('*.pth')
     )
-    said = cli(*arguments, '--accuracy', 0.8)
-    assert 'With 90% assurance, at least 80% of new samples' in said and 'same classes, cameras and places' in said
+    printed = cli(*arguments, '--accuracy', 0.8)
+    assert (
+        'With 90% assurance, at least 80% of new samples' in printed and 'same classes, cameras and places' in printed
+    )
     calibration = load('c.pth')['meta']['hcl_mm']['calibration']
     cli('predict', 'c.pth', photos / 'val', '-o', 'out.csv')
     answers = table('out.csv')
@@ -121,15 +123,15 @@ def test_a_stock_checkpoint_is_calibrated_reported_and_exported(photos, cli, tmp
         'dog',
     ]
     within = cli('predict', 'c.pth', cat, '--within', 'dog', '--topk', 4, '--json')[0]['labels']
-    assert sorted(own['label'] for own in within) == LEAVES[:2] and sum(
-        own['score'] for own in within
+    assert sorted(entry['label'] for entry in within) == LEAVES[:2] and sum(
+        entry['score'] for entry in within
     ) == pytest.approx(1)
     (tmp_path / 'stock.txt').write_text('Poodle\nwolf\n')
     assert cli('predict', 'c.pth', cat, '--only', 'stock.txt', '--json')[0]['labels'][0]['label'] == 'poodle'
 
-    found = cli('report', photos / 'stock.py', 'c.pth', '-o', 'r.html', '--json')
-    assert found['figures']['specificity'] == pytest.approx(calibration['measured']['specificity'])
-    assert found['doubtful'][0]['id'].endswith('mislabelled.png') and found['doubtful'][0]['suggested'] == 'poodle'
+    summary = cli('report', photos / 'stock.py', 'c.pth', '-o', 'r.html', '--json')
+    assert summary['figures']['specificity'] == pytest.approx(calibration['measured']['specificity'])
+    assert summary['doubtful'][0]['id'].endswith('mislabelled.png') and summary['doubtful'][0]['suggested'] == 'poodle'
     assert all(text in (tmp_path / 'r.html').read_text() for text in ('data:image/jpeg', 'cannot put that to the test'))
 
     assert cli('export', 'c.pth', '-o', 'm.pt2', '--json')['input']['shape'] == ['batch', 16, 16, 3]
@@ -160,7 +162,9 @@ def test_each_scoring_exports_with_a_free_batch(rows, cli, head):
     graph, features = exporting.Graph(load_model('a.pth'), None), np.load(rows / 'val.npz')['features'][:50]
     program = graph.trace(rows)
     answers, names = program.module()(torch.from_numpy(features).float())[1], [*graph.describe()['names'], None]
-    assert [names[n] for n in answers] == [own[0].label if own else None for _, own in Inferencer('a.pth')(features)]
+    assert [names[n] for n in answers] == [
+        predicted[0].label if predicted else None for _, predicted in Inferencer('a.pth')(features)
+    ]
     assert len(set(answers.tolist())) > 2
 
 
@@ -171,7 +175,7 @@ def test_thresholds_a_class_are_stored_and_used(rows, cli):
     assert precise['measured']['precision'] > 85
     inferencer = Inferencer('c.pth')
     cuts = dict(zip(inferencer.space.node_names, precise['thresholds']))
-    labels = [label for _, own in inferencer(rows / 'val.npz') for label in own]
+    labels = [label for _, predicted in inferencer(rows / 'val.npz') for label in predicted]
     assert all((label.score >= cuts[label.label]) != label.guess for label in labels) and len(set(cuts.values())) > 2
     assert cli('report', rows / 'config.py', 'c.pth', '-o', 'r.html', '--json')['figures']['precision'] >= 88
 
@@ -192,12 +196,12 @@ def test_calibrating_names_what_would_spoil_the_promise(rows, cli):
 
 def test_the_operating_metric_reports_on_a_test_run(rows, cli):
     metric = ['--cfg-options', 'test_evaluator.1.type=hcl_mm.OperatingMetric']
-    found = cli('test', rows / 'config.py', rows / 'run/epoch_2.pth', '--work-dir', 'w', '--json', *metric)
-    answers = [own[0] for _, own in Inferencer(rows / 'run/epoch_2.pth')(rows / 'val.npz', 'best_leaf')]
+    metrics = cli('test', rows / 'config.py', rows / 'run/epoch_2.pth', '--work-dir', 'w', '--json', *metric)
+    answers = [predicted[0] for _, predicted in Inferencer(rows / 'run/epoch_2.pth')(rows / 'val.npz', 'best_leaf')]
     by_score = sorted(zip(answers, LEAVES * 50), key=lambda pair: -pair[0].score)
     wrong = np.cumsum([label.label != leaf for label, leaf in by_score])
-    assert found['operating/flat_specificity@90'] == pytest.approx(((wrong <= 20).sum() - 20) / 2)
-    assert found['operating/level1@90'] >= found['operating/level2@90'] >= found['operating/leaf@90']
+    assert metrics['operating/flat_specificity@90'] == pytest.approx(((wrong <= 20).sum() - 20) / 2)
+    assert metrics['operating/level1@90'] >= metrics['operating/level2@90'] >= metrics['operating/leaf@90']
 
 
 def test_no_flag_is_passed_over(rows, cli):
@@ -229,12 +233,12 @@ def test_arrays_and_pil_images_score_as_their_files_do(photos, cli, run):
     tested, inferencer = read_scores('scores.csv'), Inferencer(checkpoint, batch_size=2)
     rows = [next(at for at, name in enumerate(tested.ids) if name.endswith(file.name)) for file in files]
     arrays = np.stack([Image.open(file) for file in files])
-    for own, inputs in (
+    for each_inferencer, inputs in (
         (inferencer, [files[0], Image.open(files[1]).convert('RGBA'), arrays[2]]),
         (inferencer, arrays),
         (Inferencer(checkpoint, bgr=True), iter(arrays[..., ::-1])),
     ):
-        scores = torch.cat([values for _, values in own.scores(inputs)])
+        scores = torch.cat([values for _, values in each_inferencer.scores(inputs)])
         assert_close(scores.double(), torch.from_numpy(tested.values[rows]), atol=1e-5, rtol=0)
     assert [name for name, _ in inferencer(arrays)] == ['0', '1', '2'] and len(
         list(inferencer(arrays, frames=True))

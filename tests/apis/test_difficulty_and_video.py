@@ -35,8 +35,8 @@ def test_from_images_to_weights_training_and_the_report(tmp_path, write, cli):
         'id,labels\n' + ''.join(f'{n}-{i},{names[n]}{"|boat" * (i == 0)}\n' for n in range(5) for i in range(4)),
     )
     cli('init', '--train', 't.csv', '--val', 't.csv', '--weights', 'none', '--size', 32, '--epochs', 1, '-o', 'c.py')
-    found = cli('difficulty', 'c.py', '-o', 'w.json', '--factors', *FACTORS, *NETWORK, '--json')
-    assert {own['name']: own['samples'] for own in found['classes']} == dict(zip(names, [4, 8, 4, 4, 4]))
+    measured = cli('difficulty', 'c.py', '-o', 'w.json', '--factors', *FACTORS, *NETWORK, '--json')
+    assert {record['name']: record['samples'] for record in measured['classes']} == dict(zip(names, [4, 8, 4, 4, 4]))
     assert 'hcl-mm prepare concreteness' in cli('difficulty', 'c.py', '-o', 'x.json', '--factors', 'semantic', status=2)
 
     head = dict(_delete_=True, type='MultiLabelLinearClsHead', in_channels=512, num_classes=5)
@@ -44,7 +44,7 @@ def test_from_images_to_weights_training_and_the_report(tmp_path, write, cli):
         'c.py',
         NO_WORKERS | {'model.head': head | {'loss': dict(type='hcl_mm.DifficultyWeightedLoss', weights='w.json')}},
     )
-    assert load('work_dirs/c/epoch_1.pth')['meta']['hcl_mm']['difficulty'] == found
+    assert load('work_dirs/c/epoch_1.pth')['meta']['hcl_mm']['difficulty'] == measured
     results = ['--results', 'work_dirs/c/per_class.csv', '--predict-from', 'w.json', 'work_dirs/c/per_class.csv']
     statistics = cli('difficulty-report', 'w.json', *results, '-o', 'report', '--json')
     assert statistics['fit']['classes'] == 5 and set(statistics['predicted_ap']) == set(names)
@@ -129,9 +129,9 @@ def test_views_are_averaged_before_labels_are_decided_a_few_at_a_time():
     sizes, views = [], torch.randint(0, 255, (2, 5, 32, 32, 3), dtype=torch.uint8)
     model.classifier.backbone.register_forward_hook(lambda module, inputs, output: sizes.append(len(inputs[0])))
     with torch.no_grad():
-        for sample, own in zip(model.test_step({'inputs': views}), views):
+        for sample, sample_views in zip(model.test_step({'inputs': views}), views):
             mean = torch.stack(
-                [view.pred_score for view in single.test_step({'inputs': own.permute(0, 3, 1, 2)})]
+                [view.pred_score for view in single.test_step({'inputs': sample_views.permute(0, 3, 1, 2)})]
             ).mean(0)
             assert_close(sample.pred_score, mean)
             assert sample.pred_label.tolist() == (mean >= 0.5).nonzero()[:, 0].tolist()
@@ -149,7 +149,7 @@ def clips(tmp_path, write):
             tmp_path / f'clips/{index}.mp4',
             np.broadcast_to(colours[np.repeat(pair, 6), None, None], (12, 40, 48, 3)).astype(np.uint8) + index,
         )
-        rows.append(f'{index},{"|".join(LEAVES[own] for own in pair)}\n')
+        rows.append(f'{index},{"|".join(LEAVES[leaf] for leaf in pair)}\n')
     write('tree.csv', TREE_CSV)
     return write('clips/labels.csv', 'id,labels\n' + ''.join(rows))
 

@@ -42,8 +42,8 @@ def test_from_nested_folders_with_odd_names_to_predictions_without_the_other_fil
     classes = [f'{"ab"[index % 2]}/{name}' for index, name in enumerate(ODD)]
     image_folders(tmp_path / 'train', classes, 8)
     image_folders(tmp_path / 'val', classes[:3], 2)
-    found = cli('init', '--train', 'train', '--val', 'val', '--weights', 'none', '--size', 32, '-o', 'c.py', '--json')
-    assert found == dict(
+    summary = cli('init', '--train', 'train', '--val', 'val', '--weights', 'none', '--size', 32, '-o', 'c.py', '--json')
+    assert summary == dict(
         config='c.py', kind='images', samples=dict(train=48, val=6), classes=6, nodes=8, multi_label=False
     )
     assert 'is there already' in cli('init', '--train', 'train', '-o', 'c.py', status=2)
@@ -116,7 +116,7 @@ def test_integer_labels_keep_their_meaning(cli):
     np.savez('a.npz', X=np.eye(13)[labels] + np.random.RandomState(0).rand(240, 13) / 100, y=labels)
     cli('init', '--train', 'a.npz', '--epochs', 12, '-o', 'c.py')
     cli('train', 'c.py', *QUICK)
-    assert [int(own[0].label) for _, own in Inferencer('work_dirs/c/epoch_12.pth')(np.eye(13)[1:])] == list(
+    assert [int(predicted[0].label) for _, predicted in Inferencer('work_dirs/c/epoch_12.pth')(np.eye(13)[1:])] == list(
         range(1, 13)
     )
 

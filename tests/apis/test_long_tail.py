@@ -66,7 +66,7 @@ def test_compare_tries_the_exemplars_on_dense_rows_with_as_many_settings(tmp_pat
     setup = setup_of(feature_config(tmp_path))
     methods = tag_candidates(setup)
     assert list(methods) == ['flat', 'difficulty weights', 'HCL', 'exemplars']
-    assert {len(values) for own in methods.values() for values in own.grid.values()} == {3}
+    assert {len(values) for method in methods.values() for values in method.grid.values()} == {3}
     head = {'model.head': methods['exemplars'].options['model.head'] | {'_delete_': True}}
     assert train(setup.cfg, methods['exemplars'].options | head)['ranking/map'] > 80
     assert load('run/epoch_1.pth')['state_dict']['head.fc.examples'].shape == (64, 6)
@@ -83,19 +83,19 @@ def test_measured_weights_follow_the_held_out_ap_and_resume_exactly(tmp_path, cl
         runner = build_runner(load_config(config, options), 'train_dataloader')
         run_training(runner)
     first, last = (load(f'run/epoch_{epoch}.pth') for epoch in (1, 4))
-    assert {own['weight'] for own in first['meta']['hcl_mm']['difficulty']['classes']} == {1}
+    assert {record['weight'] for record in first['meta']['hcl_mm']['difficulty']['classes']} == {1}
     difficulty = last['meta']['hcl_mm']['difficulty']
     assert json.loads((tmp_path / 'run/difficulty.json').read_text()) == difficulty
-    weights = [own['weight'] for own in difficulty['classes']]
+    weights = [record['weight'] for record in difficulty['classes']]
     assert runner.model.head.loss_module.core.class_weights.tolist() == pytest.approx(weights)
 
     cli('test', config, 'run/epoch_3.pth', '--out', 'third.npz', '--work-dir', 'third')  # the last refresh saw this one
     third = np.load('third.npz')
     ap = average_precision_score(third['labels'], third['scores'], average=None)
-    assert [own['factors']['measured'] for own in difficulty['classes']] == pytest.approx(ap, abs=0.06)
+    assert [record['factors']['measured'] for record in difficulty['classes']] == pytest.approx(ap, abs=0.06)
     arguments = ['--factors', 'measured', '--results', 'third/test_per_class.csv', '--json']
     by_command = cli('difficulty', config, '-o', 'w.json', *arguments)
-    assert [own['weight'] for own in by_command['classes']] == pytest.approx(weights, rel=0.15)
+    assert [record['weight'] for record in by_command['classes']] == pytest.approx(weights, rel=0.15)
 
     train(config, options | {'resume': True, 'load_from': 'run/epoch_2.pth', 'work_dir': 'again'})
     assert_close(load('again/epoch_4.pth')['state_dict'], last['state_dict'], rtol=0, atol=0)
@@ -114,7 +114,11 @@ def test_measured_weights_reach_hcl_on_a_softmax_head_from_data_of_their_own(tmp
     }
     run_training(runner := build_runner(load_config(cfg, options), 'train_dataloader'))
     weights = runner.model.head.loss_module.base_loss.core.class_weights
-    assert len(weights) == 7 and weights.std() > 0.1 and not [own for own in recwarn if 'steers' in str(own.message)]
+    assert (
+        len(weights) == 7
+        and weights.std() > 0.1
+        and not [warning for warning in recwarn if 'steers' in str(warning.message)]
+    )
 
 
 def test_a_measured_factor_that_could_do_nothing_is_refused(tmp_path, cli):
@@ -149,7 +153,7 @@ def test_unknown_labels_count_for_no_factor_and_no_loss(tmp_path, cli):
         runner.model.head.loss_module(logits, torch.tensor([[1, 1, np.nan, np.nan, 0, 0, 0]])).backward()
         assert logits.grad.sign().tolist() == [[-1, -1, 0, 0, 1, 1, 1]]
     classes = json.loads((tmp_path / 'run/difficulty.json').read_text())['classes']
-    assert [own['samples'] for own in classes] == [64, 52, 4, 8, 12, 0, 0]
+    assert [record['samples'] for record in classes] == [64, 52, 4, 8, 12, 0, 0]
 
 
 def test_the_commands_advise_pass_over_empty_classes_and_name_idle_flags(tmp_path, cli):
@@ -175,7 +179,7 @@ def test_the_commands_advise_pass_over_empty_classes_and_name_idle_flags(tmp_pat
     advice = cli('difficulty-report', 'w.json', '--scores', 'scores.npz', '-o', 'report', '--json')['advice']
     assert advice['no_samples'] == ['vehicle', 'car']
     assert {('bulldog', 'poodle'), ('poodle', 'bulldog')} <= {
-        (own['name'], own['neighbour']) for own in advice['confused']
+        (pair['name'], pair['neighbour']) for pair in advice['confused']
     }
     page = (tmp_path / 'report/index.html').read_text().partition('<h2>Classes</h2>')[2]
     assert page.index('>animal<') < page.index('>car<')

@@ -90,7 +90,7 @@ def test_what_pandas_saves_scores_as_the_plain_files_do(files, cli, write):
         header, *rows = text.splitlines()
         return write(name, '\n'.join([f'{corner},{header}', *(f'{n},{row}' for n, row in enumerate(rows))]))
 
-    parents = [f'{own[0] + 1}.0' if own else '' for own in TREE.parents]
+    parents = [f'{node_parents[0] + 1}.0' if node_parents else '' for node_parents in TREE.parents]
     tree = 'id,name,parent_id\n' + ''.join(f'{n + 1},{name},{parents[n]}\n' for n, name in enumerate(TREE.names))
     saved = dict(
         hierarchy=indexed('h.csv', tree, ''),

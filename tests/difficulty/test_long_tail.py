@@ -112,10 +112,10 @@ def test_the_loss_of_the_fit_is_that_of_leaving_each_sample_out():
 def test_the_exemplars_probabilities_are_about_right_on_new_data(room):
     model, (new, truth) = ExemplarClassifier(8, 5, room), tagged(4000, 1)
     model.fit(*tagged(400))
-    said = model(new).sigmoid()
+    probs = model(new).sigmoid()
     for low, high in ((0, 0.1), (0.1, 0.5), (0.5, 1)):
-        inside = (said >= low) & (said < high)
-        assert abs(truth[inside].mean() - said[inside].mean()) < 0.05
+        inside = (probs >= low) & (probs < high)
+        assert abs(truth[inside].mean() - probs[inside].mean()) < 0.05
 
 
 def test_tags_borrow_by_the_cosine_of_their_labels():
@@ -137,7 +137,7 @@ def test_an_unknown_label_is_neither_true_nor_false_to_the_exemplars(room):
 
 
 def test_the_exemplars_take_copies_and_blank_rows_and_refuse_bad_input():
-    rows, targets = (torch.cat([own] * 3) for own in tagged(10))
+    rows, targets = (torch.cat([part] * 3) for part in tagged(10))
     rows[0] = 0
     for room in (20, 30):
         (model := ExemplarClassifier(8, 5, room)).fit(rows, targets)
@@ -156,15 +156,15 @@ def test_a_class_with_no_sample_is_named_and_is_not_among_the_hardest():
     results = [{'name': name, 'ap': ap} for name, ap in zip(counts, [50, 50, 100, 1, 50])]
     advice = advise(difficulty := difficulty_of(counts), results[::-1])
     assert advice['no_samples'] == ['none'] and advise(difficulty) == {'no_samples': ['none']}
-    assert [own['name'] for own in difficulty.hardest(5)] == ['small', 'solved', 'hopeless', 'large']
+    assert [record['name'] for record in difficulty.hardest(5)] == ['small', 'solved', 'hopeless', 'large']
 
 
 def test_an_abstract_name_is_reported_unless_its_class_does_well():
     norms = {'boat': 4.9, 'hope': 1.2, 'ruin': 2.6, 'calm': 2.0, 'rock': 4.9}
     difficulty = difficulty_of(dict.fromkeys(norms, 3), ['semantic'], norms)
     results = [{'name': name, 'ap': ap} for name, ap in zip(norms, [70, 5, 90, 10, 60])]
-    assert [own['name'] for own in advise(difficulty)['abstract']] == ['hope', 'calm', 'ruin']
-    assert [own['name'] for own in advise(difficulty, results)['abstract']] == ['hope', 'calm']
+    assert [record['name'] for record in advise(difficulty)['abstract']] == ['hope', 'calm', 'ruin']
+    assert [record['name'] for record in advise(difficulty, results)['abstract']] == ['hope', 'calm']
 
 
 def test_a_planted_confusion_is_found_and_none_in_noise():
@@ -187,5 +187,5 @@ def test_a_confusion_names_the_other_leaf_and_not_its_ancestors():
     scores = truth + np.random.default_rng(0).normal(0, 0.01, truth.shape)
     bulldog, poodle = TREE.indices(['bulldog', 'poodle'])
     scores[:, bulldog] += truth[:, poodle]
-    found = confused_classes(HeldOut(TREE.names, scores, truth, TREE))
-    assert [(own['name'], own['neighbour']) for own in found] == [('bulldog', 'poodle')]
+    confused = confused_classes(HeldOut(TREE.names, scores, truth, TREE))
+    assert [(pair['name'], pair['neighbour']) for pair in confused] == [('bulldog', 'poodle')]

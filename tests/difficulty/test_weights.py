@@ -122,7 +122,10 @@ def test_prediction_finds_a_true_relation_and_not_a_false_one():
     first, second = (
         measure_difficulty(counted(list(map(str, range(60))), rng.integers(2, 300, 60)), ['frequency']) for _ in 'ab'
     )
-    true = [dict(zip(own.names, 80 * own.values('frequency') + rng.normal(size=60))) for own in (first, second)]
+    true = [
+        dict(zip(measured.names, 80 * measured.values('frequency') + rng.normal(size=60)))
+        for measured in (first, second)
+    ]
     model = PerformanceModel(first, true[0] | {'0': None})
     fit, transfer = model.describe(), model.transfer(second, true[1])
     assert fit['classes'] == 59 and fit['factors']['frequency']['pearson'] > 0.98

@@ -95,7 +95,9 @@ def test_two_ranks_resume_a_loop_by_iterations_with_measured_weights_exactly(tmp
     script(*command, '--resume', tmp_path / 'run/iter_7.pth', '--work-dir', tmp_path / 'again')
     whole, resumed = (load(tmp_path / name / 'iter_12.pth') for name in ('run', 'again'))
     assert_close(resumed['state_dict'], whole['state_dict'], rtol=0, atol=0)
-    weights = [[own['weight'] for own in run['meta']['hcl_mm']['difficulty']['classes']] for run in (whole, resumed)]
+    weights = [
+        [record['weight'] for record in run['meta']['hcl_mm']['difficulty']['classes']] for run in (whole, resumed)
+    ]
     assert weights[0] == weights[1] and len(set(weights[0])) > 1
 
 

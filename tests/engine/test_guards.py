@@ -132,11 +132,11 @@ def test_load_from_matches_rows_by_name_and_starts_a_new_class_from_its_relative
     (tmp_path / 'tree.csv').write_text(TREE_CSV.replace('root,animal', 'root,bus\nroot,animal') + 'dog,pug\n')
     runner = runner_of(config, SOFTMAX | {'load_from': str(tmp_path / 'run/epoch_4.pth')})[0]
     runner.register_hook(Kill(0))
-    with pytest.warns(HclWarning) as said, pytest.raises(KeyboardInterrupt):
+    with pytest.warns(HclWarning) as caught, pytest.raises(KeyboardInterrupt):
         run_training(runner)
     assert_close(runner.model.head.fc.weight.data, torch.stack([old.mean(0), *old, old[:2].mean(0)]))
-    assert "4 classes keep their weights, by name; 'bus', 'pug' start" in str([own.message for own in said])
-    assert '2 of the 6 classes have no training sample' in str([own.message for own in said])
+    assert "4 classes keep their weights, by name; 'bus', 'pug' start" in str([warning.message for warning in caught])
+    assert '2 of the 6 classes have no training sample' in str([warning.message for warning in caught])
 
 
 def test_a_test_leaves_the_validations_results_and_all_files_are_of_one_model(tmp_path):

@@ -31,7 +31,7 @@ def carved(folder):
     """Options that carve all three splits from one file of noise."""
     file = noise(folder / 'noise.npz')
     parts = {split: dict(ann_file=file, split=split, val_share=0.2, test_share=0.2) for split in SPLITS}
-    return {f'{split}_dataloader.dataset.{key}': own for split in SPLITS for key, own in parts[split].items()}
+    return {f'{split}_dataloader.dataset.{key}': value for split in SPLITS for key, value in parts[split].items()}
 
 
 @pytest.fixture(scope='module')
@@ -133,7 +133,10 @@ def test_a_runs_key_changes_when_files_swap_or_an_image_elsewhere_changes(own_fo
     def keys():
         images = {'train_dataloader.dataset': dict(type='hcl_mm.LabelTableDataset', ann_file=str(table))}
         with warnings.catch_warnings(action='ignore'):
-            return [JobMaker(spec(write, options=own)).job('one', 'HCL', {}, 0, 'test').key for own in ({}, images)]
+            return [
+                JobMaker(spec(write, options=overrides)).job('one', 'HCL', {}, 0, 'test').key
+                for overrides in ({}, images)
+            ]
 
     before = keys()
     assert keys() == before

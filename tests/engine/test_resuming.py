@@ -38,9 +38,9 @@ def batches(sampler, start, workers=0, rank=0, size=3):
     runner.visualizer = None
     runner.train_loop = loop = IterBasedTrainLoop(runner, loader, 9)
     ResumingHook().before_train_epoch(runner)
-    found = [next(loop.dataloader_iterator) for _ in range(9)]
+    drawn = [next(loop.dataloader_iterator) for _ in range(9)]
     ResumingHook().after_train(runner)
-    return [batch for batch in found if batch][: 9 - start]
+    return [batch for batch in drawn if batch][: 9 - start]
 
 
 @pytest.mark.parametrize('sampler', SAMPLERS)
@@ -48,10 +48,10 @@ def test_random_transforms_repeat_after_a_resume_and_with_workers(sampler):
     whole = batches(sampler, 0)
     assert batches(sampler, 5) == whole[5:] and batches(sampler, 4, workers=1) == whole[4:]
     samples = sum(whole, [])
-    assert len({own[0] for own in samples[:9]}) == 9 and [own[0] for own in samples[:9]] != [
-        own[0] for own in samples[9:18]
+    assert len({sample[0] for sample in samples[:9]}) == 9 and [sample[0] for sample in samples[:9]] != [
+        sample[0] for sample in samples[9:18]
     ]
-    assert len({own[1:] for own in samples + sum(batches(sampler, 0, rank=1), [])}) == 54
+    assert len({sample[1:] for sample in samples + sum(batches(sampler, 0, rank=1), [])}) == 54
 
 
 def test_data_that_fills_no_batch_is_refused():
@@ -83,4 +83,6 @@ def test_a_resumed_run_loads_only_the_batches_that_it_trains_on(tmp_path, monkey
     sizes.clear()
     train(config, options | {'resume': True, 'load_from': str(tmp_path / 'run/iter_13.pth'), 'work_dir': str(tmp_path)})
     assert sizes.count(64) == 3
-    assert_close(*(load(own / 'iter_16.pth')['state_dict'] for own in (tmp_path, tmp_path / 'run')), rtol=0, atol=0)
+    assert_close(
+        *(load(run_folder / 'iter_16.pth')['state_dict'] for run_folder in (tmp_path, tmp_path / 'run')), rtol=0, atol=0
+    )

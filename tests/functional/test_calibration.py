@@ -29,11 +29,11 @@ def overconfident(seed, count, temperature=2.5):
 
 def test_the_temperature_is_found_again_for_each_kind_of_head():
     outputs, truth = overconfident(0, 4000)
-    found = fit_temperature(outputs, truth, SPACE, True)
-    assert found == pytest.approx(2.5, rel=0.06)
+    fitted = fit_temperature(outputs, truth, SPACE, True)
+    assert fitted == pytest.approx(2.5, rel=0.06)
     order = SPACE.hierarchy.indices(TREE.names)
     summed = node_scores(outputs, SPACE)[:, order]
-    assert fit_temperature(summed, truth[:, order], PER_NODE, True) == pytest.approx(found, rel=1e-3)
+    assert fit_temperature(summed, truth[:, order], PER_NODE, True) == pytest.approx(fitted, rel=1e-3)
     assert_close(tempered(summed, PER_NODE, 2, True), node_scores(tempered(outputs, SPACE, 2, True), SPACE)[:, order])
     logits = randn(1, 3000, 7).float()
     tags = torch.rand(3000, 7, generator=torch.Generator().manual_seed(0)) < logits.sigmoid()
@@ -71,8 +71,8 @@ def test_the_promise_is_kept_as_often_as_it_says_and_no_more():
 def test_the_calibrator_keeps_its_promise_on_new_samples_and_survives_storing():
     outputs, truth = overconfident(1, 20_000)
     fitted = [Calibrator.fit(*overconfident(seed, 300), SPACE, 0.9) for seed in range(2, 22)]
-    answers = [Calibrator.from_dict(own.to_dict(), SPACE)(outputs)[1] for own in fitted]
-    accuracies = torch.stack([(truth[range(20_000), own] | (own < 0)).float().mean() for own in answers])
+    answers = [Calibrator.from_dict(calibrator.to_dict(), SPACE)(outputs)[1] for calibrator in fitted]
+    accuracies = torch.stack([(truth[range(20_000), answer] | (answer < 0)).float().mean() for answer in answers])
     assert (accuracies >= 0.9).sum() >= 16 and accuracies.mean() < 0.94
     assert not doctest.testmod(calibrator_module).failed
 
@@ -89,13 +89,13 @@ def test_without_borrowing_the_thresholds_are_the_best_there_are():
     flat = Hierarchy.flat('abc')
     best, precise = (fit_thresholds(scores, truth, flat, goal, borrowed=0) for goal in (None, 0.8))
     for column in range(3):
-        own, true = scores[:, column].numpy(), truth[:, column].numpy()
-        tried = [own >= cut for cut in np.unique(own)]
-        f1 = max(2 * (said & true).sum() / (said.sum() + true.sum()) for said in tried)
-        assert f1_score(true, own >= float(best[column])) == pytest.approx(f1)
-        said = own >= float(precise[column])
-        assert precision_score(true, said) >= 0.8
-        assert (said & true).sum() == max((other & true).sum() for other in tried if true[other].mean() >= 0.8)
+        column_scores, true = scores[:, column].numpy(), truth[:, column].numpy()
+        tried = [column_scores >= cut for cut in np.unique(column_scores)]
+        f1 = max(2 * (predicted & true).sum() / (predicted.sum() + true.sum()) for predicted in tried)
+        assert f1_score(true, column_scores >= float(best[column])) == pytest.approx(f1)
+        predicted = column_scores >= float(precise[column])
+        assert precision_score(true, predicted) >= 0.8
+        assert (predicted & true).sum() == max((other & true).sum() for other in tried if true[other].mean() >= 0.8)
     metrics = label_metrics(scores >= best, truth)
     assert metrics['macro_f1'] == pytest.approx(100 * f1_score(truth, scores >= best, average='macro'))
     assert metrics['f1'] == pytest.approx(100 * f1_score(truth, scores >= best, average='micro'))

@@ -34,7 +34,7 @@ def test_worked_micro_ap_and_top_leaves():
 
 def plain_metrics(scores, truth, hierarchy, ignored):
     nodes = [j for j in range(len(hierarchy)) if j not in ignored]
-    found = {}
+    by_metric = {}
     sets = np.zeros(3)
     for row, marks in zip(scores.tolist(), truth.tolist()):
         true = {j for j, mark in enumerate(marks) if mark}
@@ -59,13 +59,13 @@ def plain_metrics(scores, truth, hierarchy, ignored):
             one |= {f'level{level}_acc': 100 * (here[0] in true)} if true & set(here) else {}
         edges = [row[j] > row[parent] for j in nodes for parent in hierarchy.parents[j] if parent in nodes]
         one |= {'violations': 100 * np.mean(edges)} if edges else {}
-        said = {a for j, score in enumerate(row) if score >= 0.5 for a in plain.ancestors(hierarchy, j)} - ignored
-        one['exact_match'] = 100 * (said == true - ignored)
-        sets += len(said & true), len(said), len(true - ignored)
+        predicted = {a for j, score in enumerate(row) if score >= 0.5 for a in plain.ancestors(hierarchy, j)} - ignored
+        one['exact_match'] = 100 * (predicted == true - ignored)
+        sets += len(predicted & true), len(predicted), len(true - ignored)
         for key, value in one.items():
-            found.setdefault(key, []).append(value)
+            by_metric.setdefault(key, []).append(value)
     shares = {'precision': sets[1], 'recall': sets[2], 'f1': sets[1:].mean()}
-    result = {key: np.mean(values) for key, values in found.items()}
+    result = {key: np.mean(values) for key, values in by_metric.items()}
     return result | {key: 100 * sets[0] / whole for key, whole in shares.items() if whole}
 
 
@@ -140,9 +140,9 @@ def test_decoders_match_their_definitions(seed):
 def test_a_softmax_class_above_another_can_be_the_answer():
     space = LabelSpace.fit(TREE, ['dog', 'poodle', 'car'], 'softmax')
     outputs = torch.tensor([[0.6, 0.1, 0.3]])
-    own = torch.nn.functional.pad(outputs, (0, len(space.hierarchy) - 3))
+    class_probs = torch.nn.functional.pad(outputs, (0, len(space.hierarchy) - 3))
     for method in ('best_leaf', 'top_down', 'conditional_risk'):
-        assert decode(node_scores(outputs, space), space.hierarchy, method, class_probs=own).tolist() == [0]
+        assert decode(node_scores(outputs, space), space.hierarchy, method, class_probs=class_probs).tolist() == [0]
 
 
 def test_one_class():

@@ -33,13 +33,15 @@ def chosen(outputs=ROW, space=SPACE, **rule):
 def plain_answer(space, row, label, threshold, flat):
     """Whether the answer is right, and its information, by walking up."""
     tree, count = space.hierarchy, len(space.classes)
-    node = min(range(count), key=lambda own: (-row[own], plain.depth(tree, own), own))
+    node = min(range(count), key=lambda candidate: (-row[candidate], plain.depth(tree, candidate), candidate))
     while node is not None:
-        under = [own for own in plain.descendants(tree, node) if own < count]
-        if min(1, sum(row[own] for own in under)) > threshold:
+        under = [candidate for candidate in plain.descendants(tree, node) if candidate < count]
+        if min(1, sum(row[candidate] for candidate in under)) > threshold:
             right = node in plain.ancestors(tree, label)
             return right, right * (math.log(count / len(under)) / math.log(count) if count > 1 else 1)
-        node = None if flat else max(tree.parents[node], key=lambda own: plain.depth(tree, own), default=None)
+        node = (
+            None if flat else max(tree.parents[node], key=lambda candidate: plain.depth(tree, candidate), default=None)
+        )
     return True, 0
 
 
@@ -55,14 +57,14 @@ def test_the_curve_equals_trying_every_threshold(seed):
     truth = node_targets(torch.eye(len(classes))[labels], space) > 0
     paths = AnswerPaths.of(outputs, truth, space)
     metrics = operating_metrics(paths)
-    for prefix, own in (('', paths), ('flat_', paths.flat())):
+    for prefix, answers in (('', paths), ('flat_', paths.flat())):
         points = []
         for threshold in [step / 8 for step in range(-1, 9)]:
-            found = [plain_answer(space, *pair, threshold, prefix) for pair in zip(outputs.tolist(), labels)]
-            points.append([100 * sum(side) / 12 for side in zip(*found)])
-            assert [own.at(threshold)[name] for name in ('accuracy', 'specificity')] == pytest.approx(points[-1])
+            plain_answers = [plain_answer(space, *pair, threshold, prefix) for pair in zip(outputs.tolist(), labels)]
+            points.append([100 * sum(side) / 12 for side in zip(*plain_answers)])
+            assert [answers.at(threshold)[name] for name in ('accuracy', 'specificity')] == pytest.approx(points[-1])
             if threshold >= 0:
-                assert (own.safe_from() <= threshold).tolist() == [right for right, _ in found]
+                assert (answers.safe_from() <= threshold).tolist() == [right for right, _ in plain_answers]
 
         def best(asked, points=points):
             return max(specificity for accuracy, specificity in points if accuracy >= asked)
@@ -121,15 +123,15 @@ def test_a_level_is_chosen_by_its_own_probability_and_a_shallow_leaf_stands_for_
 def test_a_checklist_renormalises_and_nothing_else_is_answered(rule):
     with pytest.warns(HclWarning, match="list.txt: 1 of its 4 names .*'wolf'"):
         allowed = allowed_nodes(SPACE, 'animal', ['Poodle', 'cat', 'vehicle', 'wolf'], 'list.txt')
-    found = chosen(ROW, allowed=allowed, **rule)
-    assert found == [('poodle', 0.6, False), ('cat', 0.4, False)][: 2 if rule.keys() & {'topk', 'thr'} else 1]
+    answers = chosen(ROW, allowed=allowed, **rule)
+    assert answers == [('poodle', 0.6, False), ('cat', 0.4, False)][: 2 if rule.keys() & {'topk', 'thr'} else 1]
 
 
 def test_a_checklist_masks_sigmoids_and_must_leave_something():
     space, row = LabelSpace(TREE, TREE.names, 'sigmoid'), torch.tensor([[0.9, 0.8, 0.7, 0.1, 0.6, 0.9, 0.9]])
     allowed = allowed_nodes(space, None, ['cat', 'poodle'], '')
-    found = chosen(row, space, thr=0.5, allowed=allowed)
-    assert found == [('dog', 0.8, False), ('cat', 0.6, False)]
+    answers = chosen(row, space, thr=0.5, allowed=allowed)
+    assert answers == [('dog', 0.8, False), ('cat', 0.6, False)]
     for within, only, message in (('dog', ['car'], 'nothing within'), (None, ['x'], 'no class'), ('dgo', None, 'dog')):
         with pytest.raises(HclError, match=message):
             allowed_nodes(space, within, only, 'list')
@@ -138,6 +140,7 @@ def test_a_checklist_masks_sigmoids_and_must_leave_something():
 def test_spans_join_equal_neighbours_and_weigh_by_time():
     rows = torch.tensor([[0.9, 0.1, 0, 0], [0.6, 0.4, 0, 0], [0.5, 0.5, 0, 0], [0.25] * 4, [0.1, 0.1, 0.3, 0.5]])
     spans = merge_spans(map(Span, [0, 2, 3, 4, 5], [2, 3, 4, 5, 6], labels_of(rows, threshold=0.55)))
-    assert [(start, end, [(own.label, round(own.score, 4)) for own in labels]) for start, end, labels in spans] == [
+    rounded = [(start, end, [(label.label, round(label.score, 4)) for label in labels]) for start, end, labels in spans]
+    assert rounded == [
         (0, 3, [('bulldog', 0.8)]), (3, 4, [('dog', 1)]), (4, 5, [('animal', 0.75)]), (5, 6, []),
     ]  # fmt: skip

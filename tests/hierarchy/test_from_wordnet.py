@@ -79,12 +79,12 @@ def test_names_that_wordnet_lacks():
     assert paths(classes) == ['carnivore/dog/zorblat dog', 'carnivore/dog/poodle', 'carnivore/cat', *classes[3:]]
     senses = from_wordnet(classes)[1]
     assert (senses[0].synset, senses[0].doubtful) == ('dog.n.01', True)
-    assert [(own.synset, own.doubtful) for own in senses[3:]] == [(None, True)] * 3
+    assert [(sense.synset, sense.doubtful) for sense in senses[3:]] == [(None, True)] * 3
 
 
 def test_overrides():
     senses = from_wordnet(['Sea_Dog', 'qzx'], {'sea dog': 'seal.n.09', 'qzx': 'n01440764'})[1]
-    assert [(own.synset, own.doubtful) for own in senses] == [('seal.n.09', False), ('tench.n.01', False)]
+    assert [(sense.synset, sense.doubtful) for sense in senses] == [('seal.n.09', False), ('tench.n.01', False)]
 
 
 @pytest.mark.parametrize(
@@ -120,5 +120,5 @@ def test_imagenet(tmp_path):
 def test_cifar_100_in_any_order(real_data):
     truth = cifar_truth(real_data('cifar100_subset') / 'classes.csv')
     tree, senses = from_wordnet(list(truth))
-    assert sum(own.synset in truth[own.name] for own in senses) >= 90
+    assert sum(sense.synset in truth[sense.name] for sense in senses) >= 90
     assert not from_wordnet(list(truth)[::-1])[0].differences(tree)

@@ -26,7 +26,7 @@ def simulated(random, edge, groups, seed_noise):
     runs = [
         [random.uniform(size=len(groups)) < luck + random.normal(0, seed_noise) for _ in range(5)] for luck in lucks
     ]
-    return [[lambda rows, hits=hits: 100 * hits[rows].mean() for hits in own] for own in runs]
+    return [[lambda rows, hits=hits: 100 * hits[rows].mean() for hits in seed_hits] for seed_hits in runs]
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_equal_methods_seldom_differ_whether_the_noise_is_in_samples_groups_or_s
 
 def test_a_real_gain_is_found_and_the_interval_of_fixed_runs_is_the_textbooks():
     random, groups = np.random.default_rng(0), np.arange(3000)
-    ours, theirs = (own[:1] * 2 for own in simulated(random, 0.08, groups, 0))
+    ours, theirs = (runs[:1] * 2 for runs in simulated(random, 0.08, groups, 0))
     gain, low, high = gain_interval(ours, theirs, groups)
     differences = [ours[0](groups == row) - theirs[0](groups == row) for row in groups]
     assert low > 0 and gain == pytest.approx(np.mean(differences))
@@ -64,21 +64,23 @@ def test_from_folders_with_coarse_labels_to_a_verdict_and_a_model(coarse_photos,
         options = dict(backbone='test_resnet', weights='net.safetensors', frozen=True, size=32, epochs=8)
         made = init_config('train', 'c.py', test='unseen', **options)
     assert (made.classes, made.nodes) == (4, 7) and '14 training labels stop at an inner node' in made.choices[0]
-    found = cli('compare', 'c.py', '--work-dir', 'w', '--seeds', 2, '--json')
-    assert list(found['validation']) == ['flat', 'coarse labels', 'coarse labels + sharing', 'coarse labels + HCL']
-    assert found['metric'] == 'class/top1' and found['gain'] == pytest.approx(found['best'] - found['baseline'])
-    low, high = found['interval']
-    assert low <= found['gain'] <= high and found['verdict'] == (
+    comparison = cli('compare', 'c.py', '--work-dir', 'w', '--seeds', 2, '--json')
+    assert list(comparison['validation']) == ['flat', 'coarse labels', 'coarse labels + sharing', 'coarse labels + HCL']
+    assert comparison['metric'] == 'class/top1' and comparison['gain'] == pytest.approx(
+        comparison['best'] - comparison['baseline']
+    )
+    low, high = comparison['interval']
+    assert low <= comparison['gain'] <= high and comparison['verdict'] == (
         'helps' if low > 0 else 'hurts' if high < 0 else 'no clear difference'
     )
 
     records = [json.loads(path.read_text()) for path in own_folder.glob('w/runs/*.json')]
-    assert [sum(own['split'] == split for own in records) for split in ('val', 'test')] == [12, 4]
-    assert not any(own['config']['test_dataloader'] for own in records if own['split'] == 'val')
+    assert [sum(record['split'] == split for record in records) for split in ('val', 'test')] == [12, 4]
+    assert not any(record['config']['test_dataloader'] for record in records if record['split'] == 'val')
     (winner,) = [
         row
         for row in json.loads((own_folder / 'w/summary.json').read_text())['rows']
-        if row['method'] == found['winner']
+        if row['method'] == comparison['winner']
     ]
     assert run_test('w/best.py', 'w/best.pth')['ranking/map'] == pytest.approx(
         winner['metrics']['ranking/map']['values']['0']
@@ -87,19 +89,21 @@ def test_from_folders_with_coarse_labels_to_a_verdict_and_a_model(coarse_photos,
 
     summary = {row['method']: row['keys'] for row in json.loads((own_folder / 'w/summary.json').read_text())['rows']}
     on_val = {name: [np.load(f'w/runs/{key}.val.npz') for key in keys] for name, keys in summary.items()}
-    assert {tuple(file['ids']) for own in on_val.values() for file in own} == {tuple(on_val['flat'][0]['ids'])}
+    assert {tuple(file['ids']) for files in on_val.values() for file in files} == {tuple(on_val['flat'][0]['ids'])}
     assert not any('unseen' in name for name in on_val['flat'][0]['ids'])
-    assert found['margin'] == 0 and found['winner'] == (found['best_method'] if found['lead'] > 0 else 'flat')
+    assert comparison['margin'] == 0 and comparison['winner'] == (
+        comparison['best_method'] if comparison['lead'] > 0 else 'flat'
+    )
     assert Inferencer('w/runner_up.pth').space.classes == Inferencer('w/best.pth').space.classes
 
     stamps = [path.stat().st_mtime_ns for path in sorted(own_folder.glob('w/runs/*.json'))]
-    assert found['verdict'] in cli('compare', 'c.py', '--work-dir', 'w', '--seeds', 2).splitlines()[-1]
+    assert comparison['verdict'] in cli('compare', 'c.py', '--work-dir', 'w', '--seeds', 2).splitlines()[-1]
     assert stamps == [path.stat().st_mtime_ns for path in sorted(own_folder.glob('w/runs/*.json'))]
 
 
 def test_the_old_meaning_is_a_flag_and_one_held_out_part_becomes_two(coarse_photos, cli):
-    said = cli('init', *coarse_photos, '--inner-labels', 'class', '-o', 'c.py')
-    assert '5 classes' in said and 'no node below it is true; --inner-labels unknown' in said
+    printed = cli('init', *coarse_photos, '--inner-labels', 'class', '-o', 'c.py')
+    assert '5 classes' in printed and 'no node below it is true; --inner-labels unknown' in printed
     with pytest.warns(HclWarning, match='20% of the data is held out'):
         setup, tested = prepare(load_config('c.py'), Path('w'))
     assert (len(setup.data), len(tested)) == (31, 6) and not set(setup.data.ids) & set(tested.ids)
@@ -117,7 +121,7 @@ def test_init_adjusts_and_shares_on_a_long_tail_and_compare_takes_those_out_for_
     assert methods['flat'].options['model.head'] == dict(
         type='LinearClsHead', in_channels=512, num_classes=4, loss=head.loss.base_loss
     )
-    assert len({str(own.grid) for own in methods.values()}) == 1 and 'eta_max' in str(methods['flat'].grid)
+    assert len({str(method.grid) for method in methods.values()}) == 1 and 'eta_max' in str(methods['flat'].grid)
     init_config('rows.npz', 'd.py', hierarchy='tree.csv', adjust=False, hcl=True)
     assert load_config('d.py').model.head.loss == dict(type='hcl_mm.HierarchicalCurriculumLoss')
 
@@ -148,27 +152,30 @@ def test_a_flat_config_is_kept_unless_a_lead_on_validation_data_is_clear(own_fol
     setup, tested = prepare(load_config('c.py'), Path('w'))
     twin = setup.method(options={'train_dataloader.sampler.seed': 5})
     methods = {
-        name: replace(own, grid={'randomness.deterministic': [False]})
-        for name, own in (('flat', setup.as_given()), ('twin', twin))
+        name: replace(method, grid={'randomness.deterministic': [False]})
+        for name, method in (('flat', setup.as_given()), ('twin', twin))
     }
-    found = compare_methods(setup, tested, methods, own_folder / 'w', None, 3, 1)
-    assert abs(found.lead) < found.margin and (found.winner, found.verdict) == ('flat', 'no clear difference')
+    comparison = compare_methods(setup, tested, methods, own_folder / 'w', None, 3, 1)
+    assert abs(comparison.lead) < comparison.margin and (comparison.winner, comparison.verdict) == (
+        'flat',
+        'no clear difference',
+    )
 
     def top1(key):
         with np.load(f'w/runs/{key}.val.npz') as file:
             return 100 * np.mean(file['scores'].argmax(1) == file['labels'][:, :4].argmax(1))
 
     flat, twin = (np.mean([*map(top1, row['keys'])]) for row in json.loads(Path('w/summary.json').read_text())['rows'])
-    assert found.lead == pytest.approx(twin - flat, abs=1e-4)
+    assert comparison.lead == pytest.approx(twin - flat, abs=1e-4)
 
 
 def test_a_few_photos_that_fill_no_batch_once_some_are_held_out_are_compared(coarse_photos, cli):
     cli('init', *coarse_photos, '--epochs', 2, '-o', 'c.py')
     with pytest.warns(HclWarning, match='held out'):
         setup, tested = prepare(load_config('c.py'), Path('w'))
-        found = cli('compare', 'c.py', '--seeds', 2, '--jobs', 1, '--json')
-    assert len(setup.data) < setup.cfg.train_dataloader.batch_size and len(found['validation']) == 4
-    assert found['samples'] == tested.labels.nnz
+        comparison = cli('compare', 'c.py', '--seeds', 2, '--jobs', 1, '--json')
+    assert len(setup.data) < setup.cfg.train_dataloader.batch_size and len(comparison['validation']) == 4
+    assert comparison['samples'] == tested.labels.nnz
 
 
 def test_a_frozen_config_takes_hcl(coarse_photos, write, cli):
@@ -195,8 +202,8 @@ def test_a_list_of_the_leaves_goes_with_a_table_of_coarse_labels(own_folder, wri
     table = write(
         'a.csv', 'image,label\n' + ''.join(f'{f.name},{f.parent.name}\n' for f in own_folder.glob('*/*/*.png'))
     )
-    given = dict(hierarchy=write('tree.csv', TREE_CSV), classes=write('names.txt', '\n'.join(LEAVES)), weights=None)
-    init_config(table, 'c.py', files='photos', size=32, **given)
+    arguments = dict(hierarchy=write('tree.csv', TREE_CSV), classes=write('names.txt', '\n'.join(LEAVES)), weights=None)
+    init_config(table, 'c.py', files='photos', size=32, **arguments)
     cfg = load_config('c.py')
     data = build_dataset(cfg.train_dataloader.dataset).data
     assert (list(data.classes), cfg.model.head.num_classes, set(data.unknown.sum(axis=1))) == (LEAVES, 4, {0, 2})

@@ -40,7 +40,7 @@ def test_on_imclef_the_plain_loop_selects_as_the_runner_does(real_data, tmp_path
     first, batches, selections, start = [], [], [], {}
 
     def watch(model, arguments, batch):
-        start.update({} if start else {name: own.clone() for name, own in model.state_dict().items()})
+        start.update({} if start else {name: tensor.clone() for name, tensor in model.state_dict().items()})
         if batch['mode'] == 'loss':
             (batches if torch.is_grad_enabled() else first).append((batch['inputs'], batch['targets']))
 

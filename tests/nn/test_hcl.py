@@ -43,8 +43,8 @@ def selected_loss(hierarchy, blend=0.0, handover=None, base_loss=None, **options
     return loss
 
 
-def everything(hierarchy, classes, activation='softmax', own=None):
-    return HCLoss(hierarchy, classes, activation, head_loss=own and build_module(own), handover=None)
+def everything(hierarchy, classes, activation='softmax', head_loss=None):
+    return HCLoss(hierarchy, classes, activation, head_loss=head_loss and build_module(head_loss), handover=None)
 
 
 def batch(head, rows=6):
@@ -55,9 +55,9 @@ def batch(head, rows=6):
     ).float()
 
 
-def blended_by_mass(own, hcl, blend):
+def blended_by_mass(head_gradient, hcl, blend):
     rows = []
-    for ours, theirs in zip(hcl, own):
+    for ours, theirs in zip(hcl, head_gradient):
         by_mass, by_norm = (theirs.norm(p) / max(ours.norm(p), 1e-30) for p in (1, 2))
         rows.append(blend * theirs + max((1 - blend) * min(by_mass, by_norm), (0.5 - blend) * by_norm) * ours)
     return torch.stack(rows)
@@ -133,12 +133,12 @@ def test_one_true_leaf_gives_what_the_whole_tree_gives(scale, dtype, whole, seed
         inside, outside = z.softmax(1) @ members.double(), z.softmax(1) @ (~members).double()
         return plain.ancestor_max(-torch.where(members[labels], inside, outside).log(), tree)
 
-    own = gradient(lambda z: F.cross_entropy(z, labels), logits)
+    head_gradient = gradient(lambda z: F.cross_entropy(z, labels), logits)
     pure = gradient(lambda z: (terms(z) * chosen).sum(), logits)
     value = torch.lerp((terms(logits) * chosen).mean(), F.cross_entropy(logits, labels), blend)
     with mock.patch.object(fused, '_VALUES_A_BLOCK', 0):
         ours = gradient(lambda z: loss(z, labels), logits.to(dtype)), loss(logits.to(dtype), labels)
-    expected = blended_by_mass(own, pure, blend), value, 2 * terms(logits).sum(0)
+    expected = blended_by_mass(head_gradient, pure, blend), value, 2 * terms(logits).sum(0)
     assert_close((*ours, loss.statistics[:-2]), expected, rtol=1e-3, atol=1e-6, check_dtype=False)
 
 
@@ -172,23 +172,26 @@ def test_on_a_softmax_head_the_direction_is_hcls_and_the_mass_is_cross_entropys(
         ).sum()
 
     loss = HCLoss(TREE, LEAVES, 'softmax', curriculum=False)
-    ours, own = gradient(lambda z: loss(z, labels), logits), gradient(lambda z: F.cross_entropy(z, labels), logits)
-    assert_close(ours, blended_by_mass(own, gradient(hcl, logits), 0))
+    ours, head_gradient = (
+        gradient(lambda z: loss(z, labels), logits),
+        gradient(lambda z: F.cross_entropy(z, labels), logits),
+    )
+    assert_close(ours, blended_by_mass(head_gradient, gradient(hcl, logits), 0))
     assert_close(loss(logits, labels), hcl(logits) / 6 / 7)
     assert_close(loss(logits, F.one_hot(labels).double()), loss(logits, labels))
     loss.select(torch.ones(7, dtype=torch.bool), 0.5)
-    assert_close(gradient(lambda z: loss(z, labels), logits), blended_by_mass(own, ours, 0.5))
+    assert_close(gradient(lambda z: loss(z, labels), logits), blended_by_mass(head_gradient, ours, 0.5))
     loss.select(torch.ones(7, dtype=torch.bool), 1)
     assert_close(loss(logits, labels), F.cross_entropy(logits, labels))
 
 
-@pytest.mark.parametrize('own', [None, dict(type='LabelSmoothLoss', label_smooth_val=0.1, mode='original')])
+@pytest.mark.parametrize('head_loss', [None, dict(type='LabelSmoothLoss', label_smooth_val=0.1, mode='original')])
 @pytest.mark.parametrize('dag', [False, True])
 @pytest.mark.parametrize(('groups', 'size'), [(20, 5), (4, 100)])
-def test_by_default_an_untrained_softmax_heads_groups_get_no_higher_learning_rate(own, dag, groups, size):
+def test_by_default_an_untrained_softmax_heads_groups_get_no_higher_learning_rate(head_loss, dag, groups, size):
     edges = [(f'group{n // size}', f'leaf{n}') for n in range(groups * size)]
     hierarchy = Hierarchy.from_edges(edges + [('group1', 'leaf0')] * dag)
-    loss = everything(hierarchy, [leaf for _, leaf in edges], own=own)
+    loss = everything(hierarchy, [leaf for _, leaf in edges], head_loss=head_loss)
     loss.select(torch.ones(len(hierarchy), dtype=torch.bool), Curriculum(hierarchy).blend(0))
     logits, labels = randn(0, 16, len(edges)) / 10, torch.arange(16) * 6 + 1
 
@@ -203,7 +206,7 @@ def test_by_default_an_untrained_softmax_heads_groups_get_no_higher_learning_rat
 
 @pytest.mark.parametrize('margin', [0, 12], ids=['untrained', 'accurate'])
 @pytest.mark.parametrize(
-    ('activation', 'own'),
+    ('activation', 'head_loss'),
     [
         ('softmax', dict(type='CrossEntropyLoss')),
         ('softmax', dict(type='LabelSmoothLoss', label_smooth_val=0.1, mode='original')),
@@ -212,7 +215,7 @@ def test_by_default_an_untrained_softmax_heads_groups_get_no_higher_learning_rat
 )
 @pytest.mark.parametrize('share', [0.4, 1])
 @pytest.mark.parametrize('sizes', [(100, 10), (500, 250, 50, 10, 2)], ids=['shallow', 'deep'])
-def test_with_1000_leaves_the_gradient_keeps_its_size(margin, activation, own, share, sizes):
+def test_with_1000_leaves_the_gradient_keeps_its_size(margin, activation, head_loss, share, sizes):
     paths = ['/'.join(str(n // size) for size in (*sizes, 1)) for n in range(1000)]
     tree, generator = Hierarchy.from_paths(paths), torch.Generator().manual_seed(0)
     labels, features = (
@@ -221,7 +224,7 @@ def test_with_1000_leaves_the_gradient_keeps_its_size(margin, activation, own, s
     )
     weights, onehot = torch.randn(64, 1000, generator=generator) * 0.05, F.one_hot(labels, 1000).float()
     targets, shift = (labels, 0) if activation == 'softmax' else (onehot, margin / 2)
-    loss = everything(tree, paths, activation, own)
+    loss = everything(tree, paths, activation, head_loss)
 
     def norm(function):
         return gradient(
@@ -231,10 +234,10 @@ def test_with_1000_leaves_the_gradient_keeps_its_size(margin, activation, own, s
     norm(loss)
     curriculum = Curriculum(loss.space.hierarchy, share)
     loss.select(curriculum.update(loss.statistics[:-2], 0), curriculum.blend(0))
-    assert 1 / 3 < norm(loss) / norm(build_module(own)) < 3
+    assert 1 / 3 < norm(loss) / norm(build_module(head_loss)) < 3
     loss.select(curriculum.selected)
     # An untrained sigmoid head's own gradient points one way for all samples, so it adds up to more than pure HCL's.
-    assert (1 / 3 if activation == 'softmax' else 1 / 4) < norm(loss) / norm(build_module(own)) < 3
+    assert (1 / 3 if activation == 'softmax' else 1 / 4) < norm(loss) / norm(build_module(head_loss)) < 3
 
 
 @pytest.mark.parametrize('head', HEADS)
@@ -291,7 +294,7 @@ def test_pytorchs_losses_serve_as_base_and_head_loss():
     theirs = dict(base_loss=torch.nn.BCEWithLogitsLoss(reduction='none'))
     theirs['head_loss'] = torch.nn.CrossEntropyLoss(label_smoothing=0.1)
     ours = dict(head_loss=build_module(dict(type='LabelSmoothLoss', label_smooth_val=0.1, mode='original')))
-    first, second = (HCLoss(TREE, activation='softmax', **own) for own in (theirs, ours))
+    first, second = (HCLoss(TREE, activation='softmax', **keywords) for keywords in (theirs, ours))
     assert_close(*(gradient(functools.partial(loss, label=labels), logits) for loss in (first, second)))
 
 

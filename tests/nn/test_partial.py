@@ -96,8 +96,8 @@ def test_with_nothing_unknown_hcl_is_as_before_and_it_hands_over_to_the_known_te
     targets[0, :2] = NAN
     assert gradient(lambda z: with_flag(z, targets), logits).isfinite().all()
     with_flag.step(1)
-    own = nn.SoftmaxLoss(TREE, LEAVES, unknown=True) if activation == 'softmax' else nn.BCELoss(unknown=True)
-    assert_close(with_flag(logits, targets), own(logits, targets))
+    head_loss = nn.SoftmaxLoss(TREE, LEAVES, unknown=True) if activation == 'softmax' else nn.BCELoss(unknown=True)
+    assert_close(with_flag(logits, targets), head_loss(logits, targets))
 
 
 def test_without_the_flag_nan_is_still_an_error():

@@ -24,7 +24,9 @@ def test_a_logit_is_the_sum_of_its_paths_and_the_layer_swaps_with_a_plain_one(se
     of_nodes = inputs @ layer.node_weights.t()
     slow = torch.stack([of_nodes[:, sorted(plain.ancestors(space.hierarchy, c))].sum(1) for c in range(count)], 1)
     assert_close(layer(inputs), slow)
-    assert_close(*(torch.autograd.grad(own.square().sum(), layer.node_weights) for own in (layer(inputs), slow)))
+    assert_close(
+        *(torch.autograd.grad(outputs.square().sum(), layer.node_weights) for outputs in (layer(inputs), slow))
+    )
     folded = copy.deepcopy(layer.state_dict())
     layer.load_state_dict(linear.state_dict())
     assert_close(layer(inputs), linear(inputs))
@@ -47,13 +49,13 @@ def test_adjustment_takes_the_prior_out_of_a_model_that_sees_nothing():
 
 @given(seed=seeds)
 def test_class_averages_are_scikit_learns(seed):
-    truth, said = torch.cat([torch.arange(6), randn(seed, 40, 6).argmax(1)]), randn(seed + 1, 46, 6).argmax(1)
-    counts = [torch.bincount(side, minlength=6).double() for side in (truth[truth == said], said, truth)]
+    truth, predicted = torch.cat([torch.arange(6), randn(seed, 40, 6).argmax(1)]), randn(seed + 1, 46, 6).argmax(1)
+    counts = [torch.bincount(side, minlength=6).double() for side in (truth[truth == predicted], predicted, truth)]
     ours = class_averages(*counts, torch.tensor([27, 10, 8, 4, 2, 1]))
-    assert ours['accuracy'] == pytest.approx(100 * metrics.balanced_accuracy_score(truth, said))
-    assert ours['macro_f1'] == pytest.approx(100 * metrics.f1_score(truth, said, average='macro'))
+    assert ours['accuracy'] == pytest.approx(100 * metrics.balanced_accuracy_score(truth, predicted))
+    assert ours['macro_f1'] == pytest.approx(100 * metrics.f1_score(truth, predicted, average='macro'))
     for band, classes in (('frequent', [0, 1]), ('middling', [2, 3]), ('rare', [4, 5])):
-        recall = metrics.recall_score(truth, said, labels=classes, average='macro')
+        recall = metrics.recall_score(truth, predicted, labels=classes, average='macro')
         assert ours[f'{band}_accuracy'] == pytest.approx(100 * recall)
 
 

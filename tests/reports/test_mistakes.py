@@ -20,17 +20,24 @@ HOSTILE = '</script><img src=x onerror="document.title=1">'
 
 
 def test_counts_confusions_and_doubts_of_one_label_a_sample():
-    labels, said, sure = [0, 0, 0, 1, 2, 3], [0, 1, 1, 1, 3, 3], torch.tensor([0.9, 0.5, 0.7, 0.9, 0.6, 0.9])[:, None]
-    outputs = torch.eye(4)[said] * sure + torch.eye(4)[labels] * (1 - sure) * 0.8
+    labels, predicted, sure = (
+        [0, 0, 0, 1, 2, 3],
+        [0, 1, 1, 1, 3, 3],
+        torch.tensor([0.9, 0.5, 0.7, 0.9, 0.6, 0.9])[:, None],
+    )
+    outputs = torch.eye(4)[predicted] * sure + torch.eye(4)[labels] * (1 - sure) * 0.8
     mistakes = Mistakes(outputs, node_targets(torch.eye(4)[labels], SPACE) > 0, SPACE, None)
     dog, animal = SPACE.nodes_of(['dog', 'animal'], '')
     counts = {name: values[[0, dog, animal, 3]].tolist() for name, values in mistakes.counts().items()}
     assert counts == dict(true=[3, 4, 5, 1], predicted=[1, 4, 4, 2], both=[1, 4, 4, 1], right=[1, 2, 2, 1])
-    assert [(*own[:3], own.samples.tolist()) for own in mistakes.confusions(9)] == [(2, 3, 3, [4]), (0, 1, 1, [1, 2])]
+    assert [(*confusion[:3], confusion.samples.tolist()) for confusion in mistakes.confusions(9)] == [
+        (2, 3, 3, [4]),
+        (0, 1, 1, [1, 2]),
+    ]
     truth = node_targets(torch.eye(4)[labels], SPACE) > 0
-    scores, given, suggested = suspect_classes(outputs, truth, truth[:, :4], SPACE)
+    scores, labelled, suggested = suspect_classes(outputs, truth, truth[:, :4], SPACE)
     rows = scores.argsort(descending=True)[: (scores > 0).sum()]
-    assert (rows.tolist(), given[rows].tolist(), suggested[rows].tolist()) == ([2, 4, 1], [0, 2, 0], [1, 3, 1])
+    assert (rows.tolist(), labelled[rows].tolist(), suggested[rows].tolist()) == ([2, 4, 1], [0, 2, 0], [1, 3, 1])
 
 
 def test_of_several_labels_a_sample():
@@ -38,9 +45,11 @@ def test_of_several_labels_a_sample():
     truth = descendant_max(torch.tensor([[0, 0, 1, 0, 0, 0, 1], [0, 0, 0, 0, 1, 0, 0]]) > 0, TREE)
     outputs = torch.tensor([[0.9, 0.9, 0.2, 0.7, 0.1, 0.9, 0.9], [0.9, 0.1, 0.1, 0.1, 0.9, 0.95, 0.95]])
     mistakes = Mistakes(outputs, truth, space, torch.full((7,), 0.5))
-    assert [own[:3] for own in mistakes.confusions(9)] == [(2, 3, 1)]
-    scores, given, suggested = suspect_tags(outputs, truth, None, torch.ones(7), space)
-    assert (given.tolist(), suggested.tolist()) == ([2, -1], [-1, 6]) and scores.tolist() == pytest.approx([0.6, 0.9])
+    assert [confusion[:3] for confusion in mistakes.confusions(9)] == [(2, 3, 1)]
+    scores, labelled, suggested = suspect_tags(outputs, truth, None, torch.ones(7), space)
+    assert (labelled.tolist(), suggested.tolist()) == ([2, -1], [-1, 6]) and scores.tolist() == pytest.approx(
+        [0.6, 0.9]
+    )
     assert mistakes.counts()['both'].tolist() == [2, 1, 0, 0, 1, 1, 1]
 
 

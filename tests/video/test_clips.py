@@ -154,7 +154,7 @@ def test_fast_takes_the_nearest_i_frames(clip):
 
 def test_no_packet_is_decoded_twice_or_in_vain(clip, monkeypatch):
     runs, plan = [], video_seeking.plan_runs
-    monkeypatch.setattr(video_seeking, 'plan_runs', lambda *given: runs.extend(plan(*given)) or runs)
+    monkeypatch.setattr(video_seeking, 'plan_runs', lambda *arguments: runs.extend(plan(*arguments)) or runs)
     read_frames_at(clip, [0.22, 0.3, 0.8])
     assert [run.first for run in runs] == [20, 80]
     assert runs[0].last < 34 and runs[1].last == 80

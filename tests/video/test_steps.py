@@ -24,8 +24,8 @@ def test_a_frame_that_stays_on_screen_fills_its_steps(tmp_path):
 
 
 def test_shuffled_times_do_not_drift(tmp_path):
-    found = steps(write_clip(tmp_path / 'a.avi', numbered_frames(250)), 1, 1)
-    assert [frames[0] for *_, frames in found] == pytest.approx(range(12, 250, 25), abs=3)
+    spans = steps(write_clip(tmp_path / 'a.avi', numbered_frames(250)), 1, 1)
+    assert [frames[0] for *_, frames in spans] == pytest.approx(range(12, 250, 25), abs=3)
 
 
 def test_a_cut_off_video_is_read_to_the_cut_and_then_named(tmp_path):

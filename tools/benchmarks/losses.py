@@ -12,7 +12,8 @@ from hcl_mm import Hierarchy
 from hcl_mm.functional import descendant_max, max_constraint_loss
 from hcl_mm.nn import HCLoss, SharingLinear, SoftmaxLoss
 
-INATURALIST, GO = 'data/inaturalist/edges/inat21.csv', 'data/hmc/cellcycle_GO.train.arff'
+INATURALIST = 'data/inaturalist/edges/inat21.csv'
+GO = 'data/hmc/cellcycle_GO.train.arff'
 
 
 def backward(loss: Callable[[Tensor], Tensor], logits: Tensor) -> Work:
@@ -48,7 +49,8 @@ def check_sums(sums: Tensor, base: Tensor, hierarchy: Hierarchy) -> None:
 
 def node_head(name: str, hierarchy: Hierarchy, args: argparse.Namespace) -> None:
     """HCL with a logit a node, in the paper's form and in the default's, against BCE."""
-    logits, targets = torch.randn(256, len(hierarchy), device=args.device), leaf_targets(hierarchy, 256, args.device)
+    logits = torch.randn(256, len(hierarchy), device=args.device)
+    targets = leaf_targets(hierarchy, 256, args.device)
     peer = backward(lambda z: F.binary_cross_entropy_with_logits(z, targets, reduction='sum') / len(z), logits)
     for form, options in (("paper's form", dict(release=None, handover=None)), ('default', {})):
         ours, sums = hcl_step(HCLoss(hierarchy, **options), logits, targets)
@@ -59,15 +61,18 @@ def node_head(name: str, hierarchy: Hierarchy, args: argparse.Namespace) -> None
 def softmax_head(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
     """HCL over the sums of a softmax, against cross entropy."""
     loss = HCLoss(hierarchy, activation='softmax')
-    count, fitted = len(loss.space.classes), loss.space.hierarchy
-    logits, labels = torch.randn(256, count, device=args.device), torch.randint(count, (256,), device=args.device)
+    count = len(loss.space.classes)
+    fitted = loss.space.hierarchy
+    logits = torch.randn(256, count, device=args.device)
+    labels = torch.randint(count, (256,), device=args.device)
 
     def cross_entropy(targets: Tensor) -> Work:
         return backward(lambda z: F.cross_entropy(z, targets), logits)
 
     ours, sums = hcl_step(loss, logits, labels)
     members = fitted.closure[:count].astype(float)
-    nodes, truth = logits.softmax(1).cpu().numpy() @ members, members[labels.tolist()].toarray()
+    nodes = logits.softmax(1).cpu().numpy() @ members
+    truth = members[labels.tolist()].toarray()
     check_sums(sums.cpu(), F.binary_cross_entropy(torch.tensor(nodes), torch.tensor(truth), reduction='none'), fitted)
     compare('HCL, softmax over 10,000 leaves; cross entropy', ours, cross_entropy(labels), args)
     soft = F.one_hot(labels, count) * 0.9 + 0.1 / count
@@ -78,13 +83,16 @@ def softmax_head(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
 def linear_heads(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
     """Labels at any depth, the sharing head and both, against a linear head and cross entropy, on ResNets' features."""
     marginal = SoftmaxLoss(hierarchy, unknown=True)
-    count, fitted = len(marginal.space.classes), marginal.space.hierarchy
-    labels, members = torch.randint(count, (256,)), fitted.closure[:count].tocsc()
+    count = len(marginal.space.classes)
+    fitted = marginal.space.hierarchy
+    labels = torch.randint(count, (256,))
+    members = fitted.closure[:count].tocsc()
     targets = F.one_hot(labels, count).float()
     for row, leaf in zip(targets[::2], labels[::2].tolist()):  # half of the labels stop at a random ancestor
         above = fitted.closure[[leaf]].indices.tolist()
         row[members[:, [above[torch.randint(len(above), ())]]].indices.tolist()] = torch.nan
-    labels, targets = labels.to(args.device), targets.to(args.device)
+    labels = labels.to(args.device)
+    targets = targets.to(args.device)
 
     def passes(head: torch.nn.Module, loss: Callable, target: Tensor) -> Work:
         features = torch.randn(256, head.in_features, device=args.device)
@@ -92,16 +100,15 @@ def linear_heads(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
         return lambda: (head.zero_grad(), work())
 
     for width in (2048, 512):
-        plain, sharing = torch.nn.Linear(width, count), SharingLinear(width, marginal.space)
+        plain = torch.nn.Linear(width, count)
+        sharing = SharingLinear(width, marginal.space)
         torch.nn.init.normal_(sharing.node_weights, std=0.01)
         plain.load_state_dict(
             {'weight': torch.tensor(members @ sharing.node_weights.detach().numpy()).float(), 'bias': sharing.bias}
         )
-        plain, sharing, some = (
-            plain.to(args.device),
-            sharing.to(args.device),
-            torch.randn(256, width, device=args.device),
-        )
+        plain = plain.to(args.device)
+        sharing = sharing.to(args.device)
+        some = torch.randn(256, width, device=args.device)
         expected = plain(some).logsumexp(1) - plain(some).masked_fill(targets == 0, -torch.inf).logsumexp(1)
         torch.testing.assert_close(marginal(sharing(some), targets), expected.mean(), rtol=1e-3, atol=0)
         peer = passes(plain, F.cross_entropy, labels)
@@ -115,7 +122,8 @@ def linear_heads(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
 
 def max_constraint(hierarchy: Hierarchy, args: argparse.Namespace) -> None:
     """The max-constraint loss at batch 4, against its formula on a batch x C x C array."""
-    logits, y = torch.randn(4, len(hierarchy), device=args.device), leaf_targets(hierarchy, 4, args.device)
+    logits = torch.randn(4, len(hierarchy), device=args.device)
+    y = leaf_targets(hierarchy, 4, args.device)
     below = torch.tensor(hierarchy.closure.T.toarray(), dtype=torch.float32, device=args.device).contiguous()
 
     def dense(z: Tensor) -> Tensor:

@@ -27,7 +27,8 @@ def tree(nodes: int) -> Hierarchy:
 
 def loading(samples: int, classes: int, folder: Path, args: argparse.Namespace) -> Work:
     """A dense ARFF file of 40 features."""
-    hierarchy, path = tree(classes), folder / f'{samples}-{classes}.arff'
+    hierarchy = tree(classes)
+    path = folder / f'{samples}-{classes}.arff'
     names = ['/'.join(hierarchy.path(node)) for node in range(classes)]
     header = [*(f'@attribute a{n} numeric' for n in range(40)), f'@attribute c hierarchical {",".join(names)}', '@data']
     path.write_text('\n'.join([*header, *('0.125,' * 40 + names[row * 7 % classes] for row in range(samples))]))
@@ -46,7 +47,8 @@ def listing_clips(samples: int, classes: int, folder: Path, args: argparse.Names
 def training(samples: int, classes: int, folder: Path, args: argparse.Namespace) -> Work:
     """The loss and the selection, in batches of 64."""
     hierarchy = tree(classes)
-    logits, targets = torch.randn(64, classes, device=args.device), leaf_targets(hierarchy, 64, args.device)
+    logits = torch.randn(64, classes, device=args.device)
+    targets = leaf_targets(hierarchy, 64, args.device)
     step = hcl_step(HCLoss(hierarchy, release=None, handover=None), logits, targets)[0]
     return lambda: [step() for _ in range(samples // 64)]
 
@@ -54,16 +56,15 @@ def training(samples: int, classes: int, folder: Path, args: argparse.Namespace)
 def scoring(samples: int, classes: int, folder: Path, args: argparse.Namespace) -> Work:
     """All the metrics."""
     hierarchy = tree(classes)
-    scores, truth = torch.rand(samples, classes, device=args.device), leaf_targets(hierarchy, samples, args.device) > 0
+    scores = torch.rand(samples, classes, device=args.device)
+    truth = leaf_targets(hierarchy, samples, args.device) > 0
     return lambda: (hierarchical_metrics(scores, truth, hierarchy), ranking_metrics(scores, truth))
 
 
 def difficulty(samples: int, classes: int, folder: Path, args: argparse.Namespace) -> Work:
     """Three factors, from blocks of 512 features as the cache gives them."""
-    labels, block = (
-        index_rows(np.random.randint(classes, size=(samples, 3)).tolist(), classes),
-        np.random.rand(256, 512),
-    )
+    labels = index_rows(np.random.randint(classes, size=(samples, 3)).tolist(), classes)
+    block = np.random.rand(256, 512)
     inputs = FactorInputs(list(map(str, range(classes))), labels, features=lambda: [block] * (samples // 256))
     return lambda: measure_difficulty(inputs, ['frequency', 'visual', 'cooccurrence'])
 
@@ -76,13 +77,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         for job in [job for job in jobs if args.only in job.__name__]:
             for what, size in (('samples', (20_480, 1000)), ('classes', (2048, 10_000))):
-                small, large = job(2048, 1000, Path(name), args), job(*size, Path(name), args)
+                small = job(2048, 1000, Path(name), args)
+                large = job(*size, Path(name), args)
                 compare(f'{job.__name__.replace("_", " ").capitalize()}, 10 x the {what}', large, small, args, 3)
     built: list[Hierarchy] = []
     building = seconds(lambda: built.append(tree(100_000)), args)
-    logits, targets = torch.randn(64, 100_000, device=args.device), leaf_targets(built[0], 64, args.device)
+    logits = torch.randn(64, 100_000, device=args.device)
+    targets = leaf_targets(built[0], 64, args.device)
     step = hcl_step(HCLoss(built[0], release=None, handover=None), logits, targets)[0]
-    memory, time = peak_megabytes(step, args.device), seconds(step, args)
+    memory = peak_megabytes(step, args.device)
+    time = seconds(step, args)
     print(f'\n100,000 nodes: built in {building:.2f} s; a step at batch 64 takes {time:.2f} s and {memory:.0f} MB.')
 
 

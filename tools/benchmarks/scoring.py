@@ -33,7 +33,8 @@ def against_faster(name: str, ours: Work, peers: dict[str, Work], args: argparse
 def ranking(args: argparse.Namespace) -> None:
     """20,000 samples of 1,000 classes, with 2% positives."""
     truth = torch.rand(20_000, 1000, device=args.device) < 0.02
-    scores, marks = (torch.randn(truth.shape, device=args.device) + truth).sigmoid(), truth.long()
+    scores = (torch.randn(truth.shape, device=args.device) + truth).sigmoid()
+    marks = truth.long()
     arrays = truth.cpu().numpy(), scores.cpu().numpy()
 
     def ours() -> list[float]:
@@ -53,7 +54,8 @@ def ranking(args: argparse.Namespace) -> None:
 def f1(args: argparse.Namespace) -> None:
     """100,000 samples in a tree of 5 x 5 x 4 leaves. Each side gets the labels in its own form."""
     paths = np.array([[f'a{n // 20}', f'b{n // 4}', f'c{n}'] for n in range(100)])
-    tree, true = Hierarchy.from_paths(paths.tolist()), torch.randint(100, (100_000,))
+    tree = Hierarchy.from_paths(paths.tolist())
+    true = torch.randint(100, (100_000,))
     predicted = torch.where(torch.rand(100_000) < 0.6, true, torch.randint(100, (100_000,)))
     marks = [torch.eye(len(tree), dtype=torch.bool)[tree.leaves[side]].to(args.device) for side in (predicted, true)]
     levels = paths[true], paths[predicted]

@@ -27,11 +27,14 @@ CONFIGS = {
 def row(name: str, args: argparse.Namespace) -> None:
     """The config's own batch, at 512 x 512 with 19 classes, at the start of a run, while HCL still selects."""
     cfg = load_config(CONFIGS[name])
-    size, stock = cfg.train_dataloader.batch_size, revert_sync_batchnorm(MODELS.build(cfg.model)).to(args.device)
-    ours, parents = copy.deepcopy(stock), [parent for parent, count in CATEGORIES.items() for _ in range(count)]
+    size = cfg.train_dataloader.batch_size
+    stock = revert_sync_batchnorm(MODELS.build(cfg.model)).to(args.device)
+    ours = copy.deepcopy(stock)
+    parents = [parent for parent, count in CATEGORIES.items() for _ in range(count)]
     hook = CurriculumHook(Hierarchy.from_edges(zip(parents, CLASSES)))
     loss = hook.start(hook.fit(ours, CLASSES))
-    images, labels = torch.randn(size, 3, 512, 512, device=args.device), torch.randint(20, (size, 1, 512, 512))
+    images = torch.randn(size, 3, 512, 512, device=args.device)
+    labels = torch.randint(20, (size, 1, 512, 512))
     samples = [SegDataSample(gt_sem_seg=PixelData(data=mask.where(mask < 19, 255).to(args.device))) for mask in labels]
     first: list[torch.Tensor] = []
 

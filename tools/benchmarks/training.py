@@ -84,18 +84,21 @@ def imclef(args: argparse.Namespace) -> None:
 
 def weighted_step(args: argparse.Namespace) -> None:
     """A ResNet-18 step on 28 images of 64 pixels and 374 classes; the same model with either loss."""
-    names, labels = tuple(map(str, range(374))), torch.randint(374, (4000, 3)).tolist()
+    names = tuple(map(str, range(374)))
+    labels = torch.randint(374, (4000, 3)).tolist()
     weights = measure_difficulty(FactorInputs(names, index_rows(labels, 374)), ['frequency'])
     head = dict(type='MultiLabelLinearClsHead', in_channels=512, num_classes=374)
     config = dict(
         type='ImageClassifier', backbone=dict(type='ResNet', depth=18), neck=dict(type='GlobalAveragePooling')
     )
     model = build_module(config | dict(head=head)).to(args.device)
-    optimizer, images = torch.optim.SGD(model.parameters(), 1e-4, 0.9), torch.randn(28, 3, 64, 64, device=args.device)
+    optimizer = torch.optim.SGD(model.parameters(), 1e-4, 0.9)
+    images = torch.randn(28, 3, 64, 64, device=args.device)
     samples = [DataSample().set_gt_label(sorted(set(indices))).to(args.device) for indices in labels[:28]]
     weighted, plain = (build_module(dict(type=f'hcl_mm.{name}Loss')) for name in ('DifficultyWeighted', 'BCE'))
     weighted.bind(Binding(names, 'sigmoid', difficulty=weights))
-    logits, targets = torch.randn(28, 374), torch.rand(28, 374).round()
+    logits = torch.randn(28, 374)
+    targets = torch.rand(28, 374).round()
     expected = F.binary_cross_entropy_with_logits(
         logits, targets, torch.tensor(weights.values('weight')).float(), reduction='sum'
     )

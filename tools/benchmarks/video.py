@@ -26,17 +26,22 @@ POSITIONS = np.random.default_rng(0).random(20).tolist()
 
 def write_clip(path: Path, gop: int, height: int) -> None:
     """A pan over a texture with a moving inset, in x264's default preset, with I-frames only every ``gop`` frames."""
-    width, length = height * 8 // 9 * 2, SECONDS * RATE
+    width = height * 8 // 9 * 2
+    length = SECONDS * RATE
     random = np.random.default_rng(0)
     size = (width + length, height + length // 2)
     layers = [random.random((size[1] // grain, size[0] // grain, 3), np.float32) for grain in (60, 12, 3)]
     scene = np.tensordot([140, 75, 40], [cv2.resize(layer, size) for layer in layers], 1).astype(np.uint8)
     with av.open(str(path), 'w') as container:
         stream = container.add_stream('libx264', RATE, options={'sc_threshold': '0', 'threads': '1'})
-        stream.width, stream.height, stream.pix_fmt, stream.gop_size = width, height, 'yuv420p', gop
+        stream.width = width
+        stream.height = height
+        stream.pix_fmt = 'yuv420p'
+        stream.gop_size = gop
         for number in range(length):
             frame = scene[number // 2 : number // 2 + height, number : number + width].copy()
-            side, left = height // 3, 3 * number % (width - height // 3)
+            side = height // 3
+            left = 3 * number % (width - height // 3)
             turn = cv2.getRotationMatrix2D((side, side), number, 1)
             frame[side : 2 * side, left : left + side] = cv2.warpAffine(scene, turn, (side, side))
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, 'bgr24')))
@@ -57,7 +62,8 @@ def time_in_turn(jobs: list[Callable[[], object]], repeats: int) -> np.ndarray:
     times = np.empty((repeats + 1, len(jobs), 2))
     for repeat in range(repeats + 1):
         for index, job in enumerate(jobs):
-            wall, cpu = time.perf_counter(), time.process_time()
+            wall = time.perf_counter()
+            cpu = time.process_time()
             job()
             times[repeat, index] = time.perf_counter() - wall, time.process_time() - cpu
     return 1000 * np.median(times[1:], axis=0)  # the first round warms up

@@ -26,7 +26,8 @@ RESNET = dict(type='ResNet', depth=18, stem_channels=16, base_channels=16, num_s
 RESNET |= dict(strides=[1], dilations=[1])
 VIT = dict(type='VisionTransformer', img_size=32, patch_size=8)
 VIT['arch'] = dict(embed_dims=16, num_layers=1, num_heads=2, feedforward_channels=16)
-RESIZE, PACK = dict(type='Resize', scale=(32, 32)), dict(type='PackInputs')
+RESIZE = dict(type='Resize', scale=(32, 32))
+PACK = dict(type='PackInputs')
 PIPELINES = {
     'images': [dict(type='hcl_mm.LoadImage'), RESIZE, PACK],
     'ten crops': [dict(type='hcl_mm.LoadImage'), RESIZE, dict(type='hcl_mm.TenCrop', crop_size=24), PACK],
@@ -62,7 +63,8 @@ print(max(abs(run(cases['inputs'][:n]) - cases['scores'][:n]).max() for n in (1,
 
 def checkpoint(inputs: str, name: str) -> dict[str, Any]:
     """A calibrated one, as if it had been trained."""
-    tree, (width, extractor) = DAG if 'DAG' in inputs else TREE, FROZEN.get(inputs, (16, None))
+    tree = DAG if 'DAG' in inputs else TREE
+    width, extractor = FROZEN.get(inputs, (16, None))
     head: dict[str, Any] = dict(type=name, in_channels=width, num_classes=4)
     head |= dict(type='hcl_mm.HierarchicalClsHead', num_classes=7, **SCORINGS[name]) if name in SCORINGS else {}
     head |= dict(num_heads=1, lam=0.1) if name == 'CSRAClsHead' else {}

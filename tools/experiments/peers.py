@@ -25,7 +25,8 @@ from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.samples.loading import DataReader
 
 RATES = (3e-4, 1e-3, 3e-3)
-MEAN, STD = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
+MEAN = timm.data.IMAGENET_DEFAULT_MEAN
+STD = timm.data.IMAGENET_DEFAULT_STD
 Split = tuple[Tensor, Tensor]
 
 
@@ -41,7 +42,8 @@ def ours() -> dict[str, Any]:
             passes.append((time.process_time() - start, cache))
 
     with tempfile.TemporaryDirectory() as folder:
-        os.environ['HCL_MM_DATA'], root = folder, os.environ.get('HCL_MM_DATA', 'data')
+        root = os.environ.get('HCL_MM_DATA', 'data')
+        os.environ['HCL_MM_DATA'] = folder
         EncoderCache._extract = timed
         start = time.process_time()
         result = classifier_for('grocery').fit(**splits).result_

@@ -27,7 +27,9 @@ from hcl_mm.io.config_text import write_config
 from hcl_mm.io.weights import read_weights
 from hcl_mm.registry import MODELS
 
-NETWORK, SIZE, SPLITS = 'resnet18.a1_in1k', 64, ('train', 'val', 'test')
+NETWORK = 'resnet18.a1_in1k'
+SIZE = 64
+SPLITS = ('train', 'val', 'test')
 # Each data set's config, epochs and learning rates.
 DATA = {
     'Corel5k': ('hcl_mm::difficulty/bce_resnet50_corel5k.py', 6, [0.1, 0.3, 1.0]),
@@ -43,7 +45,8 @@ class FirstStages(FeatureCache):
 
     def load(self, network: Any) -> None:
         super().load(network)
-        network.layer4, network.global_pool = nn.AdaptiveAvgPool2d(2), nn.Flatten()
+        network.layer4 = nn.AdaptiveAvgPool2d(2)
+        network.global_pool = nn.Flatten()
 
 
 @MODELS.register_module()
@@ -56,7 +59,8 @@ class LastStage(nn.Module):
 
         def layer(convolution: str, norm: str, taps: slice) -> nn.Module:
             weight = state[f'layer4.{convolution}.weight'][..., taps, taps].flatten(1)
-            linear, batch_norm = nn.Linear(*weight.shape[::-1], bias=False), nn.BatchNorm1d(len(weight))
+            linear = nn.Linear(*weight.shape[::-1], bias=False)
+            batch_norm = nn.BatchNorm1d(len(weight))
             linear.load_state_dict({'weight': weight})
             batch_norm.load_state_dict({key: state[f'layer4.{norm}.{key}'] for key in batch_norm.state_dict()})
             return nn.Sequential(linear, batch_norm)
@@ -73,7 +77,9 @@ class LastStage(nn.Module):
 
 def prepare(folder: Path, source: str, epochs: int) -> dict[str, Any]:
     """Store a data set's activations, and return the config that trains on them."""
-    cfg, cache, config = load_config(source), FirstStages(NETWORK, SIZE), {}
+    cfg = load_config(source)
+    cache = FirstStages(NETWORK, SIZE)
+    config = {}
     for split in SPLITS:
         path = folder / f'{split}.npz'
         if not path.exists():
@@ -89,7 +95,8 @@ def prepare(folder: Path, source: str, epochs: int) -> dict[str, Any]:
             dataset=dict(type='hcl_mm.NpzDataset', ann_file=str(path)),
         )
     head = dict(type='hcl_mm.HierarchicalClsHead', in_channels=512, num_classes='auto', prior_bias=True)
-    backbone, metrics = dict(type='hcl_mm.LastStage', in_channels=1024), [dict(type='hcl_mm.RankingMetric')]
+    backbone = dict(type='hcl_mm.LastStage', in_channels=1024)
+    metrics = [dict(type='hcl_mm.RankingMetric')]
     return config | dict(
         model=dict(type='hcl_mm.FeatureClassifier', backbone=backbone, head=head, standardize=False),
         optim_wrapper=dict(optimizer=dict(type='SGD', lr=0.01, momentum=0.9, fused=True)),
@@ -113,13 +120,16 @@ def main() -> int:
     parser.add_argument('folder', type=Path, help='for the activations, the runs and the report')
     parser.add_argument('--jobs', default='1', help='runs at once')
     args = parser.parse_args()
-    folder, datasets, configs = args.folder.absolute(), {}, {}
+    folder = args.folder.absolute()
+    datasets = {}
+    configs = {}
     for name, (source, epochs, rates) in DATA.items():
-        own = folder / name.lower().replace(' ', '')
-        configs[name] = prepare(own, source, epochs)
-        path = write_config(own / 'config.py', f'The last stage on {name}.', configs[name], force=True)
+        dataset_folder = folder / name.lower().replace(' ', '')
+        configs[name] = prepare(dataset_folder, source, epochs)
+        path = write_config(dataset_folder / 'config.py', f'The last stage on {name}.', configs[name], force=True)
         datasets[name] = {'config': str(path), 'grid': {'optim_wrapper.optimizer.lr': rates}}
-    held_out, long_tailed = configs['Corel5k']['val_dataloader'], {'only': ['Corel5k']}
+    held_out = configs['Corel5k']['val_dataloader']
+    long_tailed = {'only': ['Corel5k']}
     methods = {
         'No weights': {},
         'Four factors': weighted(),

@@ -24,7 +24,8 @@ COLUMNS = {
 def run(name: str, seed: int) -> dict[str, float]:
     """The shares of the test photos, in percent. The baseline flags as many known photos as the model does."""
     data = read_set(name)
-    train, test = data['train'], data['test']
+    train = data['train']
+    test = data['test']
     hidden = np.random.RandomState(seed).permutation(len(train.classes))[: len(train.classes) // 5]
     rows = np.flatnonzero(~np.isin(train.labels.indices, hidden))
     classifier = classifier_for(name, preset='fast', seed=seed).fit(*pairs(train, rows), accuracy=0.95)
