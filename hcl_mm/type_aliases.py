@@ -27,6 +27,9 @@ Checkpoint = dict[str, Any]
 # A module's weights and buffers by name. Its extra state need not be a tensor.
 StateDict = dict[str, Any]
 
+# What an MMEngine loop reports by name: numbers, lists, tensors or other objects.
+RawMetrics = Mapping[str, Any]
+
 # One sample, as an MMEngine data set lists it and as its pipeline passes it on.
 DataInfo = dict[str, Any]
 

@@ -40,14 +40,17 @@ def attach(
     A base from a package is named by its real path, so that MMEngine reads it without ``pkg_resources``.
 
     Args:
-        config: A file, or ``PACKAGE::folder/config.py``, of ``mmpretrain``, ``mmdet``, ``mmseg`` or ``mmaction``.
+        config: A config file, or ``PACKAGE::folder/config.py``, where the package is ``mmpretrain``, ``mmdet``,
+            ``mmseg`` or ``mmaction``.
         hierarchy: The taxonomy file.
-        out: The new config, which is pure Python if ``config`` is.
-        classes: A file with the node of each output in order, where the data set's names repeat or are missing.
+        out: The config to write. It is in MMEngine's pure Python style if ``config`` is.
+        classes: A file that names each output's node, in order. Needed if the data set's class names repeat or are
+            missing.
         force: Replace ``out`` if it is there.
-        reading: Overrules how the taxonomy is read, as for :meth:`Hierarchy.from_file`; and its ``encoding``.
-        options: Changes to the config by dotted key, which are made first and are written into the new one.
-        difficulty: Also weight a classifier's own loss by the difficulty of each class, which the run measures.
+        reading: How to read the taxonomy, where its content is misread. The keys are the names of the command's flags,
+            such as ``parent_column`` and ``encoding``.
+        options: Changes to the config by dotted key. They are applied first, and are written into the new config.
+        difficulty: Also weight the classifier's own loss by each class's difficulty, which is measured during training.
 
     Returns:
         How the head's classes fit the taxonomy.

@@ -34,28 +34,35 @@ def calibrate(
     files: str | Path | None = None,
     reading: ReadingOptions | None = None,
 ) -> Calibration:
-    """Write a whole model with a fitted decision rule. With no goal, each class's F1 is made best.
+    """Fit a model's decision rule to a goal, and write the calibrated model with all its weights.
+
+    With neither ``accuracy`` nor ``precision``, each class gets the threshold with the best F1.
 
     Args:
-        config: A saved model or a ``Classifier``; or else a config.
-        checkpoint: After a model, labelled data. After a config, any checkpoint that fits it.
-        out: The calibrated model.
-        accuracy: How often a sample's one answer must be right, counting no answer as right.
-        assurance: The chance that the accuracy holds on new data like this; 0.9 by default.
-        precision: For several labels a sample: what share of each class's predictions should be right.
-        split: ``'val'`` or ``'test'``, of a config or of data that has splits.
-        hierarchy: The taxonomy, where the checkpoint and the config have none, or to replace theirs.
-        classes: The node of each output, in order, where the data set's names are missing or do not match.
-        options: Changes to the config.
+        config: A ``Classifier``, a saved model, or a config.
+        checkpoint: Labelled data if the first argument is a model, or a checkpoint if it is a config.
+        out: The file to write.
+        accuracy: The share of the inputs that must not get a wrong answer, such as 0.95. Where the model is unsure, it
+            answers with a coarser class, or not at all.
+        assurance: The chance that ``accuracy`` holds on new data like the held-out data; 0.9 by default.
+        precision: For several labels a sample: the share of each class's predictions that should be right.
+        split: The split to calibrate on, ``'val'`` or ``'test'``, if the config or the data has splits.
+        hierarchy: With a config: a taxonomy to use in place of the checkpoint's and the config's, or where they have
+            none.
+        classes: With a config: each output's node, in order, if the data set's class names are missing or do not match.
+            With data: a file of class names, for labels that are indices.
+        options: With a config: changes to it by dotted key.
         false_alarms: The share of the known classes' samples that may be flagged as unfamiliar; 0 flags none.
-        within: Answer, and promise, only for what lies under this node.
-        only: The same for several nodes: their names, or a file of them.
-        scenes: Count the photos of one scene as one draw. False counts only copies and named groups so.
-        files: The folder with a table's images or clips.
-        reading: Overrules how a table is read, by the names of the flags.
+        within: Answer only with this node and the nodes under it. The promise then holds for that restriction only.
+        only: Answer only with these nodes and the nodes under them: a list of names, or a file of them.
+        scenes: Count photos that look alike as one independent sample. With False, only copies and named groups count
+            as one.
+        files: The folder with the images or clips that a table names; by default the table's folder.
+        reading: How to read the tables, where their content is misread. The keys are the names of the command's flags,
+            as in ``{'group': 'patient'}``.
 
     Returns:
-        What was stored, with ``measured``: what it gives on that data, in percent.
+        The stored calibration. Its ``measured`` entry has the results on that data, in percent.
     """
     goal = Goal(accuracy, assurance, precision, accuracy is None and precision is None, false_alarms)
     check_model_name(out)

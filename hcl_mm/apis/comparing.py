@@ -27,15 +27,19 @@ def compare(
     jobs: int | None = None,
     options: Overrides | None = None,
 ) -> comparing.Comparison:
-    """Tune each method that suits a config, and score the best beside the flat baseline. It resumes after a kill.
+    """Tune each method that suits a config, and test the best one against the flat baseline.
+
+    If it is interrupted, the same call goes on where it stopped.
 
     Args:
         config: A training config, or its file.
-        work_dir: For the runs, the page and the winner; ``work_dirs/CONFIG-compare`` by default.
-        metric: By default mAP for several labels a sample; else top-1, or class-averaged accuracy if they are skewed.
-        seeds: Runs of each of the two methods on the test data.
-        jobs: Runs at once; by default one a GPU or core.
-        options: Changes to the config.
+        work_dir: The folder for the runs, the report and the winner; ``work_dirs/CONFIG-compare`` by default.
+        metric: The metric to compare by. By default it is mAP for several labels a sample, class-averaged accuracy if
+            the classes' sizes are skewed, and otherwise top-1.
+        seeds: How many times the best method and the baseline each run on the test data.
+        jobs: How many runs go at once; by default one for each GPU, or for each CPU core. Small runs on feature rows
+            use the CPU cores even where there is a GPU.
+        options: Changes to the config by dotted key, as ``--cfg-options`` makes them.
     """
     cfg = load_config(config, options)
     folder = work_dir or Path('work_dirs') / f'{Path(cfg.filename or "config").stem}-compare'
@@ -45,13 +49,17 @@ def compare(
 def leaderboard(
     spec: str | Path, work_dir: str | Path | None = None, jobs: int | None = None, model_index: str | Path | None = None
 ) -> Summary:
-    """Run methods over data sets and seeds, and write the tables and ``index.html``. It resumes after a kill.
+    """Run methods over data sets and seeds, and write the tables and ``index.html``.
+
+    If it is interrupted, the same call goes on where it stopped.
 
     Args:
         spec: A YAML file of data sets, methods and seeds.
-        work_dir: For the runs and the report; ``work_dirs/SPEC`` by default.
-        jobs: Runs at once; by default one a GPU or core.
-        model_index: Fill the ``metafile.yml`` beside the spec, and list it in this file.
+        work_dir: The folder for the runs and the report; ``work_dirs/SPEC`` by default.
+        jobs: How many runs go at once; by default one for each GPU, or for each CPU core. Small runs on feature rows
+            use the CPU cores even where there is a GPU.
+        model_index: A ``model-index.yml``. If given, the results go into the ``metafile.yml`` beside the spec, which
+            this file then imports.
 
     Returns:
         The content of ``summary.json``.

@@ -42,22 +42,25 @@ def count(
     file_column: str | None = None,
     device: str | None = None,
 ) -> DataFrame:
-    """A row for each node, and a last for the unfamiliar photos.
+    """Count the photos of each class, corrected for the model's mistakes.
 
-    The columns are ``label``, ``path``, ``count``, ``share``, ``low`` and ``high``.
-    ``share`` is of all the photos, from 0 to 1. ``low`` and ``high`` bound it, where photos were checked. The table's
-    ``attrs`` have ``photos``, ``unfamiliar``, what the counts ``assume``, and a ``warning`` if the batch is unlike the
-    training data.
+    The table has a row for each node, and a last row for the unfamiliar photos. Its columns are ``label``, ``path``,
+    ``count``, ``share``, ``low`` and ``high``. ``share`` is the count as a share of the photos, from 0 to 1. With
+    ``checked``, ``low`` and ``high`` are the ends of its 95% interval.
+
+    The table's ``attrs`` hold the numbers of ``photos`` and of ``unfamiliar`` ones, what the method ``assumes``, and a
+    ``warning`` if the photos are unlike the training data.
 
     Args:
         model: A classifier or its file.
         photos: Folders, files or images; or a table of them.
         out: Also write a table (.csv), or a page with a chart (.html).
-        by: Count apart by this column of the table, or by ``'folder'``. The rows then start with a column ``by``.
+        by: Count separately for each value of this column of the table, or for each ``'folder'``. The result then
+            starts with a column ``by``.
         checked: A table with ``input`` and ``label`` for a random sample of the photos, as ``suggest`` draws it.
-        files: The folder with a table's photos.
-        file_column: The column that names them.
-        device: Such as ``'cpu'``.
+        files: The folder with the images or clips that a table names; by default the table's folder.
+        file_column: The table's column that names the photos.
+        device: Where to compute, such as ``'cpu'`` or ``'cuda:1'``; by default a GPU if one works.
     """
     if out is not None and Path(out).suffix.lower() not in ('.csv', '.html', '.htm'):
         raise HclError(f'{out}: must end in .csv for a table, or .html for a page.')

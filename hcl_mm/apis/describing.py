@@ -16,11 +16,11 @@ class ModelDescription:
     Attributes:
         method: How it was made, for people.
         class_names: Its outputs, in order.
-        classes: Their number.
-        multi_label: Whether a sample may have several.
-        nodes: Of its hierarchy; 0 without one.
-        depth: Of that hierarchy.
-        samples: How many it was trained on, if it says.
+        classes: The number of outputs.
+        multi_label: Whether a sample may have several labels.
+        nodes: The number of nodes in its hierarchy; 0 without one.
+        depth: The depth of that hierarchy.
+        samples: The number of its training samples, if the file records it.
         value_range: The 16-bit values that it reads as black and white, unless that is the full range.
         calibration: The numbers and words of its decision rule's calibration, if it has one.
         stores_training_features: Whether it holds features of training samples, for the unfamiliar flag.

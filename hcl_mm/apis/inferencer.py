@@ -16,13 +16,13 @@ from hcl_mm.errors import HclError
 
 
 class Inferencer:
-    """A :class:`Classifier`'s answers one at a time, in constant memory.
+    """Gives a model's answers one sample at a time, so that any number of inputs needs the same memory.
 
     Args:
         checkpoint: A saved model, or a checkpoint that was trained with hcl_mm.
-        device: A GPU by default, if there is one.
-        batch_size: Images, or feature rows, a forward pass; by default 32, or 1024.
-        workers: Threads that decode images and clips; by default one a core, up to 8.
+        device: Where to compute, such as ``'cpu'`` or ``'cuda:1'``; by default a GPU if one works.
+        batch_size: The samples in a forward pass; by default 32 images or 1024 feature rows.
+        workers: The threads that decode images and clips; by default one for each core, up to 8.
         bgr: Whether image arrays are BGR, as OpenCV's are, and not RGB.
 
     Attributes:
@@ -58,17 +58,21 @@ class Inferencer:
         on_error: Callable[[str, HclError], None] | None = None,
         **rule: Any,
     ) -> Iterator[tuple[str, list[Label]]]:
-        """Each sample's name, with its labels; none where the model trusts no node.
+        """Yield each sample's name and its labels. The list is empty if the model is sure of no node.
 
         Args:
-            inputs: As for :meth:`Classifier.predict`. Any iterable will do, and is read as the answers are.
-            decoder: Give one label by this decoder.
+            inputs: Folders, files, PIL images, arrays or a DataFrame: one of them, or any iterable. It is read only as
+                fast as the answers are.
+            decoder: Give one label, chosen by ``'best_leaf'``, ``'top_down'``, ``'conditional_risk'`` or
+                ``'back_off'``.
             thr: Give the most specific nodes that reach this score.
             topk: Give this many leaves.
-            confidence: Back off from the best leaf to the first node that reaches this score.
-            frames: Take each folder, or array of images, for the frames of one clip.
-            on_error: Called with an unreadable input's name and error, which is then not raised.
-            **rule: ``level``, ``within`` or ``only``, as for :meth:`Classifier.predict`.
+            confidence: Go up from the best leaf to the first node that reaches this score.
+            frames: Treat each folder, or array of images, as the frames of one clip.
+            on_error: A function that gets the name and the error of an unreadable input. Without it, the error is
+                raised.
+            **rule: ``level`` answers at one level of the hierarchy. ``within`` allows only the nodes under one node,
+                and ``only`` those under several.
         """
         chosen_rule = self.rule(decoder, thr, topk, confidence, **rule)
         for names, outputs in self.predictor.batches(inputs_of(inputs, self.model, frames, self.bgr)):
@@ -80,22 +84,22 @@ class Inferencer:
                 on_error(names[0], outputs)
 
     def scores(self, inputs: Any, frames: bool = False) -> Iterator[tuple[list[str], Tensor]]:
-        """Batches of names, with their calibrated ``(N, classes)`` probabilities.
+        """Yield each batch's names, and its calibrated ``(N, classes)`` probabilities.
 
         Args:
-            inputs: As for calling the inferencer.
-            frames: The same.
+            inputs: Folders, files, PIL images, arrays or a DataFrame: one of them, or any iterable.
+            frames: Treat each folder, or array of images, as the frames of one clip.
         """
         for names, outputs in self.predictor.outputs(inputs_of(inputs, self.model, frames, self.bgr)):
             yield names, self.model.rule.temper(outputs.probs)
 
     def spans(self, video: str | Path, every: float, rule: DecisionRule | None = None) -> Iterator[Span]:
-        """A video's labels in time. Each step is scored as a clip, and equal neighbours are joined.
+        """A video's labels over time. Each step is scored as a clip, and adjacent steps with equal labels are joined.
 
         Args:
             video: A file of any length.
             every: The seconds in a step.
-            rule: From :meth:`rule`; by default the model's own.
+            rule: A decision rule from :meth:`rule`; by default the model's own.
 
         Raises:
             HclError: For a damaged or cut-off video, after the spans that could be read.
@@ -103,10 +107,11 @@ class Inferencer:
         return self.predictor.spans(video, every, rule or self.model.rule)
 
     def rule(self, *arguments: Any, **keywords: Any) -> DecisionRule:
-        """Another way to answer, for :meth:`spans`.
+        """Make a decision rule other than the model's own, to pass to :meth:`spans`.
 
         Args:
-            *arguments: ``decoder``, ``thr``, ``topk`` and ``confidence``, as for calling the inferencer.
-            **keywords: The same, and ``level``, ``within`` and ``only``.
+            *arguments: ``decoder``, ``thr``, ``topk`` and ``confidence``, in that order. They mean what they do in a
+                call of the inferencer.
+            **keywords: Any of those four by name, or ``level``, ``within`` and ``only``.
         """
         return rule_for(self.model, *arguments, **keywords)

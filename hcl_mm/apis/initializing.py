@@ -76,27 +76,34 @@ def init_config(
     """Read and check the data, and write a config that trains on it with the methods that suit it.
 
     Args:
-        train: A folder of class folders, a label or feature table, or a COCO, ARFF or .npz file; with splits or not.
+        train: The training data: a folder of class folders, a label or feature table, or a COCO, ARFF or .npz file. It
+            may hold the other splits too.
         out: The config to write.
-        val: The same for validation; by default a tenth of ``train`` is held out, whose
-            samples are noted beside the config.
-        test: The same for testing; by default the validation data.
-        hierarchy: The taxonomy, unless the data has one.
-        files: The folder with a table's images or clips; by default the table's own.
-        classes: A file of class names, also for labels that are ids or indices.
-        weights: The backbone's: ``hf://owner/model``, a file, or None to start from nothing. By default its own.
-        size: The side of the network's input; by default the images' own, from 64 (frozen, 112) to the backbone's.
-        epochs: The length of training.
+        val: The validation data. By default a tenth of ``train`` is held out, and a file beside the config records
+            which samples.
+        test: The test data; by default the validation data.
+        hierarchy: The taxonomy or its file. Not needed if the data has one, as nested folders do.
+        files: The folder with the images or clips that a table names; by default the table's folder.
+        classes: A file of class names in order, for labels that are ids or indices.
+        weights: The backbone's starting weights: ``hf://owner/model``, a file, or None for random ones. By default they
+            are its own pretrained weights.
+        size: The side of the network's input in pixels. By default it is the images' own, but at least 64 (112 if
+            ``frozen``) and at most the backbone's.
+        epochs: The number of training epochs.
         force: Replace ``out`` if it is there.
-        reading: Overrules how the files are read, by the names of the flags: ``{'group': 'patient'}``.
-        backbone: A timm name, or ``facebook/dinov2-small``. By default that if ``frozen``, and else ResNet-18.
+        reading: How to read the tables, where their content is misread. The keys are the names of the command's flags,
+            as in ``{'group': 'patient'}``.
+        backbone: A timm name, or ``facebook/dinov2-small``. The default is DINOv2 if ``frozen``, and otherwise
+            ResNet-18.
         frozen: Train only a head, on the backbone's cached features.
-        inner_labels: ``'unknown'``: a label at an inner node leaves open what is below it. ``'class'``: nothing below
-            it is true, which is the default for ARFF.
+        inner_labels: What a label at an inner node means. ``'unknown'``: any class below it may be true. ``'class'``:
+            none below it is, which is the default for ARFF.
         hcl: Train with the hierarchical curriculum loss.
-        adjust: Whether to use logit adjustment; by default where the classes' sizes are skewed.
-        preset: ``'standard'`` writes the light fine-tune of ``fit``, which a pretrained transformer always gets.
-        scenes: Hold out whole scenes. False keeps only copies and named groups together.
+        adjust: Whether to use logit adjustment. By default it is used if the classes' sizes are skewed.
+        preset: ``'standard'`` writes the light fine-tune that ``fit`` runs. A pretrained transformer always gets that
+            one.
+        scenes: Treat photos that look alike as one scene, which no hold-out splits. With False, only copies and named
+            groups stay together.
     """
     sources = find_sources(dict(train=train, val=val, test=test), hierarchy, files, classes, reading)
     datasets = sources.datasets()

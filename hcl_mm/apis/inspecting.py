@@ -37,25 +37,26 @@ class Inspected:
     Attributes:
         reading: How each file is read.
         kind: ``'images'``, ``'clips'`` or ``'features'``.
-        samples: Of all the splits.
-        classes: The distinct labels in use.
-        nodes: Of the hierarchy; 0 without one.
-        marks: Of all the samples.
-        splits: The samples of each.
+        samples: The number of samples in all the splits.
+        classes: The number of distinct labels in use.
+        nodes: The number of nodes in the hierarchy; 0 without one.
+        marks: The number of marks on all the samples.
+        splits: The number of samples in each split.
         unlabelled: Samples with no label.
         unknown: Marks that are neither true nor false.
         left_out: Samples of the file that are not used, as their label is unknown or their split is not used.
-        groups: How many there are; 0 without any.
+        groups: The number of groups; 0 without any.
         counts: Each label's samples, the most frequent first.
         tail: The samples of the ``largest``, ``median`` and ``smallest`` class, and the ``rare`` classes under ten.
         depths: The marks at each depth of the hierarchy.
         untrained: Labels that only validation or testing has.
-        unmatched: Each label that is no one node or listed class, with the nearest names.
+        unmatched: Each label that matches no single node or listed class, with the nearest names.
         missing: The ids without exactly one file; None where there are no files to look for.
         unreadable: Why files cannot be read; None where they were not opened.
         value_range: The part of the range that 16-bit training images use, if it is not all of it.
-        duplicates: Each set of samples, as ``split: id``, that stand in several splits with the same content or id.
-        shared_groups: Those that stand in several splits.
+        duplicates: The sets of samples that have the same content or id in several splits, each written as ``split:
+            id``.
+        shared_groups: The groups that are in several splits.
     """
 
     reading: list[str]
@@ -104,17 +105,18 @@ def inspect(
     reading: ReadingOptions | None = None,
     quick: bool = False,
 ) -> Inspected:
-    """Read data as ``fit`` and ``init`` do, and count.
+    """Read data as ``fit`` and ``init`` do, and return its counts and its problems.
 
     Args:
         data: The training data, which may hold the other splits too.
         val: The validation data.
         test: The test data.
-        hierarchy: The taxonomy, unless the data has one.
-        files: The folder with a table's images or clips; by default the table's own.
-        classes: A file of class names, also for labels that are ids or indices.
-        reading: Overrules how the files are read, by the names of the flags.
-        quick: Open no image or clip.
+        hierarchy: The taxonomy or its file. Not needed if the data has one, as nested folders do.
+        files: The folder with the images or clips that a table names; by default the table's folder.
+        classes: A file of class names in order, for labels that are ids or indices.
+        reading: How to read the tables, where their content is misread. The keys are the names of the command's flags,
+            as in ``{'group': 'patient'}``.
+        quick: Skip the checks that open images or clips.
     """
     sources = find_sources(dict(train=data, val=val, test=test), hierarchy, files, classes, reading, need_files=False)
     with text_encoding((reading or {}).get('encoding')):

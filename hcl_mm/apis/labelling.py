@@ -45,24 +45,29 @@ def suggest(
     reading: ReadingOptions | None = None,
     seed: int = 0,
 ) -> DataFrame:
-    """The photos that are most worth labelling, best first: ``input``, an empty ``label``, ``reason`` and the guesses.
+    """Pick the photos that are most worth labelling, and return them as a table, best first.
+
+    The columns are ``input``, an empty ``label``, ``reason``, and the model's guesses.
 
     Args:
-        photos: Folders, files or images; or a table, in whose ``label`` column a blank or a coarse label asks for more.
+        photos: Folders, files or images, or a table of photos. In a table, a blank ``label`` marks a photo to pick
+            from. With a model, so does a coarse one.
         count: How many to pick.
         out: Also write a table (.csv), a page to label them in (.html), or tasks for Label Studio (.json).
-        model: With it, the picks favour what it is unsure of, finds hard or finds unfamiliar, and come with guesses.
-            Photos that it has a leaf label for are not picked.
-        random: Draw a random sample, for :func:`count`.
+        model: A classifier or its file. The picks then favour photos that it is unsure of, finds hard or finds
+            unfamiliar, and come with its guesses. Photos that it was given a leaf label for are not picked.
+        random: Draw a random sample instead, to label and pass to :func:`count` as ``checked``.
         hierarchy: Without a model, the classes that the page offers.
-        backbone: Without a model, the network that compares the photos; as for ``Classifier``.
-        size: The same.
-        weights: The same.
-        device: Such as ``'cpu'``.
-        format: ``'csv'``, ``'html'`` or ``'label-studio'``; by default the extension of ``out`` tells.
-        files: The folder with a table's photos.
-        reading: Overrules how tables are read, by the names of the flags.
-        seed: Of the random sample, and of the sample that is taken of a large pool.
+        backbone: Without a model, the network that compares the photos: a timm or open_clip name;
+            ``facebook/dinov2-small`` by default.
+        size: Without a model, the side of that network's input in pixels; by default it follows the photos' size.
+        weights: Weights to load in place of the backbone's own: ``hf://owner/model`` or a file.
+        device: Where to compute, such as ``'cpu'`` or ``'cuda:1'``; by default a GPU if one works.
+        format: ``'csv'``, ``'html'`` or ``'label-studio'``; by default it follows from the extension of ``out``.
+        files: The folder with the images or clips that a table names; by default the table's folder.
+        reading: How to read the tables, where their content is misread. The keys are the names of the command's flags,
+            as in ``{'group': 'patient'}``.
+        seed: Seeds the random sample, and the subsample that is taken of a large set of photos.
     """
     format = _checked_format(out, format, count)
     if count < 1:
@@ -115,24 +120,29 @@ def audit(
     reading: ReadingOptions | None = None,
     scenes: bool = True,
 ) -> DataFrame:
-    """The labels that are likeliest to be wrong, surest first.
+    """Find the labels that are likeliest to be wrong, and return them as a table, likeliest first.
 
-    The columns are ``input``, ``label``, ``suggestion``, ``score`` and ``reason``.
-    Each sample is judged by a head on frozen features that saw neither it nor its scene.
+    The columns are ``input``, ``label``, ``suggestion``, ``score`` and ``reason``. Each sample is judged by a head on
+    frozen features that was trained without that sample and its scene.
 
     Args:
-        data: Labelled data, as for ``Classifier.fit``. All its splits are audited together.
+        data: A folder of class folders, a label file or a DataFrame, or a list of them. All the splits are audited
+            together.
         out: Also write a table (.csv), a page to correct the first 2,000 in (.html), or tasks for Label Studio (.json).
-        hierarchy: The taxonomy, unless the data has one.
-        backbone: As for ``Classifier``.
-        size: The same.
-        weights: The same.
-        device: The same.
-        format: As for :func:`suggest`.
-        files: As for ``Classifier``.
-        classes: The same.
-        reading: The same.
-        scenes: The same.
+        hierarchy: The taxonomy or its file. Not needed if the data has one, as nested folders do.
+        backbone: The pretrained network: a timm name, ``facebook/dinov2-small`` (the default), or an open_clip model's
+            repository or folder.
+        size: The side of the network's input in pixels. By default it is the images' own, but at least 112 and at most
+            the backbone's.
+        weights: Weights to load in place of the backbone's own: ``hf://owner/model`` or a file.
+        device: Where to compute, such as ``'cpu'`` or ``'cuda:1'``; by default a GPU if one works.
+        format: ``'csv'``, ``'html'`` or ``'label-studio'``; by default it follows from the extension of ``out``.
+        files: The folder with the images or clips that a table names; by default the table's folder.
+        classes: A file of class names in order, for labels that are ids or indices.
+        reading: How to read the tables, where their content is misread. The keys are the names of the command's flags,
+            as in ``{'group': 'patient'}``.
+        scenes: Treat photos that look alike as one scene, which no hold-out splits. With False, only copies and named
+            groups stay together.
     """
     format = _checked_format(out, format, 0)
     reader = DataReader(hierarchy, files, classes, reading)

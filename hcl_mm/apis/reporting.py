@@ -46,15 +46,19 @@ def report(
     """Write one HTML page: how good the answers are, the worst classes, confusions, and labels to check.
 
     Args:
-        config: A saved model or a ``Classifier``; or else a config.
-        checkpoint: After a model, labelled data. After a config, any checkpoint that fits it.
-        out: The page.
-        split: Of a config, or of data that has splits. By default ``'test'``, or a config's ``'val'`` if it has none.
-        hierarchy: As for :func:`calibrate`.
-        classes: The same.
-        options: The same.
-        files: The same.
-        reading: The same.
+        config: A ``Classifier``, a saved model, or a config.
+        checkpoint: Labelled data if the first argument is a model, or a checkpoint if it is a config.
+        out: The .html file to write.
+        split: The split to report on, if the config or the data has splits. By default it is ``'test'``, or ``'val'``
+            for a config with no test data.
+        hierarchy: With a config: a taxonomy to use in place of the checkpoint's and the config's, or where they have
+            none.
+        classes: With a config: each output's node, in order, if the data set's class names are missing or do not match.
+            With data: a file of class names, for labels that are indices.
+        options: With a config: changes to it by dotted key.
+        files: The folder with the images or clips that a table names; by default the table's folder.
+        reading: How to read the tables, where their content is misread. The keys are the names of the command's flags,
+            as in ``{'group': 'patient'}``.
 
     Returns:
         The page's ``figures``, ``confusions`` and ``doubtful`` labels.

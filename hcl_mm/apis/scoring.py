@@ -24,7 +24,7 @@ from hcl_mm.type_aliases import Keywords, ReadingOptions
 
 @dataclass(frozen=True)
 class Scored:
-    """The flat ``metrics``, under the keys that training reports, and ``per_class`` AP and AUC."""
+    """The ``metrics``, under the keys that training reports, and the AP and AUC of each class in ``per_class``."""
 
     metrics: dict[str, float]
     per_class: Records
@@ -47,24 +47,27 @@ def score(
     classes: str | Path | None = None,
     reading: ReadingOptions | None = None,
 ) -> Scored:
-    """Match rows by id and columns by name, and compute every metric.
+    """Compute every metric for predictions from any framework. Rows are matched by id, and columns by name.
 
     Args:
         truth: A label table or an .npz file.
-        scores: A table with a column a class, or an .npz file.
+        scores: A table with a column for each class, or an .npz file.
         hierarchy: The taxonomy, unless an .npz file holds it. Without one there are only ranking metrics.
-        activation: Where inner nodes have no column: ``'softmax'`` adds up their leaves, ``'sigmoid'`` takes
-            the largest.
+        activation: How an inner node without a column gets its score: ``'softmax'`` adds up its leaves' scores, and
+            ``'sigmoid'`` takes the largest.
         ignore: Nodes that are not scored.
-        coherent: Take the ranking metrics over all nodes, each raised to its descendants' maximum, as AU(PRC) is.
-        logits: Apply the activation to the scores first.
+        coherent: Compute the ranking metrics over all nodes, after raising each node's score to the largest among its
+            descendants. AU(PRC) is defined this way.
+        logits: The scores are logits, so apply the activation first.
         topk: The k of ``cons@k`` and ``dist@k``; 3 by default.
         thr: The score from which a node counts as predicted; 0.5 by default.
         decoders: Decoders to score as well.
-        confidence: For the ``back_off`` decoder; 0.5 by default.
-        encoding: Of the text files, where it is not told right from their bytes.
-        classes: A file of class names, for true labels that are ids or indices, and for scores headed 0, 1, ...
-        reading: Overrules how the truth and the taxonomy are read, by the names of the flags.
+        confidence: The score at which the ``back_off`` decoder stops going up; 0.5 by default.
+        encoding: The encoding of the text files; by default it is detected.
+        classes: A file of class names in order, for true labels that are ids or indices, and for score columns named 0,
+            1, ...
+        reading: How to read the truth and the taxonomy, where their content is misread. The keys are the names of the
+            command's flags.
     """
     metric_arguments: Keywords = dict(topk=topk, thr=thr, decoders=decoders or None, confidence=confidence)
     options = {name: value for name, value in metric_arguments.items() if value is not None}

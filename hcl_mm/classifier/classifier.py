@@ -33,30 +33,36 @@ if TYPE_CHECKING:
 class Classifier:
     """A model of images, clips or feature rows, whose classes may form a hierarchy.
 
-    Labelled *data* is a folder of class folders, a label file, a DataFrame with the columns ``input`` and ``label``,
-    or inputs beside their labels. *Inputs* are folders, files, PIL images, arrays or a DataFrame: one, or a list.
+    The methods take labelled *data* or unlabelled *inputs*. Data is a folder of class folders, a label file, a
+    DataFrame with the columns ``input`` and ``label``, or inputs with a separate list of labels. Inputs are folders,
+    files, PIL images, arrays or a DataFrame: one of them, or a list.
 
     Args:
-        hierarchy: The taxonomy or its file, unless the data has one, as nested folders do.
+        hierarchy: The taxonomy or its file. Not needed if the data has one, as nested folders do.
         preset: ``'fast'`` solves a head on frozen features. ``'standard'``, the default, also fine-tunes the last
             blocks. ``'best'`` chooses among larger backbones.
-        backbone: A timm name, ``facebook/dinov2-small`` (the default), or an open_clip model's repository or folder.
-        size: The side of the network's input; by default the images' own, from 112 up to the backbone's.
-        weights: In place of the backbone's own: ``hf://owner/model`` or a file.
+        backbone: The pretrained network: a timm name, ``facebook/dinov2-small`` (the default), or an open_clip model's
+            repository or folder.
+        size: The side of the network's input in pixels. By default it is the images' own, but at least 112 and at most
+            the backbone's.
+        weights: Weights to load in place of the backbone's own: ``hf://owner/model`` or a file.
         hcl: Fine-tune with the hierarchical curriculum loss.
         difficulty: Fine-tune with class difficulty weights.
-        time_limit: The minutes that ``fit`` may take. It then picks the size, the depth and the epochs.
-        scenes: Keep photos of one scene on one side of each hold-out. False keeps only copies and named groups so.
-        seed: Of the hold-out and the fine-tune; 0 by default.
-        device: Such as ``'cpu'``; by default a GPU if one works.
-        files: The folder with a table's images or clips; by default the table's own.
-        classes: A file of class names, for labels that are ids or indices.
-        reading: Overrules how tables are read, by the names of the flags: ``{'group': 'patient'}``.
-        inner_labels: ``'unknown'``: a label at an inner node leaves open what is below it. ``'class'``: nothing below
-            it is true, which is the default for ARFF.
+        time_limit: The minutes that ``fit`` may take. It picks the image size, the fine-tuned depth and the epochs to
+            fit in them.
+        scenes: Treat photos that look alike as one scene, which no hold-out splits. With False, only copies and named
+            groups stay together.
+        seed: Seeds the hold-out and the fine-tune; 0 by default.
+        device: Where to compute, such as ``'cpu'`` or ``'cuda:1'``; by default a GPU if one works.
+        files: The folder with the images or clips that a table names; by default the table's folder.
+        classes: A file of class names in order, for labels that are ids or indices.
+        reading: How to read the tables, where their content is misread. The keys are the names of the command's flags,
+            as in ``{'group': 'patient'}``.
+        inner_labels: What a label at an inner node means. ``'unknown'``: any class below it may be true. ``'class'``:
+            none below it is, which is the default for ARFF.
         work_dir: A folder in which a fine-tune keeps its config and its log.
         force: Replace files in ``work_dir`` that were changed since a fit wrote them.
-        announce: Called with the plan and its time estimate before the long part; ``print`` shows it.
+        announce: A function that gets the plan and its time estimate as text before training starts, such as ``print``.
 
     Attributes:
         result_: After ``fit``, a ``FitResult``: what it chose, and its held-out scores.
@@ -110,11 +116,11 @@ class Classifier:
 
     @classmethod
     def load(cls, path: str | Path, device: str | None = None, **options: Any) -> 'Classifier':
-        """Open a saved model, or any checkpoint that was trained with hcl_mm. No text in the file is run.
+        """Open a saved model, or any checkpoint that was trained with hcl_mm. No code in the file is run.
 
         Args:
             path: The .pth file.
-            device: As for the class.
+            device: Where to compute, such as ``'cpu'`` or ``'cuda:1'``; by default a GPU if one works.
             **options: Other arguments of the class, such as ``reading`` for the data that it is evaluated on.
         """
         classifier = cls(device=device, **options)
@@ -165,16 +171,19 @@ class Classifier:
         """Train, and return this classifier.
 
         Args:
-            data: Labelled data. In a list of several, a later one corrects an earlier one. Without any, the model
-                knows the hierarchy's classes by their names alone.
-            labels: If ``data`` is inputs alone: for each a name, a list of names, or None where it is unlabelled.
+            data: Labelled data. If it is a list of several sources, later ones correct the labels of earlier ones.
+                Without data, the model recognises the hierarchy's classes from their names alone.
+            labels: If ``data`` holds only inputs, the label of each: a name, a list of names, or None if it is
+                unlabelled.
             val: The validation data; by default whole scenes of ``data`` are held out.
             test: Data that is scored once, at the end.
             unlabelled: Photos without labels, which are used if they help on the held-out data.
-            previous: An earlier model or its file. Its settings and its hold-out are kept, and the two are compared.
-            accuracy: As for :meth:`calibrate`.
-            assurance: The same.
-            false_alarms: The same.
+            previous: An earlier model or its file. The fit keeps its settings and its hold-out, and compares the two
+                models.
+            accuracy: The share of the inputs that must not get a wrong answer, such as 0.95. Where the model is unsure,
+                it answers with a coarser class, or not at all.
+            assurance: The chance that ``accuracy`` holds on new data like the held-out data; 0.9 by default.
+            false_alarms: The share of the known classes' samples that may be flagged as unfamiliar; 0 flags none.
         """
         goal = Goal(accuracy, assurance, false_alarms=false_alarms)
         earlier = None if previous is None else as_classifier(previous, self.options.device).model
@@ -185,15 +194,17 @@ class Classifier:
         return self
 
     def predict(self, inputs: Any, frames: bool = False, **rule: Any) -> 'DataFrame':
-        """A row for each answer: ``input``, ``label``, ``path``, ``score``, ``guess``, the levels and ``unfamiliar``.
+        """Classify inputs, and return a table with a row for each answer.
 
-        An input with no answer has one row with no label, and one with several tags has a row for each.
+        The columns are ``input``, ``label``, ``path``, ``score``, ``guess``, a name and a score for each level of the
+        hierarchy, and ``unfamiliar``. An input with no answer has one row with no label. An input with several tags has
+        a row for each.
 
         Args:
-            inputs: What to classify.
-            frames: Take each folder, or array of images, for the frames of one clip.
-            **rule: Answer by another rule: ``topk``, ``thr``, ``confidence``, ``decoder``, ``level``, ``within`` or
-                ``only``, as the flags of ``hcl-mm predict``.
+            inputs: Folders, files, PIL images, arrays or a DataFrame: one of them, or a list.
+            frames: Treat each folder, or array of images, as the frames of one clip.
+            **rule: Override the model's decision rule with ``topk``, ``thr``, ``confidence``, ``decoder``, ``level``,
+                ``within`` or ``only``. They mean what the flags of ``hcl-mm predict`` do.
         """
         from pandas import DataFrame
 
@@ -208,29 +219,32 @@ class Classifier:
         return DataFrame(rows, columns=columns_of(levels, False)).drop(columns='error')
 
     def predict_proba(self, inputs: Any, frames: bool = False) -> 'DataFrame':
-        """The calibrated probabilities: a row for each input, which names it, and a column for each class.
+        """The calibrated probabilities, with a row for each input and a column for each class.
+
+        The index holds the inputs' names.
 
         Args:
-            inputs: As for :meth:`predict`.
-            frames: The same.
+            inputs: Folders, files, PIL images, arrays or a DataFrame: one of them, or a list.
+            frames: Treat each folder, or array of images, as the frames of one clip.
         """
         return self._table(inputs, frames, lambda outputs: self.model.rule.temper(outputs.probs), self.classes_)
 
     def embed(self, inputs: Any, frames: bool = False) -> 'DataFrame':
-        """The features that the head gets: a row for each input, which names it.
+        """The features that the head gets, with a row for each input. The index holds the inputs' names.
 
         Args:
-            inputs: As for :meth:`predict`.
-            frames: The same.
+            inputs: Folders, files, PIL images, arrays or a DataFrame: one of them, or a list.
+            frames: Treat each folder, or array of images, as the frames of one clip.
         """
         return self._table(inputs, frames, lambda outputs: outputs.features.to_dense(), None)
 
     def evaluate(self, data: Data, labels: Any = None) -> dict[str, float]:
-        """The documented metrics, such as ``class/top1``. Samples that the model was trained on are left out.
+        """Score the model, and return metrics such as ``class/top1``. Samples that it was trained on are left out.
 
         Args:
-            data: Labelled data. Of data with splits, the test split is taken.
-            labels: As for :meth:`fit`.
+            data: Labelled data. If it has splits, the test split is scored.
+            labels: If ``data`` holds only inputs, the label of each: a name, a list of names, or None if it is
+                unlabelled.
         """
         reader = self._reader()
         return evaluate(self.model, read_for(self.model, reader, _with_labels(data, labels), 'test'))
@@ -247,19 +261,22 @@ class Classifier:
         within: str | None = None,
         only: ClassesLike | None = None,
     ) -> 'Classifier':
-        """Fit the decision rule to a goal, and return this classifier. With no goal, tags get their best F1.
+        """Fit the decision rule to a goal, and return this classifier.
+
+        With neither ``accuracy`` nor ``precision``, each tag gets the threshold with the best F1.
 
         Args:
-            data: Labelled data. What the model was trained on is left out. Right after :meth:`fit` it can be omitted,
-                and that fit's held-out predictions are used.
-            labels: As for :meth:`fit`.
-            accuracy: How often an input's one answer must be right, counting no answer as right. Where the model is
-                unsure, it answers with a coarser class.
-            assurance: The chance that the accuracy holds on new data like the held-out data; 0.9 by default.
-            precision: For tags: what share of each class's predictions should be right.
-            false_alarms: The share of the known classes' photos that may be flagged as unfamiliar; 0 flags none.
-            within: Answer, and promise, only for what lies under this node.
-            only: The same for several nodes: their names, or a file of them.
+            data: Labelled data. Samples that the model was trained on are left out. Right after :meth:`fit` you can
+                omit it, to use that fit's held-out predictions.
+            labels: If ``data`` holds only inputs, the label of each: a name, a list of names, or None if it is
+                unlabelled.
+            accuracy: The share of the inputs that must not get a wrong answer, such as 0.95. Where the model is unsure,
+                it answers with a coarser class, or not at all.
+            assurance: The chance that ``accuracy`` holds on new data like the held-out data; 0.9 by default.
+            precision: For several labels a sample: the share of each class's predictions that should be right.
+            false_alarms: The share of the known classes' samples that may be flagged as unfamiliar; 0 flags none.
+            within: Answer only with this node and the nodes under it. The promise then holds for that restriction only.
+            only: Answer only with these nodes and the nodes under them: a list of names, or a file of them.
         """
         model = self.model
         is_f1 = accuracy is None and precision is None and not model.rule.exclusive
@@ -286,14 +303,15 @@ class Classifier:
         return self
 
     def export(self, path: str | Path, size: int | None = None) -> 'ExportSummary':
-        """Write one file that predicts without hcl_mm, if it agrees with :meth:`predict`.
+        """Write one file that predicts without hcl_mm. If it disagrees with :meth:`predict`, nothing is written.
 
         Args:
             path: An .onnx file, or a .pt2 file for ``torch.export.load``.
-            size: The images' side, for an MMPretrain model whose test pipeline fixes none.
+            size: The side of the input images in pixels. Needed only for an MMPretrain model whose test pipeline sets
+                no size.
 
         Returns:
-            The file's ``input`` and ``outputs``, and the largest ``difference`` of a probability.
+            The file's ``input`` and ``outputs``, and the largest ``difference`` from ``predict``'s probabilities.
         """
         from hcl_mm.classifier.exporting import export_model
 
@@ -329,8 +347,8 @@ def as_classifier(model: Classifier | str | Path, device: str | None = None) -> 
     """A classifier as it is, or the one in a file.
 
     Args:
-        model: Either.
-        device: For one that is loaded.
+        model: A classifier, or the file of a saved model.
+        device: Where a loaded model computes.
     """
     return model if isinstance(model, Classifier) else Classifier.load(model, device)
 

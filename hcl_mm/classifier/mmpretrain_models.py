@@ -148,6 +148,11 @@ class PipelineEncoder(PictureReader):
         return self
 
     def read(self, file: str) -> np.ndarray:
+        """A sample's ``(frames, H, W, 3)`` RGB bytes.
+
+        Args:
+            file: An image or a clip.
+        """
         if is_clip(file):
             fast = self.loader.get('fast', False)
             return swap_red_and_blue(read_keyframes(file, self.frames, fast=fast, short_side=self.short_side))
@@ -157,6 +162,12 @@ class PipelineEncoder(PictureReader):
         return image[None]
 
     def prepare(self, frames: np.ndarray, name: str) -> Tensor:
+        """A sample's views, as the test pipeline makes them.
+
+        Args:
+            frames: ``(frames, H, W, 3)`` RGB bytes.
+            name: The sample, for messages.
+        """
         frames = shrink(frames, self.short_side)
         if self.colour.startswith('gray') and frames.shape[-1] == 3:
             frames = np.stack([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)[..., None] for frame in frames])

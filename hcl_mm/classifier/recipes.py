@@ -101,6 +101,12 @@ def feature_recipe(datasets: dict[str, ConfigData], data: Samples, method: Metho
     """An MLP under AdamW and one cycle, as in ``configs/recipes``.
 
     Few samples with several paths each did best there with heavy dropout and no norm, and the rest with batch norm.
+
+    Args:
+        datasets: The config of each split's data set.
+        data: The training samples, with their feature rows.
+        method: The head and the loss.
+        epochs: The length of training; None picks one that suits the data.
     """
     samples, width = data.features.shape
     paths = data.most_specific().nnz / len(data)
@@ -122,7 +128,15 @@ def feature_recipe(datasets: dict[str, ConfigData], data: Samples, method: Metho
 def frozen_recipe(
     datasets: dict[str, ConfigData], samples: int, method: Method, network: Network, epochs: int | None
 ) -> ConfigData:
-    """A linear head on cached features. Its decay is Adam's own, an L2 penalty, which is what makes sharing pay."""
+    """A linear head on cached features. Its decay is Adam's own, an L2 penalty, which is what makes sharing pay.
+
+    Args:
+        datasets: The config of each split's data set.
+        samples: The number of training samples.
+        method: The head and the loss.
+        network: The backbone.
+        epochs: The length of training; None picks one that suits the data.
+    """
     extractor: ConfigData = dict(model=network.name, size=network.size, backend='pillow', **network.decoding)
     extractor |= dict(frames=10) if network.is_video else {}
     extractor |= {} if network.weights == network.about.weights else dict(weights=network.weights)
@@ -141,7 +155,14 @@ def frozen_recipe(
 
 
 def linear_training(datasets: dict[str, ConfigData], samples: int, multi_label: bool, epochs: int | None) -> ConfigData:
-    """The loaders and the schedule of a linear head on feature rows."""
+    """The loaders and the schedule of a linear head on feature rows.
+
+    Args:
+        datasets: The config of each split's data set.
+        samples: The number of training samples.
+        multi_label: Whether a sample may have several labels.
+        epochs: The length of training; None picks one that suits the data.
+    """
     batch = min(256, samples)
     epochs = epochs or max(5, math.ceil(_FROZEN_STEPS / (samples // batch)))
     optimizer: ConfigData = dict(optimizer=dict(type='Adam', lr=0.01, weight_decay=0.01, fused=True))
@@ -160,7 +181,15 @@ def linear_training(datasets: dict[str, ConfigData], samples: int, multi_label: 
 def image_recipe(
     datasets: dict[str, ConfigData], samples: int, method: Method, network: Network, epochs: int | None
 ) -> ConfigData:
-    """Fine-tuning, under AdamW and one cycle. Clips train on a random frame and are scored on ten."""
+    """Fine-tuning, under AdamW and one cycle. Clips train on a random frame and are scored on ten.
+
+    Args:
+        datasets: The config of each split's data set.
+        samples: The number of training samples.
+        method: The head and the loss.
+        network: The backbone.
+        epochs: The length of training; None is 10.
+    """
     parts = network.config()
     size = network.size
     multi_label = method.multi_label
@@ -248,7 +277,13 @@ def light_recipe(
 
 
 def runtime(method: Method, is_plain: bool, validates: int) -> ConfigData:
-    """The metrics, the hooks and the seed. MMPretrain's ``Accuracy`` needs ``is_plain`` data: images, all known."""
+    """The metrics, the hooks and the seed.
+
+    Args:
+        method: The head and the loss.
+        is_plain: Whether the data is images whose labels are all known, as MMPretrain's ``Accuracy`` needs.
+        validates: The epochs between validations, and so between checkpoints.
+    """
     names = ['Accuracy' if is_plain and not method.multi_label else 'hcl_mm.RankingMetric']
     names += ['hcl_mm.HierarchicalMetric'] * method.has_tree + ['hcl_mm.ClassAverageMetric']
     metrics = [dict(type=name) for name in names + ['hcl_mm.OperatingMetric'] * (not method.multi_label)]

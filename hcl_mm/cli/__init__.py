@@ -78,7 +78,11 @@ def _end_quickly() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. Bad input gives one message and the status 2; ``HCL_MM_DEBUG=1`` adds the traceback."""
+    """Run a command. Bad input gives one message and the status 2; ``HCL_MM_DEBUG=1`` adds the traceback.
+
+    Args:
+        arguments: The words after ``hcl-mm``; by default the process's own.
+    """
     args = build_parser().parse_args(arguments)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a name that the terminal cannot show is escaped

@@ -17,20 +17,37 @@ def add_commands(commands: Any) -> None:
     parser = add_command(commands, 'calibrate', calibrate)
     _add_subject(parser)
     goal = parser.add_mutually_exclusive_group(required=True)
-    goal.add_argument('--accuracy', type=float, help='one answer a sample, right this often, such as 0.95')
-    goal.add_argument('--precision', type=float, help='several labels a sample, of which this share is right')
-    goal.add_argument('--f1', action='store_true', help="several labels a sample, for each class's best F1")
+    goal.add_argument('--accuracy', type=float, help='give one answer a sample, and be right this often, such as 0.95')
+    goal.add_argument('--precision', type=float, help='give several labels a sample, of which this share is right')
+    goal.add_argument('--f1', action='store_true', help="give several labels a sample, at each class's best F1")
     parser.add_argument('--assurance', type=float, help='the chance that the accuracy holds; 0.9 by default')
-    parser.add_argument('--false-alarms', type=float, default=0.05, help='the share of known photos that is flagged')
-    parser.add_argument('--within', metavar='NODE', help='answer, and promise, only for what lies under this node')
-    parser.add_argument('--only', metavar='FILE', help='the same for the nodes in this list')
-    parser.add_argument('--split', choices=['val', 'test'], default='val', help='of a config, or of data with splits')
+    parser.add_argument(
+        '--false-alarms',
+        type=float,
+        default=0.05,
+        help="the share of the known classes' photos that may be flagged as unfamiliar; 0.05 by default",
+    )
+    parser.add_argument(
+        '--within',
+        metavar='NODE',
+        help='answer only with this node and those under it; the promise is made for that restriction',
+    )
+    parser.add_argument(
+        '--only', metavar='FILE', help='answer only with the nodes that this file lists, and those under them'
+    )
+    parser.add_argument(
+        '--split', choices=['val', 'test'], default='val', help='the split to calibrate on; val by default'
+    )
     add_scenes(parser)
     add_output(parser, 'the calibrated model', required=True)
 
     parser = add_command(commands, 'report', report)
     _add_subject(parser)
-    parser.add_argument('--split', choices=['train', 'val', 'test'], help='by default test, or val if there is none')
+    parser.add_argument(
+        '--split',
+        choices=['train', 'val', 'test'],
+        help='the split to report on; test by default, or val if there is none',
+    )
     add_output(parser, 'the page, an .html file', required=True)
 
 
@@ -66,9 +83,11 @@ def report(args: argparse.Namespace) -> None:
 
 
 def _add_subject(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('model', metavar='MODEL', help='a saved model; or a config')
-    parser.add_argument('data', metavar='DATA', help='labelled data; or after a config, any checkpoint that fits it')
-    parser.add_argument('--files', '--images', help="the folder with a table's images or clips")
+    parser.add_argument('model', metavar='MODEL', help='a saved model, or a config')
+    parser.add_argument(
+        'data', metavar='DATA', help='labelled data if MODEL is a model; a checkpoint if it is a config'
+    )
+    parser.add_argument('--files', '--images', help='the folder with the images or clips that a table names')
     parser.add_argument('--hierarchy', metavar='FILE', help='the taxonomy, for a config and a checkpoint that lack it')
     parser.add_argument('--classes', metavar='FILE', help="the class names in order, where the data's do not match")
     add_options(parser)

@@ -14,11 +14,18 @@ from hcl_mm.type_aliases import Overrides
 
 
 def add_command(commands: Any, name: str, run: Callable[[argparse.Namespace], Any], reports: bool = True) -> Any:
-    """A subcommand whose help is the first line of ``run``'s docstring."""
+    """A subcommand whose help is the first line of ``run``'s docstring.
+
+    Args:
+        commands: The main parser's subparsers.
+        name: What the user types.
+        run: Does the command, and may return an exit status.
+        reports: Whether it takes ``--json``.
+    """
     summary = (run.__doc__ or '').splitlines()[0]
     parser = commands.add_parser(name, help=summary, description=summary)
     parser.set_defaults(run=run)
-    parser.add_argument('--encoding', help='of the text files, such as cp1251; told from their bytes by default')
+    parser.add_argument('--encoding', help='the encoding of the text files, such as cp1251; detected by default')
     if reports:
         parser.add_argument('--json', action='store_true', help='print the result as JSON')
     return parser
@@ -53,7 +60,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         parser: A subcommand's.
     """
     parser.add_argument(
-        '--cfg-options', nargs='+', action='extend', default=[], metavar='KEY=VALUE', help='change the config'
+        '--cfg-options',
+        nargs='+',
+        action='extend',
+        default=[],
+        metavar='KEY=VALUE',
+        help='override config values by dotted key',
     )
 
 
@@ -90,7 +102,11 @@ def read_config(args: argparse.Namespace) -> Any:
 
 @contextmanager
 def logs_aside(active: bool = True) -> Iterator[None]:
-    """Send MMEngine's log to standard error, so that standard output holds the result alone."""
+    """Send MMEngine's log to standard error, so that standard output holds the result alone.
+
+    Args:
+        active: False leaves the log on standard output.
+    """
     with redirect_stdout(sys.stderr if active else sys.stdout):
         yield
 
@@ -110,12 +126,22 @@ def quick_imports() -> Iterator[None]:
 
 
 def print_json(value: Any) -> None:
-    """Print strict JSON."""
+    """Print strict JSON.
+
+    Args:
+        value: Plain data, with no NaN.
+    """
     print(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
-    """Print rows, in which text is never taken for markup, and is never cut."""
+    """Print rows, in which text is never taken for markup, and is never cut.
+
+    Args:
+        header: The columns' names.
+        rows: The cells of each row. A float gets three decimals, and None is blank.
+        title: Stands above the table.
+    """
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -132,7 +158,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
 
 
 def print_metrics(metrics: Mapping[str, float], as_json: bool) -> None:
-    """Print flat metrics."""
+    """Print flat metrics.
+
+    Args:
+        metrics: The value of each, by name.
+        as_json: Print JSON in place of a table.
+    """
     if as_json:
         print_json(metrics)
     elif metrics:
@@ -140,7 +171,14 @@ def print_metrics(metrics: Mapping[str, float], as_json: bool) -> None:
 
 
 def needs(args: argparse.Namespace, flag: str, is_there: Any, what: str) -> None:
-    """Say that a flag changes nothing, if it was given without what it needs."""
+    """Say that a flag changes nothing, if it was given without what it needs.
+
+    Args:
+        args: The parsed arguments.
+        flag: The flag's attribute in ``args``.
+        is_there: True if what the flag needs was given.
+        what: What it needs, for the message.
+    """
     if getattr(args, flag) not in (None, False) and not is_there:
         warn(f'--{flag.replace("_", "-")} changes nothing without {what}.')
 

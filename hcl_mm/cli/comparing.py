@@ -18,19 +18,46 @@ from hcl_mm.cli.common import (
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``compare`` and ``leaderboard``."""
+    """Add ``compare`` and ``leaderboard``.
+
+    Args:
+        commands: The main parser's subparsers.
+    """
     parser = add_command(commands, 'compare', compare)
     add_config(parser)
-    parser.add_argument('--work-dir', help='for the runs and the winner; work_dirs/CONFIG-compare by default')
-    parser.add_argument('--metric', metavar='KEY', help='class/top1, class/accuracy or ranking/map by default')
-    parser.add_argument('--seeds', type=positive, default=5, help='runs of each method on the test data')
-    parser.add_argument('--jobs', type=positive, help='runs at once; one a GPU or core by default')
+    parser.add_argument(
+        '--work-dir', help='the folder for the runs and the winner; work_dirs/CONFIG-compare by default'
+    )
+    parser.add_argument(
+        '--metric',
+        metavar='KEY',
+        help='the metric to compare by; by default ranking/map for tags, class/accuracy for skewed classes, and '
+        'otherwise class/top1',
+    )
+    parser.add_argument(
+        '--seeds', type=positive, default=5, help='how many runs a method gets on the test data; 5 by default'
+    )
+    parser.add_argument(
+        '--jobs',
+        type=positive,
+        help='how many runs go at once; by default one for each GPU, or for each CPU core. Small runs use the CPU '
+        'cores even where there is a GPU',
+    )
 
     parser = add_command(commands, 'leaderboard', leaderboard)
     parser.add_argument('spec', help='a YAML file of data sets, methods and seeds')
-    parser.add_argument('--work-dir', help='for the runs and the report; work_dirs/SPEC by default')
-    parser.add_argument('--jobs', type=positive, help='runs at once; one a GPU or core by default')
-    parser.add_argument('--model-index', metavar='FILE', help='fill the metafile.yml beside the spec, and list it here')
+    parser.add_argument('--work-dir', help='the folder for the runs and the report; work_dirs/SPEC by default')
+    parser.add_argument(
+        '--jobs',
+        type=positive,
+        help='how many runs go at once; by default one for each GPU, or for each CPU core. Small runs use the CPU '
+        'cores even where there is a GPU',
+    )
+    parser.add_argument(
+        '--model-index',
+        metavar='FILE',
+        help='write the results into the metafile.yml beside the spec, and import that in this model-index.yml',
+    )
 
 
 def compare(args: argparse.Namespace) -> None:

@@ -22,24 +22,51 @@ def add_commands(commands: Any) -> None:
         commands: argparse's subparsers.
     """
     parser = add_command(commands, 'fit', fit)
-    parser.add_argument('data', nargs='*', metavar='DATA', help='class folders or label files; a later one corrects')
+    parser.add_argument(
+        'data',
+        nargs='*',
+        metavar='DATA',
+        help='class folders or label files; later ones correct the labels of earlier ones',
+    )
     add_output(parser, 'the model, a .pth file', required=True)
     add_data(parser)
-    parser.add_argument('--preset', choices=['fast', 'standard', 'best'], help='standard by default')
+    parser.add_argument(
+        '--preset',
+        choices=['fast', 'standard', 'best'],
+        help='fast solves a head on frozen features; standard, the default, also fine-tunes the last blocks; best '
+        'chooses among larger backbones',
+    )
     add_backbone(parser)
     parser.add_argument('--accuracy', type=float, help='promise answers that are right this often, such as 0.95')
     parser.add_argument('--assurance', type=float, help='the chance that the accuracy holds; 0.9 by default')
-    parser.add_argument('--false-alarms', type=float, default=0.05, help='the share of known photos that is flagged')
-    parser.add_argument('--unlabelled', nargs='+', metavar='PHOTOS', help='also learn from these, if that helps')
+    parser.add_argument(
+        '--false-alarms',
+        type=float,
+        default=0.05,
+        help="the share of the known classes' photos that may be flagged as unfamiliar; 0.05 by default",
+    )
+    parser.add_argument(
+        '--unlabelled', nargs='+', metavar='PHOTOS', help='photos without labels, which are used if they help'
+    )
     parser.add_argument(
         '--from', dest='previous', metavar='MODEL', help="keep an earlier model's settings and hold-out"
     )
-    parser.add_argument('--time-limit', type=float, metavar='MINUTES', help='pick the size, depth and epochs that fit')
+    parser.add_argument(
+        '--time-limit',
+        type=float,
+        metavar='MINUTES',
+        help='pick the image size, fine-tuned depth and epochs to finish in this time',
+    )
     parser.add_argument('--hcl', action='store_true', help='fine-tune with the hierarchical curriculum loss')
     parser.add_argument('--difficulty', action='store_true', help='fine-tune with class difficulty weights')
-    parser.add_argument('--inner-labels', choices=['unknown', 'class'], help='what is below a label: unknown, or false')
+    parser.add_argument(
+        '--inner-labels',
+        choices=['unknown', 'class'],
+        help='what a label at an inner node means: the classes below it are unknown, or it is a class of its own '
+        'and they are false',
+    )
     add_scenes(parser)
-    parser.add_argument('--seed', type=lambda text: positive(text, 0), help='of the hold-out and the fine-tune')
+    parser.add_argument('--seed', type=lambda text: positive(text, 0), help='seeds the hold-out and the fine-tune')
 
 
 def fit(args: argparse.Namespace) -> None:

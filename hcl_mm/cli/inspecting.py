@@ -23,10 +23,12 @@ def add_commands(commands: Any) -> None:
     parser = add_command(commands, 'inspect', inspect)
     data = parser.add_mutually_exclusive_group(required=True)
     data.add_argument(
-        'data', nargs='?', help='class folders, a label or feature table, an export, ARFF, .npz, or a model'
+        'data',
+        nargs='?',
+        help="class folders, a label or feature table, a labelling tool's export, ARFF, .npz, or a model",
     )
-    data.add_argument('--train', help='the same, as init takes it')
-    parser.add_argument('--quick', action='store_true', help='open no image or clip')
+    data.add_argument('--train', help='another way to give the data, as init takes it')
+    parser.add_argument('--quick', action='store_true', help='skip the checks that open images or clips')
     add_data(parser)
 
 

@@ -24,10 +24,15 @@ def add_commands(commands: Any) -> None:
     suggesting.add_argument('--count', type=positive, required=True, metavar='N', help='how many to pick')
     suggesting.add_argument('--model', help='favour what this model is unsure of, finds hard or finds unfamiliar')
     suggesting.add_argument('--random', action='store_true', help='draw a random sample, for count --checked')
-    suggesting.add_argument('--seed', type=lambda text: positive(text, 0), default=0, help='of the random sample')
+    suggesting.add_argument('--seed', type=lambda text: positive(text, 0), default=0, help='seeds the random sample')
 
     auditing = add_command(commands, 'audit', audit)
-    auditing.add_argument('data', nargs='+', metavar='DATA', help='class folders or label files; a later one corrects')
+    auditing.add_argument(
+        'data',
+        nargs='+',
+        metavar='DATA',
+        help='class folders or label files; later ones correct the labels of earlier ones',
+    )
     auditing.add_argument('--classes', help='the class names in order, for labels that are ids or indices')
     add_scenes(auditing)
     add_label_reading(auditing)
@@ -35,7 +40,11 @@ def add_commands(commands: Any) -> None:
         add_output(
             parser, 'a table (.csv), a page to label in (.html), or tasks for Label Studio (.json)', required=True
         )
-        parser.add_argument('--format', choices=['csv', 'html', 'label-studio'], help='by default the extension tells')
+        parser.add_argument(
+            '--format',
+            choices=['csv', 'html', 'label-studio'],
+            help='the format of --out; by default it follows from the extension',
+        )
         parser.add_argument('--hierarchy', help='the taxonomy, unless the data or the model has one')
         add_backbone(parser)
         add_taxonomy_reading(parser)
@@ -43,14 +52,22 @@ def add_commands(commands: Any) -> None:
     counting = add_command(commands, 'count', count)
     counting.add_argument('model', metavar='MODEL', help='a saved model')
     counting.add_argument('photos', nargs='+', metavar='PHOTOS', help='folders, files, or a table of photos')
-    counting.add_argument('--by', metavar='COLUMN', help="count apart by a table's column, or by folder")
-    counting.add_argument('--checked', metavar='FILE', help='the labels of a random sample, which give intervals')
-    counting.add_argument('--device', help='such as cpu or cuda:1')
+    counting.add_argument(
+        '--by',
+        metavar='COLUMN',
+        help='count separately for each value of this column, or write "folder" to count each folder',
+    )
+    counting.add_argument(
+        '--checked',
+        metavar='FILE',
+        help='the true labels of a random sample of the photos, which give the counts intervals',
+    )
+    counting.add_argument('--device', help='where to compute, such as cpu or cuda:1')
     add_output(counting, 'a table (.csv), or a page with a chart (.html)')
     for parser in (suggesting, counting):
         parser.add_argument('--file-column', metavar='COLUMN', help='the column of a table that names the photos')
     for parser in (suggesting, auditing, counting):
-        parser.add_argument('--files', '--images', help="the folder with a table's images or clips")
+        parser.add_argument('--files', '--images', help='the folder with the images or clips that a table names')
 
 
 def suggest(args: argparse.Namespace) -> None:

@@ -37,30 +37,41 @@ def add_commands(commands: Any) -> None:
     for parser in (extracting, measuring):
         add_config(parser)
         parser.add_argument('--model', help='a timm name or an MMPretrain config; resnet50.a1_in1k by default')
-        parser.add_argument('--size', type=positive, help='the side of its input; 224 by default')
-        parser.add_argument('--weights', help='its weights, hf://OWNER/MODEL or a file')
+        parser.add_argument('--size', type=positive, help="the side of the network's input in pixels; 224 by default")
+        parser.add_argument('--weights', help="the network's weights: hf://OWNER/MODEL or a file")
     extracting.add_argument('-o', '--out', metavar='FOLDER', help='also write each split there as an .npz file')
     add_output(measuring, 'the JSON file of weights to write', required=True)
     measuring.add_argument(
-        '--factors', nargs='+', metavar='NAME', help='of frequency, visual, semantic, cooccurrence and measured'
+        '--factors', nargs='+', metavar='NAME', help='any of frequency, visual, semantic, cooccurrence and measured'
     )
     measuring.add_argument('--results', nargs='+', metavar='CSV', help='per_class.csv of runs, for the measured factor')
     measuring.add_argument('--invert', nargs='+', metavar='NAME', help='factors to replace by 1 minus their value')
     measuring.add_argument('--norms', help='the concreteness norms as txt or xlsx, or "wordnet" for an estimate')
-    measuring.add_argument('--cap', type=float, help='the largest weight, in medians; 10 by default')
-    measuring.add_argument('--raw', dest='normalize', action='store_const', const=False, help='do not scale to mean 1')
+    measuring.add_argument('--cap', type=float, help='the largest weight, as a multiple of the median; 10 by default')
+    measuring.add_argument(
+        '--raw', dest='normalize', action='store_const', const=False, help='do not scale the weights to a mean of 1'
+    )
 
     parser = add_command(commands, 'difficulty-report', difficulty_report)
     parser.add_argument('weights', help='the file from hcl-mm difficulty')
-    parser.add_argument('-o', '--out', required=True, metavar='FOLDER', help='for index.html and the figures')
+    parser.add_argument(
+        '-o', '--out', required=True, metavar='FOLDER', help='the folder for index.html and the figures'
+    )
     parser.add_argument('--results', nargs='+', default=[], metavar='CSV', help='per_class.csv of runs without weights')
-    parser.add_argument('--weighted', nargs='+', default=[], metavar='CSV', help='the same of runs with them')
-    parser.add_argument('--scores', metavar='NPZ', help='from hcl-mm test --out; shows what is confused with what')
-    parser.add_argument('--predict-from', nargs=2, metavar=('WEIGHTS', 'CSV'), help='predict AP by a fit on other data')
+    parser.add_argument('--weighted', nargs='+', default=[], metavar='CSV', help='per_class.csv of runs with weights')
+    parser.add_argument(
+        '--scores', metavar='NPZ', help='scores from hcl-mm test --out, to show which classes are confused'
+    )
+    parser.add_argument(
+        '--predict-from',
+        nargs=2,
+        metavar=('WEIGHTS', 'CSV'),
+        help="predict each class's AP from another data set's weights and per_class.csv",
+    )
 
     parser = add_command(commands, 'keyframes', keyframes)
     add_config(parser)
-    parser.add_argument('--jobs', type=positive, default=os.cpu_count(), help='clips at once')
+    parser.add_argument('--jobs', type=positive, default=os.cpu_count(), help='how many clips are read at once')
 
 
 def features(args: argparse.Namespace) -> None:

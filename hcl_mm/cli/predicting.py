@@ -33,21 +33,31 @@ def add_commands(commands: Any) -> None:
     parser.add_argument('checkpoint', help='a saved model, or a checkpoint that was trained with hcl_mm')
     parser.add_argument('inputs', nargs='+', metavar='INPUT', help='images, clips, folders, or files of feature rows')
     rule = parser.add_mutually_exclusive_group()
-    rule.add_argument('--decoder', choices=['best_leaf', 'top_down', 'conditional_risk', 'back_off'], help='one label')
-    rule.add_argument('--thr', type=_score, help='the most specific nodes that reach this score')
-    rule.add_argument('--topk', type=positive, help='this many leaves')
-    parser.add_argument('--confidence', type=_score, help='back off from the best leaf until this score is reached')
+    rule.add_argument(
+        '--decoder',
+        choices=['best_leaf', 'top_down', 'conditional_risk', 'back_off'],
+        help='give one label, chosen by this decoder',
+    )
+    rule.add_argument('--thr', type=_score, help='give the most specific nodes that reach this score')
+    rule.add_argument('--topk', type=positive, help='give this many leaves')
+    parser.add_argument(
+        '--confidence', type=_score, help='go up from the best leaf to the first node that reaches this score'
+    )
     parser.add_argument('--level', metavar='NAME', help='answer at this level, such as family or 2')
     parser.add_argument('--within', metavar='NODE', help='allow only what lies under this node')
     parser.add_argument('--only', metavar='FILE', help='allow only the nodes in this list, and what lies under them')
     clips = parser.add_mutually_exclusive_group()
-    clips.add_argument('--frames', action='store_true', help='take each folder for the frames of one clip')
-    clips.add_argument('--every', type=float, metavar='SECONDS', help="give a video's labels as spans, in such steps")
+    clips.add_argument('--frames', action='store_true', help='treat each folder as the frames of one clip')
+    clips.add_argument(
+        '--every', type=float, metavar='SECONDS', help='label a video in steps of this length, and print the time spans'
+    )
     parser.add_argument('--csv', action='store_true', help='print the result as CSV')
-    add_output(parser, 'write a .csv, .json or .vtt file; after a kill, the same command goes on')
+    add_output(parser, 'write a .csv, .json or .vtt file; if interrupted, the same command resumes')
     parser.add_argument('--draw', metavar='FOLDER', help='save each image with its labels')
-    parser.add_argument('--device', help='such as cpu or cuda:1')
-    parser.add_argument('--batch-size', type=positive, help='images (32) or feature rows (1024) a forward pass')
+    parser.add_argument('--device', help='where to compute, such as cpu or cuda:1')
+    parser.add_argument(
+        '--batch-size', type=positive, help='the samples in a forward pass; 32 images or 1024 feature rows by default'
+    )
     parser.add_argument('--workers', type=positive, help='threads that decode images and clips')
 
 

@@ -10,33 +10,36 @@ _COLUMN = dict(metavar='COLUMN')
 _COLUMNS = dict(metavar='COLUMN', nargs='+')
 _SWITCH = dict(action=argparse.BooleanOptionalAction)
 _LABELS: dict[str, tuple[Keywords, str]] = {
-    'header': (_SWITCH, 'whether the table has one'),
+    'header': (_SWITCH, 'whether the table has a header row'),
     'file_column': (_COLUMN, "the samples' files or ids, or a pattern such as {video}_{start:06}"),
-    'label_columns': (_COLUMNS, 'labels by name, id or index'),
-    'level_columns': (_COLUMNS, 'a column a level, from the top down'),
-    'class_columns': (_COLUMNS, 'a 0/1 column a class'),
+    'label_columns': (_COLUMNS, 'the columns that hold labels, as names, ids or indices'),
+    'level_columns': (_COLUMNS, 'one column for each level, from the top down'),
+    'class_columns': (_COLUMNS, 'one column of 0 and 1 for each class'),
     'feature_columns': (_COLUMNS, 'the numbers to train on'),
-    'separator': (dict(metavar='MARK'), "between a cell's labels: a character, space, list or none"),
-    'path_separator': (dict(metavar='MARK'), 'between the levels of a label that is a path, or none'),
+    'separator': (
+        dict(metavar='MARK'),
+        'what separates the labels in a cell: a character, or the word space, list or none',
+    ),
+    'path_separator': (dict(metavar='MARK'), 'what separates the levels in a label such as animal/dog, or none'),
     'row_per_label': (_SWITCH, 'whether a sample has a row for each label'),
-    'mark_column': (_COLUMN, "says whether such a row's label is true"),
+    'mark_column': (_COLUMN, "with --row-per-label, the column that says whether the row's label is true"),
     'minus_one': (dict(choices=['unknown', 'false', 'true']), 'what -1 means'),
     'blank': (dict(choices=['false', 'unknown']), 'what an empty cell means'),
     'no_label': (dict(metavar='NAME', nargs='+'), 'names that stand for having no label'),
-    'first_index': (dict(metavar='N', type=int), 'the index of the first of --classes'),
-    'split_column': (_COLUMN, 'holds train, val or test'),
-    'group': (_COLUMN, 'the patient, camera or source, which no split may cut through'),
+    'first_index': (dict(metavar='N', type=int), 'the label index of the first class in --classes'),
+    'split_column': (_COLUMN, 'the column that holds train, val or test'),
+    'group': (_COLUMN, 'the patient, camera or source; each group stays within one split'),
 }
 _TAXONOMY: dict[str, tuple[Keywords, str]] = {
-    'id_column': (_COLUMN, 'what the other rows refer to'),
+    'id_column': (_COLUMN, "each row's id, by which other rows refer to it"),
     'parent_column': (_COLUMN, "each row's parent"),
     'children_column': (_COLUMN, "each row's children"),
-    'name_column': (_COLUMN, "each row's name, also below --rank-columns"),
-    'rank_columns': (_COLUMNS, 'a column a level, from the top down'),
-    'language': (dict(metavar='CODE'), 'of the names in SKOS'),
-    'relations': (dict(metavar='NAME', nargs='+'), "what also makes a parent, such as OBO's part_of"),
+    'name_column': (_COLUMN, "each row's name; with --rank-columns, the level below them"),
+    'rank_columns': (_COLUMNS, 'one column for each level, from the top down'),
+    'language': (dict(metavar='CODE'), 'the language of the names to read from SKOS'),
+    'relations': (dict(metavar='NAME', nargs='+'), "other relations that count as a parent, such as OBO's part_of"),
 }
-_HOW = 'Each overrules the content. A COLUMN is a header, a number from 1, FIRST..LAST, or none.'
+_HOW = 'Each overrides what is detected. A COLUMN is a header, a number from 1, FIRST..LAST, or none.'
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:
@@ -45,10 +48,10 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     Args:
         parser: A subcommand's.
     """
-    parser.add_argument('--val', help='the same for validation, unless the training data holds that split')
-    parser.add_argument('--test', help='the same for testing')
+    parser.add_argument('--val', help='the validation data, unless the training data holds that split')
+    parser.add_argument('--test', help='the test data, unless the training data holds that split')
     parser.add_argument('--hierarchy', help='the taxonomy, unless the data has one')
-    parser.add_argument('--files', '--images', help="the folder with a table's images or clips")
+    parser.add_argument('--files', '--images', help='the folder with the images or clips that a table names')
     parser.add_argument('--classes', help='the class names in order, also for labels that are ids or indices')
     add_label_reading(parser)
     add_taxonomy_reading(parser)
@@ -62,8 +65,8 @@ def add_backbone(parser: argparse.ArgumentParser) -> None:
     """
     parser.add_argument('--backbone', metavar='NAME', help='a timm or open_clip name; facebook/dinov2-small by default')
     parser.add_argument('--size', type=positive, help="the side of the network's input; by default the photos' own")
-    parser.add_argument('--weights', help="in place of the backbone's own: hf://OWNER/MODEL or a file")
-    parser.add_argument('--device', help='such as cpu or cuda:1')
+    parser.add_argument('--weights', help="weights in place of the backbone's own: hf://OWNER/MODEL or a file")
+    parser.add_argument('--device', help='where to compute, such as cpu or cuda:1')
 
 
 def add_scenes(parser: argparse.ArgumentParser) -> None:
@@ -73,7 +76,7 @@ def add_scenes(parser: argparse.ArgumentParser) -> None:
         parser: A subcommand's.
     """
     parser.add_argument(
-        '--no-scenes', dest='scenes', action='store_false', help='take photos that look alike for independent samples'
+        '--no-scenes', dest='scenes', action='store_false', help='treat photos that look alike as independent samples'
     )
 
 

@@ -29,7 +29,7 @@ def add_commands(commands: Any) -> None:
     testing = add_command(commands, 'test', test)
     for parser in (training, testing):
         add_config(parser)
-        parser.add_argument('--work-dir', help='for logs, checkpoints and metrics.json')
+        parser.add_argument('--work-dir', help='the folder for logs, checkpoints and metrics.json')
         parser.add_argument('--amp', action='store_true', help='use mixed precision')
         parser.add_argument('--no-pin-memory', action='store_true', help='do not pin batches in memory')
         parser.add_argument(
@@ -37,7 +37,11 @@ def add_commands(commands: Any) -> None:
         )
         parser.add_argument('--local_rank', '--local-rank', type=int, default=0, help=argparse.SUPPRESS)
     training.add_argument(
-        '--resume', nargs='?', const='auto', metavar='CHECKPOINT', help='go on from this or the latest'
+        '--resume',
+        nargs='?',
+        const='auto',
+        metavar='CHECKPOINT',
+        help='resume from this checkpoint, or from the latest one',
     )
     training.add_argument('--verbose', action='store_true', help='print the whole log, in place of a progress bar')
     training.add_argument('--no-validate', action='store_true', help='skip validation')

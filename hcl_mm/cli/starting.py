@@ -24,17 +24,28 @@ from hcl_mm.type_aliases import JsonObject
 
 
 def add_commands(commands: Any) -> None:
-    """Add the four commands."""
-    add_command(commands, 'demo', demo).add_argument('--work-dir', default='work_dirs/demo', help='for the files')
+    """Add the four commands.
+
+    Args:
+        commands: The main parser's subparsers.
+    """
+    add_command(commands, 'demo', demo).add_argument(
+        '--work-dir', default='work_dirs/demo', help='the folder for the data, the model and the report'
+    )
 
     initializing = add_command(commands, 'init', init)
     initializing.add_argument('--train', required=True, help='class folders, a table, COCO JSON, ARFF or .npz')
     add_data(initializing)
     initializing.add_argument('--backbone', metavar='NAME', help='a timm name, or facebook/dinov2-small')
     initializing.add_argument('--frozen', action='store_true', help="train only a head, on the backbone's features")
-    initializing.add_argument('--weights', help="in place of the backbone's own: hf://OWNER/MODEL, a file, or none")
     initializing.add_argument(
-        '--inner-labels', choices=['unknown', 'class'], help='whether what is below a label is unknown, or false'
+        '--weights', help="weights in place of the backbone's own: hf://OWNER/MODEL, a file, or none"
+    )
+    initializing.add_argument(
+        '--inner-labels',
+        choices=['unknown', 'class'],
+        help='what a label at an inner node means: the classes below it are unknown, or it is a class of its own '
+        'and they are false',
     )
     initializing.add_argument('--hcl', action='store_true', help='train with the hierarchical curriculum loss')
     initializing.add_argument(
@@ -43,7 +54,7 @@ def add_commands(commands: Any) -> None:
     initializing.add_argument('--preset', choices=['standard'], help='write the light fine-tune that fit runs')
     add_scenes(initializing)
     initializing.add_argument('--size', type=positive, help="the side of the network's input")
-    initializing.add_argument('--epochs', type=positive, help='the length of training')
+    initializing.add_argument('--epochs', type=positive, help='the number of training epochs')
 
     attaching = add_command(commands, 'attach', attach)
     attaching.add_argument('config', help='a config file, or PACKAGE::FOLDER/FILE: mmpretrain, mmdet, mmseg, mmaction')

@@ -24,7 +24,8 @@ def add_commands(commands: Any) -> None:
         commands: The main parser's subparsers.
     """
     inspecting.add_commands(commands)
-    group = commands.add_parser('hierarchy', help='Show a taxonomy, or build one from WordNet.')
+    summary = 'Show a taxonomy, or build one from WordNet.'
+    group = commands.add_parser('hierarchy', help=summary, description=summary)
     inner = group.add_subparsers(required=True, metavar='COMMAND')
     parser = add_command(inner, 'show', show)
     parser.add_argument('file', help='any supported taxonomy')
@@ -38,8 +39,14 @@ def add_commands(commands: Any) -> None:
         'classes', help='a file of names or ImageNet ids, a folder of class folders, "imagenet" or "cifar100"'
     )
     add_output(parser, 'the CSV edge list to write', required=True)
-    parser.add_argument('--overrides', metavar='FILE', help='a synset for some of the classes')
-    parser.add_argument('--sense', action='append', default=[], metavar='NAME=SYNSET', help='one such override')
+    parser.add_argument('--overrides', metavar='FILE', help='a file that sets the WordNet synset of some classes')
+    parser.add_argument(
+        '--sense',
+        action='append',
+        default=[],
+        metavar='NAME=SYNSET',
+        help="set one class's synset, such as seal=seal.n.09",
+    )
 
 
 def show(args: argparse.Namespace) -> None:

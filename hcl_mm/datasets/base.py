@@ -51,7 +51,7 @@ class FileDataset(BaseDataset):
         split_seed: Seeds the split.
         indices: Keep the first few samples, or the listed ones.
         pipeline: The transforms.
-        test_mode: As in MMEngine.
+        test_mode: Raise an error for a sample that cannot be loaded, and never draw another in its place.
         encoding: Of the text files, where it is not told right from their bytes.
         inner_labels: What a label at an inner node says. ``'class'``: that nothing below it is true. ``'unknown'``:
             that it is not known which. ``'skip'`` leaves such samples out.

@@ -46,10 +46,10 @@ class ColorJitter(BaseTransform):
     """Torchvision's colour jitter on BGR images. MMPretrain 1.2's own overflows on numpy 2 when it changes the hue.
 
     Args:
-        brightness: As in torchvision.
-        contrast: As in torchvision.
-        saturation: As in torchvision.
-        hue: As in torchvision, at most 0.5.
+        brightness: The brightness is scaled by a random factor within this much of 1.
+        contrast: The contrast is scaled by a random factor within this much of 1.
+        saturation: The saturation is scaled by a random factor within this much of 1.
+        hue: The hue is shifted by up to this share of the colour circle, at most 0.5.
     """
 
     def __init__(self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0) -> None:

@@ -101,7 +101,12 @@ def just_under(confidence: float) -> float:
 
 @derived
 def longest_way_up(hierarchy: Hierarchy, device: torch.device) -> Tensor:
-    """``(C + 1,)``: each node's deepest parent. The root is numbered C, and is its own."""
+    """``(C + 1,)``: each node's deepest parent. The root is numbered C, and is its own.
+
+    Args:
+        hierarchy: The C nodes.
+        device: Where the result is put.
+    """
     root = len(hierarchy)
     parents = [max(above, key=hierarchy.depths.__getitem__, default=root) for above in hierarchy.parents]
     return torch.tensor([*parents, root], device=device)

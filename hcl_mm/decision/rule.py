@@ -135,12 +135,12 @@ class DecisionRule(nn.Module):
         Args:
             outputs: The head's ``(N, classes)`` probabilities.
             truth: ``(N, C)`` 0/1 over the nodes of ``space.hierarchy``, or NaN where unknown. Ancestors are added.
-            space: As for the class.
+            space: The head's classes and the hierarchy.
             accuracy: How often the one answer must be right, counting no answer as right. An answer below a coarse
                 label counts as wrong.
             assurance: The chance, over the draw of these samples, that new ones like them get that accuracy.
             precision: What share of each node's predictions should be right.
-            exclusive: As for the class.
+            exclusive: Whether the leaves' probabilities add up to 1. By default, whether the head is a softmax.
             groups: Each sample's burst, patient or camera. A group counts as one draw.
         """
         check_goal(accuracy, assurance, precision)
@@ -158,8 +158,8 @@ class DecisionRule(nn.Module):
 
         Args:
             outputs: The head's ``(N, classes)`` probabilities.
-            truth: ``(N, C)`` closed booleans.
-            unknown: The same of the nodes that are neither true nor false, if there are any.
+            truth: ``(N, C)`` booleans: the true nodes, with their ancestors.
+            unknown: ``(N, C)`` booleans: the nodes that are neither true nor false; None if there are none.
         """
         if not len(outputs):
             return self
@@ -171,9 +171,9 @@ class DecisionRule(nn.Module):
         """This rule with a threshold for each node.
 
         Args:
-            outputs: As for :meth:`with_temperature`.
-            truth: The same.
-            unknown: The same.
+            outputs: The head's ``(N, classes)`` probabilities.
+            truth: ``(N, C)`` booleans: the true nodes, with their ancestors.
+            unknown: ``(N, C)`` booleans: the nodes that are neither true nor false; None if there are none.
             precision: The goal; None is the best F1.
         """
         scores = coherent_scores(self.temper(outputs), self.space)
@@ -199,7 +199,7 @@ class DecisionRule(nn.Module):
 
         Args:
             record: What that gave; other keys are passed over.
-            space: As for the class.
+            space: The head's classes and the hierarchy.
         """
         arguments = {name: record[name] for name in RuleRecord.__annotations__ if name in record}
         if arguments.get('flag'):
@@ -227,7 +227,7 @@ class DecisionRule(nn.Module):
         """Calibrated ``(N, classes)`` probabilities.
 
         Args:
-            outputs: The head's.
+            outputs: The head's ``(N, classes)`` probabilities.
         """
         if self.temperature == 1 and self.allowed is None:
             return outputs
@@ -253,8 +253,8 @@ class DecisionRule(nn.Module):
         """``(N,)`` booleans: the unfamiliar samples.
 
         Args:
-            outputs: As for :meth:`decide`.
-            familiarity: The same.
+            outputs: The head's ``(N, classes)`` probabilities.
+            familiarity: ``(N,)``; without it nothing is flagged.
         """
         if self.flag is None or familiarity is None:
             return torch.zeros_like(outputs[:, 0], dtype=torch.bool)

@@ -85,6 +85,11 @@ class TransformerTower(Tower):
         return [self.network.forward_head(self.network.norm(tokens)), *parts]
 
     def last_parameters(self, share: float) -> list[nn.Parameter]:
+        """The parameters of the last blocks, which a light fine-tune changes.
+
+        Args:
+            share: The share of the blocks to take, at least one.
+        """
         blocks = self.network.blocks
         return list(blocks[-max(1, math.ceil(share * len(blocks) - 0.05)) :].parameters())
 

@@ -3,15 +3,14 @@
 import math
 import re
 import secrets
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from hcl_mm import compat
 from hcl_mm.formats.per_class import Records, write_per_class
 from hcl_mm.io.atomic import write_json
 from hcl_mm.io.text import read_json
 from hcl_mm.io.weights import read_checkpoint
+from hcl_mm.type_aliases import RawMetrics
 
 RUN_KEY = 'hcl_mm_run'
 _NOTE = '.run.json'
@@ -55,7 +54,7 @@ def latest_checkpoint(folder: Path) -> str | None:
     return note['resumed_from']
 
 
-def flat_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
+def flat_metrics(metrics: RawMetrics) -> dict[str, float]:
     """The finite numbers among a loop's metrics; a list gives one for each item.
 
     Args:

@@ -1,7 +1,7 @@
 """Training and testing."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from hcl_mm.engine.progress import ProgressHook  # noqa: E402
 from hcl_mm.engine.run_folder import flat_metrics, latest_checkpoint, write_results  # noqa: E402
 from hcl_mm.engine.runner import SafeRunner, runner_class  # noqa: E402
 from hcl_mm.engine.type_names import typed_parts  # noqa: E402
-from hcl_mm.type_aliases import Overrides  # noqa: E402
+from hcl_mm.type_aliases import Overrides, RawMetrics  # noqa: E402
 
 _RUNS = itertools.count()
 
@@ -30,7 +30,7 @@ def train(config: str | Path | Config, options: Overrides | None = None) -> dict
 
     Args:
         config: A config or its file.
-        options: Changes to it, such as ``{'work_dir': 'runs/a', 'resume': 'auto'}``.
+        options: Changes to it by dotted key, such as ``{'work_dir': 'runs/a', 'resume': 'auto'}``.
 
     Returns:
         The metrics of the last validation; none if there is no validation.
@@ -44,7 +44,7 @@ def test(config: str | Path | Config, checkpoint: str | Path, options: Overrides
     Args:
         config: A config or its file.
         checkpoint: The weights to score.
-        options: Changes to the config.
+        options: Changes to the config by dotted key.
     """
     cfg = load_config(config, {**(options or {}), 'load_from': str(checkpoint), 'resume': False})
     return run_test(build_runner(cfg, 'test_dataloader'))
@@ -169,7 +169,7 @@ class _LastValidation(Hook):
         self.metrics = metrics
 
 
-def _write_results(runner: SafeRunner, metrics: Mapping[str, Any], split: str) -> dict[str, float]:
+def _write_results(runner: SafeRunner, metrics: RawMetrics, split: str) -> dict[str, float]:
     flat = flat_metrics(metrics)
     loop = getattr(runner, f'{split}_loop')
     if runner.rank == 0:

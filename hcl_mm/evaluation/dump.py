@@ -21,7 +21,7 @@ class DumpScores(BatchMetric):
         classes: The node of each output, in order, where the data set's names are missing or do not match.
         activation: The head's, where no hook tells it.
         prefix: Replaces the start of the keys.
-        collect_device: As for :class:`BatchMetric`.
+        collect_device: Accepted as by any MMEngine metric. It changes nothing.
 
     Attributes:
         scores: After an evaluation, on the main rank: the scores, in the data set's order.

@@ -28,7 +28,7 @@ class HierarchicalMetric(BatchMetric):
         classes: The node of each output, in order, where the data set's names are missing or do not match.
         activation: The head's, where no hook tells it.
         prefix: Replaces the start of the keys.
-        collect_device: As for :class:`BatchMetric`.
+        collect_device: Accepted as by any MMEngine metric. It changes nothing.
     """
 
     default_prefix = 'hier'

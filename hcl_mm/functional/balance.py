@@ -57,7 +57,7 @@ def decisions(
     Args:
         scores: ``(N, classes)`` probabilities.
         truth: ``(N, C)`` booleans, with ancestors.
-        unknown: The same of the nodes that are neither true nor false.
+        unknown: ``(N, C)`` booleans: the nodes that are neither true nor false.
         space: Where the classes sit in the hierarchy.
         single_label: Whether to predict the best class, and not each that reaches 0.5.
     """

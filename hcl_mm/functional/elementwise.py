@@ -23,7 +23,7 @@ def binary_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
 
     Args:
         logits: Any shape.
-        targets: The same shape, from 0 to 1.
+        targets: From 0 to 1, in the shape of the logits.
     """
     return _BinaryCrossEntropy.apply(logits, targets)
 
@@ -33,7 +33,7 @@ def bce_values(logits: Tensor, targets: Tensor) -> Tensor:
 
     Args:
         logits: Any shape.
-        targets: The same shape, from 0 to 1.
+        targets: From 0 to 1, in the shape of the logits.
     """
     # Beyond 80 the term is under 1e-34, and would slow down on subnormal numbers. exp2 is twice as fast as exp.
     tail = logits.abs().clamp_max_(80).mul_(-math.log2(math.e)).exp2_().log1p_()

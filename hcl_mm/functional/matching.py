@@ -31,7 +31,7 @@ def softmax_gradient_ratio(
 
     Args:
         head_gradient: ``(N, leaves)``, the gradient of the head's own loss.
-        hcl_gradient: The same of HCL.
+        hcl_gradient: ``(N, leaves)``, the gradient of HCL.
         blend: The weight that ``head_gradient`` will have.
         masses: ``(N, 1)`` for each side, if the caller has a faster way to them.
     """

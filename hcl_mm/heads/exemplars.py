@@ -23,4 +23,10 @@ class WeightedExemplars(ExemplarClassifier):
         return super().forward(features * self.emphasis)
 
     def fit(self, features: Tensor, targets: Tensor) -> Tensor:
+        """Store the weighted examples and solve. Returns the mean leave-one-out loss.
+
+        Args:
+            features: ``(N, in_features)``, before the emphasis.
+            targets: ``(N, out_features)`` from 0 to 1, with NaN for a label that is not known.
+        """
         return super().fit(features * self.emphasis, targets)

@@ -61,7 +61,7 @@ class Comparison:
     Attributes:
         metric: What was compared.
         baseline: The flat baseline's value on the test data, as the mean over the seeds.
-        best: The same of ``best_method``.
+        best: The value of ``best_method`` on the test data, as the mean over the seeds.
         gain: The difference; positive is better, also for a distance.
         interval: The ends of its 95% interval.
         verdict: ``'helps'``, ``'no clear difference'`` or ``'hurts'``.

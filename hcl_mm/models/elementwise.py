@@ -91,6 +91,11 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
         self._softmax_weights: Tensor | None = None
 
     def bind(self, binding: Binding) -> None:
+        """Take the classes' weights, and choose the base loss that suits the head's activation.
+
+        Args:
+            binding: The head's classes, the hierarchy and the data of the run.
+        """
         if binding.activation == 'softmax' and self._has_default_loss:
             self.base_loss = build_module(dict(type='hcl_mm.SoftmaxLoss'))
         if binding.activation != 'softmax' or isinstance(self.base_loss, BCELoss | FocalLoss):

@@ -135,7 +135,7 @@ class MLP(BaseModule):
         input_noise: The standard deviation of Gaussian noise that is added to dense features in training.
         norm: ``'batch'``, ``'layer'`` or None.
         activation: ``'relu'`` or ``'gelu'``.
-        init_cfg: As in MMEngine.
+        init_cfg: MMEngine's config for initialising the weights.
     """
 
     def __init__(
@@ -187,8 +187,8 @@ class BatchClassifier(BaseModel):
         """What the head gets.
 
         Args:
-            inputs: As for :meth:`forward`.
-            indices: The same.
+            inputs: A preprocessed batch.
+            indices: ``(N,)`` positions in the data set, if they are known.
         """
         raise NotImplementedError
 
@@ -235,7 +235,7 @@ class FeatureClassifier(BatchClassifier):
         head: ``hcl_mm.HierarchicalClsHead``; or a softmax head such as ``LinearClsHead``, on data with
             ``multi_label=False``.
         standardize: Scale dense features to mean 0 and variance 1 on the training split.
-        init_cfg: As in MMEngine.
+        init_cfg: MMEngine's config for initialising the weights.
     """
 
     def __init__(
@@ -263,4 +263,10 @@ class FeatureClassifier(BatchClassifier):
         return binding
 
     def encode(self, inputs: Tensor, indices: Tensor | None) -> tuple[Tensor]:
+        """The backbone's output, which the head gets.
+
+        Args:
+            inputs: ``(N, D)`` preprocessed feature rows.
+            indices: The rows' positions in the data set; not used here.
+        """
         return self.backbone(inputs)

@@ -124,6 +124,12 @@ class LightFineTune(BatchClassifier):
         return F.normalize(outputs, dim=2).flatten(1) * (_SCALE / self.streams**0.5)
 
     def encode(self, inputs: Tensor, indices: Tensor | None) -> tuple[Tensor]:
+        """The pooled and normalised features, which the head gets.
+
+        Args:
+            inputs: Each sample's views as bytes, or the cached tokens of the frozen blocks as floats.
+            indices: ``(N,)`` positions in the data set, if they are known.
+        """
         tower = self.encoder.tower
         if self.training and indices is not None:
             inputs = self._thinned(inputs, indices)

@@ -40,7 +40,7 @@ class HierarchicalClsHead(MultiLabelClsHead):
         prior_bias: Start each bias at its class's frequency in the training data.
         thr: The score from which a node is a predicted label.
         scoring: ``'sigmoid'``, ``'softmax'`` over the leaves, or ``'conditional'``. By default, what the loss trains.
-        init_cfg: As in MMEngine.
+        init_cfg: MMEngine's config for initialising the weights.
     """
 
     activation = 'sigmoid'

@@ -45,9 +45,9 @@ class SharingClsHead(_Sharing, LinearClsHead):
         num_nodes: The classes and their ancestors. ``hcl-mm train`` and ``test`` count them.
         loss: Cross entropy by default.
         hierarchy: The taxonomy, unless the data set or the loss has it.
-        topk: As in MMPretrain.
-        cal_acc: As in MMPretrain.
-        init_cfg: As in MMEngine.
+        topk: The k of the top-k accuracies that ``cal_acc`` reports.
+        cal_acc: Also report the accuracy on each training batch.
+        init_cfg: MMEngine's config for initialising the weights.
     """
 
     STOCK = LinearClsHead
@@ -78,9 +78,9 @@ class SharingMultiLabelClsHead(_Sharing, MultiLabelLinearClsHead):
         num_nodes: The classes and their ancestors. ``hcl-mm train`` and ``test`` count them.
         loss: BCE by default.
         hierarchy: The taxonomy, unless the data set or the loss has it.
-        thr: As in MMPretrain.
-        topk: As in MMPretrain.
-        init_cfg: As in MMEngine.
+        thr: The score from which a class is predicted.
+        topk: Predict this many classes, if ``thr`` is not given.
+        init_cfg: MMEngine's config for initialising the weights.
     """
 
     STOCK = MultiLabelLinearClsHead

@@ -16,9 +16,9 @@ class LogitAdjustedLoss(nn.Module):
     class-averaged accuracy; on data that is as skewed as the training data, it can lower plain accuracy.
 
     Args:
-        counts: The training samples of each output.
+        counts: The number of training samples of each output.
         base_loss: Any loss of a softmax head, also ``HCLoss``; cross entropy by default.
-        tau: How much of the skew is taken out; 0 is none.
+        tau: How much of the skew is corrected: 0 is none, and 1 is all of it.
 
     Example:
         >>> round(LogitAdjustedLoss([30, 10])(torch.zeros(1, 2), torch.tensor([1])).item(), 3)  # log 4

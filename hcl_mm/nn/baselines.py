@@ -14,9 +14,10 @@ from hcl_mm.nn.loss import HierarchyLoss
 
 
 class SoftmaxLoss(HierarchyLoss):
-    """Softmax cross entropy over the leaves. Of a logit a node (``activation='sigmoid'``) it uses the leaves' alone.
+    """Softmax cross entropy over the leaves.
 
-    A sample with several paths counts as equal parts of each, and a label may stop at an inner node.
+    If the head has a logit for each node (``activation='sigmoid'``), only the leaves' logits are used. A sample with
+    several paths counts equally towards each, and a label may stop at an inner node.
     """
 
     DEFAULT_ACTIVATION = 'softmax'
@@ -33,6 +34,12 @@ class SoftmaxLoss(HierarchyLoss):
         return functional.hierarchical_cross_entropy(logits, labels, space, alpha=0)
 
     def compute_known(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """The losses where some targets are unknown, before any weight or reduction.
+
+        Args:
+            logits: ``(N, classes)``, in float32 or better.
+            targets: ``(N, classes)``, from 0 to 1, or NaN where unknown.
+        """
         space = self.space_for(logits)
         if space.activation != 'softmax':
             return super().compute_known(logits, targets)
@@ -45,6 +52,12 @@ class SoftmaxLoss(HierarchyLoss):
         return type(self).on_distribution is SoftmaxLoss.on_distribution
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """The ``(N,)`` losses, before any weight or reduction.
+
+        Args:
+            logits: ``(N, classes)``, in float32 or better.
+            targets: ``(N, classes)``, from 0 to 1.
+        """
         space = self.space_for(logits)
         if space.activation == 'softmax' and self._is_cross_entropy:
             return F.cross_entropy(logits, targets, reduction='none')
@@ -57,10 +70,18 @@ class SoftmaxLoss(HierarchyLoss):
 
 
 class HierarchicalCrossEntropyLoss(SoftmaxLoss):
-    """HXE (Bertinetto et al. 2020), for trees. The arguments after ``alpha`` are those of :class:`HierarchyLoss`.
+    """Hierarchical cross entropy, or HXE (Bertinetto et al. 2020). The hierarchy must be a tree.
 
     Args:
         alpha: How fast deeper levels count less; 0 is cross entropy.
+        hierarchy: The taxonomy, or its file.
+        classes: The node of each output, in order. By default the outputs are all the nodes, or the leaves for a
+            softmax.
+        activation: ``'sigmoid'`` or ``'softmax'``: how the logits become scores.
+        reduction: ``'mean'`` sums over the classes and averages over the samples. The others are ``'sum'`` and
+            ``'none'``.
+        loss_weight: A factor on the result.
+        unknown: Treat a target of NaN as unknown. Without this, NaN is an error.
     """
 
     def __init__(
@@ -77,16 +98,29 @@ class HierarchicalCrossEntropyLoss(SoftmaxLoss):
         self.alpha = alpha
 
     def on_distribution(self, logits: Tensor, labels: Tensor, space: LabelSpace) -> Tensor:
+        """The ``(N,)`` losses.
+
+        Args:
+            logits: ``(N, classes)``.
+            labels: ``(N, C)``, a distribution over the nodes.
+            space: Where the classes sit in the hierarchy.
+        """
         return functional.hierarchical_cross_entropy(logits, labels, space, self.alpha)
 
 
 class SoftLabelLoss(SoftmaxLoss):
     """Cross entropy against targets that fall off with the distance in a tree (Bertinetto et al. 2020).
 
-    The arguments after ``beta`` are those of :class:`HierarchyLoss`.
-
     Args:
         beta: How fast the targets fall off; a large one is cross entropy.
+        hierarchy: The taxonomy, or its file.
+        classes: The node of each output, in order. By default the outputs are all the nodes, or the leaves for a
+            softmax.
+        activation: ``'sigmoid'`` or ``'softmax'``: how the logits become scores.
+        reduction: ``'mean'`` sums over the classes and averages over the samples. The others are ``'sum'`` and
+            ``'none'``.
+        loss_weight: A factor on the result.
+        unknown: Treat a target of NaN as unknown. Without this, NaN is an error.
     """
 
     def __init__(
@@ -103,28 +137,56 @@ class SoftLabelLoss(SoftmaxLoss):
         self.beta = beta
 
     def on_distribution(self, logits: Tensor, labels: Tensor, space: LabelSpace) -> Tensor:
+        """The ``(N,)`` losses.
+
+        Args:
+            logits: ``(N, classes)``.
+            labels: ``(N, C)``, a distribution over the nodes.
+            space: Where the classes sit in the hierarchy.
+        """
         return functional.soft_label_loss(logits, labels, space, self.beta)
 
 
 class ConditionalSoftmaxLoss(HierarchyLoss):
-    """A softmax over each node's children, for a logit a node of a tree."""
+    """A softmax over each node's children. The hierarchy must be a tree, and the head has a logit for each node."""
 
     scoring = 'conditional'
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """The losses, before any weight or reduction.
+
+        Args:
+            logits: ``(N, classes)``, in float32 or better.
+            targets: ``(N, classes)``, from 0 to 1.
+        """
         hierarchy = self.space_for(logits).hierarchy
         return functional.conditional_softmax_loss(logits, label_distribution(targets, hierarchy), hierarchy)
 
 
 class MaxConstraintLoss(HierarchyLoss):
-    """C-HMCNN's loss (Giunchiglia and Lukasiewicz 2020), for a logit a node. Score with ``descendant_max``."""
+    """C-HMCNN's loss (Giunchiglia and Lukasiewicz 2020), for a head with a logit for each node.
+
+    To predict, pass the head's probabilities through ``descendant_max``.
+    """
 
     coherent = True
 
     def compute_known(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """The losses where some targets are unknown, before any weight or reduction.
+
+        Args:
+            logits: ``(N, classes)``, in float32 or better.
+            targets: ``(N, classes)``, from 0 to 1, or NaN where unknown.
+        """
         return super().compute_known(logits, known_node_targets(targets, self.space_for(logits)))
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """The losses, before any weight or reduction.
+
+        Args:
+            logits: ``(N, classes)``, in float32 or better.
+            targets: ``(N, classes)``, from 0 to 1.
+        """
         space = self.space_for(logits)
         if self.checks_targets:
             targets = functional.node_targets(targets, space)

@@ -16,6 +16,12 @@ class BCELoss(Loss):
     """Binary cross entropy on logits."""
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """The ``(N, classes)`` terms, before any sample weight or reduction.
+
+        Args:
+            logits: ``(N, classes)``, in float32 or better.
+            targets: ``(N, classes)``, from 0 to 1.
+        """
         return binary_cross_entropy(logits, targets)
 
 
@@ -23,11 +29,12 @@ class FocalLoss(Loss):
     """Sigmoid focal loss (Lin et al. 2017).
 
     Args:
-        gamma: How much less easy terms count.
+        gamma: How strongly easy terms are weighted down; 0 is BCE.
         alpha: The weight of positives, against ``1 - alpha`` for negatives; None weights both by 1.
-        reduction: As for :class:`Loss`.
+        reduction: ``'mean'`` sums over the classes and averages over the samples. The others are ``'sum'`` and
+            ``'none'``.
         loss_weight: A factor on the result.
-        unknown: Take a target of NaN as unknown.
+        unknown: Treat a target of NaN as unknown. Without this, NaN is an error.
     """
 
     def __init__(
@@ -43,6 +50,12 @@ class FocalLoss(Loss):
         self.alpha = alpha
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """The ``(N, classes)`` terms, before any sample weight or reduction.
+
+        Args:
+            logits: ``(N, classes)``, in float32 or better.
+            targets: ``(N, classes)``, from 0 to 1.
+        """
         from torchvision.ops import sigmoid_focal_loss  # seconds to import, and needed by this loss alone
 
         if self.gamma < 1:  # the power has no finite slope at 0, so keep a right answer off certainty
@@ -52,14 +65,15 @@ class FocalLoss(Loss):
 
 
 class DifficultyWeightedLoss(Loss):
-    """Each class's loss, positive and negative terms alike, times its weight (Marsden et al.).
+    """Multiplies each class's loss by the class's weight, for positives and negatives alike (Marsden et al.).
 
     Args:
         weights: One for each output, such as ``DifficultyWeights.from_file(path).values('weight', classes)``.
         base_loss: An element-wise loss; BCE by default.
-        reduction: As for :class:`Loss`.
+        reduction: ``'mean'`` sums over the classes and averages over the samples. The others are ``'sum'`` and
+            ``'none'``.
         loss_weight: A factor on the result.
-        unknown: Take a target of NaN as unknown.
+        unknown: Treat a target of NaN as unknown. Without this, NaN is an error.
 
     Example:
         >>> round(DifficultyWeightedLoss([1, 3])(torch.zeros(1, 2), torch.ones(1, 2)).item(), 3)  # 4 log 2
@@ -80,6 +94,12 @@ class DifficultyWeightedLoss(Loss):
         self._by_element = by_element(self.base_loss)
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """The ``(N, classes)`` terms, before any sample weight or reduction.
+
+        Args:
+            logits: ``(N, classes)``, in float32 or better.
+            targets: ``(N, classes)``, from 0 to 1.
+        """
         if self.class_weights.device != logits.device:
             self.class_weights = self.class_weights.to(logits.device)
         return self._by_element(logits, targets) * self.class_weights
@@ -88,21 +108,24 @@ class DifficultyWeightedLoss(Loss):
 class DistributionBalancedLoss(Loss):
     """The distribution-balanced loss for long-tailed tags (Wu et al. 2020).
 
-    With ``n`` a class's count, a term's weight is ``alpha + sigmoid(beta * (r - mu))``, where ``r`` is ``1 / n`` over
-    the sum of ``1 / n`` among the sample's true classes. With ``z`` the logit less ``kappa * log(samples / n - 1)``, a
-    positive costs ``softplus(-z)`` and a negative ``softplus(negative_scale * z) / negative_scale``.
+    Let ``n`` be a class's count, and ``r`` be ``1 / n`` divided by the sum of ``1 / n`` over the sample's true classes.
+    A term's weight is ``alpha + sigmoid(beta * (r - mu))``.
+
+    Let ``z`` be the logit minus ``kappa * log(samples / n - 1)``. A positive costs ``softplus(-z)``, and a negative
+    costs ``softplus(negative_scale * z) / negative_scale``.
 
     Args:
         counts: Each class's number of training samples.
         samples: The number of training samples.
         alpha: The least weight.
         beta: How steeply the weight rises.
-        mu: Where it does.
+        mu: The value of ``r`` at which the weight rises most steeply.
         negative_scale: Above 1, negatives that are right already are pushed less.
         kappa: How much of a class's prior its logit must make up for.
-        reduction: As for :class:`Loss`.
+        reduction: ``'mean'`` sums over the classes and averages over the samples. The others are ``'sum'`` and
+            ``'none'``.
         loss_weight: A factor on the result.
-        unknown: Take a target of NaN as unknown.
+        unknown: Treat a target of NaN as unknown. Without this, NaN is an error.
     """
 
     def __init__(
@@ -132,6 +155,12 @@ class DistributionBalancedLoss(Loss):
         self._shift = kappa * ((samples - counts).clamp_min(1) * self._rarity).log()
 
     def compute(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """The ``(N, classes)`` terms, before any sample weight or reduction.
+
+        Args:
+            logits: ``(N, classes)``, in float32 or better.
+            targets: ``(N, classes)``, from 0 to 1.
+        """
         if self._rarity.device != logits.device:
             self._rarity = self._rarity.to(logits.device)
             self._shift = self._shift.to(logits.device)

@@ -15,22 +15,24 @@ _IMPUTATIONS = 10
 
 
 class ExemplarClassifier(nn.Module):
-    """Logits from a sample's likeness to the training samples, ``exp(sharpness * (cos - 1))``.
+    """Scores a sample by its similarity to stored training samples, ``exp(sharpness * (cos - 1))``.
 
-    A tag may have several looks, which one row of a linear layer cannot hold. :meth:`fit` solves for each example's
-    part in each tag's score, so nothing here is trained by gradient, and no run differs from the next.
-    One rising curve, fitted to leave-one-out scores, turns the scores into logits.
+    This suits a tag with several different looks, which one row of a linear layer cannot represent. :meth:`fit` solves
+    for each example's weight in each tag's score. Nothing is trained by gradient, so every run gives the same result.
+    One increasing curve, fitted to the leave-one-out scores, turns the scores into logits.
 
     Args:
         in_features: The width of the features, which should come from a frozen, pretrained network.
         out_features: The number of tags.
-        examples: The room for examples. With more samples than this, all of them are fitted, through a seeded choice
-            of this many (Nystroem's method). Memory grows with its square: 0.2 GB at 5,000, or 1 GB beyond the room.
-        ridge: The penalty. More gives smoother scores.
-        sharpness: How fast likeness falls with the angle.
-        borrowing: A tag's score gains this much of each other tag's, times the cosine of their columns of labels.
-        competition: A sample's scores are divided by this power of their length, so that a sample which is like
-            few others can still rank high for its best tags.
+        examples: The most samples that are stored. With more samples than this, a seeded subset is stored, and all of
+            them are still fitted (Nystroem's method). Memory grows with the square of this number: 0.2 GB at 5,000, or
+            1 GB if there are more samples than that.
+        ridge: The ridge penalty. A larger one gives smoother scores.
+        sharpness: How fast the similarity falls with the angle.
+        borrowing: How much of the other tags' scores is added to a tag's own. Each is weighted by the cosine between
+            the two tags' label columns.
+        competition: A sample's scores are divided by their norm to this power. A sample that resembles few others can
+            then still rank high for its best tags.
 
     Example:
         >>> model = ExemplarClassifier(2, 2, examples=4)

@@ -52,36 +52,47 @@ def _is_plain_bce(loss: Callable) -> bool:
 
 
 class HCLoss(HierarchyLoss):
-    """HCL (Goyal et al. 2021): over the selected nodes, the sum of the largest base loss on the way up from each.
+    """The hierarchical curriculum loss, or HCL (Goyal et al. 2021).
 
-    Call it as any loss, and call :meth:`step` after each optimiser step. It counts the losses of the calls in between,
-    unless it is in ``eval()`` mode. Until the first step all nodes are selected; to select before training, call it on
-    some batches under ``torch.no_grad()`` and then ``step(0)``. Its ``state_dict`` holds the curriculum.
+    Each node's loss is the largest base loss among the node and its ancestors. HCL is the sum of these over the nodes
+    that the curriculum has selected.
 
-    On a head with one logit a leaf, with ``head_loss``, or with a handover, each sample's gradient is scaled to the
-    size that the head's own loss gives it, so the learning rate needs no change. The value is then the mean over the
-    nodes, unless the head has a logit a node and no ``head_loss``.
+    Call it like any loss, and call :meth:`step` after each optimiser step. The selection goes by the losses of the
+    calls since the last step, except those in ``eval()`` mode. Until the first step all nodes are selected. To select
+    before training, call the loss on some batches under ``torch.no_grad()``, and then call ``step(0)``. The
+    ``state_dict`` holds the curriculum.
+
+    Each sample's gradient is scaled to the size that the head's own loss would give it, so the learning rate needs no
+    change. This happens if the head has a logit for each leaf, if ``head_loss`` is given, or if there is a handover.
+    The loss's value is then the mean over the nodes, unless the head has a logit for each node and there is no
+    ``head_loss``.
 
     Args:
         hierarchy: The taxonomy, or its file.
-        classes: The node of each output, in order. By default every node, or for a softmax every leaf.
+        classes: The node of each output, in order. By default the outputs are all the nodes, or the leaves for a
+            softmax.
         activation: ``'sigmoid'`` or ``'softmax'``: how the logits become scores.
         base_loss: An element-wise loss on the nodes' logits; BCE by default.
-        head_loss: The loss that the model had before, to which the handover goes. By default that is cross entropy for
-            a softmax head, and the base loss for a sigmoid head.
+        head_loss: The loss that the model had before HCL, which takes over in the handover. By default it is cross
+            entropy for a softmax head, and the base loss for a sigmoid head.
         constraint: False leaves out the maximum over ancestors: the paper's HCL-CL.
-        curriculum: False trains all classes, with no handover and no need of :meth:`step`: the paper's HCL-Hier.
+        curriculum: False trains all classes throughout, with no handover and no need to call :meth:`step`: the paper's
+            HCL-Hier.
         share: Set the threshold so that the first step selects this share of the classes; 0.4 by default.
-        threshold: Instead of a share: a number, or ``'eq9'`` for the paper's ``C + e_h``.
-        release: The share of the run by which a rising floor has brought in all classes. None is the paper's.
-        handover: The shares of the run between which HCL blends into the head's own loss. None is the paper's.
-        start_blend: That loss's weight before the handover, if there is one.
-        samples: The size of the training set, to which a class's loss is scaled. A threshold needs it; a share is
-            nearly the same for any large size, and takes 10,000.
-        hardness: ``(C,)``. If given, it orders the nodes in place of their losses.
-        reduction: ``'mean'`` over the samples, ``'sum'``, or ``'none'`` for ``(N, C)`` terms where nothing is scaled.
+        threshold: The selection threshold, in place of ``share``: a number, or ``'eq9'`` for the paper's ``C + e_h``.
+        release: The share of the run by which all classes are selected; until then the least number selected rises.
+            None turns this off, as in the paper.
+        handover: The two shares of the run between which HCL blends into the head's own loss. None keeps HCL to the
+            end, as in the paper.
+        start_blend: The weight of the head's own loss before the handover starts.
+        samples: The size of the training set, to which each class's loss is scaled. ``threshold`` needs it. With
+            ``share`` the size hardly matters, and 10,000 is assumed.
+        hardness: ``(C,)``, a value for each node. If given, the nodes are selected in this order, and not by their
+            losses.
+        reduction: ``'mean'`` over the samples, or ``'sum'``. ``'none'`` gives the ``(N, C)`` terms, if the gradient is
+            not scaled.
         loss_weight: A factor on the result.
-        unknown: Take a target of NaN as unknown. A label at an inner node is NaN on the outputs below it.
+        unknown: Treat a target of NaN as unknown. For a label at an inner node, set the outputs below it to NaN.
 
     Attributes:
         selected: ``(C,)`` booleans, in the order of ``space.node_names``: the nodes that are being trained.
@@ -158,7 +169,7 @@ class HCLoss(HierarchyLoss):
         Args:
             cls_score: ``(N, classes)`` logits.
             label: ``(N,)`` class indices, or ``(N, classes)`` targets from 0 to 1.
-            weight: ``(N,)``, a weight a sample.
+            weight: ``(N,)``, a weight for each sample.
             avg_factor: Replaces N in the mean.
             reduction_override: Replaces ``reduction``.
         """
@@ -194,9 +205,9 @@ class HCLoss(HierarchyLoss):
         return self.reduce(total, avg_factor or len(logits), reduction_override)
 
     def step(self, progress: float) -> None:
-        """Select for the next iteration, the same on all ranks.
+        """Select the nodes for the next iteration. All ranks get the same selection.
 
-        It never waits for the device, and makes at most one collective call, in which ``bad_targets`` travels too.
+        It never waits for the device. It makes at most one collective call, which also carries ``bad_targets``.
 
         Args:
             progress: The share of the run that is done.

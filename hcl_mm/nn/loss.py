@@ -29,10 +29,11 @@ class Loss(nn.Module):
         reduction: ``'mean'`` sums over classes and averages over samples, as MMPretrain's heads do with BCE;
             ``'sum'``; or ``'none'``.
         loss_weight: A factor on the result.
-        unknown: Take a target of NaN as unknown, where otherwise it is an error.
+        unknown: Treat a target of NaN as unknown. Without this, NaN is an error.
 
     Attributes:
-        bad_targets: Set it to a scalar on the device to have bad targets counted there, where otherwise they raise.
+        bad_targets: Set it to a scalar tensor on the device to count bad targets there. Without it, they raise an
+            error.
         checks_targets: False skips that check, for targets that are sure to be valid and closed under ancestors.
     """
 
@@ -56,7 +57,7 @@ class Loss(nn.Module):
         raise NotImplementedError
 
     def compute_known(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """As :meth:`compute`, where NaN is unknown. By default it is computed as false, and its own term left out.
+        """The losses where a target of NaN is unknown. By default it counts as false, and its own term is left out.
 
         Args:
             logits: ``(N, classes)``, in float32 or better.
@@ -77,7 +78,7 @@ class Loss(nn.Module):
         Args:
             cls_score: ``(N, classes)`` logits.
             label: ``(N,)`` class indices, or ``(N, classes)`` targets from 0 to 1.
-            weight: ``(N,)``, a weight a sample.
+            weight: ``(N,)``, a weight for each sample.
             avg_factor: Replaces N in the mean.
             reduction_override: Replaces ``reduction``.
         """
@@ -145,11 +146,13 @@ class HierarchyLoss(Loss):
 
     Args:
         hierarchy: The taxonomy, or its file.
-        classes: The node of each output, in order. By default every node, or for a softmax every leaf.
+        classes: The node of each output, in order. By default the outputs are all the nodes, or the leaves for a
+            softmax.
         activation: ``'sigmoid'`` or ``'softmax'``: how the logits become scores.
-        reduction: As for :class:`Loss`.
+        reduction: ``'mean'`` sums over the classes and averages over the samples. The others are ``'sum'`` and
+            ``'none'``.
         loss_weight: A factor on the result.
-        unknown: Take a target of NaN as unknown, where otherwise it is an error.
+        unknown: Treat a target of NaN as unknown. Without this, NaN is an error.
     """
 
     DEFAULT_ACTIVATION = 'sigmoid'

@@ -12,15 +12,16 @@ from hcl_mm.hierarchy import LabelSpace
 
 
 class SharingLinear(nn.Module):
-    """Each node has a weight vector, and a class's is the sum along its path (Valmadre 2022).
+    """A linear layer in which related classes share weights (Valmadre 2022).
 
-    So a sample also teaches its class's relatives, and weight decay pulls relatives together. The state dict is that of
-    the ``nn.Linear`` which computes the same: either loads the other's.
+    Each node has a weight vector, and a class's weights are the sum of those along its path. So a sample also trains
+    its class's relatives, and weight decay pulls relatives together. The state dict is that of the equivalent
+    ``nn.Linear``, so each can load the other's.
 
     Args:
         in_features: The width of the input.
-        space: The classes and their hierarchy. To give it later, through :meth:`place`, give its two sizes instead: the
-            number of classes and the number of nodes.
+        space: The classes and their hierarchy. If they are not known yet, give the pair (number of classes, number of
+            nodes), and call :meth:`place` later.
 
     Example:
         >>> from hcl_mm import Hierarchy
@@ -47,7 +48,7 @@ class SharingLinear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(classes))
 
     def place(self, space: LabelSpace) -> None:
-        """Learn the hierarchy. The layer goes on computing the same.
+        """Set the hierarchy. The layer's output does not change.
 
         Args:
             space: The classes and their hierarchy, of the sizes that the layer was made with.

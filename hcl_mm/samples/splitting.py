@@ -7,7 +7,13 @@ from scipy import sparse
 
 
 def random_parts(count: int, shares: Sequence[float], seed: int) -> list[np.ndarray]:
-    """The rows of a random part for each share, and then the rest."""
+    """The rows of a random part for each share, and then the rest.
+
+    Args:
+        count: The number of rows.
+        shares: Each part's share of the rows.
+        seed: Seeds the shuffle.
+    """
     sizes = [max(1, round(share * count)) if share else 0 for share in shares]
     return np.split(np.random.RandomState(seed).permutation(count), np.cumsum(sizes))
 

@@ -49,7 +49,13 @@ class ClipInfo:
 def read_keyframes(path: str | Path, count: int, *, fast: bool = False, short_side: int | None = None) -> np.ndarray:
     """The frames shown at the middles of ``count`` equal spans of a clip. A short clip repeats frames.
 
-    The other arguments, the result and the errors are those of :func:`read_frames_at`.
+    The result and the errors are those of :func:`read_frames_at`.
+
+    Args:
+        path: A local video file, or a folder of frames.
+        count: The number of frames.
+        fast: Take the I-frame nearest to each moment instead.
+        short_side: :func:`shrink` each frame as it is read, which saves memory.
     """
     return read_frames_at(path, span_middles(count), fast=fast, short_side=short_side)
 
@@ -97,25 +103,41 @@ def read_frame_pairs(path: str | Path, count: int, gap: float) -> np.ndarray:
 
 
 def check_clip(path: str | Path) -> ClipInfo:
-    """Check that a clip is all there and that its first and last frames decode, or raise :class:`ClipError`."""
+    """Check that a clip is all there and that its first and last frames decode, or raise :class:`ClipError`.
+
+    Args:
+        path: A local video file, or a folder of frames.
+    """
     timeline, (picture, _) = _read(path, lambda timeline: [0, len(timeline.starts) - 1], None)
     seconds = None if locate(path).is_dir() else timeline.seconds
     return ClipInfo(len(timeline.starts), seconds, (picture.shape[1], picture.shape[0]))
 
 
 def is_clip(path: str | Path) -> bool:
-    """Whether a sample's path is a video or a folder of frames, and not an image."""
+    """Whether a sample's path is a video or a folder of frames, and not an image.
+
+    Args:
+        path: The sample's file or folder.
+    """
     return os.path.isdir(path) or Path(path).suffix.lower() in VIDEO_SUFFIXES
 
 
 def span_middles(count: int) -> list[float]:
-    """The positions at the middles of ``count`` equal spans."""
+    """The positions at the middles of ``count`` equal spans.
+
+    Args:
+        count: The number of spans.
+    """
     check_positive('count', count)
     return [(span + 0.5) / count for span in range(count)]
 
 
 def exact_share(position: float) -> Fraction:
-    """A position as the fraction that it stands for, so that 0.15 of 20 frames is 3, and not a little less."""
+    """A position as the fraction that it stands for, so that 0.15 of 20 frames is 3, and not a little less.
+
+    Args:
+        position: A share of the clip's duration, from 0 up to but not including 1.
+    """
     if not 0 <= position < 1:
         raise HclError(f'A position in a clip must be at least 0 and below 1, not {position}.')
     share = Fraction(float(position))
@@ -124,7 +146,11 @@ def exact_share(position: float) -> Fraction:
 
 
 def existing_clip(path: str | Path) -> Path:
-    """:func:`locate` a clip, which must be a folder or a plain file with something in it."""
+    """:func:`locate` a clip, which must be a folder or a plain file with something in it.
+
+    Args:
+        path: A local video file, or a folder of frames.
+    """
     clip = locate(path)
     if not os.path.exists(clip):
         raise ClipError(f'{clip}: no such clip. Give a local file or folder; a relative path starts in {Path.cwd()}.')

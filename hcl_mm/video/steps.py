@@ -23,7 +23,11 @@ LEAST_STEP = 0.01
 
 
 def check_step(seconds: float) -> None:
-    """Refuse a step that is no usable length of time."""
+    """Refuse a step that is no usable length of time.
+
+    Args:
+        seconds: The length of a step.
+    """
     if not LEAST_STEP <= seconds < math.inf:
         raise HclError(f'A step must be a number of seconds from {LEAST_STEP}, such as 2, and not {seconds:g}.')
 
