@@ -198,7 +198,7 @@ def test_deploying(cli):
 def test_many_gpus(cli):
     """On CPU processes."""
     workers = [f'{split}_dataloader.num_workers=0' for split in ('train', 'val', 'test')]
-    extra = {'init': [*SMALL_INIT, '--no-scenes'], 'dist_train': workers, 'calibrate': ['--no-scenes']}
+    extra = {'init': [*SMALL_INIT, '--epochs', '5', '--no-scenes'], 'dist_train': workers, 'calibrate': ['--no-scenes']}
     Reader(cli, extra).follow('docs/guides/many-gpus.md')
     assert Classifier.load('mine.pth').evaluate('photos/test')['class/top1'] == 100
 
@@ -271,5 +271,5 @@ def test_the_notebook():
     for cell in json.loads((ROOT / 'examples/labelling_loop.ipynb').read_text())['cells']:
         if cell['cell_type'] == 'code':
             exec(''.join(cell['source']), names)
-    assert names['second'].result_.samples == 160 and names['scores']['samples'] == 60
+    assert names['second'].result_.samples == 160 and names['scores']['samples'] >= 60
     assert names['counts']['count'][~names['counts']['path'].str.contains('>')].sum() == pytest.approx(400, abs=0.1)

@@ -1,5 +1,6 @@
 """Files that earlier releases stored. The samples are never rewritten; a new version adds its own."""
 
+import gzip
 import json
 import shutil
 
@@ -8,15 +9,18 @@ import pytest
 import torch
 from onnxruntime import InferenceSession
 
-from hcl_mm import HclError
+from hcl_mm import Classifier, HclError
 from hcl_mm.apis import Inferencer, score, train
 from hcl_mm.datasets import NpzDataset
 from hcl_mm.difficulty import DifficultyWeights, FeatureCache
 from hcl_mm.io.stored import VERSIONS
 from hcl_mm.leaderboard.records import read_record
 from hcl_mm.leaderboard.report import read_summary, write_report
+from hcl_mm.samples.holdout import held_out_part
+from hcl_mm.samples.sample_list import read_sample_list
+from tests.photos import PATHS, clusters
 from tests.plain import TREE
-from tests.runs import ROOT, feature_config
+from tests.runs import ROOT, feature_config, image_folders
 
 pytestmark = pytest.mark.plugin
 SAMPLES = ROOT / 'tests/samples'
@@ -59,6 +63,36 @@ def test_checkpoint_2_and_export_1_give_the_calibrated_answers():
     np.testing.assert_allclose(next(inferencer.scores(rows))[1][:, TREE.leaves], scores[:, TREE.leaves], atol=1e-5)
     assert [labels[0].label if labels else None for _, labels in inferencer(rows)] == ANSWERS
     assert [[*about['names'], None][node] for node in answers] == ANSWERS
+
+
+def test_checkpoint_3_answers_photos_by_itself(tmp_path, write):
+    model = Classifier.load(write('m.pth', gzip.decompress((SAMPLES / 'checkpoint-v3.pth.gz').read_bytes())), 'cpu')
+    answers = model.predict(image_folders(tmp_path / 'new', PATHS, 1))
+    assert answers['label'].tolist() == sorted(PATHS) and model.calibration_['accuracy'] == 0.9
+    probs = model.predict_proba(SAMPLES / 'feature-cache-v1/image.png')
+    np.testing.assert_allclose(probs, [[0.0633, 0.9321, 0, 0.0046]], atol=0.003)
+
+
+def test_export_2_answers_and_flags():
+    model = InferenceSession(SAMPLES / 'export-v2.onnx')
+    names = [*json.loads(model.get_modelmeta().custom_metadata_map['hcl_mm'])['names'], None]
+    rows = np.float32([*clusters(6, 1, width=6)[0], [0, 0, 0, 0, 9, 9]])
+    answers, unfamiliar = model.run(['answer', 'unfamiliar'], {'rows': rows})
+    assert [names[node] for node in answers] == ['bulldog', 'poodle', 'cat', 'car', 'animal', 'car', None]
+    assert unfamiliar.tolist() == [False] * 6 + [True]
+
+
+def test_holdout_1_keeps_its_sides(tmp_path):
+    file = shutil.copy(SAMPLES / 'holdout-v1.json', tmp_path)
+    samples = NpzDataset(SAMPLES / 'features-v1.npz').data
+    assert list(held_out_part(samples, 'val', 0.3, 0, file).ids) == ['3', '4', '6']
+    assert (tmp_path / 'holdout-v1.json').read_bytes() == (SAMPLES / 'holdout-v1.json').read_bytes()
+
+
+def test_samples_1():
+    samples = read_sample_list(SAMPLES / 'samples-v1.json')
+    assert samples.hierarchy == TREE and samples.groups == list('aabbc') and samples.files[4] == '/photos/4.png'
+    np.testing.assert_equal(samples.targets(np.array([0, 4])), [[0, 0, 1, 0], [np.nan, np.nan, 0, 0]])
 
 
 def test_features_1_and_predictions_1():
