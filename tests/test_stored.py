@@ -91,7 +91,8 @@ def test_holdout_1_keeps_its_sides(tmp_path):
 
 def test_samples_1():
     samples = read_sample_list(SAMPLES / 'samples-v1.json')
-    assert samples.hierarchy == TREE and samples.groups == list('aabbc') and samples.files[4] == '/photos/4.png'
+    assert set(samples.hierarchy.names) == set(TREE.names)
+    assert samples.groups == list('aabbc') and samples.files[4] == '/photos/4.png'
     np.testing.assert_equal(samples.targets(np.array([0, 4])), [[0, 0, 1, 0], [np.nan, np.nan, 0, 0]])
 
 

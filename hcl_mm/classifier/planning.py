@@ -23,6 +23,7 @@ EPOCHS = 5
 LEAST_SIZE = 112
 CLIP_OPTIONS = dict(frames=4, motion=True, is_for_clips=True)
 _SHORTER = ((DEPTH, 4), (DEPTH, 3), (DEPTH / 2, 3), (DEPTH / 2, 2))
+_SIZE_STRIDE = 28
 _SMALL_SIZES = (84, 56)
 _HEAD_SECONDS = 0.002  # a labelled sample, for choosing a head
 _RUNNER_SECONDS = 10
@@ -110,7 +111,7 @@ def default_size(backbone: Backbone, files: Sequence[str], least: int = LEAST_SI
     if backbone.clip_config or not files:
         return backbone.size
     side = np.median([_short_side(file) for file in files[:: max(1, len(files) // 8)]])
-    least = -(-least // backbone.step) * backbone.step
+    least = _rounded_up(least, backbone.step)
     return int(min(max(side // backbone.step * backbone.step, least), backbone.size))
 
 
@@ -137,8 +138,8 @@ def make_plan(name: str, encoder: Encoder, workload: Workload, options: FitOptio
     sizes = [size]
     small_sizes = []
     if options.size is None and not backbone.clip_config:
-        sizes += range(size - 2 * backbone.step, LEAST_SIZE - 1, -2 * backbone.step)
-        sizes += [LEAST_SIZE] if sizes[-1] > LEAST_SIZE and not LEAST_SIZE % backbone.step else []
+        least = _rounded_up(LEAST_SIZE, backbone.step)
+        sizes += reversed(range(least, size, _rounded_up(_SIZE_STRIDE, backbone.step)))
         small_sizes = [side // backbone.step * backbone.step for side in _SMALL_SIZES if side < size]
     ladder = [(side, DEPTH, epochs) for side in sizes]
     if epochs:
@@ -203,6 +204,10 @@ class _Estimator:
             encoder(views).cpu()
             self._timings = decoding, (time.perf_counter() - start) / batch
         return self._timings
+
+
+def _rounded_up(side: int, step: int) -> int:
+    return -(-side // step) * step
 
 
 def _short_side(file: str) -> int:

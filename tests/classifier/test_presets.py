@@ -144,10 +144,8 @@ def test_a_time_limit_gives_up_size_first_and_then_the_fine_tune(photos, monkeyp
         assert minutes is None or result.seconds <= 60 * minutes
         return result.cache.encoder.resize.size, result.epochs
 
-    sizes, epochs = zip(*map(plan, (None, 2.6, 1.6, 0.85, 0.4)))
-    assert (
-        sizes[0] == 160 > sizes[1] >= sizes[2] > sizes[4] and epochs[0] == epochs[1] == 5 > epochs[2] > epochs[3] == 0
-    )
+    sizes, epochs = zip(*map(plan, (None, 3.2, 2, 0.85, 0.4)))
+    assert sizes == (160, 128, 128, 128, 64) and epochs == (5, 5, 3, 0, 0)
     with pytest.raises(HclError, match='Even the quickest plan'):
         plan(0.01)
     lines = []
