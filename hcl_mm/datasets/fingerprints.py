@@ -79,6 +79,14 @@ class Fingerprints:
         """
         return len(self.contents) > 0 and np.array_equal(np.unique(self.contents), np.unique(other.contents))
 
+    def is_same_part(self, other: 'Fingerprints') -> bool:
+        """Whether two are the very same samples of one data set, and not just copies.
+
+        Args:
+            other: The second.
+        """
+        return np.array_equal(np.unique(self.places), np.unique(other.places))
+
     def shared_with(self, seen: 'Fingerprints', name: str, seen_name: str, on_purpose: bool = False) -> int:
         """How many of these samples ``seen`` has too. Splits that overlap by mistake, or share a group, are refused.
 
@@ -89,7 +97,7 @@ class Fingerprints:
             on_purpose: Refuse nothing. Scoring the very same part is not refused either.
         """
         count = int(np.isin(self.contents, seen.contents).sum())
-        if on_purpose or np.array_equal(np.unique(self.places), np.unique(seen.places)):
+        if on_purpose or self.is_same_part(seen):
             return count
         hint = f'If you mean to score such samples, set {ON_PURPOSE} = True in the config.'
         overlap = int(np.isin(self.places, seen.places).sum())

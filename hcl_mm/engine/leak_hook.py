@@ -13,12 +13,15 @@ from hcl_mm.datasets.fingerprints import ON_PURPOSE, Fingerprints
 from hcl_mm.errors import HclError, warn
 from hcl_mm.samples.leaks import SPLIT_NAMES
 
+_MOST_SHARE = 0.05
+_ALWAYS_ALLOWED = 2
+
 
 class LeakHook(Hook):
     """Compares the splits by content before training, and before scoring with what the checkpoint was trained on.
 
-    It refuses overlapping parts of one data set. Other shared samples get a warning, and the metrics ``leak/samples``
-    and ``leak/percent``.
+    It refuses overlapping parts of one data set, and scored data of which over 5% are copies of training samples. A few
+    copies, as published benchmarks have them, get a warning and the metrics ``leak/samples`` and ``leak/percent``.
     """
 
     priority = 'HIGH'
@@ -70,9 +73,16 @@ class LeakHook(Hook):
 
     def _check(self, runner: Any, split: str, scored: Fingerprints) -> None:
         assert self._trained is not None
-        count = scored.shared_with(self._trained, SPLIT_NAMES[split], 'training', runner.cfg.get(ON_PURPOSE, False))
+        on_purpose = runner.cfg.get(ON_PURPOSE, False) or scored.is_same_part(self._trained)
+        count = scored.shared_with(self._trained, SPLIT_NAMES[split], 'training', on_purpose)
         self._scored[split] = scored
         total = len(scored.contents)
+        if count > max(_MOST_SHARE * total, _ALWAYS_ALLOWED) and not on_purpose:
+            raise HclError(
+                f'{count} of the {total} {SPLIT_NAMES[split]} samples are copies of training samples, so the scores '
+                'would be too high. Remove them from one side; hcl-mm inspect names shared files. If you mean to score '
+                f'such samples, set {ON_PURPOSE} = True in the config.'
+            )
         self._leaks[split] = {'leak/samples': count, 'leak/percent': 100 * count / total} if count else {}
         if count and runner.rank == 0:
             warn(

@@ -93,10 +93,12 @@ def test_testing_asks_the_checkpoint_what_it_was_trained_on_and_a_purpose_is_lab
         assert run_test(config, last, on_training_data)['leak/percent'] == 100
 
 
-def test_copies_in_separate_files_are_counted_beside_the_metrics(tmp_path, sources):
+def test_many_copies_in_separate_files_are_refused_unless_they_are_meant(tmp_path, sources):
     options = {'train_dataloader.dataset.ann_file': sources[0], 'val_dataloader.dataset.ann_file': sources[2]}
-    with pytest.warns(HclWarning, match='5 of the 40 validation samples'):
+    with pytest.raises(HclError, match='5 of the 40 validation samples are copies'):
         train(feature_config(tmp_path), options)
+    with pytest.warns(HclWarning, match='5 of the 40 validation samples'):
+        train(feature_config(tmp_path), options | {'score_training_data': True})
     assert json.loads((tmp_path / 'run/metrics.json').read_text())['leak/samples'] == 5
 
 
