@@ -3,7 +3,16 @@
 import argparse
 from typing import Any
 
-from hcl_mm.cli.common import add_command, add_options, add_output, logs_aside, print_json, print_table, read_options
+from hcl_mm.cli.common import (
+    add_command,
+    add_options,
+    add_output,
+    add_promise,
+    logs_aside,
+    print_json,
+    print_table,
+    read_options,
+)
 from hcl_mm.cli.reading import add_label_reading, add_scenes, reading_of
 from hcl_mm.type_aliases import Keywords
 
@@ -20,13 +29,7 @@ def add_commands(commands: Any) -> None:
     goal.add_argument('--accuracy', type=float, help='give one answer a sample, and be right this often, such as 0.95')
     goal.add_argument('--precision', type=float, help='give several labels a sample, of which this share is right')
     goal.add_argument('--f1', action='store_true', help="give several labels a sample, at each class's best F1")
-    parser.add_argument('--assurance', type=float, help='the chance that the accuracy holds; 0.9 by default')
-    parser.add_argument(
-        '--false-alarms',
-        type=float,
-        default=0.05,
-        help="the share of the known classes' photos that may be flagged as unfamiliar; 0.05 by default",
-    )
+    add_promise(parser)
     parser.add_argument(
         '--within',
         metavar='NODE',

@@ -43,6 +43,21 @@ def add_output(parser: argparse.ArgumentParser, what: str, required: bool = Fals
     parser.add_argument('--force', action='store_true', help='replace a file that hcl-mm did not write')
 
 
+def add_promise(parser: argparse.ArgumentParser) -> None:
+    """``--assurance`` and ``--false-alarms``, which ``fit`` and ``calibrate`` share.
+
+    Args:
+        parser: The command.
+    """
+    parser.add_argument('--assurance', type=float, help='the chance that the accuracy holds; 0.9 by default')
+    parser.add_argument(
+        '--false-alarms',
+        type=float,
+        default=0.05,
+        help="the share of the known classes' photos that may be flagged as unfamiliar; 0.05 by default",
+    )
+
+
 def add_config(parser: argparse.ArgumentParser) -> None:
     """The config, and ``--cfg-options``.
 

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.cli.common import add_command, add_output, logs_aside, positive, print_json
+from hcl_mm.cli.common import add_command, add_output, add_promise, logs_aside, positive, print_json
 from hcl_mm.cli.reading import add_backbone, add_data, add_scenes, reading_of
 
 _SHOWN = {'class/top1': 'top-1', 'class/accuracy': 'averaged over the classes', 'ranking/map': 'mAP'}
@@ -38,13 +38,7 @@ def add_commands(commands: Any) -> None:
     )
     add_backbone(parser)
     parser.add_argument('--accuracy', type=float, help='promise answers that are right this often, such as 0.95')
-    parser.add_argument('--assurance', type=float, help='the chance that the accuracy holds; 0.9 by default')
-    parser.add_argument(
-        '--false-alarms',
-        type=float,
-        default=0.05,
-        help="the share of the known classes' photos that may be flagged as unfamiliar; 0.05 by default",
-    )
+    add_promise(parser)
     parser.add_argument(
         '--unlabelled', nargs='+', metavar='PHOTOS', help='photos without labels, which are used if they help'
     )
