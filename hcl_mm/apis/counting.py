@@ -15,7 +15,7 @@ from hcl_mm.classifier.predicting import stream_has_changed
 from hcl_mm.classifier.suggesting import RANDOM_REASON
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.io.atomic import write_csv
-from hcl_mm.reports.counts import write_counts_page
+from hcl_mm.reports.counts import CountRow, write_counts_page
 from hcl_mm.samples.loading import DataReader
 from hcl_mm.samples.photo_lists import PhotoList, read_photos
 
@@ -42,22 +42,25 @@ def count(
     file_column: str | None = None,
     device: str | None = None,
 ) -> DataFrame:
-    """A row for each node, and a last for the unfamiliar photos.
+    """Count the photos of each class, corrected for the model's mistakes.
 
-    The columns are ``label``, ``path``, ``count``, ``share``, ``low`` and ``high``.
-    ``share`` is of all the photos, from 0 to 1. ``low`` and ``high`` bound it, where photos were checked. The table's
-    ``attrs`` have ``photos``, ``unfamiliar``, what the counts ``assume``, and a ``warning`` if the batch is unlike the
-    training data.
+    The table has a row for each node, and a last row for the unfamiliar photos. Its columns are ``label``, ``path``,
+    ``count``, ``share``, ``low`` and ``high``. ``share`` is the count as a share of the photos, from 0 to 1. With
+    ``checked``, ``low`` and ``high`` are the ends of its 95% interval.
+
+    The table's ``attrs`` hold the numbers of ``photos`` and of ``unfamiliar`` ones, what the method ``assumes``, and a
+    ``warning`` if the photos are unlike the training data.
 
     Args:
         model: A classifier or its file.
         photos: Folders, files or images; or a table of them.
         out: Also write a table (.csv), or a page with a chart (.html).
-        by: Count apart by this column of the table, or by ``'folder'``. The rows then start with a column ``by``.
+        by: Count separately for each value of this column of the table, or for each ``'folder'``. The result then
+            starts with a column ``by``.
         checked: A table with ``input`` and ``label`` for a random sample of the photos, as ``suggest`` draws it.
-        files: The folder with a table's photos.
-        file_column: The column that names them.
-        device: Such as ``'cpu'``.
+        files: The folder with the images or clips that a table names; by default the table's folder.
+        file_column: The table's column that names the photos.
+        device: Where to compute, such as ``'cpu'`` or ``'cuda:1'``; by default a GPU if one works.
     """
     if out is not None and Path(out).suffix.lower() not in ('.csv', '.html', '.htm'):
         raise HclError(f'{out}: must end in .csv for a table, or .html for a page.')
@@ -69,12 +72,13 @@ def count(
         raise HclError(f'{pool.source}: has no column {by!r}. Give --by one of {listing(pool.columns, 12)}.')
     truths = None if checked is None else _checked(trained, pool, read_photos(checked, reader.scratch, files))
     batch = classify(trained, pool.files)
-    rows = []
+    rows: list[CountRow] = []
     for group in sorted(set(groups)):
         members = np.flatnonzero(np.array(groups) == group).tolist()
         sample = None if truths is None else {at: truths[row] for at, row in enumerate(members) if row in truths}
         counts = count_batch(trained, Batch(batch.probs[members], batch.unfamiliar[members]), sample)
-        rows += [({} if by is None else {'by': group}) | row for row in _rows(trained, counts, len(members))]
+        for row in _rows(trained, counts, len(members)):
+            rows.append(row if by is None else {'by': group, **row})
     table = DataFrame(rows)
     flagged = int(batch.unfamiliar.sum())
     message = stream_has_changed(trained, flagged, len(pool.files))
@@ -106,7 +110,7 @@ def _checked(model: Model, pool: PhotoList, sample: PhotoList) -> dict[int, torc
     return dict(zip(map(rows.__getitem__, files), truth_of(model, labels, sample.source)))
 
 
-def _rows(model: Model, counts: Counts, photos: int) -> list[dict[str, Any]]:
+def _rows(model: Model, counts: Counts, photos: int) -> list[CountRow]:
     """Each node after its parent, and then the unfamiliar photos."""
     tree = model.space.hierarchy
     names = (*model.space.node_names, UNFAMILIAR)

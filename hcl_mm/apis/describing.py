@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from hcl_mm.checkpoint import StoredModel
 from hcl_mm.errors import HclError
 from hcl_mm.io.weights import read_checkpoint
+from hcl_mm.type_aliases import ConfigLike, JsonObject
 
 
 @dataclass(frozen=True)
@@ -16,11 +16,11 @@ class ModelDescription:
     Attributes:
         method: How it was made, for people.
         class_names: Its outputs, in order.
-        classes: Their number.
-        multi_label: Whether a sample may have several.
-        nodes: Of its hierarchy; 0 without one.
-        depth: Of that hierarchy.
-        samples: How many it was trained on, if it says.
+        classes: The number of outputs.
+        multi_label: Whether a sample may have several labels.
+        nodes: The number of nodes in its hierarchy; 0 without one.
+        depth: The depth of that hierarchy.
+        samples: The number of its training samples, if the file records it.
         value_range: The 16-bit values that it reads as black and white, unless that is the full range.
         calibration: The numbers and words of its decision rule's calibration, if it has one.
         stores_training_features: Whether it holds features of training samples, for the unfamiliar flag.
@@ -34,7 +34,7 @@ class ModelDescription:
     depth: int
     samples: int | None
     value_range: list[int] | None
-    calibration: dict[str, Any] | None
+    calibration: JsonObject | None
     stores_training_features: bool
 
 
@@ -73,7 +73,7 @@ def _trained_method(stored: StoredModel) -> str:
 
 
 def _value_range(stored: StoredModel) -> list[int] | None:
-    readers = [stored.encoder]
+    readers: list[ConfigLike | None] = [stored.encoder]
     if inference := stored.inference:
         readers += [inference['extractor'], inference['model'].get('encoder'), *(inference['pipeline'] or ())]
     return next((list(reader['value_range']) for reader in readers if reader and reader.get('value_range')), None)

@@ -1,10 +1,8 @@
 """A ready config for a user's own data."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -29,6 +27,7 @@ from hcl_mm.samples.scenes import find_scenes
 from hcl_mm.samples.sources import find_sources
 from hcl_mm.samples.survey import Survey, find_renames, survey, warn_of_untrained
 from hcl_mm.samples.value_range import measure_value_range
+from hcl_mm.type_aliases import ConfigData, ConfigLike, ReadingOptions
 
 DEFAULT_WEIGHTS = 'hf://timm/resnet18.a1_in1k'
 TUNED_BACKBONE = 'resnet18.a1_in1k'
@@ -65,7 +64,7 @@ def init_config(
     size: int | None = None,
     epochs: int | None = None,
     force: bool = False,
-    reading: Mapping[str, Any] | None = None,
+    reading: ReadingOptions | None = None,
     backbone: str | None = None,
     frozen: bool = False,
     inner_labels: str | None = None,
@@ -77,27 +76,34 @@ def init_config(
     """Read and check the data, and write a config that trains on it with the methods that suit it.
 
     Args:
-        train: A folder of class folders, a label or feature table, or a COCO, ARFF or .npz file; with splits or not.
+        train: The training data: a folder of class folders, a label or feature table, or a COCO, ARFF or .npz file. It
+            may hold the other splits too.
         out: The config to write.
-        val: The same for validation; by default a tenth of ``train`` is held out, whose
-            samples are noted beside the config.
-        test: The same for testing; by default the validation data.
-        hierarchy: The taxonomy, unless the data has one.
-        files: The folder with a table's images or clips; by default the table's own.
-        classes: A file of class names, also for labels that are ids or indices.
-        weights: The backbone's: ``hf://owner/model``, a file, or None to start from nothing. By default its own.
-        size: The side of the network's input; by default the images' own, from 64 (frozen, 112) to the backbone's.
-        epochs: The length of training.
+        val: The validation data. By default a tenth of ``train`` is held out, and a file beside the config records
+            which samples.
+        test: The test data; by default the validation data.
+        hierarchy: The taxonomy or its file. Not needed if the data has one, as nested folders do.
+        files: The folder with the images or clips that a table names; by default the table's folder.
+        classes: A file of class names in order, for labels that are ids or indices.
+        weights: The backbone's starting weights: ``hf://owner/model``, a file, or None for random ones. By default they
+            are its own pretrained weights.
+        size: The side of the network's input in pixels. By default it is the images' own, but at least 64 (112 if
+            ``frozen``) and at most the backbone's.
+        epochs: The number of training epochs.
         force: Replace ``out`` if it is there.
-        reading: Overrules how the files are read, by the names of the flags: ``{'group': 'patient'}``.
-        backbone: A timm name, or ``facebook/dinov2-small``. By default that if ``frozen``, and else ResNet-18.
+        reading: How to read the tables, where their content is misread. The keys are the names of the command's flags,
+            as in ``{'group': 'patient'}``.
+        backbone: A timm name, or ``facebook/dinov2-small``. The default is DINOv2 if ``frozen``, and otherwise
+            ResNet-18.
         frozen: Train only a head, on the backbone's cached features.
-        inner_labels: ``'unknown'``: a label at an inner node leaves open what is below it. ``'class'``: nothing below
-            it is true, which is the default for ARFF.
+        inner_labels: What a label at an inner node means. ``'unknown'``: any class below it may be true. ``'class'``:
+            none below it is, which is the default for ARFF.
         hcl: Train with the hierarchical curriculum loss.
-        adjust: Whether to use logit adjustment; by default where the classes' sizes are skewed.
-        preset: ``'standard'`` writes the light fine-tune of ``fit``, which a pretrained transformer always gets.
-        scenes: Hold out whole scenes. False keeps only copies and named groups together.
+        adjust: Whether to use logit adjustment. By default it is used if the classes' sizes are skewed.
+        preset: ``'standard'`` writes the light fine-tune that ``fit`` runs. A pretrained transformer always gets that
+            one.
+        scenes: Treat photos that look alike as one scene, which no hold-out splits. With False, only copies and named
+            groups stay together.
     """
     sources = find_sources(dict(train=train, val=val, test=test), hierarchy, files, classes, reading)
     datasets = sources.datasets()
@@ -183,15 +189,15 @@ def init_config(
     )
 
 
-def _holdout_file(config: str | Path, reading: Mapping[str, Any] | None) -> str:
+def _holdout_file(config: str | Path, reading: ReadingOptions | None) -> str:
     """The configs of one folder share it, so that a later one holds out what an earlier one did."""
     group = re.sub(r'\W+', '-', str((reading or {}).get('group', '')))
     return str(Path(config).absolute().with_name(f'holdout-by-{group}.json' if group else 'holdout.json'))
 
 
 def _complete(
-    datasets: dict[str, dict], task: Survey, data: dict[str, Samples], shared: Mapping[str, Any], meaning: str
-) -> dict[str, Any]:
+    datasets: dict[str, ConfigData], task: Survey, data: dict[str, Samples], shared: ConfigLike, meaning: str
+) -> ConfigData:
     """Add to the data sets how their labels are read. Returns what they all share by name."""
     are_rows = data['train'].features is not None
     tree = task.hierarchy

@@ -1,6 +1,5 @@
 """The report of a model's mistakes."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +18,17 @@ from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.heads.scaling import take
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.labelling.suspects import usual_tag_probs
-from hcl_mm.reports.mistakes import write_mistakes
+from hcl_mm.reports.mistakes import MistakesSummary, write_mistakes
 from hcl_mm.reports.promise import promise_text
 from hcl_mm.samples import Samples
+from hcl_mm.type_aliases import Overrides, ReadingOptions
+
+
+class ReportSummary(MistakesSummary):
+    """What the page shows, with the name of the ``split`` and the number of ``samples`` that were scored."""
+
+    split: str
+    samples: int
 
 
 def report(
@@ -31,23 +38,27 @@ def report(
     split: str | None = None,
     hierarchy: HierarchyLike | None = None,
     classes: ClassesLike | None = None,
-    options: Mapping[str, Any] | None = None,
+    options: Overrides | None = None,
     *,
     files: str | Path | None = None,
-    reading: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
+    reading: ReadingOptions | None = None,
+) -> ReportSummary:
     """Write one HTML page: how good the answers are, the worst classes, confusions, and labels to check.
 
     Args:
-        config: A saved model or a ``Classifier``; or else a config.
-        checkpoint: After a model, labelled data. After a config, any checkpoint that fits it.
-        out: The page.
-        split: Of a config, or of data that has splits. By default ``'test'``, or a config's ``'val'`` if it has none.
-        hierarchy: As for :func:`calibrate`.
-        classes: The same.
-        options: The same.
-        files: The same.
-        reading: The same.
+        config: A ``Classifier``, a saved model, or a config.
+        checkpoint: Labelled data if the first argument is a model, or a checkpoint if it is a config.
+        out: The .html file to write.
+        split: The split to report on, if the config or the data has splits. By default it is ``'test'``, or ``'val'``
+            for a config with no test data.
+        hierarchy: With a config: a taxonomy to use in place of the checkpoint's and the config's, or where they have
+            none.
+        classes: With a config: each output's node, in order, if the data set's class names are missing or do not match.
+            With data: a file of class names, for labels that are indices.
+        options: With a config: changes to it by dotted key.
+        files: The folder with the images or clips that a table names; by default the table's folder.
+        reading: How to read the tables, where their content is misread. The keys are the names of the command's flags,
+            as in ``{'group': 'patient'}``.
 
     Returns:
         The page's ``figures``, ``confusions`` and ``doubtful`` labels.
@@ -63,7 +74,7 @@ def report(
     suspects = _audited(model, samples, outputs) if is_training else _contradicted(model, samples, outputs)
     notes = _notes(subject, len(samples), seen, is_training)
     summary = write_mistakes(out, model, outputs, samples, is_single, suspects, notes)
-    return {'split': subject.split, 'samples': len(samples)} | summary
+    return {'split': subject.split, 'samples': len(samples), **summary}
 
 
 def _notes(subject: Subject, count: int, seen: int, is_training: bool) -> list[str]:

@@ -10,7 +10,7 @@ from mmengine.dataset import Compose
 from mmengine.registry import DefaultScope
 from torch import Tensor, nn
 
-from hcl_mm.checkpoint import ConfigData, StoredModel
+from hcl_mm.checkpoint import StoredModel
 from hcl_mm.encoders.encoder import PictureReader
 from hcl_mm.encoders.resizing import Resize
 from hcl_mm.engine.config import is_type
@@ -21,6 +21,7 @@ from hcl_mm.io.images import read_image, swap_red_and_blue
 from hcl_mm.models import HierarchicalClsHead
 from hcl_mm.models.binding import find_head
 from hcl_mm.models.loss import build_module
+from hcl_mm.type_aliases import ConfigData
 from hcl_mm.video.clips import is_clip, read_keyframes, shrink
 
 _MOST_VIEWS = 32  # a forward pass
@@ -147,6 +148,11 @@ class PipelineEncoder(PictureReader):
         return self
 
     def read(self, file: str) -> np.ndarray:
+        """A sample's ``(frames, H, W, 3)`` RGB bytes.
+
+        Args:
+            file: An image or a clip.
+        """
         if is_clip(file):
             fast = self.loader.get('fast', False)
             return swap_red_and_blue(read_keyframes(file, self.frames, fast=fast, short_side=self.short_side))
@@ -156,6 +162,12 @@ class PipelineEncoder(PictureReader):
         return image[None]
 
     def prepare(self, frames: np.ndarray, name: str) -> Tensor:
+        """A sample's views, as the test pipeline makes them.
+
+        Args:
+            frames: ``(frames, H, W, 3)`` RGB bytes.
+            name: The sample, for messages.
+        """
         frames = shrink(frames, self.short_side)
         if self.colour.startswith('gray') and frames.shape[-1] == 3:
             frames = np.stack([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)[..., None] for frame in frames])

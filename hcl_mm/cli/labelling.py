@@ -8,6 +8,7 @@ from typing import Any
 from hcl_mm.cli.common import add_command, add_output, logs_aside, positive, print_json, print_table
 from hcl_mm.cli.reading import add_backbone, add_label_reading, add_scenes, add_taxonomy_reading, reading_of
 from hcl_mm.io.digests import protected_output
+from hcl_mm.type_aliases import JsonObject
 
 _NETWORK = ('backbone', 'size', 'weights', 'device')
 
@@ -23,10 +24,15 @@ def add_commands(commands: Any) -> None:
     suggesting.add_argument('--count', type=positive, required=True, metavar='N', help='how many to pick')
     suggesting.add_argument('--model', help='favour what this model is unsure of, finds hard or finds unfamiliar')
     suggesting.add_argument('--random', action='store_true', help='draw a random sample, for count --checked')
-    suggesting.add_argument('--seed', type=lambda text: positive(text, 0), default=0, help='of the random sample')
+    suggesting.add_argument('--seed', type=lambda text: positive(text, 0), default=0, help='seeds the random sample')
 
     auditing = add_command(commands, 'audit', audit)
-    auditing.add_argument('data', nargs='+', metavar='DATA', help='class folders or label files; a later one corrects')
+    auditing.add_argument(
+        'data',
+        nargs='+',
+        metavar='DATA',
+        help='class folders or label files; later ones correct the labels of earlier ones',
+    )
     auditing.add_argument('--classes', help='the class names in order, for labels that are ids or indices')
     add_scenes(auditing)
     add_label_reading(auditing)
@@ -34,7 +40,11 @@ def add_commands(commands: Any) -> None:
         add_output(
             parser, 'a table (.csv), a page to label in (.html), or tasks for Label Studio (.json)', required=True
         )
-        parser.add_argument('--format', choices=['csv', 'html', 'label-studio'], help='by default the extension tells')
+        parser.add_argument(
+            '--format',
+            choices=['csv', 'html', 'label-studio'],
+            help='the format of --out; by default it follows from the extension',
+        )
         parser.add_argument('--hierarchy', help='the taxonomy, unless the data or the model has one')
         add_backbone(parser)
         add_taxonomy_reading(parser)
@@ -42,14 +52,22 @@ def add_commands(commands: Any) -> None:
     counting = add_command(commands, 'count', count)
     counting.add_argument('model', metavar='MODEL', help='a saved model')
     counting.add_argument('photos', nargs='+', metavar='PHOTOS', help='folders, files, or a table of photos')
-    counting.add_argument('--by', metavar='COLUMN', help="count apart by a table's column, or by folder")
-    counting.add_argument('--checked', metavar='FILE', help='the labels of a random sample, which give intervals')
-    counting.add_argument('--device', help='such as cpu or cuda:1')
+    counting.add_argument(
+        '--by',
+        metavar='COLUMN',
+        help='count separately for each value of this column, or write "folder" to count each folder',
+    )
+    counting.add_argument(
+        '--checked',
+        metavar='FILE',
+        help='the true labels of a random sample of the photos, which give the counts intervals',
+    )
+    counting.add_argument('--device', help='where to compute, such as cpu or cuda:1')
     add_output(counting, 'a table (.csv), or a page with a chart (.html)')
     for parser in (suggesting, counting):
         parser.add_argument('--file-column', metavar='COLUMN', help='the column of a table that names the photos')
     for parser in (suggesting, auditing, counting):
-        parser.add_argument('--files', '--images', help="the folder with a table's images or clips")
+        parser.add_argument('--files', '--images', help='the folder with the images or clips that a table names')
 
 
 def suggest(args: argparse.Namespace) -> None:
@@ -92,7 +110,7 @@ def count(args: argparse.Namespace) -> None:
         warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
 
 
-def _count_cells(row: dict[str, Any]) -> list[str]:
+def _count_cells(row: JsonObject) -> list[str]:
     cells = [row['path'], f'{row["count"]:,.0f}', f'{100 * row["share"]:.1f}']
     if row['low'] is not None:
         cells.append(f'{100 * row["low"]:.1f} to {100 * row["high"]:.1f}')
@@ -105,7 +123,7 @@ def _protected_config(args: argparse.Namespace) -> Any:
     return protected_output(Path(args.out).with_suffix('.xml') if is_label_studio else None, args.force)
 
 
-def _records(table: Any) -> list[dict[str, Any]]:
+def _records(table: Any) -> list[JsonObject]:
     return json.loads(table.to_json(orient='records'))
 
 

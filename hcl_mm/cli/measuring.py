@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hcl_mm.cli.common import (
     add_command,
@@ -17,6 +17,11 @@ from hcl_mm.cli.common import (
     read_config,
 )
 from hcl_mm.errors import listing
+from hcl_mm.type_aliases import Keywords
+
+if TYPE_CHECKING:
+    from hcl_mm.difficulty.advice import Advice
+    from hcl_mm.formats.per_class import Records
 
 _ADVISED = 8  # of each list; the page has more
 
@@ -32,30 +37,41 @@ def add_commands(commands: Any) -> None:
     for parser in (extracting, measuring):
         add_config(parser)
         parser.add_argument('--model', help='a timm name or an MMPretrain config; resnet50.a1_in1k by default')
-        parser.add_argument('--size', type=positive, help='the side of its input; 224 by default')
-        parser.add_argument('--weights', help='its weights, hf://OWNER/MODEL or a file')
+        parser.add_argument('--size', type=positive, help="the side of the network's input in pixels; 224 by default")
+        parser.add_argument('--weights', help="the network's weights: hf://OWNER/MODEL or a file")
     extracting.add_argument('-o', '--out', metavar='FOLDER', help='also write each split there as an .npz file')
     add_output(measuring, 'the JSON file of weights to write', required=True)
     measuring.add_argument(
-        '--factors', nargs='+', metavar='NAME', help='of frequency, visual, semantic, cooccurrence and measured'
+        '--factors', nargs='+', metavar='NAME', help='any of frequency, visual, semantic, cooccurrence and measured'
     )
     measuring.add_argument('--results', nargs='+', metavar='CSV', help='per_class.csv of runs, for the measured factor')
     measuring.add_argument('--invert', nargs='+', metavar='NAME', help='factors to replace by 1 minus their value')
     measuring.add_argument('--norms', help='the concreteness norms as txt or xlsx, or "wordnet" for an estimate')
-    measuring.add_argument('--cap', type=float, help='the largest weight, in medians; 10 by default')
-    measuring.add_argument('--raw', dest='normalize', action='store_const', const=False, help='do not scale to mean 1')
+    measuring.add_argument('--cap', type=float, help='the largest weight, as a multiple of the median; 10 by default')
+    measuring.add_argument(
+        '--raw', dest='normalize', action='store_const', const=False, help='do not scale the weights to a mean of 1'
+    )
 
     parser = add_command(commands, 'difficulty-report', difficulty_report)
     parser.add_argument('weights', help='the file from hcl-mm difficulty')
-    parser.add_argument('-o', '--out', required=True, metavar='FOLDER', help='for index.html and the figures')
+    parser.add_argument(
+        '-o', '--out', required=True, metavar='FOLDER', help='the folder for index.html and the figures'
+    )
     parser.add_argument('--results', nargs='+', default=[], metavar='CSV', help='per_class.csv of runs without weights')
-    parser.add_argument('--weighted', nargs='+', default=[], metavar='CSV', help='the same of runs with them')
-    parser.add_argument('--scores', metavar='NPZ', help='from hcl-mm test --out; shows what is confused with what')
-    parser.add_argument('--predict-from', nargs=2, metavar=('WEIGHTS', 'CSV'), help='predict AP by a fit on other data')
+    parser.add_argument('--weighted', nargs='+', default=[], metavar='CSV', help='per_class.csv of runs with weights')
+    parser.add_argument(
+        '--scores', metavar='NPZ', help='scores from hcl-mm test --out, to show which classes are confused'
+    )
+    parser.add_argument(
+        '--predict-from',
+        nargs=2,
+        metavar=('WEIGHTS', 'CSV'),
+        help="predict each class's AP from another data set's weights and per_class.csv",
+    )
 
     parser = add_command(commands, 'keyframes', keyframes)
     add_config(parser)
-    parser.add_argument('--jobs', type=positive, default=os.cpu_count(), help='clips at once')
+    parser.add_argument('--jobs', type=positive, default=os.cpu_count(), help='how many clips are read at once')
 
 
 def features(args: argparse.Namespace) -> None:
@@ -159,34 +175,35 @@ def difficulty_report(args: argparse.Namespace) -> None:
             ['factor', 'Pearson with AP', 'Spearman'],
             ([factor, *correlations.values()] for factor, correlations in statistics['fit']['factors'].items()),
         )
-    for key, name in (('fit', 'Cross-validated'), ('transfer', 'Fitted on the other data')):
-        if key in statistics:
-            print(
-                '{}, AP is predicted within {error:.1f} points; by a constant, {constant_error:.1f}.'.format(
-                    name, **statistics[key]
-                )
-            )
+    for name, errors in (
+        ('Cross-validated', statistics.get('fit')),
+        ('Fitted on the other data', statistics.get('transfer')),
+    ):
+        if errors:
+            error = errors['error']
+            constant_error = errors['constant_error']
+            print(f'{name}, AP is predicted within {error:.1f} points; by a constant, {constant_error:.1f}.')
     _print_advice(statistics['advice'])
     print(f'The report is {Path(args.out) / "index.html"}')
 
 
-def _print_advice(advice: dict[str, Any]) -> None:
-    tables = {
-        'confused': ('Confused with a neighbour', ['class', 'is said of', 'times', 'of its false alarms']),
-        'abstract': ('Perhaps too abstract to see', ['class', 'concreteness', 'AP']),
-    }
-    for key, (title, header) in tables.items():
-        if advice.get(key):
-            print_table(header, (list(record.values()) for record in advice[key][:_ADVISED]), title)
+def _print_advice(advice: 'Advice') -> None:
+    tables = (
+        (advice.get('confused'), 'Confused with a neighbour', ['class', 'is said of', 'times', 'of its false alarms']),
+        (advice.get('abstract'), 'Perhaps too abstract to see', ['class', 'concreteness', 'AP']),
+    )
+    for records, title, header in tables:
+        if records:
+            print_table(header, (list(record.values()) for record in records[:_ADVISED]), title)
     if advice['no_samples']:
         print(f'{len(advice["no_samples"])} classes have no training sample: {listing(advice["no_samples"])}.')
 
 
-def _mean_results(files: list[str]) -> list[dict[str, Any]]:
+def _mean_results(files: list[str]) -> 'Records':
     from hcl_mm.formats.per_class import mean_per_class, read_per_class
 
     return mean_per_class(list(map(read_per_class, files)))
 
 
-def _passed_flags(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+def _passed_flags(args: argparse.Namespace, *names: str) -> Keywords:
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}

@@ -21,7 +21,7 @@ class DumpScores(BatchMetric):
         classes: The node of each output, in order, where the data set's names are missing or do not match.
         activation: The head's, where no hook tells it.
         prefix: Replaces the start of the keys.
-        collect_device: As for :class:`BatchMetric`.
+        collect_device: Accepted as by any MMEngine metric. It changes nothing.
 
     Attributes:
         scores: After an evaluation, on the main rank: the scores, in the data set's order.
@@ -75,7 +75,8 @@ class DumpScores(BatchMetric):
         self.truth = truth[order]
         if self.path is not None and not self.is_repeat:
             names = self.space.hierarchy.names
-            write_scores(self.path, self.scores, self.truth, names, hierarchy.to_dict() if hierarchy else None)
+            taxonomy = dict(hierarchy.to_dict()) if hierarchy else None
+            write_scores(self.path, self.scores, self.truth, names, taxonomy)
         return {}
 
     def _ids(self, indices: list[int]) -> list[str]:

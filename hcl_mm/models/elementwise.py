@@ -19,6 +19,7 @@ from hcl_mm.models.loss import BoundLoss, build_module
 from hcl_mm.nn import BCELoss, FocalLoss
 from hcl_mm.nn.loss import Loss
 from hcl_mm.registry import MODELS
+from hcl_mm.type_aliases import ConfigData
 
 MODELS.register_module(module=BCELoss)
 MODELS.register_module(module=FocalLoss)
@@ -76,7 +77,7 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
     def __init__(
         self,
         weights: str | Path | None = None,
-        base_loss: dict | None = None,
+        base_loss: ConfigData | None = None,
         hierarchy: HierarchyLike | None = None,
         classes: ClassesLike | None = None,
         activation: str | None = None,
@@ -90,6 +91,11 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
         self._softmax_weights: Tensor | None = None
 
     def bind(self, binding: Binding) -> None:
+        """Take the classes' weights, and choose the base loss that suits the head's activation.
+
+        Args:
+            binding: The head's classes, the hierarchy and the data of the run.
+        """
         if binding.activation == 'softmax' and self._has_default_loss:
             self.base_loss = build_module(dict(type='hcl_mm.SoftmaxLoss'))
         if binding.activation != 'softmax' or isinstance(self.base_loss, BCELoss | FocalLoss):
@@ -174,7 +180,7 @@ class ClassBalancedLoss(_ClassWeightedLoss):
     def __init__(
         self,
         beta: float = 0.99,
-        base_loss: dict | None = None,
+        base_loss: ConfigData | None = None,
         hierarchy: HierarchyLike | None = None,
         classes: ClassesLike | None = None,
         activation: str | None = None,

@@ -14,6 +14,7 @@ from hcl_mm.errors import HclError
 from hcl_mm.models.binding import activation_of
 from hcl_mm.models.loss import build_module
 from hcl_mm.registry import MODELS
+from hcl_mm.type_aliases import ConfigData
 
 _ACTIVATIONS = {'relu': nn.ReLU, 'gelu': nn.GELU}
 _NORMS = {None: nn.Identity, 'batch': nn.BatchNorm1d, 'layer': nn.LayerNorm}
@@ -134,7 +135,7 @@ class MLP(BaseModule):
         input_noise: The standard deviation of Gaussian noise that is added to dense features in training.
         norm: ``'batch'``, ``'layer'`` or None.
         activation: ``'relu'`` or ``'gelu'``.
-        init_cfg: As in MMEngine.
+        init_cfg: MMEngine's config for initialising the weights.
     """
 
     def __init__(
@@ -146,7 +147,7 @@ class MLP(BaseModule):
         input_noise: float = 0.0,
         norm: str | None = None,
         activation: str = 'relu',
-        init_cfg: dict | None = None,
+        init_cfg: ConfigData | None = None,
     ) -> None:
         super().__init__(init_cfg)
         if norm not in _NORMS or activation not in _ACTIVATIONS:
@@ -186,8 +187,8 @@ class BatchClassifier(BaseModel):
         """What the head gets.
 
         Args:
-            inputs: As for :meth:`forward`.
-            indices: The same.
+            inputs: A preprocessed batch.
+            indices: ``(N,)`` positions in the data set, if they are known.
         """
         raise NotImplementedError
 
@@ -234,10 +235,12 @@ class FeatureClassifier(BatchClassifier):
         head: ``hcl_mm.HierarchicalClsHead``; or a softmax head such as ``LinearClsHead``, on data with
             ``multi_label=False``.
         standardize: Scale dense features to mean 0 and variance 1 on the training split.
-        init_cfg: As in MMEngine.
+        init_cfg: MMEngine's config for initialising the weights.
     """
 
-    def __init__(self, backbone: dict, head: dict, standardize: bool = True, init_cfg: dict | None = None) -> None:
+    def __init__(
+        self, backbone: ConfigData, head: ConfigData, standardize: bool = True, init_cfg: ConfigData | None = None
+    ) -> None:
         super().__init__(FeaturePreprocessor(backbone['in_channels'], standardize), init_cfg)
         self.backbone = build_module(backbone)
         self.head = build_module(head)
@@ -260,4 +263,10 @@ class FeatureClassifier(BatchClassifier):
         return binding
 
     def encode(self, inputs: Tensor, indices: Tensor | None) -> tuple[Tensor]:
+        """The backbone's output, which the head gets.
+
+        Args:
+            inputs: ``(N, D)`` preprocessed feature rows.
+            indices: The rows' positions in the data set; not used here.
+        """
         return self.backbone(inputs)

@@ -31,7 +31,7 @@ def carved(folder):
     """Options that carve all three splits from one file of noise."""
     file = noise(folder / 'noise.npz')
     parts = {split: dict(ann_file=file, split=split, val_share=0.2, test_share=0.2) for split in SPLITS}
-    return {f'{split}_dataloader.dataset.{key}': own for split in SPLITS for key, own in parts[split].items()}
+    return {f'{split}_dataloader.dataset.{key}': value for split in SPLITS for key, value in parts[split].items()}
 
 
 @pytest.fixture(scope='module')
@@ -93,10 +93,12 @@ def test_testing_asks_the_checkpoint_what_it_was_trained_on_and_a_purpose_is_lab
         assert run_test(config, last, on_training_data)['leak/percent'] == 100
 
 
-def test_copies_in_separate_files_are_counted_beside_the_metrics(tmp_path, sources):
+def test_many_copies_in_separate_files_are_refused_unless_they_are_meant(tmp_path, sources):
     options = {'train_dataloader.dataset.ann_file': sources[0], 'val_dataloader.dataset.ann_file': sources[2]}
-    with pytest.warns(HclWarning, match='5 of the 40 validation samples'):
+    with pytest.raises(HclError, match='5 of the 40 validation samples are copies'):
         train(feature_config(tmp_path), options)
+    with pytest.warns(HclWarning, match='5 of the 40 validation samples'):
+        train(feature_config(tmp_path), options | {'score_training_data': True})
     assert json.loads((tmp_path / 'run/metrics.json').read_text())['leak/samples'] == 5
 
 
@@ -133,7 +135,10 @@ def test_a_runs_key_changes_when_files_swap_or_an_image_elsewhere_changes(own_fo
     def keys():
         images = {'train_dataloader.dataset': dict(type='hcl_mm.LabelTableDataset', ann_file=str(table))}
         with warnings.catch_warnings(action='ignore'):
-            return [JobMaker(spec(write, options=own)).job('one', 'HCL', {}, 0, 'test').key for own in ({}, images)]
+            return [
+                JobMaker(spec(write, options=overrides)).job('one', 'HCL', {}, 0, 'test').key
+                for overrides in ({}, images)
+            ]
 
     before = keys()
     assert keys() == before
