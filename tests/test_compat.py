@@ -51,7 +51,7 @@ def test_hue_jitter_works_and_keeps_the_channel_order():
 
 def test_a_missing_stack_gets_the_install_line(monkeypatch):
     monkeypatch.setattr(compat.importlib.util, 'find_spec', lambda name: None)
-    with pytest.raises(HclError, match=r'pip install "\.\[mmlab\]"'):
+    with pytest.raises(HclError, match=r'pip install "hcl-mm\[mmlab\]"'):
         compat.require_stack()
 
 

@@ -103,7 +103,10 @@ class EachFrame(BaseTransform):
         self.transforms = Compose(transforms)
 
     def transform(self, results: DataInfo) -> DataInfo:
-        frames = [self.transforms(results | {'img': frame}) for frame in _views(results)]
+        views = _views(results)
+        if views.shape[-1] == 1:  # a loader gives a grey image no channel axis
+            views = views[..., 0]
+        frames = [self.transforms(results | {'img': frame}) for frame in views]
         return frames[0] | {'img': np.stack([np.atleast_3d(frame['img']) for frame in frames])}
 
 

@@ -188,7 +188,7 @@ custom_hooks = [*_base_.custom_hooks, dict(type='hcl_mm.DifficultyHook', factors
         'test_dataloader.num_workers=0',
     )
     assert two_ranks.pop('split') == 'val' and one_rank == pytest.approx(two_ranks)  # of nine clips
-    ((_, scores),) = Inferencer('work_dirs/c/epoch_1.pth').scores(['clips'])
+    scores = torch.cat([probs for _, probs in Inferencer('work_dirs/c/epoch_1.pth').scores(['clips'])])
     assert_close(scores, torch.from_numpy(read_scores('scores.npz').values))
     assert len(cli('predict', 'work_dirs/c/epoch_1.pth', 'clips/0.mp4', '--draw', 'drawn', '--json')) == 1
 
@@ -200,7 +200,7 @@ def test_bad_clips_are_named_and_are_skipped_in_training_alone(clips, tmp_path, 
     write_sound(tmp_path / 'clips/3.mp4')
     with pytest.raises(HclError, match=r'clips/[123]\.mp4'):
         train('c.py', NO_WORKERS)
-    skipping = NO_WORKERS | {'train_dataloader.dataset.skip_bad': True}
+    skipping = NO_WORKERS | {'train_dataloader.dataset.skip_bad': True, 'score_training_data': True}
     with pytest.raises(HclError, match=r'clips/1\.mp4'):
         train('c.py', skipping)  # in validation
     with pytest.raises(HclError, match='never drops a clip'):

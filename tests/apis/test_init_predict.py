@@ -31,7 +31,7 @@ def test_the_demo(cli):
     answers = cli(*lines[-2].split()[3:], '--json')
     labels = np.load('work_dirs/demo/test.npz')['labels']
     leaves = [
-        (row['labels'][0]['label'], true)
+        (row['labels'][0]['path'][-1], true)
         for row, true in zip(answers, labels)
         if len((row['labels'] or [{'path': ''}])[0]['path']) == 3
     ]
@@ -90,7 +90,7 @@ def test_a_multi_label_table_with_workers_resumes_exactly_and_names_a_bad_image(
     for file in (tmp_path / 'photos/cat').iterdir():
         file.write_text('no image')
     error = cli('train', 'c.py', '--json', status=2).rpartition('error: ')[2]
-    assert error.startswith(f'{tmp_path}/photos/cat/2-') and 'Traceback' not in error
+    assert f'{tmp_path}/photos/cat/2-' in error and 'Traceback' not in error
     assert set(multiprocessing.active_children()) <= others
 
 

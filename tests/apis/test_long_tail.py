@@ -159,9 +159,8 @@ def test_unknown_labels_count_for_no_factor_and_no_loss(tmp_path, cli):
 def test_the_commands_advise_pass_over_empty_classes_and_name_idle_flags(tmp_path, cli):
     config = feature_config(tmp_path, model=EXEMPLARS, custom_hooks=[], train_cfg=dict(by_epoch=True, max_epochs=1))
     for name, labels in (('train', np.arange(60) % 3), ('val', np.arange(160) % 4)):  # no car is trained on
-        features = np.eye(4, 6)[np.array([0, 0, 2, 3])[labels]] * 9 + np.random.default_rng(0).normal(
-            size=(len(labels), 6)
-        )
+        noise = np.random.default_rng(len(labels)).normal(size=(len(labels), 6))
+        features = np.eye(4, 6)[np.array([0, 0, 2, 3])[labels]] * 9 + noise
         np.savez(f'{name}.npz', features=features, labels=np.array(LEAVES)[labels])
     text = cli('difficulty', config, '-o', 'w.json', '--factors', 'frequency')
     assert 'poodle' in text and 'car' not in text and 'vehicle' not in text

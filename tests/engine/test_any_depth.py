@@ -66,7 +66,7 @@ def test_skipping_trains_on_the_leaves_alone_and_a_stock_loss_is_refused(tmp_pat
     with pytest.raises(HclError, match='unknown.*hcl_mm.SoftmaxLoss'):
         train(cfg)
     train(cfg, {'train_dataloader.dataset.inner_labels': 'skip'})
-    assert load(tmp_path / 'run/epoch_12.pth')['meta']['hcl_mm']['counts'] == (4, 4, 4, 16)
+    assert load(tmp_path / 'run/epoch_12.pth')['meta']['hcl_mm']['counts'] == [4, 4, 4, 16]
 
 
 def test_a_sharing_head_resumes_exactly_and_swaps_checkpoints_with_the_stock_head(tmp_path):

@@ -70,7 +70,7 @@ def test_train_and_test_agree_and_leave_flat_metrics_and_a_log_of_the_selection(
         'hier/leaf_hit@1'
     ] > 60
     assert cli('test', config, tmp_path / 'run/epoch_12.pth', '--json', '--work-dir', tmp_path / 'test') == trained
-    assert (tmp_path / 'test/per_class.csv').read_text().startswith('name,positives,ap,auc\nanimal,25,')
+    assert (tmp_path / 'test/test_per_class.csv').read_text().startswith('name,positives,ap,auc\nanimal,25,')
     lines = [json.loads(line) for line in next(tmp_path.glob('run/*/vis_data/scalars.json')).read_text().splitlines()]
     logged = [line for line in lines if 'curriculum/selected' in line]
     assert logged[0]['curriculum/selected'] < 1 == logged[-1]['curriculum/depth3'] == logged[-1]['curriculum/blend']

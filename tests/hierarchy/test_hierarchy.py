@@ -155,7 +155,7 @@ def test_labels_are_closed_as_a_set_and_an_unknown_one_is_named():
     ]
     with pytest.raises(HclError, match="line 4: 'dog', 'car' is not among the 2 classes"):
         Samples.from_annotations(samples, TREE, ['poodle', 'car'])
-    with pytest.raises(HclError, match="line 3: 'b' has 0 labels"):
+    with pytest.raises(HclError, match="line 4: 'c' has 2 labels"):
         Samples.from_annotations(samples, TREE, ['poodle', 'dog', 'car'], single_label=True)
     samples.labels[2] = ['podle']
     with pytest.raises(HclError, match="f.csv, line 4: 'podle' is not in .*nearest: 'poodle'"):

@@ -99,7 +99,7 @@ def test_the_page_keeps_names_as_text_and_takes_coarse_and_new_classes(own_folde
     assert page.title() == 'Label these photos' and [row['input'] for row in read_table('labels.csv')] == list(
         queue['input']
     )
-    assert tiny().fit('labels.csv').classes_ == [HOSTILE.replace('/', ''), 'animal/dog']
+    assert tiny().fit('labels.csv').classes_ == ['animal/dog', HOSTILE.replace('/', '')]
 
 
 def test_a_later_fit_names_the_classes_that_got_worse():

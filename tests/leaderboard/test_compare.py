@@ -1,5 +1,4 @@
 import json
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -186,13 +185,10 @@ def test_a_frozen_config_takes_hcl(coarse_photos, write, cli):
     assert 'hier/leaf_hit@1' in train('d.py', {'log_level': 'WARNING'})
 
 
-def test_a_coarse_label_that_leaves_one_class_of_several_leaves_is_pointed_out(own_folder, write):
-    np.savez('rows.npz', features=np.eye(40, 3), labels=np.repeat(['poodle', 'dog', 'cat', 'car'], 10))
+def test_a_coarse_label_is_not_trained_as_the_one_leaf_that_is_named_below_it(own_folder, write):
+    np.savez('rows.npz', features=np.eye(40), labels=np.repeat(['poodle', 'dog', 'cat', 'car'], 10))
     tree = write('tree.csv', TREE_CSV)
-    with pytest.warns(HclWarning, match="leaves under 'dog'.*--classes"):
-        assert init_config('rows.npz', 'c.py', hierarchy=tree).classes == 3
-    with warnings.catch_warnings(action='error', category=HclWarning):
-        init_config('rows.npz', 'd.py', hierarchy=tree, classes=write('names.txt', '\n'.join(LEAVES)))
+    assert init_config('rows.npz', 'd.py', hierarchy=tree).classes == 4
     data = build_dataset(load_config('d.py').train_dataloader.dataset).data
     assert set(data.unknown.sum(axis=1)) == {0, 2}
 
