@@ -51,7 +51,13 @@ class ClassList:
 
 
 def read_classes(classes: ClassesLike, *, unique: bool = True, known: Collection[str] = ()) -> tuple[str, ...]:
-    """Class names in order, from a file or as they are. The other arguments are those of :func:`read_class_list`."""
+    """Class names in order.
+
+    Args:
+        classes: A file, or the names themselves.
+        unique: As for :func:`read_class_list`.
+        known: The same.
+    """
     if isinstance(classes, str | Path):
         return tuple(read_class_list(classes, unique=unique, known=known).names)
     names = tuple(map(str, classes))

@@ -53,10 +53,9 @@ def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
     if taxonomy := _by_header(table) or paths.read_outline(table):
         return taxonomy
     table = _with_whole_names(table)
-    if len(table.columns) == 1 and all(map(_NUMBERED.fullmatch, table.columns[0])):
-        numbered = table_of(zip(table.lines, (line.split(None, 1) for line in table.columns[0])), table.path)
-        if taxonomy := paths.from_codes(numbered.numbered()):
-            return taxonomy
+    is_numbered = len(table.columns) == 1 and all(map(_NUMBERED.fullmatch, table.columns[0]))
+    if is_numbered and (taxonomy := paths.from_codes(_split(table, r'\s+', 1).numbered())):
+        return taxonomy
     table = _as_pairs(table) or table
     if len(table.columns) == 1:
         return paths.from_codes(table.numbered()) or paths.from_paths(table, 0)
@@ -228,12 +227,16 @@ def _as_edges(table: Table) -> Table | None:
         for row, line in enumerate(lines[1:], 1):
             if not re.fullmatch(r'[\w .-]+-->[\w .-]+', line) or any(cells[row] for cells in table.columns[1:]):
                 raise HclError(f'{table.place(row)}: of Mermaid, only lines such as "a --> b" are read. {REWRITE}')
-        return table_of(zip(table.lines[1:], (line.split('-->') for line in lines[1:])), table.path)
+        return _split(table.after(1), '-->')
     if all(map(_NETWORKX_EDGE.fullmatch, lines)):
-        return table_of(zip(table.lines, (line.split()[:2] for line in lines)), table.path)
+        return _split(table, r' \{.*| ')
     if len(table.columns) == 1 and 2 * sum('->' in line for line in lines) > len(lines):
-        return table_of(zip(table.lines, (re.split('--?>', line) for line in lines)), table.path)
+        return _split(table, '--?>')
     return None
+
+
+def _split(table: Table, pattern: str, most: int = 0) -> Table:
+    return table_of(zip(table.lines, (re.split(pattern, line, maxsplit=most) for line in table.columns[0])), table.path)
 
 
 def _as_pairs(table: Table) -> Table | None:
