@@ -259,7 +259,8 @@ class _Columns:
     def _class_columns(self, marks: list[int], are_features: bool) -> list[int]:
         """One run of columns. One that is mostly marks is a class with a slip in it, which reading names."""
         shares = {column: fmean(are_marks([cell]) for cell in self._some(column)) for column in self.free}
-        columns = [column for column in self.free if column in marks or shares[column] >= 0.5]
+        least = 0.6 if are_features else 0.5  # a feature is often 0 or 1
+        columns = [column for column in self.free if column in marks or shares[column] >= least]
         others = sorted(set(self.free).difference(columns))
         if any(columns[0] < column < columns[-1] for column in others):
             raise self._doubt(others, list(filter(self.table.distinct, marks)))
