@@ -10,7 +10,7 @@ RANKS = (
     'domain', 'superkingdom', 'kingdom', 'subkingdom', 'phylum', 'division', 'subphylum', 'superclass', 'class',
     'subclass', 'infraclass', 'superorder', 'order', 'suborder', 'infraorder', 'superfamily', 'family', 'subfamily',
     'supertribe', 'tribe', 'subtribe', 'genus', 'subgenus', 'species', 'specificepithet', 'subspecies',
-    'infraspecificepithet',
+    'infraspecificepithet', 'variety', 'cultivar', 'breed',
 )  # fmt: skip
 MISSING_RANKS = ('', 'NA', 'N/A', 'NaN', 'nan', 'NULL', 'None')
 _KIND = '(class|category|cat|group|type|label)'

@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 
-from hcl_mm import HclError, HclWarning
+from hcl_mm import HclError, HclWarning, Hierarchy
 from hcl_mm.formats.annotations.files import read_folders
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.tables import read_labels
@@ -110,3 +110,11 @@ def test_pictures_that_are_left_out_are_counted_unless_they_have_a_readable_twin
         top = write(f'top/{name}', '').parents[1]
     with pytest.warns(HclWarning, match="2 in all: 'elm/c.CR3', 'oak/d.dng'"):
         assert read_folders(top, IMAGE_SUFFIXES, Layout()).samples.ids == ['elm/a.jfif', 'elm/b.JPG', 'oak/e.png']
+
+
+@pytest.mark.parametrize('header', ['order,family,common name', 'order,family,kind', 'level1,level2,English name'])
+def test_a_column_that_tells_the_last_levels_rows_apart_is_not_dropped(write, header):
+    with pytest.raises(HclError, match='not certain whether .* is a level'):
+        Hierarchy.from_file(write('t.csv', f'{header}\nA,F,x\nA,F,y\nA,G,z\nB,H,w\n'))
+    if 'kind' not in header:
+        assert Hierarchy.from_file(write('u.csv', f'{header}\nA,F,x\nA,G,z\nB,H,w\nB,I,v\n')).depth == 2

@@ -176,9 +176,10 @@ class _Columns:
         choices = keyed + files
         if id_keys == headers.FILE_KEYS:
             choices = [column for column in keyed if column in files] + files + keyed
-        is_unique_text = 0 in others and len(table.distinct(0)) > 0.9 * len(table) and not self._is_numbers(0)
-        if self.opened.is_list or is_unique_text and not is_level(table.header[0]):
-            choices.append(0)
+        first = len(table.saved_index())
+        is_unique = first in others and len(table.distinct(first)) > 0.9 * len(table)
+        if self.opened.is_list or is_unique and not self._is_numbers(first) and not is_level(table.header[first]):
+            choices.append(first)
         if choices or len(ids) == 1:
             self._assign('file_column', (choices + ids)[:1])
 

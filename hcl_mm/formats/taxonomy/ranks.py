@@ -44,15 +44,17 @@ def level_columns(table: Table) -> list[int]:
     """
     levels = stated_levels(table, range(len(table.header)))
     keys = [level_key(table.header[column]) for column in levels]
+    paths = list(zip(*(table.columns[column] for column in levels)))
+    has_species = bool({'species', 'specificepithet'} & set(keys)) or table.column(['scientificname']) is not None
     others = []
     for column, (header, cells) in enumerate(zip(table.header, table.columns)):
-        is_metadata = header_key(header) in (*ID_KEYS, *OTHER_NAMES) or _METADATA_WORDS & set(header_words(header))
+        is_metadata = header_key(header) in ID_KEYS or _METADATA_WORDS & set(header_words(header)) or is_id(header)
         has_names = any(cell and not is_number(cell) and not MEDIA_FILE.fullmatch(cell) for cell in cells[:200])
-        if has_names and not (column in levels or is_metadata or is_id(header)):
+        # An authority or a common name describes the last level, unless it tells that level's rows apart.
+        describes = are_ranks(keys) or header_key(header) in OTHER_NAMES
+        is_finer = not has_species and len(set(zip(paths, cells))) > len(set(paths))
+        if has_names and not (column in levels or is_metadata) and (is_finer or not describes):
             others.append(column)
-    if are_ranks(keys):  # an authority or a region is no rank, but a name may stand for the species
-        are_named = 'species' in keys or 'specificepithet' in keys or table.column(['scientificname']) is not None
-        others = [column for column in others if not are_named and 'name' in header_words(table.header[column])]
     if levels and others:
         choices = [flag('rank_columns', *column_names(table, choice)) for choice in (levels, levels + others[:1])]
         raise choice_error(table, f'it is not certain whether {quote(table.name_of(others[0]))} is a level', choices)
