@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import warnings
+from copy import deepcopy
 from pathlib import Path
 
 import torch
@@ -75,7 +76,6 @@ class FineTune:
             run_training(runner)
         encoder = model_of(runner).encoder.requires_grad_(False)
         encoder.settings = frozen.settings
-        encoder.repin()
         return encoder.to(frozen.mean.device)
 
     def clean_up(self) -> None:
@@ -110,3 +110,19 @@ class FineTune:
         comment = 'Written by hcl-mm fit: its light fine-tune. hcl-mm train, compare and tools/dist_train.sh take it.'
         with protected_output(config, force):
             return write_config(config, comment, variables, force=True)
+
+
+@torch.no_grad()
+def partly_tuned(frozen: Encoder, tuned: Encoder, strength: float) -> Encoder:
+    """An encoder between the two. Going part of the way keeps more of what pretraining taught (Wortsman et al. 2022).
+
+    Args:
+        frozen: Before the fine-tune.
+        tuned: After it.
+        strength: 0 gives the frozen weights, and 1 the tuned ones.
+    """
+    encoder = deepcopy(tuned)
+    for parameter, start in zip(encoder.parameters(), frozen.parameters(), strict=True):
+        parameter.lerp_(start, 1 - strength)
+    encoder.repin()
+    return encoder

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from hcl_mm.checkpoint import HoldoutRecord, Recipe, StoredModel
 from hcl_mm.classifier.backbone_choice import choose_backbone
 from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.options import DEFAULT_BACKBONE, LARGE_BACKBONES, TEXT_BACKBONE, FitOptions
-from hcl_mm.classifier.planning import Plan, Workload, build_encoder, make_plan
+from hcl_mm.classifier.planning import STRENGTHS, Plan, Workload, build_encoder, make_plan
 from hcl_mm.classifier.pool import VALIDATION, Pool
 from hcl_mm.classifier.scoring import calibrate, evaluate, metrics_of, predict_held_out
 from hcl_mm.classifier.solving import Solution, solve, training_data
@@ -27,7 +27,7 @@ from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.encoders.names import embed_names
 from hcl_mm.errors import HclError
 from hcl_mm.heads.head import head_from_names
-from hcl_mm.heads.judging import class_scores, lead_of
+from hcl_mm.heads.judging import Lead, class_scores, held_out_score, lead_of
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.io.digests import file_digests
 from hcl_mm.labelling.suspects import label_nodes
@@ -87,6 +87,15 @@ class HeldOutSets:
         if self.is_validation.all() or count_groups(validation.groups) >= _scenes_to_calibrate(goal):
             return validation
         return self.everything
+
+
+class _Trial(NamedTuple):
+    """A fine-tune at one strength, and its lead over the frozen model."""
+
+    strength: float
+    cache: EncoderCache
+    solution: Solution
+    lead: Lead
 
 
 class Fit:
@@ -249,30 +258,39 @@ class Fit:
     ) -> Solution:
         """The fine-tuned solution if it is clearly better, and else the frozen one, which learned from more samples."""
         compat.require_stack()
-        from hcl_mm.classifier.fine_tuning import FineTune
+        from hcl_mm.classifier.fine_tuning import FineTune, partly_tuned
 
-        split = pool.one_hold_out()
-        fine_tune = FineTune(name, plan, pool, split, self.options)
-        cache = EncoderCache(fine_tune.run())
-
-        def embed(files: Sequence[str]) -> None:
+        def embed(cache: EncoderCache, files: Sequence[str]) -> None:
             if plan.cache.token_store is not None:
                 cache.fill_from_tokens(plan.cache, files)
 
-        embed([*(pool.samples.files or []), *extra_files])
-        tuned = solve(training_data(pool, cache, extra_files), cache.encoder, [split], split.train)
+        split = pool.one_hold_out()
+        targets = pool.targets[split.held]
         frozen_probs = frozen.probs[frozen.positions_of(split.held)]
-        lead = lead_of(tuned.probs, frozen_probs, pool.targets[split.held], pool.scenes[split.held.numpy()])
-        verdict = 'so it is kept' if lead.is_clear else 'which is no clear gain, so the frozen backbone is kept'
-        self.notes.append(
-            f'The fine-tune changed the held-out score by {lead.gain:+.1f} ± {lead.error:.1f}, {verdict}.'
+        fine_tune = FineTune(name, plan, pool, split, self.options)
+        encoder = fine_tune.run()
+        trials = []
+        for strength in STRENGTHS:
+            cache = EncoderCache(partly_tuned(plan.cache.encoder, encoder, strength))
+            embed(cache, [*(pool.samples.files or []), *extra_files])
+            solution = solve(training_data(pool, cache, extra_files), cache.encoder, [split], split.train)
+            lead = lead_of(solution.probs, frozen_probs, targets, pool.scenes[split.held.numpy()])
+            trials.append(_Trial(strength, cache, solution, lead))
+        best = max(trials, key=lambda trial: trial.lead.gain)
+        before, after = (held_out_score(probs, targets) for probs in (frozen_probs, best.solution.probs))
+        change = (
+            f'The fine-tune, at {best.strength:.0%} strength, took the held-out score from {before:.1f} to {after:.1f}'
         )
-        if lead.is_clear:
-            embed(test_files)
+        if best.lead.is_clear:
+            self.notes.append(f'{change}. Its probabilities are clearly better, so it is kept.')
+            embed(best.cache, test_files)
         else:
-            cache.path.unlink()
+            self.notes.append(f'{change}. That is no clear gain, so the frozen backbone is kept.')
+        for trial in trials:
+            if trial is not best or not best.lead.is_clear:
+                trial.cache.path.unlink(missing_ok=True)
         fine_tune.clean_up()
-        return tuned if lead.is_clear else frozen
+        return best.solution if best.lead.is_clear else frozen
 
     def _unlabelled_files(self, pool: Pool, splits: Splits, unlabelled: Any) -> list[str]:
         """Those that were given, and the blank rows; without copies of labelled or test photos, or held-out groups."""
@@ -317,7 +335,7 @@ class Fit:
             },
             feature_names=pool.samples.feature_names,
             chosen_on='val' if is_fine_tuned else None,
-            choices=2 if is_fine_tuned else None,
+            choices=1 + len(STRENGTHS) if is_fine_tuned else None,
             method=method,
             recipe=self._recipe(name, encoder, is_fine_tuned),
             holdout=HoldoutRecord(

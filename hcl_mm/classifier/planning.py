@@ -20,6 +20,7 @@ from hcl_mm.video.clips import check_clip, is_clip
 
 DEPTH = 1 / 3
 EPOCHS = 5
+STRENGTHS = (1.0, 0.6)  # the shares of a fine-tune's change to the weights that are tried
 LEAST_SIZE = 112
 CLIP_OPTIONS = dict(frames=4, motion=True, is_for_clips=True)
 _SHORTER = ((DEPTH, 4), (DEPTH, 3), (DEPTH / 2, 3), (DEPTH / 2, 2))
@@ -185,7 +186,8 @@ class _Estimator:
             moment = network / (self.encoder.frames if self.encoder.is_for_clips else 1)
             step = 0.48 * (DEPTH + 2 * depth) * moment if has_tokens else decoding + (1 + 2 * depth) * moment
             again = DEPTH * network if has_tokens else decoding + network
-            seconds += _RUNNER_SECONDS + epochs * self.workload.training * step + len(files) * (again + _HEAD_SECONDS)
+            seconds += _RUNNER_SECONDS + epochs * self.workload.training * step
+            seconds += len(STRENGTHS) * len(files) * (again + _HEAD_SECONDS)
         return replace(plan, epochs=epochs, depth=depth, seconds=seconds)
 
     @torch.no_grad()

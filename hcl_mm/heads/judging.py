@@ -9,18 +9,19 @@ from torch import Tensor
 from hcl_mm.functional.ranking import ranking_metrics
 
 _BLOCKS = 20
+_LEAST_GAIN = 0.1
 
 
 class Lead(NamedTuple):
-    """The ``gain`` in points of :func:`held_out_score`, and its standard ``error``."""
+    """The ``gain`` in points, and its standard ``error``."""
 
     gain: float
     error: float
 
     @property
     def is_clear(self) -> bool:
-        """Whether the gain exceeds its standard error."""
-        return self.gain > self.error
+        """Whether the gain exceeds its standard error, and is large enough to matter."""
+        return self.gain > max(self.error, _LEAST_GAIN)
 
 
 def held_out_score(probs: Tensor, targets: Tensor) -> float:
@@ -33,6 +34,18 @@ def held_out_score(probs: Tensor, targets: Tensor) -> float:
     if targets.dtype == torch.bool:
         return 100 * float(targets.gather(1, probs.argmax(1, keepdim=True)).float().mean())
     return ranking_metrics(probs, targets > 0, micro=False, unknown=targets.isnan()).summary().get('map', 0.0)
+
+
+def answer_losses(probs: Tensor, possible: Tensor) -> Tensor:
+    """``(N,)``: each sample's Brier score, plus 1 if its best class is wrong. It is steadier than the error alone.
+
+    Args:
+        probs: ``(N, classes)``.
+        possible: ``(N, classes)`` booleans: each sample's class, or all those that it could be.
+    """
+    brier = (1 - (probs * possible).sum(1)).square() + (probs * ~possible).square().sum(1)
+    is_wrong = ~possible.gather(1, probs.argmax(1, keepdim=True))[:, 0]
+    return brier + is_wrong
 
 
 def class_scores(probs: Tensor, targets: Tensor) -> Tensor:
@@ -52,7 +65,9 @@ def class_scores(probs: Tensor, targets: Tensor) -> Tensor:
 
 
 def lead_of(probs: Tensor, other_probs: Tensor, targets: Tensor, groups: np.ndarray) -> Lead:
-    """The lead of one model over another. Its error is a jackknife's, over blocks of whole groups.
+    """The lead of one model over another: in mAP for tags, and else in :func:`answer_losses`.
+
+    Its error is a jackknife's, over blocks of whole groups.
 
     Args:
         probs: The one's ``(N, classes)``.
@@ -62,6 +77,9 @@ def lead_of(probs: Tensor, other_probs: Tensor, targets: Tensor, groups: np.ndar
     """
 
     def gain(rows: Tensor | slice) -> float:
+        if targets.dtype == torch.bool:
+            losses, other_losses = (answer_losses(values[rows], targets[rows]) for values in (probs, other_probs))
+            return 50 * float((other_losses - losses).mean())
         return held_out_score(probs[rows], targets[rows]) - held_out_score(other_probs[rows], targets[rows])
 
     blocks = torch.from_numpy(np.unique(groups, return_inverse=True)[1] % _BLOCKS)

@@ -14,6 +14,7 @@ from hcl_mm.functional.ranking import ranking_metrics
 from hcl_mm.heads.candidates import Family, Layer, TrainingData, families_for
 from hcl_mm.heads.gaussian import Linear, class_statistics
 from hcl_mm.heads.head import Head, HeadSettings, class_probabilities
+from hcl_mm.heads.judging import answer_losses
 from hcl_mm.heads.scaling import BLOCK_ROWS, take
 from hcl_mm.heads.self_training import is_near_labelled, self_train
 from hcl_mm.io.progress import progress_bar
@@ -337,9 +338,7 @@ class HeadSearch:
         for strength in strengths:
             choice = Choice(family, setting, temperature, strength)
             probs = self._probabilities(choice, logits, splits)
-            brier = (1 - (probs * targets).sum(1)).square() + (probs * ~targets).square().sum(1)
-            is_wrong = ~targets.gather(1, probs.argmax(1, keepdim=True))[:, 0]
-            yield choice, (brier + is_wrong) * weights
+            yield choice, answer_losses(probs, targets) * weights
 
 
 def _fit_temperature(logits: Tensor, possible: Tensor) -> float:

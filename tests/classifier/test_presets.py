@@ -15,7 +15,7 @@ from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.encoders.names import prompts_for
 from hcl_mm.engine.config import load_config
-from hcl_mm.heads.judging import Lead
+from hcl_mm.heads.judging import Lead, lead_of
 from hcl_mm.leaderboard.compare import methods_for, prepare
 from hcl_mm.models import LightFineTune
 from tests.clips import write_clip
@@ -144,7 +144,7 @@ def test_a_time_limit_gives_up_size_first_and_then_the_fine_tune(photos, monkeyp
         assert minutes is None or result.seconds <= 60 * minutes
         return result.cache.encoder.resize.size, result.epochs
 
-    sizes, epochs = zip(*map(plan, (None, 3.2, 2, 0.85, 0.4)))
+    sizes, epochs = zip(*map(plan, (None, 3.5, 2.3, 0.85, 0.4)))
     assert sizes == (160, 128, 128, 128, 64) and epochs == (5, 5, 3, 0, 0)
     with pytest.raises(HclError, match='Even the quickest plan'):
         plan(0.01)
@@ -211,3 +211,25 @@ def test_bfloat16_is_used_only_where_the_features_agree(photos, monkeypatch):
     monkeypatch.setattr('hcl_mm.encoders.cache._LEAST_COSINE', 1.01)
     exact = EncoderCache(encoder, 'b').features(files)
     assert not rounded.equal(exact) and torch.cosine_similarity(rounded, exact).min() > 0.999
+
+
+def test_the_strength_with_the_larger_lead_is_kept(photos, monkeypatch):
+    whole = tiny('standard').fit('train', val='val').model.encoder.state_dict()
+    leads = iter([Lead(2, 1), Lead(3, 1)])
+    monkeypatch.setattr(fitting, 'lead_of', lambda *_: next(leads))
+    model = tiny('standard').fit('train', val='val')
+    frozen = Encoder.pretrained('test_vit', 32, 'random').state_dict()
+    assert_close(model.model.encoder.state_dict(), {name: 0.4 * frozen[name] + 0.6 * whole[name] for name in frozen})
+    assert '60% strength' in model.result_.notes[0]
+
+
+def test_surer_right_answers_are_a_lead_and_luck_is_none():
+    targets = torch.eye(2, dtype=torch.bool).repeat(50, 1)
+    groups = np.arange(100)
+    assert lead_of(0.1 + 0.8 * targets, 0.3 + 0.4 * targets, targets, groups).gain == pytest.approx(8)
+    first, second = (
+        0.1 + 0.8 * (targets ^ torch.isin(torch.arange(100), torch.tensor(wrong))[:, None])
+        for wrong in ([0, 1], [2, 3, 4])
+    )
+    lead = lead_of(first, second, targets, groups)
+    assert lead.gain == pytest.approx(1.3) and not lead.is_clear
