@@ -193,11 +193,11 @@ class HeadSearch:
     def _underrates_colour(self) -> bool:
         """Scenes are found by their colours, so a held-out scene has new colours by design, and new photos need not.
 
-        Without validation data, that holds against the heads that use the earlier depths. The blend is then kept
-        unless another head is clearly better.
+        In the folds, that counts against the heads that use the earlier depths. The blend that leans on those is then
+        kept unless another head is clearly better.
         """
         data = self.data
-        if data.scenes is None or data.streams > 1 or len(self.splits) < 2 or self.splits[0].is_validation:
+        if data.scenes is None or data.streams > 1 or len(self.splits) < 2:
             return False
         return len(data.scenes.unique()) < _FEW_SCENES * len(data.scenes)
 
