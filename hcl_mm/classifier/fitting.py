@@ -256,7 +256,7 @@ class Fit:
     def _fine_tuned(
         self, name: str, plan: Plan, pool: Pool, frozen: Solution, extra_files: list[str], test_files: list[str]
     ) -> Solution:
-        """The fine-tuned solution if it is clearly better, and else the frozen one, which learned from more samples."""
+        """The fine-tuned solution if it is clearly better, and else the frozen one."""
         compat.require_stack()
         from hcl_mm.classifier.fine_tuning import FineTune, partly_tuned
 
@@ -266,14 +266,17 @@ class Fit:
 
         split = pool.one_hold_out()
         targets = pool.targets[split.held]
-        frozen_probs = frozen.probs[frozen.positions_of(split.held)]
+        # The folds train on other samples than the fine-tune does, so the frozen model is judged anew on its split.
+        frozen_probs = solve(
+            training_data(pool, plan.cache, extra_files), plan.cache.encoder, [split], split.train
+        ).probs
         fine_tune = FineTune(name, plan, pool, split, self.options)
         encoder = fine_tune.run()
         trials = []
         for strength in STRENGTHS:
             cache = EncoderCache(partly_tuned(plan.cache.encoder, encoder, strength))
             embed(cache, [*(pool.samples.files or []), *extra_files])
-            solution = solve(training_data(pool, cache, extra_files), cache.encoder, [split], split.train)
+            solution = solve(training_data(pool, cache, extra_files), cache.encoder, [split], pool.training_rows)
             lead = lead_of(solution.probs, frozen_probs, targets, pool.scenes[split.held.numpy()])
             trials.append(_Trial(strength, cache, solution, lead))
         best = max(trials, key=lambda trial: trial.lead.gain)
