@@ -135,11 +135,21 @@ def test_a_stock_checkpoint_is_calibrated_reported_and_exported(photos, cli, tmp
     assert all(text in (tmp_path / 'r.html').read_text() for text in ('data:image/jpeg', 'cannot put that to the test'))
 
     assert cli('export', 'c.pth', '-o', 'm.pt2', '--json')['input']['shape'] == ['batch', 16, 16, 3]
-    image, about = np.asarray(Image.open(cat).resize((16, 16))), {'hcl_mm': ''}
-    scores, answer, _ = torch.export.load('m.pt2', extra_files=about).module()(torch.from_numpy(np.stack([image] * 5)))
-    ((_, (label,)),) = Inferencer('c.pth')(image)
-    assert json.loads(about['hcl_mm'])['names'][answer[4]] == label.label == 'cat'
-    assert float(scores[4, answer[4]]) == pytest.approx(label.score, abs=1e-4)
+    files = sorted((photos / 'val').glob('*/*.png'))
+    images = np.stack([Image.open(file).resize((16, 16)) for file in files])
+    about = {'hcl_mm': ''}
+    scores, nodes, _ = torch.export.load('m.pt2', extra_files=about).module()(torch.from_numpy(images))
+    names = json.loads(about['hcl_mm'])['names']
+    predictions = [labels for _, labels in Inferencer('c.pth')(list(images))]
+    assert [[names[node]] if node >= 0 else [] for node in nodes] == [
+        [label.label for label in labels] for labels in predictions
+    ]
+    for row, labels in enumerate(predictions):
+        assert all(float(scores[row, nodes[row]]) == pytest.approx(label.score, abs=1e-4) for label in labels)
+    # A photo that is flagged, or nearly so, backs off. So an answer is right if it is on the photo's path.
+    is_right = [node < 0 or names[node] in PATHS[file.parent.name].split(',') for file, node in zip(files, nodes)]
+    assert [file.name for file, right in zip(files, is_right) if not right] == ['mislabelled.png']
+    assert (nodes >= 0).sum() > 24
     assert 'Drop --size' in cli('export', 'c.pth', '-o', 'm.onnx', '--size', 8, status=2)
 
 
