@@ -10,7 +10,7 @@ from hcl_mm.cli import TASKS, build_parser
 
 PYTHON_MODULES = ('hcl_mm', 'hcl_mm.apis', 'hcl_mm.nn', 'hcl_mm.functional', 'hcl_mm.difficulty', 'hcl_mm.formats')
 RESULTS = (
-    'hcl_mm.classifier.fitting.FitResult',
+    'hcl_mm.classifier.result.FitResult',
     'hcl_mm.decision.held_out.Calibration',
     'hcl_mm.hierarchy.space.LabelSpace',
 )

@@ -23,7 +23,8 @@ class ModelDescription:
         samples: The number of its training samples, if the file records it.
         value_range: The 16-bit values that it reads as black and white, unless that is the full range.
         calibration: The numbers and words of its decision rule's calibration, if it has one.
-        stores_training_features: Whether it holds features of training samples, for the unfamiliar flag.
+        stores_training_features: Whether it holds features of training samples, as an exemplar head does.
+        flags_unfamiliar: Whether it flags photos that are unlike its classes.
     """
 
     method: str
@@ -36,6 +37,7 @@ class ModelDescription:
     value_range: list[int] | None
     calibration: JsonObject | None
     stores_training_features: bool
+    flags_unfamiliar: bool
 
 
 def describe_model(path: str | Path) -> ModelDescription:
@@ -61,8 +63,15 @@ def describe_model(path: str | Path) -> ModelDescription:
         samples=len(stored.samples['contents']) if stored.samples else None,
         value_range=_value_range(stored),
         calibration=calibration,
-        stores_training_features=stored.familiarity is not None,
+        stores_training_features=_has_exemplars(stored),
+        flags_unfamiliar=stored.decision_rule().flag is not None,
     )
+
+
+def _has_exemplars(stored: StoredModel) -> bool:
+    if stored.solved_head:
+        return stored.solved_head['examples'] > 0
+    return str(stored.head.get('type')).endswith('ExemplarHead')
 
 
 def _trained_method(stored: StoredModel) -> str:

@@ -21,7 +21,7 @@ from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.io.config_text import Name, write_config
 from hcl_mm.io.paths import existing_file
 from hcl_mm.samples import Samples
-from hcl_mm.samples.leaks import check_groups
+from hcl_mm.samples.leaks import check_groups, in_training_scenes
 from hcl_mm.samples.samples import check_alike
 from hcl_mm.samples.scenes import find_scenes
 from hcl_mm.samples.sources import find_sources
@@ -124,6 +124,12 @@ def init_config(
     stated = _complete(datasets, task, data, sources.shared, meaning)
     if kind == 'features':  # there the head's classes are the outputs
         stated |= named
+    is_val_dropped = False
+    if scenes and 'val' in datasets and kind != 'features':
+        training, validation = (build_dataset(datasets[split] | stated).data for split in ('train', 'val'))
+        is_val_dropped = bool(in_training_scenes(training, validation).any())
+    if is_val_dropped:
+        del datasets['val']
     scene_count = None
     if 'val' not in datasets:
         scene_count = count_groups(find_scenes(build_dataset(datasets['train'] | stated).data, scenes))
@@ -142,6 +148,10 @@ def init_config(
         dataset |= {key: Name(key) for key in stated}
 
     method, choices = _method(task, rows, meaning, hcl, adjust)
+    if is_val_dropped:
+        choices.append(
+            'The validation data is not used, as most of its photos are of the same scenes as training photos.'
+        )
     if scene_count is not None:
         choices.append(f'The samples come in {scene_count:,} scenes or groups, and the hold-out takes whole ones.')
     blanks = int((np.diff(data['train'].labels.indptr) == 0).sum())

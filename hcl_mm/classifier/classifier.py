@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from hcl_mm.classifier.answers import columns_of, levels_of, record_of, rows_of
-from hcl_mm.classifier.fitting import Fit, FitResult, HeldOutSets
+from hcl_mm.classifier.fitting import Fit, HeldOutSets
 from hcl_mm.classifier.inputs import inputs_of
 from hcl_mm.classifier.model import Model, Outputs
 from hcl_mm.classifier.options import FitOptions
 from hcl_mm.classifier.predicting import Predictor, restriction, rule_for, stream_has_changed
+from hcl_mm.classifier.result import FitResult
 from hcl_mm.classifier.scoring import calibrate, evaluate, predict_held_out, read_for
 from hcl_mm.classifier.storage import load_model, save_model
 from hcl_mm.decision.held_out import Calibration, Goal

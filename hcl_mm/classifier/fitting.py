@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,10 @@ from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.options import DEFAULT_BACKBONE, LARGE_BACKBONES, TEXT_BACKBONE, FitOptions
 from hcl_mm.classifier.planning import STRENGTHS, Plan, Workload, build_encoder, make_plan
 from hcl_mm.classifier.pool import VALIDATION, Pool
-from hcl_mm.classifier.scoring import calibrate, evaluate, metrics_of, predict_held_out
+from hcl_mm.classifier.result import FitResult, held_out_result, shared_scenes_notes
+from hcl_mm.classifier.scoring import calibrate, evaluate, predict_held_out
 from hcl_mm.classifier.solving import Solution, solve, training_data
-from hcl_mm.classifier.succession import Succession, compare_with, earlier_parts, options_after
+from hcl_mm.classifier.succession import compare_with, earlier_parts, options_after
 from hcl_mm.decision.evaluation import node_truth
 from hcl_mm.decision.held_out import Goal, HeldOut
 from hcl_mm.decision.promise import ASSURANCE, check_enough, count_groups, samples_needed
@@ -25,7 +26,7 @@ from hcl_mm.encoders.backbones import portable_name
 from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.encoders.names import embed_names
-from hcl_mm.errors import HclError
+from hcl_mm.errors import HclError, quote
 from hcl_mm.heads.head import head_from_names
 from hcl_mm.heads.judging import Lead, class_scores, held_out_score, lead_of
 from hcl_mm.hierarchy import LabelSpace
@@ -39,35 +40,6 @@ from hcl_mm.samples.survey import warn_of_untrained
 _MOST_UNLABELLED = 10_000
 _LEAST_HELD_SCENES = 40  # to judge a fine-tune on
 _LEAST_HELD_GROUPS = 5  # the same, for groups that the data names
-
-
-@dataclass
-class FitResult:
-    """What a fit chose, and how good it is. Each dict has the documented metric keys.
-
-    Attributes:
-        method: In words.
-        seconds: How long it took.
-        validation: The scores on held-out samples.
-        baseline: Those of a plain linear head on the frozen network's output, on the same samples.
-        test: The scores on the test data, if there was any.
-        held_out: Which samples ``validation`` is of, in words.
-        samples: How many samples it learned from.
-        scenes: How many scenes or groups those come in.
-        notes: What else it decided, a sentence each.
-        previous: How it compares with the model that it follows, if there is one.
-    """
-
-    method: str
-    seconds: float = 0.0
-    validation: dict[str, float] = field(default_factory=dict)
-    baseline: dict[str, float] = field(default_factory=dict)
-    test: dict[str, float] | None = None
-    held_out: str = ''
-    samples: int = 0
-    scenes: int = 0
-    notes: list[str] = field(default_factory=list)
-    previous: Succession | None = None
 
 
 @dataclass(frozen=True)
@@ -137,7 +109,7 @@ class Fit:
             result = self._from_names(val, test, unlabelled)
         else:
             result = self._from_samples(train, val, test, unlabelled)
-        return replace(result, seconds=time.perf_counter() - self._start, notes=self.notes)
+        return replace(result, seconds=time.perf_counter() - self._start, notes=self.notes + result.notes)
 
     def _from_samples(self, train: Data, val: Data, test: Data, unlabelled: Any) -> FitResult:
         splits = self.reader.read_splits(train, val, test)
@@ -156,18 +128,12 @@ class Fit:
                 warn_of_untrained(splits.untrained, pool.samples.source)
             frozen, solution = self._solve_pictures(name, encoder, pool, splits, unlabelled)
         self._finish(pool, solution, name, solution is not frozen)
-        is_validation = torch.from_numpy(pool.parts)[solution.held] == VALIDATION
-        scored = solution.held[is_validation] if is_validation.any() else solution.held
-        result = FitResult(self.model.stored.method or '', samples=len(solution.train))
-        result.scenes = count_groups(pool.scenes[solution.train.numpy()])
-        if len(scored):
-            samples = pool.samples.take(scored.numpy())
-            result.validation = metrics_of(self.model, solution.probs[solution.positions_of(scored)], samples)
-            result.baseline = metrics_of(self.model, frozen.plain_probs[frozen.positions_of(scored)], samples)
-            kind = 'cross-validated' if solution is frozen else 'held-out'
-            result.held_out = f'{len(scored):,} {"validation" if is_validation.any() else kind} samples'
+        result = held_out_result(self.model, pool, solution, frozen)
         if 'test' in splits.samples:
-            result.test = evaluate(self.model, splits.samples['test'])
+            test_samples = splits.samples['test']
+            result.test = evaluate(self.model, test_samples)
+            if self.options.scenes:
+                result.notes += shared_scenes_notes(self.model, pool, test_samples)
         if self.previous is not None:
             result.previous = compare_with(self.previous, pool, solution)
         return result
@@ -181,6 +147,8 @@ class Fit:
         source = pool.samples.source
         if len(pool.training_rows) < 2:
             raise HclError(f'{source}: has one sample to train on. Add more.')
+        if len(pool.space.classes) < 2 and pool.targets.all():
+            raise HclError(f'{source}: all its samples are {quote(pool.space.classes[0])}. Add some of another class.')
         if pool.samples.files is None and (options.backbone or options.size or unlabelled is not None):
             raise HclError(f'{source}: holds feature rows. Drop --backbone, --size and --unlabelled.')
         if pool.samples.files is None and options.changes_loss:
@@ -193,6 +161,11 @@ class Fit:
             check_enough(pool.scenes, self.goal.accuracy, self.goal.assurance or ASSURANCE)
         if pool.copies:
             self.notes.append(f'{pool.copies:,} samples were left out, as the validation or test data has them too.')
+        if pool.pooled:
+            self.notes.append(
+                f'Most of the {pool.pooled:,} validation photos are of the same scenes as training photos, so their '
+                'score would be too high. They are training data now, and whole scenes are held out.'
+            )
 
     def _encoder(self, pool: Pool) -> tuple[str, Encoder]:
         options = self.options
@@ -316,7 +289,7 @@ class Fit:
         trained = pool.samples.take(solution.train.numpy())
         truth, unknown = node_truth(pool.samples, pool.space)
         answers = torch.full((len(pool.samples),), -1)
-        answers[solution.held] = solution.probs.argmax(1)
+        answers[solution.held] = solution.probs.argmax(1).masked_fill(~pool.can_score(solution.held), -1)
         method = solution.name
         if encoder is not None:
             papers = ['HCL'] * self.options.hcl + ['difficulty weights'] * self.options.difficulty

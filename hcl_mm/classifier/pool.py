@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from hcl_mm.heads.selection import Split
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.samples import Samples
 from hcl_mm.samples.contents import content_ids
-from hcl_mm.samples.leaks import without_copies
+from hcl_mm.samples.leaks import in_training_scenes, without_copies
 from hcl_mm.samples.loading import Splits
 from hcl_mm.samples.parts import FOLDS, assign_parts
 from hcl_mm.samples.scenes import find_scenes
@@ -32,6 +33,7 @@ class Pool:
         scenes: Each sample's scene or group.
         parts: Each sample's part from 0 to 9, or :data:`VALIDATION`.
         copies: How many samples were left out, as a later split has them too.
+        pooled: The validation samples that became training data, as most were of the training data's scenes.
     """
 
     samples: Samples
@@ -40,6 +42,7 @@ class Pool:
     scenes: np.ndarray
     parts: np.ndarray
     copies: int = 0
+    pooled: int = 0
 
     @classmethod
     def of(cls, splits: Splits, by_looks: bool, earlier: Mapping[int, int], seed: int) -> 'Pool':
@@ -54,6 +57,10 @@ class Pool:
         tests = [splits.samples['test']] if 'test' in splits.samples else []
         vals = [without_copies(splits.samples['val'], tests)] if 'val' in splits.samples else []
         samples = without_copies(splits.samples['train'], vals + tests)
+        pooled = 0
+        if by_looks and vals and in_training_scenes(samples, vals[0]).any():
+            pooled = len(vals[0])
+            samples = samples.followed_by(vals.pop())
         contents = content_ids(samples)
         scenes = find_scenes(samples, by_looks)
         parts = assign_parts(samples, contents, scenes, earlier, seed)
@@ -63,7 +70,7 @@ class Pool:
             scenes = np.concatenate([scenes, find_scenes(val, by_looks) + scenes.max() + 1])
             parts = np.concatenate([parts, np.full(len(val), VALIDATION)])
         total = sum(len(part) for split, part in splits.samples.items() if split != 'test')
-        return cls(samples, splits.space, contents, scenes, parts, total - len(samples))
+        return cls(samples, splits.space, contents, scenes, parts, total - len(samples), pooled)
 
     @classmethod
     def divided(cls, samples: Samples, space: LabelSpace, by_looks: bool) -> 'Pool':
@@ -93,6 +100,23 @@ class Pool:
         return torch.from_numpy(
             (samples.labels if samples.unknown is None else samples.labels + samples.unknown).toarray()
         )
+
+    @cached_property
+    def has_one_scene(self) -> np.ndarray:
+        """``(classes,)`` booleans. A class whose one scene is held out is not learned, so no fold can score it."""
+        rows = self.training_rows.numpy()
+        members = sparse.csr_array((np.ones(len(rows), np.int64), (self.scenes[rows], np.arange(len(rows)))))
+        return ((members @ self.samples.labels[rows].astype(np.int64)) > 0).sum(axis=0) == 1
+
+    def can_score(self, rows: Tensor) -> Tensor:
+        """For each of some rows, False if it is a training sample whose only classes have one scene.
+
+        Args:
+            rows: Their positions.
+        """
+        labels = self.samples.labels[rows.numpy()].astype(np.int64)
+        is_lone = (labels @ self.has_one_scene > 0) & (labels @ ~self.has_one_scene == 0)
+        return torch.from_numpy(~is_lone | (self.parts[rows.numpy()] == VALIDATION))
 
     @property
     def has_validation(self) -> bool:

@@ -85,7 +85,7 @@ def compare_with(previous: Model, pool: Pool, solution: Solution) -> Succession 
     is_new = (old_answers < 0) & ~np.isin(pool.scenes[rows], seen_scenes)
     if is_new.any():
         old_answers[is_new] = outputs_on(previous, pool.samples.take(rows[is_new])).probs.argmax(1).numpy()
-    is_compared = old_answers >= 0
+    is_compared = (old_answers >= 0) & pool.can_score(solution.held).numpy()
     if not is_compared.any():
         return None
     compared = torch.from_numpy(is_compared)

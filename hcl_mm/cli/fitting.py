@@ -107,7 +107,10 @@ def describe_fit(classifier: Any) -> list[str]:
         )
         lines.append(' '.join([f'It learned from {sizes}.', *result.notes]))
     if result.validation:
-        lines.append(f'On {result.held_out}: {_scores(result.validation)}.')
+        interval = (
+            ' The 95% interval of the top-1 is {:.0f} to {:.0f}.'.format(*result.interval) if result.interval else ''
+        )
+        lines.append(f'On {result.held_out}: {_scores(result.validation)}.{interval}')
     else:
         lines.append('No sample could be held out, so there is no score. Label photos of more scenes, or give --val.')
     if result.baseline:

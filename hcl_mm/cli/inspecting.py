@@ -69,7 +69,10 @@ def _inspect_model(args: argparse.Namespace) -> None:
         'trained on': model.samples and f'{model.samples:,} samples',
         '16 bits': model.value_range and '{:,} is black and {:,} is white'.format(*model.value_range),
         'calibration': calibration or 'none',
-        'training features': 'stored, for the unfamiliar flag' if model.stores_training_features else 'not stored',
+        'unfamiliar flag': 'on' if model.flags_unfamiliar else 'off',
+        'training features': 'stored, so share it only as you would the data'
+        if model.stores_training_features
+        else 'not stored',
     }
     print(*(f'{name:19}{text}' for name, text in rows.items() if text), sep='\n')
 

@@ -125,14 +125,13 @@ class HeadSearch:
                 try_family(self_trained)
                 try_family(self._blend(softmax, self_trained, ranking()))
         ranked = ranking()
-        plain = next(choice for choice in ranked if choice.family is self.families[0])
-        as_trained = Choice(plain.family, plain.setting, plain.temperature, 1 / plain.temperature)
+        plain = self._best_plain(ranked, splits, rows)
         if blend is not None and self._underrates_colour():
             default = next(choice for choice in ranked if choice.family is blend and choice.setting % 2)
             loss_of = {id(choice): loss for choice, loss in losses}
             if not self._is_clear(loss_of[id(default)] - loss_of[id(ranked[0])], rows):
-                return default, as_trained
-        return ranked[0], as_trained
+                return default, plain
+        return ranked[0], plain
 
     def held_out_probabilities(self, choice: Choice) -> Tensor:
         """``(held, classes)``: each from a head that was fitted without that sample's split.
@@ -189,6 +188,21 @@ class HeadSearch:
             return torch.ones_like(self.held, dtype=torch.bool)
         numbers = range(len(self.splits)) if splits is None else splits
         return torch.cat([(self.data.targets[self.splits[n].held] & (self._counts[n] > 0)).any(1) for n in numbers])
+
+    def _best_plain(self, ranked: Sequence[Choice], splits: list[int], rows: Tensor) -> Choice:
+        """The plain linear head keeps the classes' training shares, and its penalty is chosen with those in place."""
+        family = self.families[0]
+        temperatures = {choice.setting: choice.temperature for choice in ranked if choice.family is family}
+        choices = [Choice(family, setting, value, 1 / value) for setting, value in temperatures.items()]
+        if not self._is_single:
+            return choices[0]
+
+        def loss(choice: Choice) -> float:
+            logits = torch.cat([self._held_logits(family, number)[choice.setting] for number in splits])
+            losses = answer_losses(self._probabilities(choice, logits, splits), self.data.targets[rows])
+            return float(losses[self.is_learnable(splits)].sum())
+
+        return min(choices, key=loss)
 
     def _underrates_colour(self) -> bool:
         """Scenes are found by their colours, so a held-out scene has new colours by design, and new photos need not.

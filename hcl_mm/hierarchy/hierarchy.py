@@ -399,6 +399,8 @@ def as_hierarchy(value: HierarchyLike) -> Hierarchy:
     if isinstance(value, Mapping) and 'file' in value:
         reading: Keywords = dict(value)
         return Hierarchy.from_file(reading.pop('file'), reading.pop('encoding', None), reading)
+    if isinstance(value, Mapping) and 'names' not in value:
+        raise HclError("The hierarchy is a dict. Give a file, or Hierarchy.from_paths(['animal/dog', 'animal/cat']).")
     if isinstance(value, Mapping):
         return Hierarchy.from_dict(cast(HierarchyRecord, value))
     return Hierarchy.from_file(value)

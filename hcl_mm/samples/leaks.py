@@ -6,9 +6,13 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing
 from hcl_mm.samples.contents import content_ids, group_ids
+from hcl_mm.samples.looks import read_looks
 from hcl_mm.samples.samples import Samples
+from hcl_mm.samples.scenes import find_scenes, label_sets
 
 SPLIT_NAMES = {'train': 'training', 'val': 'validation', 'test': 'test'}
+_CHANCE_SHARE = 0.5  # in splits that were shot apart, up to a third of the photos look like a training scene
+_LEAST_SHARED = 20  # photos
 
 
 def check_groups(splits: dict[str, Samples]) -> None:
@@ -42,3 +46,29 @@ def without_copies(samples: Samples, held_out: list[Samples]) -> Samples:
     if is_copy.all():
         raise HclError(f'{samples.source}: all its samples are in {held_out[-1].source} too. Hold out other data.')
     return samples.take(np.flatnonzero(~is_copy)) if is_copy.any() else samples
+
+
+def in_training_scenes(training: Samples, held_out: Samples) -> np.ndarray:
+    """``(held_out,)`` booleans: the photos whose scene is in the training data too, as after a random split of bursts.
+
+    Some photos look alike by chance. So none is marked unless over half would be.
+
+    Args:
+        training: Files or feature rows.
+        held_out: The validation or the test data, over the same classes.
+    """
+    none = np.zeros(len(held_out), bool)
+    if training.files is None or len(held_out) < _LEAST_SHARED:
+        return none
+    both = training.followed_by(held_out)
+    scenes = find_scenes(both)
+    held_scenes = scenes[len(training) :]
+    is_shared = np.isin(held_scenes, scenes[: len(training)])
+    if is_shared.sum() < _LEAST_SHARED:
+        return none
+    # Where most of a class looks alike, that may be the class's own look. Then only a capture time shows a burst.
+    labels = np.unique(label_sets(both), return_inverse=True)[1]
+    is_telling = 2 * np.bincount(scenes)[held_scenes] <= np.bincount(labels)[labels[len(training) :]]
+    is_telling |= ~np.isnan(read_looks(held_out.files or [])['time'])
+    evidence = is_shared[is_telling]
+    return is_shared if evidence.sum() >= _LEAST_SHARED and evidence.mean() > _CHANCE_SHARE else none

@@ -37,7 +37,7 @@ def find_scenes(samples: Samples, by_looks: bool = True) -> np.ndarray:
     if by_looks and samples.files is not None and not is_named.all():
         rows = np.flatnonzero(~is_named)
         looks = read_looks([samples.files[row] for row in rows])
-        labels = _label_sets(samples)[rows]
+        labels = label_sets(samples)[rows]
         pairs.append(rows[_burst_pairs(looks, labels)])
         pairs.append(rows[_alike_pairs(looks, labels)])
     first, second = np.concatenate(pairs, axis=1)
@@ -51,8 +51,12 @@ def _equal_pairs(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.stack([rows, rows[firsts[inverse]]])
 
 
-def _label_sets(samples: Samples) -> np.ndarray:
-    """A number that is the same for samples with the same labels."""
+def label_sets(samples: Samples) -> np.ndarray:
+    """``(N,)``: a number that is the same for samples with the same labels.
+
+    Args:
+        samples: Labelled data.
+    """
     marks = samples.labels if samples.unknown is None else samples.labels + samples.unknown
     return marks.astype(np.int64) @ (as_numbers(samples.classes) >> 16)
 

@@ -299,3 +299,90 @@ def test_a_checkpoint_gets_the_flag_from_calibrate(own_folder):
     assert 0 < model.predict('val.npz')['unfamiliar'].mean() <= 0.05
     with pytest.warns(HclWarning, match='unfamiliar'):
         assert model.predict(9 * np.eye(6)[[5] * 20])['unfamiliar'].all()
+
+
+def test_a_class_with_one_scene_is_left_out_of_the_held_out_score():
+    """The classes lie far apart, so a model is always right. Held out, a class's only sample could only be wrong."""
+    rows, labels = clusters(60, classes=30, spread=0.05, width=30)
+    names = [f'class {label}' for label in labels]
+    model = Classifier().fit(rows[:42], names[:42])
+    result = model.result_
+    assert model.evaluate(rows[42:], names[42:])['class/top1'] == result.validation['class/top1'] == 100
+    assert result.held_out == '24 cross-validated samples' and 'only one scene (18)' in ' '.join(result.notes)
+    expected = stats.binomtest(24, 24).proportion_ci()
+    assert result.interval == pytest.approx((100 * expected.low, 100))
+    grown = Classifier().fit(rows, names, previous=model).result_.previous
+    assert grown['old'] == grown['new'] == 100 and grown['samples'] == 42
+
+    result = Classifier().fit(rows[:30], names[:30]).result_
+    assert (result.validation, result.baseline, result.interval) == ({}, {}, None)
+
+
+def test_a_tag_with_one_scene_is_left_out_of_the_held_out_score():
+    rows, labels = clusters(80, spread=0.05)
+    tags = [[f'tag {label}'] + [f'rare {row}'] * (row < 8) for row, label in enumerate(labels)]
+    metrics = Classifier().fit(rows, tags).result_.validation
+    assert metrics['ranking/map'] == 100 and metrics['ranking/no_ap'] == 8
+
+
+def test_the_interval_counts_groups_and_not_samples():
+    rows, labels = clusters(200, spread=1.5)
+    table = feature_table('rows.csv', rows, label=NAMES[labels], site=[f'site {row // 8}' for row in range(200)])
+    result = Classifier(reading={'group': 'site', 'label_columns': ['label']}).fit(table).result_
+    right = result.validation['class/top1'] / 100 * 25
+    expected = stats.beta.ppf(0.025, right, 26 - right), stats.beta.ppf(0.975, right + 1, 25 - right)
+    assert result.interval == pytest.approx(100 * np.array(expected))
+
+
+def test_data_of_one_class_is_refused():
+    with pytest.raises(HclError, match="all its samples are 'cat'"):
+        Classifier().fit(clusters(20)[0], ['cat'] * 20)
+
+
+def split_within_bursts(folder):
+    """Of each scene's 5 shots, 3 are in train and one each in val and test."""
+    bursts(folder / 'train', LEAVES, 12, 5)
+    for split, shot in (('val', 3), ('test', 4)):
+        for file in list((folder / 'train').glob(f'*/*-{shot}.png')):
+            (folder / split / file.parent.name).mkdir(parents=True, exist_ok=True)
+            file.rename(folder / split / file.parent.name / file.name)
+
+
+def test_validation_photos_of_the_training_scenes_do_not_give_the_score(own_folder):
+    split_within_bursts(own_folder)
+    random = np.random.default_rng(1)
+    for number in range(4):
+        write_photo(own_folder / f'test/cat/new-{number}.png', blocks(random))
+    leaked = tiny(scenes=False).fit('train', val='val').result_
+    result = tiny().fit('train', val='val', test='test').result_
+    assert leaked.validation['class/top1'] > 70 and result.validation['class/top1'] < 45
+    assert result.held_out == '192 cross-validated samples' and result.scenes == 48
+    assert 'test score is too high: 48 of its photos' in result.notes[-1] and 'The other 4 get' in result.notes[-1]
+
+
+def test_validation_photos_of_other_scenes_give_the_score(own_folder):
+    bursts(own_folder / 'train', LEAVES, 8, 3)
+    bursts(own_folder / 'val', LEAVES, 4, 3, seed=1)
+    result = tiny().fit('train', val='val').result_
+    assert result.held_out == '48 validation samples' and not result.notes
+
+
+@pytest.mark.plugin
+def test_init_holds_out_scenes_in_place_of_validation_photos_of_the_training_scenes(own_folder):
+    split_within_bursts(own_folder)
+    init_config('train', 'c.py', val='val', **SMALL)
+    training, validation = (
+        {name.rsplit('-', 1)[0] for name in split_of('c.py', split).files} for split in ('train', 'val')
+    )
+    assert validation and training.isdisjoint(validation) and all('/train/' in name for name in validation)
+
+
+def test_under_a_promise_the_photos_nearest_to_the_flag_back_off():
+    rows, labels = clusters(800, spread=0.3)
+    new_rows, new_labels = clusters(2000, 1, spread=0.3)
+    model = Classifier().fit(rows, NAMES[labels])
+    for goal, share in ((None, 0.05), (0.9, 0.125)):
+        if goal:
+            model.calibrate(accuracy=goal)
+        answers = model.predict(new_rows[new_labels < 2])  # the dogs, which have a parent to back off to
+        assert (answers['label'] != NAMES[new_labels[new_labels < 2]]).mean() == pytest.approx(share, abs=0.03)
