@@ -15,7 +15,7 @@ from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.options import DEFAULT_BACKBONE, LARGE_BACKBONES, TEXT_BACKBONE, FitOptions
 from hcl_mm.classifier.planning import STRENGTHS, Plan, Workload, build_encoder, make_plan
 from hcl_mm.classifier.pool import VALIDATION, Pool
-from hcl_mm.classifier.result import FitResult, held_out_result, shared_scenes_notes
+from hcl_mm.classifier.result import FitResult, data_notes, held_out_result, shared_scenes_notes
 from hcl_mm.classifier.scoring import calibrate, evaluate, predict_held_out
 from hcl_mm.classifier.solving import Solution, solve, training_data
 from hcl_mm.classifier.succession import compare_with, earlier_parts, options_after
@@ -115,6 +115,7 @@ class Fit:
         splits = self.reader.read_splits(train, val, test)
         pool = self._pool(splits)
         self._check(pool, unlabelled)
+        self.notes += data_notes(pool)
         name = None
         if pool.samples.files is None:
             frozen = solution = solve(training_data(pool, None), None, pool.folds(), pool.training_rows)
@@ -159,13 +160,6 @@ class Fit:
             raise HclError(f'{source}: has several labels a sample, and --unlabelled needs one. Drop the flag.')
         if self.goal.accuracy is not None:
             check_enough(pool.scenes, self.goal.accuracy, self.goal.assurance or ASSURANCE)
-        if pool.copies:
-            self.notes.append(f'{pool.copies:,} samples were left out, as the validation or test data has them too.')
-        if pool.pooled:
-            self.notes.append(
-                f'Most of the {pool.pooled:,} validation photos are of the same scenes as training photos, so their '
-                'score would be too high. They are training data now, and whole scenes are held out.'
-            )
 
     def _encoder(self, pool: Pool) -> tuple[str, Encoder]:
         options = self.options

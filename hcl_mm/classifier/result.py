@@ -12,9 +12,11 @@ from hcl_mm.classifier.scoring import evaluate, metrics_of
 from hcl_mm.classifier.solving import Solution
 from hcl_mm.classifier.succession import Succession
 from hcl_mm.decision.promise import count_groups
+from hcl_mm.errors import quote
 from hcl_mm.samples import Samples
 from hcl_mm.samples.leaks import in_training_scenes
 
+_FEW_TAGGED = 0.05  # of the samples; so few with several labels may be slips
 _TAIL = 0.025  # at each end of an interval
 
 
@@ -78,7 +80,32 @@ def held_out_result(model: Model, pool: Pool, solution: Solution, frozen: Soluti
     if 'class/top1' in result.validation:
         has_leaf = np.diff(samples.labels.indptr) > 0
         result.interval = _interval(result.validation['class/top1'], count_groups(pool.scenes[rows.numpy()][has_leaf]))
+        if not has_leaf.all():
+            result.held_out = f'{has_leaf.sum():,} {kind} samples with a leaf label'
     return result
+
+
+def data_notes(pool: Pool) -> list[str]:
+    """What a user may not expect of how the data is used, a sentence each.
+
+    Args:
+        pool: The labelled samples of a fit.
+    """
+    notes = []
+    if pool.copies:
+        notes.append(f'{pool.copies:,} samples were left out, as the validation or test data has them too.')
+    several = np.flatnonzero(np.diff(pool.samples.most_specific().indptr) > 1)
+    if 0 < len(several) < _FEW_TAGGED * len(pool.samples):
+        example = quote(pool.samples.ids[several[0]])
+        notes.append(
+            f'It is a model of tags, as {len(several):,} of the samples have several labels, such as {example}.'
+        )
+    if pool.pooled:
+        notes.append(
+            f'Most of the {pool.pooled:,} validation photos are of the same scenes as training photos, so their '
+            'score would be too high. They are training data now, and whole scenes are held out.'
+        )
+    return notes
 
 
 def shared_scenes_notes(model: Model, pool: Pool, test: Samples) -> list[str]:

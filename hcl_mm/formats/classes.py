@@ -106,7 +106,7 @@ def check_unique(names: Sequence[str], source: str) -> None:
 
 
 def warn_of_alike(names: Collection[str], source: object, what: str) -> None:
-    """Point out names that differ only in their case, a full stop, the kind of letters or how a number is written.
+    """Point out names that differ only in case, underscores, a full stop, the kind of letters or a number's form.
 
     Args:
         names: Different ones.
@@ -116,7 +116,7 @@ def warn_of_alike(names: Collection[str], source: object, what: str) -> None:
 
     def spelling(name: str) -> object:
         number = whole_number(name) if name[:1] != '0' and name[-1:].isdecimal() else None
-        plain = unicodedata.normalize('NFKC', name).replace('’', "'")
+        plain = unicodedata.normalize('NFKC', name).replace('’', "'").replace('_', ' ')
         return plain.casefold().rstrip('.') if number is None else number
 
     spellings = list(map(spelling, names))

@@ -386,3 +386,22 @@ def test_under_a_promise_the_photos_nearest_to_the_flag_back_off():
             model.calibrate(accuracy=goal)
         answers = model.predict(new_rows[new_labels < 2])  # the dogs, which have a parent to back off to
         assert (answers['label'] != NAMES[new_labels[new_labels < 2]]).mean() == pytest.approx(share, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ('label', 'message'),
+    [('NA', 'marks a missing label'), ('?', 'marks a missing label'), ('toy_poodle', 'spell them alike')],
+)
+def test_a_label_that_looks_like_a_slip_is_named(label, message):
+    rows, labels = clusters(40, classes=2)
+    names = [label, *np.array(['toy poodle', 'cat'])[labels[1:]]]
+    with pytest.warns(HclWarning, match=message):
+        Classifier().fit(feature_table('rows.csv', rows, label=names))
+
+
+def test_fit_names_the_one_sample_that_makes_it_a_model_of_tags():
+    rows, labels = clusters(80)
+    tags = [[LEAVES[label]] for label in labels]
+    tags[7] = LEAVES[:2]
+    notes = Classifier().fit(rows, tags).result_.notes
+    assert "model of tags, as 1 of the samples have several labels, such as '7'" in notes[0]

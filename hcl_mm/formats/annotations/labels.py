@@ -23,7 +23,8 @@ from hcl_mm.io.tables import header_key
 
 _SHARED = ['header', 'file_column', 'feature_columns', 'names', 'first_index', 'split_column', 'group']
 _MARK_KEYS = ('confidence', 'present', 'presence', 'ispositive', 'value')
-_NOTHING = ('nofinding', 'nofindings', 'nolabel', 'nolabels', 'unlabeled', 'unlabelled')
+_NOTHING = ('nofinding', 'nofindings', 'nolabel', 'nolabels')
+_MISSING = ('?', 'na', 'n/a', '#n/a', 'nan', 'null', 'unlabeled', 'unlabelled')
 _NAME_OR_LABELS = 'may be several labels. Give --separator {} or --separator none.'
 _BLANK = 2  # among the marks 1, 0 and -1
 
@@ -127,6 +128,9 @@ class _Labels:
         names = dict.fromkeys(chain.from_iterable(parsed.values())).keys()
         minus_ones = self._minus_ones(names)
         dropped = self._no_labels(names) | minus_ones
+        gaps = [name for name in names - dropped if name.lower() in _MISSING and name not in self.known]
+        if gaps and self.layout.no_label is None:
+            warn(f'{self.source}: {quote(min(gaps))} is read as a class. If it marks a missing label, clear its cells.')
         nodes = self._nodes([name for name in names if name not in dropped])
         for cell, cell_names in parsed.items():
             is_minus_one = len(cell_names) == 1 and cell_names[0] in minus_ones
@@ -197,7 +201,7 @@ class _Labels:
     def _no_labels(self, names: Collection[str]) -> set[str]:
         if absent := [name for name in self.layout.no_label or () if name not in names and name != NONE]:
             warn(f'{self.source}: has no label {listing(absent)}. Check --no-label.')
-        nothing = [name for name in names if name[:2].lower() in ('no', 'un') and header_key(name) in _NOTHING]
+        nothing = [name for name in names if name[:2].lower() == 'no' and header_key(name) in _NOTHING]
         if nothing and self.layout.no_label is None and self.layout.path_separator is None:
             warn(f'{self.source}: {quote(nothing[0])} is read as a class. If not, give {flag("no_label", *nothing)}.')
         return set(self.layout.no_label or ()) - {NONE}
