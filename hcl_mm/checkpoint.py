@@ -75,13 +75,19 @@ class CurriculumRecord(CurriculumState):
 
 
 class Recipe(TypedDict):
-    """What ``fit`` started from, so that a later fit can do the same. ``backbone`` is None for feature rows."""
+    """What ``fit`` started from, so that a later fit can do the same.
+
+    ``backbone`` is None for feature rows. ``has_taxonomy`` says that the hierarchy was given, and not the data's own.
+    """
 
     preset: str
     backbone: str | None
     size: int | None
     seed: int
     is_fine_tuned: bool
+    hcl: bool
+    difficulty: bool
+    has_taxonomy: bool
 
 
 @dataclass(frozen=True)

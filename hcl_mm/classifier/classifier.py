@@ -179,8 +179,8 @@ class Classifier:
             val: The validation data; by default whole scenes of ``data`` are held out.
             test: Data that is scored once, at the end.
             unlabelled: Photos without labels, which are used if they help on the held-out data.
-            previous: An earlier model or its file. The fit keeps its settings and its hold-out, and compares the two
-                models.
+            previous: An earlier model or its file. The fit keeps its settings, taxonomy, promise and hold-out, and
+                compares the two models.
             accuracy: The share of the inputs that must not get a wrong answer, such as 0.95. Where the model is unsure,
                 it answers with a coarser class, or not at all.
             assurance: The chance that ``accuracy`` holds on new data like the held-out data; 0.9 by default.

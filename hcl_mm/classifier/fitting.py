@@ -18,7 +18,7 @@ from hcl_mm.classifier.pool import VALIDATION, Pool
 from hcl_mm.classifier.result import FitResult, data_notes, held_out_result, shared_scenes_notes
 from hcl_mm.classifier.scoring import calibrate, evaluate, predict_held_out
 from hcl_mm.classifier.solving import Solution, solve, training_data
-from hcl_mm.classifier.succession import compare_with, earlier_parts, options_after
+from hcl_mm.classifier.succession import compare_with, earlier_parts, goal_after, options_after, reader_after
 from hcl_mm.decision.evaluation import node_truth
 from hcl_mm.decision.held_out import Goal, HeldOut
 from hcl_mm.decision.promise import ASSURANCE, check_enough, count_groups, samples_needed
@@ -77,7 +77,7 @@ class Fit:
         reader: Reads the data.
         options: What the user chose.
         goal: What the model's rule is fitted for.
-        previous: An earlier model, whose settings and hold-out are kept.
+        previous: An earlier model, whose settings, taxonomy, promise and hold-out are kept.
 
     Attributes:
         model: The result, once :meth:`run` has ended.
@@ -88,10 +88,10 @@ class Fit:
     held_out: HeldOutSets | None = None
 
     def __init__(self, reader: DataReader, options: FitOptions, goal: Goal, previous: Model | None = None) -> None:
-        self.reader = reader
         self.options = options_after(previous, options) if previous else options
+        self.reader = reader_after(previous, reader) if previous else reader
         self.preset = self.options.preset or 'standard'
-        self.goal = goal
+        self.goal = goal_after(previous, goal) if previous else goal
         self.previous = previous
         self.notes: list[str] = []
         self._start = time.perf_counter()
@@ -363,6 +363,9 @@ class Fit:
             size=encoder.settings.resize.size if encoder else None,
             seed=self.options.seed or 0,
             is_fine_tuned=is_fine_tuned,
+            hcl=self.options.hcl,
+            difficulty=self.options.difficulty,
+            has_taxonomy=self.reader.tree is not None,
         )
 
 

@@ -15,8 +15,9 @@ from hcl_mm.formats.annotations.files import list_files
 from hcl_mm.formats.features.rows import ROW_SUFFIXES, column_positions
 from hcl_mm.io.images import array_as_rgb, as_rgb, swap_red_and_blue
 from hcl_mm.io.paths import locate, suffix_of
-from hcl_mm.samples.in_memory import input_column, is_frame
-from hcl_mm.samples.photo_lists import MEDIA_SUFFIXES
+from hcl_mm.io.table_files import read_table
+from hcl_mm.samples.in_memory import INPUT_COLUMNS, input_column, is_frame
+from hcl_mm.samples.photo_lists import MEDIA_SUFFIXES, TABLE_SUFFIXES, read_photo_table
 
 
 class Input(NamedTuple):
@@ -53,6 +54,20 @@ def holds_rows(file: str) -> bool:
     return suffix_of(file) in ROW_SUFFIXES and not os.path.isdir(file)
 
 
+def photos_in(file: str, model: Model) -> list[str]:
+    """The photos that a table lists, or else the file itself.
+
+    Args:
+        file: From :func:`files_of`.
+        model: A table with a column for each of its features holds feature rows, whatever else it lists.
+    """
+    if not model.takes_pictures or suffix_of(file) not in TABLE_SUFFIXES or not os.path.isfile(file):
+        return [file]
+    table = read_table(file).with_header(INPUT_COLUMNS)
+    is_wide = model.takes_rows and len(table.header) >= len(model.head.centre)
+    return [file] if is_wide or table.column(INPUT_COLUMNS) is None else read_photo_table(table).files
+
+
 def inputs_of(inputs: Any, model: Model, frames: bool = False, bgr: bool = False) -> Iterator[Input]:
     """The samples of what a user gives. One that has no file is named by its position.
 
@@ -82,7 +97,7 @@ def inputs_of(inputs: Any, model: Model, frames: bool = False, bgr: bool = False
 
 def _samples(item: Any, position: int, model: Model, frames: bool, bgr: bool) -> list[Input]:
     if isinstance(item, str | os.PathLike):
-        return [Input(file, holds_rows(file)) for file in files_of(item, frames)]
+        return [Input(file, holds_rows(file)) for path in files_of(item, frames) for file in photos_in(path, model)]
     if isinstance(item, Image.Image):
         return [Input(str(position), False, as_rgb(item, f'Image {position}', model.encoder.value_range)[None])]
     if not isinstance(item, np.ndarray) or item.dtype.kind not in 'fiub':

@@ -216,12 +216,7 @@ class PipelineEncoder(PictureReader):
 
 def _as_resize(steps: list[ConfigData]) -> Resize | None:
     """The steps as our own resize, if that is all they are. An export can then hold them."""
-    if len(steps) != 1 or not is_type(steps[0], 'Resize') or steps[0].get('backend') != 'pillow':
-        return None
-    scale = np.atleast_1d(steps[0].get('scale', 0))
-    if steps[0].keys() - {'type', 'scale', 'backend'} or scale.min() != scale.max():
-        return None
-    return Resize(int(scale[0]))
+    return Resize(steps[0]['size']) if len(steps) == 1 and is_type(steps[0], 'SquareResize') else None
 
 
 def _build(config: ConfigData, stored: StoredModel, state: dict[str, Tensor]) -> Any:

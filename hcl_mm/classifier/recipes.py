@@ -200,7 +200,7 @@ def image_recipe(
     # A crop that is too small would lose some of a sample's several labels.
     crop = dict(type='RandomResizedCrop', scale=size, crop_ratio_range=(0.7 if multi_label else 0.5, 1.0))
     crop['backend'] = 'pillow'
-    resize = dict(type='Resize', scale=(size, size), backend='pillow')
+    resize = dict(type='hcl_mm.SquareResize', size=size)
     pack = dict(type='PackInputs')
     first = dict(type='hcl_mm.LoadImage', **network.decoding)
     last = [first, resize]

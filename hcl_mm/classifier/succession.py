@@ -11,8 +11,10 @@ from hcl_mm.classifier.options import FitOptions
 from hcl_mm.classifier.pool import Pool
 from hcl_mm.classifier.scoring import outputs_on, trained_on
 from hcl_mm.classifier.solving import Solution
+from hcl_mm.decision.held_out import Goal
 from hcl_mm.errors import HclError
-from hcl_mm.hierarchy import LabelSpace
+from hcl_mm.hierarchy import Hierarchy, LabelSpace
+from hcl_mm.samples.loading import DataReader
 
 _LEAST_LOSS = 2  # samples
 
@@ -48,11 +50,40 @@ def options_after(previous: Model, options: FitOptions) -> FitOptions:
     recipe = previous.stored.recipe
     if recipe is None:
         raise HclError(f'{previous.source}: was not made by fit, so it has no hold-out to keep. Drop --from.')
+    if options.preset is None and not options.changes_loss:
+        options = replace(options, hcl=recipe['hcl'], difficulty=recipe['difficulty'])
     preset = options.preset or ('standard' if options.changes_loss else recipe['preset'])
     options = replace(options, preset=preset, seed=recipe['seed'] if options.seed is None else options.seed)
     if options.backbone not in (None, recipe['backbone']) or (preset == 'best' and recipe['preset'] != 'best'):
         return options
     return replace(options, backbone=recipe['backbone'], size=options.size or recipe['size'])
+
+
+def reader_after(previous: Model, reader: DataReader) -> DataReader:
+    """The reader, with the taxonomy that an earlier model was given if it has none itself.
+
+    Args:
+        previous: One that ``fit`` made.
+        reader: What the user chose now.
+    """
+    recipe = previous.stored.recipe
+    if reader.hierarchy is not None or not (recipe and recipe['has_taxonomy']):
+        return reader
+    source = f'the taxonomy of {previous.source} (--hierarchy gives a newer one)'
+    return replace(reader, hierarchy=Hierarchy.from_dict(previous.space.hierarchy.to_dict(), source))
+
+
+def goal_after(previous: Model, goal: Goal) -> Goal:
+    """The goal, with an earlier model's promise if it has none itself. A promise for only some classes is not kept.
+
+    Args:
+        previous: One that ``fit`` made.
+        goal: What the user chose now.
+    """
+    calibration = previous.stored.calibration
+    if goal.accuracy is not None or not calibration or previous.rule.allowed is not None:
+        return goal
+    return replace(goal, accuracy=calibration.get('accuracy'), assurance=calibration.get('assurance'))
 
 
 def earlier_parts(previous: Model | None) -> dict[int, int]:

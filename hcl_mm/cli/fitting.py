@@ -43,7 +43,10 @@ def add_commands(commands: Any) -> None:
         '--unlabelled', nargs='+', metavar='PHOTOS', help='photos without labels, which are used if they help'
     )
     parser.add_argument(
-        '--from', dest='previous', metavar='MODEL', help="keep an earlier model's settings and hold-out"
+        '--from',
+        dest='previous',
+        metavar='MODEL',
+        help="keep an earlier model's settings, taxonomy, promise and hold-out",
     )
     parser.add_argument(
         '--time-limit',

@@ -18,6 +18,7 @@ from hcl_mm.io.paths import existing_file, locate
 
 if TYPE_CHECKING:
     from hcl_mm.classifier.answers import LabelRecord
+    from hcl_mm.classifier.model import Model
 
 _PAGE = 200  # rows of the table on the screen, whose columns fit each page
 _RULE = ('decoder', 'thr', 'topk', 'confidence', 'level', 'within', 'only')
@@ -31,7 +32,12 @@ def add_commands(commands: Any) -> None:
     """
     parser = add_command(commands, 'predict', predict)
     parser.add_argument('checkpoint', help='a saved model, or a checkpoint that was trained with hcl_mm')
-    parser.add_argument('inputs', nargs='+', metavar='INPUT', help='images, clips, folders, or files of feature rows')
+    parser.add_argument(
+        'inputs',
+        nargs='+',
+        metavar='INPUT',
+        help='images, clips, folders, tables that list them, or files of feature rows',
+    )
     rule = parser.add_mutually_exclusive_group()
     rule.add_argument(
         '--decoder',
@@ -72,8 +78,8 @@ def predict(args: argparse.Namespace) -> None:
         from hcl_mm.classifier.predicting import stream_has_changed
         from hcl_mm.io.journal import open_journal
 
-        files = _files(args)
         inferencer = Inferencer(args.checkpoint, args.device, args.batch_size, args.workers)
+        files = _files(args, inferencer.model)
         rule = inferencer.rule(*(getattr(args, name) for name in _RULE))
         predictions = Predictions(inferencer.predictor, rule, files, args.every, args.draw)
         levels = levels_of(inferencer.space)
@@ -139,20 +145,23 @@ def _check_flags(args: argparse.Namespace) -> None:
         warn('--frames plays no part, as no input is a folder.')
 
 
-def _files(args: argparse.Namespace) -> list[str]:
-    from hcl_mm.classifier.inputs import files_of, holds_rows
+def _files(args: argparse.Namespace, model: 'Model') -> list[str]:
+    from hcl_mm.classifier.inputs import files_of, holds_rows, photos_in
     from hcl_mm.samples.photo_lists import MEDIA_SUFFIXES
     from hcl_mm.video.clips import VIDEO_SUFFIXES
     from hcl_mm.video.steps import check_step
 
     suffixes = MEDIA_SUFFIXES if args.every is None else VIDEO_SUFFIXES
-    files = [file for path in args.inputs for file in files_of(path, args.frames, suffixes)]
+    paths = [file for path in args.inputs for file in files_of(path, args.frames, suffixes)]
+    files = [file for path in paths for file in photos_in(path, model)]
     rows = [file for file in files if holds_rows(file)]
     if args.every is not None:
         check_step(args.every)
     if rows and (args.draw or args.every):
         raise HclError(f'{rows[0]}: holds feature rows, which {"--draw" if args.draw else "--every"} cannot use.')
-    if args.out and Path(args.out).resolve() in [Path(file).resolve() for file in filter(None, [*rows, args.only])]:
+    if args.out and Path(args.out).resolve() in [
+        Path(file).resolve() for file in filter(None, [*args.inputs, args.only])
+    ]:
         raise HclError(f'{args.out}: is an input too. Choose another name.')
     if args.out and args.out.lower().endswith('.vtt') and len(files) > 1:
         raise HclError(f'{args.out}: subtitles are for one video, and there are {len(files)}. Write .csv or .json.')

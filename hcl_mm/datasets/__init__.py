@@ -11,7 +11,7 @@ from hcl_mm.datasets.images import (
     VisualGenomeDataset,
 )
 from hcl_mm.datasets.rows import ArffDataset, FeatureTableDataset, NpzDataset
-from hcl_mm.datasets.transforms import ColorJitter, EachFrame, FlipViews, LoadImage, TenCrop
+from hcl_mm.datasets.transforms import ColorJitter, EachFrame, FlipViews, LoadImage, SquareResize, TenCrop
 from hcl_mm.datasets.video import LoadKeyframes, LoadRandomFrame, VideoKeyframeDataset
 
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     'LoadImage',
     'NpzDataset',
     'SampleList',
+    'SquareResize',
     'TenCrop',
     'VisualGenomeDataset',
     'tensor_batch',

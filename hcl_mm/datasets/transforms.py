@@ -8,6 +8,7 @@ from mmcv.transforms import BaseTransform
 from mmengine.dataset import Compose
 from PIL import Image
 
+from hcl_mm.encoders.resizing import Resize
 from hcl_mm.errors import HclError
 from hcl_mm.io.images import ValueRange, read_image, swap_red_and_blue
 from hcl_mm.registry import TRANSFORMS
@@ -39,6 +40,22 @@ class LoadImage(BaseTransform):
         if 'img_path' not in results and 'img' in results:  # MMPretrain's inferencer has loaded it
             return results
         return with_image(results, swap_red_and_blue(read_image(results['img_path'], None, self.value_range)))
+
+
+@TRANSFORMS.register_module()
+class SquareResize(BaseTransform):
+    """The bilinear resize that an export holds, and that gives the same bytes under every version of Pillow.
+
+    Args:
+        size: The side of the square.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.resize = Resize(size)
+
+    def transform(self, results: DataInfo) -> DataInfo:
+        image = self.resize(results['img']).numpy()
+        return results | {'img': image, 'img_shape': image.shape[:2]}
 
 
 @TRANSFORMS.register_module()

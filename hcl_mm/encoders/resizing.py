@@ -42,8 +42,10 @@ class Resize:
         if self.backend == 'torch':
             image = torch.tensor(pixels).permute(2, 0, 1)[None]
             return F.interpolate(image, square, mode=self.interpolation, antialias=True)[0].permute(1, 2, 0)
-        resized = Image.fromarray(pixels).resize(square, _FILTERS[self.interpolation])
-        return torch.from_numpy(np.array(resized))
+        # Each pass rounds to bytes. In one call, Pillow's version and the picture's shape would decide their order.
+        resample = _FILTERS[self.interpolation]
+        narrowed = Image.fromarray(pixels).resize((self.size, len(pixels)), resample)
+        return torch.from_numpy(np.array(narrowed.resize(square, resample)))
 
     def traced(self, images: Tensor) -> Tensor:
         """The same bytes as Pillow gives, by operations that can be exported for any height and width.

@@ -13,12 +13,12 @@ from hcl_mm.formats.annotations.files import FileFinder, find_files, list_files
 from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import existing_file, locate, suffix_of
 from hcl_mm.io.table_files import read_table
-from hcl_mm.io.tables import header_key
+from hcl_mm.io.tables import Table, header_key
 from hcl_mm.samples.in_memory import INPUT_COLUMNS, is_frame, save_images
 from hcl_mm.video.clips import VIDEO_SUFFIXES
 
 MEDIA_SUFFIXES = frozenset({*IMAGE_SUFFIXES, *VIDEO_SUFFIXES})
-_TABLE_SUFFIXES = ('.csv', '.tsv', '.xlsx', '.parquet')
+TABLE_SUFFIXES = ('.csv', '.tsv', '.xlsx', '.parquet')
 
 
 @dataclass(frozen=True)
@@ -84,11 +84,22 @@ def _read_one(item: Any, scratch: Path, files: str | Path | None, file_column: s
             raise HclError(f'{path}: holds no image or clip. Check the folder.')
         folders = [os.path.dirname(name) or path.resolve().name for name in names]
         return PhotoList(str(path), [os.path.join(path, name) for name in names], {'folder': folders})
-    if suffix_of(existing_file(path)) not in _TABLE_SUFFIXES:
+    if suffix_of(existing_file(path)) not in TABLE_SUFFIXES:
         return PhotoList(str(path), [str(path)], {'folder': [path.absolute().parent.name]})
     table = read_table(path).with_header([header_key(file_column)] if file_column else INPUT_COLUMNS)
+    return read_photo_table(table, files, file_column)
+
+
+def read_photo_table(table: Table, files: str | Path | None = None, file_column: str | None = None) -> PhotoList:
+    """The photos that a table lists.
+
+    Args:
+        table: With its header.
+        files: As for :func:`read_photos`.
+        file_column: The same.
+    """
     columns = dict(zip(table.header, map(list, table.columns)))
-    return _from_columns(str(path), columns, files or path.parent, file_column, list(table.lines))
+    return _from_columns(str(table.path), columns, files or Path(table.path).parent, file_column, list(table.lines))
 
 
 def _from_columns(

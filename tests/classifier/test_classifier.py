@@ -17,13 +17,14 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, balanced_accuracy_score
 
-from hcl_mm import Classifier, HclError
+from hcl_mm import Classifier, HclError, Hierarchy
 from hcl_mm.apis import Inferencer, train
+from hcl_mm.encoders.resizing import Resize
 from hcl_mm.heads.gaussian import fit_gaussian
 from hcl_mm.heads.logistic import fit_softmax
 from tests.clips import write_clip
-from tests.photos import PATHS, TINY_FLAGS, blocks, clusters, read_table, tiny, write_photo
-from tests.runs import feature_config, image_folders, load, script
+from tests.photos import PATHS, TINY_FLAGS, blocks, clusters, read_table, tiny, write_photo, write_table
+from tests.runs import LEAVES, feature_config, image_folders, load, script
 
 pytestmark = pytest.mark.usefixtures('own_folder')
 NAMES = np.array(PATHS)
@@ -219,3 +220,36 @@ def test_bad_arguments_get_a_message(photos, cli):
         Classifier().predict('test')
     with pytest.raises(HclError, match='Give calibrate some labelled data'):
         tiny().fit('train').save('m.pth').load('m.pth').calibrate(accuracy=0.8)
+
+
+@pytest.mark.parametrize('interpolation', ['bilinear', 'bicubic'])
+@pytest.mark.parametrize('crops', [False, True])
+def test_the_resize_in_an_export_gives_the_bytes_of_predicts_for_every_shape(interpolation, crops):
+    random = np.random.default_rng(0)
+    for size, height, width in [(112, 227, 169), (32, 100, 50), (32, 4000, 20), *random.integers(8, 300, (30, 3))]:
+        resize = Resize(int(size), interpolation, crops)
+        pixels = random.integers(256, size=(height, width, 3), dtype=np.uint8)
+        assert torch.equal(resize.traced(torch.from_numpy(pixels)), resize(pixels)), (size, height, width)
+
+
+def test_predict_takes_a_table_that_lists_photos(photos, cli):
+    model = tiny().fit('train').save('m.pth')
+    files = sorted(photos.glob('test/**/*.png'))[:5]
+    write_table('list.csv', ['site', 'file'], [['north', file.relative_to(photos)] for file in files])
+    expected = model.predict(files)['label'].tolist()
+    assert model.predict('list.csv')['label'].tolist() == expected
+    assert [row['labels'][0]['label'] for row in cli('predict', 'm.pth', 'list.csv', '--json')] == expected
+    assert 'is an input too' in cli('predict', 'm.pth', 'list.csv', '-o', 'list.csv', '--force', status=2)
+
+
+def test_a_later_fit_keeps_the_taxonomy_and_the_promise():
+    rows, labels = clusters(400)
+    names = np.array(LEAVES)[labels]
+    first = Classifier(Hierarchy.from_paths(PATHS)).fit(rows[:200], names[:200], accuracy=0.9, assurance=0.8)
+    second = Classifier().fit(rows[:300], names[:300], previous=first)
+    third = Classifier().fit(rows, names, previous=second)
+    assert third.hierarchy_.depth == 3 and third.classes_ == first.classes_
+    assert (third.calibration_['accuracy'], third.calibration_['assurance']) == (0.9, 0.8)
+    assert Classifier().fit(rows, names, previous=second, accuracy=0.8).calibration_['accuracy'] == 0.8
+    with pytest.raises(HclError, match=r"'wolf'.*--hierarchy gives a newer one"):
+        Classifier().fit(rows, ['wolf', *names[1:]], previous=first)
