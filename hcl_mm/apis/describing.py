@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hcl_mm.checkpoint import StoredModel
+from hcl_mm.decision.unfamiliar import NEVER
 from hcl_mm.errors import HclError
 from hcl_mm.io.weights import read_checkpoint
 from hcl_mm.type_aliases import ConfigLike, JsonObject
@@ -50,6 +51,7 @@ def describe_model(path: str | Path) -> ModelDescription:
     if stored is None:
         raise HclError(f'{path}: was not trained with hcl_mm, so it does not describe itself. Look at its config.')
     tree = stored.hierarchy if stored.hierarchy and stored.hierarchy.depth > 1 else None
+    flag = stored.decision_rule().flag
     calibration = None
     if stored.calibration:
         calibration = {key: value for key, value in stored.calibration.items() if isinstance(value, str | int | float)}
@@ -64,7 +66,7 @@ def describe_model(path: str | Path) -> ModelDescription:
         value_range=_value_range(stored),
         calibration=calibration,
         stores_training_features=_has_exemplars(stored),
-        flags_unfamiliar=stored.decision_rule().flag is not None,
+        flags_unfamiliar=flag is not None and flag.threshold > NEVER,
     )
 
 

@@ -29,6 +29,7 @@ from hcl_mm.encoders.names import embed_names
 from hcl_mm.errors import HclError, quote
 from hcl_mm.heads.head import head_from_names
 from hcl_mm.heads.judging import Lead, class_scores, held_out_score, lead_of
+from hcl_mm.heads.selection import Split
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.io.digests import file_digests
 from hcl_mm.labelling.suspects import label_nodes
@@ -38,8 +39,8 @@ from hcl_mm.samples.photo_lists import read_photos
 from hcl_mm.samples.survey import warn_of_untrained
 
 _MOST_UNLABELLED = 10_000
-_LEAST_HELD_SCENES = 40  # to judge a fine-tune on
-_LEAST_HELD_GROUPS = 5  # the same, for groups that the data names
+_LEAST_HELD_SCENES = 20  # to judge a fine-tune on, and to set its unfamiliar flag
+_LEAST_HELD_GROUPS = 5  # the same, for groups that the data names, or where the user asks for a fine-tune's loss
 
 
 @dataclass(frozen=True)
@@ -181,8 +182,8 @@ class Fit:
         extra_files = self._unlabelled_files(pool, splits, unlabelled)
         test_files = splits.samples['test'].files or [] if 'test' in splits.samples else []
         files = [*(pool.samples.files or []), *extra_files, *test_files]
-        split = pool.one_hold_out()
-        training = len(split.train) if self._will_fine_tune(encoder, pool) else 0
+        split = self._fine_tune_split(encoder, pool)
+        training = len(split.train) if split else 0
         plan = make_plan(name, encoder, Workload(files, training), self.options, time.perf_counter() - self._start)
         self.options.say(plan.describe())
         plan.cache.fill(files)
@@ -191,20 +192,23 @@ class Fit:
         )
         if training and not plan.epochs:
             self.notes.append('The time limit left no room for a fine-tune.')
-        solution = self._fine_tuned(name, plan, pool, frozen, extra_files, test_files) if plan.epochs else frozen
+        solution = frozen
+        if split and plan.epochs:
+            solution = self._fine_tuned(name, plan, pool, split, frozen, extra_files, test_files)
         if extra_files:
             verdict = 'helped, and are used' if 'unlabelled' in solution.name else 'did not help, and are not used'
             self.notes.append(f'On the held-out samples, {len(extra_files):,} unlabelled photos {verdict}.')
         return frozen, solution
 
-    def _will_fine_tune(self, encoder: Encoder, pool: Pool) -> bool:
+    def _fine_tune_split(self, encoder: Encoder, pool: Pool) -> Split | None:
+        """What a fine-tune trains on and holds out; None if there is to be no fine-tune."""
         if self.preset == 'fast':
-            return False
-        held = pool.one_hold_out().held.numpy()
-        scenes = count_groups(pool.scenes[held])
-        needed = _LEAST_HELD_GROUPS if pool.samples.groups and len(held) >= _LEAST_HELD_SCENES else _LEAST_HELD_SCENES
+            return None
+        needed = _LEAST_HELD_GROUPS if pool.samples.groups or self.options.changes_loss else _LEAST_HELD_SCENES
         if self.goal.accuracy is not None:
             needed = _scenes_to_calibrate(self.goal)
+        split = pool.one_hold_out(needed)
+        scenes = count_groups(pool.scenes[split.held.numpy()])
         if encoder.reads_texts:
             reason = 'An image and text model stays frozen, so that it keeps knowing the class names.'
         elif scenes < needed:
@@ -214,14 +218,21 @@ class Fit:
         else:
             if not compat.is_installed('mmpretrain'):
                 raise HclError(f'A fine-tune needs OpenMMLab, and --preset fast does not. {compat.INSTALL}')
-            return True
+            return split
         if self.options.changes_loss:
             raise HclError(f'--hcl and --difficulty change the fine-tune. {reason} Drop them.')
         self.notes.append(reason)
-        return False
+        return None
 
     def _fine_tuned(
-        self, name: str, plan: Plan, pool: Pool, frozen: Solution, extra_files: list[str], test_files: list[str]
+        self,
+        name: str,
+        plan: Plan,
+        pool: Pool,
+        split: Split,
+        frozen: Solution,
+        extra_files: list[str],
+        test_files: list[str],
     ) -> Solution:
         """The fine-tuned solution if it is clearly better, and else the frozen one."""
         compat.require_stack()
@@ -231,7 +242,6 @@ class Fit:
             if plan.cache.token_store is not None:
                 cache.fill_from_tokens(plan.cache, files)
 
-        split = pool.one_hold_out()
         targets = pool.targets[split.held]
         # The folds train on other samples than the fine-tune does, so the frozen model is judged anew on its split.
         frozen_probs = solve(

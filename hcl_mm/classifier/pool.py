@@ -15,7 +15,7 @@ from hcl_mm.samples import Samples
 from hcl_mm.samples.contents import content_ids
 from hcl_mm.samples.leaks import in_training_scenes, without_copies
 from hcl_mm.samples.loading import Splits
-from hcl_mm.samples.parts import FOLDS, assign_parts
+from hcl_mm.samples.parts import FOLDS, HELD_PARTS, assign_parts
 from hcl_mm.samples.scenes import find_scenes
 
 VALIDATION = -1  # the part of the samples that the user gave as validation data
@@ -137,14 +137,20 @@ class Pool:
             splits.append(Split(_rows(is_training & ~is_held), _rows(is_held)))
         return splits
 
-    def one_hold_out(self) -> Split:
-        """For a fine-tune: the validation data; or else a fifth of the samples, or of many a tenth."""
+    def one_hold_out(self, least_scenes: int) -> Split:
+        """For a fine-tune: the validation data; or else a fifth of the samples, or of many a tenth.
+
+        Args:
+            least_scenes: Up to two fifths are held out to have so many.
+        """
         if self.has_validation:
             is_held = self.parts == VALIDATION
-        elif self.scenes.max() >= _TENTH_IS_ENOUGH:
-            is_held = self.parts == 0
         else:
-            is_held = self.parts % FOLDS == 0
+            fewest = 1 if self.scenes.max() >= _TENTH_IS_ENOUGH else 2
+            for count in range(fewest, len(HELD_PARTS) + 1):
+                is_held = np.isin(self.parts, HELD_PARTS[:count])
+                if len(np.unique(self.scenes[is_held])) >= least_scenes:
+                    break
         return Split(_rows(~is_held), _rows(is_held))
 
 

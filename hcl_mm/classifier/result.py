@@ -12,6 +12,7 @@ from hcl_mm.classifier.scoring import evaluate, metrics_of
 from hcl_mm.classifier.solving import Solution
 from hcl_mm.classifier.succession import Succession
 from hcl_mm.decision.promise import count_groups
+from hcl_mm.decision.unfamiliar import NEVER
 from hcl_mm.errors import quote
 from hcl_mm.samples import Samples
 from hcl_mm.samples.leaks import in_training_scenes
@@ -72,6 +73,8 @@ def held_out_result(model: Model, pool: Pool, solution: Solution, frozen: Soluti
         kind = 'cross-validated' if solution is frozen else 'held-out'
         if unscored := int(pool.has_one_scene.sum()):
             result.notes.append(f'The held-out score leaves out the classes that have only one scene ({unscored:,}).')
+    if model.rule.flag is not None and model.rule.flag.threshold == NEVER:
+        result.notes.append('Too few scenes are held out to flag unfamiliar photos.')
     if not len(rows):
         return result
     result.validation = metrics_of(model, solution.probs[solution.positions_of(rows)], samples)

@@ -15,7 +15,8 @@ from hcl_mm.samples.samples import Samples
 
 PARTS = 10
 FOLDS = 5  # a part's fold is its number modulo this
-_ALWAYS_TRAINED = np.isin(np.arange(PARTS), [3, 4, 6, 7, 8, 9])  # no default hold-out takes these
+HELD_PARTS = (0, 5, 1, 2)  # a single hold-out takes only these, in this order
+_ALWAYS_TRAINED = ~np.isin(np.arange(PARTS), HELD_PARTS)
 
 
 def assign_parts(

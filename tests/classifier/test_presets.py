@@ -88,6 +88,21 @@ def test_the_frozen_model_is_kept_unless_the_fine_tune_is_clearly_better(own_fol
     assert 'stays frozen' in tiny('standard').fit('train').result_.notes[0]
 
 
+def test_of_few_photos_more_are_held_out_so_that_a_fine_tune_is_tried_and_can_flag(photos, monkeypatch):
+    monkeypatch.setattr(fitting, '_LEAST_HELD_SCENES', 20)
+    model = tiny('standard').fit('train')
+    held = int(model.result_.held_out.split()[0])
+    assert 'fine-tuned' in model.result_.method and 20 <= held <= 0.45 * 64
+    assert model.model.rule.flag.threshold > -1 and model.result_.samples == 64
+
+
+def test_a_later_fit_keeps_the_loss_unless_it_gets_a_preset(photos):
+    first = tiny('standard', hcl=True).fit('train')
+    assert 'Too few scenes are held out to flag' in first.result_.notes[-1]
+    assert 'with HCL' in tiny(None).fit('train', previous=first).result_.method
+    assert 'frozen' in tiny('fast').fit('train', previous=first).result_.method
+
+
 @pytest.mark.parametrize('labels', ['leaves', 'coarse tail', 'tags'])
 def test_both_papers_train_on_every_kind_of_label(photos, labels):
     files = sorted(map(str, photos.glob('train/**/*.png')))
