@@ -66,11 +66,13 @@ def count(
         raise HclError(f'{out}: must end in .csv for a table, or .html for a page.')
     trained = as_classifier(model, device).model
     reader = DataReader()
-    pool = read_photos(photos, reader.scratch, files, file_column)
+    pool = read_photos(photos, reader.scratch, files, file_column).readable()
     groups = [''] * len(pool.files) if by is None else pool.column(by)
     if groups is None:
         raise HclError(f'{pool.source}: has no column {by!r}. Give --by one of {listing(pool.columns, 12)}.')
-    truths = None if checked is None else _checked(trained, pool, read_photos(checked, reader.scratch, files))
+    truths = (
+        None if checked is None else _checked(trained, pool, read_photos(checked, reader.scratch, files).readable())
+    )
     batch = classify(trained, pool.files)
     rows: list[CountRow] = []
     for group in sorted(set(groups)):

@@ -136,6 +136,6 @@ def _warn_of_small_classes(pool: Pool) -> None:
     median = float(np.median(scenes[scenes > 0]))
     if median < _LEAST_SCENES and pool.space.activation == 'softmax':
         warn(
-            f'{pool.samples.source}: the median class has {median:.0f} scenes, so the model is often wrong itself, and '
-            f'most of these suspects will have the right label. An audit works from about {_LEAST_SCENES} a class.'
+            f'{pool.samples.source}: the median class has too few scenes ({median:.0f}), so the model is often wrong '
+            f'itself, and most suspects will have the right label. An audit works from about {_LEAST_SCENES} a class.'
         )

@@ -37,6 +37,7 @@ from hcl_mm.samples.contents import as_numbers, content_ids, group_ids
 from hcl_mm.samples.loading import Data, DataReader, Splits
 from hcl_mm.samples.photo_lists import read_photos
 from hcl_mm.samples.survey import warn_of_untrained
+from hcl_mm.samples.unreadable import readable_rows
 
 _MOST_UNLABELLED = 10_000
 _LEAST_HELD_SCENES = 20  # to judge a fine-tune on, and to set its unfamiliar flag
@@ -285,7 +286,8 @@ class Fit:
         if 'test' in splits.samples:
             seen.update(content_ids(splits.samples['test']).tolist())
         by_content = dict(zip(as_numbers(file_digests(files)).tolist(), files))
-        return [by_content[content] for content in sorted(by_content.keys() - seen)[:_MOST_UNLABELLED]]
+        files = [by_content[content] for content in sorted(by_content.keys() - seen)[:_MOST_UNLABELLED]]
+        return [files[row] for row in readable_rows(files, 'The unlabelled photos')]
 
     def _finish(self, pool: Pool, solution: Solution, name: str | None, is_fine_tuned: bool) -> None:
         """Make the model, and fit its rule."""

@@ -71,7 +71,8 @@ def held_out_result(model: Model, pool: Pool, solution: Solution, frozen: Soluti
         rows = solution.held[pool.can_score(solution.held)]
         samples = _without_classes(pool.samples.take(rows.numpy()), pool.has_one_scene)
         kind = 'cross-validated' if solution is frozen else 'held-out'
-        if unscored := int(pool.has_one_scene.sum()):
+        unscored = int(pool.has_one_scene.sum())
+        if unscored and len(rows):
             result.notes.append(f'The held-out score leaves out the classes that have only one scene ({unscored:,}).')
     if model.rule.flag is not None and model.rule.flag.threshold == NEVER:
         result.notes.append('Too few scenes are held out to flag unfamiliar photos.')

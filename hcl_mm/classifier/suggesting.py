@@ -17,6 +17,7 @@ from hcl_mm.io.digests import file_digests
 from hcl_mm.labelling.coverage import pick_by_coverage, sample_size, unit_features
 from hcl_mm.labelling.discovery import find_clusters
 from hcl_mm.samples.contents import as_numbers
+from hcl_mm.samples.unreadable import readable_rows
 
 RANDOM_REASON = 'drawn at random'
 UNLABELLED = -1
@@ -52,9 +53,8 @@ def suggest_at_random(files: list[str], count: int, seed: int) -> list[Suggestio
         count: How many to draw.
         seed: Of the draw.
     """
-    return [
-        Suggestion(files[row], RANDOM_REASON) for row in np.random.RandomState(seed).permutation(len(files))[:count]
-    ]
+    rows = np.random.RandomState(seed).permutation(len(files))[:count]
+    return [Suggestion(files[row], RANDOM_REASON) for row in _readable(files, rows)]
 
 
 def suggest_by_coverage(
@@ -69,8 +69,8 @@ def suggest_by_coverage(
         is_labelled: ``(N,)`` booleans. Those photos are not picked, and cover their part of the pool.
         seed: Of the sample that is taken of a large pool.
     """
-    rows = _sample(_without_copies(files, is_labelled), count, seed)
-    labelled_rows = _sample(np.flatnonzero(is_labelled), count, seed)
+    rows = _sample(files, _without_copies(files, is_labelled), count, seed)
+    labelled_rows = _sample(files, np.flatnonzero(is_labelled), count, seed)
     cache = EncoderCache(encoder)
     features = unit_features(_output_of(cache.features([files[row] for row in (*rows, *labelled_rows)]), encoder))
     picks = pick_by_coverage(features[: len(rows)], min(count, len(rows)), None, features[len(rows) :])
@@ -90,10 +90,10 @@ def suggest_with_model(files: list[str], count: int, model: Model, labels: np.nd
     space = model.space
     labels = _with_known_labels(files, labels, model)
     is_done = (labels >= 0) & ((labels < len(space.classes)) | (space.activation == 'sigmoid'))
-    rows = _sample(_without_copies(files, is_done), count, seed)
+    rows = _sample(files, _without_copies(files, is_done), count, seed)
     if not len(rows):
         return []
-    labelled_rows = _sample(np.flatnonzero(is_done), count, seed)
+    labelled_rows = _sample(files, np.flatnonzero(is_done), count, seed)
     outputs = _outputs(model, [files[row] for row in (*rows, *labelled_rows)])
     features = unit_features(outputs.features)
     labelled = features[len(rows) :]
@@ -145,8 +145,13 @@ def _without_copies(files: list[str], is_labelled: np.ndarray) -> np.ndarray:
     return rows[~np.isin(contents[rows], contents[is_labelled])]
 
 
-def _sample(rows: np.ndarray, count: int, seed: int) -> np.ndarray:
-    return np.sort(np.random.RandomState(seed).permutation(rows)[: sample_size(count)])
+def _sample(files: list[str], rows: np.ndarray, count: int, seed: int) -> np.ndarray:
+    return _readable(files, np.sort(np.random.RandomState(seed).permutation(rows)[: sample_size(count)]))
+
+
+def _readable(files: list[str], rows: np.ndarray) -> np.ndarray:
+    """Only the photos that are looked at are opened, so a large pool costs no more."""
+    return rows[readable_rows([files[row] for row in rows], 'The photos')]
 
 
 def _output_of(features: Tensor, encoder: object) -> Tensor:

@@ -15,6 +15,7 @@ from hcl_mm.io.paths import existing_file, locate, suffix_of
 from hcl_mm.io.table_files import read_table
 from hcl_mm.io.tables import Table, header_key
 from hcl_mm.samples.in_memory import INPUT_COLUMNS, is_frame, save_images
+from hcl_mm.samples.unreadable import readable_rows
 from hcl_mm.video.clips import VIDEO_SUFFIXES
 
 MEDIA_SUFFIXES = frozenset({*IMAGE_SUFFIXES, *VIDEO_SUFFIXES})
@@ -42,6 +43,12 @@ class PhotoList:
             name: Its header.
         """
         return next((cells for header, cells in self.columns.items() if header_key(header) == header_key(name)), None)
+
+    def readable(self) -> 'PhotoList':
+        """Those that can be read. The others are named, and too many of them are refused."""
+        rows = readable_rows(self.files, self.source)
+        columns = {header: [cells[row] for row in rows] for header, cells in self.columns.items()}
+        return PhotoList(self.source, [self.files[row] for row in rows], columns)
 
 
 def read_photos(

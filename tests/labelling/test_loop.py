@@ -222,3 +222,16 @@ def test_count_splits_by_a_column_and_bounds_its_counts_from_a_random_sample(own
     assert len(read_table('c.csv')) == len(result['counts'])
     write_table('picked.csv', ['input', 'label', 'reason'], [[files[0], 'cat', 'the model is unsure']])
     assert 'not drawn at random' in cli('count', 'm.pth', 'new', '--checked', 'picked.csv', status=2)
+
+
+def test_an_unreadable_photo_in_a_pool_is_named_and_left_out(own_folder):
+    image_folders(own_folder / 'train', PATHS, 8)
+    image_folders(own_folder / 'pool', PATHS, 5, 24)
+    (own_folder / 'pool/cut.jpg').write_bytes(b'\xff\xd8\xff')
+    with pytest.warns(HclWarning, match='1 of 21 images cannot be read'):
+        model = tiny().fit('train', unlabelled='pool')
+    for options in (TINY, dict(model=model), dict(random=True)):
+        with pytest.warns(HclWarning, match='cut.jpg'):
+            assert len(apis.suggest('pool', 30, **options)) == 20
+    with pytest.warns(HclWarning, match='cut.jpg'):
+        assert apis.count(model, 'pool').attrs['photos'] == 20
