@@ -122,7 +122,7 @@ def test_audit_covers_coarse_labels_tags_and_copies():
     tags.loc[0, 'd'], tags.loc[1, 'a'] = True, False
     suspects = apis.audit((rows, tags)).set_index('input')[:2]
     assert 'tag d seems not to apply' in suspects['reason']['0'] and suspects['suggestion']['1'] == 'a'
-    with pytest.warns(HclWarning, match='the median class has 5 scenes'):
+    with pytest.warns(HclWarning, match='the median class has too few scenes'):
         apis.audit((rows[:20], labels[:20]))
 
 
