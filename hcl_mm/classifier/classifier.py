@@ -16,6 +16,7 @@ from hcl_mm.classifier.result import FitResult
 from hcl_mm.classifier.scoring import calibrate, evaluate, predict_held_out, read_for
 from hcl_mm.classifier.storage import load_model, save_model
 from hcl_mm.decision.held_out import Calibration, Goal
+from hcl_mm.decision.promise import ASSURANCE, count_groups, samples_needed
 from hcl_mm.decision.unfamiliar import FALSE_ALARMS
 from hcl_mm.device import choose_device
 from hcl_mm.errors import HclError, warn
@@ -289,6 +290,12 @@ class Classifier:
             held = predict_held_out(model, samples, 'val', self.options.scenes)
         elif self._held_out is not None:
             held = self._held_out.for_goal(goal)
+            scenes = count_groups(held.groups)
+            if accuracy and model.stored.choices and scenes < samples_needed(accuracy, assurance or ASSURANCE):
+                raise HclError(
+                    f'The fine-tune held out {scenes} scenes, which are too few for that promise. Fit again with '
+                    f'accuracy={accuracy:g}, which holds out more, or give calibrate other labelled data.'
+                )
         else:
             raise HclError(f'{model.source}: holds no held-out predictions. Give calibrate some labelled data.')
         calibrate(model, held, goal, allowed)

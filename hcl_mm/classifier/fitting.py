@@ -263,7 +263,7 @@ class Fit:
             f'The fine-tune, at {best.strength:.0%} strength, took the held-out score from {before:.1f} to {after:.1f}'
         )
         if best.lead.is_clear:
-            self.notes.append(f'{change}. Its probabilities are clearly better, so it is kept.')
+            self.notes.append(f'{change}. Its lead is over the standard error, so it is kept.')
             embed(best.cache, test_files)
         else:
             self.notes.append(f'{change}. That is no clear gain, so the frozen backbone is kept.')

@@ -94,6 +94,9 @@ def test_of_few_photos_more_are_held_out_so_that_a_fine_tune_is_tried_and_can_fl
     held = int(model.result_.held_out.split()[0])
     assert 'fine-tuned' in model.result_.method and 20 <= held <= 0.45 * 64
     assert model.model.rule.flag.threshold > -1 and model.result_.samples == 64
+    with pytest.raises(HclError, match='Fit again with accuracy=0.95'):
+        model.calibrate(accuracy=0.95)
+    assert tiny('standard').fit('train', accuracy=0.95).calibration_['independent_samples'] == 64
 
 
 def test_a_later_fit_keeps_the_loss_unless_it_gets_a_preset(photos):
