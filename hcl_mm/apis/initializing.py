@@ -10,7 +10,6 @@ from hcl_mm import compat
 from hcl_mm.classifier import recipes
 from hcl_mm.classifier.options import DEFAULT_BACKBONE, FitOptions
 from hcl_mm.classifier.planning import DEPTH, EPOCHS, LEAST_SIZE, build_encoder, default_size
-from hcl_mm.datasets.base import leaving_out_unreadable
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.decision.promise import count_groups
 from hcl_mm.encoders.backbones import Backbone
@@ -26,6 +25,7 @@ from hcl_mm.samples.samples import check_alike
 from hcl_mm.samples.scenes import find_scenes
 from hcl_mm.samples.sources import find_sources
 from hcl_mm.samples.survey import Survey, find_renames, survey, warn_of_untrained
+from hcl_mm.samples.unreadable import leaving_out_unreadable
 from hcl_mm.samples.value_range import measure_value_range
 from hcl_mm.type_aliases import ConfigData, ConfigLike, ReadingOptions
 

@@ -1,8 +1,6 @@
 """What the data sets of images and clips share."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -16,24 +14,8 @@ from hcl_mm.hierarchy import as_hierarchy
 from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.io.text import text_encoding
 from hcl_mm.samples import Samples
-from hcl_mm.samples.unreadable import readable_rows
+from hcl_mm.samples.unreadable import IS_TRAINING, readable_rows
 from hcl_mm.type_aliases import DataInfo
-
-_IS_TRAINING = ContextVar('is_training', default=False)
-
-
-@contextmanager
-def leaving_out_unreadable(is_training: bool = True) -> Iterator[None]:
-    """The data sets that are built within the block name the images that cannot be read, and leave them out.
-
-    Args:
-        is_training: False changes nothing, as test data stays whole.
-    """
-    token = _IS_TRAINING.set(is_training)
-    try:
-        yield
-    finally:
-        _IS_TRAINING.reset(token)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -113,7 +95,7 @@ class FileDataset(BaseDataset):
         Args:
             data: Those in the split.
         """
-        if not _IS_TRAINING.get():
+        if not IS_TRAINING.get():
             return data
         rows = readable_rows(data.files or [], data.source)
         return data if len(rows) == len(data) else replace(data.take(rows), origin=data.origin)

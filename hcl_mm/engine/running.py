@@ -14,12 +14,12 @@ compat.require_stack()
 from mmengine.config import Config  # noqa: E402
 from mmengine.hooks import Hook  # noqa: E402
 
-from hcl_mm.datasets.base import leaving_out_unreadable  # noqa: E402
 from hcl_mm.engine.config import LOADERS, as_list, is_type, load_config, project_of  # noqa: E402
 from hcl_mm.engine.progress import ProgressHook  # noqa: E402
 from hcl_mm.engine.run_folder import flat_metrics, latest_checkpoint, write_results  # noqa: E402
 from hcl_mm.engine.runner import SafeRunner, runner_class  # noqa: E402
 from hcl_mm.engine.type_names import typed_parts  # noqa: E402
+from hcl_mm.samples.unreadable import leaving_out_unreadable  # noqa: E402
 from hcl_mm.type_aliases import Overrides, RawMetrics  # noqa: E402
 
 _RUNS = itertools.count()

@@ -1,7 +1,9 @@
 """Images that cannot be read, which are all named before any training starts."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from hcl_mm.errors import HclError, warn
 from hcl_mm.samples.looks import LookStore
@@ -10,6 +12,21 @@ from hcl_mm.video.clips import is_clip
 _MOST_SHARE = 0.05
 _ALWAYS_TOLERATED = 2  # files, however small the split is
 _MOST_NAMED = 100
+IS_TRAINING = ContextVar('is_training', default=False)
+
+
+@contextmanager
+def leaving_out_unreadable(is_training: bool = True) -> Iterator[None]:
+    """The data sets that are built within the block name the images that cannot be read, and leave them out.
+
+    Args:
+        is_training: False changes nothing, as test data stays whole.
+    """
+    token = IS_TRAINING.set(is_training)
+    try:
+        yield
+    finally:
+        IS_TRAINING.reset(token)
 
 
 def readable_rows(files: Sequence[str], source: str, is_test: bool = False) -> list[int]:
