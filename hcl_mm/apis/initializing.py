@@ -19,12 +19,12 @@ from hcl_mm.functional.balance import is_skewed
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.io.config_text import Name, write_config
 from hcl_mm.io.paths import existing_file
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.leaks import check_groups, in_training_scenes
-from hcl_mm.samples.samples import check_alike
 from hcl_mm.samples.scenes import find_scenes
 from hcl_mm.samples.sources import find_sources
 from hcl_mm.samples.survey import Survey, find_renames, survey, warn_of_untrained
+from hcl_mm.samples.table import check_alike
 from hcl_mm.samples.unreadable import leaving_out_unreadable
 from hcl_mm.samples.value_range import measure_value_range
 from hcl_mm.type_aliases import ConfigData, ConfigLike, ReadingOptions
@@ -206,7 +206,7 @@ def _holdout_file(config: str | Path, reading: ReadingOptions | None) -> str:
 
 
 def _complete(
-    datasets: dict[str, ConfigData], task: Survey, data: dict[str, Samples], shared: ConfigLike, meaning: str
+    datasets: dict[str, ConfigData], task: Survey, data: dict[str, SampleTable], shared: ConfigLike, meaning: str
 ) -> ConfigData:
     """Add to the data sets how their labels are read. Returns what they all share by name."""
     are_rows = data['train'].features is not None
@@ -234,7 +234,7 @@ def _complete(
 
 
 def _method(
-    task: Survey, rows: Samples, meaning: str, hcl: bool, adjust: bool | None
+    task: Survey, rows: SampleTable, meaning: str, hcl: bool, adjust: bool | None
 ) -> tuple[recipes.Method, list[str]]:
     """The head and the loss that did best on such data, and a line for each choice."""
     tree = task.hierarchy if task.hierarchy is not None and task.hierarchy.depth > 1 else None
@@ -264,7 +264,7 @@ def _method(
 
 
 def _network(
-    data: Samples, are_clips: bool, name: str | None, frozen: bool, weights: str | None, size: int | None
+    data: SampleTable, are_clips: bool, name: str | None, frozen: bool, weights: str | None, size: int | None
 ) -> recipes.Network:
     """Weights with no backbone named are a ResNet-18's."""
     is_given = weights != DEFAULT_WEIGHTS

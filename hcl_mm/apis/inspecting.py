@@ -133,7 +133,7 @@ def inspect(
     sample_count = sum(len(samples.ids) for samples in splits.values())
     tables = {id(source.table): source.table for source in sources.splits.values() if source.table}
     listed_count = sum(len(table.left_out) + len(table.samples.ids) for table in tables.values())
-    groups = [set(samples.groups or ()) for samples in splits.values()]
+    groups = [set(filter(None, samples.groups or ())) for samples in splits.values()]
     return Inspected(
         reading=sources.description,
         kind=sources.kind,

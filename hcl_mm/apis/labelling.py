@@ -20,7 +20,7 @@ from hcl_mm.heads.scaling import as_tensor
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.io.atomic import write_csv
 from hcl_mm.reports.labelling import MOST_PAGE_PHOTOS, Queue, Task, write_label_studio, write_labelling_page
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.loading import Data, DataReader
 from hcl_mm.samples.photo_lists import read_photos
 from hcl_mm.type_aliases import JsonObject, ReadingOptions
@@ -147,7 +147,7 @@ def audit(
     format = _checked_format(out, format, 0)
     reader = DataReader(hierarchy, files, classes, reading)
     splits = reader.read_splits(data)
-    samples = reduce(Samples.followed_by, splits.samples.values())
+    samples = reduce(SampleTable.followed_by, splits.samples.values())
     pool = Pool.divided(samples, splits.space, scenes)
     if samples.files is None:
         if format != 'csv':

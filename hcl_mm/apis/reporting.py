@@ -20,7 +20,7 @@ from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.labelling.suspects import usual_tag_probs
 from hcl_mm.reports.mistakes import MistakesSummary, write_mistakes
 from hcl_mm.reports.promise import promise_text
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.type_aliases import Overrides, ReadingOptions
 
 
@@ -93,7 +93,7 @@ def _notes(subject: Subject, count: int, seen: int, is_training: bool) -> list[s
     return notes
 
 
-def _contradicted(model: Model, samples: Samples, outputs: Outputs) -> list[Suspect]:
+def _contradicted(model: Model, samples: SampleTable, outputs: Outputs) -> list[Suspect]:
     space = model.space
     probs = model.rule.temper(outputs.probs)
     usual = None
@@ -103,7 +103,7 @@ def _contradicted(model: Model, samples: Samples, outputs: Outputs) -> list[Susp
     return sorted(suspects, key=lambda suspect: -suspect.score)
 
 
-def _audited(model: Model, samples: Samples, outputs: Outputs) -> list[Suspect]:
+def _audited(model: Model, samples: SampleTable, outputs: Outputs) -> list[Suspect]:
     """A model agrees with the labels that it learned, so new heads judge them on its features."""
     space = model.space
     classes = space.hierarchy.names[: len(space.classes)]

@@ -17,7 +17,7 @@ from hcl_mm.formats.scores import Scores, read_scores, read_truth
 from hcl_mm.functional import descendant_max, node_logits, node_scores, ranking_metrics
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace, as_hierarchy
 from hcl_mm.io.text import text_encoding
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.reading import open_taxonomy, split_reading
 from hcl_mm.type_aliases import Keywords, ReadingOptions
 
@@ -115,7 +115,7 @@ def score(
     elif hierarchy is not None and (values.min() < 0 or values.max() > 1 + 1e-4):
         raise HclError(f'{scores}: has scores outside 0 to 1. Give probabilities, or add --logits.')
     labels.taxonomy = None
-    data = Samples.from_annotations(labels, tree, space.hierarchy.names)
+    data = SampleTable.from_annotations(labels, tree, space.hierarchy.names)
     targets = torch.from_numpy(data.labels.toarray())
     metrics = {}
     unknown = None if data.unknown is None else torch.from_numpy(data.unknown.toarray())

@@ -12,7 +12,7 @@ from hcl_mm.device import choose_device
 from hcl_mm.errors import HclError
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.hierarchy import HierarchyLike
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.loading import DataReader
 from hcl_mm.type_aliases import Overrides, ReadingOptions
 
@@ -34,7 +34,7 @@ class Subject:
     """
 
     model: Model
-    samples: Samples
+    samples: SampleTable
     split: str
     source: str
     reader: DataReader

@@ -16,7 +16,7 @@ from hcl_mm.heads.candidates import TrainingData
 from hcl_mm.heads.selection import HeadSearch
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.labelling.suspects import Suspicions, suspect_classes, suspect_tags, usual_tag_probs
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.parts import FOLDS
 
 _MOST_TRAINING = 15_000  # samples; more add little to a linear head, and would take the memory
@@ -71,7 +71,7 @@ def audit_pool(
 
 
 def suspicions_of(
-    probs: Tensor, samples: Samples, space: LabelSpace, usual: Tensor | None, has_samples: Tensor | None = None
+    probs: Tensor, samples: SampleTable, space: LabelSpace, usual: Tensor | None, has_samples: Tensor | None = None
 ) -> Suspicions:
     """How surely some held-out probabilities contradict each sample's labels.
 

@@ -279,7 +279,7 @@ class Fit:
         if blank := splits.unlabelled:
             held_groups = {
                 group for split, part in splits.samples.items() if split != 'train' for group in part.groups or ()
-            }
+            } - {None}
             groups = blank.groups or [''] * len(blank.ids)
             files += [file for file, group in zip(blank.files or (), groups) if group not in held_groups]
         seen = set(pool.contents.tolist())

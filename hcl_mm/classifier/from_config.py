@@ -33,8 +33,9 @@ from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
 from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.models.binding import Binding, find_head
 from hcl_mm.models.loss import build_module
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.in_memory import save_images
+from hcl_mm.samples.item import as_items
 from hcl_mm.samples.leaks import SPLIT_NAMES
 from hcl_mm.type_aliases import Checkpoint, DataInfo
 
@@ -114,7 +115,7 @@ class ConfiguredModel:
         one, other = (_bare((self.cfg.get(f'{split}_dataloader') or {}).get('dataset')) for split in (first, second))
         return one is not None and one == other
 
-    def training_examples(self) -> Samples | None:
+    def training_examples(self) -> SampleTable | None:
         """A few training samples of each class; None if the training data is not on this machine."""
         count = min(_MOST_EXAMPLES, _EXAMPLES_A_CLASS * len(self.binding.classes))
         with (
@@ -156,7 +157,7 @@ class ConfiguredModel:
             stored = replace(stored, choices=_DEFAULT_CHOICES)
         return stored
 
-    def _samples(self, dataset: Any, most: int | None) -> Samples:
+    def _samples(self, dataset: Any, most: int | None) -> SampleTable:
         """Over the model's nodes, with local files or feature rows."""
         samples = for_dataset(self.binding, dataset).data
         rows = np.arange(len(samples))
@@ -170,7 +171,7 @@ class ConfiguredModel:
         records = (dataset.get_data_info(int(row)) for row in rows)
         files = [self._local_file(record, dataset) for record in records]
         contents = Fingerprints.of(dataset).contents[rows] if most is None else None
-        return replace(samples, files=files, contents=contents)
+        return replace(samples, items=as_items(files), contents=contents)
 
     def _local_file(self, record: DataInfo, dataset: Any) -> str:
         if 'img' in record:
@@ -200,7 +201,7 @@ def _bind(
     return binding
 
 
-def _spread_over_classes(samples: Samples, count: int) -> np.ndarray:
+def _spread_over_classes(samples: SampleTable, count: int) -> np.ndarray:
     """A seeded choice of rows, in which every class has one before any has two."""
     labels = samples.most_specific().astype(np.int8).argmax(axis=1).ravel()
     order = np.lexsort((np.random.RandomState(0).permutation(len(labels)), labels))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from hcl_mm.heads.selection import Split
 from hcl_mm.hierarchy import LabelSpace
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.contents import content_ids
 from hcl_mm.samples.leaks import in_training_scenes, without_copies
 from hcl_mm.samples.loading import Splits
@@ -36,7 +36,7 @@ class Pool:
         pooled: The validation samples that became training data, as most were of the training data's scenes.
     """
 
-    samples: Samples
+    samples: SampleTable
     space: LabelSpace
     contents: np.ndarray
     scenes: np.ndarray
@@ -73,7 +73,7 @@ class Pool:
         return cls(samples, splits.space, contents, scenes, parts, total - len(samples), pooled)
 
     @classmethod
-    def divided(cls, samples: Samples, space: LabelSpace, by_looks: bool) -> 'Pool':
+    def divided(cls, samples: SampleTable, space: LabelSpace, by_looks: bool) -> 'Pool':
         """The same for some samples that have no validation data.
 
         Args:

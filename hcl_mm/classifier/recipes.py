@@ -10,7 +10,7 @@ from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.engine.sizing import feature_width
 from hcl_mm.io.config_text import Name
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.type_aliases import ConfigData
 
 DIFFICULTY_FACTORS = ['frequency', 'cooccurrence', 'visual']  # the paper's, but for the one that needs word ratings
@@ -97,7 +97,9 @@ class Network:
         return dict(backbone=dict(type='ResNet', depth=18) | start_cfg, neck=dict(type='GlobalAveragePooling'))
 
 
-def feature_recipe(datasets: dict[str, ConfigData], data: Samples, method: Method, epochs: int | None) -> ConfigData:
+def feature_recipe(
+    datasets: dict[str, ConfigData], data: SampleTable, method: Method, epochs: int | None
+) -> ConfigData:
     """An MLP under AdamW and one cycle, as in ``configs/recipes``.
 
     Few samples with several paths each did best there with heavy dropout and no norm, and the rest with batch norm.

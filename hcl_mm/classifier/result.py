@@ -14,7 +14,7 @@ from hcl_mm.classifier.succession import Succession
 from hcl_mm.decision.promise import count_groups
 from hcl_mm.decision.unfamiliar import NEVER
 from hcl_mm.errors import quote
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.leaks import in_training_scenes
 
 _FEW_TAGGED = 0.05  # of the samples; so few with several labels may be slips
@@ -112,7 +112,7 @@ def data_notes(pool: Pool) -> list[str]:
     return notes
 
 
-def shared_scenes_notes(model: Model, pool: Pool, test: Samples) -> list[str]:
+def shared_scenes_notes(model: Model, pool: Pool, test: SampleTable) -> list[str]:
     """If most test photos are of the training data's scenes, a note with the score of the others; else no note.
 
     Args:
@@ -131,7 +131,7 @@ def shared_scenes_notes(model: Model, pool: Pool, test: Samples) -> list[str]:
     return [f'{note} The other {(~is_shared).sum():,} get {metrics.get(key, 0.0):.1f}% {name}.']
 
 
-def _without_classes(samples: Samples, is_dropped: np.ndarray) -> Samples:
+def _without_classes(samples: SampleTable, is_dropped: np.ndarray) -> SampleTable:
     """A tag with no true sample has no AP, so it does not count in the mean."""
     labels = sparse.csr_array(samples.labels.multiply(~is_dropped))
     labels.eliminate_zeros()

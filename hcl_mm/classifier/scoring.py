@@ -21,7 +21,7 @@ from hcl_mm.formats.features.rows import column_positions
 from hcl_mm.heads.scaling import Scaling
 from hcl_mm.io.progress import progress_bar
 from hcl_mm.labelling.counts import implied_prior
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.contents import content_ids, group_ids
 from hcl_mm.samples.loading import Data, DataReader
 from hcl_mm.samples.scenes import find_scenes
@@ -29,7 +29,7 @@ from hcl_mm.samples.scenes import find_scenes
 _FOLDS = 5
 
 
-def outputs_on(model: Model, samples: Samples) -> Outputs:
+def outputs_on(model: Model, samples: SampleTable) -> Outputs:
     """The model's outputs for some samples, on the host. An encoder's features go through its cache.
 
     Args:
@@ -49,7 +49,7 @@ def outputs_on_files(model: Model, files: list[str]) -> Outputs:
     return joined(list(_file_batches(model, files)))
 
 
-def read_for(model: Model, reader: DataReader, data: Data, split: str) -> Samples:
+def read_for(model: Model, reader: DataReader, data: Data, split: str) -> SampleTable:
     """Labelled data, over a model's nodes.
 
     Args:
@@ -80,7 +80,7 @@ def calibrate(model: Model, held: HeldOut, goal: Goal, allowed: Tensor | None) -
     model.stored = replace(model.stored, prior=tuple(prior.tolist()))
 
 
-def is_single_label(model: Model, samples: Samples | None = None) -> bool:
+def is_single_label(model: Model, samples: SampleTable | None = None) -> bool:
     """Whether just one class is true of a sample.
 
     Args:
@@ -92,7 +92,7 @@ def is_single_label(model: Model, samples: Samples | None = None) -> bool:
     return bool((np.diff(samples.most_specific().indptr) == 1).all())
 
 
-def trained_on(model: Model, samples: Samples) -> np.ndarray:
+def trained_on(model: Model, samples: SampleTable) -> np.ndarray:
     """``(N,)`` booleans: whether the model was trained on a sample, on a copy of it, or on its group.
 
     Args:
@@ -107,7 +107,7 @@ def trained_on(model: Model, samples: Samples) -> np.ndarray:
     return np.isin(content_ids(samples), seen['contents'].numpy()) | has_seen_group
 
 
-def unseen_part(model: Model, samples: Samples) -> tuple[Samples, int]:
+def unseen_part(model: Model, samples: SampleTable) -> tuple[SampleTable, int]:
     """The samples to score, and how many the model was trained on. Those are left out, unless they are all there is.
 
     Args:
@@ -121,7 +121,7 @@ def unseen_part(model: Model, samples: Samples) -> tuple[Samples, int]:
     return samples, count
 
 
-def evaluate(model: Model, samples: Samples) -> dict[str, float]:
+def evaluate(model: Model, samples: SampleTable) -> dict[str, float]:
     """The documented metrics, with ``leak/samples`` and ``leak/percent`` if the model was trained on some samples.
 
     Args:
@@ -139,7 +139,7 @@ def evaluate(model: Model, samples: Samples) -> dict[str, float]:
     return metrics
 
 
-def metrics_of(model: Model, probs: Tensor, samples: Samples) -> dict[str, float]:
+def metrics_of(model: Model, probs: Tensor, samples: SampleTable) -> dict[str, float]:
     """The documented metrics of some probabilities.
 
     Args:
@@ -151,7 +151,7 @@ def metrics_of(model: Model, probs: Tensor, samples: Samples) -> dict[str, float
     return all_metrics(probs, truth, unknown, model.space, is_single_label(model, samples), model.stored.counts)
 
 
-def predict_held_out(model: Model, samples: Samples, split: str, scenes: bool = True) -> HeldOut:
+def predict_held_out(model: Model, samples: SampleTable, split: str, scenes: bool = True) -> HeldOut:
     """Predictions to calibrate on. A model without a ``Familiarity`` gets one, from these samples.
 
     Args:
@@ -185,7 +185,7 @@ def predict_held_out(model: Model, samples: Samples, split: str, scenes: bool = 
     return HeldOut(probs, truth, unknown, groups, familiarity, split, choices, seen)
 
 
-def fit_familiarity(model: Model, samples: Samples) -> None:
+def fit_familiarity(model: Model, samples: SampleTable) -> None:
     """Give a model the class means of some of its training samples.
 
     Args:
@@ -223,7 +223,7 @@ def _set_familiarity(model: Model, familiarity: Familiarity) -> None:
     model.stored = replace(model.stored, familiarity=familiarity.settings)
 
 
-def _class_members(model: Model, nodes: Samples) -> SparseRows:
+def _class_members(model: Model, nodes: SampleTable) -> SparseRows:
     """Each sample's class or possible classes, or its tags."""
     marks = nodes.labels
     if nodes.unknown is not None and model.space.activation == 'softmax':
@@ -231,7 +231,7 @@ def _class_members(model: Model, nodes: Samples) -> SparseRows:
     return SparseRows(marks[:, : len(model.space.classes)])
 
 
-def _features_on(model: Model, samples: Samples, take_probs: Callable[[Tensor], None]) -> Tensor:
+def _features_on(model: Model, samples: SampleTable, take_probs: Callable[[Tensor], None]) -> Tensor:
     features = []
     for outputs in _batches(model, samples):
         take_probs(outputs.probs)
@@ -239,7 +239,7 @@ def _features_on(model: Model, samples: Samples, take_probs: Callable[[Tensor], 
     return torch.cat(features)
 
 
-def _batches(model: Model, samples: Samples) -> Iterator[Outputs]:
+def _batches(model: Model, samples: SampleTable) -> Iterator[Outputs]:
     if samples.features is None:
         return _file_batches(model, samples.files or [])
     rows = samples.features

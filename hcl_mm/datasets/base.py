@@ -13,7 +13,7 @@ from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.hierarchy import as_hierarchy
 from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.io.text import text_encoding
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.unreadable import IS_TRAINING, readable_rows
 from hcl_mm.type_aliases import DataInfo
 
@@ -74,7 +74,7 @@ class FileDataset(BaseDataset):
                 self.class_names = classes_of(self.classes, self.hierarchy, chain.from_iterable(samples.labels))
         samples = samples.renamed(self.rename or {})
         self.multi_label = self.MULTI_LABEL if self.multi_label is None else self.multi_label
-        data = Samples.from_annotations(
+        data = SampleTable.from_annotations(
             samples, self.hierarchy, self.class_names, not self.multi_label, self.inner_labels
         )
         data = carve(data, self)
@@ -89,7 +89,7 @@ class FileDataset(BaseDataset):
         """The annotations, with each sample's file."""
         raise NotImplementedError
 
-    def screen(self, data: Samples) -> Samples:
+    def screen(self, data: SampleTable) -> SampleTable:
         """The samples to keep.
 
         Args:

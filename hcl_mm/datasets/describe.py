@@ -9,8 +9,9 @@ from mmpretrain.registry import DATASETS
 from hcl_mm.errors import HclError
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.hierarchy.hierarchy import index_rows
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.holdout import held_out_part
+from hcl_mm.samples.item import as_items
 from hcl_mm.type_aliases import MetaInfo
 
 
@@ -30,7 +31,7 @@ def build_dataset(config: Any) -> Any:
     return DATASETS.build({'_scope_': 'mmpretrain', **config})
 
 
-def carve(samples: Samples, dataset: Any) -> Samples:
+def carve(samples: SampleTable, dataset: Any) -> SampleTable:
     """The part that one of our data sets asks for.
 
     Args:
@@ -42,7 +43,7 @@ def carve(samples: Samples, dataset: Any) -> Samples:
     return held_out_part(samples, dataset.split, dataset.val_share, dataset.test_share, dataset.holdout, dataset.scenes)
 
 
-def metainfo_of(data: Samples) -> MetaInfo:
+def metainfo_of(data: SampleTable) -> MetaInfo:
     """What our data sets tell MMEngine: plain data, as it ends up in checkpoints.
 
     Args:
@@ -51,14 +52,14 @@ def metainfo_of(data: Samples) -> MetaInfo:
     return {'classes': data.classes} | ({'hierarchy': data.hierarchy.to_dict()} if data.hierarchy else {})
 
 
-def samples_of(dataset: Any) -> Samples | None:
+def samples_of(dataset: Any) -> SampleTable | None:
     """The samples of one of our data sets, and None for any other.
 
     Args:
         dataset: A built data set.
     """
     data = getattr(dataset, 'data', None)
-    return data if isinstance(data, Samples) else None
+    return data if isinstance(data, SampleTable) else None
 
 
 def parts_of(dataset: Any) -> list[Any]:
@@ -104,7 +105,7 @@ def about(dataset: Any) -> DatasetClasses:
     return {'classes': classes_of(dataset), 'hierarchy': hierarchy}
 
 
-def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> Samples:
+def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> SampleTable:
     """The labels and files of any data set, without loading an image.
 
     Args:
@@ -127,13 +128,13 @@ def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> Samples:
         check_indices(rows[-1], len(classes), f'{name}, sample {index}')
     has_files = all(files)
     ids = list(map(str, files if has_files else range(len(rows))))
-    return Samples(
+    return SampleTable(
         name,
         ids,
         classes,
         index_rows(rows, len(classes)),
         about(dataset)['hierarchy'],
-        files=ids if has_files else None,
+        items=as_items(ids) if has_files else None,
     )
 
 

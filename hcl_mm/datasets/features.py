@@ -16,7 +16,7 @@ from hcl_mm.heads.scaling import as_tensor
 from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
 from hcl_mm.io.text import text_encoding
 from hcl_mm.registry import DATASETS, FUNCTIONS
-from hcl_mm.samples.samples import Samples, lowest
+from hcl_mm.samples.table import SampleTable, lowest
 from hcl_mm.type_aliases import MetaInfo
 
 _DENSE_BYTES = 1 << 26  # up to this size the targets are kept dense, which indexes faster
@@ -94,7 +94,7 @@ class FeatureDataset(Dataset):
         elif np.prod(labels.shape) * (1 if is_known else 4) <= _DENSE_BYTES:
             self._targets = labels.toarray() if is_known else self.data.targets(np.arange(len(self.data)))
 
-    def read(self) -> Samples:
+    def read(self) -> SampleTable:
         """All the samples."""
         raise NotImplementedError
 
@@ -142,7 +142,7 @@ class CachedFeatureDataset(FeatureDataset):
     extractor: Any = None
     hierarchy: HierarchyLike | None = None
 
-    def read(self) -> Samples:
+    def read(self) -> SampleTable:
         self.extractor = {'model': DEFAULT_MODEL, **(self.extractor or {})}
         data = describe(build_dataset(self.dataset))
         if data.files is None:

@@ -16,7 +16,7 @@ from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.encoders.tokens import uses_tokens
 from hcl_mm.errors import HclError
 from hcl_mm.registry import DATASETS
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.holdout import held_out_part
 from hcl_mm.samples.sample_list import read_sample_list
 
@@ -68,7 +68,7 @@ class FineTuneDataset(FeatureDataset):
         self.cache = EncoderCache(encoder, keeps_tokens=self.tokens)
         self._digests = self.cache.fill(self.data.files or []) if self.tokens else []
 
-    def read(self) -> Samples:
+    def read(self) -> SampleTable:
         samples = describe(build_dataset(self.dataset))
         if samples.files is None:
             raise HclError(f'{samples.source}: has no files to fine-tune on. Use a data set of images or clips.')

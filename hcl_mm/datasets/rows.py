@@ -20,8 +20,8 @@ from hcl_mm.formats.features.npz import read_features
 from hcl_mm.hierarchy import Hierarchy, HierarchyLike, as_hierarchy
 from hcl_mm.hierarchy.outputs import classes_of
 from hcl_mm.registry import DATASETS
-from hcl_mm.samples import Samples
-from hcl_mm.samples.samples import check_alike
+from hcl_mm.samples import SampleTable
+from hcl_mm.samples.table import check_alike
 from hcl_mm.type_aliases import ReadingOptions
 
 Files = str | Path | Sequence[str | Path]
@@ -42,7 +42,7 @@ class ArffDataset(FeatureDataset):
     target: str | None = None
     hierarchy: HierarchyLike | None = None
 
-    def read(self) -> Samples:
+    def read(self) -> SampleTable:
         parts = []
         for path in _listed(self.ann_file):
             check_prepared(path)
@@ -67,7 +67,7 @@ class NpzDataset(FeatureDataset):
     hierarchy: HierarchyLike | None = None
     classes: ClassesLike | None = None
 
-    def read(self) -> Samples:
+    def read(self) -> SampleTable:
         tree = None if self.hierarchy is None else as_hierarchy(self.hierarchy)
         parts = [read_features(path, classes=_names(self.classes, tree)) for path in _listed(self.ann_file)]
         return _joined(parts, tree, _names(self.classes, tree, parts[0].labels))
@@ -92,12 +92,12 @@ class FeatureTableDataset(FeatureDataset):
     reading: ReadingOptions | None = None
     part: str | None = None
 
-    def read(self) -> Samples:
+    def read(self) -> SampleTable:
         tree = None if self.hierarchy is None else as_hierarchy(self.hierarchy)
         names = _names(self.classes, tree)
         known = {*(names or ()), *(tree.spellings() if tree else ())}
         samples = read_labels(self.ann_file, Layout.of(self.reading), known, names, features=True).samples
-        return Samples.from_annotations(
+        return SampleTable.from_annotations(
             samples.part(self.part, tree is not None), tree, _names(self.classes, tree, samples.labels)
         )
 
@@ -112,13 +112,13 @@ def _listed(files: Files) -> Sequence[str | Path]:
     return [files] if isinstance(files, str | Path) else files
 
 
-def _joined(parts: list[Annotations], hierarchy: HierarchyLike | None, classes: Sequence[str] | None) -> Samples:
-    first = Samples.from_annotations(parts[0], None if hierarchy is None else as_hierarchy(hierarchy), classes)
+def _joined(parts: list[Annotations], hierarchy: HierarchyLike | None, classes: Sequence[str] | None) -> SampleTable:
+    first = SampleTable.from_annotations(parts[0], None if hierarchy is None else as_hierarchy(hierarchy), classes)
     if len(parts) == 1:
         return first
     tables = [first]
     for part in parts[1:]:
-        table = Samples.from_annotations(part, None if hierarchy is None else first.hierarchy, first.classes)
+        table = SampleTable.from_annotations(part, None if hierarchy is None else first.hierarchy, first.classes)
         check_alike(first, table)
         tables.append(table)
     is_sparse = any(sparse.issparse(table.features) for table in tables)

@@ -22,7 +22,7 @@ from hcl_mm.io import paths
 from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import locate, suffix_of
 from hcl_mm.registry import DATASETS, TRANSFORMS
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.type_aliases import DataInfo, ReadingOptions
 from hcl_mm.video.clips import VIDEO_SUFFIXES, ClipError, check_clip
 from hcl_mm.video.keyframe_cache import KeyframeCache
@@ -114,7 +114,7 @@ class VideoKeyframeDataset(FileDataset):
         samples.files = find_files(samples, finder, self.skip_bad or not self.check_files)
         return samples
 
-    def screen(self, data: Samples) -> Samples:
+    def screen(self, data: SampleTable) -> SampleTable:
         """With ``skip_bad``, leave out the clips that cannot be opened.
 
         Args:

@@ -10,10 +10,10 @@ from hcl_mm.decision.operating import AnswerPaths, operating_metrics, rows_a_pas
 from hcl_mm.functional.balance import class_averages, decisions
 from hcl_mm.functional.ranking import ranking_metrics
 from hcl_mm.hierarchy import LabelSpace
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 
 
-def node_truth(samples: Samples, space: LabelSpace) -> tuple[Tensor, Tensor | None]:
+def node_truth(samples: SampleTable, space: LabelSpace) -> tuple[Tensor, Tensor | None]:
     """``(N, C)`` closed booleans of the true nodes, and the same of the unknown ones if there are any.
 
     Args:

@@ -13,7 +13,7 @@ from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.models import Binding, BoundLoss
 from hcl_mm.models.binding import activation_of, check_same_classes, find_head, resolve
 from hcl_mm.nn.loss import Loss
-from hcl_mm.samples.samples import check_alike
+from hcl_mm.samples.table import check_alike
 from hcl_mm.type_aliases import Checkpoint
 
 _COUNTED_SAMPLES = 200_000  # another project's data set gives its labels one by one, which takes seconds for so many

@@ -28,7 +28,7 @@ from hcl_mm.formats.per_class import Records
 from hcl_mm.lexicon.norms import NORMS_LICENCE, default_norms_path, read_norms
 from hcl_mm.models import Binding, DifficultyWeightedLoss
 from hcl_mm.registry import HOOKS
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.type_aliases import ConfigData, Keywords
 
 _ROWS = 256
@@ -200,7 +200,7 @@ class DifficultyHook(Hook):
         return read_norms(self.norms or default_norms_path())
 
 
-def _blocks(data: Samples) -> Iterator[np.ndarray]:
+def _blocks(data: SampleTable) -> Iterator[np.ndarray]:
     for start in range(0, len(data), _ROWS):
         block = data.features[start : start + _ROWS]
         yield np.nan_to_num(block.toarray() if sparse.issparse(block) else block)

@@ -80,7 +80,7 @@ class Annotations:
     feature_names: tuple[str, ...] | None = None
     files: list[str] | None = None
     unknown: list[list[str]] | None = None
-    groups: list[str] | None = None
+    groups: list[str | None] | None = None
     splits: list[str] | None = None
 
     def __post_init__(self) -> None:

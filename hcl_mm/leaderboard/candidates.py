@@ -14,7 +14,7 @@ from hcl_mm.functional.balance import is_skewed
 from hcl_mm.leaderboard.jobs import Datasets
 from hcl_mm.leaderboard.spec import Grid, Method
 from hcl_mm.models import Binding
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.type_aliases import ConfigData, ConfigLike, Overrides
 
 BASELINE = 'flat'
@@ -42,7 +42,7 @@ class Setup:
 
     cfg: Config
     binding: Binding
-    data: Samples
+    data: SampleTable
     head_key: str
     head: ConfigData
     hooks: list[ConfigData]
@@ -50,7 +50,7 @@ class Setup:
     datasets: Datasets = field(default_factory=Datasets)
 
     @classmethod
-    def of(cls, cfg: Config, binding: Binding, data: Samples) -> 'Setup':
+    def of(cls, cfg: Config, binding: Binding, data: SampleTable) -> 'Setup':
         """From a config whose sizes are filled in.
 
         Args:

@@ -34,7 +34,7 @@ from hcl_mm.leaderboard.spec import Dataset, Method, Spec
 from hcl_mm.leaderboard.summary import Trial
 from hcl_mm.leaderboard.tag_candidates import tag_candidates
 from hcl_mm.models.loss import build_module
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.scenes import find_scenes
 from hcl_mm.type_aliases import ConfigData, Overrides
 
@@ -136,7 +136,7 @@ def compare(
 
 def compare_methods(
     setup: Setup,
-    tested: Samples,
+    tested: SampleTable,
     methods: dict[str, Method],
     folder: Path,
     metric: str | None,
@@ -174,7 +174,7 @@ def compare_methods(
         if row['errors'] or metric not in row['metrics']:
             raise HclError(f'{name} has no {metric} on the test data. {" ".join(row["errors"][:1])}')
 
-    def gain_on(data: Samples, suffix: str, alpha: float) -> tuple[float, float, float]:
+    def gain_on(data: SampleTable, suffix: str, alpha: float) -> tuple[float, float, float]:
         ours, theirs = (
             [rescorer.of(record_path(folder, key, suffix)) for key in rows[name]['keys']] for name in (best, BASELINE)
         )
@@ -221,11 +221,11 @@ def compare_methods(
     return comparison
 
 
-def _coarse_count(data: Samples) -> int:
+def _coarse_count(data: SampleTable) -> int:
     return 0 if data.unknown is None else int((np.diff(data.unknown.indptr) > 1).sum())
 
 
-def prepare(cfg: Config, folder: Path) -> tuple[Setup, Samples]:
+def prepare(cfg: Config, folder: Path) -> tuple[Setup, SampleTable]:
     """Give the config a test split of its own, and read its data; features are extracted here, once.
 
     Args:

@@ -18,7 +18,7 @@ from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.hierarchy.space import ACTIVATIONS
 from hcl_mm.io.paths import locate
 from hcl_mm.nn.loss import Loss
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.type_aliases import ConfigLike, Keywords, MetaInfo
 
 
@@ -72,7 +72,7 @@ class Binding:
         return LabelSpace.fit(self.hierarchy or Hierarchy.flat(self.classes), self.classes, self.activation)
 
     @cached_property
-    def data(self) -> Samples:
+    def data(self) -> SampleTable:
         """The data set's samples, with closed labels over the nodes of :attr:`space`."""
         if self.dataset is None:
             raise HclError("This needs the training data. Add custom_hooks = [dict(type='hcl_mm.BindingHook')].")

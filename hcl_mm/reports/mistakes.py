@@ -21,7 +21,7 @@ from hcl_mm.decision.operating import AnswerPaths, coherent_scores
 from hcl_mm.decision.rule import DecisionRule
 from hcl_mm.reports.drawing import picture_of
 from hcl_mm.reports.pages import address_of, as_png, new_figure, write_page
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 
 _CONFUSIONS = 20
 _EXAMPLES = 5
@@ -60,7 +60,7 @@ def write_mistakes(
     path: str | Path,
     model: Model,
     outputs: Outputs,
-    samples: Samples,
+    samples: SampleTable,
     is_single: bool,
     suspects: Sequence[Suspect],
     notes: Sequence[str] = (),

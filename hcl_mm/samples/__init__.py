@@ -1,5 +1,6 @@
 """Labelled data in memory: reading it, finding its scenes, and holding parts of it out."""
 
-from hcl_mm.samples.samples import Samples
+from hcl_mm.samples.item import Item
+from hcl_mm.samples.table import SampleTable
 
-__all__ = ['Samples']
+__all__ = ['Item', 'SampleTable']

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hcl_mm.io.digests import file_digests
-from hcl_mm.samples.samples import Samples
+from hcl_mm.samples.item import keys_of
+from hcl_mm.samples.table import SampleTable
 
 
-def content_ids(samples: Samples) -> np.ndarray:
+def content_ids(samples: SampleTable) -> np.ndarray:
     """``(N,)`` int64: the same for exact copies, and else different.
 
     Args:
@@ -19,12 +19,12 @@ def content_ids(samples: Samples) -> np.ndarray:
     """
     if samples.contents is not None:
         return samples.contents
-    if samples.files is not None:
-        return as_numbers(file_digests(samples.files))
+    if samples.items is not None:
+        return as_numbers(keys_of(samples.items))
     return as_numbers(row_digests(samples.features))
 
 
-def group_ids(samples: Samples) -> np.ndarray:
+def group_ids(samples: SampleTable) -> np.ndarray:
     """``(N,)`` int64 for each sample's patient, camera or source; 0 where the data names none.
 
     Args:
@@ -32,8 +32,8 @@ def group_ids(samples: Samples) -> np.ndarray:
     """
     if samples.groups is None:
         return np.zeros(len(samples), np.int64)
-    is_named = np.array([group != f'only {name}' for group, name in zip(samples.groups, samples.ids)])
-    return as_numbers(samples.groups) * is_named
+    is_named = np.array([group is not None for group in samples.groups], bool)
+    return as_numbers(group or '' for group in samples.groups) * is_named
 
 
 def row_digests(features: Any) -> list[str]:

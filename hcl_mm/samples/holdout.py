@@ -8,13 +8,13 @@ from hcl_mm.errors import HclError
 from hcl_mm.io.paths import locate
 from hcl_mm.samples.contents import content_ids
 from hcl_mm.samples.parts import PARTS, assign_parts, read_parts, write_parts
-from hcl_mm.samples.samples import Samples
 from hcl_mm.samples.scenes import find_scenes
+from hcl_mm.samples.table import SampleTable
 
 
 def held_out_part(
-    samples: Samples, split: str, val_share: float, test_share: float, holdout: str | Path, scenes: bool = True
-) -> Samples:
+    samples: SampleTable, split: str, val_share: float, test_share: float, holdout: str | Path, scenes: bool = True
+) -> SampleTable:
     """One part of a split by scenes. Samples that the file does not know yet get a side, which is added to it.
 
     Args:
@@ -47,7 +47,7 @@ def held_out_part(
     return samples.take(rows)
 
 
-def _spare_part(samples: Samples, parts: np.ndarray) -> int:
+def _spare_part(samples: SampleTable, parts: np.ndarray) -> int:
     """Of few scenes, none may have fallen into the first part. This is another whose classes all stay in training."""
     for part in np.unique(parts).tolist():
         held, rest = (samples.labels[np.flatnonzero(rows)].sum(axis=0) for rows in (parts == part, parts != part))

@@ -88,7 +88,7 @@ def read_frame(
         )
     annotations = read_pairs(inputs, labels, known, scratch)
     if groups := optional('group', 'group'):
-        annotations.groups = [group or f'only {name}' for group, name in zip(groups, annotations.ids)]
+        annotations.groups = [group or None for group in groups]
     if splits := optional('split_column', 'split'):
         annotations.splits = [split_named(name) or '' for name in splits]
     return annotations

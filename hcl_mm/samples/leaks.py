@@ -7,15 +7,15 @@ import numpy as np
 from hcl_mm.errors import HclError, listing
 from hcl_mm.samples.contents import content_ids, group_ids
 from hcl_mm.samples.looks import read_looks
-from hcl_mm.samples.samples import Samples
 from hcl_mm.samples.scenes import find_scenes, label_sets
+from hcl_mm.samples.table import SampleTable
 
 SPLIT_NAMES = {'train': 'training', 'val': 'validation', 'test': 'test'}
 _CHANCE_SHARE = 0.5  # in splits that were shot apart, up to a third of the photos look like a training scene
 _LEAST_SHARED = 20  # photos
 
 
-def check_groups(splits: dict[str, Samples]) -> None:
+def check_groups(splits: dict[str, SampleTable]) -> None:
     """Refuse splits that share a patient, camera or source.
 
     Args:
@@ -24,7 +24,7 @@ def check_groups(splits: dict[str, Samples]) -> None:
     groups = {split: group_ids(samples) for split, samples in splits.items()}
     for first, second in combinations(splits, 2):
         rows = np.flatnonzero(np.isin(groups[second], groups[first]) & (groups[second] != 0))
-        shared = sorted({(splits[second].groups or [])[row] for row in rows})
+        shared = sorted({str((splits[second].groups or [])[row]) for row in rows})
         if shared:
             raise HclError(
                 f'{splits[second].source}: the groups {listing(shared, 4)} are in both the {SPLIT_NAMES[first]} and '
@@ -33,7 +33,7 @@ def check_groups(splits: dict[str, Samples]) -> None:
             )
 
 
-def without_copies(samples: Samples, held_out: list[Samples]) -> Samples:
+def without_copies(samples: SampleTable, held_out: list[SampleTable]) -> SampleTable:
     """The samples that have no exact copy in the held-out data.
 
     Args:
@@ -48,7 +48,7 @@ def without_copies(samples: Samples, held_out: list[Samples]) -> Samples:
     return samples.take(np.flatnonzero(~is_copy)) if is_copy.any() else samples
 
 
-def in_training_scenes(training: Samples, held_out: Samples) -> np.ndarray:
+def in_training_scenes(training: SampleTable, held_out: SampleTable) -> np.ndarray:
     """``(held_out,)`` booleans: the photos whose scene is in the training data too, as after a random split of bursts.
 
     Some photos look alike by chance. So none is marked unless over half would be.

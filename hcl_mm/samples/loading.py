@@ -1,4 +1,4 @@
-"""From whatever a user gives as data to ``Samples`` over one set of classes."""
+"""From whatever a user gives as data to ``SampleTable`` over one set of classes."""
 
 import os
 import tempfile
@@ -17,9 +17,9 @@ from hcl_mm.io.text import text_encoding
 from hcl_mm.samples.in_memory import is_frame, read_frame, read_pairs
 from hcl_mm.samples.leaks import check_groups
 from hcl_mm.samples.reading import open_taxonomy, split_reading
-from hcl_mm.samples.samples import Samples, check_alike, lowest
 from hcl_mm.samples.sources import Paths, find_sources
 from hcl_mm.samples.survey import Survey, find_renames, match_absent, survey
+from hcl_mm.samples.table import SampleTable, check_alike, lowest
 from hcl_mm.samples.unreadable import readable_rows
 from hcl_mm.type_aliases import ReadingOptions
 
@@ -38,7 +38,7 @@ class Splits:
         untrained: The classes that only the validation or the test data has.
     """
 
-    samples: dict[str, Samples]
+    samples: dict[str, SampleTable]
     space: LabelSpace
     unlabelled: Annotations | None
     untrained: list[str]
@@ -116,7 +116,7 @@ class DataReader:
         }
         return Splits(samples, space, unlabelled, task.untrained)
 
-    def read_for(self, space: LabelSpace, single_label: bool, data: Data, split: str | None = None) -> Samples:
+    def read_for(self, space: LabelSpace, single_label: bool, data: Data, split: str | None = None) -> SampleTable:
         """Data to score a model on, with a column for each node of its hierarchy.
 
         Args:
@@ -127,7 +127,7 @@ class DataReader:
         """
         annotations = self._merged([self._one_split(source, split, space) for source in _sources(data)])
         annotations = annotations.renamed(_spellings(annotations, space))
-        samples = Samples.from_annotations(annotations, space.hierarchy, space.hierarchy.names)
+        samples = SampleTable.from_annotations(annotations, space.hierarchy, space.hierarchy.names)
         if single_label and (self._blank_is_unlabelled or space.activation == 'softmax'):
             samples = samples.labelled()
         meaning = self.inner_labels or ('class' if self._is_arff else 'unknown')
@@ -146,12 +146,12 @@ class DataReader:
             classes = list(names if meaning == 'class' else lowest(list(names), tree))
         return LabelSpace.fit(tree, classes, 'softmax')
 
-    def _wide(self, annotations: Annotations) -> Samples:
+    def _wide(self, annotations: Annotations) -> SampleTable:
         """With a column for each node or class, as if a sample could have several labels."""
         tree = self.tree
         if tree is None and annotations.taxonomy:
             tree = Hierarchy.from_taxonomy(annotations.taxonomy)
-        return Samples.from_annotations(annotations, tree, tree.names if tree else self._listed_classes)
+        return SampleTable.from_annotations(annotations, tree, tree.names if tree else self._listed_classes)
 
     def _annotations(self, data: Mapping[str, Data]) -> dict[str, Annotations]:
         parts: dict[str, list[Annotations]] = {split: [] for split in SPLITS}
@@ -212,12 +212,12 @@ class DataReader:
                 f'{parts[-1].source}: several sources are for images and clips. Join feature rows in a file.'
             )
         chosen: dict[str, tuple[Annotations, int]] = {}
-        groups: dict[str, str] = {}
+        groups: dict[str, str | None] = {}
         for part in parts:
             for row, file in enumerate(map(os.path.realpath, part.files or ())):
                 if part.labels[row] or file not in chosen:
                     chosen[file] = (part, row)
-                if part.groups and part.groups[row] != f'only {part.ids[row]}':
+                if part.groups and part.groups[row]:
                     groups[file] = part.groups[row]
         files = [(part.files or [])[row] for part, row in chosen.values()]
         taxonomies = [part.taxonomy for part in parts if part.taxonomy]
@@ -227,7 +227,7 @@ class DataReader:
             labels=[part.labels[row] for part, row in chosen.values()],
             files=files,
             unknown=[part.unknown[row] if part.unknown else [] for part, row in chosen.values()],
-            groups=[groups.get(key, f'only {file}') for key, file in zip(chosen, files)] if groups else None,
+            groups=[groups.get(key) for key in chosen] if groups else None,
         )
         if taxonomies and self.tree is None:
             merged.taxonomy = Taxonomy.joined(taxonomies)
@@ -256,9 +256,9 @@ def _is_path(source: Data) -> bool:
 
 def _fitted(
     annotations: Annotations, tree: Hierarchy | None, space: LabelSpace, single_label: bool, meaning: str
-) -> Samples:
+) -> SampleTable:
     """Over the outputs of ``space``, in its hierarchy."""
-    samples = Samples.from_annotations(annotations, tree, space.classes, single_label, meaning)
+    samples = SampleTable.from_annotations(annotations, tree, space.classes, single_label, meaning)
     return replace(samples, hierarchy=space.hierarchy)
 
 

@@ -11,7 +11,7 @@ from hcl_mm.io.atomic import write_json
 from hcl_mm.io.stored import check_stamp, stamp
 from hcl_mm.io.text import read_json
 from hcl_mm.samples.contents import as_numbers
-from hcl_mm.samples.samples import Samples
+from hcl_mm.samples.table import SampleTable
 
 PARTS = 10
 FOLDS = 5  # a part's fold is its number modulo this
@@ -20,7 +20,7 @@ _ALWAYS_TRAINED = ~np.isin(np.arange(PARTS), HELD_PARTS)
 
 
 def assign_parts(
-    samples: Samples, contents: np.ndarray, scenes: np.ndarray, earlier: Mapping[int, int], seed: int = 0
+    samples: SampleTable, contents: np.ndarray, scenes: np.ndarray, earlier: Mapping[int, int], seed: int = 0
 ) -> np.ndarray:
     """``(N,)`` parts from 0 to 9. No scene is cut, and each class is spread evenly over the parts and the folds.
 
@@ -56,7 +56,7 @@ def assign_parts(
     return parts[scenes]
 
 
-def _rarest_classes(samples: Samples, scenes: np.ndarray) -> np.ndarray:
+def _rarest_classes(samples: SampleTable, scenes: np.ndarray) -> np.ndarray:
     """For each scene, the rank of its rarest class, from the rarest. Scenes without a class come last."""
     labels = samples.most_specific().astype(np.int64)
     members = sparse.csr_array((np.ones(len(scenes), np.int64), (scenes, np.arange(len(scenes)))))

@@ -11,7 +11,8 @@ from hcl_mm.hierarchy.hierarchy import HierarchyRecord, index_rows
 from hcl_mm.io.atomic import write_json
 from hcl_mm.io.stored import check_stamp, stamp
 from hcl_mm.io.text import read_json
-from hcl_mm.samples.samples import Samples
+from hcl_mm.samples.item import as_items
+from hcl_mm.samples.table import SampleTable
 
 
 class SampleListRecord(TypedDict):
@@ -26,7 +27,7 @@ class SampleListRecord(TypedDict):
     groups: Sequence[str | None] | None
 
 
-def write_sample_list(path: Path, samples: Samples) -> None:
+def write_sample_list(path: Path, samples: SampleTable) -> None:
     """Write some samples' files, labels and groups.
 
     Args:
@@ -40,12 +41,12 @@ def write_sample_list(path: Path, samples: Samples) -> None:
         'files': [str(Path(file).absolute()) for file in samples.files or ()],
         'labels': _as_lists(samples.labels),
         'unknown': None if samples.unknown is None else _as_lists(samples.unknown),
-        'groups': samples.groups and [None if group.startswith('only ') else group for group in samples.groups],
+        'groups': samples.groups,
     }
     write_json(path, stamp('samples') | record)
 
 
-def read_sample_list(path: str | Path) -> Samples:
+def read_sample_list(path: str | Path) -> SampleTable:
     """The reverse of :func:`write_sample_list`.
 
     Args:
@@ -55,15 +56,15 @@ def read_sample_list(path: str | Path) -> Samples:
     check_stamp(record, 'samples', path)
     classes = tuple(record['classes'])
     files = record['files']
-    return Samples(
+    return SampleTable(
         source=str(path),
         ids=files,
         classes=classes,
         labels=index_rows(record['labels'], len(classes)),
         hierarchy=record['hierarchy'] and Hierarchy.from_dict(record['hierarchy'], str(path)),
-        files=files,
+        items=as_items(files),
         unknown=record['unknown'] and index_rows(record['unknown'], len(classes)),
-        groups=record['groups'] and [group or f'only {file}' for group, file in zip(record['groups'], files)],
+        groups=record['groups'],
         single_label=record['single_label'],
     )
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from hcl_mm.samples.contents import as_numbers, content_ids, group_ids
 from hcl_mm.samples.looks import read_looks
 from hcl_mm.samples.neighbours import nearest_neighbours
-from hcl_mm.samples.samples import Samples
+from hcl_mm.samples.table import SampleTable
 
 _BURST_SECONDS = 60
 _CUT_QUANTILE = 0.75
@@ -20,7 +20,7 @@ _SAME_LAYOUT = 0.85  # of the mean squared distance between two thumbnails of a 
 _NEAR_COPY = 0.1  # the same
 
 
-def find_scenes(samples: Samples, by_looks: bool = True) -> np.ndarray:
+def find_scenes(samples: SampleTable, by_looks: bool = True) -> np.ndarray:
     """``(N,)`` numbers from 0. Samples with the same number must stay on one side of any hold-out.
 
     Exact copies always share one, and so do the samples of a group that the data names. Photos without a group share
@@ -51,7 +51,7 @@ def _equal_pairs(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.stack([rows, rows[firsts[inverse]]])
 
 
-def label_sets(samples: Samples) -> np.ndarray:
+def label_sets(samples: SampleTable) -> np.ndarray:
     """``(N,)``: a number that is the same for samples with the same labels.
 
     Args:

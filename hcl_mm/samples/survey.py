@@ -8,7 +8,7 @@ import numpy as np
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.hierarchy.matching import loose
-from hcl_mm.samples.samples import Samples, lowest
+from hcl_mm.samples.table import SampleTable, lowest
 
 Renames = dict[str, dict[str, str]]
 
@@ -34,7 +34,7 @@ class Survey:
     untrained: list[str] = field(default_factory=list)
 
 
-def find_renames(splits: dict[str, Samples], has_taxonomy: bool) -> Renames:
+def find_renames(splits: dict[str, SampleTable], has_taxonomy: bool) -> Renames:
     """For each split, its classes that :func:`match_absent` finds among the training classes.
 
     Args:
@@ -78,7 +78,7 @@ def _differs_by_a_level(first: str, second: str) -> bool:
 
 
 def survey(
-    splits: dict[str, Samples], renames: Renames, inner_labels: str, blank_is_unlabelled: bool = False
+    splits: dict[str, SampleTable], renames: Renames, inner_labels: str, blank_is_unlabelled: bool = False
 ) -> Survey:
     """Settle the classes, the hierarchy, and whether the labels are tags.
 
@@ -129,7 +129,7 @@ def warn_of_untrained(untrained: list[str], source: str) -> None:
         )
 
 
-def _has_unknown_marks(samples: Samples) -> bool:
+def _has_unknown_marks(samples: SampleTable) -> bool:
     """A row of which nothing at all is known is only unlabelled."""
     if samples.unknown is None:
         return False
@@ -137,7 +137,7 @@ def _has_unknown_marks(samples: Samples) -> bool:
     return bool(((counts > 0) & (counts < len(samples.classes))).any())
 
 
-def _joint_hierarchy(splits: dict[str, Samples], renamed: dict[str, str]) -> Hierarchy | None:
+def _joint_hierarchy(splits: dict[str, SampleTable], renamed: dict[str, str]) -> Hierarchy | None:
     """The splits' one hierarchy, or what their nested folders imply together."""
     trees = [samples.hierarchy for samples in splits.values() if samples.hierarchy is not None]
     if not trees:
@@ -166,5 +166,5 @@ def _leaves_that_keep_labels_open(tree: Hierarchy, classes: list[str], in_use: C
     return [tree.names[leaf] for leaf in tree.leaves if is_below_narrowed[leaf] and not is_below_class[leaf]]
 
 
-def _in_use(samples: Samples) -> list[str]:
+def _in_use(samples: SampleTable) -> list[str]:
     return [samples.classes[column] for column in np.unique(samples.most_specific().indices)]

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from hcl_mm import HclError, Hierarchy
 from hcl_mm.formats.features.arff import read_arff
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 
 HEADER = "% made up\n@RELATION r\n@attribute 'a b' numeric\n@attribute c {x,'y, z'}\n"
 HEADER += '@ATTRIBUTE class hierarchical 01/0,01/1,02\n@data\n'
@@ -29,7 +29,7 @@ def test_dense_and_sparse_rows_with_nominal_and_missing_values(write, kind):
 
 def test_a_dag_header(write):
     header = '@attribute a numeric\n@attribute c hierarchical root/A,root/B,A/C,B/C\n@data\n?,C\n2e1,A\n'
-    data = Samples.from_annotations(read_arff(write('a.arff', header)))
+    data = SampleTable.from_annotations(read_arff(write('a.arff', header)))
     assert data.hierarchy.parents == ((), (), (0, 1)) and data.labels.sum(axis=1).tolist() == [3, 1]
     np.testing.assert_array_equal(data.features, [[np.nan], [20]])
 
@@ -48,7 +48,7 @@ def test_a_dag_header(write):
 )
 def test_a_bad_row_is_refused_by_its_line(write, row, message):
     with pytest.raises(HclError, match=f'a.arff, line 8: .*{message}'):
-        Samples.from_annotations(read_arff(write('a.arff', f'{HEADER}1,x,02\n{row}\n')))
+        SampleTable.from_annotations(read_arff(write('a.arff', f'{HEADER}1,x,02\n{row}\n')))
 
 
 NODES = {'ImCLEF07A': 96, 'ImCLEF07D': 46, 'Diatoms': 398, 'Enron': 56, 'cellcycle_FUN': 499, 'eisen_FUN': 461}
@@ -63,7 +63,7 @@ def test_every_real_file_loads_with_its_node_count(real_data):
         samples = read_arff(file)
         assert samples.features.shape[0] == len(samples.ids)
         if samples.taxonomy is not None:
-            data = Samples.from_annotations(samples)
+            data = SampleTable.from_annotations(samples)
             assert data.hierarchy == Hierarchy.from_file(file) and data.hierarchy.is_tree == ('GO' not in file.name)
             for name in filter(file.name.startswith, NODES):
                 assert len(data.hierarchy) == NODES[name]

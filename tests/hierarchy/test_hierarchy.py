@@ -9,7 +9,7 @@ from hcl_mm import HclError, HclWarning, Hierarchy
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.io import limits
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from tests import plain
 from tests.plain import EDGES, TREE, TREE_CSV, random_hierarchy, seeds
 
@@ -148,22 +148,22 @@ def test_a_taxonomy_is_pruned_to_the_classes_without_a_node_over_all():
 
 def test_labels_are_closed_as_a_set_and_an_unknown_one_is_named():
     samples = Annotations('f.csv', list('abc'), [['poodle', 'poodle', 'animal'], [], ['dog', 'car']], lines=[2, 3, 4])
-    assert Samples.from_annotations(samples, TREE).labels.toarray().astype(int).tolist() == [
+    assert SampleTable.from_annotations(samples, TREE).labels.toarray().astype(int).tolist() == [
         [1, 1, 0, 1, 0, 0, 0],
         [0] * 7,
         [1, 1, 0, 0, 0, 1, 1],
     ]
     with pytest.raises(HclError, match="line 4: 'dog', 'car' is not among the 2 classes"):
-        Samples.from_annotations(samples, TREE, ['poodle', 'car'])
+        SampleTable.from_annotations(samples, TREE, ['poodle', 'car'])
     with pytest.raises(HclError, match="line 4: 'c' has 2 labels"):
-        Samples.from_annotations(samples, TREE, ['poodle', 'dog', 'car'], single_label=True)
+        SampleTable.from_annotations(samples, TREE, ['poodle', 'dog', 'car'], single_label=True)
     samples.labels[2] = ['podle']
     with pytest.raises(HclError, match="f.csv, line 4: 'podle' is not in .*nearest: 'poodle'"):
-        Samples.from_annotations(samples, TREE)
+        SampleTable.from_annotations(samples, TREE)
 
 
 def test_splits_are_seeded_and_disjoint_and_noise_moves_its_share():
-    data = Samples.from_annotations(Annotations('f', list(map(str, range(50))), [['cat']] * 50), TREE)
+    data = SampleTable.from_annotations(Annotations('f', list(map(str, range(50))), [['cat']] * 50), TREE)
     parts = [data.split(part, 0.1, 0.2).ids for part in ('train', 'val', 'test')]
     assert list(map(len, parts)) == [35, 5, 10] and sorted(sum(parts, [])) == sorted(data.ids)
     assert parts[1] == data.split('val', 0.1, 0.2).ids != data.split('val', 0.1, 0.2, seed=1).ids

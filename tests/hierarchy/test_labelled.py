@@ -5,7 +5,7 @@ from hypothesis import given
 from hcl_mm import HclError
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.hierarchy.hierarchy import index_rows
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.splitting import fair_parts
 from tests.plain import TREE, seeds
 
@@ -14,7 +14,7 @@ N = np.nan
 
 def labelled(labels, single_label, inner_labels, **more):
     samples = Annotations('a.csv', list(map(str, range(len(labels)))), labels, **more)
-    return Samples.from_annotations(samples, TREE, None, single_label, inner_labels)
+    return SampleTable.from_annotations(samples, TREE, None, single_label, inner_labels)
 
 
 def test_each_meaning_of_an_inner_label():

@@ -12,7 +12,8 @@ from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.hierarchy.hierarchy import index_rows
 from hcl_mm.labelling.suspects import suspect_classes, suspect_tags
 from hcl_mm.reports.mistakes import write_mistakes
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
+from hcl_mm.samples.item import as_items
 from tests.plain import TREE
 
 SPACE = LabelSpace.fit(TREE, ['bulldog', 'poodle', 'cat', 'car'], 'softmax')
@@ -61,7 +62,9 @@ def test_in_a_browser_ten_thousand_classes_fold_and_names_stay_text(tmp_path, pa
     probs = (12 * torch.nn.functional.one_hot(torch.tensor([0, 9999, 9998, 0, 1]), 10_000)).float().softmax(1)
     Image.new('L', (9, 30)).save(tmp_path / 'a.png')
     files = [str(tmp_path / 'a.png')] * 5
-    samples = Samples('x', [HOSTILE] * 5, space.classes, index_rows([[n] for n in labels], 10_000), files=files)
+    samples = SampleTable(
+        'x', [HOSTILE] * 5, space.classes, index_rows([[n] for n in labels], 10_000), items=as_items(files)
+    )
     stored = StoredModel('m', space.classes, 'softmax', space.hierarchy, rule=dict(temperature=1.1, threshold=0.5))
     suspects = [Suspect(0, 9999, 0, 0.9, '')]
     model = Model(stored, None, None)

@@ -11,7 +11,7 @@ import numpy as np
 from hcl_mm import Classifier
 from hcl_mm.io.atomic import write_json
 from hcl_mm.io.paths import data_root
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.loading import DataReader
 
 SIZE = 112
@@ -49,13 +49,13 @@ def classifier_for(name: str, **options: Any) -> Classifier:
     return Classifier(**{'hierarchy': taxonomy_of(name), 'size': SIZE} | options)
 
 
-def read_set(name: str) -> dict[str, Samples]:
+def read_set(name: str) -> dict[str, SampleTable]:
     """A photo set's training and test samples."""
     splits = splits_of(name)
     return DataReader(taxonomy_of(name)).read_splits(splits['data'], None, splits['test']).samples
 
 
-def pairs(samples: Samples, rows: Iterable[int] | None = None) -> tuple[list[str], list[str]]:
+def pairs(samples: SampleTable, rows: Iterable[int] | None = None) -> tuple[list[str], list[str]]:
     """Some samples' files and labels, as ``fit`` takes them."""
     rows = range(len(samples)) if rows is None else list(rows)
     labels = samples.labels.indices

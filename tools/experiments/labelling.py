@@ -12,7 +12,7 @@ from hcl_mm import HclWarning, apis
 from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.reports.pages import new_figure, write_figure
-from hcl_mm.samples import Samples
+from hcl_mm.samples import SampleTable
 
 BUDGETS = (1, 2, 5)  # labels a class
 NOISE = 0.05
@@ -39,7 +39,7 @@ def chosen_and_random(name: str, seed: int) -> dict[str, list[float]]:
     return {method: [test_accuracy(name, order[:count]) for count in counts] for method, order in orders.items()}
 
 
-def moved_to_relatives(train: Samples, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def moved_to_relatives(train: SampleTable, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The labels, with some moved to one of the classes that share the most ancestors; and the moved rows."""
     random = np.random.RandomState(seed)
     closure = train.hierarchy.closure[: len(train.classes)].astype(int)

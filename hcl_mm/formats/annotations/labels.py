@@ -60,7 +60,7 @@ def read_samples(
         samples.feature_names, values = feature_matrix(table, columns)
         samples.features = values if len(rows) == len(table) else values[list(rows)]
     for column in layout.columns(table, 'group')[:1]:
-        samples.groups = kept([cell or f'only {name}' for cell, name in zip(table.columns[column], ids)])
+        samples.groups = kept([cell or None for cell in table.columns[column]])
     for column in layout.columns(table, 'split_column')[:1]:
         flags = SPLIT_FLAGS.get(header_key(table.header[column]))
         named = {cell: flags[mark_of(cell) == 1] if flags else split_named(cell) for cell in set(table.columns[column])}

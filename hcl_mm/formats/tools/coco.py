@@ -79,7 +79,7 @@ def read_coco(
     return samples
 
 
-def _groups(images: list[Record], field: str | None, source: str) -> list[str] | None:
+def _groups(images: list[Record], field: str | None, source: str) -> list[str | None] | None:
     if field is None:
         varying = (key for key in ('location', 'seq_id') if len({str(image.get(key)) for image in images}) > 1)
         field = next(varying, NONE)
@@ -87,7 +87,7 @@ def _groups(images: list[Record], field: str | None, source: str) -> list[str] |
         return None
     if not any(field in image for image in images):
         raise HclError(f'{source}: its images have no {quote(field)}, only {listing(images[0])}. Correct --group.')
-    return [f'only {image["file_name"]}' if image.get(field) in (None, '') else str(image[field]) for image in images]
+    return [None if image.get(field) in (None, '') else str(image[field]) for image in images]
 
 
 def _under_taxa(records: list[Record], taxa: Sequence[str], source: str) -> list[Record]:

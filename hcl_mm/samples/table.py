@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.hierarchy.hierarchy import Hierarchy, index_rows
+from hcl_mm.samples.item import Item, as_items
 from hcl_mm.samples.splitting import fair_parts, random_parts
 
 # A label at an inner node is a class of its own, so that nothing below it is true; or it leaves unknown what is below
@@ -19,7 +21,7 @@ INNER_LABELS = ('class', 'unknown', 'skip')
 
 
 @dataclass(frozen=True)
-class Samples:
+class SampleTable:
     """A data set in memory.
 
     Attributes:
@@ -30,7 +32,7 @@ class Samples:
         hierarchy: A hierarchy that holds the classes, if there is one.
         features: ``(N, D)``, dense or sparse, if the samples are rows of numbers.
         feature_names: Their columns' names, where known.
-        files: Each sample's image or clip, if they are files.
+        items: Each sample's image, box or clip, if they are pictures.
         unknown: Like ``labels``: the classes that are neither true nor false, if there are any.
         groups: Each sample's patient, camera or source, if the data names them.
         single_label: Whether just one class is true of a sample: its label, or else one of its unknown classes.
@@ -45,9 +47,9 @@ class Samples:
     hierarchy: Hierarchy | None = None
     features: Any = None
     feature_names: tuple[str, ...] | None = None
-    files: list[str] | None = None
+    items: list[Item] | None = None
     unknown: sparse.csr_array | None = None
-    groups: list[str] | None = None
+    groups: list[str | None] | None = None
     single_label: bool = False
     origin: str | None = None
     contents: np.ndarray | None = None
@@ -60,7 +62,7 @@ class Samples:
         classes: Sequence[str] | None = None,
         single_label: bool = False,
         inner_labels: str = 'class',
-    ) -> 'Samples':
+    ) -> 'SampleTable':
         """Match each label to a class.
 
         Args:
@@ -99,7 +101,7 @@ class Samples:
             hierarchy=hierarchy,
             features=annotations.features,
             feature_names=annotations.feature_names,
-            files=annotations.files,
+            items=None if annotations.files is None else as_items(annotations.files),
             unknown=as_matrix(annotations.unknown or []) if has_unknown else None,
             groups=annotations.groups,
         )
@@ -109,7 +111,7 @@ class Samples:
 
     def fitted(
         self, classes: Sequence[str], single_label: bool, inner_labels: str, place: Callable[[int], str] | None = None
-    ) -> 'Samples':
+    ) -> 'SampleTable':
         """With a column for each of ``classes``. With one label a sample, those without any are left out.
 
         Args:
@@ -162,10 +164,16 @@ class Samples:
         present = Hierarchy.flat(self.classes)
         return [*self.classes, *(name for name in classes if not present.has(name))]
 
+    @cached_property
+    def files(self) -> list[str] | None:
+        """Each item's file, where all have one."""
+        files = [item.file for item in self.items or () if item.file]
+        return files if self.items is not None and len(files) == len(self) else None
+
     def __len__(self) -> int:
         return len(self.ids)
 
-    def labelled(self) -> 'Samples':
+    def labelled(self) -> 'SampleTable':
         """The samples that have a label, of any depth."""
         rows = self._labelled_rows()
         if not len(rows):
@@ -207,7 +215,7 @@ class Samples:
         """The same for all the parts of one data set, under whatever name its file goes."""
         return self.origin or hashlib.sha256(ascii(self.ids).encode()).hexdigest()
 
-    def take(self, rows: Sequence[int] | np.ndarray) -> 'Samples':
+    def take(self, rows: Sequence[int] | np.ndarray) -> 'SampleTable':
         """Some of the samples.
 
         Args:
@@ -219,14 +227,14 @@ class Samples:
             ids=[self.ids[row] for row in rows],
             labels=self.labels[rows],
             features=None if self.features is None else self.features[rows],
-            files=None if self.files is None else [self.files[row] for row in rows],
+            items=None if self.items is None else [self.items[row] for row in rows],
             unknown=None if self.unknown is None or not self.unknown[rows].nnz else self.unknown[rows],
             groups=None if self.groups is None else [self.groups[row] for row in rows],
             origin=self.whole_digest(),
             contents=None if self.contents is None else self.contents[rows],
         )
 
-    def followed_by(self, other: 'Samples') -> 'Samples':
+    def followed_by(self, other: 'SampleTable') -> 'SampleTable':
         """These samples, and then some others.
 
         Args:
@@ -244,19 +252,19 @@ class Samples:
             features = np.concatenate([self.features, other.features])
         groups = None
         if self.groups or other.groups:
-            groups = [group for part in both for group in part.groups or (f'only {name}' for name in part.ids)]
+            groups = [group for part in both for group in part.groups or [None] * len(part)]
         return replace(
             self,
             ids=self.ids + other.ids,
             labels=sparse.csr_array(sparse.vstack([self.labels, other.labels])),
             features=features,
-            files=self.files and self.files + (other.files or []),
+            items=self.items and self.items + (other.items or []),
             unknown=unknown,
             groups=groups,
             contents=None,
         )
 
-    def repeated(self, times: int) -> 'Samples':
+    def repeated(self, times: int) -> 'SampleTable':
         """Each sample several times.
 
         Args:
@@ -264,14 +272,14 @@ class Samples:
         """
         return self if times == 1 else replace(self.take(np.tile(np.arange(len(self)), times)), origin=self.origin)
 
-    def known(self) -> 'Samples':
+    def known(self) -> 'SampleTable':
         """The samples of which nothing is unknown."""
         rows = np.arange(len(self)) if self.unknown is None else np.flatnonzero(np.diff(self.unknown.indptr) == 0)
         if not len(rows):
             raise HclError(f"{self.source}: no sample is labelled in full. Label some, or set inner_labels='unknown'.")
         return self.take(rows) if len(rows) < len(self) else self
 
-    def over(self, hierarchy: Hierarchy, nodes: Sequence[int] | None = None) -> 'Samples':
+    def over(self, hierarchy: Hierarchy, nodes: Sequence[int] | None = None) -> 'SampleTable':
         """With a column for each node of ``hierarchy``, closed under ancestors.
 
         Args:
@@ -295,7 +303,7 @@ class Samples:
 
     def split(
         self, part: str | None, val_share: float = 0.1, test_share: float = 0.0, seed: int = 0, stratify: bool = False
-    ) -> 'Samples':
+    ) -> 'SampleTable':
         """The ``'train'``, ``'val'`` or ``'test'`` part of a seeded split; None is everything.
 
         With ``stratify``, and always where there are groups, the split is :func:`fair_parts`.
@@ -314,7 +322,8 @@ class Samples:
                 f"{self.source}: split must be 'train', 'val' or 'test', with shares that add up to under 1."
             )
         if stratify or self.groups is not None:
-            parts = fair_parts(self.most_specific(), self.groups, (test_share, val_share), seed)
+            groups = self.groups and [group or f'only {name}' for group, name in zip(self.groups, self.ids)]
+            parts = fair_parts(self.most_specific(), groups, (test_share, val_share), seed)
         else:
             parts = random_parts(len(self), (test_share, val_share), seed)
         if not len(rows := parts[('test', 'val', 'train').index(part)]):
@@ -324,7 +333,7 @@ class Samples:
             )
         return self.take(np.sort(rows))
 
-    def with_wrong_leaves(self, share: float, seed: int = 0) -> 'Samples':
+    def with_wrong_leaves(self, share: float, seed: int = 0) -> 'SampleTable':
         """Label noise: a share of the samples get one leaf that they did not have, in place of their labels.
 
         Args:
@@ -357,7 +366,7 @@ def lowest(classes: Sequence[str], hierarchy: Hierarchy) -> tuple[str, ...]:
     )
 
 
-def check_alike(first: Samples, second: Samples) -> None:
+def check_alike(first: SampleTable, second: SampleTable) -> None:
     """Refuse two parts of a data set whose hierarchies or feature columns differ.
 
     Args:
