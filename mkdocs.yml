@@ -31,7 +31,16 @@ nav:
       - guides/video.md
       - guides/leaderboard.md
       - guides/papers.md
-  - results.md
+  - Results:
+      - results.md
+      - results/presets.md
+      - results/trust.md
+      - results/labelling.md
+      - results/features.md
+      - results/hcl.md
+      - results/difficulty.md
+      - results/video.md
+      - results/speed.md
   - Reference:
       - reference/commands.md
       - reference/python.md
