@@ -1,41 +1,46 @@
 """Features of images and clips from a frozen network, extracted once."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import groupby, islice
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from hcl_mm.device import choose_device, has_fast_bfloat16, launched_rank
+from hcl_mm.device import choose_device, launched_rank
 from hcl_mm.encoders.backbones import Backbone
+from hcl_mm.encoders.batching import BATCH_SIZE, view_batches
 from hcl_mm.encoders.encoder import Encoder, weights_digest
 from hcl_mm.encoders.resizing import Resize
 from hcl_mm.encoders.towers import TransformerTower
+from hcl_mm.errors import HclError
 from hcl_mm.io.array_store import ArrayStore
-from hcl_mm.io.digests import file_digests
 from hcl_mm.io.progress import progress_bar
-from hcl_mm.io.threads import default_workers, read_ahead
+from hcl_mm.samples.item import Item, as_items, keys_of
+
+if TYPE_CHECKING:
+    from hcl_mm.encoders.embedder import Embedder
 
 DEFAULT_MODEL = 'resnet50.a1_in1k'
 _READ_ROWS = 512
-_LEAST_COSINE = 0.999  # between a sample's features in bfloat16 and in float32
+Items = Sequence[Item | str | os.PathLike]
 
 
 class EncoderCache:
-    """An encoder's features, in one SQLite file with a row for each file's content.
+    """An embedder's features on disk, by each item's content.
 
-    So data sets and splits share it, moved files stay cached, and changed ones do not. Runs may fill it together.
+    So data sets and splits share them, moved files stay cached, and changed ones do not. Runs may fill it together.
 
     Args:
-        encoder: On the device that it is to run on.
-        folder: Where the file is; ``data/cache`` by default.
+        encoder: With a ``key``, on the device that it is to run on.
+        folder: ``data/cache`` by default.
         batch_size: Images a forward pass.
         keeps_tokens: Also keep the tokens between the halves of a transformer, for a fine-tune.
+        workers: Threads that decode.
 
     Attributes:
         store: The features.
@@ -44,162 +49,136 @@ class EncoderCache:
 
     encoder: Any
     token_store: ArrayStore | None = None
-    _uses_bfloat16: bool | None = None
+    workers: int | None = None
+    _skips_unreadable = False
 
     def __init__(
-        self, encoder: Encoder, folder: str | Path | None = None, batch_size: int = 32, keeps_tokens: bool = False
+        self,
+        encoder: 'Embedder',
+        folder: str | Path | None = None,
+        batch_size: int = BATCH_SIZE,
+        keeps_tokens: bool = False,
+        workers: int | None = None,
     ) -> None:
         self.encoder = encoder
         self.batch_size = batch_size
-        settings = encoder.settings.to_dict()
-        name = f'{Path(encoder.settings.backbone.architecture).name}-{encoder.settings.resize.size}'
-        self.store = ArrayStore(name, settings, folder)
+        self.workers = workers
+        key = encoder.key
+        assert key is not None
+        name = f'{Path(key["backbone"]["architecture"]).name}-{key["resize"]["size"]}'
+        self.store = ArrayStore(name, key, folder)
         if keeps_tokens:
-            self.token_store = ArrayStore(f'{name}-tokens', settings | {'blocks': encoder.tower.cut}, folder)
+            self.token_store = ArrayStore(f'{name}-tokens', key | {'blocks': self.encoder.tower.cut}, folder)
 
     @property
     def path(self) -> Path:
-        """The file with the features."""
+        """Where the features are."""
         return self.store.path
 
-    def read(self, files: Sequence[str]) -> Iterator[np.ndarray]:
-        """The files' features in order, a block of rows at a time. Those that are missing are extracted first.
+    def read(self, items: Items) -> Iterator[np.ndarray]:
+        """The features in order, a block of rows at a time. Those that are missing are extracted first."""
+        return self.blocks(self.fill(items))
 
-        Args:
-            files: Images or clips.
-        """
-        return self._blocks(self.fill(files))
+    def features(self, items: Items) -> Tensor:
+        """The same as one ``(N, D)`` tensor."""
+        return self.stored(self.fill(items))
 
-    def features(self, files: Sequence[str]) -> Tensor:
-        """The same as one ``(N, D)`` tensor.
+    def blocks(self, keys: Sequence[str]) -> Iterator[np.ndarray]:
+        """:meth:`read` of the keys that :meth:`fill` gave."""
+        rows = self.store.get(keys)
+        while block := list(islice(rows, _READ_ROWS)):
+            yield np.stack([np.frombuffer(row, '<f4') for row in block])
 
-        Args:
-            files: Images or clips.
-        """
-        return self.stored(self.fill(files))
-
-    def stored(self, digests: Sequence[str]) -> Tensor:
-        """The same for files that are cached.
-
-        Args:
-            digests: From :meth:`fill`.
-        """
-        features = torch.empty(len(digests), sum(self.encoder.widths))
-        for part, block in zip(features.split(_READ_ROWS), self._blocks(digests)):
+    def stored(self, keys: Sequence[str]) -> Tensor:
+        """:meth:`features` of the keys that :meth:`fill` gave."""
+        features = torch.empty(len(keys), sum(self.encoder.widths))
+        for part, block in zip(features.split(_READ_ROWS), self.blocks(keys)):
             part.copy_(torch.from_numpy(block))
         return features
 
-    def tokens(self, digests: Sequence[str]) -> Tensor:
-        """Cached tokens, as ``(N, views, tokens, width)`` bfloat16.
-
-        Args:
-            digests: From :meth:`fill`, of samples with equally many views.
-        """
+    def tokens(self, keys: Sequence[str]) -> Tensor:
+        """The cached ``(N, views, tokens, width)`` bfloat16 tokens of items with equally many views."""
         assert self.token_store is not None
         network = self.encoder.tower.network
         count = network.num_prefix_tokens + network.patch_embed.num_patches
-        values = torch.frombuffer(bytearray().join(self.token_store.get(digests)), dtype=torch.bfloat16)
-        return values.view(len(digests), -1, count, network.embed_dim)
+        values = torch.frombuffer(bytearray().join(self.token_store.get(keys)), dtype=torch.bfloat16)
+        return values.view(len(keys), -1, count, network.embed_dim)
 
     @torch.no_grad()
-    def fill_from_tokens(self, frozen: 'EncoderCache', files: Sequence[str]) -> None:
+    def fill_from_tokens(self, frozen: 'EncoderCache', items: Items) -> None:
         """Extract a fine-tuned encoder's features by its second half alone.
 
-        Args:
-            frozen: The cache, with tokens, of an encoder that has the same first half.
-            files: Images or clips.
+        ``frozen`` is the cache, with tokens, of an encoder that has the same first half.
         """
         encoder = self.encoder
-        missing = self.missing(files)
-        digests = frozen.fill(list(missing.values()))
-        streams = 2 if encoder.motion else 1
+        keys = frozen.fill(list(self.missing(items).values()))
+        streams = encoder.streams
         step = max(1, self.batch_size // encoder.views)
-        with progress_bar('Embedding again', len(digests), 'file') as bar:
-            for start in range(0, len(digests), step):
-                batch = digests[start : start + step]
-                tokens = frozen.tokens(batch).to(encoder.mean.device).float()
+        with progress_bar('Embedding again', len(keys), 'file') as bar:
+            for start in range(0, len(keys), step):
+                batch = keys[start : start + step]
+                tokens = frozen.tokens(batch).to(encoder.device).float()
                 changed = encoder.pool(encoder.tower.second_half(tokens.flatten(0, 1)), tokens.shape[1])
                 changed = changed.unflatten(1, (streams, -1)).numpy(force=True)
                 rows = np.stack([np.frombuffer(row, '<f4').reshape(streams, -1) for row in frozen.store.get(batch)])
                 rows[:, :, : changed.shape[2]] = changed
-                self.store.put({digest: row.tobytes() for digest, row in zip(batch, rows)})
+                self.store.put({key: row.tobytes() for key, row in zip(batch, rows)})
                 bar.update(len(batch))
 
-    def missing(self, files: Sequence[str]) -> dict[str, str]:
-        """The files that have to be extracted, by their digests.
+    def missing(self, items: Items) -> dict[str, Item]:
+        """The items that have to be extracted, by their keys."""
+        listed = as_items(items)
+        return self._missing(dict(zip(keys_of(listed), listed)))
 
-        Args:
-            files: Images or clips.
-        """
-        return self._missing(dict(zip(file_digests(files), files)))
+    def fill(self, items: Items) -> list[str]:
+        """Extract what is missing, and return the items' keys."""
+        listed = as_items(items)
+        keys = keys_of(listed)
+        self.fill_keyed(dict(zip(keys, listed)))
+        return keys
 
-    def fill(self, files: Sequence[str]) -> list[str]:
-        """Extract what is missing, and return the files' digests. Under a launcher, each rank starts with its share.
-
-        Args:
-            files: Images or clips.
-        """
-        digests = file_digests(files)
-        by_digest = dict(zip(digests, files))
+    def fill_keyed(self, items: Mapping[str, Item], skips_unreadable: bool = False) -> None:
+        """:meth:`fill` of items by their keys. Under a launcher, each rank starts with its share."""
+        self._skips_unreadable = skips_unreadable
         rank, ranks = launched_rank()
         if ranks > 1:
-            self._extract(self._missing(dict(islice(by_digest.items(), rank, None, ranks))))
-        self._extract(self._missing(by_digest))
-        return digests
+            self._extract(self._missing(dict(islice(items.items(), rank, None, ranks))))
+        self._extract(self._missing(items))
 
-    def _blocks(self, digests: Sequence[str]) -> Iterator[np.ndarray]:
-        rows = self.store.get(digests)
-        while block := list(islice(rows, _READ_ROWS)):
-            yield np.stack([np.frombuffer(row, '<f4') for row in block])
-
-    def _missing(self, files: dict[str, str]) -> dict[str, str]:
+    def _missing(self, items: Mapping[str, Item]) -> dict[str, Item]:
         cached = self.store.keys()
         if self.token_store is not None:
             cached &= self.token_store.keys()
-        return {digest: file for digest, file in files.items() if digest not in cached}
+        return {key: item for key, item in items.items() if key not in cached}
 
-    def _extract(self, files: dict[str, str]) -> None:
-        if not files:
+    def _extract(self, items: dict[str, Item]) -> None:
+        if not items:
             return
-        encoder = self.encoder
-
-        def load(digest: str) -> tuple[str, Tensor]:
-            return digest, encoder.prepare(encoder.read(files[digest]), files[digest])
-
-        workers = default_workers()
-        samples = read_ahead(load, files, workers, self.batch_size + workers)
-        with progress_bar('Embedding', len(files), 'file') as bar:
-            for views, alike in groupby(samples, lambda sample: len(sample[1])):
-                while batch := dict(islice(alike, max(1, self.batch_size // views))):
-                    self._add(batch)
-                    bar.update(len(batch))
+        keys = list(items)
+        with progress_bar('Embedding', len(items), 'file') as bar:
+            for rows, views in view_batches(self.encoder, items.values(), self.batch_size, self.workers):
+                if not isinstance(views, HclError):
+                    self._add(dict(zip(keys[rows.start : rows.stop], views)))
+                elif not self._skips_unreadable:
+                    raise views
+                bar.update(len(rows))
 
     @torch.no_grad()
     def _add(self, batch: dict[str, Tensor]) -> None:
-        device = next(self.encoder.parameters()).device
-        views = torch.stack(list(batch.values())).to(device)
-        if self._uses_bfloat16 is None:
-            self._uses_bfloat16 = has_fast_bfloat16(device) and self._agrees_in_bfloat16(views)
-        with torch.autocast(device.type, torch.bfloat16, enabled=self._uses_bfloat16):
-            if self.token_store is None:
-                features = self.encoder(views)
-            else:
-                features, tokens = self._with_tokens(views)
-                self.token_store.put({digest: row.tobytes() for digest, row in zip(batch, tokens)})
+        views = torch.stack(list(batch.values())).to(self.encoder.device)
+        if self.token_store is None:
+            features = self.encoder(views)
+        else:
+            features, tokens = self._with_tokens(views)
+            self.token_store.put({key: row.tobytes() for key, row in zip(batch, tokens)})
         rows = features.numpy(force=True).astype('<f4')
-        self.store.put({digest: row.tobytes() for digest, row in zip(batch, rows)})
+        self.store.put({key: row.tobytes() for key, row in zip(batch, rows)})
 
     def _with_tokens(self, views: Tensor) -> tuple[Tensor, np.ndarray]:
         tower: TransformerTower = self.encoder.tower
         tokens, early_parts = tower.first_half(self.encoder.normalise(views))
         features = self.encoder.pool([*tower.second_half(tokens), *early_parts], views.shape[1])
         return features, tokens.bfloat16().view(torch.int16).reshape(len(views), -1).numpy(force=True)
-
-    def _agrees_in_bfloat16(self, views: Tensor) -> bool:
-        exact = self.encoder(views[:8])
-        with torch.autocast(views.device.type, torch.bfloat16):
-            rounded = self.encoder(views[:8])
-        return bool(F.cosine_similarity(exact, rounded).min() >= _LEAST_COSINE)
 
 
 class FeatureCache(EncoderCache):
@@ -217,8 +196,6 @@ class FeatureCache(EncoderCache):
         backend: What resizes the images: ``'torch'``, or ``'pillow'`` as in every model that ``fit`` makes.
         value_range: The 16-bit values that become black and white; by default 0 and 65535.
     """
-
-    _uses_bfloat16 = False
 
     def __init__(
         self,

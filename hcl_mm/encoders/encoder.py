@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
@@ -13,9 +14,10 @@ from hcl_mm.encoders.backbones import Backbone, load_pretrained, portable_name
 from hcl_mm.encoders.resizing import Resize
 from hcl_mm.encoders.towers import tower_of
 from hcl_mm.io.digests import file_digests
-from hcl_mm.io.images import ValueRange, read_image, swap_red_and_blue
+from hcl_mm.io.images import ValueRange, swap_red_and_blue
 from hcl_mm.io.weights import weights_file
-from hcl_mm.type_aliases import ConfigData, Keywords
+from hcl_mm.samples.item import Item, as_items
+from hcl_mm.type_aliases import ConfigData, JsonObject, Keywords
 from hcl_mm.video.clips import is_clip, read_frame_pairs, read_keyframes
 
 RANDOM = 'random'
@@ -52,25 +54,34 @@ class PictureReader(nn.Module):
         """How small a JPEG may be decoded; None is its full size."""
         return self.resize.min_side if self.resize else None
 
-    def read(self, file: str) -> np.ndarray:
-        """A sample's ``(frames, H, W, 3)`` RGB bytes.
+    @property
+    def streams(self) -> int:
+        """2 where the second half of the features is of motion, and else 1."""
+        return 2 if self.motion else 1
 
-        Args:
-            file: An image, a video, or a folder of frames.
-        """
-        if not is_clip(file):
-            return read_image(file, self.min_side, self.value_range)[None]
+    @property
+    def device(self) -> torch.device:
+        """Where it computes."""
+        return next(chain(self.buffers(), self.parameters())).device
+
+    @property
+    def key(self) -> JsonObject | None:
+        """All that its features depend on. None if they cannot be cached."""
+        return None
+
+    def read(self, item: Item | str) -> np.ndarray:
+        """The ``(frames, H, W, 3)`` RGB bytes of an item, or of an image, a video or a folder of frames."""
+        item = as_items([item])[0]
+        if item.file is None or not is_clip(item.file):
+            return item.load(self.min_side, self.value_range)
         if self.motion:
-            return swap_red_and_blue(read_frame_pairs(file, self.frames, MOTION_SECONDS))
-        return swap_red_and_blue(read_keyframes(file, self.frames))
+            frames = read_frame_pairs(item.file, self.frames, MOTION_SECONDS)
+        else:
+            frames = read_keyframes(item.file, self.frames)
+        return Item(swap_red_and_blue(frames), item.box).load()
 
     def prepare(self, frames: np.ndarray, name: str) -> Tensor:
-        """A sample's ``(views, size, size, 3)`` RGB bytes.
-
-        Args:
-            frames: From :meth:`read`.
-            name: What messages call the sample.
-        """
+        """The ``(views, size, size, 3)`` RGB bytes of the frames that :meth:`read` gave. ``name`` is for messages."""
         assert self.resize is not None
         views = torch.stack([self.resize(frame) for frame in frames])
         if self.motion and len(views) % 2:  # frames that come without their partners show no motion
@@ -89,6 +100,7 @@ class EncoderRecord(TypedDict):
     motion: bool
     is_for_clips: bool
     value_range: NotRequired[list[int]]
+    precision: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -104,6 +116,7 @@ class EncoderSettings:
         motion: Also embed the change between nearby frames.
         is_for_clips: Whether the samples are clips.
         value_range: The 16-bit values that become black and white; None is the full range.
+        precision: What the network computes in, on every device and in every command.
     """
 
     backbone: Backbone
@@ -114,6 +127,7 @@ class EncoderSettings:
     motion: bool = False
     is_for_clips: bool = False
     value_range: ValueRange | None = None
+    precision: str = 'float32'
 
     def to_dict(self) -> EncoderRecord:
         """Plain data, without any path."""
@@ -125,11 +139,7 @@ class EncoderSettings:
 
     @classmethod
     def from_dict(cls, record: EncoderRecord) -> 'EncoderSettings':
-        """The reverse of :meth:`to_dict`.
-
-        Args:
-            record: What that gave.
-        """
+        """The reverse of :meth:`to_dict`."""
         arguments: Keywords = dict(record)
         arguments['backbone'] = Backbone(**record['backbone'])
         arguments['resize'] = Resize(**record['resize'])
@@ -188,9 +198,13 @@ class Encoder(PictureReader):
         return f'{self.settings.backbone.title} at {self.settings.resize.size} px'
 
     @property
+    def key(self) -> JsonObject:
+        return dict(self.settings.to_dict())
+
+    @property
     def views(self) -> int:
         """How many images a sample has."""
-        return self.frames * (2 if self.motion else 1) if self.is_for_clips else 1
+        return self.frames * self.streams if self.is_for_clips else 1
 
     @property
     def reads_texts(self) -> bool:
@@ -202,8 +216,8 @@ class Encoder(PictureReader):
         """Of the parts of the features: the network's own output, then the deepest to the shallowest."""
         side = self.settings.resize.size
         with torch.no_grad():
-            parts = self.tower(torch.zeros(1, 3, side, side, device=self.mean.device))
-        return tuple(part.shape[1] for part in parts) * (2 if self.motion else 1)
+            parts = self.tower(torch.zeros(1, 3, side, side, device=self.device))
+        return tuple(part.shape[1] for part in parts) * self.streams
 
     def forward(self, views: Tensor) -> Tensor:
         """``(N, views, H, W, 3)`` RGB bytes to ``(N, D)`` features."""
@@ -230,8 +244,7 @@ class Encoder(PictureReader):
             views: How many images each sample has.
         """
         features = torch.cat(parts, 1).float()
-        streams = 2 if self.motion else 1
-        return features.unflatten(0, (-1, views // streams, streams)).mean(1).flatten(1)
+        return features.unflatten(0, (-1, views // self.streams, self.streams)).mean(1).flatten(1)
 
     def repin(self) -> None:
         """Take the digest of the weights as they are now, after training has changed them."""

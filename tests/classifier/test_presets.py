@@ -220,17 +220,6 @@ def test_a_network_is_taken_at_its_own_size(name):
         assert backbone.size == timm.get_pretrained_cfg(name).input_size[-1]
 
 
-def test_bfloat16_is_used_only_where_the_features_agree(photos, monkeypatch):
-    """The processor is said to have it."""
-    monkeypatch.setattr('hcl_mm.encoders.cache.has_fast_bfloat16', lambda device: True)
-    files = sorted(map(str, photos.glob('val/**/*.png')))
-    encoder = Encoder.pretrained('test_vit', 32, 'random')
-    rounded = EncoderCache(encoder, 'a').features(files)
-    monkeypatch.setattr('hcl_mm.encoders.cache._LEAST_COSINE', 1.01)
-    exact = EncoderCache(encoder, 'b').features(files)
-    assert not rounded.equal(exact) and torch.cosine_similarity(rounded, exact).min() > 0.999
-
-
 def test_the_strength_with_the_larger_lead_is_kept(photos, monkeypatch):
     whole = tiny('standard').fit('train', val='val').model.encoder.state_dict()
     leads = iter([Lead(2, 1), Lead(3, 1)])

@@ -56,7 +56,7 @@ def test_a_task_extracts_its_share_first_and_passes_over_a_card_with_an_old_driv
     cache = FeatureCache('test_resnet', 32, 'random', folder=tmp_path)
     extract = cache._extract
     asked = []
-    cache._extract = lambda missing: (asked.append(list(missing.values())), extract(missing))
+    cache._extract = lambda missing: (asked.append(list(map(str, missing.values()))), extract(missing))
     assert len(np.concatenate(list(cache.read(files)))) == 4 and asked == [files[1::2], files[::2]]
 
 
