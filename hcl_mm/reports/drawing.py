@@ -1,4 +1,4 @@
-"""Predictions drawn on their images."""
+"""Predictions drawn on their photos."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,44 +9,71 @@ from PIL import Image, ImageDraw, ImageFont
 from hcl_mm.classifier.answers import caption
 from hcl_mm.decision.labels import Label
 from hcl_mm.io.atomic import atomic_path
-from hcl_mm.io.images import ValueRange, read_image, swap_red_and_blue
-from hcl_mm.video.clips import is_clip, read_keyframes
+from hcl_mm.io.images import ValueRange
+from hcl_mm.reports.pictures import BOX_COLOUR, framed, outline, picture_of
+from hcl_mm.samples.item import Item
 
 _WIDTH = 480
+_WIDTH_WITH_BOXES = 960
+_CLOSE_UP = 128
 _LINE = 22
 _MARGIN = 8
 _LONGEST = 400  # characters a line
 
 
-def picture_of(file: str, value_range: ValueRange | None = None) -> Image.Image:
-    """The image, or a clip's middle frame.
-
-    Args:
-        file: An image or a clip.
-        value_range: The 16-bit values that become black and white.
-    """
-    if is_clip(file):
-        return Image.fromarray(swap_red_and_blue(read_keyframes(file, 1)[0]))
-    return Image.fromarray(read_image(file, 2 * _WIDTH, value_range))
-
-
 def draw_labels(file: str, labels: Sequence[Label], out: Path, value_range: ValueRange | None = None) -> None:
-    """Save the image, or a clip's middle frame, with each label's path and score below it.
+    """:func:`draw_answers` of a whole file."""
+    draw_answers([(Item(file), labels)], out, value_range)
 
-    Args:
-        file: An image or a clip.
-        labels: Its answer.
-        out: The picture to write.
-        value_range: As for :func:`picture_of`.
+
+def draw_answers(
+    answers: Sequence[tuple[Item, Sequence[Label]]], out: Path, value_range: ValueRange | None = None
+) -> None:
+    """Save one photo, or a clip's middle frame, with each label's path and score below it.
+
+    ``answers`` has the photo, or all its boxes. Each box is outlined and numbered, and has a close-up by its labels.
     """
-    image = picture_of(file, value_range)
-    image = image.resize((_WIDTH, min(max(1, round(image.height * _WIDTH / image.width)), 8 * _WIDTH)))
     font = ImageFont.truetype(font_manager.findfont('DejaVu Sans'), 15)
-    lines = [caption(label.path, label.score, label.guess)[:_LONGEST] for label in labels] or ['no label']
-    width = max(_WIDTH, *(int(font.getlength(line)) + 2 * _MARGIN for line in lines))
-    canvas = Image.new('RGB', (width, image.height + len(lines) * _LINE + 2 * _MARGIN), 'white')
-    canvas.paste(image)
-    for number, line in enumerate(lines):
-        ImageDraw.Draw(canvas).text((_MARGIN, image.height + _MARGIN + number * _LINE), line, 'black', font)
+    photo = picture_of(answers[0][0], value_range)
+    width = _WIDTH_WITH_BOXES if answers[0][0].box else _WIDTH
+    scale = min(width / photo.width, 8 * width / photo.height)
+    overview = photo.resize((max(1, round(photo.width * scale)), max(1, round(photo.height * scale))))
+    panels = [overview]
+    for number, (item, labels) in enumerate(answers, 1):
+        lines = [caption(label.path, label.score, label.guess)[:_LONGEST] for label in labels] or ['no label']
+        if item.box is None:
+            panels.append(_caption(lines, font))
+            continue
+        outline(overview, item.box, scale)
+        _number(overview, number, (item.box.left * scale, item.box.top * scale), font)
+        panels.append(_caption([f'Box {number}', *lines], font, framed(photo, item.box, _CLOSE_UP).image))
     with atomic_path(out) as partial:
-        canvas.save(partial)
+        _stacked(panels).save(partial)
+
+
+def _number(image: Image.Image, number: int, corner: tuple[float, float], font: ImageFont.FreeTypeFont) -> None:
+    left, top = corner[0], max(0, corner[1] - _LINE)
+    draw = ImageDraw.Draw(image)
+    draw.rectangle((left, top, left + font.getlength(str(number)) + _MARGIN, top + _LINE - 2), BOX_COLOUR)
+    draw.text((left + _MARGIN / 2, top + 1), str(number), 'black', font)
+
+
+def _caption(lines: Sequence[str], font: ImageFont.FreeTypeFont, close_up: Image.Image | None = None) -> Image.Image:
+    left = _MARGIN if close_up is None else _CLOSE_UP + 2 * _MARGIN
+    width = left + max(int(font.getlength(line)) for line in lines) + _MARGIN
+    height = max(len(lines) * _LINE, 0 if close_up is None else close_up.height) + 2 * _MARGIN
+    panel = Image.new('RGB', (width, height), 'white')
+    if close_up is not None:
+        panel.paste(close_up, (_MARGIN, _MARGIN))
+    for number, line in enumerate(lines):
+        ImageDraw.Draw(panel).text((left, _MARGIN + number * _LINE), line, 'black', font)
+    return panel
+
+
+def _stacked(panels: Sequence[Image.Image]) -> Image.Image:
+    canvas = Image.new('RGB', (max(panel.width for panel in panels), sum(panel.height for panel in panels)), 'white')
+    top = 0
+    for panel in panels:
+        canvas.paste(panel, (0, top))
+        top += panel.height
+    return canvas

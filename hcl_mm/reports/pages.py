@@ -11,19 +11,16 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from PIL import Image
 
 from hcl_mm.io.atomic import atomic_path, write_text
+from hcl_mm.io.images import ValueRange
+from hcl_mm.reports.pictures import framed, picture_of
+from hcl_mm.samples.item import Item
 
 
 def new_figure(panels: int, columns: int, width: float, height: float) -> tuple[Figure, list[Any]]:
-    """A figure and its panels.
-
-    Args:
-        panels: The number of panels.
-        columns: The most panels in a row.
-        width: Of a panel, in inches.
-        height: Of a panel, in inches.
-    """
+    """A figure and its panels, at most ``columns`` in a row, each of ``width`` by ``height`` inches."""
     columns = min(columns, panels)
     rows = math.ceil(panels / columns)
     figure = Figure((width * columns, height * rows), layout='constrained')
@@ -35,11 +32,7 @@ def new_figure(panels: int, columns: int, width: float, height: float) -> tuple[
 
 
 def as_png(figure: Figure) -> bytes:
-    """A figure as the bytes of a PNG file.
-
-    Args:
-        figure: The figure.
-    """
+    """A figure as the bytes of a PNG file."""
     for text in figure.findobj(Text):
         text.set_parse_math(False)  # a class may be called $5 or $10
     out = io.BytesIO()
@@ -50,22 +43,24 @@ def as_png(figure: Figure) -> bytes:
 
 
 def address_of(picture: bytes, kind: str = 'png') -> str:
-    """An address that holds the picture itself.
-
-    Args:
-        picture: The bytes of an image file.
-        kind: Its format, as in a MIME type.
-    """
+    """An address that holds the image file itself. ``kind`` is its format, as in a MIME type."""
     return f'data:image/{kind};base64,{base64.b64encode(picture).decode()}'
 
 
-def write_figure(figure: Figure, path: str | Path) -> bytes:
-    """Write a PNG file, and return its bytes.
+def jpeg_address(image: Image.Image, quality: int = 75) -> str:
+    """An address that holds the image as a JPEG."""
+    content = io.BytesIO()
+    image.save(content, 'JPEG', quality=quality)
+    return address_of(content.getvalue(), 'jpeg')
 
-    Args:
-        figure: The figure.
-        path: The file to write.
-    """
+
+def thumbnail(item: Item, side: int, value_range: ValueRange | None = None) -> str:
+    """An address that holds the photo, or the outlined box with some frame around it, at most ``side`` pixels long."""
+    return jpeg_address(framed(picture_of(item, value_range, side), item.box, side).image)
+
+
+def write_figure(figure: Figure, path: str | Path) -> bytes:
+    """Write a PNG file, and return its bytes."""
     picture = as_png(figure)
     with atomic_path(path) as partial:
         partial.write_bytes(picture)
@@ -73,12 +68,7 @@ def write_figure(figure: Figure, path: str | Path) -> bytes:
 
 
 def write_figures(figures: Mapping[str, Figure | None], folder: Path) -> dict[str, str]:
-    """Write each as ``NAME.png``, and return it as an address that holds the picture itself.
-
-    Args:
-        figures: The figures by name. One that is None is skipped.
-        folder: Where to write them.
-    """
+    """Write each that is not None as ``NAME.png``, and return it as an address that holds the picture itself."""
     return {
         name: address_of(write_figure(figure, folder / f'{name}.png'))
         for name, figure in figures.items()
@@ -87,13 +77,7 @@ def write_figures(figures: Mapping[str, Figure | None], folder: Path) -> dict[st
 
 
 def write_page(path: str | Path, template: str, **values: Any) -> None:
-    """Fill one of the templates beside this module, escaping every value.
-
-    Args:
-        path: The file to write.
-        template: The template's file name.
-        **values: The template's variables.
-    """
+    """Fill one of the templates beside this module, escaping every value."""
     loader = jinja2.FileSystemLoader(Path(__file__).with_name('templates'))
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    write_text(path, environment.get_template(template).render(**values))
+    write_text(path, environment.get_template(template).generate(**values))
