@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 
-from hcl_mm.errors import HclError, listing, quote
+from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+from hcl_mm.io.boxes import Box
 
 SPLITS = ('train', 'val', 'test')
+Unused = list[tuple[str, str]]  # an input as the user wrote it, and the reason: a fixed phrase, then perhaps ': detail'
+_PER_SAMPLE = ('ids', 'labels', 'lines', 'files', 'unknown', 'groups', 'splits', 'is_labelled', 'positions', 'boxes')
+_FORMAT_PHRASES = {'folder': 'a folder a class', 'coco': 'COCO', 'arff': 'ARFF', 'npz': 'arrays'}
 _SPLIT_NAME = re.compile(
     r'(?:[a-z]+[\W_])?(?:(train(?:ing|val)?)|(val(?:id|idate|idation)?|dev|eval)|(test(?:ing)?|holdout))'
     r'(?:[\W_]?(?:\d+|set|data|images|imgs|split|dir|folder|mini|small|large))?'
@@ -19,11 +24,7 @@ _SPLIT_NAME = re.compile(
 
 
 def split_named(name: str) -> str | None:
-    """The split that a folder or a cell names, as ``Training``, ``valid`` and ``test_set`` do.
-
-    Args:
-        name: The folder's name, or the cell.
-    """
+    """The split that a folder or a cell names, as ``Training``, ``valid`` and ``test_set`` do."""
     match = _SPLIT_NAME.fullmatch(name.casefold())
     return SPLITS[(match.lastindex or 1) - 1] if match else None
 
@@ -42,11 +43,7 @@ def marked_names(marks: np.ndarray, names: Sequence[str]) -> list[list[str]]:
 
 
 def first_repeat(ids: Sequence[str]) -> int:
-    """The position of the first id that has stood before.
-
-    Args:
-        ids: At least one repeats.
-    """
+    """The position of the first id that has stood before."""
     first_rows: dict[str, int] = {}
     return next(row for row, name in enumerate(ids) if first_rows.setdefault(name, row) != row)
 
@@ -68,6 +65,18 @@ class Annotations:
         unknown: Each sample's classes that the file marks as neither true nor false, where it can.
         groups: Each sample's patient, camera or source, which no split may cut through, where the file has them.
         splits: Each sample's ``'train'``, ``'val'`` or ``'test'``, or nothing, where the file has splits.
+        is_labelled: False for a sample that nobody has labelled yet. One that is said to have no class is labelled.
+        positions: Each sample's row in its table or DataFrame, from 0.
+        columns: The source's columns but the features, as text by header, with a cell for each sample.
+        boxes: Each sample's box, where boxes are the samples; None for a photo that has none.
+        has_boxes: Whether the source has boxes, be they the samples or not.
+        ids_may_repeat: Whether several samples may name one file, as boxes always may.
+        unused: What was found and is no sample.
+        kind: ``'images'``, ``'clips'`` or ``'features'``.
+        format: ``'folder'``, ``'table'``, ``'coco'``, ``'arff'`` or ``'npz'``.
+        tool: What wrote the source, if its signature is known.
+        folder: Where the files were looked for.
+        layout: How the source was read.
     """
 
     source: str
@@ -82,30 +91,70 @@ class Annotations:
     unknown: list[list[str]] | None = None
     groups: list[str | None] | None = None
     splits: list[str] | None = None
+    is_labelled: list[bool] = field(default_factory=list)
+    positions: list[int] | None = None
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    boxes: list[Box | None] | None = None
+    has_boxes: bool = False
+    ids_may_repeat: bool = False
+    unused: Unused = field(default_factory=list)
+    kind: str = 'images'
+    format: str = 'table'
+    tool: str | None = None
+    folder: str | None = None
+    layout: Layout = Layout()
 
     def __post_init__(self) -> None:
         if not self.ids:
             raise HclError(f'{self.source}: holds no sample. Check the path.')
         if '' in self.ids:
             raise HclError(f'{self.place(self.ids.index(""))}: the id is missing. Fill it in.')
-        if len(set(self.ids)) < len(self.ids):
+        if self.boxes is None and not self.ids_may_repeat and len(set(self.ids)) < len(self.ids):
             row = first_repeat(self.ids)
             raise HclError(f'{self.place(row)}: the id {quote(self.ids[row])} repeats. Give each sample one row.')
+        self.is_labelled = self.is_labelled or [True] * len(self.ids)
+
+    @property
+    def description(self) -> str:
+        """How the source was read, in a line."""
+        phrases = [f'written by {self.tool}' if self.tool else _FORMAT_PHRASES.get(self.format)]
+        if self.format == 'folder' and not any(self.is_labelled):
+            phrases = ['every file in the folder']
+        if self.splits and not self.layout.split_column:
+            phrases.append(f'splits from the folders: {listing(sorted(set(self.splits)))}')
+        if self.boxes is not None:
+            phrases.append('a sample a box')
+        return '; '.join(filter(None, [*phrases, self.layout.describe()]))
 
     def label_names(self) -> set[str]:
         """The distinct names among the labels, true or unknown."""
         return set(chain.from_iterable(chain(self.labels, self.unknown or ())))
 
     def take(self, rows: Sequence[int]) -> 'Annotations':
-        """Some of the samples.
-
-        Args:
-            rows: Their positions.
-        """
-        names = ('ids', 'labels', 'lines', 'files', 'unknown', 'groups', 'splits')
-        lists: dict[str, Any] = {name: getattr(self, name) for name in names}
+        """Some of the samples."""
+        lists: dict[str, Any] = {name: getattr(self, name) for name in _PER_SAMPLE}
         lists = {name: [values[row] for row in rows] for name, values in lists.items() if values is not None}
-        return replace(self, **lists, features=None if self.features is None else self.features[list(rows)])
+        columns = {header: [cells[row] for row in rows] for header, cells in self.columns.items()}
+        features = None if self.features is None else self.features[list(rows)]
+        return replace(self, **lists, columns=columns, features=features)
+
+    def without(self, reasons: Mapping[int, str]) -> 'Annotations':
+        """With some rows moved to ``unused``, each with its reason."""
+        if not reasons:
+            return self
+        if len(reasons) == len(self.ids):
+            raise HclError(f'{self.source}: no sample is left to use. {quote(self.ids[0])} {reasons[0]}.')
+        rest = self.take([row for row in range(len(self.ids)) if row not in reasons])
+        rest.unused = self.unused + [(self.ids[row], reason) for row, reason in sorted(reasons.items())]
+        return rest
+
+    def warn_of_unused(self) -> None:
+        """A warning for each kind of reason, for callers that print no summary."""
+        inputs: dict[str, list[str]] = {}
+        for name, reason in self.unused:
+            inputs.setdefault(reason.partition(': ')[0], []).append(name)
+        for reason, names in inputs.items():
+            warn(f'{self.source}: leaves out what {reason}, {len(names):,} in all: {listing(names, 3)}.')
 
     def part(self, name: str | None, has_hierarchy: bool = True) -> 'Annotations':
         """One of the file's own splits.
@@ -127,11 +176,7 @@ class Annotations:
         return part
 
     def renamed(self, names: Mapping[str, str]) -> 'Annotations':
-        """With some labels read as others.
-
-        Args:
-            names: The new name of each.
-        """
+        """With some labels read as others."""
         if not names:
             return self
 
@@ -144,11 +189,7 @@ class Annotations:
         return replace(self, labels=rename(self.labels), unknown=self.unknown and rename(self.unknown), classes=classes)
 
     def place(self, row: int) -> str:
-        """The start of a message about a sample.
-
-        Args:
-            row: Its position.
-        """
+        """The start of a message about a sample."""
         if self.lines is not None:
             return f'{self.source}, line {self.lines[row]}'
         return f'{self.source}, sample {quote(self.ids[row]) if self.ids[row] else row}'

@@ -20,12 +20,7 @@ for _name, _file, _checksum in map(str.split, Path(__file__).with_suffix('.txt')
 
 
 def prepare(name: str, address: str = ADDRESS) -> list[Path]:
-    """Download a data set into ``data/hmc``, unless it is there, and check it.
-
-    Args:
-        name: A key of :data:`CATALOG`.
-        address: The source, or a mirror.
-    """
+    """Download a data set into ``data/hmc``, unless it is there, and check it."""
     if name.lower() not in CATALOG:
         raise HclError(f'There is no data set {name!r}. Choose among: {", ".join(CATALOG)}.')
     paths = []
@@ -40,9 +35,6 @@ def prepare_grocery(address: str = GROCERY_ADDRESS) -> Path:
     """Fetch the Grocery Store photos from their authors' repository into ``data/grocery``, unless they are there.
 
     GitHub does not keep an archive's bytes the same, so the photos are counted in place of a checksum.
-
-    Args:
-        address: The source, or a mirror.
     """
     folder = data_root() / 'grocery'
     if folder.is_dir() and any(folder.iterdir()):
@@ -70,11 +62,7 @@ def _counted(folder: Path, source: Path) -> Path:
 
 
 def check_prepared(path: str | Path) -> None:
-    """If a missing file is one that we can download, say how.
-
-    Args:
-        path: The file.
-    """
+    """If a missing file is one that we can download, say how."""
     file = locate(path)
     for name, files in CATALOG.items():
         if file.name in files and not file.exists():

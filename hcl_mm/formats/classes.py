@@ -95,12 +95,7 @@ def read_class_list(path: str | Path, *, unique: bool = True, known: Collection[
 
 
 def check_unique(names: Sequence[str], source: str) -> None:
-    """Refuse a list in which a name repeats.
-
-    Args:
-        names: The classes.
-        source: Their file, for the message.
-    """
+    """Refuse a list in which a name repeats."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise HclError(f'{source}: the class names {listing(repeated)} repeat. Give each class its own name or path.')
 

@@ -20,10 +20,10 @@ _LEVEL = re.compile(
 )
 _PLAIN_KEYS = ('class', 'category', 'group', 'type', 'order', 'domain', 'division', 'species')
 ID_KEYS = (
-    'id', 'imageid', 'image', 'filename', 'file', 'filepath', 'imagepath', 'imgpath', 'path', 'img', 'imagename',
-    'imagelabel', 'videoid', 'video', 'clip', 'sampleid',
+    'input', 'id', 'imageid', 'image', 'filename', 'file', 'filepath', 'imagepath', 'imgpath', 'path', 'img',
+    'imagename', 'imagelabel', 'videoid', 'video', 'clip', 'sampleid',
 )  # fmt: skip
-FILE_KEYS = ('filename', 'file', 'filepath', 'imagepath', 'imgpath', 'path', *ID_KEYS)
+FILE_KEYS = ('input', 'filename', 'file', 'filepath', 'imagepath', 'imgpath', 'path', *ID_KEYS)
 LABEL_KEYS = ('labels', 'label', 'classes', 'class', 'tags', 'categories', 'category', 'keywords', 'target')
 _LABEL_WORDS = {*LABEL_KEYS, 'tag', 'targets', 'species', 'breed', 'diagnosis', 'dx', 'genre', 'genres'}
 MEDIA_SUFFIX = (
@@ -40,11 +40,7 @@ _WORDED_MARKS = {'true': 1, 'false': 0, 'yes': 1, 'no': 0}
 
 
 def level_key(header: str) -> str:
-    """A header without its case and punctuation, and without ``taxon`` at its start or ``name`` at its end.
-
-    Args:
-        header: One column's.
-    """
+    """A header without its case and punctuation, and without ``taxon`` at its start or ``name`` at its end."""
     words = header_words(header)
     if len(words) > 1 and words[-1] == 'name':
         words.pop()
@@ -52,39 +48,22 @@ def level_key(header: str) -> str:
 
 
 def is_level(header: str) -> bool:
-    """Whether a header is that of a level, as ``Tier 2``, ``genus`` and ``coarse_label`` are.
-
-    Args:
-        header: One column's.
-    """
+    """Whether a header is that of a level, as ``Tier 2``, ``genus`` and ``coarse_label`` are."""
     return _LEVEL.fullmatch(level_key(header)) is not None
 
 
 def is_id(header: str) -> bool:
-    """Whether a header ends in ``id`` or the like.
-
-    Args:
-        header: One column's.
-    """
+    """Whether a header ends in ``id`` or the like."""
     return header_words(header)[-1:] in (['id'], ['index'], ['idx'], ['uuid'], ['key'], ['ytid'])
 
 
 def are_ranks(headers: Sequence[str]) -> bool:
-    """Whether some levels are biological ranks, and not just ``class`` and ``subclass``.
-
-    Args:
-        headers: The levels'.
-    """
+    """Whether some levels are biological ranks, and not just ``class`` and ``subclass``."""
     return any(level_key(header) in ('kingdom', 'phylum', 'family', 'genus') for header in headers)
 
 
 def stated_levels(table: Table, columns: Sequence[int]) -> list[int]:
-    """The columns whose headers say that they are levels, from the top down; none unless there are two.
-
-    Args:
-        table: With a header.
-        columns: Those to choose among.
-    """
+    """The columns whose headers say that they are levels, from the top down; none unless there are two."""
     levels = [column for column in columns if is_level(table.header[column])]
     headers = [table.header[column] for column in levels]
     keys = dict(zip(levels, map(level_key, headers)))
@@ -121,29 +100,17 @@ def filled_levels(cells: Sequence[str], ranks: bool, skips_blanks: bool = False)
 
 
 def names_labels(header: str) -> bool:
-    """Whether a header says that its column holds labels, as ``Finding Labels`` and ``category_id`` do.
-
-    Args:
-        header: One column's.
-    """
+    """Whether a header says that its column holds labels, as ``Finding Labels`` and ``category_id`` do."""
     words = [word for word in header_words(header) if word not in ('name', 'names', 'id', 'ids') and word.isalpha()]
     return bool(words) and words[-1].removesuffix('name') in _LABEL_WORDS
 
 
 def mark_of(cell: str) -> int | None:
-    """1, 0 or -1, however it is spelled; None for anything else.
-
-    Args:
-        cell: Under a class.
-    """
+    """1, 0 or -1, however it is spelled; None for anything else."""
     value = whole_number(cell)
     return value if value in (1, 0, -1) and not cell.startswith(('00', '01')) else _WORDED_MARKS.get(cell.casefold())
 
 
 def are_marks(cells: Iterable[str]) -> bool:
-    """Whether each cell is a mark, or empty.
-
-    Args:
-        cells: Of one column.
-    """
+    """Whether each cell is a mark, or empty."""
     return all(cell in NO_MARK or mark_of(cell) is not None for cell in cells)

@@ -29,11 +29,7 @@ class Options:
 
     @classmethod
     def of(cls, values: Mapping[str, Any] | None) -> Self:
-        """From a config's dict.
-
-        Args:
-            values: By the fields' names.
-        """
+        """From a config's dict."""
         if wrong := [key for key in values or {} if key not in cls.options()]:
             raise HclError(f'{listing(wrong)} says nothing of how to read a file. Use {listing(cls.options(), 20)}.')
         return cls(**(values or {}))
@@ -43,12 +39,7 @@ class Options:
         return {name: value for name in self.options() if (value := getattr(self, name)) is not None}
 
     def columns(self, table: Table, name: str) -> list[int]:
-        """The positions of the columns that an option names; none if it is open or ``'none'``.
-
-        Args:
-            table: With a header.
-            name: The option.
-        """
+        """The positions of the columns that an option names; none if it is open or ``'none'``."""
         value = getattr(self, name) or NONE
         return [] if value in (NONE, [NONE]) else table.find([value] if isinstance(value, str) else value, flag(name))
 
@@ -65,22 +56,12 @@ class Options:
 
 
 def flag(name: str, *values: str) -> str:
-    """An option as it is typed.
-
-    Args:
-        name: Its field.
-        *values: What follows it.
-    """
+    """An option as it is typed."""
     return shlex.join([f'--{name.replace("_", "-")}', *values])
 
 
 def column_names(table: Table, columns: Sequence[int]) -> list[str]:
-    """Names that :meth:`Table.find` takes, in which a long run of columns is ``FIRST..LAST``.
-
-    Args:
-        table: With a header.
-        columns: Their positions.
-    """
+    """Names that :meth:`Table.find` takes, in which a long run of columns is ``FIRST..LAST``."""
     names = [table.name_of(column) for column in columns]
     is_run = len(names) > 8 and list(columns) == list(range(columns[0], columns[-1] + 1))
     return [f'{names[0]}..{names[-1]}'] if is_run and '..' not in names[0] + '.' else names

@@ -16,21 +16,12 @@ _COLUMNS = ('name', 'positives', 'ap', 'auc')
 
 
 def write_per_class(path: str | Path, records: Records) -> None:
-    """Write CSV, with an empty cell for what is not defined.
-
-    Args:
-        path: The file.
-        records: One for each class.
-    """
+    """Write CSV, with an empty cell for what is not defined."""
     write_csv(path, [_COLUMNS, *([record[key] for key in _COLUMNS] for record in records)])
 
 
 def read_per_class(path: str | Path) -> Records:
-    """Read a table with the columns ``name`` and ``ap``, and optionally ``auc``, in percent, and ``positives``.
-
-    Args:
-        path: The file.
-    """
+    """Read a table with the columns ``name`` and ``ap``, and optionally ``auc``, in percent, and ``positives``."""
     table = read_table(path).with_header(['ap'])
     name = table.column(['name', 'class'])
     if name is None or table.column(['ap']) is None:
@@ -45,11 +36,7 @@ def read_per_class(path: str | Path) -> Records:
 
 
 def mean_per_class(runs: Sequence[Records]) -> Records:
-    """The mean over runs, by name.
-
-    Args:
-        runs: Each one's records.
-    """
+    """The mean over runs, by name."""
     by_name: dict[str, Records] = {}
     for record in (record for run in runs for record in run):
         by_name.setdefault(record['name'], []).append(record)

@@ -35,11 +35,7 @@ class Scores:
 
 
 def read_scores(path: str | Path) -> Scores:
-    """Read a table with an ``id`` column, or an .npz file with ``scores``, ``classes`` and ``ids``.
-
-    Args:
-        path: The file.
-    """
+    """Read a table with an ``id`` column, or an .npz file with ``scores``, ``classes`` and ``ids``."""
     if suffix_of(path) in ('.pkl', '.pickle', '.pth', '.pt'):
         raise HclError(f'{path}: is a pickle, which could run code. Write scores with --out scores.npz or scores.csv.')
     if suffix_of(path) == '.npz':

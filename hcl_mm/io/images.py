@@ -39,11 +39,7 @@ def read_image(path: str | Path, min_side: int | None = None, value_range: Value
 
 @contextmanager
 def open_image(path: str | Path) -> Iterator[Image.Image]:
-    """An image that is not decoded yet. Any failure to read it becomes a message that names the file.
-
-    Args:
-        path: The file.
-    """
+    """An image that is not decoded yet. Any failure to read it becomes a message that names the file."""
     path = existing_file(path)
     readers = _readers()
     try:
@@ -63,12 +59,7 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
 
 
 def upright(image: Image.Image, name: str) -> Image.Image:
-    """The decoded image, turned as its EXIF data says.
-
-    Args:
-        image: It is left as it is.
-        name: What messages call it.
-    """
+    """The decoded image, turned as its EXIF data says."""
     try:
         image.load()
     except OSError as error:
@@ -105,12 +96,7 @@ def as_rgb(image: Image.Image, name: str, value_range: ValueRange | None = None)
 
 
 def array_as_rgb(pixels: np.ndarray, name: str) -> np.ndarray:
-    """As :func:`read_image`, for an array.
-
-    Args:
-        pixels: uint8 grey, RGB or RGBA.
-        name: What messages call it.
-    """
+    """As :func:`read_image`, for an array."""
     if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
         hint = 'Give uint8 values from 0 to 255, as (height, width, 3) or (images, height, width, 3).'
         raise HclError(f'{name}: is a {pixels.dtype} array of shape {pixels.shape}, and the model takes images. {hint}')
@@ -127,11 +113,7 @@ def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
 
 
 def deep_values(path: str | Path) -> np.ndarray | None:
-    """A 16-bit image's values as they are stored; None for any other image.
-
-    Args:
-        path: The file.
-    """
+    """A 16-bit image's values as they are stored; None for any other image."""
     with open_image(path) as image:
         if _is_deep_colour(image):
             return _deep_colours(path)

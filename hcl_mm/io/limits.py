@@ -31,12 +31,7 @@ def check_size(size: int, path: str | Path, default_gb: float = 2) -> None:
 
 
 def check_zip(path: str | Path, default_gb: float = 2) -> None:
-    """Refuse a zip file (.xlsx and .npz too) that is damaged or too large, without unpacking it.
-
-    Args:
-        path: The file.
-        default_gb: As for :func:`check_size`.
-    """
+    """Refuse a zip file (.xlsx and .npz too) that is damaged or too large, without unpacking it."""
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())

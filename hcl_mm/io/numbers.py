@@ -20,20 +20,12 @@ def _plain_digits(cell: str) -> str:
 
 
 def is_number(cell: str) -> bool:
-    """Whether a cell is written as a number.
-
-    Args:
-        cell: Its text.
-    """
+    """Whether a cell is written as a number."""
     return _NUMBER.fullmatch(_plain_digits(cell)) is not None
 
 
 def whole_number(cell: str) -> int | None:
-    """The value of ``3``, ``3.0``, ``3,00`` or ``3e+00``; None for anything that is no whole number.
-
-    Args:
-        cell: Its text.
-    """
+    """The value of ``3``, ``3.0``, ``3,00`` or ``3e+00``; None for anything that is no whole number."""
     text = _plain_digits(cell).replace(',', '.')
     if not _WHOLE.fullmatch(text):
         return None

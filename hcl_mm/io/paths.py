@@ -8,6 +8,10 @@ from hcl_mm.errors import HclError
 
 _PACKAGE = Path(__file__).parent.parent
 PROJECTS = ('mmaction', 'mmseg', 'mmdet')  # beside MMPretrain: the OpenMMLab packages that have an adapter
+VIDEO_SUFFIXES = (
+    '.3gp', '.asf', '.avi', '.flv', '.m2ts', '.m4v', '.mkv', '.mov', '.mp4', '.mpeg', '.mpg', '.mts', '.mxf', '.ogv',
+    '.ts', '.webm', '.wmv',
+)  # fmt: skip
 
 
 def data_root() -> Path:
@@ -16,11 +20,7 @@ def data_root() -> Path:
 
 
 def locate(path: str | Path) -> Path:
-    """Expand ``~``, and move a relative path that starts with ``data/`` under ``$HCL_MM_DATA`` when that is set.
-
-    Args:
-        path: As the user gave it.
-    """
+    """Expand ``~``, and move a relative path that starts with ``data/`` under ``$HCL_MM_DATA`` when that is set."""
     path = Path(path).expanduser()
     if path.parts[:1] == ('data',):
         moved = data_root().joinpath(*path.parts[1:])
@@ -30,11 +30,7 @@ def locate(path: str | Path) -> Path:
 
 
 def existing_file(path: str | Path) -> Path:
-    """:func:`locate` a file that must be there.
-
-    Args:
-        path: As the user gave it.
-    """
+    """:func:`locate` a file that must be there."""
     file = locate(path)
     if file.is_dir():
         raise HclError(f'{file}: is a folder, where a file is needed.')
@@ -44,11 +40,7 @@ def existing_file(path: str | Path) -> Path:
 
 
 def config_path(name: str | Path) -> Path:
-    """The file of a path, of ``mmpretrain::folder/config.py`` and the like, or of ``hcl_mm::folder/config.py``.
-
-    Args:
-        name: As the user gave it.
-    """
+    """The file of a path, of ``mmpretrain::folder/config.py`` and the like, or of ``hcl_mm::folder/config.py``."""
     package, _, inner = str(name).rpartition('::')
     if package in ('mmpretrain', *PROJECTS) and (spec := find_spec(package)):
         path = Path(spec.origin or '').parent / '.mim' / 'configs' / inner
@@ -62,9 +54,5 @@ def config_path(name: str | Path) -> Path:
 
 
 def suffix_of(path: str | Path) -> str:
-    """The lower-case extension, looking through ``.gz``.
-
-    Args:
-        path: Any path.
-    """
+    """The lower-case extension, looking through ``.gz``."""
     return Path(str(path).lower().removesuffix('.gz')).suffix

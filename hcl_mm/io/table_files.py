@@ -1,4 +1,4 @@
-"""Reading CSV, TSV, xlsx, Parquet and JSON records as tables of text."""
+"""Reading CSV, TSV, xlsx, Parquet, JSON records and DataFrames as tables of text."""
 
 import csv
 import io
@@ -15,6 +15,8 @@ from json.encoder import encode_basestring
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hcl_mm.errors import HclError, listing
 from hcl_mm.io import limits
 from hcl_mm.io.atomic import FORMULA
@@ -22,6 +24,7 @@ from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.tables import NumberColumn, Table
 from hcl_mm.io.text import read_text
 
+FRAME = Path('The DataFrame')  # the path of a table that has no file
 _DELIMITERS = '\t;,'
 _SNIFFED_CHARACTERS = 1 << 20
 _SNIFFED_ROWS = 200
@@ -61,13 +64,38 @@ def read_table(path: str | Path, *, split: bool = True, most_lines: int | None =
     return replace(table_of(_csv_rows(text, delimiter or ',', path), path), delimiter=delimiter)
 
 
-def table_of_records(records: Sequence[Mapping[str, Any]], path: Path) -> Table:
-    """From JSON records, with their keys as the first row.
+def is_frame(data: Any) -> bool:
+    """Whether something is a DataFrame, without importing pandas."""
+    return hasattr(data, 'columns') and hasattr(data, 'iloc')
 
-    Args:
-        records: A key that one lacks is an empty cell.
-        path: The file, for messages.
-    """
+
+def table_of_frame(frame: Any) -> Table:
+    """A DataFrame below its header, with the cells that its CSV file would have. ``lines`` are positions from 0."""
+    if not len(frame) or not len(frame.columns):
+        raise HclError(f'{FRAME}: is empty. Add the rows.')
+    columns = [_frame_column(_as_text(str(name)), series) for name, series in frame.items()]
+    return Table(FRAME, columns, range(-1, len(frame)), unit='row').with_header(row=0)
+
+
+def _frame_column(name: str, series: Any) -> Sequence[str]:
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in 'fiu':
+        return NumberColumn([name], series.to_numpy())
+    is_missing = series.isna().tolist()
+    values = series.tolist()
+    if not any(is_missing) and all(isinstance(value, np.ndarray) and value.dtype.kind == 'f' for value in values):
+        return NumberColumn([name], series.to_numpy())
+
+    def text(value: Any) -> str:
+        if isinstance(value, list | tuple | set | np.ndarray):
+            items = sorted(value, key=str) if isinstance(value, set) else value
+            return _as_text([text(item) for item in items if item is not None])
+        return _as_text(str(value))
+
+    return [name, *_clean(['' if is_blank else text(value) for value, is_blank in zip(values, is_missing)])]
+
+
+def table_of_records(records: Sequence[Mapping[str, Any]], path: Path) -> Table:
+    """From JSON records, with their keys as the first row."""
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     rows = ([_as_text(record.get(key)) for key in keys] for record in records)
     return replace(table_of(enumerate(chain([keys], rows)), path), unit='record')

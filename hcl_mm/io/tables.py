@@ -19,35 +19,23 @@ _TITLE_ROWS = 20  # how far down a header is looked for
 
 
 def header_key(cell: str) -> str:
-    """A header cell without its case and punctuation: ``Image ID`` and ``image_id`` give ``imageid``.
-
-    Args:
-        cell: Of a header.
-    """
+    """A header cell without its case and punctuation: ``Image ID`` and ``image_id`` give ``imageid``."""
     return re.sub(r'[\W_]+', '', cell.casefold())
 
 
 def header_words(cell: str) -> list[str]:
-    """A header cell's words, without a note in brackets: ``ClassID (int)`` gives ``class`` and ``id``.
-
-    Args:
-        cell: Of a header.
-    """
+    """A header cell's words, without a note in brackets: ``ClassID (int)`` gives ``class`` and ``id``."""
     return re.findall(r'[^\W\d_]+|\d+', re.sub(r'(?<=[a-z])(?=[A-Z])|(?<=\S)\s*\(.*\)$', ' ', cell).casefold())
 
 
 def filled(row: Sequence[str]) -> int:
-    """How many cells of a row hold something.
-
-    Args:
-        row: Its cells.
-    """
+    """How many cells of a row hold something."""
     return len(row) - row.count('')
 
 
 @dataclass(eq=False)
 class NumberColumn(Sequence[str]):
-    """Floats, or arrays of them, that become text only where they are looked at. ``head`` stands above them."""
+    """Numbers, or arrays of them, that become text only where they are looked at. ``head`` stands above them."""
 
     head: list[str]
     values: np.ndarray
@@ -92,11 +80,7 @@ class Table:
         return list(map(list, islice(zip(*self.columns), _TITLE_ROWS)))
 
     def place(self, row: int) -> str:
-        """The start of a message about a row.
-
-        Args:
-            row: Its position.
-        """
+        """The start of a message about a row."""
         return f'{self.path}, {self.unit} {self.lines[row]}'
 
     def find_row(self, keys: Collection[str], least: int = 1) -> int | None:
@@ -110,56 +94,41 @@ class Table:
         return next((row for row in filled_rows if any(header_key(cell) in keys for cell in self.head[row])), None)
 
     def after(self, count: int) -> 'Table':
-        """Without the first rows.
-
-        Args:
-            count: How many.
-        """
+        """Without the first rows."""
         return replace(self, columns=[column[count:] for column in self.columns], lines=self.lines[count:])
 
     def below(self, row: int) -> 'Table':
-        """The table whose header is ``row``; what stands above it is a title. pandas' ``Unnamed: 0`` is no name.
-
-        Args:
-            row: The header's position.
-        """
+        """The table whose header is ``row``; what stands above it is a title. pandas' ``Unnamed: 0`` is no name."""
         names = (re.sub(r'^Unnamed: \d+(\.\d+)?$', '', column[row], flags=re.I) for column in self.columns)
         return replace(self.after(row + 1), header=tuple(names))
 
     def where(self, keep: Sequence[bool]) -> 'Table':
-        """The marked rows.
+        """The marked rows."""
+        return self.take(list(compress(range(len(self)), keep)))
 
-        Args:
-            keep: A mark for each row.
-        """
-        columns: list[Sequence[str]] = [list(compress(column, keep)) for column in self.columns]
-        return replace(self, columns=columns, lines=array('q', compress(self.lines, keep)))
+    def take(self, rows: list[int]) -> 'Table':
+        """The rows at some positions, which may repeat."""
+
+        def taken(cells: Sequence[str]) -> Sequence[str]:
+            if isinstance(cells, NumberColumn) and not cells.head:
+                return NumberColumn([], cells.values[rows])
+            return list(map(cells.__getitem__, rows))
+
+        return replace(
+            self, columns=list(map(taken, self.columns)), lines=array('q', map(self.lines.__getitem__, rows))
+        )
 
     def with_column(self, name: str, cells: Sequence[str]) -> 'Table':
-        """With one more column.
-
-        Args:
-            name: Its header.
-            cells: One for each row.
-        """
+        """With one more column."""
         return replace(self, columns=[*self.columns, cells], header=(*self.header, name))
 
     def cells(self, *keys: str) -> Sequence[str]:
-        """The cells of a column, which are all empty if the table lacks it.
-
-        Args:
-            *keys: As for :meth:`column`.
-        """
+        """The cells of a column, which are all empty if the table lacks it."""
         column = self.column(keys)
         return [''] * len(self) if column is None else self.columns[column]
 
     def with_header(self, keys: Collection[str] = (), row: int | None = None) -> 'Table':
-        """Split off and check the header. By default it is the row with one of ``keys``, or the first that is no title.
-
-        Args:
-            keys: As for :meth:`find_row`.
-            row: The header's position, if it is known.
-        """
+        """Split off and check the header. By default it is the row with one of ``keys``, or the first after a title."""
         if row is None:
             row = self.find_row(keys, least=2)
         if row is None:
@@ -174,11 +143,7 @@ class Table:
         return table
 
     def column(self, keys: Sequence[str]) -> int | None:
-        """The position of the column that has the earliest of the header ``keys``.
-
-        Args:
-            keys: As :func:`header_key` gives them.
-        """
+        """The position of the column that has the earliest of the header ``keys``."""
         present = [header_key(cell) for cell in self.header]
         return next((present.index(key) for key in keys if key in present), None)
 
@@ -187,11 +152,7 @@ class Table:
         return replace(self, header=tuple(str(column + 1) for column in range(len(self.columns))))
 
     def name_of(self, column: int) -> str:
-        """What :meth:`find` knows a column by.
-
-        Args:
-            column: Its position.
-        """
+        """What :meth:`find` knows a column by."""
         return self.header[column] or f'column {column + 1}'
 
     def find(self, names: Iterable[str], flag: str) -> list[int]:
@@ -215,13 +176,12 @@ class Table:
         return list(dict.fromkeys(columns))
 
     def distinct(self, column: int) -> set[str]:
-        """A column's different cells, without the empty one.
-
-        Args:
-            column: Its position.
-        """
+        """A column's different cells, without the empty one."""
         if column not in self._distinct:
-            self._distinct[column] = set(filter(None, self.columns[column]))
+            cells = self.columns[column]
+            if isinstance(cells, NumberColumn) and cells.values.dtype != object:
+                cells = NumberColumn(cells.head, np.unique(cells.values))
+            self._distinct[column] = set(filter(None, cells))
         return self._distinct[column]
 
     def saved_index(self) -> list[int]:
@@ -245,7 +205,7 @@ class Table:
         try:
             for position, column in enumerate(columns):
                 cells = self.columns[column]
-                if isinstance(cells, NumberColumn) and cells.values.dtype.kind == 'f':
+                if isinstance(cells, NumberColumn) and cells.values.dtype != object:
                     values[:, position] = cells.values
                 else:
                     values[:, position] = ['nan' if cell in missing else cell for cell in cells]

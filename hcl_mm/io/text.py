@@ -65,12 +65,7 @@ def read_text(path: str | Path, *, long_lines: bool = False) -> str:
 
 
 def read_json(path: str | Path, **options: Any) -> Any:
-    """Parse a JSON file.
-
-    Args:
-        path: The file.
-        **options: For :func:`json.loads`.
-    """
+    """Parse a JSON file."""
     text = read_text(path, long_lines=True)
     try:
         return json.loads(text, **options)
@@ -83,11 +78,7 @@ def read_json(path: str | Path, **options: Any) -> Any:
 
 
 def read_tree(path: str | Path) -> Any:
-    """A JSON or YAML file's content, in which every name and number is text.
-
-    Args:
-        path: The file.
-    """
+    """A JSON or YAML file's content, in which every name and number is text."""
 
     def mapping(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
         entries: dict[str, Any] = {}

@@ -108,8 +108,11 @@ def test_top_folders_that_hold_the_same_classes_are_pointed_out(write):
 def test_pictures_that_are_left_out_are_counted_unless_they_have_a_readable_twin(write):
     for name in ('elm/a.jfif', 'elm/b.JPG', 'elm/b.NEF', 'elm/c.CR3', 'oak/d.dng', 'oak/e.png', 'oak/notes.txt'):
         top = write(f'top/{name}', '').parents[1]
-    with pytest.warns(HclWarning, match="2 in all: 'elm/c.CR3', 'oak/d.dng'"):
-        assert read_folders(top, IMAGE_SUFFIXES, Layout()).samples.ids == ['elm/a.jfif', 'elm/b.JPG', 'oak/e.png']
+    samples = read_folders(top, IMAGE_SUFFIXES, Layout()).samples
+    assert samples.ids == ['elm/a.jfif', 'elm/b.JPG', 'oak/e.png']
+    with pytest.warns(HclWarning) as warnings:
+        samples.warn_of_unused()
+    assert "not read, 2 in all: 'elm/c.CR3', 'oak/d.dng'" in str(warnings[-1].message)
 
 
 @pytest.mark.parametrize('header', ['order,family,common name', 'order,family,kind', 'level1,level2,English name'])

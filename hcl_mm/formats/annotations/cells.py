@@ -10,6 +10,7 @@ from contextlib import suppress
 from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.options import NONE
 
+NO_CLASS = '[]'  # under any separator, it says that a sample has no class, which a blank cell does not
 _LIST = re.compile(
     r'(?:array\(|tensor\()?(?:\[(.*)\]|\{(.*)\})(?:,\s*dtype=[^()]*)?\)?|'
     r'\((\s*(?:[\'"].*[\'"]|np\..*|[\d\s.]*,[\d\s.,]*)?,?\s*)\)|set\(\)',
@@ -23,11 +24,7 @@ _MAPPING = re.compile(r"""\[?\s*"?\{\s*\\?(['"])[^'"]*\1\s*:""")
 
 
 def list_items(cell: str) -> list[str] | None:
-    """The items of a printed list, tuple, set or NumPy array; None if the cell is no such thing.
-
-    Args:
-        cell: Its text.
-    """
+    """The items of a printed list, tuple, set or NumPy array; None if the cell is no such thing."""
     if choices := _CHOICES.fullmatch(cell):
         cell = choices[1]
     match = _LIST.fullmatch(cell)
@@ -52,9 +49,11 @@ def split_cells(cells: Iterable[str], separator: str, source: str, known: Collec
     def names_in(cell: str) -> list[str]:
         if cell not in known and _MAPPING.match(cell) and not _CHOICES.fullmatch(cell):
             raise HclError(f'{source}: {quote(cell)} is a mapping, where labels are expected. List the true classes.')
+        if cell == NO_CLASS:
+            return []
         if cell in known or separator == NONE:
             return _tidy([cell])
-        if separator != 'list':
+        if separator != 'list' and not (cell.startswith(('["', "['")) and cell.endswith(']')):
             return _tidy(cell.split(None if separator in ('space', ' ') else separator))
         items = list_items(cell)
         if items and '...' in items:

@@ -1,36 +1,30 @@
-"""Finding the images and clips that labels speak of, and labels from a folder a class."""
+"""Finding the images and clips that labels speak of."""
 
 import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from posixpath import dirname
 
-from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.annotated import SPLITS, Annotations, split_named
+from hcl_mm.errors import HclError, listing, quote
+from hcl_mm.formats.annotated import Annotations, Unused
+from hcl_mm.formats.annotations.folders import label_by_folder
 from hcl_mm.formats.annotations.layout import LabelTable, Layout
-from hcl_mm.formats.classes import name_labels, read_class_list
-from hcl_mm.formats.options import NONE
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.images import UNREAD_IMAGE_SUFFIXES
 from hcl_mm.io.paths import locate
 
 # Label Studio puts eight random digits before the name of an uploaded file.
 _UPLOAD = re.compile(r'(?:/data/)?upload/\d+/[0-9a-f]{8}-([^/]+)')
-_CONTAINERS = ('images', 'image', 'imgs', 'img', 'jpegimages', 'videos', 'clips', 'frames')
-ClassPaths = dict[str, list[str]]  # for each folder, the parts of its path that name its class
 
 
-def list_files(folder: str | Path, suffixes: Collection[str], check_links: bool = True) -> list[str]:
-    """The sorted relative paths of the files under a folder. Hidden files and folders are left out.
+def walk_files(folder: str | Path, suffixes: Collection[str], check_links: bool = True) -> tuple[list[str], Unused]:
+    """The sorted relative paths of the files under a folder, and the pictures there that are of no kind that is read.
 
-    Args:
-        folder: The top folder.
-        suffixes: The kinds of file.
-        check_links: Refuse a link that leads nowhere, as it may stand for a folder of them.
+    Hidden files and folders are passed over. ``check_links`` refuses a link that leads nowhere, as it may stand for a
+    folder of files.
     """
     root = locate(folder)
     if not root.is_dir():
@@ -51,13 +45,19 @@ def list_files(folder: str | Path, suffixes: Collection[str], check_links: bool 
             elif check_links and os.path.islink(link := Path(current, name)) and not os.path.exists(link):
                 raise HclError(f'{link}: is a link to {os.readlink(link)}, which is not there. Mend or remove it.')
     stems = {os.path.splitext(name)[0] for name in paths} if unread else ()  # a camera may save each photo twice
-    if unread := sorted(name for name in unread if os.path.splitext(name)[0] not in stems):
-        warn(f'{root}: leaves out what is not read, {len(unread):,} in all: {listing(unread, 3)}. Save them as JPEG.')
-    return sorted(paths)
+    reasons = {True: 'is a raw copy of a photo that is read', False: 'is of a kind that is not read: save it as JPEG'}
+    return sorted(paths), [(name, reasons[os.path.splitext(name)[0] in stems]) for name in sorted(unread)]
+
+
+def list_files(folder: str | Path, suffixes: Collection[str], check_links: bool = True) -> list[str]:
+    """The paths of :func:`walk_files`."""
+    return walk_files(folder, suffixes, check_links)[0]
 
 
 class FileFinder:
     """Finds an id's file under a folder. An id may lack its folders or its extension, and may be a Windows path.
+
+    An id and a file match if one's path ends in the other's. So ``siteB/1.jpg`` never matches ``siteA/1.jpg``.
 
     Args:
         folder: The top folder. It is walked only if an id is no path of a file.
@@ -69,6 +69,8 @@ class FileFinder:
         self.root = locate(folder)
         self.suffixes = suffixes
         self._wider = wider
+        self._root_parts = self.root.absolute().parts
+        self._is_current = self.root.absolute() == Path.cwd()
 
     @cached_property
     def paths(self) -> list[str]:
@@ -77,28 +79,51 @@ class FileFinder:
             return list_files(self.root, self.suffixes, check_links=False)
         return [path for path in self._wider.paths if path.lower().endswith(tuple(self.suffixes))]
 
-    def find(self, name: str) -> list[str]:
-        """The paths that an id could mean.
-
-        Args:
-            name: The id.
-        """
+    def expected(self, name: str) -> str:
+        """Where an id's file is, if the id is its path."""
         name = name.replace('\\', '/')
-        direct = os.path.join(self.root, name)
-        if os.path.isfile(direct):
-            return [direct]
-        parts = name.replace('\xa0', ' ').split('/')
-        tails = ['/'.join(parts[start:]) for start in range(len(parts))]
+        if name.startswith('~/') or self._is_current and name.startswith('data/'):
+            name = str(locate(name))
+        return os.path.join(self.root, name)
+
+    def find(self, name: str) -> list[str]:
+        """The paths that an id could mean."""
+        return self.match(name)[0]
+
+    def match(self, name: str) -> tuple[list[str], tuple[str, ...]]:
+        """The paths that an id could mean, and the id's leading folders that were dropped to find them."""
+        direct = self.expected(name)
+        for path in (direct, unicodedata.normalize('NFD', direct)):
+            if os.path.isfile(path):
+                return [path], ()
+        name = unicodedata.normalize('NFC', name).replace('\\', '/').replace('\xa0', ' ').removeprefix('./')
+        parts = name.split('/')
+        if paths := self._index.get(name.lstrip('/')):
+            return self._located(paths), ()
         if upload := _UPLOAD.fullmatch(name):
-            tails.append(upload[1])
-        elif name[:1] != '/' and ':' not in parts[0]:
-            # Leading folders are dropped only from another machine's absolute path, or if they are the root's own.
-            root_parts = self.root.absolute().parts
-            tails = [tail for start, tail in enumerate(tails) if not start or root_parts[-start:] == (*parts[:start],)]
-        for tail in tails:
-            if tail in self._index:
-                return [os.path.join(self.root, path) for path in self._index[tail]]
-        return [direct] if os.path.isdir(direct) else []
+            tails = ('/'.join(parts[start:]) for start in range(len(parts)))
+            paths = next(filter(None, map(self._index.get, [*tails, upload[1]])), None)
+            return self._located(paths or self._upload_index.get(upload[1], [])), ()
+        # Leading folders are dropped only from another machine's absolute path, or if they are the root's own.
+        is_foreign = (name[:1] == '/' or ':' in parts[0]) and not name.startswith(f'{self.root.absolute()}/')
+        for start in range(1, len(parts)):
+            if is_foreign or self._root_parts[-start:] == (*parts[:start],):
+                depth = len(parts) - start - 1
+                if paths := [path for path in self._index.get('/'.join(parts[start:]), ()) if path.count('/') == depth]:
+                    return self._located(paths), (*parts[:start],)
+        return [direct] if os.path.isdir(direct) else [], ()
+
+    def match_all(self, names: Sequence[str]) -> dict[str, list[str]]:
+        """The paths that each id could mean. If the top folder is one site's, the sites beside it have no files."""
+        matches = {name: self.match(name) for name in dict.fromkeys(names)}
+        own_folders = {dropped for _, dropped in matches.values() if dropped[-1:] == self._root_parts[-1:]}
+        return {
+            name: paths if not own_folders or not dropped or dropped in own_folders else []
+            for name, (paths, dropped) in matches.items()
+        }
+
+    def _located(self, paths: list[str]) -> list[str]:
+        return [os.path.join(self.root, path) for path in paths]
 
     @cached_property
     def _index(self) -> dict[str, list[str]]:
@@ -112,123 +137,43 @@ class FileFinder:
                 index[os.path.splitext(tail)[0]].append(path)
         return dict(index)
 
+    @cached_property
+    def _upload_index(self) -> dict[str, list[str]]:
+        """By the name that Django gives an upload: ``_`` for a space, and no punctuation but ``-`` and ``.``."""
+        index = defaultdict(list)
+        for path in self.paths:
+            name = unicodedata.normalize('NFC', os.path.basename(path)).strip().replace(' ', '_')
+            index[re.sub(r'[^-\w.]', '', name)].append(path)
+        return dict(index)
+
 
 def find_files(samples: Annotations, finder: FileFinder, missing_ok: bool = False) -> list[str]:
-    """Each sample's file.
-
-    Args:
-        samples: Their ids name the files.
-        finder: Where to look.
-        missing_ok: For an id without a file, give the path where one was expected.
-    """
-    files = []
-    missing = []
-    for row, name in enumerate(samples.ids):
-        matches = finder.find(name)
-        if len(matches) > 1:
-            options = listing((os.path.relpath(path, finder.root) for path in matches), 3)
-            raise HclError(f'{samples.place(row)}: {quote(name)} could be {options}. Give its full path.')
-        if not matches:
-            missing.append(row)
-        files += matches or [os.path.join(finder.root, name.replace('\\', '/'))]
+    """Each sample's file. ``missing_ok`` gives, for an id without a file, the path where one was expected."""
+    matches = finder.match_all(samples.ids)
+    owners: dict[str, str] = {}
+    for name, paths in matches.items():
+        if len(paths) > 1:
+            options = listing((os.path.relpath(path, finder.root) for path in paths), 3)
+            place = samples.place(samples.ids.index(name))
+            raise HclError(f'{place}: {quote(name)} could be {options}. Give its full path.')
+        if paths and (owner := owners.setdefault(os.path.normpath(paths[0]), name)) != name:
+            place = samples.place(samples.ids.index(name))
+            hint = 'If they are one file, spell it one way. If not, give --files a folder that holds both.'
+            raise HclError(f'{place}: {quote(owner)} and {quote(name)} both lead to {paths[0]}. {hint}')
+    missing = [name for name, paths in matches.items() if not paths]
     if missing and not missing_ok:
-        names = listing((samples.ids[row] for row in missing), 4)
-        place = samples.place(missing[0])
-        raise HclError(f'{place}: there is no file for {names} under {finder.root}. Check --files and --file-column.')
-    return files
+        place = samples.place(samples.ids.index(missing[0]))
+        problem = f'there is no file for {listing(missing, 4)} under {finder.root}'
+        raise HclError(f'{place}: {problem}. Check --files and --file-column.')
+    return [matches[name][0] if matches[name] else finder.expected(name) for name in samples.ids]
 
 
 def read_folders(
     folder: str | Path, suffixes: Collection[str], layout: Layout, known: Collection[str] = (), frames: bool = False
 ) -> LabelTable:
-    """Each file's folder is its class, and nested folders are the taxonomy.
-
-    Folders such as ``train`` and ``test`` are splits, and an ``images`` in or around every class is no class.
-
-    Args:
-        folder: The top folder.
-        suffixes: The kinds of file.
-        layout: Its ``names`` and ``first_index`` name the folders. ``split_column='none'`` takes splits for classes.
-        known: The names that a label may have.
-        frames: Whether each innermost folder is one sample, as a clip's frames are.
-    """
-    layout.allow(['names', 'first_index'] if layout.names else [], folder, 'class folders')
-    root = locate(folder)
-    names = list_files(folder, suffixes)
+    """:func:`label_by_folder` of one kind of file. With ``frames``, each innermost folder is one clip."""
+    names, unused = walk_files(folder, suffixes)
     if frames:
         names = list(dict.fromkeys(map(dirname, names)))
-    paths = {parent: parent.split('/') for parent in set(map(dirname, names)) if parent}
-    splits = {} if layout.split_column == NONE else _take_splits(paths)
-    paths = _without_unlabelled_splits(_without_containers(paths, splits), splits)
-    labels = {parent: unicodedata.normalize('NFC', '/'.join(path)) for parent, path in paths.items() if path}
-    if not labels:
-        raise HclError(f'{root}: has no class folders. Move each file into a folder named after its class.')
-    if loose := [name for name in names if dirname(name) not in labels]:
-        warn(f'{root}: {listing(loose)} are in no class folder, and are not used.')
-    names = [name for name in names if dirname(name) in labels]
-    classes = tuple(sorted(set(labels.values())))
-    samples = Annotations(str(root), names, [[labels[dirname(name)]] for name in names], classes)
-    samples.files = [str(root / name) for name in names]
-    if splits:
-        samples.splits = [splits[dirname(name)] for name in names]
-    if any('/' in name for name in classes):
-        samples.taxonomy = Taxonomy(str(root))
-        for name in classes:
-            samples.taxonomy.add_path(name.split('/'))
-    if layout.split_column != NONE:
-        _check_tops_are_classes(classes, root)
-    if layout.names:
-        samples, layout = name_labels(samples, read_class_list(layout.names, known={*known, *classes}), layout, known)
-    return LabelTable(samples, layout)
-
-
-def _take_splits(paths: ClassPaths) -> dict[str, str]:
-    """Each folder's split, which is taken out of ``paths``: at the top, under one wrapper, or within each class."""
-    has_wrapper = len({path[0] for path in paths.values()}) == 1
-    for level in (0, 1, -1) if has_wrapper else (0, -1):
-        splits = {folder: split_named(path[level]) for folder, path in paths.items() if len(path) > abs(level)}
-        present = set(splits.values())
-        has_classes = any(splits[folder] == 'train' and len(paths[folder]) > max(1, level + 1) for folder in splits)
-        is_only_training = present == {'train'} and len(splits) == len(paths)
-        has_several = len(present - {None}) > 1 and (level == 0 or None not in present)
-        if has_classes and (is_only_training or has_several):
-            for folder, path in paths.items():
-                inner = path[level + 1 :] if level >= 0 else path[:-1]
-                if level == 0 and inner[:1] == path[:1]:  # train/train, as archives unpack
-                    inner = inner[1:]
-                paths[folder] = inner if splits.get(folder) else []
-            return {folder: splits.get(folder) or '' for folder in paths}
-    return {}
-
-
-def _without_containers(paths: ClassPaths, splits: dict[str, str]) -> ClassPaths:
-    """Without a folder such as ``images`` that stands around all the classes, or within each."""
-    tops = {path[0].casefold() for path in paths.values() if path}
-    if len(tops) == 1 and tops.issubset(_CONTAINERS) and any(len(path) > 1 for path in paths.values()):
-        paths = {folder: path[1:] for folder, path in paths.items()}
-    trained = [path for folder, path in paths.items() if path and splits.get(folder, 'train') == 'train']
-    classes = {tuple(path[:-1]) for path in trained}
-    holders = {tuple(path[:-1]) for path in trained if path[-1].casefold() in _CONTAINERS}
-    if len(classes) < 2 or holders != classes:
-        return paths
-    inner = {folder: path[:-1] for folder, path in paths.items() if path and path[-1].casefold() in _CONTAINERS}
-    return inner | {folder: path for folder, path in paths.items() if tuple(path) in classes}
-
-
-def _without_unlabelled_splits(paths: ClassPaths, splits: dict[str, str]) -> ClassPaths:
-    """A split's one folder that training lacks, such as ``test/unknown``, holds unlabelled files."""
-    classes = {split: {tuple(paths[folder]) for folder in paths if splits.get(folder) == split} for split in SPLITS}
-    unlabelled = [split for split in SPLITS[1:] if len(classes[split]) == 1 and not classes[split] & classes['train']]
-    return {folder: path for folder, path in paths.items() if splits.get(folder) not in unlabelled}
-
-
-def _check_tops_are_classes(classes: Collection[str], root: Path) -> None:
-    """Top folders that all hold the same classes may be folds, or versions of the same pictures."""
-    tops = {name.partition('/')[0] for name in classes}
-    inner = {name.partition('/')[2] for name in classes}
-    if len(tops) > 1 and len(inner) > 1 and len(classes) == len(tops) * len(inner):
-        hint = 'If they are splits or copies, give each on its own. If they are classes, give --split-column none.'
-        message = f'{root}: {listing(sorted(tops))} hold the same folders. {hint}'
-        if len({re.sub(r'\d+', '', top) for top in tops}) == 1:
-            raise HclError(message)
-        warn(message)
+    samples = label_by_folder(locate(folder), names, layout, known, unused)
+    return LabelTable(samples, samples.layout)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import chain, compress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,22 @@ import numpy as np
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotated import Annotations, first_repeat, marked_names, split_named
 from hcl_mm.formats.annotations.cells import list_items, split_cells
-from hcl_mm.formats.annotations.layout import LabelTable, Layout
-from hcl_mm.formats.annotations.opening import Opened
+from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.annotations.opened import Opened
 from hcl_mm.formats.features.rows import feature_matrix
 from hcl_mm.formats.headers import MEDIA_FILE, NO_MARK, SPLIT_FLAGS, TICKS, are_marks, are_ranks, filled_levels, mark_of
 from hcl_mm.formats.options import NONE, choice_error, flag
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.numbers import whole_number
-from hcl_mm.io.tables import header_key
+from hcl_mm.io.table_files import FRAME
+from hcl_mm.io.tables import Table, header_key
 
+UNKNOWN_LABEL = 'has an unknown label'
 _SHARED = ['header', 'file_column', 'feature_columns', 'names', 'first_index', 'split_column', 'group']
+OPTIONS_BY_ROLE = {
+    'class_columns': [*_SHARED, 'class_columns', 'minus_one', 'blank', 'path_separator', 'no_label'],
+    'level_columns': [*_SHARED, 'level_columns', 'row_per_label', 'blank'],
+}
 _MARK_KEYS = ('confidence', 'present', 'presence', 'ispositive', 'value')
 _NOTHING = ('nofinding', 'nofindings', 'nolabel', 'nolabels')
 _MISSING = ('?', 'na', 'n/a', '#n/a', 'nan', 'null', 'unlabeled', 'unlabelled')
@@ -31,12 +37,13 @@ _BLANK = 2  # among the marks 1, 0 and -1
 
 def read_samples(
     opened: Opened, layout: Layout, ids: Sequence[str], known: Collection[str], has_classes: bool
-) -> LabelTable:
+) -> Annotations:
     """A table's samples, with their features, groups and splits.
 
     Args:
         opened: The table.
-        layout: With its columns settled. The result's also has what the cells settle.
+        layout: With its columns settled. Without columns of labels, each row is an unlabelled sample. The result's
+            layout also has what the cells settle.
         ids: Each row's sample.
         known: The names that a label may have.
         has_classes: Whether the classes are listed, so that -1 is none of them.
@@ -49,30 +56,57 @@ def read_samples(
     def kept(values: Sequence) -> list:
         return list(values) if len(rows) == len(table) else [values[row] for row in rows]
 
-    lines = kept(table.lines) if table.unit == 'line' else None
-    samples = Annotations(str(table.path), kept(ids), kept(labels.true), labels.classes, labels.taxonomy, lines)
-    samples.unknown = labels.unknown and kept(labels.unknown)
+    feature_columns = layout.columns(table, 'feature_columns')
+    other_columns = sorted(set(range(len(table.header))).difference(feature_columns))
+    samples = Annotations(
+        str(table.path),
+        kept(ids),
+        kept(labels.true),
+        labels.classes,
+        labels.taxonomy,
+        lines=kept(table.lines) if table.unit == 'line' else None,
+        unknown=labels.unknown and kept(labels.unknown),
+        is_labelled=kept(labels.is_labelled),
+        positions=kept(table.lines if table.path == FRAME else range(len(table))),
+        columns={table.name_of(column): kept(table.columns[column]) for column in other_columns},
+        ids_may_repeat=not layout.has_labels,
+        unused=opened.unused + [(ids[row], UNKNOWN_LABEL) for row in labels.unknown_rows],
+        tool=opened.tool,
+        layout=layout,
+    )
     names = labels.taxonomy.parents if labels.taxonomy else samples.label_names()
     twins = sorted(name for name in names if '’' in name and name.replace('’', "'") in names)
     if twins and not known:
         raise HclError(f'{table.path}: {listing(twins)} is also spelled with a straight apostrophe. Spell it one way.')
-    if columns := layout.columns(table, 'feature_columns'):
-        samples.feature_names, values = feature_matrix(table, columns)
+    if feature_columns:
+        samples.kind = 'features'
+        samples.feature_names, values = feature_matrix(table, feature_columns)
         samples.features = values if len(rows) == len(table) else values[list(rows)]
     for column in layout.columns(table, 'group')[:1]:
-        samples.groups = kept([cell or None for cell in table.columns[column]])
+        whole = _whole_numbers(table.distinct(column))
+        samples.groups = kept([whole.get(cell, cell) or None for cell in table.columns[column]])
     for column in layout.columns(table, 'split_column')[:1]:
-        flags = SPLIT_FLAGS.get(header_key(table.header[column]))
-        named = {cell: flags[mark_of(cell) == 1] if flags else split_named(cell) for cell in set(table.columns[column])}
-        if not any(named.values()):
-            problem = f'{quote(layout.split_column)} holds {listing(sorted(named))}'
-            raise HclError(f'{table.path}: {problem}. Write train, val or test there.')
-        splits = [named[cell] or '' for cell in table.columns[column]]
+        splits = _splits(table, column)
         if layout.row_per_label and len(set(zip(ids, splits))) > len(set(ids)):
             raise HclError(f'{table.path}: the rows of one sample are in different splits. Give each sample one split.')
         samples.splits = kept(splits)
-    left_out = sorted(set(ids).difference(samples.ids)) if len(rows) < len(ids) else []
-    return LabelTable(samples, layout, left_out, opened.tool)
+    return samples
+
+
+def _splits(table: Table, column: int) -> list[str]:
+    flags = SPLIT_FLAGS.get(header_key(table.header[column]))
+    named = {cell: flags[mark_of(cell) == 1] if flags else split_named(cell) for cell in set(table.columns[column])}
+    if any(named) and not any(named.values()):
+        problem = f'{quote(table.name_of(column))} holds {listing(sorted(named))}'
+        raise HclError(f'{table.path}: {problem}. Write train, val or test there.')
+    return [named[cell] or '' for cell in table.columns[column]]
+
+
+def _whole_numbers(cells: Collection[str]) -> dict[str, str]:
+    """``3`` for ``3.0``, if all cells are written so. pandas does that to whole numbers beside a blank."""
+    if all(re.fullmatch(r'-?\d+\.0', cell) for cell in cells):
+        return {cell: cell.removesuffix('.0') for cell in cells}
+    return {}
 
 
 class _Labels:
@@ -86,30 +120,40 @@ class _Labels:
         self.table = opened.table
         self.source = str(self.table.path)
         self.true: list[list[str]] = []
+        self.is_labelled: list[bool] = []
         self.unknown: list[list[str]] | None = None
+        self.unknown_rows: list[int] = []
         self.classes: tuple[str, ...] | None = None
         self.taxonomy: Taxonomy | None = None
         self._unknown_label: list[str] = []  # the rows whose label is unknown have this very list
 
     def read(self, ids: Sequence[str]) -> Sequence[int]:
         """Fill the attributes, and give the rows that stand for a sample."""
+        if not self.layout.has_labels:
+            self.true = [[]] * len(ids)
+            self.is_labelled = [False] * len(ids)
+            return range(len(ids))
         if columns := self.layout.columns(self.table, 'class_columns'):
-            options = [*_SHARED, 'class_columns', 'minus_one', 'blank', 'path_separator', 'no_label']
-            self.layout.allow(options, self.source, '0/1 columns')
+            self.layout.allow(OPTIONS_BY_ROLE['class_columns'], self.source, '0/1 columns')
             self._read_matrix(columns)
             return range(len(ids))
         if columns := self.layout.columns(self.table, 'level_columns'):
-            self.layout.allow([*_SHARED, 'level_columns', 'row_per_label', 'blank'], self.source, 'a column a level')
+            self.layout.allow(OPTIONS_BY_ROLE['level_columns'], self.source, 'a column a level')
             self._read_levels(columns)
         else:
-            self._read_cells(self.table.find(self.layout.label_columns or [NONE], '--label-columns'))
+            columns = self.table.find(self.layout.label_columns or [NONE], '--label-columns')
+            self._read_cells(columns)
+        rows_of_cells = zip(*(self.table.columns[column] for column in columns))
+        self.is_labelled = [
+            self.layout.blank == 'false' or bool(labels) or any(cells)
+            for labels, cells in zip(self.true, rows_of_cells)
+        ]
         self._settle_row_per_label(ids)
         rows = self._join_rows(ids) if self.layout.row_per_label else range(len(ids))
         kept = [row for row in rows if self.true[row] is not self._unknown_label]
         if not kept:
             raise HclError(f'{self.source}: no sample has a known label. Check --label-columns, --blank, --minus-one.')
-        if len(kept) < len(rows):
-            warn(f'{self.source}: {len(rows) - len(kept):,} samples whose label is unknown are not used.')
+        self.unknown_rows = [row for row in rows if self.true[row] is self._unknown_label]
         return kept
 
     def _settle(self, name: str, value: Any) -> Any:
@@ -132,6 +176,8 @@ class _Labels:
         if gaps and self.layout.no_label is None:
             warn(f'{self.source}: {quote(min(gaps))} is read as a class. If it marks a missing label, clear its cells.')
         nodes = self._nodes([name for name in names if name not in dropped])
+        if '' in distinct and not any(name in self.known for name in names):
+            nodes |= _whole_numbers(nodes)
         for cell, cell_names in parsed.items():
             is_minus_one = len(cell_names) == 1 and cell_names[0] in minus_ones
             if is_minus_one and self.layout.minus_one == 'unknown' or not cell and self.layout.blank == 'unknown':
@@ -260,10 +306,10 @@ class _Labels:
         marks = np.stack([self._marks(column) for column in class_columns.values()], 1)
         is_blank = marks == _BLANK
         is_minus = marks == -1
-        if is_blank.any() and self.layout.blank is None:
-            self._settle('blank', 'false')
-            with_blanks = listing(compress(class_columns, is_blank.any(0)))
-            warn(f'{self.source}: the empty cells under {with_blanks} are read as 0. Or give --blank unknown.')
+        is_labelled = ~is_blank.all(1) | (self.layout.blank == 'false')
+        if dropped:
+            is_labelled |= np.any([self._marks(c) != _BLANK for name, c in zip(names, columns) if name in dropped], 0)
+        self.is_labelled = is_labelled.tolist()
         if is_minus.any() and self.layout.minus_one is None:
             meaning = self._settle('minus_one', 'unknown' if is_blank.any() or (marks == 0).any() else 'false')
             warn(f'{self.source}: -1 is read as {meaning}. Choose with --minus-one unknown, false or true.')
@@ -315,6 +361,7 @@ class _Labels:
         unknown: list[list[str]] = [[]] * len(ids)
         for row, (name, labels, mark) in enumerate(zip(ids, list(self.true), marks)):
             first = first_rows.setdefault(name, row)
+            self.is_labelled[first] |= self.is_labelled[row]
             if mark < 0:
                 unknown[first] = self._union(unknown[first], labels)
             if mark <= 0:
@@ -333,9 +380,9 @@ class _Labels:
         else:
             values = self.table.numbers([column], 'Write 0 or 1, or give --mark-column none.', [''])[:, 0]
         marks = (values >= 0.5).astype(int)
-        for name, usual, cells in (('minus_one', 'unknown', values == -1), ('blank', 'false', np.isnan(values))):
-            if cells.any():
-                marks[cells] = {'unknown': -1, 'false': 0, 'true': 1}[self._settle(name, usual)]
+        if (values == -1).any():
+            marks[values == -1] = {'unknown': -1, 'false': 0, 'true': 1}[self._settle('minus_one', 'unknown')]
+        marks[np.isnan(values)] = -1 if self.layout.blank == 'unknown' else 0
         return marks.tolist()
 
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from hcl_mm.errors import HclError, listing, quote
-from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.options import NONE, Options
+
+if TYPE_CHECKING:
+    from hcl_mm.formats.annotated import Annotations
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,11 @@ class Layout(Options):
         """Whether the columns of the labels are settled."""
         return bool(self.label_columns or self.level_columns or self.class_columns)
 
+    def without_labels(self) -> 'Layout':
+        """Only what says where the samples are."""
+        kept = ('header', 'file_column', 'feature_columns', 'split_column', 'group')
+        return Layout.of({name: getattr(self, name) for name in kept})
+
     def over(self, defaults: 'Layout') -> 'Layout':
         """This layout, with what it leaves open taken from another.
 
@@ -86,6 +94,8 @@ class Layout(Options):
                 phrases.append(form.format(value=value, shown=listing(value if isinstance(value, list) else [value])))
             if name == 'label_columns' and value:
                 phrases[-1] += _SEPARATORS.get(self.separator or NONE, f', separated by {quote(self.separator)}')
+            if name == 'class_columns' and value and self.blank is None:
+                phrases[-1] += ', where an empty cell is 0 and an empty row is unlabelled'
         return '; '.join(phrases)
 
 
@@ -120,7 +130,7 @@ class LabelTable:
         tool: What wrote the file, if its signature is known.
     """
 
-    samples: Annotations
+    samples: 'Annotations'
     layout: Layout
     left_out: Sequence[str] = ()
     tool: str | None = None

@@ -3,14 +3,14 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError, quote, warn
-from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.annotations.opened import Opened
 from hcl_mm.formats.headers import ID_KEYS, LABEL_KEYS, MEDIA_FILE, MEDIA_SUFFIX, TICKS, are_marks, names_labels
 from hcl_mm.formats.tools import exports
 from hcl_mm.io.numbers import is_number
@@ -23,46 +23,27 @@ _INDICES = re.compile(r'-?\d[\d,]*')
 _FILE_AND_REST = re.compile(rf'(.*?{MEDIA_SUFFIX})(?:\s+(.*))?')
 
 
-@dataclass(frozen=True)
-class Opened:
-    """A file of labels as a table.
-
-    Attributes:
-        table: Below its header, which is 1, 2, ... unless it ``has_header``.
-        layout: How the files of the ``tool`` that wrote it are read, if its signature is known.
-        classes: Those that the file lists.
-        is_list: Whether it is lines of words.
-    """
-
-    table: Table
-    layout: Layout = Layout()
-    tool: str | None = None
-    has_header: bool = True
-    classes: tuple[str, ...] | None = None
-    is_list: bool = False
-
-
-def open_labels(path: str | Path, header: bool | None) -> Opened:
+def open_labels(source: str | Path | Table, header: bool | None, needs_labels: bool = True) -> Opened:
     """Read a file of labels.
 
     Args:
-        path: The file.
-        header: Whether it has one; None tells that from its content.
+        source: The file, or a table below its header.
+        header: Whether the file has one; None tells that from its content.
+        needs_labels: False takes a bare list of files too, and asks nothing of a tool's labels.
     """
-    if suffix_of(path) == '.xml':
-        return Opened(*exports.read_cvat(existing_file(path)), 'CVAT for images')
-    is_json = suffix_of(path) in ('.json', '.jsonl', '.ndjson')
-    opened = _from_json(existing_file(path)) if is_json else _from_table(read_table(path), header)
-    export = None if opened.tool else exports.read_export(opened.table)
-    return Opened(*export) if export else opened
+    if isinstance(source, Table):
+        opened = Opened(source)
+    elif suffix_of(source) == '.xml':
+        opened = Opened(*exports.read_cvat(existing_file(source)), 'CVAT for images')
+    elif suffix_of(source) in ('.json', '.jsonl', '.ndjson'):
+        opened = _from_json(existing_file(source))
+    else:
+        opened = _from_table(read_table(source), header, needs_labels)
+    return opened if opened.tool else exports.read_export(opened.table, needs_labels) or opened
 
 
 def without_total(table: Table) -> Table:
-    """Without a last row that sums the others.
-
-    Args:
-        table: With or without a header.
-    """
+    """Without a last row that sums the others."""
     last_row = [column[-1] for column in table.columns]
     is_headed_total = header_key(next(filter(None, last_row), '')) in ('total', 'totals', 'grandtotal')
     if len(table) > 2 and is_headed_total and any(map(is_number, last_row)):
@@ -71,7 +52,7 @@ def without_total(table: Table) -> Table:
     return table
 
 
-def _from_table(table: Table, has_header: bool | None) -> Opened:
+def _from_table(table: Table, has_header: bool | None, needs_labels: bool) -> Opened:
     if table.unit != 'line':
         return Opened(table.with_header(row=0))
     comment_count = sum(1 for _ in takewhile(re.compile(r'#(\s|$)').match, table.columns[0]))
@@ -88,6 +69,8 @@ def _from_table(table: Table, has_header: bool | None) -> Opened:
     if table.delimiter in (',', ';') and all(re.search(rf'{MEDIA_SUFFIX}\s+\S', ','.join(row)) for row in table.head):
         table = read_table(table.path, split=False).after(comment_count)  # the commas are within names or lists
         is_list = True
+    if is_list and not needs_labels and not any(re.search(rf'{MEDIA_SUFFIX}\s', cells[0]) for cells in table.head):
+        return _from_names(table, has_header)
     if is_list:
         table = _from_words(table)
     below_title = (row for row, cells in enumerate(table.head) if filled(cells) > 1 or MEDIA_FILE.fullmatch(cells[0]))
@@ -116,6 +99,14 @@ def _is_like_the_rest(table: Table) -> bool:
     is_pandas_header = len(numbers) > 2 and numbers == list(map(str, range(len(numbers))))
     are_numbers = all(is_number(cell) or not cell for cell in cells[1:]) or 2 * len(numbers) > len(cells)
     return are_numbers and not is_pandas_header
+
+
+def _from_names(table: Table, has_header: bool | None) -> Opened:
+    """One column, which names files."""
+    if has_header is None:
+        are_files = [bool(MEDIA_FILE.fullmatch(cells[0])) for cells in table.head[:2]]
+        has_header = not are_files[0] and (are_files[-1] or header_key(table.head[0][0]) in ID_KEYS)
+    return Opened(table.with_header(row=0) if has_header else table.numbered(), has_header=has_header, is_list=True)
 
 
 def _from_words(table: Table) -> Table:

@@ -12,9 +12,10 @@ from hcl_mm.formats import headers
 from hcl_mm.formats.annotated import Annotations, split_named
 from hcl_mm.formats.annotations.cells import list_items
 from hcl_mm.formats.annotations.files import FileFinder
-from hcl_mm.formats.annotations.labels import read_samples
+from hcl_mm.formats.annotations.labels import OPTIONS_BY_ROLE, UNKNOWN_LABEL, read_samples
 from hcl_mm.formats.annotations.layout import LabelTable, Layout
-from hcl_mm.formats.annotations.opening import Opened, open_labels
+from hcl_mm.formats.annotations.opened import Opened
+from hcl_mm.formats.annotations.opening import open_labels
 from hcl_mm.formats.classes import ClassList, name_labels, read_class_list, warn_of_alike
 from hcl_mm.formats.headers import MEDIA_FILE, TIME, are_marks, is_id, is_level, names_labels, stated_levels
 from hcl_mm.formats.options import NONE, choice_error, column_names, flag
@@ -31,19 +32,20 @@ _LOOKED_AT = 200
 
 
 def read_labels(
-    path: str | Path,
+    source: str | Path | Table,
     layout: Layout,
     known: Collection[str] = (),
     classes: Sequence[str] | None = None,
     finder: FileFinder | None = None,
     features: bool | None = False,
     groups: bool = False,
-    earlier: LabelTable | None = None,
+    earlier: LabelTable | Annotations | None = None,
+    needs_labels: bool = True,
 ) -> LabelTable:
     """Read a table, a list of lines, JSON records or a tool's export.
 
     Args:
-        path: The file.
+        source: The file, or a table below its header.
         layout: What the user has settled.
         known: The names that a label may have.
         classes: What indices stand for, where neither the file nor ``layout.names`` says.
@@ -51,9 +53,15 @@ def read_labels(
         features: Whether the samples are rows of numbers; None says so if there are only numbers and no files.
         groups: Propose a group column too.
         earlier: The training data, which settles what a smaller split may not show.
+        needs_labels: False reads no label, and makes a sample of each row.
     """
-    opened = open_labels(path, layout.header)
+    earlier = earlier.samples if isinstance(earlier, LabelTable) else earlier
+    opened = open_labels(source, layout.header, needs_labels)
+    if not needs_labels:
+        layout = layout.without_labels()
+        opened = replace(opened, layout=opened.layout.without_labels(), classes=None)
     table = opened.table
+    path = table.path
     listed = ClassList(names) if (names := opened.classes or classes) else None
     if layout.names:
         words = (part.strip(' \'"') for part in re.split(r'[|;,\[\]]', '|'.join(chain(table.header, *table.head))))
@@ -73,13 +81,12 @@ def read_labels(
     columns.settle_split_and_group(groups)
     if features is None:
         features = not opened.tool and not _names_files(table, columns.layout, finder) and columns.has_features()
-    columns.settle_labels(features or bool(layout.feature_columns))
+    columns.settle_rest(features or bool(layout.feature_columns), needs_labels)
     settled = replace(columns.layout, header=opened.has_header)
     if earlier and not earlier.tool and not opened.tool:
         settled = _following(settled, earlier)
-    unnamed = read_samples(opened, settled, _ids(table, settled.file_column or NONE), spelled, listed is not None)
-    samples = unnamed.samples
-    settled = unnamed.layout
+    samples = read_samples(opened, settled, _ids(table, settled.file_column or NONE), spelled, listed is not None)
+    settled = samples.layout
     if listed:
         samples, settled = name_labels(samples, listed, settled, known)
     elif settled.first_index is not None:
@@ -88,17 +95,39 @@ def read_labels(
         samples.classes = tuple(sorted(samples.label_names(), key=int)) or None
     if not layout.has_labels and not settled.class_columns and not known:
         _check_are_classes(opened, samples, settled)
-    if not any(samples.labels) and not samples.unknown:
+    if needs_labels and not any(samples.labels) and not samples.unknown:
         warn(f'{path}: no sample has a label. If some should, give --label-columns.')
-    return replace(unnamed, samples=samples, layout=settled)
+    samples.layout = settled
+    return LabelTable(samples, settled, [name for name, why in samples.unused if why == UNKNOWN_LABEL], opened.tool)
 
 
-def _following(layout: Layout, earlier: LabelTable) -> Layout:
+def applicable_to_table(layout: Layout, opened: Opened) -> Layout:
+    """Without the options that name columns which a table lacks, or that mean nothing for its kind of labels."""
+    options = layout.settled()
+    for role in layout.settled():
+        try:
+            _columns_in_role(opened.table, layout, role)
+        except HclError:
+            del options[role]
+    for role, allowed in OPTIONS_BY_ROLE.items():
+        if role in options:
+            options = {name: value for name, value in options.items() if name in allowed or value == NONE}
+    return Layout.of(options)
+
+
+def _columns_in_role(table: Table, layout: Layout, role: str) -> list[int]:
+    value = getattr(layout, role)
+    if role == 'file_column' and value not in table.header and '{' in value:
+        return table.find([name for name, _ in _PATTERN_FIELD.findall(value)], flag(role))
+    return layout.columns(table, role) if role.endswith(('_column', '_columns', 'group')) else []
+
+
+def _following(layout: Layout, earlier: Annotations) -> Layout:
     """With what the training data's cells settled."""
     model = earlier.layout
     if not (layout.label_columns and model.label_columns):
         return layout.over(Layout(minus_one=model.minus_one)) if layout.class_columns else layout
-    if model.separator == NONE and not any(' ' in name for name in earlier.samples.label_names()):
+    if model.separator == NONE and not any(' ' in name for name in earlier.label_names()):
         model = replace(model, separator=None)  # it just had no cell with several labels
     return layout.over(Layout.of({name: getattr(model, name) for name in _CARRIED}))
 
@@ -156,11 +185,8 @@ class _Columns:
         self.table = opened.table
         self.layout = layout
         taken = self.table.saved_index()
-        for role, value in layout.settled().items():
-            if role == 'file_column' and value not in self.table.header and '{' in value:
-                taken += self.table.find([name for name, _ in _PATTERN_FIELD.findall(value)], flag(role))
-            elif role.endswith(('_column', '_columns', 'group')):
-                taken += layout.columns(self.table, role)
+        for role in layout.settled():
+            taken += _columns_in_role(self.table, layout, role)
         self.free = sorted(set(range(len(self.table.header))).difference(taken))
 
     def settle_samples(self, id_keys: Sequence[str]) -> None:
@@ -189,7 +215,8 @@ class _Columns:
             self._assign('split_column', list(filter(self._is_split, self.free))[:1])
         if proposes_group and self.layout.group is None:
             named = [column for column in self.free if _GROUP.fullmatch(header_key(self.table.header[column]))]
-            self._assign('group', [column for column in named[:1] if len(self.table.distinct(column)) >= 5])
+            named = [column for column in named[:1] if len(self.table.distinct(column)) >= 5]
+            self._assign('group', [*filter(self._is_group, self._keyed(self.free, ['group'])), *named][:1])
 
     def has_features(self) -> bool:
         """Whether the table is certainly feature rows: vectors, or nothing but numbers beside its labels."""
@@ -205,8 +232,8 @@ class _Columns:
         names_files = not _FILE_WORDS.isdisjoint(header_words(self.layout.file_column or ''))
         return len(measured) >= (_EMBEDDING_WIDTH if names_files else 2)
 
-    def settle_labels(self, are_features: bool) -> None:
-        """The columns that hold the labels; then the features, or the samples' ids if those are still open."""
+    def settle_rest(self, are_features: bool, needs_labels: bool) -> None:
+        """The samples' ids if those are still open, the columns that hold the labels, and the features."""
         if self.layout.file_column is None and are_features:
             self.layout = replace(self.layout, file_column=NONE)
         elif self.layout.file_column is None:
@@ -214,7 +241,7 @@ class _Columns:
                 choices = ['--file-column COLUMN for images', '--feature-columns FIRST..LAST for rows of numbers']
                 raise choice_error(self.table, 'no column is certain to name the samples', choices)
             self._assign('file_column', [0])
-        if not self.layout.has_labels:
+        if needs_labels and not self.layout.has_labels:
             self._assign(*self._label_columns(are_features))
         if are_features and not self.layout.feature_columns:
             candidates = self._feature_candidates()
@@ -301,6 +328,12 @@ class _Columns:
         header = self.table.header[column]
         return names_labels(header) or is_level(header) and not self._is_numbers(column)
 
+    def _is_group(self, column: int) -> bool:
+        """A column headed ``group`` is one, unless it is a level or the only place for the labels."""
+        if len(self.table.distinct(column)) < 2:
+            return False
+        return self.layout.has_labels or len(self.free) > 1 and column not in stated_levels(self.table, self.free)
+
     def _is_split(self, column: int) -> bool:
         key = header_key(self.table.header[column])
         if key in _SPLIT_KEYS:
@@ -320,6 +353,8 @@ class _Columns:
 
     def _is_numbers(self, column: int) -> bool:
         """Mostly, so that a slip among features is named, and does not lose their column."""
+        if isinstance(numbers := self.table.columns[column], NumberColumn):
+            return numbers.values.dtype != object
         cells = [cell for cell in self._some(column) if cell not in headers.MISSING]
         return 2 * sum(map(is_number, cells)) > len(cells) or not cells
 

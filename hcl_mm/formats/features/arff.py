@@ -34,11 +34,7 @@ class _Attribute(NamedTuple):
 
 
 def read_arff_taxonomy(path: str | Path) -> Taxonomy:
-    """The hierarchy that the header declares.
-
-    Args:
-        path: The file.
-    """
+    """The hierarchy that the header declares."""
     path = existing_file(path)
     _, label, _ = _parse(path, None)
     if label is None:
@@ -64,7 +60,8 @@ def read_arff(path: str | Path, target: str | None = None) -> Annotations:
     samples = Annotations(str(path), list(map(str, range(len(rows)))), labels, lines=[line for line, _ in rows])
     names = tuple(name for attribute in attributes for name in _feature_names(attribute))
     taxonomy = _taxonomy_of(label, path) if label else None
-    return replace(samples, taxonomy=taxonomy, features=features, feature_names=names)
+    samples.is_labelled = [label is not None and cell != '?' for cell in cells]
+    return replace(samples, taxonomy=taxonomy, features=features, feature_names=names, kind='features', format='arff')
 
 
 def _parse(path: Path, target: str | None) -> tuple[list[_Attribute], _Attribute | None, Rows]:

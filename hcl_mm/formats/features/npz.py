@@ -25,11 +25,7 @@ _SPELLINGS = {'x': 'features', 'X': 'features', 'Y': 'labels', 'y': 'labels', 'i
 
 
 def read_arrays(path: str | Path) -> dict[str, np.ndarray]:
-    """Every array of the file. ``X`` and ``y`` are also ``features`` and ``labels``.
-
-    Args:
-        path: The file.
-    """
+    """Every array of the file. ``X`` and ``y`` are also ``features`` and ``labels``."""
     path = existing_file(path)
     limits.check_zip(path, default_gb=64)
     try:
@@ -83,7 +79,8 @@ def read_features(path: str | Path, labelled: bool = True, classes: tuple[str, .
     features = features.astype(np.float32)
     if np.isinf(features.data if sparse.issparse(features) else features).any():
         raise HclError(f'{path}: "features" holds an infinite value. Use NaN for a missing one.')
-    return replace(samples_of(arrays, features.shape[0], str(path), labelled), features=features)
+    samples = samples_of(arrays, features.shape[0], str(path), labelled)
+    return replace(samples, features=features, kind='features', format='npz')
 
 
 def _texts(array: np.ndarray) -> list[str]:
@@ -110,6 +107,7 @@ def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled:
         raise HclError(f'{source}: "ids" and "labels" must each have {count} rows, one a sample.')
     labels: list[list[str]] = [[] for _ in ids]
     unknown: list[list[str]] | None = None
+    is_labelled = [raw_labels is not None] * count
     if raw_labels is not None and raw_labels.ndim == 2:
         classes = classes or tuple(map(str, range(raw_labels.shape[1])))
         if raw_labels.shape[1] != len(classes) or not classes:
@@ -120,8 +118,10 @@ def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled:
             raise HclError(f'{source}: labels[{row}, {column}] is {raw_labels[row, column]}. {hint}')
         labels = marked_names(raw_labels == 1, classes)
         unknown = marked_names(raw_labels != raw_labels, classes)
+        is_labelled = (raw_labels == raw_labels).any(1).tolist()
     elif raw_labels is not None and raw_labels.dtype.kind in 'US':
         cells = _texts(raw_labels)
+        is_labelled = list(map(bool, cells))
         separator = '|' if all(list_items(cell) is None for cell in set(cells)) else 'list'
         labels = list(map(split_cells(set(cells), separator, source, set(classes or ())).__getitem__, cells))
     elif raw_labels is not None:
@@ -130,7 +130,8 @@ def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled:
             raise HclError(f'{source}: "labels" must be whole numbers from 0 that index "classes". Or give the names.')
         labels = [[classes[index] if classes else str(index)] for index in raw_labels.tolist()]
     taxonomy = _taxonomy(arrays, source)
-    return Annotations(source, ids, labels, classes, taxonomy, unknown=unknown if any(unknown or ()) else None)
+    unknown = unknown if any(unknown or ()) else None
+    return Annotations(source, ids, labels, classes, taxonomy, unknown=unknown, is_labelled=is_labelled)
 
 
 def _taxonomy(arrays: dict[str, np.ndarray], source: str) -> Taxonomy | None:

@@ -9,38 +9,46 @@ from typing import Any
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.cells import list_items
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
 from hcl_mm.formats.headers import ID_KEYS, MISSING
 from hcl_mm.io.numbers import is_number
 from hcl_mm.io.paths import suffix_of
-from hcl_mm.io.table_files import BINARY_SUFFIXES, read_table
+from hcl_mm.io.table_files import BINARY_SUFFIXES, is_frame, read_table, table_of_frame
 from hcl_mm.io.tables import NumberColumn, Table
 
 ROW_SUFFIXES = ('.arff', '.npz', '.csv', '.tsv', *BINARY_SUFFIXES)
 
 
 def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str], Any]:
-    """The rows' ids and ``(N, D)`` features. Where both the model and the file name the columns, they are matched.
+    """The ids and the features of :func:`read_feature_rows`."""
+    samples = read_feature_rows(path, names)
+    return samples.ids, samples.features
+
+
+def read_feature_rows(source: Any, names: Sequence[str] | None) -> Annotations:
+    """Unlabelled rows of a file or a DataFrame. Where both the model and the rows name the features, they are matched.
 
     Args:
-        path: The file.
+        source: The rows. A table's other columns are kept, and its ids may repeat.
         names: The features that the model was trained on, if they have names.
     """
-    if suffix_of(path) in ('.arff', '.npz'):
-        samples = read_arff(path) if suffix_of(path) == '.arff' else read_features(path, labelled=False)
+    if not is_frame(source) and suffix_of(source) in ('.arff', '.npz'):
+        samples = read_arff(source) if suffix_of(source) == '.arff' else read_features(source, labelled=False)
         if names and samples.feature_names and tuple(names) != samples.feature_names:
-            return samples.ids, samples.features[:, column_positions(samples.feature_names, names, path)]
-        return samples.ids, samples.features
-    table = read_table(path)
-    first = table.head[0]
+            samples.features = samples.features[:, column_positions(samples.feature_names, names, source)]
+            samples.feature_names = tuple(names)
+        return samples
+    table = table_of_frame(source) if is_frame(source) else read_table(source)
+    first = list(table.header) or table.head[0]
     is_pandas = first in ([*map(str, range(len(first)))], ['', *map(str, range(len(first) - 1))]) and len(first) > 2
-    if table.unit != 'line' or is_pandas or not all(is_number(cell) or cell in MISSING for cell in first):
-        table = table.with_header(['id'])
-    else:
+    if table.unit == 'line' and not is_pandas and all(is_number(cell) or cell in MISSING for cell in first):
         table = table.numbered()
         names = None
+    elif not table.header:
+        table = table.with_header(['id'])
     wanted = [*dict.fromkeys(name if name in table.header else name.rpartition('[')[0] or name for name in names or ())]
     id_column = table.column([key for key in ID_KEYS if key not in wanted])
     index = table.saved_index() or [0] * (not table.header[0])
@@ -48,18 +56,20 @@ def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str],
         id_column = index[0]
     columns = [column for column in range(len(table.header)) if column != id_column and column not in index]
     if wanted and not is_pandas or set(wanted) & set(table.header):
-        columns = column_positions(table.header, wanted, path)
+        columns = column_positions(table.header, wanted, table.path)
     ids = list(map(str, range(len(table)) if id_column is None else table.columns[id_column]))
-    return ids, feature_matrix(table, columns)[1]
+    ids = [name or str(row) for row, name in enumerate(ids)]
+    samples = Annotations(str(table.path), ids, [[]] * len(ids), is_labelled=[False] * len(ids), ids_may_repeat=True)
+    samples.kind = 'features'
+    samples.feature_names, samples.features = feature_matrix(table, columns)
+    samples.positions = list(range(len(ids)))
+    others = sorted(set(range(len(table.header))).difference(columns))
+    samples.columns = {table.name_of(column): list(table.columns[column]) for column in others}
+    return samples
 
 
 def feature_matrix(table: Table, columns: Sequence[int]) -> tuple[tuple[str, ...], np.ndarray]:
-    """Names, and ``(N, D)`` float32 with NaN for missing. A column of vectors gives ``name[0]``, ``name[1]``, ...
-
-    Args:
-        table: With a header.
-        columns: The features' positions.
-    """
+    """Names, and ``(N, D)`` float32 with NaN for missing. A column of vectors gives ``name[0]``, ``name[1]``, ..."""
     first_cells = {column: next(filter(None, table.columns[column]), '') for column in columns}
     vectors = {column: _vectors(table, column) for column, cell in first_cells.items() if list_items(cell)}
     plain = [column for column in columns if column not in vectors]

@@ -25,12 +25,7 @@ CATEGORY_RANKS = ('kingdom', 'phylum', 'class', 'order', 'family', 'genus')
 
 
 def read_taxonomy_nested(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
-    """Read ``{name: children}``, nested records, records that refer to each other, or COCO's categories.
-
-    Args:
-        path: The file.
-        layout: What the user has settled.
-    """
+    """Read ``{name: children}``, nested records, records that refer to each other, or COCO's categories."""
     tree = read_tree(path)
     source = str(path)
     top = tree if isinstance(tree, list) else [tree]
@@ -165,10 +160,6 @@ def category_taxonomy(categories: Sequence[Mapping[str, Any]], source: str) -> t
 
     The path is the biological ranks where a record has them, and else its ``supercategory``. A rank of ``NA`` is
     unknown and skipped, so that it does not make relatives of unrelated species.
-
-    Args:
-        categories: The records.
-        source: Their file, for messages.
     """
     taxonomy = Taxonomy(source, reading='categories under their supercategories or ranks')
     nodes = []

@@ -36,11 +36,7 @@ def _path_mark(cells: Sequence[str]) -> str | None:
 
 
 def are_paths(cells: Sequence[str]) -> bool:
-    """Whether a column is paths. Unlike names with a slash, or lists of children, most have a mark and share tops.
-
-    Args:
-        cells: A column.
-    """
+    """Whether a column is paths. Unlike names with a slash, or lists of children, most have a mark and share tops."""
     some = cells[:200]
     mark = _path_mark(some)
     tops = [cell.partition(mark)[0] for cell in some if mark in cell] if mark else []
@@ -150,11 +146,7 @@ class _Entry(NamedTuple):
 
 
 def read_outline(table: Table) -> Taxonomy | None:
-    """The taxonomy, if a file is an outline.
-
-    Args:
-        table: The file's.
-    """
+    """The taxonomy, if a file is an outline."""
     if len(table.columns) > 1 and all(filled(row) == 1 for row in zip(*table.columns)):
         steps = [_Entry(row.index(max(row)), max(row), table.place(number)) for number, row in enumerate(table.rows)]
         return _nest(steps, table.path)
@@ -174,11 +166,7 @@ def read_outline(table: Table) -> Taxonomy | None:
 
 
 def from_depths(table: Table) -> Taxonomy | None:
-    """The taxonomy, if a column is headed as each row's depth, and the rows follow their parents.
-
-    Args:
-        table: With a header.
-    """
+    """The taxonomy, if a column is headed as each row's depth, and the rows follow their parents."""
     depth_cells = table.cells('level', 'depth', 'indent', 'tier')
     others = [cells for cells in table.columns if cells is not depth_cells]
     names = others[0] if len(others) == 1 else table.cells('name', 'label', 'title', 'description')

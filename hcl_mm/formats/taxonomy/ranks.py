@@ -37,11 +37,7 @@ _CHECKLISTS = (  # a source, the header that identifies its table, and those of 
 
 
 def level_columns(table: Table) -> list[int]:
-    """The columns that are headed as levels, from the top down. Another that could be a level too is refused.
-
-    Args:
-        table: With a header.
-    """
+    """The columns that are headed as levels, from the top down. Another that could be a level too is refused."""
     levels = stated_levels(table, range(len(table.header)))
     keys = [level_key(table.header[column]) for column in levels]
     paths = list(zip(*(table.columns[column] for column in levels)))
@@ -168,11 +164,7 @@ def _is_key(table: Table, column: int, rows: Sequence[tuple[str, ...]]) -> bool:
 
 
 def from_checklist(table: Table) -> Taxonomy | None:
-    """The taxonomy, if a table has the columns of a list of species that a named source publishes.
-
-    Args:
-        table: With a header.
-    """
+    """The taxonomy, if a table has the columns of a list of species that a named source publishes."""
     keys = list(map(header_key, table.header))
     for source, signature, levels in _CHECKLISTS:
         if {signature, *levels} <= set(keys):
@@ -186,11 +178,7 @@ def from_checklist(table: Table) -> Taxonomy | None:
 
 
 def from_rank_lines(table: Table) -> Taxonomy | None:
-    """The taxonomy, if each row is ``id;class;order;family;genus;species;common name``, as SpeciesNet's labels are.
-
-    Args:
-        table: Without a header.
-    """
+    """The taxonomy, if each row is ``id;class;order;family;genus;species;common name``, as SpeciesNet's labels are."""
     if len(table.columns) != 7 or not all(re.fullmatch(r'\S*\d\S*', cell) for cell in table.columns[0]):
         return None
     if table.delimiter != ';' and not (all(table.columns[-1]) and '' in table.columns[-2]):

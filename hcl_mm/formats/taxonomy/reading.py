@@ -24,12 +24,7 @@ _NEWICK_TOKEN = re.compile(r"'(?:[^']|'')*'|\[[^\]]*\]|:[^(),;\[]*|(?P<name>[^\s
 
 
 def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
-    """Read any layout.
-
-    Args:
-        path: The file.
-        layout: Overrules what the content says.
-    """
+    """Read any layout."""
     suffix = suffix_of(path)
     if suffix == '.arff':
         layout.allow([], path, 'ARFF')
@@ -50,12 +45,7 @@ def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
 
 
 def name_nodes(taxonomy: Taxonomy, names: str) -> bool:
-    """Give short names from a file to nodes that are known by their ids; say whether it had any.
-
-    Args:
-        taxonomy: It is changed in place.
-        names: A file of ids and names.
-    """
+    """Give short names from a file to nodes that are known by their ids; say whether it had any."""
     listed = read_class_list(names, unique=False)
     lookups = ({key: name for key, name in zip(ids, listed.names) if key in taxonomy.parents} for ids in listed.ids)
     labels = max(lookups, key=len, default={})

@@ -70,11 +70,7 @@ def from_records(table: Table, layout: TaxonomyLayout = UNSETTLED, by_content: b
 
 
 def without_synonyms(table: Table) -> tuple[Table, list[tuple[list[str], str]]]:
-    """Darwin Core's accepted taxa; and each synonym's id and name, with the id of the taxon that it stands for.
-
-    Args:
-        table: With a header.
-    """
+    """Darwin Core's accepted taxa; and each synonym's id and name, with the id of the taxon that it stands for."""
     if table.column(['acceptednameusageid', 'taxonomicstatus']) is None:
         return table, []
     is_accepted = []

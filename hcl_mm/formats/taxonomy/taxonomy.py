@@ -39,12 +39,7 @@ UNSETTLED = TaxonomyLayout()
 
 
 def check_node_count(count: int, source: object) -> None:
-    """Refuse too many nodes. A slow parser's caller gives the least that the file can hold.
-
-    Args:
-        count: Of the nodes.
-        source: The file, for the message.
-    """
+    """Refuse too many nodes. A slow parser's caller gives the least that the file can hold."""
     if count > limits.MAX_NODES:
         raise HclError(f'{source}: has over {limits.MAX_NODES:,} nodes, the limit. Prune the taxonomy.')
 
@@ -72,12 +67,7 @@ class Taxonomy:
     layout: TaxonomyLayout = UNSETTLED
 
     def add_aliases(self, name: str, others: Iterable[str]) -> None:
-        """Let a node also be called by these.
-
-        Args:
-            name: The node.
-            others: Its other names.
-        """
+        """Let a node also be called by these."""
         spellings = ('', name, self.labels.get(name), *self.aliases.get(name, ()))
         if new := [other for other in dict.fromkeys(others) if other not in spellings]:
             self.aliases[name] = self.aliases.get(name, []) + new
@@ -110,11 +100,7 @@ class Taxonomy:
 
     @classmethod
     def joined(cls, parts: Sequence['Taxonomy']) -> 'Taxonomy':
-        """The nodes of them all, as the splits of a data set each imply some.
-
-        Args:
-            parts: At least one.
-        """
+        """The nodes of them all, as the splits of a data set each imply some."""
         whole = cls(parts[0].source)
         for part in parts:
             for name in ('parents', 'labels', 'ranks', 'aliases'):

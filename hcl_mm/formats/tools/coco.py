@@ -1,11 +1,14 @@
 """Image labels from COCO-style JSON, which iNaturalist and COCO Camera Traps also use."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotated import Annotations
+from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.options import NONE
 from hcl_mm.formats.taxonomy.nested import CATEGORY_RANKS, category_taxonomy
 from hcl_mm.io.paths import locate
@@ -15,13 +18,9 @@ Record = Mapping[str, Any]
 
 
 def is_coco(path: str | Path) -> bool:
-    """Whether a JSON file is meant as one, which is told without parsing it.
-
-    Args:
-        path: The file.
-    """
+    """Whether a JSON file is meant as one, which is told without parsing it."""
     text = read_text(path, long_lines=True)
-    return text.lstrip()[:1] == '{' and '"annotations"' in text and '"data_list"' not in text
+    return text.lstrip()[:1] == '{' and ('"annotations"' in text or '"file_name"' in text) and '"data_list"' not in text
 
 
 def read_coco(
@@ -31,6 +30,7 @@ def read_coco(
     taxa: Sequence[str] = (),
     by_path: bool = True,
     group: str | None = None,
+    needs_labels: bool = True,
 ) -> Annotations:
     """An image's labels are the categories of its annotations. One that is marked ``corrupt`` is left out.
 
@@ -43,9 +43,12 @@ def read_coco(
         by_path: Whether a class is named by its path in the file's own taxonomy, or by its bare name.
         group: The images' field that no split may cut through, or ``'none'``. By default it is a camera trap's
             ``location``, or else its ``seq_id``.
+        needs_labels: False reads only the images.
     """
     content = read_json(path)
     try:
+        if not needs_labels:
+            content |= {'categories': [{'id': 0, 'name': 'none'}], 'annotations': []}
         records = {record['id']: record for record in content['categories']}
         if categories is not None:
             replacements = read_json(categories)
@@ -75,14 +78,25 @@ def read_coco(
     samples.classes = tuple(dict.fromkeys(names.values()))
     samples.taxonomy = taxonomy if by_path else None
     samples.files = [f'{root}/{name}' for name in ids]
-    samples.groups = _groups(chosen, group, str(path))
+    if group is None:
+        group = next(
+            (key for key in ('location', 'seq_id') if len({str(image.get(key)) for image in chosen}) > 1), None
+        )
+    samples.groups = _groups(chosen, group or NONE, str(path))
+    samples.layout = Layout(group=group)
+    samples.format = 'coco'
+    samples.has_boxes = any(annotation.get('bbox') for annotation in content['annotations'])
+    samples.unused = [
+        (image.get('file_name', ''), 'is marked corrupt') for image in content['images'] if image.get('corrupt')
+    ]
+    if not needs_labels:
+        samples = replace(samples, classes=None, taxonomy=None, is_labelled=[False] * len(ids))
+    fields = dict.fromkeys(chain.from_iterable(chosen))
+    samples.columns = {key: ['' if (v := image.get(key)) is None else str(v) for image in chosen] for key in fields}
     return samples
 
 
-def _groups(images: list[Record], field: str | None, source: str) -> list[str | None] | None:
-    if field is None:
-        varying = (key for key in ('location', 'seq_id') if len({str(image.get(key)) for image in images}) > 1)
-        field = next(varying, NONE)
+def _groups(images: list[Record], field: str, source: str) -> list[str | None] | None:
     if field == NONE:
         return None
     if not any(field in image for image in images):

@@ -11,15 +11,16 @@ from typing import Any
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
-from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.headers import MEDIA_SUFFIX, MISSING_RANKS, RANKS
+from hcl_mm.formats.annotations.opened import Opened
+from hcl_mm.formats.headers import MEDIA_SUFFIX, RANKS
 from hcl_mm.formats.options import NONE
-from hcl_mm.io.table_files import read_table, table_of_records
+from hcl_mm.formats.tools.camtrap_dp import read_camtrap_dp
+from hcl_mm.io.table_files import table_of_records
 from hcl_mm.io.tables import Table, header_key
 from hcl_mm.io.text import read_text
 
-_NAMED_BY_TYPE = ('blank', 'human', 'vehicle')  # the other types need a scientific name to say what is there
 _PATH_MARK = ' > '
 _BOOKKEEPING = (
     'annotationid', 'annotator', 'createdat', 'updatedat', 'id', 'leadtime', 'wascancelled', 'agreement', 'reason',
@@ -29,36 +30,26 @@ _USUAL_CONTROLS = ('choice', 'taxonomy', 'label')  # as the templates call them
 _ADDRESS = re.compile(rf'/data/(upload|local-files)/.*|.+{MEDIA_SUFFIX}(\?.*)?')
 
 
-def read_export(table: Table) -> tuple[Table, Layout, str] | None:
-    """If a tool wrote a table: the rows that count with any derived column, their layout, and the tool's name.
-
-    Args:
-        table: With a header.
-    """
+def read_export(table: Table, needs_labels: bool = True) -> Opened | None:
+    """If a tool wrote a table: the rows that count, with any derived column."""
     keys = set(map(header_key, table.header))
+    if keys.issuperset(('observationid', 'deploymentid', 'mediaid', 'observationtype')):
+        return read_camtrap_dp(table, needs_labels)
     for tool, signature, read in _EXPORTS:
         if keys.issuperset(signature):
-            return *read(table), tool
+            return Opened(*read(table), tool)
     return None
 
 
 def observations_of(path: Path) -> Path:
-    """The table of observations if a path is a package or one of its files, and else the path.
-
-    Args:
-        path: What a user gave as data.
-    """
+    """The table of observations if a path is a package or one of its files, and else the path."""
     folder = path.parent if path.name in ('datapackage.json', 'media.csv', 'deployments.csv') else path
     is_package = (folder / 'observations.csv').is_file() and (folder / 'media.csv').is_file()
     return folder / 'observations.csv' if is_package else path
 
 
 def read_cvat(path: Path) -> tuple[Table, Layout]:
-    """CVAT for images 1.1: a row an image. Its labels are its tags, or in a file without any, those of its shapes.
-
-    Args:
-        path: The export's ``annotations.xml``.
-    """
+    """CVAT for images 1.1: a row an image. Its labels are its tags, or in a file without any, those of its shapes."""
     text = read_text(path, long_lines=True)
     if '<!ENTITY' in text:
         raise HclError(f'{path}: declares XML entities, which CVAT does not write. Export it again.')
@@ -74,7 +65,7 @@ def read_cvat(path: Path) -> tuple[Table, Layout]:
         labelled = [element for element in image if 'label' in element.attrib]
         tags = [element.attrib['label'] for element in labelled if element.tag == 'tag']
         shapes = [element.attrib['label'] for element in labelled if element.tag != 'tag']
-        records.append(image.attrib | {'name': image.get('name', ''), 'tags': tags, 'shapes': shapes})
+        records.append(image.attrib | {'name': image.get('name', ''), 'tags': tags or None, 'shapes': shapes})
     column = 'tags' if any(record['tags'] for record in records) else 'shapes'
     layout = Layout(file_column='name', label_columns=[column], separator='list', path_separator=NONE)
     return table_of_records(records, path).with_header(row=0), layout
@@ -101,7 +92,11 @@ def read_tasks(tasks: Sequence[dict[str, Any]], path: Path) -> tuple[Table, Layo
                     if _names_in(result.get('value')):
                         values[f'{result["from_name"]} annotations'.strip()].append(result['value'])
                 controls |= dict.fromkeys(values)
-                records.append(task['data'] | values | {'updated_at': annotation.get('updated_at')})
+                bookkeeping = {
+                    'updated_at': annotation.get('updated_at'),
+                    'annotation_id': number if annotations else '',
+                }
+                records.append(task['data'] | values | bookkeeping)
         except (KeyError, TypeError, AttributeError) as error:
             raise HclError(f"{path}, task {number}: is not Label Studio's ({error!r}). Export it again.") from None
     return _by_file(_as_table(records, path), list(controls))
@@ -140,46 +135,6 @@ def _read_inaturalist(table: Table) -> tuple[Table, Layout]:
     return table.with_column(header, lineages), Layout(label_columns=[header], separator=NONE, path_separator=' > ')
 
 
-def _read_camtrap_dp(observations: Table) -> tuple[Table, Layout]:
-    """A row a media file. ``blank`` says that nothing is there; a file that no person judged has an unknown label."""
-    media_file = observations.path.with_name('media.csv')
-    if not media_file.is_file():
-        raise HclError(f'{observations.path}: is Camtrap DP, whose media.csv names the files. Put that beside it.')
-    media = read_table(media_file).with_header(['mediaid'])
-    labels = _labels_by_media(observations, set(media.cells('mediaid')))
-    is_image = [kind.startswith('image') for kind in media.cells('filemediatype')]
-    if any(is_image):
-        media = media.where(is_image)
-    files = media.cells('filepath')
-    file_column = 'filePath'
-    if any('://' in file for file in files):  # the user has downloaded them
-        names = set(media.cells('filename')) - {''}
-        file_column = 'fileName' if len(names) == len(media) else 'mediaID'
-    cells = ['|'.join(labels.get(key, ())) for key in media.cells('mediaid')]
-    header = 'observed scientificName'
-    layout = Layout(file_column=file_column, label_columns=[header], separator='|', path_separator=NONE)
-    layout = replace(layout, blank='unknown', no_label=['blank'] if 'blank' in cells else None, group='deploymentID')
-    return media.with_column(header, cells), layout
-
-
-def _labels_by_media(observations: Table, media_ids: set[str]) -> dict[str, list[str]]:
-    labels = defaultdict(list)
-    keys = ('mediaid', 'observationlevel', 'classificationmethod', 'observationtype', 'scientificname')
-    for row, (media_id, level, method, kind, name) in enumerate(zip(*map(observations.cells, keys))):
-        if media_id in MISSING_RANKS or level == 'event' or method == 'machine':
-            continue
-        if media_id not in media_ids:
-            raise HclError(f'{observations.place(row)}: media.csv has no mediaID {quote(media_id)}. Add it.')
-        if name not in MISSING_RANKS:
-            labels[media_id].append(name)
-        elif kind in _NAMED_BY_TYPE:
-            labels[media_id].append(kind)
-    if not labels:
-        hint = "Export people's observations with observationLevel media, or write a table of files and labels."
-        raise HclError(f'{observations.path}: has only observations of events or by machines. {hint}')
-    return labels
-
-
 def _read_label_studio(table: Table) -> tuple[Table, Layout]:
     """A row a task, from a flat export, which has a row for each annotation."""
     table = table.where([cell.casefold() != 'true' for cell in table.cells('wascancelled')])
@@ -196,6 +151,8 @@ def _by_file(table: Table, label_headers: list[str]) -> tuple[Table, Layout]:
     files = list(map(_file_of, columns[file_header]))
     labels = {header: list(map(_as_names, columns[header])) for header in label_headers if header != file_header}
     labels = labels or {'labels': [''] * len(table)}
+    no_choice = ['[]' if annotation else '' for annotation in table.cells('annotationid')]
+    labels = {header: [cell or blank for cell, blank in zip(cells, no_choice)] for header, cells in labels.items()}
     # A file's last annotation counts, since two people's labels together would be neither's.
     last_rows = {files[row]: row for row in sorted(range(len(table)), key=table.cells('updatedat').__getitem__)}
     rows = list(zip(*labels.values()))
@@ -245,7 +202,6 @@ def _names_in(value: Any) -> list[str]:
 
 _EXPORTS = (  # a tool, the headers that identify its table, and its reader
     ('hcl-mm', ('input', 'label', 'reason'), _read_ours),
-    ('Camtrap DP', ('observationid', 'deploymentid', 'mediaid', 'observationtype'), _read_camtrap_dp),
     ('EcoTaxa', ('objectid', 'objectannotationhierarchy'), _read_ecotaxa),
     ('EcoTaxa', ('objectid', 'objectannotationcategory'), _read_ecotaxa),
     ('iNaturalist', ('id', 'scientificname', 'imageurl'), _read_inaturalist),
