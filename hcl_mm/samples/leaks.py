@@ -6,8 +6,8 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing
 from hcl_mm.samples.contents import content_ids, group_ids
-from hcl_mm.samples.looks import read_looks
-from hcl_mm.samples.scenes import find_scenes, label_sets
+from hcl_mm.samples.scenes import shares_scene
+from hcl_mm.samples.signatures import Signatures
 from hcl_mm.samples.table import SampleTable
 
 SPLIT_NAMES = {'train': 'training', 'val': 'validation', 'test': 'test'}
@@ -58,17 +58,7 @@ def in_training_scenes(training: SampleTable, held_out: SampleTable) -> np.ndarr
         held_out: The validation or the test data, over the same classes.
     """
     none = np.zeros(len(held_out), bool)
-    if training.files is None or len(held_out) < _LEAST_SHARED:
+    if training.files is None:
         return none
-    both = training.followed_by(held_out)
-    scenes = find_scenes(both)
-    held_scenes = scenes[len(training) :]
-    is_shared = np.isin(held_scenes, scenes[: len(training)])
-    if is_shared.sum() < _LEAST_SHARED:
-        return none
-    # Where most of a class looks alike, that may be the class's own look. Then only a capture time shows a burst.
-    labels = np.unique(label_sets(both), return_inverse=True)[1]
-    is_telling = 2 * np.bincount(scenes)[held_scenes] <= np.bincount(labels)[labels[len(training) :]]
-    is_telling |= ~np.isnan(read_looks(held_out.files or [])['time'])
-    evidence = is_shared[is_telling]
-    return is_shared if evidence.sum() >= _LEAST_SHARED and evidence.mean() > _CHANCE_SHARE else none
+    is_shared = shares_scene(held_out, Signatures.of(training))
+    return is_shared if is_shared.sum() >= _LEAST_SHARED and is_shared.mean() > _CHANCE_SHARE else none

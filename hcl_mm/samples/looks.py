@@ -1,119 +1,231 @@
-"""What tells one scene from another: a picture's colours, a thumbnail, and when and by what it was taken."""
+"""What tells one scene from another: when and by what a photo was taken, its colours, and the strength of its patterns.
+
+Models store these records, so a change to how one is computed needs a new version of the checkpoint.
+"""
 
 import calendar
+import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import compress
+from functools import cache
 
 import numpy as np
 from PIL import ExifTags, Image
+from scipy.fft import dctn
 
 from hcl_mm.errors import HclError
 from hcl_mm.io.array_store import ArrayStore
-from hcl_mm.io.digests import file_digests
-from hcl_mm.io.images import ValueRange, open_image, read_image, swap_red_and_blue
+from hcl_mm.io.images import ValueRange, deep_values, open_image, swap_red_and_blue, upright
 from hcl_mm.io.progress import progress_bar
 from hcl_mm.io.threads import default_workers, read_ahead
 from hcl_mm.samples.contents import as_numbers
-from hcl_mm.samples.value_range import measure_value_range
-from hcl_mm.type_aliases import JsonObject
+from hcl_mm.samples.item import Item, keys_of
+from hcl_mm.samples.value_range import DEEP_SUFFIXES
 from hcl_mm.video.clips import is_clip, read_keyframes
 
 _SIDE = 32
-_THUMBNAIL_SIDE = 12
-_FILES_A_WRITE = 256
+_COLOUR_STEPS = 6
+_GREY_WAVES = 8  # along each side
+_TINT_WAVES = 3
+_RINGS = 7  # waves from the centre to the rim
+_SPOKES = 8  # waves around the centre
+_FLAT = 4  # grey levels of contrast, under which a pattern is mostly noise
+_MEAN_WEIGHT = 0.3
+_PHOTOS_A_WRITE = 256
 LOOK = np.dtype(
     [
-        ('colours', '<u2', 8**3),  # the pixels in each cell of the RGB cube
-        ('thumbnail', 'u1', 3 * _THUMBNAIL_SIDE**2),
         ('time', '<f8'),  # seconds, or NaN
         ('camera', '<i8'),
+        # Each byte is 255 times the square root of a value from 0 to 1.
+        ('colours', 'u1', _COLOUR_STEPS**3),  # the share of the pixels in each cell of the RGB cube
+        ('layout', 'u1', _GREY_WAVES**2 + 2 * _TINT_WAVES**2),  # the same after mirroring and quarter turns
+        ('centre', 'u1', _RINGS * _SPOKES),  # the same after mirroring and any turn
     ]
 )
 
 
-class LookStore:
-    """The looks of some files, which are cached beside the features. Those that the cache lacks are read now.
+def read_looks(items: Sequence[Item]) -> np.ndarray:
+    """A :data:`LOOK` of each item's whole photo, or of a clip's middle frame. That of an unreadable one is blank."""
+    return _looks_and_problems(items)[0]
 
-    Args:
-        files: Images or clips. A clip is known by its middle frame.
 
-    Attributes:
-        problems: Why an image cannot be read, by its file.
-    """
+def unreadable(items: Sequence[Item]) -> dict[int, str]:
+    """The problem of each item that cannot be read, by position. A photo that was read once is not decoded again."""
+    return _looks_and_problems(items)[1]
 
-    def __init__(self, files: Sequence[str]) -> None:
-        self._value_range = measure_value_range(files)
-        settings: JsonObject = {'model': 'looks', 'side': _SIDE}
-        if self._value_range:
-            settings['value_range'] = self._value_range
-        self._store = ArrayStore('looks', settings)
-        self._files = files
-        self._digests = file_digests(files)
-        cached = self._store.keys()
-        missing = {file: digest for file, digest in zip(files, self._digests) if digest not in cached}
-        self.problems: dict[str, str] = {}
-        batch = {}
-        with progress_bar('Opening files', len(missing), 'file') as bar:
-            for file, look in zip(missing, read_ahead(self._read, missing, default_workers(), 64)):
-                if isinstance(look, HclError):
-                    self.problems[file] = str(look)
-                else:
-                    batch[missing[file]] = look.tobytes()
-                bar.update()
-                if len(batch) == _FILES_A_WRITE:
-                    self._store.put(batch)
-                    batch = {}
-        self._store.put(batch)
 
-    def looks(self) -> np.ndarray:
-        """A record of the type :data:`LOOK` for each file. That of an unreadable image is black."""
-        is_read = np.array([file not in self.problems for file in self._files], bool)
-        looks = np.zeros(len(is_read), LOOK)
-        looks['time'] = np.nan
-        looks[is_read] = np.frombuffer(b''.join(self._store.get(list(compress(self._digests, is_read)))), LOOK)
-        return looks
+def capture_times(items: Sequence[Item]) -> np.ndarray:
+    """``(N,)`` seconds since 1970 on the camera's clock; NaN for an item without a capture time."""
+    return read_looks(items)['time'].copy()
 
-    def _read(self, file: str) -> np.ndarray | HclError:
+
+def blank_looks(count: int) -> np.ndarray:
+    """The looks of samples that have no picture."""
+    looks = np.zeros(count, LOOK)
+    looks['time'] = np.nan
+    return looks
+
+
+def photo_keys(items: Sequence[Item]) -> list[str]:
+    """The key of each item's whole photo."""
+    photos = {id(item.source): item.photo for item in items}
+    keys = dict(zip(photos, keys_of(list(photos.values()))))
+    return [keys[id(item.source)] for item in items]
+
+
+def _looks_and_problems(items: Sequence[Item]) -> tuple[np.ndarray, dict[int, str]]:
+    """The looks of files are cached beside the features. A picture in memory leaves nothing on the disk."""
+    problems = {row: problem for row, item in enumerate(items) if (problem := _opening_problem(item))}
+    rows = [row for row in range(len(items)) if row not in problems]
+    keys = dict(zip(rows, photo_keys([items[row] for row in rows])))
+    records: dict[str, bytes] = {}
+    store = ArrayStore('looks', {'model': 'looks', 'record': str(LOOK)})
+    if file_keys := {key for row, key in keys.items() if items[row].file}:
+        cached = list(file_keys & store.keys())
+        records.update(zip(cached, store.get(cached)))
+    missing = {key: items[row].photo for row, key in keys.items() if key not in records}
+    failures = {}
+    unsaved = {}
+    with progress_bar('Opening files', len(missing), 'file') as bar:
+        for key, look in zip(missing, read_ahead(_look_or_error, missing.values(), default_workers(), 64)):
+            if isinstance(look, HclError):
+                failures[key] = str(look)
+            else:
+                records[key] = look.tobytes()
+                if key in file_keys:
+                    unsaved[key] = records[key]
+            bar.update()
+            if len(unsaved) == _PHOTOS_A_WRITE:
+                store.put(unsaved)
+                unsaved = {}
+    if unsaved:
+        store.put(unsaved)
+    for row, key in keys.items():
+        if key in failures:  # copies of a damaged file share a key, and each is named itself
+            problems[row] = failures[key].replace(str(missing[key]), str(items[row].photo))
+    looks = blank_looks(len(items))
+    rows = [row for row in rows if row not in problems]
+    looks[rows] = np.frombuffer(b''.join(records[keys[row]] for row in rows), LOOK)
+    return looks, dict(sorted(problems.items()))
+
+
+def _opening_problem(item: Item) -> str | None:
+    """Why an item has no key, if it has none."""
+    if item.file and not os.access(item.file, os.R_OK):
+        return f'{item.file}: is missing, or may not be read.'
+    if isinstance(item.source, Image.Image):
         try:
-            return _read_look(file, self._value_range)
+            upright(item.source, str(item))
         except HclError as error:
-            if is_clip(file):
-                raise
-            return error
+            return str(error)
+    return None
 
 
-def read_looks(files: Sequence[str]) -> np.ndarray:
-    """As :meth:`LookStore.looks`.
-
-    Args:
-        files: Images or clips.
-    """
-    return LookStore(files).looks()
+def _look_or_error(photo: Item) -> np.ndarray | HclError:
+    try:
+        return _read_look(photo)
+    except HclError as error:
+        return error
 
 
-def _read_look(file: str, value_range: ValueRange | None) -> np.ndarray:
-    look = np.zeros((), LOOK)
-    look['time'] = np.nan
-    if is_clip(file):
-        image = Image.fromarray(swap_red_and_blue(read_keyframes(file, 1)[0]))
+def _read_look(photo: Item) -> np.ndarray:
+    taken = (np.nan, 0)
+    if photo.file and is_clip(photo.file):
+        pixels = swap_red_and_blue(read_keyframes(photo.file, 1)[0])
     else:
-        image = Image.fromarray(read_image(file, 2 * _SIDE, value_range))
-        look['time'], look['camera'] = _capture(file)
-    small = image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
-    cells = (np.asarray(small) // 32).astype(np.int64) @ [64, 8, 1]
-    look['colours'] = np.bincount(cells.ravel(), minlength=8**3)
-    look['thumbnail'] = np.asarray(small.resize((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), Image.Resampling.BILINEAR)).ravel()
+        frames = photo.load(2 * _SIDE, _own_value_range(photo))
+        pixels = frames[len(frames) // 2]
+        if isinstance(photo.source, Image.Image):
+            taken = _capture(photo.source)
+        elif photo.file:
+            with open_image(photo.file) as image:
+                taken = _capture(image)
+    look = look_of(pixels)
+    look['time'], look['camera'] = taken
     return look
 
 
-def _capture(file: str) -> tuple[float, int]:
+def _own_value_range(photo: Item) -> ValueRange | None:
+    """A 16-bit picture is stretched by its own values, so that its look depends on no other picture."""
+    values = None
+    if isinstance(photo.source, Image.Image) and photo.source.mode.startswith('I'):
+        values = np.asarray(photo.source)
+    elif photo.file and photo.file.lower().endswith(DEEP_SUFFIXES):
+        values = deep_values(photo.file)
+    if values is None:
+        return None
+    black, white = np.quantile(values, (0.001, 0.999)).astype(int).tolist()
+    return black, max(white, black + 1)
+
+
+def _capture(image: Image.Image) -> tuple[float, int]:
     """The capture time and the camera, where the EXIF data has a valid time."""
-    with open_image(file) as image, suppress(KeyError, ValueError, TypeError, SyntaxError):
+    with suppress(KeyError, ValueError, TypeError, SyntaxError):
         exif = image.getexif()
         details = exif.get_ifd(ExifTags.IFD.Exif)
-        taken = time.strptime(details[ExifTags.Base.DateTimeOriginal][:19], '%Y:%m:%d %H:%M:%S')
+        seconds: float = calendar.timegm(
+            time.strptime(details[ExifTags.Base.DateTimeOriginal][:19], '%Y:%m:%d %H:%M:%S')
+        )
+        if (digits := str(details.get(ExifTags.Base.SubsecTimeOriginal)).strip(' \0')).isdecimal():
+            seconds += float(f'0.{digits}')
         camera = f'{exif.get(ExifTags.Base.Model)} {details.get(ExifTags.Base.BodySerialNumber)}'
-        return calendar.timegm(taken), as_numbers([camera])[0]
+        return seconds, as_numbers([camera])[0]
     return np.nan, 0
+
+
+def look_of(pixels: np.ndarray) -> np.ndarray:
+    """The :data:`LOOK` of ``(H, W, 3)`` RGB bytes, without a time.
+
+    A picture is a sum of waves. Only their strengths are kept, and not the signs and phases that say where anything is.
+    """
+    image = Image.fromarray(pixels)
+    small = np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+    side = min(image.size)
+    left, top = (image.width - side) / 2, (image.height - side) / 2
+    middle = image.convert('L').resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, (left, top, left + side, top + side))
+    cells = (small.astype(np.int64) * _COLOUR_STEPS // 256) @ [_COLOUR_STEPS**2, _COLOUR_STEPS, 1]
+    look = blank_looks(1)
+    look['colours'] = _as_bytes(np.bincount(cells.ravel(), minlength=_COLOUR_STEPS**3) / cells.size)
+    look['layout'] = _as_bytes(_layout(small))
+    look['centre'] = _as_bytes(_at_unit_contrast(np.abs(_disc_waves() @ np.asarray(middle, float).ravel())))
+    return look
+
+
+def _layout(small: np.ndarray) -> np.ndarray:
+    """The mean colour, and the strengths of the cosine waves of the grey values and of two tints."""
+    red, green, blue = small.transpose(2, 0, 1).astype(float)
+    planes = ((red + green + blue) / 3, (red - blue) / 2, (red + blue) / 4 - green / 2)
+    strengths = []
+    for plane, count in zip(planes, (_GREY_WAVES, _TINT_WAVES, _TINT_WAVES)):
+        waves = np.abs(dctn(plane, norm='ortho')[:count, :count]) / _SIDE
+        across, down = np.indices(waves.shape)
+        # A quarter turn swaps two waves, so the stronger is put first. Fine waves are weaker, and weigh more.
+        waves = np.where(across < down, np.maximum(waves, waves.T), np.minimum(waves, waves.T))
+        strengths.append((waves * np.hypot(across, down) ** 0.5).ravel()[1:])
+    return np.concatenate([_MEAN_WEIGHT * small.mean((0, 1)) / 255, _at_unit_contrast(np.concatenate(strengths))])
+
+
+@cache
+def _disc_waves() -> np.ndarray:
+    """``(waves, pixels)`` complex: the waves on the disc in a square. A turn changes only their phases."""
+    down, across = (np.indices((_SIDE, _SIDE)).reshape(2, -1) + 0.5) * 2 / _SIDE - 1
+    radius = np.hypot(across, down)
+    window = np.clip(5 * (1 - radius), 0, 1)
+    waves = []
+    for ring in range(1, _RINGS + 1):
+        for spoke in range(_SPOKES):
+            hub = np.minimum(1, 10 * radius / spoke) ** 2 if spoke else 1  # the spokes are too close to draw there
+            wave = window * hub * np.cos(np.pi * (ring - (spoke > 0)) * radius)
+            wave = wave * np.exp(1j * spoke * np.arctan2(down, across))
+            wave -= window * wave.sum() / window.sum()
+            waves.append(wave / np.linalg.norm(wave) / _SIDE * np.hypot(ring, spoke / 2) ** 0.5)
+    return np.array(waves)
+
+
+def _at_unit_contrast(strengths: np.ndarray) -> np.ndarray:
+    return strengths / np.hypot(np.linalg.norm(strengths), _FLAT)
+
+
+def _as_bytes(values: np.ndarray) -> np.ndarray:
+    return np.rint(255 * np.sqrt(values))

@@ -1,105 +1,80 @@
 """Finding the samples that are not independent: exact copies, named groups, and photos of one scene."""
 
-import numpy as np
-import torch
-import torch.nn.functional as F
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
-from torch import Tensor
+import os
+from dataclasses import replace
 
-from hcl_mm.samples.contents import as_numbers, content_ids, group_ids
-from hcl_mm.samples.looks import read_looks
-from hcl_mm.samples.neighbours import nearest_neighbours
+import numpy as np
+
+from hcl_mm.samples.contents import as_numbers, group_ids
+from hcl_mm.samples.links import NO_PAIRS, Photos, components
+from hcl_mm.samples.signatures import Signatures, numbered
 from hcl_mm.samples.table import SampleTable
 
-_BURST_SECONDS = 60
-_CUT_QUANTILE = 0.75
-_CUT_SAMPLES = 2000
-_NEIGHBOURS = 8
-_SAME_LAYOUT = 0.85  # of the mean squared distance between two thumbnails of a class
-_NEAR_COPY = 0.1  # the same
+_CHANCE_SHARE = 0.5  # in splits that were shot apart, up to a third of the photos have a training scene's colours
+_LEAST_SHARED = 20  # photos
 
 
 def find_scenes(samples: SampleTable, by_looks: bool = True) -> np.ndarray:
     """``(N,)`` numbers from 0. Samples with the same number must stay on one side of any hold-out.
 
-    Exact copies always share one, and so do the samples of a group that the data names. Photos without a group share
-    one with the photos of their class that were taken within a minute of them by the same camera. Without a capture
-    time, they share one with the photos of their class that look alike.
-
-    Args:
-        samples: Files or feature rows.
-        by_looks: False joins only copies and named groups.
+    Exact copies always share one, and so do the boxes of a photo and the samples of a group that the data names. With
+    ``by_looks``, so do photos whose capture times or looks say so. Without any labels, a scene is a visit.
     """
-    groups = group_ids(samples)
-    is_named = groups != 0
-    pairs = [_equal_pairs(content_ids(samples), np.arange(len(samples))), _equal_pairs(groups, is_named.nonzero()[0])]
-    if by_looks and samples.files is not None and not is_named.all():
-        rows = np.flatnonzero(~is_named)
-        looks = read_looks([samples.files[row] for row in rows])
-        labels = label_sets(samples)[rows]
-        pairs.append(rows[_burst_pairs(looks, labels)])
-        pairs.append(rows[_alike_pairs(looks, labels)])
-    first, second = np.concatenate(pairs, axis=1)
-    graph = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(len(samples), len(samples)))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
+    signatures = Signatures.of(samples, by_looks and not group_ids(samples).all())
+    folders = None
+    if not signatures.has_labels and samples.files:
+        folders = as_numbers(map(os.path.dirname, samples.files))
+    return scenes_of(signatures, folders)
+
+
+def scenes_of(signatures: Signatures, folders: np.ndarray | None = None) -> np.ndarray:
+    """:func:`find_scenes` by signatures alone. ``(N,)`` numbers of ``folders`` tell apart cameras of one model."""
+    return components(len(signatures), *_links(signatures, folders))
+
+
+def shares_scene(samples: SampleTable, seen: Signatures) -> np.ndarray:
+    """``(N,)`` booleans: the samples that are of a scene of ``seen``. They may have any classes, or none.
+
+    Like colours alone may be chance, and leaving out such samples would lower a score. So they count only where most
+    of the samples have them, as after a random split of bursts.
+    """
+    if not len(samples) or not len(seen):
+        return np.zeros(len(samples), bool)
+    new = Signatures.of(samples, by_looks=seen.looks is not None)
+    both = seen.followed_by(new)
+    if not (seen.has_labels and new.has_labels):
+        labels, label_sets = numbered([()] * len(both))
+        both = replace(both, labels=labels, label_sets=label_sets)
+    sure_pairs, colour_pairs = _links(both, None)
+    scenes = components(len(both), sure_pairs)
+    is_sure = np.isin(scenes[len(seen) :], scenes[: len(seen)])
+    scenes = components(len(both), sure_pairs, colour_pairs)
+    is_alike = np.isin(scenes[len(seen) :], scenes[: len(seen)])
+    # Where most of a class has like colours, they may be the class's own.
+    is_telling = (2 * np.bincount(scenes)[scenes] <= np.bincount(both.labels)[both.labels])[len(seen) :]
+    evidence = is_alike[is_telling]
+    return is_alike if evidence.sum() >= _LEAST_SHARED and evidence.mean() > _CHANCE_SHARE else is_sure
+
+
+def _links(signatures: Signatures, folders: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """``(2, pairs)`` of rows that are surely of one scene, and of those that only their colours join."""
+    groups = signatures.groups
+    everyone = np.arange(len(signatures))
+    pairs = [_equal_pairs(signatures.photos, everyone), _equal_pairs(groups, np.flatnonzero(groups))]
+    if signatures.looks is None or groups.all():
+        return np.concatenate(pairs, axis=1), NO_PAIRS
+    photos = Photos(signatures, folders)
+
+    def as_rows(photo_pairs: np.ndarray) -> np.ndarray:
+        """The data has the last word on two groups: one chance likeness would join all their samples."""
+        rows = photos.rows[photo_pairs]
+        return rows[:, ~groups[rows].all(0)]
+
+    pairs += [as_rows(photos.burst_pairs()), as_rows(photos.near_copy_pairs())]
+    return np.concatenate(pairs, axis=1), as_rows(photos.colour_pairs())
 
 
 def _equal_pairs(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """``(2, pairs)``: each of the rows with the first that has its key."""
     _, firsts, inverse = np.unique(keys[rows], return_index=True, return_inverse=True)
     return np.stack([rows, rows[firsts[inverse]]])
-
-
-def label_sets(samples: SampleTable) -> np.ndarray:
-    """``(N,)``: a number that is the same for samples with the same labels.
-
-    Args:
-        samples: Labelled data.
-    """
-    marks = samples.labels if samples.unknown is None else samples.labels + samples.unknown
-    return marks.astype(np.int64) @ (as_numbers(samples.classes) >> 16)
-
-
-def _burst_pairs(looks: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    order = np.lexsort((looks['time'], looks['camera'], labels))
-    is_same_source = (np.diff(labels[order]) == 0) & (np.diff(looks['camera'][order]) == 0)
-    is_burst = is_same_source & (np.diff(looks['time'][order]) <= _BURST_SECONDS)
-    return np.stack([order[:-1][is_burst], order[1:][is_burst]])
-
-
-def _alike_pairs(looks: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Photos of one class whose colours are more alike than most photos' are to any photo of another class."""
-    colours = torch.from_numpy(looks['colours'].astype(np.float32)).sqrt_()
-    colours = F.normalize(colours.sub_(colours.mean(0)), out=colours)
-    cut = _likeness_cut(colours, torch.from_numpy(labels))
-    untimed = np.flatnonzero(np.isnan(looks['time']))
-    untimed = untimed[np.argsort(labels[untimed], kind='stable')]
-    pairs = [np.zeros((2, 0), np.int64)]
-    for rows in np.split(untimed, np.flatnonzero(np.diff(labels[untimed])) + 1):
-        if len(rows) > 1:
-            thumbnails = torch.from_numpy(looks['thumbnail'][rows]).float()
-            pairs.append(rows[_pairs_in_class(colours[rows], thumbnails, cut).numpy()])
-    return np.concatenate(pairs, axis=1)
-
-
-def _likeness_cut(colours: Tensor, labels: Tensor) -> float:
-    queries = torch.arange(0, len(colours), -(-len(colours) // _CUT_SAMPLES))
-    nearest = []
-    for block in queries.split(128):
-        likeness = colours[block] @ colours.T
-        nearest.append(likeness.masked_fill_(labels[block, None] == labels, -2).amax(1))
-    cut = float(torch.cat(nearest).quantile(_CUT_QUANTILE))
-    return cut if cut > -2 else 1.0  # one class alone gives no measure of chance likeness
-
-
-def _pairs_in_class(colours: Tensor, thumbnails: Tensor, cut: float) -> Tensor:
-    """Equal colours may be the class's own. They make a scene only if they come with a like layout, on the whole."""
-    likeness, neighbours = nearest_neighbours(colours, min(_NEIGHBOURS, len(colours) - 1))
-    distances = torch.stack([(thumbnails - thumbnails[column]).square().sum(1) for column in neighbours.T], 1)
-    usual = 2 * thumbnails.var(0).sum()
-    is_alike = likeness > cut
-    is_joined = distances <= _NEAR_COPY * usual
-    if is_alike.any() and distances[is_alike].mean() < _SAME_LAYOUT * usual:
-        is_joined |= is_alike
-    return torch.stack([is_joined.nonzero()[:, 0], neighbours[is_joined]])

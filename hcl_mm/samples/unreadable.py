@@ -1,12 +1,12 @@
 """Images that cannot be read, which are all named before any training starts."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from hcl_mm.errors import HclError, warn
-from hcl_mm.samples.looks import LookStore
+from hcl_mm.samples.item import as_items
+from hcl_mm.samples.looks import unreadable
 from hcl_mm.video.clips import is_clip
 
 _MOST_SHARE = 0.05
@@ -40,9 +40,7 @@ def readable_rows(files: Sequence[str], source: str, is_test: bool = False) -> l
         is_test: Refuse any unreadable image, as a score without it would be of other data.
     """
     images = [file for file in files if not is_clip(file)]
-    problems = {file: f'{file}: is missing, or may not be read.' for file in images if not os.access(file, os.R_OK)}
-    if present := [file for file in images if file not in problems]:
-        problems |= LookStore(present).problems
+    problems = {images[row]: problem for row, problem in unreadable(as_items(images)).items()}
     if not problems:
         return list(range(len(files)))
     count = f'{source}: {len(problems):,} of {len(files):,} images cannot be read'

@@ -9,7 +9,7 @@ from hcl_mm.errors import HclError
 from hcl_mm.io.images import FULL_RANGE, deep_values
 from hcl_mm.io.threads import default_workers, read_ahead
 
-_DEEP_SUFFIXES = ('.pgm', '.png', '.tif', '.tiff')
+DEEP_SUFFIXES = ('.pgm', '.png', '.tif', '.tiff')
 _MEASURED_FILES = 200
 
 
@@ -19,7 +19,7 @@ def measure_value_range(files: Sequence[str]) -> tuple[int, int] | None:
     Args:
         files: Of any kind. About 200 are looked at.
     """
-    candidates = [file for file in files if file.lower().endswith(_DEEP_SUFFIXES)]
+    candidates = [file for file in files if file.lower().endswith(DEEP_SUFFIXES)]
     spread = candidates[:: max(1, len(candidates) // _MEASURED_FILES)]
     extremes = [pair for pair in read_ahead(_extremes, spread, default_workers(), 8) if pair is not None]
     if not extremes:

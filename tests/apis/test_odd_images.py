@@ -57,7 +57,7 @@ def test_fit_names_unreadable_images_and_never_drops_one_from_the_test_data(monk
     cut_off('test/dim/c.jpg')
     decoded = []
     read_look = looks._read_look
-    monkeypatch.setattr(looks, '_read_look', lambda file, values: decoded.append(file) or read_look(file, values))
+    monkeypatch.setattr(looks, '_read_look', lambda photo: decoded.append(photo.file) or read_look(photo))
     with pytest.raises(HclError, match=r'(?s)none is left out of test data.*c\.jpg'):
         Classifier(**TINY).fit('train', test='test')
     assert sum('/train/' in file for file in decoded) == 2

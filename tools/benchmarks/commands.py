@@ -17,6 +17,7 @@ from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.io.config_text import write_config
 from hcl_mm.io.digests import file_digests
+from hcl_mm.samples.item import as_items
 from hcl_mm.samples.looks import read_looks
 
 # A child's ru_maxrss starts at its parent's, so the command reports its own peak.
@@ -46,7 +47,7 @@ def labelling(folder: Path) -> None:
                 Image.fromarray(random.integers(0, 256, (8, 8, 3), np.uint8)).save(file)
             rows = (centre + 3 * random.standard_normal((count, width), np.float32)).astype('<f4')
             cache.store.put(dict(zip(file_digests(files), map(bytes, rows))))
-    read_looks(list(map(str, folder.glob('*/*/*.bmp'))))
+    read_looks(as_items(folder.glob('*/*/*.bmp')))
     for count, photos in (('10,000', [folder / 'few']), ('100,000', [folder / 'few', folder / 'more'])):
         options = ['--size', 112, '-o', folder / 'out.csv', '--force']
         measure(f'suggest 200 of {count} photos', 'suggest', *photos, '--count', 200, *options)
