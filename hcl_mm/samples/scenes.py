@@ -7,7 +7,7 @@ import numpy as np
 
 from hcl_mm.samples.contents import as_numbers, group_ids
 from hcl_mm.samples.links import NO_PAIRS, Photos, components
-from hcl_mm.samples.signatures import Signatures, numbered
+from hcl_mm.samples.signatures import Signatures
 from hcl_mm.samples.table import SampleTable
 
 _CHANCE_SHARE = 0.5  # in splits that were shot apart, up to a third of the photos have a training scene's colours
@@ -21,10 +21,15 @@ def find_scenes(samples: SampleTable, by_looks: bool = True) -> np.ndarray:
     ``by_looks``, so do photos whose capture times or looks say so. Without any labels, a scene is a visit.
     """
     signatures = Signatures.of(samples, by_looks and not group_ids(samples).all())
-    folders = None
-    if not signatures.has_labels and samples.files:
-        folders = as_numbers(map(os.path.dirname, samples.files))
-    return scenes_of(signatures, folders)
+    if signatures.looks is not None and not signatures.has_labels:
+        return scenes_of(signatures, _folders(samples))
+    return scenes_of(signatures)
+
+
+def find_visits(samples: SampleTable) -> np.ndarray:
+    """The scenes that are found without looking at labels or groups, as they will be among new photos."""
+    signatures = Signatures.of(samples).without_labels()
+    return scenes_of(replace(signatures, groups=np.zeros_like(signatures.groups)), _folders(samples))
 
 
 def scenes_of(signatures: Signatures, folders: np.ndarray | None = None) -> np.ndarray:
@@ -43,8 +48,7 @@ def shares_scene(samples: SampleTable, seen: Signatures) -> np.ndarray:
     new = Signatures.of(samples, by_looks=seen.looks is not None)
     both = seen.followed_by(new)
     if not (seen.has_labels and new.has_labels):
-        labels, label_sets = numbered([()] * len(both))
-        both = replace(both, labels=labels, label_sets=label_sets)
+        both = both.without_labels()
     sure_pairs, colour_pairs = _links(both, None)
     scenes = components(len(both), sure_pairs)
     is_sure = np.isin(scenes[len(seen) :], scenes[: len(seen)])
@@ -78,3 +82,7 @@ def _equal_pairs(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """``(2, pairs)``: each of the rows with the first that has its key."""
     _, firsts, inverse = np.unique(keys[rows], return_index=True, return_inverse=True)
     return np.stack([rows, rows[firsts[inverse]]])
+
+
+def _folders(samples: SampleTable) -> np.ndarray:
+    return as_numbers(os.path.dirname(item.file or '') for item in samples.items or ())

@@ -96,6 +96,10 @@ class Signatures:
         positions, label_sets = numbered(renamed)
         return replace(self, labels=positions[self.labels], label_sets=label_sets)
 
+    def without_labels(self) -> 'Signatures':
+        """As if no sample had one."""
+        return replace(self, labels=np.zeros_like(self.labels), label_sets=((),))
+
     def to_record(self) -> SignaturesRecord:
         """Plain data, which loads with ``weights_only``."""
         looks = None
