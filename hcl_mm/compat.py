@@ -11,6 +11,7 @@ from hcl_mm.errors import HclError
 from hcl_mm.io.paths import PROJECTS
 
 INSTALL = 'Run: pip install "hcl-mm[mmlab]" (or "hcl-mm[onedl]" for the maintained fork).'
+LOGGERS = ('tensorboard', 'wandb', 'mlflow')  # each is also the name of its package
 
 
 def is_installed(package: str) -> bool:
@@ -36,6 +37,14 @@ def require_stack() -> None:
             f'OpenCV cannot be imported ({error}). Without libGL, use its headless build: '
             'pip uninstall -y opencv-python && pip install --force-reinstall --no-deps opencv-python-headless'
         ) from None
+
+
+def require_logger(name: str) -> None:
+    """Stop with the hint unless this is one of :data:`LOGGERS`, and its package is installed."""
+    if name not in LOGGERS:
+        raise HclError(f'log_to={name!r} must be one of {", ".join(LOGGERS)}.')
+    if not is_installed(name):
+        raise HclError(f'Logging to {name} needs its package. Run: pip install {name}')
 
 
 def import_models() -> None:
@@ -119,10 +128,6 @@ def start_cpu_group(cfg: Any) -> None:
 
     import torch
 
-    from hcl_mm.device import gpu_count
-
-    if gpu_count() or cfg.get('launcher', 'none') == 'none':
-        return
     if cfg.launcher != 'pytorch':
         prefix, names = {
             'slurm': ('SLURM_', ('PROCID', 'NTASKS', 'LOCALID')),

@@ -13,7 +13,7 @@ compat.require_stack()
 from mmengine import registry as _root  # noqa: E402
 from mmengine.runner import CheckpointLoader  # noqa: E402
 
-__all__ = ['DATASETS', 'FUNCTIONS', 'HOOKS', 'METRICS', 'MODELS', 'TRANSFORMS']
+__all__ = ['DATASETS', 'FUNCTIONS', 'HOOKS', 'METRICS', 'MODELS', 'TRANSFORMS', 'VISBACKENDS']
 
 
 def adapter_of(project: str) -> Any:
@@ -46,6 +46,7 @@ FUNCTIONS = _child(_root.FUNCTIONS, 'datasets')
 MODELS = _child(_root.MODELS, 'models')
 METRICS = _child(_root.METRICS, 'evaluation')
 HOOKS = _child(_root.HOOKS, 'engine')
+VISBACKENDS = _child(_root.VISBACKENDS, 'engine.tracking')
 
 # For init_cfg=dict(type='Pretrained', checkpoint=...).
 CheckpointLoader.register_scheme(

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from hcl_mm.io.config_text import write_config
+from hcl_mm.io.config_text import Name, write_config
 from tests.plain import TREE_CSV
 
 ROOT = Path(__file__).parent.parent
@@ -61,6 +61,34 @@ def feature_config(folder, **changes):
         test_cfg={},
         randomness=dict(seed=3),
         default_hooks=dict(logger=dict(type='LoggerHook', interval=2)),
+        default_scope='mmpretrain',
+        log_level='WARNING',
+        work_dir=str(folder / 'run'),
+    )
+    return write_config(folder / 'config.py', 'A test.', variables | changes, force=True)
+
+
+def fine_tune_config(folder, **changes):
+    """Writes 32 images of 4 classes, and a config that fine-tunes a tiny transformer on them in batches of 8."""
+    images = dict(type='hcl_mm.ImageFolderDataset', data_root=str(image_folders(folder / 'photos', LEAVES, 8)))
+    shared = dict(encoder=Name('encoder'), pretrained='random')
+    data = dict(type='hcl_mm.FineTuneDataset', **shared, tokens=Name('tokens'), augment=True, multi_label=False)
+    variables = dict(
+        encoder=dict(name='test_vit', size=32),
+        tokens=True,
+        model=dict(
+            type='hcl_mm.LightFineTune', **shared, head=dict(type='LinearClsHead', in_channels=64, num_classes=4)
+        ),
+        train_dataloader=dict(
+            batch_size=8,
+            num_workers=0,
+            dataset=data | dict(dataset=images),
+            sampler=dict(type='DefaultSampler', shuffle=True),
+            collate_fn=dict(type='hcl_mm.tensor_batch'),
+        ),
+        optim_wrapper=dict(optimizer=dict(type='AdamW', lr=1e-3, fused=True)),
+        train_cfg=dict(by_epoch=True, max_epochs=2),
+        randomness=dict(seed=0),
         default_scope='mmpretrain',
         log_level='WARNING',
         work_dir=str(folder / 'run'),

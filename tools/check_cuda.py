@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -14,9 +15,16 @@ import torch
 from hcl_mm.io.atomic import write_text
 
 ROOT = Path(__file__).parent.parent
-TESTS = ['tests/test_devices.py', 'tests/nn/test_hcl.py', 'tests/engine/test_cuda.py', 'tests/engine/test_training.py']
-TESTS += ['tests/classifier/test_devices.py']
-BENCHMARKS = ['embedding', 'losses', 'training', 'scoring', 'scale', 'segmentation']
+TESTS = [
+    'tests/test_devices.py',
+    'tests/nn/test_hcl.py',
+    'tests/engine/test_cuda.py',
+    'tests/engine/test_training.py',
+    'tests/engine/test_fine_tune.py',
+    'tests/classifier/test_devices.py',
+]
+BENCHMARKS = ['embedding', 'fine_tuning', 'losses', 'training', 'scoring', 'scale', 'segmentation']
+_MOST_TEST_PROCESSES = 8  # they share the first card
 
 
 def run(*arguments: str | Path, **variables: str) -> subprocess.CompletedProcess:
@@ -32,11 +40,15 @@ def test_table(files: list[str]) -> tuple[list[str], bool]:
     """A row for each test function, over its cases; and whether all passed."""
     counts: dict[str, Counter] = defaultdict(Counter)
     with tempfile.TemporaryDirectory() as folder:
-        status = run('-m', 'pytest', '-q', f'--junitxml={folder}/all.xml', *files, HCL_MM_TEST_CUDA='1').returncode
+        flags = ['-q', '-n', 'auto', f'--maxprocesses={_MOST_TEST_PROCESSES}', f'--junitxml={folder}/all.xml']
+        status = run('-m', 'pytest', *flags, *files, HCL_MM_TEST_CUDA='1').returncode
         for case in ElementTree.parse(f'{folder}/all.xml').iter('testcase'):
             outcome = next((part.tag for part in case if part.tag in ('failure', 'error', 'skipped')), 'passed')
             counts[f'{case.get("classname")}.{case.get("name", "").partition("[")[0]}'][outcome] += 1
-    rows = [f'| {name} | {n["passed"]} | {n["failure"] + n["error"]} | {n["skipped"]} |' for name, n in counts.items()]
+    rows = [
+        f'| {name} | {n["passed"]} | {n["failure"] + n["error"]} | {n["skipped"]} |'
+        for name, n in sorted(counts.items())
+    ]
     return ['| Test | Passed | Failed | Skipped |', '|---|---|---|---|', *rows], status == 0
 
 
@@ -52,7 +64,9 @@ def main() -> int:
         parser.error('torch finds no GPU. Check nvidia-smi, and that this is a CUDA build of torch.')
     name = torch.cuda.get_device_name(args.device) if args.device.type == 'cuda' else args.device
     table, passed = test_table(args.tests)
-    lines = [f'# {name}', '', f'{torch.cuda.device_count()} GPUs, torch {torch.__version__}.', '', *table]
+    versions = f'Python {platform.python_version()}, torch {torch.__version__}, CUDA {torch.version.cuda}'
+    lines = [f'# {name}', '', f'GPUs: {torch.cuda.device_count()}. {versions}.', '', *table]
+    write_text(args.out, '\n'.join(lines) + '\n')
     for benchmark in args.benchmarks:
         done = run(f'tools/benchmarks/{benchmark}.py', '--device', str(args.device))
         lines += ['', f'## {benchmark}.py', '', done.stdout.rstrip()]
@@ -60,7 +74,7 @@ def main() -> int:
             cause = done.stderr.strip().rpartition('\n')[2]
             lines += ['', f'Stopped: {cause}']
             passed &= 'no such file' in cause or cause.startswith('ModuleNotFoundError')
-    write_text(args.out, '\n'.join(lines) + '\n')
+        write_text(args.out, '\n'.join(lines) + '\n')
     print(f'Wrote {args.out}.')
     return 0 if passed else 1
 

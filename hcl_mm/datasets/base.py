@@ -8,6 +8,8 @@ from typing import Any
 from mmpretrain.datasets import BaseDataset
 
 from hcl_mm.datasets.describe import carve, metainfo_of
+from hcl_mm.datasets.transforms import LoadImage
+from hcl_mm.errors import HclError
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.hierarchy import as_hierarchy
@@ -72,6 +74,7 @@ class FileDataset(BaseDataset):
             samples = self.read()
             if self.classes is not None:
                 self.class_names = classes_of(self.classes, self.hierarchy, chain.from_iterable(samples.labels))
+        samples.warn_of_unused()
         samples = samples.renamed(self.rename or {})
         self.multi_label = self.MULTI_LABEL if self.multi_label is None else self.multi_label
         data = SampleTable.from_annotations(
@@ -84,6 +87,13 @@ class FileDataset(BaseDataset):
         # Packing the records saves the workers' memory, but MMEngine then collects all garbage, for half a second.
         options = dict(pipeline=self.pipeline, test_mode=self.test_mode, serialize_data=len(self.data) > 10_000)
         super().__init__(ann_file='', metainfo=metainfo_of(self.data), **options)
+        steps = self.pipeline.transforms
+        has_boxes = any(item.box for item in self.data.items or ())
+        if has_boxes and steps and not any(isinstance(step, LoadImage) for step in steps):
+            raise HclError(
+                f'{data.source}: its samples are boxes, and this pipeline would load whole photos. '
+                "Start it with dict(type='hcl_mm.LoadImage')."
+            )
 
     def read(self) -> Annotations:
         """The annotations, with each sample's file."""
@@ -105,8 +115,12 @@ class FileDataset(BaseDataset):
         starts = self.data.labels.indptr.tolist()
         columns = self.data.labels.indices.tolist()
         return [
-            {'img_path': file, 'gt_label': columns[start:stop] if self.multi_label or start == stop else columns[start]}
-            for file, start, stop in zip(self.data.files or [], starts, starts[1:])
+            {
+                'img_path': item.file,
+                'gt_label': columns[start:stop] if self.multi_label or start == stop else columns[start],
+                **({} if item.box is None else {'box': tuple(item.box)}),
+            }
+            for item, start, stop in zip(self.data.items or [], starts, starts[1:])
         ]
 
     def get_data_info(self, idx: int) -> DataInfo:

@@ -145,10 +145,10 @@ class CachedFeatureDataset(FeatureDataset):
     def read(self) -> SampleTable:
         self.extractor = {'model': DEFAULT_MODEL, **(self.extractor or {})}
         data = describe(build_dataset(self.dataset))
-        if data.files is None:
+        if data.items is None:
             raise HclError(f'{data.source}: has no files to extract features from. Use a data set of images or clips.')
         cache = feature_cache(**self.extractor)
-        features = np.concatenate(list(cache.read(data.files)))
+        features = np.concatenate(list(cache.read(data.items)))
         self.extractor_digest = None if cache.weights.startswith('hf://') else cache.settings['weights']
         chosen = data.hierarchy if self.hierarchy is None else as_hierarchy(self.hierarchy)
         return replace(data, features=features, hierarchy=chosen)

@@ -1,26 +1,27 @@
 """The data of a light fine-tune: cached tokens, or augmented images."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
+from mmengine.logging import print_log
 from torch import Tensor
-from torchvision.transforms import v2
 
 from hcl_mm.datasets.describe import build_dataset, describe
 from hcl_mm.datasets.features import FeatureDataset
+from hcl_mm.datasets.mirroring import mirrorable_classes
 from hcl_mm.device import choose_device
 from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.encoders.tokens import uses_tokens
-from hcl_mm.errors import HclError
+from hcl_mm.errors import HclError, listing
 from hcl_mm.registry import DATASETS
 from hcl_mm.samples import SampleTable
 from hcl_mm.samples.holdout import held_out_part
 from hcl_mm.samples.sample_list import read_sample_list
 
 _LEAST_CROP = 0.5  # of the area
+_MOST_STRETCH = 4 / 3  # of the crop's shape, beside the picture's
 
 
 @DATASETS.register_module()
@@ -50,7 +51,9 @@ class FineTuneDataset(FeatureDataset):
         pretrained: The model's ``pretrained``.
         tokens: True gives the cached output of the frozen blocks, and False gives images. By default it is tokens for
             a vision transformer on a CPU, unless they would take too much disk.
-        augment: Crop and mirror the images at random.
+        augment: Crop the images at random, and mirror half of them.
+        mirror: Whether ``augment`` mirrors. By default it mirrors the classes that the frozen network still recognises
+            in a mirror, on held-out scenes.
     """
 
     dataset: dict
@@ -58,6 +61,7 @@ class FineTuneDataset(FeatureDataset):
     pretrained: bool | str = True
     tokens: bool | None = None
     augment: bool = False
+    mirror: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,32 +70,50 @@ class FineTuneDataset(FeatureDataset):
         if self.tokens is None:
             self.tokens = uses_tokens(encoder, len(self.data))
         self.cache = EncoderCache(encoder, keeps_tokens=self.tokens)
-        self._digests = self.cache.fill(self.data.files or []) if self.tokens else []
+        self.items = self.data.items or []
+        self.may_mirror = np.full(len(self.data), bool(self.mirror))
+        self.epoch_seed: tuple[int, int] | None = None  # SeedingHook sets it
+        self._keys = self.cache.fill(self.items) if self.tokens else []
 
     def read(self) -> SampleTable:
         samples = describe(build_dataset(self.dataset))
-        if samples.files is None:
+        if samples.items is None:
             raise HclError(f'{samples.source}: has no files to fine-tune on. Use a data set of images or clips.')
         return samples
 
+    def choose_mirrored(self) -> None:
+        """Settle ``mirror=None`` before training. A sample is mirrored if every class that it may be of is."""
+        if self.mirror is not None or self.tokens or not self.augment:
+            return
+        data = self.data
+        is_one_sided = ~mirrorable_classes(data, self.cache.encoder)
+        possible = data.labels if data.unknown is None else data.labels + data.unknown
+        self.may_mirror = possible @ is_one_sided.astype(int) == 0
+        if names := [name for name, stays in zip(data.classes, is_one_sided) if stays]:
+            print_log(f'{len(names)} of {len(data.classes)} classes are never mirrored: {listing(names)}.', 'current')
+
     def inputs_of(self, rows: np.ndarray) -> Tensor:
-        """``(N, views, tokens, width)`` bfloat16, or ``(N, views, H, W, 3)`` RGB bytes.
-
-        Args:
-            rows: The samples' positions.
-        """
+        """``(N, views, tokens, width)`` bfloat16, or ``(N, views, H, W, 3)`` RGB bytes."""
         if self.tokens:
-            return self.cache.tokens([self._digests[row] for row in rows])
-        return torch.stack([self._views((self.data.files or [])[row]) for row in rows])
+            return self.cache.tokens([self._keys[row] for row in rows])
+        return torch.stack([self._views(row) for row in rows])
 
-    def _views(self, file: str) -> Tensor:
-        encoder: Any = self.cache.encoder
-        frames = encoder.read(file)
-        if self.augment:
-            height, width = frames.shape[1:3]
-            ratios = (0.75 * width / height, 1.33 * width / height)
-            box = v2.RandomResizedCrop.get_params(torch.empty(0, height, width), [_LEAST_CROP, 1.0], ratios)
-            top, left, height, width = box
-            frames = frames[:, top : top + height, left : left + width]
-        views = encoder.prepare(frames, file)
-        return views.flip(2) if self.augment and torch.rand(()) < 0.5 else views
+    def _views(self, row: int) -> Tensor:
+        encoder = self.cache.encoder
+        item = self.items[row]
+        frames = encoder.read(item)
+        if not self.augment:
+            return encoder.prepare(frames, str(item))
+        # Drawn by the sample and the epoch, so that any number of ranks and workers train on the same crops.
+        random = np.random.default_rng([*self.epoch_seed, row] if self.epoch_seed else np.random.randint(1 << 31))
+        views = encoder.prepare(_random_crop(frames, random), str(item))
+        return views.flip(2) if self.may_mirror[row] and random.random() < 0.5 else views
+
+
+def _random_crop(frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    area = random.uniform(_LEAST_CROP, 1)
+    stretch = _MOST_STRETCH ** random.uniform(-1, 1)
+    sides = np.array(frames.shape[1:3])
+    height, width = np.clip(np.round(sides * np.sqrt([area / stretch, area * stretch])), 1, sides).astype(int)
+    top, left = random.integers(sides - [height, width], endpoint=True)
+    return frames[:, top : top + height, left : left + width]

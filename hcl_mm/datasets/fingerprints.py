@@ -12,6 +12,7 @@ from hcl_mm.datasets.describe import parts_of, samples_of
 from hcl_mm.datasets.file_contents import Backend, backend_of, content_digests
 from hcl_mm.errors import HclError
 from hcl_mm.samples.contents import array_digest, as_numbers, group_ids, row_digests
+from hcl_mm.samples.item import Item, keys_of
 
 ON_PURPOSE = 'score_training_data'
 
@@ -125,9 +126,15 @@ class _Part(NamedTuple):
     groups: np.ndarray = np.zeros(0, np.int64)
 
 
+def _item_keys(items: list[Item]) -> list[str]:
+    """As ``keys_of``, with the reading of whole files shared among the ranks."""
+    files = [item.file for item in items if item.file and item.box is None]
+    return content_digests(files, Backend()) if len(files) == len(items) else keys_of(items)
+
+
 def _read_part(dataset: Any) -> _Part:
     if samples := samples_of(dataset):
-        contents = content_digests(samples.files, Backend()) if samples.files else row_digests(samples.features)
+        contents = _item_keys(samples.items) if samples.items else row_digests(samples.features)
         return _Part(samples.whole_digest(), samples.ids, contents, samples.origin is not None, group_ids(samples))
     if not hasattr(dataset, 'get_data_info'):
         return _Part('', [], [], False)

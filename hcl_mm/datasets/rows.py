@@ -97,6 +97,7 @@ class FeatureTableDataset(FeatureDataset):
         names = _names(self.classes, tree)
         known = {*(names or ()), *(tree.spellings() if tree else ())}
         samples = read_labels(self.ann_file, Layout.of(self.reading), known, names, features=True).samples
+        samples.warn_of_unused()
         return SampleTable.from_annotations(
             samples.part(self.part, tree is not None), tree, _names(self.classes, tree, samples.labels)
         )

@@ -1,5 +1,6 @@
 """Transforms. Those for several views leave ``img`` as ``(views, H, W, 3)``, for ``MultiViewClassifier``."""
 
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,8 +11,10 @@ from PIL import Image
 
 from hcl_mm.encoders.resizing import Resize
 from hcl_mm.errors import HclError
-from hcl_mm.io.images import ValueRange, read_image, swap_red_and_blue
+from hcl_mm.io.boxes import Box
+from hcl_mm.io.images import ValueRange, swap_red_and_blue
 from hcl_mm.registry import TRANSFORMS
+from hcl_mm.samples.item import Item
 from hcl_mm.type_aliases import DataInfo
 
 
@@ -29,6 +32,8 @@ def with_image(results: DataInfo, image: np.ndarray) -> DataInfo:
 class LoadImage(BaseTransform):
     """Like ``LoadImageFromFile``, but right for transparent, CMYK, 16-bit and rotated files, and names a bad one.
 
+    Where a sample is a box, it gives that part of the photo.
+
     Args:
         value_range: The 16-bit values that become black and white; by default 0 and 65535.
     """
@@ -39,7 +44,8 @@ class LoadImage(BaseTransform):
     def transform(self, results: DataInfo) -> DataInfo:
         if 'img_path' not in results and 'img' in results:  # MMPretrain's inferencer has loaded it
             return results
-        return with_image(results, swap_red_and_blue(read_image(results['img_path'], None, self.value_range)))
+        item = Item(os.fspath(results['img_path']), Box(*results['box']) if 'box' in results else None)
+        return with_image(results, swap_red_and_blue(item.load(None, self.value_range)[0]))
 
 
 @TRANSFORMS.register_module()

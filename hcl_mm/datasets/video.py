@@ -20,11 +20,11 @@ from hcl_mm.formats.annotations.lists import read_index_list, read_label_matrix
 from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.io import paths
 from hcl_mm.io.images import IMAGE_SUFFIXES
-from hcl_mm.io.paths import locate, suffix_of
+from hcl_mm.io.paths import VIDEO_SUFFIXES, locate, suffix_of
 from hcl_mm.registry import DATASETS, TRANSFORMS
 from hcl_mm.samples import SampleTable
 from hcl_mm.type_aliases import DataInfo, ReadingOptions
-from hcl_mm.video.clips import VIDEO_SUFFIXES, ClipError, check_clip
+from hcl_mm.video.clips import ClipError, check_clip
 from hcl_mm.video.keyframe_cache import KeyframeCache
 
 _LAYOUTS = ('table', 'list', 'frame_list', 'matrix', 'folders', 'frame_folders')

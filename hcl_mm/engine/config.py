@@ -11,7 +11,7 @@ from mmengine.config import Config, ConfigDict
 
 import hcl_mm.registry  # noqa: F401  (registers the scope, and the schemes of pretrained weights)
 from hcl_mm import compat
-from hcl_mm.engine.type_names import type_name, with_type_names
+from hcl_mm.engine.type_names import type_name, typed_parts, with_type_names
 from hcl_mm.errors import HclError, is_full_disk
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.paths import PROJECTS, config_path
@@ -25,7 +25,8 @@ def load_config(config: str | Path | Config, options: Overrides | None = None) -
     """Read a config, and apply options to it. A config is code: it is run.
 
     A pure-Python config comes back in the text style, with names in place of classes. A second ``model = dict(...)``
-    that has no ``type`` changes the first, so lines that were written for a config with a ``_base_`` can be pasted.
+    that has no ``type`` changes the first, so lines that were written for a config with a ``_base_`` can be pasted. An
+    option for a top-level variable, such as ``tokens``, also reaches those of our parts that were given it.
 
     Args:
         config: A file, or a config, which is copied.
@@ -36,8 +37,12 @@ def load_config(config: str | Path | Config, options: Overrides | None = None) -
     else:
         loaded = read_config_file(config)
         _join_model_statements(loaded)
+    uses = _uses_of(loaded, {key.partition('.')[0] for key in options or ()})
     try:
         loaded.merge_from_dict(copy.deepcopy(dict(options or {})))  # merging takes _delete_ out of them
+        for part, name, value in uses:
+            if part.get(name) == value:  # no option has changed this one by its own key
+                part[name] = copy.deepcopy(loaded[name])
     except (TypeError, KeyError) as error:
         raise HclError(f'{loaded.filename}: an option does not fit the config: {error}') from None
     return loaded
@@ -66,6 +71,20 @@ def is_pure_python(path: str | Path) -> bool:
         path: The config's file.
     """
     return Config._is_lazy_import(str(path))
+
+
+def _uses_of(cfg: Config, variables: set[str]) -> list[tuple[Any, str, Any]]:
+    """Our parts that were given a top-level variable as the argument of the same name: each with that name and value.
+
+    MMEngine applies options after the file has run, so ``tokens=False`` alone would reach no data set.
+    """
+    parts = [part for part in typed_parts(list(cfg.values())) if str(part['type']).startswith('hcl_mm.')]
+    return [
+        (part, name, copy.deepcopy(cfg[name]))
+        for name in variables & set(cfg.keys())
+        for part in parts
+        if name in part and part[name] == cfg[name]
+    ]
 
 
 def _in_text_style(cfg: Config) -> Config:

@@ -165,9 +165,9 @@ class DifficultyHook(Hook):
         if data.features is not None:
             inputs.features = lambda: _blocks(data)
         elif hasattr(binding.dataset, 'cache') and not self.extractor:  # the network that is being fine-tuned
-            inputs.features = lambda: binding.dataset.cache.read(data.files)
-        elif data.files is not None:
-            inputs.features = lambda: feature_cache(**self.extractor).read(data.files or [])
+            inputs.features = lambda: binding.dataset.cache.read(data.items)
+        elif data.items is not None:
+            inputs.features = lambda: feature_cache(**self.extractor).read(data.items or [])
         if 'semantic' in factors:
             inputs.norms = self._read_norms()
             settings['norms'] = 'wordnet' if inputs.norms is None else 'Brysbaert et al. 2014'

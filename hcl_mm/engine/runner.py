@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine.config import Config
 from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
@@ -14,8 +15,10 @@ from mmengine.runner.checkpoint import _load_checkpoint_to_model
 
 from hcl_mm import compat
 from hcl_mm.device import chosen_device
+from hcl_mm.engine.config import is_type
 from hcl_mm.engine.progress import quieten
 from hcl_mm.engine.run_folder import RUN_KEY, start_run
+from hcl_mm.engine.type_names import typed_parts
 from hcl_mm.errors import HclError, listing
 from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.weights import read_checkpoint
@@ -61,6 +64,16 @@ class SafeRunner(Runner):
         if device is None or self.distributed:
             return super().wrap_model(model_wrapper_cfg, model)
         return model.to(device)
+
+    def scale_lr(self, optim_wrapper: Any, auto_scale_lr: ConfigData | None = None) -> None:
+        """Also scale the peak of a one-cycle schedule, which replaces the optimiser's own rate."""
+        super().scale_lr(optim_wrapper, auto_scale_lr)
+        if not auto_scale_lr or not auto_scale_lr.get('enable'):
+            return
+        ratio = self.world_size * self.train_dataloader.batch_size / auto_scale_lr['base_batch_size']
+        for schedule in typed_parts(self.param_schedulers):
+            if is_type(schedule, 'OneCycleLR'):
+                schedule['eta_max'] = np.multiply(schedule['eta_max'], ratio).tolist()  # one, or one a group
 
     def stop_workers(self) -> None:
         """End persistent workers. Left to the garbage collector, each would be waited for five seconds."""

@@ -15,9 +15,11 @@ from mmengine.config import Config  # noqa: E402
 from mmengine.hooks import Hook  # noqa: E402
 
 from hcl_mm.engine.config import LOADERS, as_list, is_type, load_config, project_of  # noqa: E402
+from hcl_mm.engine.hardware import complete_loaders, start_group  # noqa: E402
 from hcl_mm.engine.progress import ProgressHook  # noqa: E402
 from hcl_mm.engine.run_folder import flat_metrics, latest_checkpoint, write_results  # noqa: E402
 from hcl_mm.engine.runner import SafeRunner, runner_class  # noqa: E402
+from hcl_mm.engine.tracking import add_logger  # noqa: E402
 from hcl_mm.engine.type_names import typed_parts  # noqa: E402
 from hcl_mm.samples.unreadable import leaving_out_unreadable  # noqa: E402
 from hcl_mm.type_aliases import Overrides, RawMetrics  # noqa: E402
@@ -30,7 +32,8 @@ def train(config: str | Path | Config, options: Overrides | None = None) -> dict
 
     Args:
         config: A config or its file.
-        options: Changes to it by dotted key, such as ``{'work_dir': 'runs/a', 'resume': 'auto'}``.
+        options: Changes to it by dotted key, such as ``{'work_dir': 'runs/a', 'resume': 'auto'}``. ``'log_to'`` takes
+            ``'tensorboard'``, ``'wandb'`` or ``'mlflow'``.
 
     Returns:
         The metrics of the last validation; none if there is no validation.
@@ -76,12 +79,13 @@ def build_runner(cfg: Config, loader: str) -> SafeRunner:
     for name in LOADERS:
         if cfg.get(name):
             cfg[name].setdefault('collate_fn', dict(type='pseudo_collate' if project_of(cfg) else 'default_collate'))
-            if not cfg[name].get('num_workers'):
-                cfg[name]['persistent_workers'] = False
+    if cfg.get('log_to'):
+        add_logger(cfg, cfg.log_to)
     hooks = as_list(cfg.get('custom_hooks'))
     if not project_of(cfg) and not any(is_type(hook, 'BindingHook', 'CurriculumHook') for hook in hooks):
         cfg.custom_hooks = [*hooks, dict(type='hcl_mm.BindingHook')]
-    compat.start_cpu_group(cfg)
+    start_group(cfg)
+    complete_loaders(cfg)
     with our_errors(), leaving_out_unreadable(loader == 'train_dataloader'):
         if not project_of(cfg):
             from hcl_mm.engine.sizing import fill_auto

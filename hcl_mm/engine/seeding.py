@@ -25,6 +25,8 @@ class SeedingHook(Hook):
         sampler = getattr(runner.train_dataloader, 'sampler', None)
         if runner._resume and hasattr(sampler, 'seed') and not runner._randomness_cfg.get('diff_rank_seed'):
             sampler.seed = runner.seed  # type: ignore[union-attr]  # it was built before the checkpoint's was read
+        if hasattr(runner.train_dataloader.dataset, 'epoch_seed'):
+            runner.train_dataloader.dataset.epoch_seed = (runner.seed, runner.epoch)
         reseed(runner.seed, runner.epoch, runner.rank)
         reseed_workers(runner.train_dataloader, runner.seed, runner.epoch, runner.rank)
 

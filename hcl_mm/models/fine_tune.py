@@ -1,11 +1,13 @@
 """The light fine-tune: the last blocks of a pretrained network learn, starting from a fitted head."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from mmengine.logging import MessageHub
+from mmengine.model import BaseDataPreprocessor
 from torch import Tensor
 
 from hcl_mm.device import has_fast_bfloat16
@@ -38,6 +40,8 @@ class LightFineTune(BatchClassifier):
         pretrained: True starts from the network's own weights; or give ``hf://owner/model`` or a file.
         depth: The share of the network that learns. On cached tokens it is a third at most.
         token_share: The share of the cached patch tokens that each step sees. Leaving some out is their augmentation.
+        bfloat16: Compute in bfloat16 where the device has it. That is faster, but its rounding depends on how a batch
+            is shared among the ranks.
         data_preprocessor: Unused: the encoder normalises.
     """
 
@@ -51,15 +55,17 @@ class LightFineTune(BatchClassifier):
         pretrained: bool | str = False,
         depth: float = 1 / 3,
         token_share: float = 0.5,
+        bfloat16: bool = True,
         data_preprocessor: Any = None,
     ) -> None:
-        super().__init__()
+        super().__init__(BaseDataPreprocessor(non_blocking=True))
         self.encoder: Any = Encoder.pretrained(weights=RANDOM, **encoder).requires_grad_(False)
         self.head = build_module(head)
         self.pretrained = self.encoder.settings.backbone.weights if pretrained is True else pretrained
         self.depth = depth
         self.token_share = token_share
-        self.streams = 2 if self.encoder.motion else 1
+        self.bfloat16 = bfloat16
+        self.streams = self.encoder.streams
         for parameter in self.encoder.tower.last_parameters(depth):
             parameter.requires_grad_(True)
         self.register_buffer('is_started', torch.tensor(False))
@@ -93,18 +99,19 @@ class LightFineTune(BatchClassifier):
             raise HclError('hcl_mm.LightFineTune takes its batches from hcl_mm.FineTuneDataset. Wrap the data in that.')
         if dataset.tokens:
             self._draw_tokens()
+        dataset.choose_mirrored()
         if self.is_started:
             return binding
-        samples = dataset.data
-        rows = np.sort(np.random.RandomState(0).permutation(len(samples))[:_MOST_START_SAMPLES])
-        directions = self.head_inputs(dataset.cache.features([samples.files[row] for row in rows])) / _SCALE
-        targets = torch.from_numpy(samples.targets(rows))
+        samples = dataset.data.take(np.sort(np.random.RandomState(0).permutation(len(dataset))[:_MOST_START_SAMPLES]))
+        directions = self.head_inputs(dataset.cache.features(samples.items)) / _SCALE
         if binding.activation == 'softmax':
-            possible = targets.nan_to_num(1)
+            possible = samples.labels if samples.unknown is None else samples.labels + samples.unknown
             # A coarse label counts for little beside one that names the class.
-            weight = F.normalize((possible / possible.sum(1, keepdim=True) ** 3).T @ directions)
+            shares = possible.sum(axis=1)[:, None].astype(np.float32) ** -3
+            weight = F.normalize(torch.from_numpy(possible.T @ (shares * directions.numpy())))
             bias = torch.zeros(len(weight))
         else:
+            targets = torch.from_numpy(samples.targets(np.arange(len(samples))))
             centre = directions.mean(0)
             with torch.enable_grad():
                 weight, bias = fit_sigmoids(directions - centre, targets, [_TAG_PENALTY])[0]
@@ -133,7 +140,9 @@ class LightFineTune(BatchClassifier):
         tower = self.encoder.tower
         if self.training and indices is not None:
             inputs = self._thinned(inputs, indices)
-        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=has_fast_bfloat16(inputs.device)):
+        # Without bfloat16, the float16 of an AmpOptimWrapper stays in force.
+        in_bfloat16 = self.bfloat16 and has_fast_bfloat16(inputs.device)
+        with torch.autocast(inputs.device.type, torch.bfloat16) if in_bfloat16 else nullcontext():
             if inputs.is_floating_point():
                 outputs = tower.output_from(inputs.flatten(0, 1).float())
             else:

@@ -10,7 +10,7 @@ import numpy as np
 from av.video.frame import VideoFrame
 
 from hcl_mm.errors import HclError, warn
-from hcl_mm.io.paths import locate
+from hcl_mm.io.paths import VIDEO_SUFFIXES, locate
 from hcl_mm.video.container import ClipError, cut_off, open_video
 from hcl_mm.video.frame_folders import list_frames, read_listed
 from hcl_mm.video.pictures import Painter, check_positive, shrink
@@ -24,11 +24,6 @@ from hcl_mm.video.timeline import (
 )
 
 __all__ = ['VIDEO_SUFFIXES', 'ClipError', 'ClipInfo', 'check_clip', 'read_frames_at', 'read_keyframes', 'shrink']
-
-VIDEO_SUFFIXES = (
-    *('.3gp', '.asf', '.avi', '.flv', '.m2ts', '.m4v', '.mkv', '.mov', '.mp4'),
-    *('.mpeg', '.mpg', '.mts', '.mxf', '.ogv', '.ts', '.webm', '.wmv'),
-)
 
 
 @dataclass(frozen=True)

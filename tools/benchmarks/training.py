@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmpretrain.structures import DataSample
 from timing import Work, arguments, compare
@@ -40,6 +41,11 @@ def runner_epochs(name: str, folder: str, args: argparse.Namespace, **options: o
         'train_cfg.max_epochs': 10**4,
     }
     cfg = load_config(CONFIGS / f'{name}_mlp_imclef07d.py', changes | {'param_scheduler': None} | options)
+    return epochs_of(cfg, args)
+
+
+def epochs_of(cfg: Config, args: argparse.Namespace) -> tuple[Work, object]:
+    """A function that trains one more epoch of a config; and its runner."""
     runner = build_runner(cfg, 'train_dataloader')
     runner.model.to(args.device)
     runner.register_hook(_Stop())
