@@ -1,14 +1,24 @@
 """A fitted head: from features to the classes' probabilities."""
 
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hcl_mm.heads.exemplars import WeightedExemplars
+from hcl_mm.heads.layers import WeightedExemplars
 from hcl_mm.heads.scaling import Scaling
+
+
+class Linear(NamedTuple):
+    """A linear layer: its ``(classes, D)`` weight and its ``(classes,)`` bias."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return torch.addmm(self.bias, features, self.weight.T)
 
 
 class HeadRecord(TypedDict):
@@ -99,12 +109,7 @@ class Head(nn.Module):
 
 
 def head_from_names(names: Tensor, widths: tuple[int, ...]) -> Head:
-    """A head that has seen no sample.
-
-    Args:
-        names: As in :class:`Head`.
-        widths: Of the parts of the features.
-    """
+    """A head that has seen no sample, from ``names`` as in :class:`Head` and the widths of the features' parts."""
     head = Head(HeadSettings(widths, True, (0, 1), len(names), 'softmax', has_names=True))
     head.layer.weight.zero_()
     head.layer.bias.zero_()

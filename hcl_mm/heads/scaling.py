@@ -1,4 +1,4 @@
-"""Bringing features to one scale."""
+"""Bringing features to one scale, and taking them a block of rows at a time."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from hcl_mm.errors import HclError
 
 BLOCK_ROWS = 4096
+_BLOCK_VALUES = 1 << 21
 
 
 class Scaling(nn.Module):
@@ -37,11 +38,7 @@ class Scaling(nn.Module):
         self.register_buffer('scale', torch.ones(sum(widths)))
 
     def fit(self, features: Tensor) -> 'Scaling':
-        """Measure the training features, and return this module.
-
-        Args:
-            features: ``(N, D)``, dense or sparse.
-        """
+        """Measure the ``(N, D)`` training features, dense or sparse, and return this module."""
         if features.is_sparse:
             return self
         blocks = features.split(BLOCK_ROWS)
@@ -67,13 +64,17 @@ class Scaling(nn.Module):
             return torch.sparse_coo_tensor(entries.indices(), values, features.shape, check_invariants=False)
         return (features.where(~features.isnan(), self.mean) - self.centre) / self.scale
 
-    def check(self, rows: Any, source: str) -> None:
-        """Refuse feature rows that cannot be scaled as the training rows were.
+    def in_blocks(self, features: Tensor) -> Tensor:
+        """The same, with no copy of the whole but the result."""
+        if features.is_sparse:
+            return self(features).coalesce()
+        scaled = torch.empty_like(features)
+        for out, block in zip(scaled.split(BLOCK_ROWS), features.split(BLOCK_ROWS)):
+            out.copy_(self(block))
+        return scaled
 
-        Args:
-            rows: A dense or sparse array.
-            source: What messages call them.
-        """
+    def check(self, rows: Any, source: str) -> None:
+        """Refuse feature rows that cannot be scaled as the training rows were."""
         check_rows(rows, self.centre, source)
 
     def _unit_parts(self, features: Tensor) -> Tensor:
@@ -81,13 +82,7 @@ class Scaling(nn.Module):
 
 
 def check_rows(rows: Any, centre: Tensor, source: str) -> None:
-    """Refuse rows of another width, and sparse rows for a model that was trained on centred ones.
-
-    Args:
-        rows: A dense or sparse array.
-        centre: What the model subtracts from a row.
-        source: What messages call the rows.
-    """
+    """Refuse rows of another width, and sparse rows for a model that was trained on centred ones."""
     if rows.ndim != 2 or rows.shape[1] != len(centre):
         raise HclError(
             f'{source}: has rows of {" x ".join(map(str, rows.shape[1:]))} features, and the model takes '
@@ -98,11 +93,7 @@ def check_rows(rows: Any, centre: Tensor, source: str) -> None:
 
 
 def as_tensor(features: Any) -> Tensor:
-    """Rows as a tensor; sparse ones stay sparse.
-
-    Args:
-        features: A dense or sparse ``(N, D)`` array.
-    """
+    """Rows as a tensor; sparse ones stay sparse."""
     if not sparse.issparse(features):
         return torch.from_numpy(features)
     entries = features.tocoo()
@@ -111,13 +102,18 @@ def as_tensor(features: Any) -> Tensor:
 
 
 def take(features: Tensor, rows: Tensor, columns: slice = slice(None)) -> Tensor:
-    """Some rows of dense or sparse features.
-
-    Args:
-        features: ``(N, D)``.
-        rows: Their positions.
-        columns: Those to keep. Sparse rows keep all.
-    """
+    """Some rows of dense or sparse features. Sparse rows keep all their columns."""
+    rows = rows.to(features.device)
     if features.is_sparse:
         return features.index_select(0, rows).coalesce()
     return features[:, columns].index_select(0, rows)
+
+
+def rows_a_block(classes: int) -> int:
+    """So many rows' logits fit in a processor's cache."""
+    return min(BLOCK_ROWS, 1 + _BLOCK_VALUES // classes)
+
+
+def row_blocks(matrix: Any) -> tuple[Tensor, ...]:
+    """The positions of the rows of an ``(N, classes)`` matrix, in blocks."""
+    return torch.arange(matrix.shape[0]).split(rows_a_block(matrix.shape[1]))

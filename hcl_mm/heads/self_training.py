@@ -1,13 +1,20 @@
 """A Gaussian head that also learns from samples without a label, coarse nodes first."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from hcl_mm.functional.nodes import node_scores
-from hcl_mm.heads.gaussian import ClassStatistics
+from hcl_mm.heads.blend import Blend
+from hcl_mm.heads.candidates import Choice, Family, register_kind
+from hcl_mm.heads.data import TrainingData
+from hcl_mm.heads.fitter import HeadFitter
+from hcl_mm.heads.gaussian import ClassStatistics, Gaussian, class_statistics
+from hcl_mm.heads.head import Linear
 from hcl_mm.hierarchy import LabelSpace
 
 _ROUNDS = 3
@@ -17,6 +24,60 @@ _SHRINKAGE = 0.5
 _SURER_A_ROUND = 0.03
 _STRANGE_QUANTILE = 0.05
 _MOST_COMPARED = 2000
+_MOST_PROBS = 1 << 25  # of the unlabelled samples
+
+
+@register_kind('self-trained')
+@dataclass(frozen=True)
+class SelfTrained(Gaussian):
+    """It is fitted anew for each split, so the held-out labels judge it as they do any other head.
+
+    Attributes:
+        teacher: The best head on the labels alone, which makes the first guesses.
+    """
+
+    teacher: Choice
+    stage = 1
+
+    @classmethod
+    def offered(cls, data: TrainingData, ranking: Sequence[Choice]) -> list[Family]:
+        gaussians = Blend.gaussians(ranking)
+        if data.unlabelled is None or not gaussians:
+            return []
+        best = gaussians[0].family
+        return [cls(best.columns, best.settings, ranking[0])]
+
+    @property
+    def name(self) -> str:
+        return f'{super().name} that also learned from the unlabelled photos'
+
+    @property
+    def uses_unlabelled(self) -> bool:
+        return True
+
+    def fit(self, fitter: HeadFitter, settings: Sequence[float]) -> list[Linear]:
+        data = fitter.data
+        assert data.unlabelled is not None and data.scenes is not None
+        features = data.unlabelled[: _MOST_PROBS // data.targets.shape[1]]
+        scaled = data.scaling.in_blocks(features)
+        statistics = class_statistics(data.scaled, data.targets, fitter.rows, self.columns.span)
+        scenes = data.scenes[fitter.rows].to(data.device)
+        is_near = is_near_labelled(fitter.features(data.output_columns), scaled[:, data.output_columns.span], scenes)
+        if is_near.any():
+            probs = fitter.head(self.teacher)(features[is_near])
+            statistics = self_train(statistics, scaled[is_near, self.columns.span], probs, data.space)
+        return [statistics.solve(shrinkage) for shrinkage in settings]
+
+
+@register_kind('self-trained blend')
+class SelfTrainedBlend(Blend):
+    """A blend whose Gaussian head is the self-trained one."""
+
+    stage = 2
+
+    @staticmethod
+    def gaussians(ranking: Sequence[Choice]) -> list[Choice]:
+        return [choice for choice in ranking if isinstance(choice.family, SelfTrained)]
 
 
 def is_near_labelled(labelled: Tensor, unlabelled: Tensor, scenes: Tensor) -> Tensor:
@@ -58,7 +119,7 @@ def self_train(labelled: ClassStatistics, unlabelled: Tensor, probs: Tensor, spa
     for number in range(_ROUNDS):
         if number:
             layer = statistics.solve(_SHRINKAGE)
-            logits = (unlabelled @ layer.weight.T + layer.bias).masked_fill(labelled.counts == 0, -1e6)
+            logits = layer(unlabelled).masked_fill(labelled.counts == 0, -1e6)
             probs = _softmax_as_sure_as(logits, sureness + _SURER_A_ROUND * number)
         depth = math.ceil(space.hierarchy.depth * (number + 1) / _ROUNDS)
         shares = F.normalize(probs.square() * _under_sure_node(probs, space, depth), p=1)
