@@ -13,8 +13,8 @@ from hcl_mm.io.images import ValueRange
 from hcl_mm.reports.pictures import BOX_COLOUR, framed, outline, picture_of
 from hcl_mm.samples.item import Item
 
-_WIDTH = 480
-_WIDTH_WITH_BOXES = 960
+_SIZE = (480, 3840)  # that the photo is scaled to fit
+_SIZE_WITH_BOXES = (960, 720)
 _CLOSE_UP = 128
 _LINE = 22
 _MARGIN = 8
@@ -35,8 +35,8 @@ def draw_answers(
     """
     font = ImageFont.truetype(font_manager.findfont('DejaVu Sans'), 15)
     photo = picture_of(answers[0][0], value_range)
-    width = _WIDTH_WITH_BOXES if answers[0][0].box else _WIDTH
-    scale = min(width / photo.width, 8 * width / photo.height)
+    width, height = _SIZE_WITH_BOXES if answers[0][0].box else _SIZE
+    scale = min(width / photo.width, height / photo.height)
     overview = photo.resize((max(1, round(photo.width * scale)), max(1, round(photo.height * scale))))
     panels = [overview]
     for number, (item, labels) in enumerate(answers, 1):

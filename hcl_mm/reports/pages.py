@@ -18,6 +18,8 @@ from hcl_mm.io.images import ValueRange
 from hcl_mm.reports.pictures import framed, picture_of
 from hcl_mm.samples.item import Item
 
+TEMPLATES = Path(__file__).with_name('templates')
+
 
 def new_figure(panels: int, columns: int, width: float, height: float) -> tuple[Figure, list[Any]]:
     """A figure and its panels, at most ``columns`` in a row, each of ``width`` by ``height`` inches."""
@@ -78,6 +80,6 @@ def write_figures(figures: Mapping[str, Figure | None], folder: Path) -> dict[st
 
 def write_page(path: str | Path, template: str, **values: Any) -> None:
     """Fill one of the templates beside this module, escaping every value."""
-    loader = jinja2.FileSystemLoader(Path(__file__).with_name('templates'))
+    loader = jinja2.FileSystemLoader(TEMPLATES)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     write_text(path, environment.get_template(template).generate(**values))

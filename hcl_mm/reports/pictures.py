@@ -15,11 +15,10 @@ _LEAST_BOX_PICTURE = 192  # pixels; a smaller one is enlarged, or the outline wo
 
 
 class Picture(NamedTuple):
-    """An ``image`` that shows the part ``frame`` of a photo of ``photo_size``."""
+    """An ``image`` that shows the part ``frame`` of a photo."""
 
     image: Image.Image
     frame: Box
-    photo_size: tuple[int, int]
 
 
 def picture_of(item: Item | str, value_range: ValueRange | None = None, min_side: int | None = 960) -> Image.Image:
@@ -41,7 +40,7 @@ def framed(photo: Image.Image, box: Box | None, side: int) -> Picture:
     image = photo.resize(size, Image.Resampling.BICUBIC, corners, reducing_gap=2)
     if box is not None:
         outline(image, box._replace(left=box.left - frame.left, top=box.top - frame.top), scale)
-    return Picture(image, frame, photo.size)
+    return Picture(image, frame)
 
 
 def outline(image: Image.Image, box: Box, scale: float) -> None:
