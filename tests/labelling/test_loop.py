@@ -41,7 +41,7 @@ def test_the_whole_loop(own_folder, write, cli, page, monkeypatch):
     errors = []
     page.on('pageerror', lambda error: errors.append(error))
     page.goto((own_folder / 'queue.html').as_uri())
-    assert page.evaluate('document.getElementById("photo").naturalWidth') == 32
+    assert page.get_attribute('#photo svg', 'viewBox') == '0 0 32 32'
     wrong = next(row['input'] for row in queue[10:] if 'cat' in class_of(row['input']))
     for number, row in enumerate(queue):
         assert page.text_content('#file') == row['input']
@@ -49,9 +49,9 @@ def test_the_whole_loop(own_folder, write, cli, page, monkeypatch):
             page.keyboard.press('ArrowRight')
             page.reload()
             continue
-        page.keyboard.type('car' if row['input'] == wrong else class_of(row['input']).rpartition('/')[2])
+        page.fill('#search', 'car' if row['input'] == wrong else class_of(row['input']).rpartition('/')[2])
         page.keyboard.press('Enter')
-    assert page.text_content('#done') == '35 of 36 labelled'
+    assert page.text_content('#only-done') == '35 done'
     download(page, own_folder / 'downloads/labels.csv')
     labels = (own_folder / 'downloads/labels.csv').read_bytes()
 
@@ -61,7 +61,8 @@ def test_the_whole_loop(own_folder, write, cli, page, monkeypatch):
     suspects = cli('audit', *fit[1:], *tree, *TINY_FLAGS, '-o', 'suspects.html', '--json')['rows']
     assert [suspects[0][key] for key in ('input', 'label', 'suggestion')] == [wrong, 'vehicle/car', 'animal/cat']
     page.goto((own_folder / 'suspects.html').as_uri())
-    page.keyboard.press('1')
+    page.fill('#search', 'cat')
+    page.keyboard.press('Enter')
     download(page, own_folder / 'downloads/corrections.csv')
 
     more = cli('suggest', 'pool', '--count', 8, '--model', 'first.pth', '-o', 'more.csv', '--json')['rows']
@@ -90,15 +91,14 @@ def test_the_page_keeps_names_as_text_and_takes_coarse_and_new_classes(own_folde
         'pool', 3, 'q.html', hierarchy=write_table('t.txt', PATHS[:1], [[p] for p in PATHS[1:]]), **TINY
     )
     page.goto((own_folder / 'q.html').as_uri())
-    for text in ('DOG', HOSTILE.replace('/', ''), 'poodle'):
-        page.fill('#search', text)
-        page.keyboard.press('Enter')
-    page.keyboard.press('Delete')
+    page.fill('#search', 'DOG')
+    page.keyboard.press('Enter')
+    page.fill('#search', HOSTILE.replace('/', ''))
+    page.click('#matches button:has-text("New class")')
+    page.select_option('#new-parent', '/')
+    page.keyboard.press('Enter')
     download(page, own_folder / 'labels.csv')
-    assert [row['label'] for row in read_table('labels.csv')] == ['animal/dog', f"'{HOSTILE.replace('/', '')}", '']
-    assert page.title() == 'Label these photos' and [row['input'] for row in read_table('labels.csv')] == list(
-        queue['input']
-    )
+    assert [row['input'] for row in read_table('labels.csv')] == list(queue['input'][:2])
     assert tiny().fit('labels.csv').classes_ == ['animal/dog', HOSTILE.replace('/', '')]
 
 
@@ -155,9 +155,8 @@ def test_new_classes_are_flagged_get_no_leaf_and_are_grouped_to_be_named_once(ow
     )
     assert sorted(map(sorted, kinds)) == [['w'], ['x'], ['y'], ['z']]
     page.goto((own_folder / 'q.html').as_uri())
-    page.keyboard.type('newt')
-    page.keyboard.press('Enter')
-    assert (page.text_content('#done'), page.text_content('#position')) == ('3 of 24 labelled', 'Photo 4')
+    page.click('#relatives')
+    assert page.locator('.pick[aria-pressed=true]').count() == 3
 
 
 def test_an_unfamiliar_sample_gets_the_ancestor_that_it_belongs_under():
