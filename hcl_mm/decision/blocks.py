@@ -1,7 +1,8 @@
 """Matrices with a row for each sample that are too large to hold, and are read a block of rows at a time."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -10,6 +11,18 @@ from torch import Tensor
 
 _IN_MEMORY = 64 << 20  # bytes
 _BLOCK = 1 << 22  # values
+
+
+class Rows(Protocol):
+    """A matrix whose rows are read by a slice, by positions or by booleans, as a dense tensor. A tensor is one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Rows and columns."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice | Tensor, /) -> Tensor: ...
 
 
 class SpooledRows:
@@ -66,18 +79,33 @@ class SparseRows:
         return torch.from_numpy(self._marks[torch.arange(len(self))[rows].numpy()].toarray())
 
 
-Rows = Tensor | SpooledRows | SparseRows
+class _TakenRows:
+    def __init__(self, matrix: Rows, positions: Tensor) -> None:
+        self.shape = (len(positions), matrix.shape[1])
+        self._matrix = matrix
+        self._positions = positions
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | Tensor) -> Tensor:
+        return self._matrix[self._positions[rows]]
+
+
+def take_rows(matrix: Rows, rows: Tensor) -> Rows:
+    """Some of the rows, by positions or booleans. None is read yet."""
+    return _TakenRows(matrix, torch.arange(len(matrix))[rows])
+
+
+def row_blocks(matrix: Rows) -> Iterator[slice]:
+    """Slices that cover the rows, each of about 4 million values. There is at least one."""
+    step = max(1, _BLOCK // matrix.shape[1])
+    return (slice(start, start + step) for start in range(0, max(1, len(matrix)), step))
 
 
 def by_blocks(function: Callable[[Tensor], Tensor], matrix: Rows) -> Tensor:
-    """A function's values for each row.
-
-    Args:
-        function: From some rows to a value for each.
-        matrix: Its rows.
-    """
-    step = max(1, _BLOCK // matrix.shape[1])
-    return torch.cat([function(matrix[start : start + step]) for start in range(0, max(1, len(matrix)), step)])
+    """A function's values for each row."""
+    return torch.cat([function(matrix[rows]) for rows in row_blocks(matrix)])
 
 
 def some_rows(matrix: Rows) -> slice:

@@ -7,18 +7,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from hcl_mm.decision.blocks import row_blocks
 from hcl_mm.decision.operating import ancestry_of
 from hcl_mm.functional.propagate import subtree_sum
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 
-# Chosen with tools/experiments/thresholds.py --validate.
 _BORROWED_POSITIVES = 3
 _BORROWED_LABELS = 30
 _TINY = 1e-30
 _TAIL = 1e-3
 _TEMPERATURES = (0.05, 20)
 _FIT_SCORES = 1 << 22  # one parameter needs no more
-_BLOCK = 1 << 22
 _GRID = torch.linspace(-9, 9, 361).sigmoid()
 
 
@@ -94,8 +93,24 @@ def fit_temperature(
     return math.exp(best.x)
 
 
+def count_scores(scores: Tensor, truth: Tensor, counts: Tensor | None = None) -> Tensor:
+    """``(2, bands, C)``: the wrong and the right labels in each band of scores, added in place to any ``counts``.
+
+    Args:
+        scores: ``(N, C)`` coherent probabilities, on the host.
+        truth: ``(N, C)`` closed booleans.
+        counts: Of earlier rows.
+    """
+    if counts is None:
+        counts = torch.zeros(2, len(_GRID) + 1, scores.shape[1], dtype=torch.int32)
+    for rows in row_blocks(scores):
+        places = torch.bucketize(scores[rows].float().contiguous(), _GRID, right=True) + truth[rows] * counts.shape[1]
+        counts.flatten(0, 1).scatter_add_(0, places, counts.new_ones(()).expand_as(places))
+    return counts
+
+
 def fit_thresholds(
-    scores: Tensor, truth: Tensor, hierarchy: Hierarchy, precision: float | None = None, borrowed: float | None = None
+    counts: Tensor, hierarchy: Hierarchy, precision: float | None = None, borrowed: float | None = None
 ) -> Tensor:
     """``(C,)`` thresholds: for each node that of the best F1, or the lowest that gives ``precision``.
 
@@ -104,29 +119,23 @@ def fit_thresholds(
     grandparent's in turn. So a frequent class decides for itself, and one with no positive follows its relatives.
 
     Args:
-        scores: ``(N, C)`` coherent probabilities, on the host.
-        truth: ``(N, C)`` closed booleans.
-        hierarchy: The classes.
+        counts: From :func:`count_scores`.
+        hierarchy: The C nodes.
         precision: From 0 to 1. A node that never reaches it gets the threshold 2, and is not predicted.
         borrowed: The weight of the relatives; by default 3 positives, or 30 labels.
     """
     if borrowed is None:
         borrowed = _BORROWED_POSITIVES if precision is None else _BORROWED_LABELS
-    bins = torch.zeros(2 * (len(_GRID) + 1), len(hierarchy), dtype=torch.float64)
-    rows = max(1, _BLOCK // len(hierarchy))
-    for block, true in zip(scores.float().split(rows), truth.split(rows)):
-        places = torch.bucketize(block.contiguous(), _GRID, right=True) + true * (len(_GRID) + 1)
-        bins.scatter_add_(0, places, bins.new_ones(()).expand_as(places))
     # (wrong or right, threshold, node): the labels that reach it. The first threshold is 0, which all do.
-    reached = bins.unflatten(0, (2, -1)).flip(1).cumsum(1).flip(1)
+    reached = counts.flip(1).cumsum(1, dtype=torch.float64).flip(1)
     below = subtree_sum(reached.flatten(0, 1), hierarchy).unflatten(0, (2, -1)) - reached
     family = torch.cat([below, reached.sum(2, keepdim=True)], 2)
-    ancestry = ancestry_of(LabelSpace(hierarchy, hierarchy.names, 'sigmoid'), scores.device)
+    ancestry = ancestry_of(LabelSpace(hierarchy, hierarchy.names, 'sigmoid'), counts.device)
 
-    def with_lent(counts: Tensor, nodes: Tensor) -> Tensor:
+    def with_lent(labels: Tensor, nodes: Tensor) -> Tensor:
         lent = family[:, :, ancestry.up[nodes]]
         size = lent[1, :1] if precision is None else lent.sum(0, keepdim=True)
-        return counts + lent * borrowed / size.clamp_min(1e-9)
+        return labels + lent * borrowed / size.clamp_min(1e-9)
 
     for depth in range(1, hierarchy.depth):
         nodes = (ancestry.depths == depth).nonzero()[:, 0]
@@ -136,25 +145,26 @@ def fit_thresholds(
         merit = right[1:] / (right[1:] + wrong[1:] + right[0]).clamp_min(1e-9)
     else:
         # The most right labels, and then the fewest wrong ones.
-        merit = (1 + reached[1] - reached[0] / (len(scores) + 1)) * (
-            (right >= precision * (right + wrong)) & (right > 0)
-        )
-        merit = merit[1:]
+        is_precise = (right >= precision * (right + wrong)) & (right > 0)
+        merit = ((1 + reached[1] - reached[0] / (reached[:, :1].sum(0) + 1)) * is_precise)[1:]
     # The middle of the thresholds that are equally good leaves a margin on both sides.
     best = (merit == merit.amax(0)).cumsum(0)
     return _GRID[(2 * best < best[-1]).sum(0)].where(merit.amax(0) > 0, 2)
 
 
 def label_metrics(predicted: Tensor, truth: Tensor) -> dict[str, float]:
-    """Of ``(N, C)`` labels, in percent: pooled precision, recall and F1, and the mean F1 of nodes with a positive.
+    """:func:`metrics_of_labels` of ``(N, C)`` closed booleans and closed 0/1 truth, which is NaN where unknown."""
+    return metrics_of_labels(count_labels(predicted & ~truth.isnan(), truth > 0))
 
-    Args:
-        predicted: Closed booleans.
-        truth: Closed 0/1. Where it is NaN, a prediction does not count.
-    """
-    predicted = predicted & ~truth.isnan()
-    truth = truth > 0
-    both, chosen, true = (side.sum(0).double() for side in (predicted & truth, predicted, truth))
+
+def count_labels(predicted: Tensor, truth: Tensor) -> Tensor:
+    """``(3, C)``: each node's right, predicted and true labels, of ``(N, C)`` booleans."""
+    return torch.stack([side.sum(0) for side in (predicted & truth, predicted, truth)])
+
+
+def metrics_of_labels(counts: Tensor) -> dict[str, float]:
+    """Of :func:`count_labels`, in percent: pooled precision, recall and F1, and the mean F1 of the true nodes."""
+    both, chosen, true = counts.double()
     pooled = {'precision': chosen.sum(), 'recall': true.sum(), 'f1': (chosen + true).sum() / 2}
     metrics = {name: float(100 * both.sum() / whole) for name, whole in pooled.items() if whole}
     return metrics | ({'macro_f1': float((200 * both / (chosen + true))[true > 0].mean())} if true.any() else {})

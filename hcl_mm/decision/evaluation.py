@@ -5,32 +5,36 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from hcl_mm.decision.blocks import Rows, SparseRows, row_blocks
+from hcl_mm.decision.calibration import count_labels
 from hcl_mm.decision.metrics import MetricOptions, MetricSums
-from hcl_mm.decision.operating import AnswerPaths, operating_metrics, rows_a_pass
+from hcl_mm.decision.operating import AnswerPaths, operating_metrics
+from hcl_mm.decision.ranks import ranking_of_rows
 from hcl_mm.functional.balance import class_averages, decisions
-from hcl_mm.functional.ranking import ranking_metrics
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.samples import SampleTable
 
 
-def node_truth(samples: SampleTable, space: LabelSpace) -> tuple[Tensor, Tensor | None]:
+def node_rows(samples: SampleTable, space: LabelSpace) -> tuple[Rows, Rows | None]:
     """``(N, C)`` closed booleans of the true nodes, and the same of the unknown ones if there are any.
 
-    Args:
-        samples: Over the classes or the nodes of ``space``, in its order.
-        space: The classes and the hierarchy.
+    The samples are over the classes or the nodes of ``space``, in its order.
     """
     nodes = samples.over(space.hierarchy, range(len(samples.classes)))
-    truth = torch.from_numpy(nodes.labels.toarray())
-    if nodes.unknown is None or not nodes.unknown.count_nonzero():
-        return truth, None
-    return truth, torch.from_numpy(nodes.unknown.toarray())
+    has_unknown = nodes.unknown is not None and nodes.unknown.count_nonzero()
+    return SparseRows(nodes.labels), SparseRows(nodes.unknown) if has_unknown else None
+
+
+def node_truth(samples: SampleTable, space: LabelSpace) -> tuple[Tensor, Tensor | None]:
+    """:func:`node_rows` as tensors, for samples that are few enough."""
+    truth, unknown = node_rows(samples, space)
+    return truth[:], None if unknown is None else unknown[:]
 
 
 def all_metrics(
-    outputs: Tensor,
-    truth: Tensor,
-    unknown: Tensor | None,
+    outputs: Rows,
+    truth: Rows,
+    unknown: Rows | None,
     space: LabelSpace,
     single_label: bool,
     counts: Sequence[float] | None = None,
@@ -38,8 +42,8 @@ def all_metrics(
     """The ``class/`` and ``ranking/`` keys; with a tree, ``hier/``; and with one label a sample, ``operating/``.
 
     Args:
-        outputs: The head's ``(N, classes)`` probabilities.
-        truth: From :func:`node_truth`.
+        outputs: The head's ``(N, classes)`` probabilities, on the host.
+        truth: From :func:`node_rows`.
         unknown: The same.
         space: The classes and the hierarchy.
         single_label: Whether just one class is true of a sample.
@@ -47,20 +51,21 @@ def all_metrics(
     """
     if not len(outputs):
         return {}
-    classes = outputs.shape[1]
     sums = MetricSums(space.hierarchy, MetricOptions())
-    totals = torch.zeros(3, classes, dtype=torch.float64)
-    for rows in torch.arange(len(outputs)).split(rows_a_pass(space)):
+    totals = torch.zeros(3, outputs.shape[1], dtype=torch.float64)
+    paths = []
+    for rows in row_blocks(truth):
+        probs, true = outputs[rows], truth[rows]
         unknown_rows = None if unknown is None else unknown[rows]
-        predicted, true = decisions(outputs[rows], truth[rows], unknown_rows, space, single_label)
-        totals += torch.stack([(predicted & true).sum(0), predicted.sum(0), true.sum(0)])
+        totals += count_labels(*decisions(probs, true, unknown_rows, space, single_label))
         if space.hierarchy.depth > 1:
-            sums.add_outputs(outputs[rows], truth[rows], space, False, unknown_rows)
+            sums.add_outputs(probs, true, space, False, unknown_rows)
+        if single_label:
+            paths.append(AnswerPaths.of(probs, true, space))
     by_class = class_averages(totals[0], totals[1], totals[2], None if counts is None else torch.tensor(counts))
     if single_label and totals[2].any():
         by_class = {'top1': float(100 * totals[0].sum() / totals[2].sum())} | by_class
-    ranking = ranking_metrics(outputs, truth[:, :classes], unknown=None if unknown is None else unknown[:, :classes])
-    families = {'class': by_class, 'hier': sums.result(), 'ranking': ranking.summary()}
+    families = {'class': by_class, 'hier': sums.result(), 'ranking': ranking_of_rows(outputs, truth, unknown).summary()}
     if single_label:
-        families['operating'] = operating_metrics(AnswerPaths.of(outputs, truth, space))
+        families['operating'] = operating_metrics(AnswerPaths.joined(paths))
     return {f'{family}/{name}': value for family, metrics in families.items() for name, value in metrics.items()}

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hcl_mm.decision.blocks import Rows, by_blocks, some_rows
-from hcl_mm.decision.calibration import fit_thresholds, label_metrics
-from hcl_mm.decision.operating import coherent_scores, has_end, rows_a_pass
-from hcl_mm.decision.promise import ASSURANCE, count_groups, fit_threshold, percent
+from hcl_mm.decision.blocks import Rows, by_blocks, row_blocks, some_rows, take_rows
+from hcl_mm.decision.calibration import count_labels, count_scores, fit_thresholds, metrics_of_labels
+from hcl_mm.decision.class_mix import ClassMix, measure_class_mix
+from hcl_mm.decision.operating import has_end
+from hcl_mm.decision.promise import ASSURANCE, count_groups, fit_threshold, percent, samples_needed, validated_threshold
 from hcl_mm.decision.rule import DecisionRule, RuleRecord, check_goal
 from hcl_mm.decision.unfamiliar import FALSE_ALARMS, UnfamiliarFlag
 from hcl_mm.errors import HclError, listing, warn
@@ -34,6 +35,8 @@ class Calibration(RuleRecord, total=False):
         left_out: How many more there were, which the model was trained on.
         leaked: In a model of version 0.2: how many of the samples it was trained on, which voids the promise.
         split_chose_checkpoint: Whether the same samples chose the checkpoint.
+        tightened_from: The threshold before the validation data raised it, if it did.
+        class_mix: The classes' shares among the samples, for which a promised accuracy holds.
         measured: What the rule gives on the samples, in percent.
     """
 
@@ -47,6 +50,8 @@ class Calibration(RuleRecord, total=False):
     left_out: int
     leaked: int
     split_chose_checkpoint: bool
+    tightened_from: float
+    class_mix: ClassMix
     measured: dict[str, float]
 
 
@@ -77,6 +82,11 @@ class Goal:
                 f'The false alarms must be a share from 0 to under 1, such as 0.05, not {self.false_alarms}.'
             )
 
+    @property
+    def scenes_to_calibrate(self) -> int:
+        """Twice the fewest that can carry the promise; without one, as for 95%."""
+        return 2 * samples_needed(self.accuracy or 0.95, self.assurance or ASSURANCE)
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -91,6 +101,7 @@ class HeldOut:
         split: What the samples are called.
         choices: Among how many checkpoints these same samples chose the model.
         left_out: How many samples were left out, as the model was trained on them.
+        is_validation: ``(N,)`` booleans: the user's validation data, among the folds of the training data.
     """
 
     outputs: Rows
@@ -101,34 +112,36 @@ class HeldOut:
     split: str = 'held-out'
     choices: int = 1
     left_out: int = 0
+    is_validation: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.outputs)
 
-    def tensors(self, rows: slice | Tensor = slice(None)) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Some samples' outputs, truth and unknown nodes.
-
-        Args:
-            rows: By default all.
-        """
+    def tensors(self, rows: slice | Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Some samples' outputs, truth and unknown nodes."""
         return self.outputs[rows], self.truth[rows], None if self.unknown is None else self.unknown[rows]
 
     def rows(self, kept: Tensor) -> 'HeldOut':
-        """Some of the samples.
-
-        Args:
-            kept: ``(N,)`` booleans.
-        """
+        """The samples that ``(N,)`` booleans mark."""
         if kept.all():
             return self
         return replace(
             self,
-            outputs=self.outputs[kept],
-            truth=self.truth[kept],
-            unknown=None if self.unknown is None else self.unknown[kept],
+            outputs=take_rows(self.outputs, kept),
+            truth=take_rows(self.truth, kept),
+            unknown=None if self.unknown is None else take_rows(self.unknown, kept),
             groups=self.groups[kept.numpy()],
             familiarity=None if self.familiarity is None else self.familiarity[kept],
+            is_validation=None if self.is_validation is None else self.is_validation[kept],
         )
+
+    def for_goal(self, goal: Goal) -> 'HeldOut':
+        """What a rule is fitted on: the validation data alone if it is enough for the goal, and else all."""
+        if self.is_validation is None or not self.is_validation.any():
+            return self
+        validation = replace(self.rows(self.is_validation), split='val', is_validation=None)
+        is_enough = count_groups(validation.groups) >= goal.scenes_to_calibrate
+        return validation if is_enough or self.is_validation.all() else self
 
 
 def fit_rule(rule: DecisionRule, held: HeldOut, goal: Goal) -> tuple[DecisionRule, Calibration | None]:
@@ -136,13 +149,13 @@ def fit_rule(rule: DecisionRule, held: HeldOut, goal: Goal) -> tuple[DecisionRul
 
     Args:
         rule: It gives the classes, and the nodes that are allowed.
-        held: The held-out predictions. Samples of classes that are not allowed are left out.
+        held: Samples of classes that are not allowed are left out. Validation data has the last word on a promise.
         goal: Without an accuracy, a precision or ``f1``, the rule keeps its way to choose nodes, and promises nothing.
     """
-    space = rule.space
     if (allowed := rule.allowed) is not None:
         is_inside = by_blocks(lambda truth: ~(truth & ~allowed).any(1), held.truth)
         held = held.rows(is_inside if rule.exclusive else by_blocks(lambda truth: (truth & allowed).any(1), held.truth))
+    held = held.for_goal(goal)
     rule = rule.with_temperature(*held.tensors(some_rows(held.outputs)))
     rule = rule.changed(flag=_fit_flag(rule, held, goal))
     calibration: Calibration = {
@@ -157,8 +170,8 @@ def fit_rule(rule: DecisionRule, held: HeldOut, goal: Goal) -> tuple[DecisionRul
         'split_chose_checkpoint': held.choices > 1,
     }
     if goal.accuracy is not None:
-        rule, calibration['measured'] = _promise(rule, held, goal.accuracy, goal.assurance or ASSURANCE)
-        calibration['coarse_samples'] = int(by_blocks(lambda truth: ~has_end(truth, space), held.truth).sum())
+        rule, promise = _promise(rule, held, goal.accuracy, goal.assurance or ASSURANCE)
+        calibration.update(promise)
     elif goal.precision is not None or goal.f1:
         rule, calibration['measured'] = _thresholds(rule, held, goal.precision)
     else:
@@ -175,12 +188,18 @@ def _fit_flag(rule: DecisionRule, held: HeldOut, goal: Goal) -> UnfamiliarFlag |
     return flag if goal.accuracy is None else flag.with_borderline(held.familiarity[:, 0])
 
 
-def _promise(
-    rule: DecisionRule, held: HeldOut, accuracy: float, assurance: float
-) -> tuple[DecisionRule, dict[str, float]]:
+def _promise(rule: DecisionRule, held: HeldOut, accuracy: float, assurance: float) -> tuple[DecisionRule, Calibration]:
+    """The rule with its threshold, and the entries that a promise adds to a calibration."""
     familiarity = None if held.familiarity is None else held.familiarity[:, 0]
     paths = rule.paths(held.outputs, held.truth, familiarity)
     threshold = fit_threshold(paths, accuracy, assurance, held.groups, held.choices)
+    promise: Calibration = {}
+    if (rows := held.is_validation) is not None:
+        raised = validated_threshold(threshold, paths.safe_from()[rows], held.groups[rows.numpy()], accuracy, assurance)
+        if raised > threshold:
+            promise['tightened_from'] = threshold
+            threshold = raised
+    rule = rule.changed(threshold=threshold)
     measured = paths.at(threshold)
     if not measured['answered']:
         warn(
@@ -191,20 +210,21 @@ def _promise(
     flat_threshold = fit_threshold(flat, accuracy, assurance, held.groups, held.choices)
     measured['flat_specificity'] = flat.at(flat_threshold)['specificity']
     if held.unknown is not None:
-        measured['unconfirmed'] = unconfirmed_share(rule.changed(threshold=threshold), held)
-    return rule.changed(threshold=threshold), measured
+        measured['unconfirmed'] = _unconfirmed_share(rule, held)
+    promise['measured'] = measured
+    promise['coarse_samples'] = int(by_blocks(lambda truth: ~has_end(truth, rule.space), held.truth).sum())
+    if rule.exclusive:
+        promise['class_mix'] = measure_class_mix(
+            rule, held.outputs, held.truth, paths.safe_from() > threshold, held.groups
+        )
+    return rule, promise
 
 
-def unconfirmed_share(rule: DecisionRule, held: HeldOut) -> float:
-    """The percentage of the samples whose answer lies below their coarse label, and so counts as wrong.
-
-    Args:
-        rule: One that gives one answer a sample.
-        held: Labelled samples, of which something is unknown.
-    """
+def _unconfirmed_share(rule: DecisionRule, held: HeldOut) -> float:
+    """The percentage of the samples whose answer lies below their coarse label, and so counts as wrong."""
     assert held.unknown is not None
     count = 0
-    for rows in torch.arange(len(held)).split(rows_a_pass(rule.space)):
+    for rows in row_blocks(held.truth):
         familiarity = None if held.familiarity is None else held.familiarity[rows, 0]
         count += int((rule.decide(held.outputs[rows], familiarity).chosen & held.unknown[rows]).any(1).sum())
     return 100 * count / len(held)
@@ -212,9 +232,14 @@ def unconfirmed_share(rule: DecisionRule, held: HeldOut) -> float:
 
 def _thresholds(rule: DecisionRule, held: HeldOut, precision: float | None) -> tuple[DecisionRule, dict[str, float]]:
     """Thresholds fitted on few samples miss their precision on others, so they aim higher until they reach it."""
+    hierarchy = rule.space.hierarchy
+    folds = torch.from_numpy(np.unique(held.groups, return_inverse=True)[1] % _FOLDS)
+    fold_counts = _fold_counts(rule, held, folds)
+    counts = fold_counts.sum(0, dtype=torch.int32)
     aim = precision
     for _ in range(_AIMS):
-        measured = _cross_validated(rule, held, aim)
+        thresholds = torch.stack([fit_thresholds(counts - held_counts, hierarchy, aim) for held_counts in fold_counts])
+        measured = _cross_validated(rule, held, thresholds, folds)
         shortfall = (precision or 0) - measured.get('precision', 100) / 100
         if aim is None or shortfall <= _SHORTFALL:
             break
@@ -224,7 +249,7 @@ def _thresholds(rule: DecisionRule, held: HeldOut, precision: float | None) -> t
             f'On samples that they were not fitted on, the thresholds give a precision of '
             f'{measured["precision"]:.0f}%, and not {percent(precision or 0)}. Add samples, or ask for less.'
         )
-    rule = rule.with_thresholds(*held.tensors(), aim)
+    rule = rule.changed(thresholds=fit_thresholds(counts, hierarchy, aim).tolist())
     assert rule.thresholds is not None
     names = rule.space.node_names
     if never := [name for name, threshold in zip(names, rule.thresholds.tolist()) if threshold > 1]:
@@ -233,24 +258,32 @@ def _thresholds(rule: DecisionRule, held: HeldOut, precision: float | None) -> t
     return rule, measured
 
 
-def _cross_validated(rule: DecisionRule, held: HeldOut, precision: float | None) -> dict[str, float]:
-    """Each sample is judged by thresholds that were fitted without its group, beside the usual 0.5."""
-    space = rule.space
-    outputs, is_true, unknown = held.tensors()
-    scores = coherent_scores(rule.temper(outputs), space)
-    truth = is_true.float()
-    if unknown is not None:
-        scores = scores * ~unknown
-        truth = truth.masked_fill(unknown, torch.nan)
-    folds = torch.from_numpy(np.unique(held.groups, return_inverse=True)[1] % _FOLDS)
-    predicted = torch.zeros_like(is_true)
-    for fold in range(_FOLDS):
-        is_held = folds == fold
-        thresholds = fit_thresholds(scores[~is_held], is_true[~is_held], space.hierarchy, precision)
-        predicted[is_held] = scores[is_held] >= thresholds
-    if rule.flag is not None and held.familiarity is not None:
-        is_leaf = torch.from_numpy(space.hierarchy.heights == 0)
-        is_barred = (held.familiarity[:, :1] < rule.flag.threshold) & is_leaf
-        predicted = descendant_max(predicted, space.hierarchy) & ~is_barred
-    measured = label_metrics(descendant_max(predicted, space.hierarchy), truth)
-    return measured | {f'{name}@0.5': value for name, value in label_metrics(scores >= 0.5, truth).items()}
+def _fold_counts(rule: DecisionRule, held: HeldOut, folds: Tensor) -> Tensor:
+    """The :func:`count_scores` of each fold, stacked."""
+    nothing = torch.zeros(0, held.truth.shape[1])
+    counts = torch.stack([count_scores(nothing, nothing.bool())] * _FOLDS)
+    for rows in row_blocks(held.truth):
+        outputs, truth, unknown = held.tensors(rows)
+        scores = rule.known_scores(outputs, unknown)
+        for fold in range(_FOLDS):
+            is_held = folds[rows] == fold
+            count_scores(scores[is_held], truth[is_held], counts[fold])
+    return counts
+
+
+def _cross_validated(rule: DecisionRule, held: HeldOut, thresholds: Tensor, folds: Tensor) -> dict[str, float]:
+    """Each sample is judged by the ``(folds, C)`` thresholds fitted without its fold, and by the usual 0.5."""
+    hierarchy = rule.space.hierarchy
+    is_leaf = torch.from_numpy(hierarchy.heights == 0)
+    counts = torch.zeros(2, 3, len(hierarchy), dtype=torch.long)
+    for rows in row_blocks(held.truth):
+        outputs, truth, unknown = held.tensors(rows)
+        scores = rule.known_scores(outputs, unknown)
+        predicted = descendant_max(scores >= thresholds[folds[rows]], hierarchy)
+        if held.familiarity is not None:
+            predicted &= ~(rule.flags(outputs, held.familiarity[rows, 0])[:, None] & is_leaf)
+        if unknown is not None:
+            predicted &= ~unknown
+        counts += torch.stack([count_labels(predicted, truth), count_labels(scores >= 0.5, truth)])
+    fitted, usual = map(metrics_of_labels, counts)
+    return fitted | {f'{name}@0.5': value for name, value in usual.items()}

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from hcl_mm.decision.blocks import Rows, row_blocks
 from hcl_mm.decision.decoders import longest_way_up, path_up, top_node
 from hcl_mm.functional.nodes import node_scores, widen
 from hcl_mm.functional.plan import check_scores, derived
@@ -124,7 +125,7 @@ class AnswerPaths(NamedTuple):
     depths: Tensor
 
     @classmethod
-    def of(cls, outputs: Tensor, truth: Tensor, space: LabelSpace) -> 'AnswerPaths':
+    def of(cls, outputs: Rows, truth: Rows, space: LabelSpace) -> 'AnswerPaths':
         """The paths of the samples that have a true end, which are those that the metrics count.
 
         Args:
@@ -132,9 +133,10 @@ class AnswerPaths(NamedTuple):
             truth: ``(N, C)`` closed booleans.
             space: The classes and the hierarchy.
         """
-        check_scores(outputs)
         parts = []
-        for block, true in zip(outputs.split(rows_a_pass(space)), truth.split(rows_a_pass(space))):
+        for rows in row_blocks(truth):
+            block, true = outputs[rows], truth[rows]
+            check_scores(block)
             parts.append(cls.judged(*best_path(block, space), true, space).rows(has_end(true, space)))
         return cls.joined(parts)
 

@@ -9,6 +9,8 @@ from hcl_mm.decision.operating import AnswerPaths
 from hcl_mm.errors import HclError
 
 ASSURANCE = 0.9
+_DOUBTFUL = 0.1  # chances of the validation data's mistakes
+_REFUTED = 0.01
 
 
 def samples_needed(accuracy: float, assurance: float) -> int:
@@ -112,6 +114,43 @@ def fit_threshold(
     thresholds, _, specificity = paths.curve()
     best = specificity.masked_fill(thresholds.clamp_min(0) < least, -1).argmax()
     return max(least, float(thresholds[best]))
+
+
+def validated_threshold(
+    threshold: float, safe_from: Tensor, groups: np.ndarray, accuracy: float, assurance: float
+) -> float:
+    """A threshold that was fitted mostly on training data, raised as far as a few validation samples ask.
+
+    They must reach the accuracy. If they missed it by more than chance, they are unlike the training data, and must
+    carry the promise alone.
+
+    Args:
+        threshold: What the training and the validation samples give together.
+        safe_from: ``(N,)`` of the validation samples, from :meth:`AnswerPaths.safe_from`.
+        groups: Their scenes or groups.
+        accuracy: How often an answer must be right.
+        assurance: The chance that this holds.
+    """
+    from scipy.special import betainc
+
+    thresholds, order = safe_from.sort(descending=True, stable=True)
+    mistakes = int((safe_from > threshold).sum())
+    tolerated = math.floor((1 - accuracy) * len(groups) + 1e-9)
+    if mistakes <= tolerated:
+        return threshold
+    draws = count_groups(groups)
+    wrong_draws = mistakes / len(groups) * draws
+    chance = betainc(wrong_draws, draws - wrong_draws + 1, 1 - accuracy)  # of so many mistakes under the promise
+    if chance > _DOUBTFUL:
+        return float(thresholds[tolerated])
+    needed = samples_needed(accuracy, assurance)
+    if chance < _REFUTED and draws < needed:
+        raise HclError(
+            f'The validation data refutes a promise of {percent(accuracy)}: at the threshold that the training data '
+            f'allows, only {1 - mistakes / len(groups):.0%} of it gets a right answer or none. So it must set the '
+            f'threshold alone, but {_too_few(len(groups), draws, needed, accuracy, assurance)}'
+        )
+    return max(threshold, float(thresholds[max(0, allowed_mistakes(groups[order.numpy()], accuracy, assurance))]))
 
 
 def check_enough(groups: np.ndarray, accuracy: float, assurance: float) -> None:

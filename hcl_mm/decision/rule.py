@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from hcl_mm.decision.blocks import Rows
-from hcl_mm.decision.calibration import fit_temperature, fit_thresholds, tempered
+from hcl_mm.decision.calibration import count_scores, fit_temperature, fit_thresholds, tempered
 from hcl_mm.decision.decoders import back_off, check_decoder, decode, path_up, top_node
 from hcl_mm.decision.levels import level_nodes
 from hcl_mm.decision.operating import AnswerPaths, ancestry_of, coherent_scores, end_scores, rows_a_pass
@@ -150,7 +150,8 @@ class DecisionRule(nn.Module):
         truth = descendant_max(truth.cpu() > 0, space.hierarchy)
         rule = cls(space, exclusive=exclusive).with_temperature(outputs, truth, unknown)
         if accuracy is None:
-            return rule.with_thresholds(outputs, truth, unknown, precision)
+            counts = count_scores(rule.known_scores(outputs, unknown), truth)
+            return rule.changed(thresholds=fit_thresholds(counts, space.hierarchy, precision).tolist())
         return rule.changed(threshold=fit_threshold(rule.paths(outputs, truth), accuracy, assurance, groups))
 
     def with_temperature(self, outputs: Tensor, truth: Tensor, unknown: Tensor | None) -> 'DecisionRule':
@@ -165,21 +166,10 @@ class DecisionRule(nn.Module):
             return self
         return self.changed(temperature=fit_temperature(outputs, truth, self.space, self.exclusive, unknown))
 
-    def with_thresholds(
-        self, outputs: Tensor, truth: Tensor, unknown: Tensor | None, precision: float | None
-    ) -> 'DecisionRule':
-        """This rule with a threshold for each node.
-
-        Args:
-            outputs: The head's ``(N, classes)`` probabilities.
-            truth: ``(N, C)`` booleans: the true nodes, with their ancestors.
-            unknown: ``(N, C)`` booleans: the nodes that are neither true nor false; None if there are none.
-            precision: The goal; None is the best F1.
-        """
+    def known_scores(self, outputs: Tensor, unknown: Tensor | None) -> Tensor:
+        """``(N, C)`` calibrated, coherent scores. An unknown node's is 0, which counts for nothing."""
         scores = coherent_scores(self.temper(outputs), self.space)
-        if unknown is not None:  # a score of 0 beside a label of 0 counts for nothing
-            scores = scores * ~unknown
-        return self.changed(thresholds=fit_thresholds(scores, truth, self.space.hierarchy, precision).tolist())
+        return scores if unknown is None else scores * ~unknown
 
     def changed(self, **changes: Any) -> 'DecisionRule':
         """A copy with some arguments changed. A new way to choose nodes replaces the old one.

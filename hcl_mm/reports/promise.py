@@ -51,7 +51,7 @@ def promise_text(calibration: Calibration) -> str:
         classes = 'the allowed classes' if calibration.get('allowed') else 'all classes'
         text += (
             f', threshold {calibration["threshold"]:.4g}. {_promise(calibration)} That holds over {classes} together, '
-            f'and only for new samples from the same classes, cameras and places.{_coarse_labels(calibration)}'
+            f'and only for new samples from the same cameras and places.{_coarse_labels(calibration)}'
         )
     if left_out := calibration.get('left_out'):
         text += f' Another {left_out:,} samples were left out, as the model was trained on them or on their groups.'
@@ -63,7 +63,23 @@ def promise_text(calibration: Calibration) -> str:
 def _promise(calibration: Calibration) -> str:
     assurance = percent(calibration['assurance'] or 0)
     accuracy = percent(calibration['accuracy'] or 0)
-    return f'With {assurance} assurance, at least {accuracy} of new samples get a right answer or none.'
+    text = (
+        f'With {assurance} assurance, at least {accuracy} of new samples get a right answer or none, while the classes '
+        f'come in the same shares{_largest_shares(calibration)}.'
+    )
+    if 'tightened_from' in calibration:
+        text += ' The validation data fell short of that at first, so the threshold was raised for it.'
+    return text
+
+
+def _largest_shares(calibration: Calibration) -> str:
+    mix = calibration.get('class_mix')
+    if mix is None:
+        return ''
+    named = [f'{share:.0%} {name}' for name, share in mix['largest'].items()]
+    if len(named) < len(mix['shares']):
+        named.append('and the others at most that')
+    return f' ({", ".join(named)})'
 
 
 def _coarse_labels(calibration: Calibration) -> str:

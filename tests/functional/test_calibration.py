@@ -9,7 +9,14 @@ from torch.testing import assert_close
 
 from hcl_mm import HclError, Hierarchy
 from hcl_mm.decision import rule as calibrator_module
-from hcl_mm.decision.calibration import fit_temperature, fit_thresholds, label_metrics, reliability, tempered
+from hcl_mm.decision.calibration import (
+    count_scores,
+    fit_temperature,
+    fit_thresholds,
+    label_metrics,
+    reliability,
+    tempered,
+)
 from hcl_mm.decision.promise import allowed_mistakes, promise_threshold, samples_needed
 from hcl_mm.functional import node_scores, node_targets
 from hcl_mm.hierarchy import LabelSpace
@@ -87,7 +94,7 @@ def test_without_borrowing_the_thresholds_are_the_best_there_are():
     truth = randn(0, 300, 3) > 0.7
     scores = ((2 * truth + randn(1, 300, 3) - 1).round(decimals=1) + 0.025).sigmoid().float()
     flat = Hierarchy.flat('abc')
-    best, precise = (fit_thresholds(scores, truth, flat, goal, borrowed=0) for goal in (None, 0.8))
+    best, precise = (fit_thresholds(count_scores(scores, truth), flat, goal, borrowed=0) for goal in (None, 0.8))
     for column in range(3):
         column_scores, true = scores[:, column].numpy(), truth[:, column].numpy()
         tried = [column_scores >= cut for cut in np.unique(column_scores)]
@@ -106,8 +113,8 @@ def test_a_class_with_no_positive_takes_the_threshold_of_its_family():
     truth = (randn(0, 400, 8) > 0) & torch.tensor(['rare' not in name for name in tree.names])
     centres = torch.tensor([0.2 if name.startswith('low') else 0.8 for name in tree.names])
     scores = centres + 0.1 * (2 * truth - 1) + 0.01 * randn(1, 400, 8).float()
-    assert_close(fit_thresholds(scores, truth, tree), centres, atol=0.08, rtol=0)
-    assert fit_thresholds(1 - truth.float(), truth, tree, 0.9).tolist() == [2] * 8
+    assert_close(fit_thresholds(count_scores(scores, truth), tree), centres, atol=0.08, rtol=0)
+    assert fit_thresholds(count_scores(1 - truth.float(), truth), tree, 0.9).tolist() == [2] * 8
 
 
 def test_unknown_labels_count_for_nothing():
