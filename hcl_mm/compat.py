@@ -15,11 +15,7 @@ LOGGERS = ('tensorboard', 'wandb', 'mlflow')  # each is also the name of its pac
 
 
 def is_installed(package: str) -> bool:
-    """Whether a package is there, without importing it.
-
-    Args:
-        package: The name under which it is imported.
-    """
+    """Whether a package is there, without importing it."""
     return importlib.util.find_spec(package) is not None
 
 
@@ -120,8 +116,7 @@ def resolve_packages_without_pkg_resources() -> None:
 def start_cpu_group(cfg: Any) -> None:
     """MMEngine's launchers and its DDP wrapper assume CUDA. Without it, start a gloo group and wrap with no device.
 
-    Args:
-        cfg: The run's config, which gets a ``model_wrapper_cfg`` if it has none.
+    The config gets a ``model_wrapper_cfg`` for that, if it has none.
     """
     import os
     import subprocess
@@ -154,11 +149,7 @@ def start_cpu_group(cfg: Any) -> None:
 
 
 def restart_workers(loader: Any) -> None:
-    """Persistent workers keep a random state that no checkpoint holds. Have the next epoch start fresh ones.
-
-    Args:
-        loader: The data loader.
-    """
+    """Persistent workers keep a random state that no checkpoint holds. Have the next epoch start fresh ones."""
     if getattr(loader, '_iterator', None) is not None:
         loader._iterator._shutdown_workers()
         loader._iterator = None

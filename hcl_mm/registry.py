@@ -17,11 +17,7 @@ __all__ = ['DATASETS', 'FUNCTIONS', 'HOOKS', 'METRICS', 'MODELS', 'TRANSFORMS', 
 
 
 def adapter_of(project: str) -> Any:
-    """The module of one of the ``PROJECTS``.
-
-    Args:
-        project: ``'mmaction'``, ``'mmseg'`` or ``'mmdet'``.
-    """
+    """The module of one of the ``PROJECTS``."""
     try:
         return import_module(f'hcl_mm.adapters.{project}')
     except (ImportError, AssertionError) as error:  # the projects assert which MMCV they want

@@ -26,7 +26,7 @@ BACKGROUND = '(background)'
 _PATIENCE = 50  # iterations in which some rank has to call a head's loss
 
 
-class Head(NamedTuple):
+class HeadLoss(NamedTuple):
     """A head, its loss, how the logits become scores, and whether a last one stands for the background."""
 
     module: nn.Module
@@ -35,37 +35,28 @@ class Head(NamedTuple):
     background: bool = False
 
 
-class Fit(NamedTuple):
+class MatchedHeads(NamedTuple):
     """A model's heads, and where their classes sit in the hierarchy."""
 
-    heads: list[Head]
+    heads: list[HeadLoss]
     space: LabelSpace
 
 
 class ProjectMetric(BaseMetric):
-    """A metric to which the hook gives the ``fit`` and the ``dataset`` before each evaluation."""
+    """A metric to which the hook gives the ``matched`` heads and the ``dataset`` before each evaluation."""
 
     default_prefix = 'hier'
     dataset: Any
-    fit: Fit
+    matched: MatchedHeads
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
-        """Keep a result a sample, so that MMEngine can drop the sampler's padding.
-
-        Args:
-            data_batch: Unused.
-            data_samples: The batch's predictions, with their ground truth.
-        """
-        if not hasattr(self, 'fit'):
+        """Keep a result a sample, so that MMEngine can drop the sampler's padding."""
+        if not hasattr(self, 'matched'):
             raise HclError("HierarchicalMetric needs its project's CurriculumHook. Add that with hcl-mm attach.")
         self.results += map(self.result_of, data_samples)
 
     def result_of(self, sample: dict) -> Any:
-        """What :meth:`compute_metrics` needs of a sample, on the host.
-
-        Args:
-            sample: One of the model's predictions, with its ground truth.
-        """
+        """What :meth:`compute_metrics` needs of a sample, on the host."""
         raise NotImplementedError
 
 
@@ -106,20 +97,14 @@ class ProjectHook(Hook):
         self.loss: Steering | None = None
         self._stored: SteeringRecord | None = None
 
-    def heads_of(self, module: Any) -> list[Head]:
-        """A :class:`Head` for each loss of this module that HCL can steer.
-
-        Args:
-            module: Any module of the model.
-        """
+    def heads_of(self, module: Any) -> list[HeadLoss]:
+        """A :class:`HeadLoss` for each loss of this module that HCL can steer."""
         raise NotImplementedError
 
-    def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: Keywords) -> Tensor:
+    def steer(self, loss: Steering, head: HeadLoss, logits: Tensor, target: Any, others: Keywords) -> Tensor:
         """The logits for a call of the head's loss: the same values, with a steered gradient.
 
         Args:
-            loss: The HCL that steers.
-            head: The head whose loss is being called.
             logits: The first argument of that call.
             target: Its second argument.
             others: All the arguments of that call, by name.
@@ -127,23 +112,16 @@ class ProjectHook(Hook):
         return loss.steer(logits, target)
 
     def check_classes(self, module_classes: Iterable[type], source: str) -> None:
-        """Refuse a model that has one of the ``REFUSED`` heads.
-
-        Args:
-            module_classes: Of its parts.
-            source: The config's name, for messages.
-        """
+        """Refuse a model that has one of the ``REFUSED`` heads."""
         for name in (base.__name__ for module_class in module_classes for base in module_class.__mro__):
             if name in self.REFUSED:
                 raise HclError(f'{source}: HCL cannot steer its {name}, {self.REFUSED[name]}. Choose another head.')
 
-    def fit(self, model: nn.Module, names: Sequence[str] | None, source: str = 'The config') -> Fit:
+    def fit(self, model: nn.Module, names: Sequence[str] | None, source: str = 'The config') -> MatchedHeads:
         """Find the heads, and match their classes to the hierarchy.
 
         Args:
-            model: The project's model.
             names: The data set's class names, if it has any.
-            source: The config's name, for messages.
         """
         self.check_classes(map(type, model.modules()), source)
         heads = [head for module in model.modules() for head in self.heads_of(module)]
@@ -162,23 +140,19 @@ class ProjectHook(Hook):
         if len({(head.activation, head.background) for head in fitting}) > 1:
             kinds = listing(f'{type(head.module).__name__} ({head.activation})' for head in fitting)
             raise HclError(f'{source}: its heads {kinds} score in different ways. Give them one kind of loss.')
-        return Fit(fitting, LabelSpace.fit(tree, classes, fitting[0].activation, f'the classes of {source}'))
+        return MatchedHeads(fitting, LabelSpace.fit(tree, classes, fitting[0].activation, f'the classes of {source}'))
 
-    def start(self, fit: Fit) -> Steering:
-        """Build the loss, and hook it in before each head's own.
-
-        Args:
-            fit: The heads and their label space, from :meth:`fit`.
-        """
+    def start(self, matched: MatchedHeads) -> Steering:
+        """Build the loss, and hook it in before each head's own."""
         tree = as_hierarchy(self.hierarchy)
-        classes = fit.space.classes
-        if fit.heads[0].background:  # at the top of the tree, beside the user's own top nodes
+        classes = matched.space.classes
+        if matched.heads[0].background:  # at the top of the tree, beside the user's own top nodes
             tree = Hierarchy((*tree.names, BACKGROUND), (*tree.parents, ()), (*tree.labels, BACKGROUND), tree.source)
             classes = (*classes, BACKGROUND)
-        self.loss = Steering(tree, classes, fit.space.activation, **self.options)
+        self.loss = Steering(tree, classes, matched.space.activation, **self.options)
         assert self.loss.space is not None
         self._nodes = self.loss.space.node_names
-        self._heads = {head.loss: head for head in fit.heads}
+        self._heads = {head.loss: head for head in matched.heads}
         self._is_called = False
         self._iterations = 0
         self._handles = [
@@ -195,7 +169,7 @@ class ProjectHook(Hook):
 
     def before_train(self, runner: Any) -> None:
         """Start, with a resumed run's curriculum."""
-        loss = self.start(self._fit_to(runner, runner.train_dataloader.dataset))
+        loss = self.start(self._match_to(runner, runner.train_dataloader.dataset))
         state: CurriculumState = loss.get_extra_state()
         if runner.iter and self._stored:
             state = read_curriculum(self._stored, self._nodes, str(runner._load_from))
@@ -239,7 +213,7 @@ class ProjectHook(Hook):
                 f'Check that the training data has labels, and use {self.SUPPORTED}.'
             )
 
-    def _fit_to(self, runner: Any, dataset: Any) -> Fit:
+    def _match_to(self, runner: Any, dataset: Any) -> MatchedHeads:
         model = runner.model.module if is_model_wrapper(runner.model) else runner.model
         return self.fit(model, getattr(dataset, 'metainfo', {}).get('classes'), runner.cfg.filename or 'The config')
 
@@ -247,7 +221,7 @@ class ProjectHook(Hook):
         for metric in loop.evaluator.metrics:
             if isinstance(metric, ProjectMetric):
                 metric.dataset = loop.dataloader.dataset
-                metric.fit = self._fit_to(runner, metric.dataset)
+                metric.matched = self._match_to(runner, metric.dataset)
 
     def _before_loss(self, module: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
         assert self.loss is not None
@@ -269,13 +243,7 @@ class SteeringRecord(TypedDict):
 
 
 def read_curriculum(record: SteeringRecord, nodes: Sequence[str], source: str) -> CurriculumState:
-    """The threshold and the selection that a checkpoint holds, in the order of ``nodes``.
-
-    Args:
-        record: The checkpoint's curriculum record.
-        nodes: The names of the run's nodes.
-        source: The checkpoint's name, for messages.
-    """
+    """The threshold and the selection that a checkpoint holds, in the order of ``nodes``."""
     check_stamp(record, 'curriculum', source)
     selected = dict(zip(record['nodes'], record['selected']))
     if different := sorted(selected.keys() ^ set(nodes)):

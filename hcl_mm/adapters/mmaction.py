@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from mmaction.models import BaseHead, BCELossWithLogits, CBFocalLoss, CrossEntropyLoss
 from torch import Tensor
 
-from hcl_mm.adapters.base import Head, ProjectHook, ProjectMetric
+from hcl_mm.adapters.base import HeadLoss, ProjectHook, ProjectMetric
 from hcl_mm.decision.metrics import MetricOptions, MetricSums
 from hcl_mm.errors import HclError
 from hcl_mm.functional.nodes import widen
@@ -20,15 +20,11 @@ class CurriculumHook(ProjectHook):
 
     SUPPORTED = 'a recogniser whose cls_head has CrossEntropyLoss, BCELossWithLogits or CBFocalLoss'
 
-    def heads_of(self, module: Any) -> list[Head]:
-        """The module as a head, if it is a ``cls_head`` with a supported loss.
-
-        Args:
-            module: Any module of the model.
-        """
+    def heads_of(self, module: Any) -> list[HeadLoss]:
+        """The module as a head, if it is a ``cls_head`` with a supported loss."""
         loss = module.loss_cls if isinstance(module, BaseHead) else None
         return [
-            Head(module, module.loss_cls, activation)
+            HeadLoss(module, module.loss_cls, activation)
             for kind, activation in _ACTIVATIONS.items()
             if isinstance(loss, kind)
         ]
@@ -38,13 +34,9 @@ class HierarchicalMetric(ProjectMetric):
     """The ``hier/`` metrics of ``docs/metrics.md``, with the accuracy at each level."""
 
     def result_of(self, sample: dict) -> tuple[Tensor, Tensor]:
-        """The video's ``(classes,)`` probabilities, and booleans of its true classes.
-
-        Args:
-            sample: One of the model's predictions, with its ground truth.
-        """
-        head = self.fit.heads[0]
-        count = len(self.fit.space.classes)
+        """The video's ``(classes,)`` probabilities, and booleans of its true classes."""
+        head = self.matched.heads[0]
+        count = len(self.matched.space.classes)
         scores = _field(sample, 'pred_score').reshape(-1, count).float().mean(0).cpu()
         label = _field(sample, 'gt_label').cpu()
         if head.module.average_clips != 'prob':
@@ -56,12 +48,8 @@ class HierarchicalMetric(ProjectMetric):
         return scores, label.bool()
 
     def compute_metrics(self, results: list[tuple[Tensor, Tensor]]) -> dict[str, float]:
-        """Score all the videos together.
-
-        Args:
-            results: What :meth:`result_of` gave for each sample.
-        """
-        space = self.fit.space
+        """Score all the videos together."""
+        space = self.matched.space
         scores, truth = map(torch.stack, zip(*results))
         sums = MetricSums(space.hierarchy, MetricOptions())
         sums.add_outputs(scores, widen(truth, space.hierarchy), space)

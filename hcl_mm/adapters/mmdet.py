@@ -11,7 +11,7 @@ from scipy import sparse
 from torch import Tensor
 from torchvision.ops import batched_nms
 
-from hcl_mm.adapters.base import Head, ProjectHook, ProjectMetric
+from hcl_mm.adapters.base import HeadLoss, ProjectHook, ProjectMetric
 from hcl_mm.functional.levels import level_groups
 from hcl_mm.nn.steering import Steering
 from hcl_mm.type_aliases import JsonObject, Keywords
@@ -34,29 +34,22 @@ class CurriculumHook(ProjectHook):
         'ATSSVLFusionHead': 'whose logits are of the words in a prompt',
     }
 
-    def heads_of(self, module: Any) -> list[Head]:
-        """The module as a head, if its ``loss_cls`` is supported. A region proposal head is left alone.
-
-        Args:
-            module: Any module of the model.
-        """
+    def heads_of(self, module: Any) -> list[HeadLoss]:
+        """The module as a head, if its ``loss_cls`` is supported. A region proposal head is left alone."""
         loss = getattr(module, 'loss_cls', None)
         if not isinstance(loss, _LOSSES) or getattr(loss, 'activated', False) or isinstance(module, RPNHead):
             return []
         is_sigmoid = module.loss_cls.use_sigmoid
         has_background = not is_sigmoid and not isinstance(loss, SeesawLoss)
         activation = 'sigmoid' if is_sigmoid else 'softmax'
-        return [Head(module, module.loss_cls, activation, has_background)]
+        return [HeadLoss(module, module.loss_cls, activation, has_background)]
 
-    def steer(self, loss: Steering, head: Head, logits: Tensor, target: Any, others: Keywords) -> Tensor:
+    def steer(self, loss: Steering, head: HeadLoss, logits: Tensor, target: Any, others: Keywords) -> Tensor:
         """Steer each box or anchor whose weight is not 0.
 
         Args:
-            loss: The HCL that steers.
-            head: The head whose loss is being called.
             logits: ``(..., outputs)``, a row for each box or anchor.
             target: Class indices, targets of the logits' shape, or a pair of ``(N,)`` labels and qualities.
-            others: All the arguments of the call to the head's loss, by name.
         """
         if not logits.numel():
             return logits
@@ -105,25 +98,17 @@ class HierarchicalMetric(ProjectMetric):
     """
 
     def result_of(self, sample: dict) -> tuple:
-        """The image's path, and its ``(K, 4)`` predicted boxes with their ``(K,)`` labels and scores.
-
-        Args:
-            sample: One of the model's predictions, with its ground truth.
-        """
+        """The image's path, and its ``(K, 4)`` predicted boxes with their ``(K,)`` labels and scores."""
         boxes, labels, scores = (sample['pred_instances'][name].cpu() for name in ('bboxes', 'labels', 'scores'))
         return sample['img_path'], boxes.float().numpy(), labels.numpy(), scores.float().numpy()
 
     def compute_metrics(self, results: list[tuple]) -> dict[str, float]:
-        """Compute the box AP at each level.
-
-        Args:
-            results: What :meth:`result_of` gave for each sample.
-        """
+        """Compute the box AP at each level."""
         # From the data set, since a pipeline may have resized the true boxes, or not have loaded them.
         images = map(self.dataset.get_data_info, range(len(self.dataset)))
         truth = {image['img_path']: _true_boxes(image.get('instances', [])) for image in images}
         metrics = {}
-        for depth, groups in enumerate(level_groups(self.fit.space), 1):
+        for depth, groups in enumerate(level_groups(self.matched.space), 1):
             true = (truth[path].into(groups) for path, *_ in results)
             is_merged = groups.sum(0) > 1
             predicted = (_Boxes(*boxes).into(groups).without_repeats(is_merged) for _, *boxes in results)

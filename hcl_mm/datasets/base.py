@@ -100,11 +100,7 @@ class FileDataset(BaseDataset):
         raise NotImplementedError
 
     def screen(self, data: SampleTable) -> SampleTable:
-        """The samples to keep.
-
-        Args:
-            data: Those in the split.
-        """
+        """The samples to keep."""
         if not IS_TRAINING.get():
             return data
         rows = readable_rows(data.files or [], data.source)
@@ -124,19 +120,11 @@ class FileDataset(BaseDataset):
         ]
 
     def get_data_info(self, idx: int) -> DataInfo:
-        """A sample's record. Where any label is unknown, it also has ``gt_score``, with NaN for that.
-
-        Args:
-            idx: The sample's position.
-        """
+        """A sample's record. Where any label is unknown, it also has ``gt_score``, with NaN for that."""
         info = super().get_data_info(idx)
         return info if self.data.unknown is None else info | {'gt_score': self.data.targets([idx])[0]}
 
     def get_cat_ids(self, idx: int) -> list[int]:
-        """A sample's classes, for MMEngine's ``ClassBalancedDataset``.
-
-        Args:
-            idx: The sample's position.
-        """
+        """A sample's classes, for MMEngine's ``ClassBalancedDataset``."""
         label = self.get_data_info(idx)['gt_label']
         return label if isinstance(label, list) else [label]

@@ -23,11 +23,7 @@ class DatasetClasses(TypedDict, total=False):
 
 
 def build_dataset(config: Any) -> Any:
-    """Build from a config, in which bare names are MMPretrain's.
-
-    Args:
-        config: The data set's.
-    """
+    """Build from a config, in which bare names are MMPretrain's."""
     return DATASETS.build({'_scope_': 'mmpretrain', **config})
 
 
@@ -35,7 +31,6 @@ def carve(samples: SampleTable, dataset: Any) -> SampleTable:
     """The part that one of our data sets asks for.
 
     Args:
-        samples: All that it has read.
         dataset: With ``split``, the shares, and how to split.
     """
     if dataset.holdout is None or dataset.split is None:
@@ -44,61 +39,37 @@ def carve(samples: SampleTable, dataset: Any) -> SampleTable:
 
 
 def metainfo_of(data: SampleTable) -> MetaInfo:
-    """What our data sets tell MMEngine: plain data, as it ends up in checkpoints.
-
-    Args:
-        data: A data set's samples.
-    """
+    """What our data sets tell MMEngine: plain data, as it ends up in checkpoints."""
     return {'classes': data.classes} | ({'hierarchy': data.hierarchy.to_dict()} if data.hierarchy else {})
 
 
 def samples_of(dataset: Any) -> SampleTable | None:
-    """The samples of one of our data sets, and None for any other.
-
-    Args:
-        dataset: A built data set.
-    """
+    """The samples of one of our data sets, and None for any other."""
     data = getattr(dataset, 'data', None)
     return data if isinstance(data, SampleTable) else None
 
 
 def parts_of(dataset: Any) -> list[Any]:
-    """The data sets inside any that repeat or join them; else the data set itself.
-
-    Args:
-        dataset: A built data set.
-    """
+    """The data sets inside any that repeat or join them; else the data set itself."""
     if isinstance(dataset, RepeatDataset | ClassBalancedDataset | ConcatDataset):
         return [part for inner in getattr(dataset, 'datasets', None) or [dataset.dataset] for part in parts_of(inner)]
     return [dataset]
 
 
 def has_unknown(dataset: Any) -> bool:
-    """Whether some of its targets are NaN.
-
-    Args:
-        dataset: A built data set.
-    """
+    """Whether some of its targets are NaN."""
     return any(data and data.unknown is not None for data in map(samples_of, parts_of(dataset)))
 
 
 def classes_of(dataset: Any) -> tuple[str, ...] | None:
-    """The class names, if the data set has them.
-
-    Args:
-        dataset: A built data set.
-    """
+    """The class names, if the data set has them."""
     data = samples_of(dataset)
     classes = data.classes if data else getattr(dataset, 'metainfo', {}).get('classes')
     return None if classes is None else tuple(map(str, classes))
 
 
 def about(dataset: Any) -> DatasetClasses:
-    """The ``classes`` and the ``hierarchy`` of a data set, each None if it has none.
-
-    Args:
-        dataset: A built data set.
-    """
+    """The ``classes`` and the ``hierarchy`` of a data set, each None if it has none."""
     data = samples_of(dataset)
     record = getattr(dataset, 'metainfo', {}).get('hierarchy')
     hierarchy = data.hierarchy if data else record and Hierarchy.from_dict(record, "the data set's hierarchy")
@@ -109,7 +80,6 @@ def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> SampleTabl
     """The labels and files of any data set, without loading an image.
 
     Args:
-        dataset: A built data set.
         classes: The class names, for one that has none.
     """
     if data := samples_of(dataset):
@@ -139,13 +109,7 @@ def describe(dataset: Any, classes: tuple[str, ...] | None = None) -> SampleTabl
 
 
 def check_indices(indices: list[int], classes: int, place: str) -> None:
-    """Refuse a ``gt_label`` that is out of range, or that is a multi-hot row.
-
-    Args:
-        indices: One sample's ``gt_label``.
-        classes: How many there are.
-        place: The sample, for messages.
-    """
+    """Refuse a ``gt_label`` that is out of range, or that is a multi-hot row."""
     if len(indices) == classes > 2 and set(indices) <= {0, 1}:
         raise HclError(
             f'{place}: gt_label is a 0/1 row, where indices are expected. List the true classes, or use gt_score.'

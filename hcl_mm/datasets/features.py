@@ -104,11 +104,7 @@ class FeatureDataset(Dataset):
         return metainfo_of(self.data)
 
     def inputs_of(self, rows: np.ndarray) -> torch.Tensor:
-        """What the model gets of some samples.
-
-        Args:
-            rows: Their positions.
-        """
+        """What the model gets of some samples."""
         return as_tensor(self.data.features[rows])
 
     def __len__(self) -> int:

@@ -34,21 +34,13 @@ class Backend:
     client_arguments: Keywords | None = None
 
     def read(self, file: str) -> bytes:
-        """A file's content.
-
-        Args:
-            file: Its path, address or key.
-        """
+        """A file's content."""
         if self.client_arguments is not None:
             return bytes(fileio.FileClient.infer_client(self.client_arguments, file).get(file))
         return bytes(fileio.get(file, backend_args=self.arguments))
 
     def digests(self, files: Sequence[str]) -> list[str | None]:
-        """Each file's digest, or None if it cannot be read.
-
-        Args:
-            files: Paths, addresses or keys.
-        """
+        """Each file's digest, or None if it cannot be read."""
         options = self.client_arguments or self.arguments or {}
         if options.get('backend', 'local') in ('local', 'disk') and not any('://' in file for file in files):
             with suppress(HclError):
@@ -68,11 +60,7 @@ class Backend:
 
 
 def backend_of(dataset: Any) -> Backend:
-    """The backend that a data set's pipeline loads its images through.
-
-    Args:
-        dataset: A built data set, without wrappers.
-    """
+    """The backend that a data set's pipeline loads its images through."""
     for step in getattr(getattr(dataset, 'pipeline', None), 'transforms', ()):
         backend = Backend(getattr(step, 'backend_args', None), getattr(step, 'file_client_args', None))
         if backend != Backend():
@@ -85,10 +73,6 @@ def content_digests(files: Sequence[str], backend: Backend) -> list[str]:
 
     Each rank reads a share. They meet after every round of work, so none waits long in a collective call. The digests
     are noted as they come, so a run that is stopped loses one block of them.
-
-    Args:
-        files: Paths, addresses or keys.
-        backend: What reads them.
     """
     rank, ranks = dist.get_dist_info()
     share = files[rank::ranks]

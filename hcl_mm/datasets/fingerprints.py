@@ -35,11 +35,7 @@ class Fingerprints:
 
     @classmethod
     def of(cls, dataset: Any) -> 'Fingerprints':
-        """Read a data set's samples. Those that cannot be told by content are left out.
-
-        Args:
-            dataset: One of ours, or of MMPretrain's.
-        """
+        """Read a data set's samples. Those that cannot be told by content are left out."""
         if cached := getattr(dataset, '_fingerprints', None):
             return cached
         parts = [_read_part(part) for part in parts_of(dataset)]
@@ -64,37 +60,22 @@ class Fingerprints:
 
     @classmethod
     def from_dict(cls, record: SeenSamples) -> 'Fingerprints':
-        """The reverse of :meth:`to_dict`.
-
-        Args:
-            record: What that gave.
-        """
+        """The reverse of :meth:`to_dict`."""
         groups = record.get('groups', record['contents'][:0]).cpu().numpy()
         return cls(record['contents'].cpu().numpy(), record['places'].cpu().numpy(), record['is_carved'], groups)
 
     def is_same(self, other: 'Fingerprints') -> bool:
-        """Whether both have the same contents, however they are named.
-
-        Args:
-            other: Of another data set.
-        """
+        """Whether both have the same contents, however they are named."""
         return len(self.contents) > 0 and np.array_equal(np.unique(self.contents), np.unique(other.contents))
 
     def is_same_part(self, other: 'Fingerprints') -> bool:
-        """Whether two are the very same samples of one data set, and not just copies.
-
-        Args:
-            other: The second.
-        """
+        """Whether two are the very same samples of one data set, and not just copies."""
         return np.array_equal(np.unique(self.places), np.unique(other.places))
 
     def shared_with(self, seen: 'Fingerprints', name: str, seen_name: str, on_purpose: bool = False) -> int:
         """How many of these samples ``seen`` has too. Splits that overlap by mistake, or share a group, are refused.
 
         Args:
-            seen: Of the training data.
-            name: What messages call these samples.
-            seen_name: What they call the others.
             on_purpose: Refuse nothing. Scoring the very same part is not refused either.
         """
         count = int(np.isin(self.contents, seen.contents).sum())

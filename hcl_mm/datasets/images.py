@@ -23,11 +23,7 @@ from hcl_mm.type_aliases import ReadingOptions
 
 
 def known_names(dataset: FileDataset) -> set[str]:
-    """The names that a label may have.
-
-    Args:
-        dataset: The data set, whose classes and hierarchy give the names.
-    """
+    """The names that a label may have."""
     return {*(dataset.class_names or ()), *(dataset.hierarchy.spellings() if dataset.hierarchy else ())}
 
 

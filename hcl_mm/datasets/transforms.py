@@ -22,7 +22,6 @@ def with_image(results: DataInfo, image: np.ndarray) -> DataInfo:
     """Put a loaded image, or several frames, where MMPretrain's transforms look for it.
 
     Args:
-        results: A sample's record.
         image: BGR bytes.
     """
     return results | {'img': image, 'img_shape': image.shape[-3:-1], 'ori_shape': image.shape[-3:-1]}

@@ -115,11 +115,7 @@ class VideoKeyframeDataset(FileDataset):
         return samples
 
     def screen(self, data: SampleTable) -> SampleTable:
-        """With ``skip_bad``, leave out the clips that cannot be opened.
-
-        Args:
-            data: The samples as they were read.
-        """
+        """With ``skip_bad``, leave out the clips that cannot be opened."""
         if not self.skip_bad:
             return data
         with ThreadPoolExecutor() as pool:
@@ -133,11 +129,7 @@ class VideoKeyframeDataset(FileDataset):
         return replace(kept, origin=data.origin)  # leaving out bad clips does not make it a carved part
 
     def prepare_data(self, idx: int) -> Any:
-        """Run the pipeline. With ``skip_bad``, the next clip stands in for one that turns out to be damaged inside.
-
-        Args:
-            idx: The clip's position in the data set.
-        """
+        """Run the pipeline. With ``skip_bad``, the next clip stands in for one that turns out to be damaged inside."""
         for index in range(idx, idx + len(self)):
             try:
                 return super().prepare_data(index % len(self))
@@ -179,11 +171,7 @@ class LoadRandomFrame(LoadFrames):
     """One random frame of the clip, as an image for any of MMPretrain's transforms."""
 
     def transform(self, results: DataInfo) -> DataInfo:
-        """Load one frame as ``img``.
-
-        Args:
-            results: The pipeline's record, whose ``img_path`` is the clip.
-        """
+        """Load one frame as ``img``."""
         return with_image(results, self.cache.training_frame(results['img_path'], np.random.random()))
 
 
@@ -192,11 +180,7 @@ class LoadKeyframes(LoadFrames):
     """The ``count`` evenly spaced frames of the clip, for ``EachFrame`` and ``MultiViewClassifier``."""
 
     def transform(self, results: DataInfo) -> DataInfo:
-        """Load the frames as ``img``.
-
-        Args:
-            results: The pipeline's record, whose ``img_path`` is the clip.
-        """
+        """Load the frames as ``img``."""
         return with_image(results, self.cache.keyframes(results['img_path']))
 
 

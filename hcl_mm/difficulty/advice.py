@@ -53,10 +53,8 @@ class HeldOut:
     """A model's scores on data that it was not trained on.
 
     Args:
-        classes: The outputs' names.
         scores: ``(N, classes)``.
         truth: ``(N, classes)``, in which NaN is unknown.
-        hierarchy: The classes' hierarchy, if there is one.
     """
 
     classes: tuple[str, ...]
@@ -66,11 +64,7 @@ class HeldOut:
 
     @classmethod
     def from_file(cls, path: str | Path) -> 'HeldOut':
-        """Read what ``hcl-mm test --out scores.npz`` wrote.
-
-        Args:
-            path: The npz file.
-        """
+        """Read what ``hcl-mm test --out scores.npz`` wrote."""
         arrays = read_arrays(path) if suffix_of(path) == '.npz' else {}
         if not {'labels', 'label_classes', 'activation'} <= arrays.keys():
             raise HclError(
@@ -95,7 +89,6 @@ def advise(difficulty: DifficultyWeights, results: Records | None = None, held_o
     """The lists of the report. One is left out where its input is missing, so an empty one means none was found.
 
     Args:
-        difficulty: The classes' factors.
         results: A run's record for each class, with ``name`` and ``ap``.
         held_out: A run's scores, in which to look for confusions.
     """
@@ -112,7 +105,6 @@ def abstract_classes(difficulty: DifficultyWeights, results: Records) -> list[Ab
     """The classes whose name is rated as more abstract than concrete, unless their AP shows that they can be seen.
 
     Args:
-        difficulty: The classes' factors, with ``semantic`` among them.
         results: For each class, in order, a record with ``ap`` in percent or None.
     """
     known_aps = [result['ap'] for result in results if result['ap'] is not None]
@@ -132,9 +124,6 @@ def confused_classes(held_out: HeldOut) -> list[ConfusedClass]:
 
     A class with k positives has its false alarms among its k best scores, so no threshold is needed. The neighbour must
     be on half of them, and on more than chance explains, by a binomial test that is corrected for all the pairs.
-
-    Args:
-        held_out: A run's scores and their truth.
     """
     is_positive = held_out.truth > 0.5
     is_negative = held_out.truth <= 0.5

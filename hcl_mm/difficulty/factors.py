@@ -65,21 +65,13 @@ def register_factor(name: str) -> Callable[[Factor], Factor]:
 
 @register_factor('frequency')
 def frequency(inputs: FactorInputs) -> np.ndarray:
-    """The logarithm of the number of samples.
-
-    Args:
-        inputs: The training data.
-    """
+    """The logarithm of the number of samples."""
     return _over_maximum(np.log(np.maximum(inputs.counts, 1)))
 
 
 @register_factor('visual')
 def visual_variation(inputs: FactorInputs) -> np.ndarray:
-    """The largest cosine distance from a class's centroid to one of its samples, in two passes over the features.
-
-    Args:
-        inputs: The training data, with ``features``.
-    """
+    """The largest cosine distance from a class's centroid to one of its samples, in two passes over the features."""
     read_features = inputs.features
     if read_features is None:
         raise HclError('The visual factor needs features, and these samples have none. Leave the factor out.')
@@ -111,11 +103,7 @@ def visual_variation(inputs: FactorInputs) -> np.ndarray:
 
 @register_factor('semantic')
 def semantic_abstraction(inputs: FactorInputs) -> np.ndarray:
-    """How concrete the class's name is, over the scale's top of 5.
-
-    Args:
-        inputs: The training data. Its ``notes`` gain the words that were rated, and how they were matched.
-    """
+    """How concrete the class's name is, over the scale's top of 5."""
     ratings = rate_words(inputs.hierarchy.labels if inputs.hierarchy else inputs.names, inputs.norms)
     inputs.notes['word'] = [rating.matched for rating in ratings]
     inputs.notes['word_match'] = [rating.method for rating in ratings]
@@ -130,9 +118,6 @@ def cooccurrence(inputs: FactorInputs) -> np.ndarray:
     """The mean number of other labels on a class's samples, its ancestors and descendants apart.
 
     A row sum of ``Y^T Y`` is ``Y^T`` times the samples' label counts, so no C x C array is needed.
-
-    Args:
-        inputs: The training data.
     """
     labels = inputs.labels.astype(np.int64)
     counts = inputs.counts
@@ -145,11 +130,7 @@ def cooccurrence(inputs: FactorInputs) -> np.ndarray:
 
 @register_factor('measured')
 def measured(inputs: FactorInputs) -> np.ndarray:
-    """The class's AP on held-out data (after Sinha et al. 2020): alike for all, until it is ``remeasured``.
-
-    Args:
-        inputs: The training data.
-    """
+    """The class's AP on held-out data (after Sinha et al. 2020): alike for all, until it is ``remeasured``."""
     return np.full(len(inputs.names), 0.5)
 
 

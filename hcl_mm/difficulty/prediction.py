@@ -44,7 +44,6 @@ class PerformanceModel:
     """A ridge regression from the factors to AP, fitted on one data set. Its penalty is chosen by leave-one-out.
 
     Args:
-        difficulty: That data set's factors.
         ap: Its classes' AP in percent, by name; None where it is not defined.
     """
 
@@ -62,11 +61,7 @@ class PerformanceModel:
         return {**_errors(predicted.clip(0, 100), constant, self.targets), 'factors': factors}
 
     def predict(self, difficulty: DifficultyWeights) -> dict[str, float]:
-        """The AP of each class of another data set.
-
-        Args:
-            difficulty: That data set's factors.
-        """
+        """The AP of each class of another data set."""
         predicted = self.regression.predict(self._matrix(difficulty)).clip(0, 100)
         return dict(zip(difficulty.names, predicted.tolist()))
 
@@ -74,7 +69,6 @@ class PerformanceModel:
         """How well :meth:`predict` does there, beside guessing the mean AP of the data set that it was fitted on.
 
         Args:
-            difficulty: The other data set's factors.
             ap: Its classes' AP in percent, by name; None where it is not defined.
         """
         inputs, targets = self._known(difficulty, ap)

@@ -223,12 +223,7 @@ def measure_difficulty(
 
 
 def check_factors(factors: Sequence[str], invert: Sequence[str] = ()) -> None:
-    """Refuse an unknown factor.
-
-    Args:
-        factors: The names of registered factors.
-        invert: Some of those.
-    """
+    """Refuse an unknown factor."""
     if isinstance(factors, str) or not factors or not set(factors) <= FACTORS.keys():
         raise HclError(f'factors={factors!r} must list some of: {", ".join(FACTORS)}.')
     if not set(invert) <= set(factors):

@@ -25,10 +25,7 @@ def bind_to(
     """The binding of a model to a data set, or None for a model that has no single head or no class names.
 
     Args:
-        model: The classifier, without a distributed wrapper.
-        dataset: The data set.
         metrics: The metrics or their configs, which may name the hierarchy and the classes.
-        stored: What a checkpoint holds of the model.
     """
     head = find_head(model)
     losses = [module for module in model.modules() if isinstance(module, BoundLoss)]
@@ -52,12 +49,7 @@ def bind_to(
 
 
 def checked_for_training(binding: Binding, model: nn.Module) -> Binding:
-    """Add each output's sample count, warn of empty classes, and refuse a loss that cannot take the labels.
-
-    Args:
-        binding: The binding of the model to its training data.
-        model: The classifier, without a distributed wrapper.
-    """
+    """Add each output's sample count, warn of empty classes, and refuse a loss that cannot take the labels."""
     if binding.unknown and not any(isinstance(module, Loss) for module in model.modules()):
         loss = 'hcl_mm.SoftmaxLoss' if binding.activation == 'softmax' else 'hcl_mm.BCELoss'
         raise HclError(f"Some training labels are unknown, which MMPretrain's losses cannot take. Use {loss}, or HCL.")
@@ -74,12 +66,7 @@ def checked_for_training(binding: Binding, model: nn.Module) -> Binding:
 
 
 def for_dataset(binding: Binding, dataset: Any) -> Binding:
-    """The same model's binding to another split. Ours may list its classes differently; MMPretrain's heads' may not.
-
-    Args:
-        binding: The binding of the model to its training data.
-        dataset: The other split.
-    """
+    """The same model's binding to another split. Ours may list its classes differently; MMPretrain's heads' may not."""
     if dataset is binding.dataset:
         return binding
     binding = replace(binding, unknown=has_unknown(dataset))
@@ -100,11 +87,7 @@ def for_dataset(binding: Binding, dataset: Any) -> Binding:
 
 
 def stock_classes(checkpoint: Checkpoint) -> tuple[str, ...] | None:
-    """The class names that MMPretrain itself keeps in a checkpoint.
-
-    Args:
-        checkpoint: The whole file's content.
-    """
+    """The class names that MMPretrain itself keeps in a checkpoint."""
     names = (checkpoint.get('meta', {}).get('dataset_meta') or {}).get('classes')
     return None if names is None else tuple(map(str, names))
 
@@ -115,10 +98,6 @@ def check_trained_classes(
     """Refuse a checkpoint unless it has the outputs' names, or was trained on data with the same names.
 
     Args:
-        source: The checkpoint, for the message.
-        binding: The run's.
-        stored: The checkpoint's record, if it has one.
-        stock_names: Its :func:`stock_classes`.
         hint: The end of the message.
     """
     names = classes_of(binding.dataset)

@@ -71,11 +71,7 @@ class BindingHook(Hook):
 
     @classmethod
     def of(cls, runner: Any) -> 'BindingHook':
-        """The runner's own, which is added and started if it has none.
-
-        Args:
-            runner: MMEngine's Runner.
-        """
+        """The runner's own, which is added and started if it has none."""
         hook = next((hook for hook in runner.hooks if isinstance(hook, BindingHook)), None)
         if hook is None:
             _add_hook(runner, hook := cls())
@@ -100,7 +96,7 @@ class BindingHook(Hook):
             self.binding = checked_for_training(self.binding, model)
             if evaluates:
                 self._bind_metrics(runner.val_loop)  # so that a mistake shows now, and not after an epoch
-            getattr(find_head(model), 'bind', id)(self.binding)
+            _bind_head(model, self.binding)
         if isinstance(model.data_preprocessor, FeaturePreprocessor) and (data := samples_of(dataset)) is not None:
             model.data_preprocessor.fit(data.features)
 
@@ -178,7 +174,6 @@ class BindingHook(Hook):
             metric.is_repeat = True
 
     def after_test_epoch(self, runner: Any, metrics: Any = None) -> None:
-        """The same."""
         for metric in _metrics(runner.test_loop):
             metric.is_repeat = True
 
@@ -207,7 +202,7 @@ class BindingHook(Hook):
             source = str(runner._load_from or 'The checkpoint')
             self._check_classes(source, self.binding, 'Test it on data with the classes that it was trained on.')
             trained_head = self.stored.head if self.stored else {}
-            getattr(find_head(model), 'bind', id)(replace(self.binding, trained_head=trained_head))
+            _bind_head(model, replace(self.binding, trained_head=trained_head))
         data = samples_of(dataset)
         if isinstance(model.data_preprocessor, FeaturePreprocessor) and data is not None:
             model.data_preprocessor.check(data.features, data.source)
@@ -263,6 +258,12 @@ class BindingHook(Hook):
         if hook is not None:
             return hook.measure_once(runner, binding)
         return DifficultyWeights.from_file(files.pop()) if files else None
+
+
+def _bind_head(model: Any, binding: Binding) -> None:
+    head = find_head(model)
+    if hasattr(head, 'bind'):
+        head.bind(binding)
 
 
 def _add_hook(runner: Any, hook: Hook) -> None:

@@ -65,11 +65,7 @@ def read_config_file(name: str | Path) -> Config:
 
 
 def is_pure_python(path: str | Path) -> bool:
-    """Whether a config imports its classes and its bases, where the text style names them.
-
-    Args:
-        path: The config's file.
-    """
+    """Whether a config imports its classes and its bases, where the text style names them."""
     return Config._is_lazy_import(str(path))
 
 
@@ -127,20 +123,12 @@ def _changed(value: Any, change: Any) -> Any:
 
 
 def project_of(cfg: Config) -> str | None:
-    """``'mmaction'``, ``'mmseg'`` or ``'mmdet'`` for a config of that project, and None for one of MMPretrain.
-
-    Args:
-        cfg: The config.
-    """
+    """``'mmaction'``, ``'mmseg'`` or ``'mmdet'`` for a config of that project, and None for one of MMPretrain."""
     return cfg.default_scope if cfg.get('default_scope') in PROJECTS else None
 
 
 def plain(value: Any) -> Any:
-    """Convert to lists, dicts and scalars. A class becomes its name, and anything else is refused.
-
-    Args:
-        value: Any part of a config.
-    """
+    """Convert to lists, dicts and scalars. A class becomes its name, and anything else is refused."""
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, tuple):
@@ -161,11 +149,7 @@ def plain(value: Any) -> Any:
 
 
 def innermost(dataset: ConfigLike) -> Any:
-    """The config of the data set inside any wrappers.
-
-    Args:
-        dataset: The config of a data set, or of a wrapper.
-    """
+    """The config of the data set inside any wrappers."""
     while 'pipeline' not in dataset and 'CachedFeatureDataset' not in str(dataset.get('type')):
         inner = dataset.get('dataset') or next(iter(dataset.get('datasets', ())), None)
         if inner is None:
@@ -175,11 +159,7 @@ def innermost(dataset: ConfigLike) -> Any:
 
 
 def classifier_of(cfg: Config) -> Any:
-    """The config of the classifier, inside any ``MultiViewClassifier``.
-
-    Args:
-        cfg: The config.
-    """
+    """The config of the classifier, inside any ``MultiViewClassifier``."""
     if 'model' not in cfg:
         raise HclError(f'{cfg.filename}: has no model. Give a whole training config.')
     return cfg.model.get('classifier', cfg.model)
@@ -204,7 +184,6 @@ def is_type(config: ConfigLike, *names: str) -> bool:
     """Whether a config's ``type``, a string with or without a scope or a class, has one of the names.
 
     Args:
-        config: The config of a module, hook or other part.
         *names: Class names, without a scope.
     """
     kind = config.get('type')
@@ -214,11 +193,7 @@ def is_type(config: ConfigLike, *names: str) -> bool:
 
 
 def losses_of(head: ConfigLike) -> list[Any]:
-    """The configs of a head's loss and of those inside it.
-
-    Args:
-        head: The head's config.
-    """
+    """The configs of a head's loss and of those inside it."""
     losses = [head['loss']] if head.get('loss') else []
     for loss in losses:  # grows
         losses += [value for value in loss.values() if isinstance(value, Mapping) and 'type' in value]

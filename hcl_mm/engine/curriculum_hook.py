@@ -67,12 +67,7 @@ class CurriculumHook(Hook):
         self._binder = BindingHook.of(runner)
 
     def complete(self, runner: Any, binding: Binding) -> Binding:
-        """Add the schedule to the binding.
-
-        Args:
-            runner: MMEngine's Runner.
-            binding: The binding of the model to its training data.
-        """
+        """Add the schedule to the binding."""
         options = self.schedule | {'samples': len(runner.train_dataloader.dataset)}
         if self.order == 'difficulty':
             if binding.difficulty is None:
@@ -175,7 +170,6 @@ def unpack(bits: str, count: int) -> Tensor:
 
     Args:
         bits: The mask in hexadecimal.
-        count: The number of nodes.
     """
     packed = np.frombuffer(bytes.fromhex(bits), np.uint8)
     return torch.from_numpy(np.unpackbits(packed, count=count).astype(bool))

@@ -130,12 +130,7 @@ class DifficultyHook(Hook):
             difficulty.to_file(Path(runner.work_dir) / 'difficulty.json')
 
     def measure_once(self, runner: Any, binding: Binding) -> DifficultyWeights:
-        """Measure, unless another rank of this run has. A file lock has no time limit, where a collective call has.
-
-        Args:
-            runner: MMEngine's Runner.
-            binding: The binding of the model to its training data.
-        """
+        """Measure, unless another rank of this run has. A file lock has no time limit, where a collective call has."""
         path = Path(runner.work_dir) / 'difficulty.json'
         labels = binding.data.labels
         content = json.dumps([runner.timestamp, self.options, self.norms, self.extractor, binding.classes], default=str)
@@ -155,7 +150,6 @@ class DifficultyHook(Hook):
         """The weights of the head's classes and, with a hierarchy, of all the nodes above them.
 
         Args:
-            binding: The binding of the model to its training data.
             **settings: Stored with the weights, to say how they were made.
         """
         data = binding.data

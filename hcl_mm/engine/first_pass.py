@@ -18,7 +18,6 @@ def forward_samples(runner: Any, count: int) -> None:
     statistics, and every random generator are put back afterwards.
 
     Args:
-        runner: MMEngine's Runner.
         count: The number of samples, over all ranks.
     """
     model = model_of(runner)

@@ -15,12 +15,7 @@ _OVERFLOWS = 20  # in a row, after which a loss scaler is not going to recover
 
 
 def is_logged(runner: Any, batch_idx: int) -> bool:
-    """Whether the logger reads this iteration's values, so that waiting for the device costs nothing more.
-
-    Args:
-        runner: MMEngine's Runner.
-        batch_idx: The batch's position in the epoch.
-    """
+    """Whether the logger reads this iteration's values, so that waiting for the device costs nothing more."""
     interval = next((hook.interval for hook in runner.hooks if isinstance(hook, LoggerHook)), 50)
     done = batch_idx + 1
     return done % interval == 0 or done == len(runner.train_dataloader) or runner.iter + 1 == runner.max_iters

@@ -25,8 +25,6 @@ def write_child(cfg: Config, base: str | Path, out: str | Path, comment: str, fo
     Args:
         cfg: The base, loaded and then changed.
         base: Its file, or ``PACKAGE::folder/config.py``.
-        out: The file to write.
-        comment: For its first lines.
         force: Replace a different file that is there.
     """
     source = config_path(base).resolve()

@@ -92,13 +92,7 @@ class LeakHook(Hook):
 
 
 def of_same_source(cfg: Any, split: str, *others: str) -> Fingerprints | None:
-    """A split's fingerprints, if its config names the data of one of the others, and it can be built.
-
-    Args:
-        cfg: The run's config.
-        split: ``'train'``, ``'val'`` or ``'test'``.
-        *others: Other splits.
-    """
+    """A split's fingerprints, if its config names the data of one of the others, and it can be built."""
     loader, *other_loaders = ((cfg.get(f'{name}_dataloader') or {}) for name in (split, *others))
     if not isinstance(loader, Mapping) or not any(_sources(loader) & _sources(other) for other in other_loaders):
         return None
@@ -114,8 +108,10 @@ def _sources(config: Any) -> set[str]:
         return set()
     inner = [config.get('dataset'), *config.get('datasets', ())]
     files = config.get('ann_file') or ''
-    is_stock = not str(config.get('type')).startswith('hcl_mm.')  # their split names a folder or a file, not a share
-    where = [config.get(key) for key in ('data_root', 'data_prefix', 'part', *['split', 'test_mode'] * is_stock)]
+    keys = ['data_root', 'data_prefix', 'part']
+    if not str(config.get('type')).startswith('hcl_mm.'):  # a stock split names a folder or a file, not a share
+        keys += ['split', 'test_mode']
+    where = [config.get(key) for key in keys]
     if any(inner):
         return set().union(*map(_sources, inner))
     if not files and not any(where):

@@ -11,11 +11,7 @@ from hcl_mm.errors import HclError
 
 
 def lora_models(model: nn.Module) -> dict[str, Any]:
-    """The LoRA wrappers inside a model, by name.
-
-    Args:
-        model: The classifier.
-    """
+    """The LoRA wrappers inside a model, by name."""
     return {name: module for name, module in model.named_modules() if hasattr(type(module), 'apply_lora')}
 
 
@@ -31,11 +27,7 @@ def reveal_base_weights(model: nn.Module) -> None:
 
 
 def base_checkpoint(wrapper: Any) -> str | None:
-    """The file that a LoRA wrapper took its base weights from; None if they are random.
-
-    Args:
-        wrapper: One of :func:`lora_models`.
-    """
+    """The file that a LoRA wrapper took its base weights from; None if they are random."""
     init_configs = as_list(getattr(wrapper.module, 'init_cfg', None))
     return next(
         (config['checkpoint'] for config in init_configs if is_type(config, 'Pretrained', 'PretrainedInit')), None
@@ -43,13 +35,7 @@ def base_checkpoint(wrapper: Any) -> str | None:
 
 
 def missing_base_weights(model: nn.Module, state: Mapping[str, Tensor], source: str) -> dict[str, Tensor]:
-    """The base weights for a checkpoint that holds LoRA's adapters alone, as the model's config has loaded them.
-
-    Args:
-        model: Built from the config.
-        state: The checkpoint's weights.
-        source: Its name, for messages.
-    """
+    """The base weights for a checkpoint that holds LoRA's adapters alone, as the model's config has loaded them."""
     missing: dict[str, Tensor] = {}
     for prefix, wrapper in lora_models(model).items():
         names = [name for name in state if name.removeprefix('module.').startswith(f'{prefix}.')]
@@ -68,11 +54,7 @@ def missing_base_weights(model: nn.Module, state: Mapping[str, Tensor], source: 
 
 @contextmanager
 def without_adapters(wrapper: Any) -> Iterator[Any]:
-    """The wrapped network with its layers as they were before LoRA, under the names that its base weights have.
-
-    Args:
-        wrapper: One of :func:`lora_models`.
-    """
+    """The wrapped network with its layers as they were before LoRA, under the names that its base weights have."""
     adapted = [
         (parent, name, layer)
         for parent in wrapper.module.modules()

@@ -17,7 +17,6 @@ def quieten(logger: logging.Logger, level: int) -> None:
     """Leave the terminal only the warnings that concern the user. The log's file still gets everything.
 
     Args:
-        logger: The run's logger.
         level: The least that the terminal gets.
     """
     for handler in logger.handlers:

@@ -18,13 +18,7 @@ _HISTORY_KEPT = 1000  # of each logged value: more than any smoothing window nee
 
 
 def stored_model_of(binding: Binding, head: Any, cfg: Any) -> StoredModel:
-    """The record for a checkpoint that is being saved.
-
-    Args:
-        binding: The run's.
-        head: The model's head.
-        cfg: The run's config.
-    """
+    """The record for a checkpoint that is being saved."""
     return StoredModel(
         source=cfg.filename or 'The config',
         classes=binding.classes,

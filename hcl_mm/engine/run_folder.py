@@ -21,7 +21,6 @@ def start_run(folder: Path, resumed_from: str | None) -> str:
     """Note that a run starts here, and remove the results of the last one. Returns the mark of its checkpoints.
 
     Args:
-        folder: The work folder.
         resumed_from: The checkpoint that the run goes on from, if any.
     """
     run = secrets.token_hex(8)
@@ -33,11 +32,7 @@ def start_run(folder: Path, resumed_from: str | None) -> str:
 
 
 def latest_checkpoint(folder: Path) -> str | None:
-    """The last checkpoint of the last run that started here; or else the one that this run went on from.
-
-    Args:
-        folder: The work folder.
-    """
+    """The last checkpoint of the last run that started here; or else the one that this run went on from."""
     noted = Path((folder / 'last_checkpoint').read_text().strip()) if (folder / 'last_checkpoint').is_file() else Path()
     saved = [path for path in folder.glob('*.pth') if re.fullmatch(r'(epoch|iter)_\d+', path.stem)]
     saved.sort(key=lambda path: (path.stat().st_mtime_ns, int(path.stem.partition('_')[2])), reverse=True)
@@ -55,11 +50,7 @@ def latest_checkpoint(folder: Path) -> str | None:
 
 
 def flat_metrics(metrics: RawMetrics) -> dict[str, float]:
-    """The finite numbers among a loop's metrics; a list gives one for each item.
-
-    Args:
-        metrics: By name.
-    """
+    """The finite numbers among a loop's metrics; a list gives one for each item."""
     flat: dict[str, float] = {}
     for name, value in metrics.items():
         value = value.tolist() if hasattr(value, 'tolist') else value
@@ -69,14 +60,7 @@ def flat_metrics(metrics: RawMetrics) -> dict[str, float]:
 
 
 def write_results(folder: Path, split: str, metrics: dict[str, float], per_class: Records | None) -> None:
-    """Write ``metrics.json`` and ``per_class.csv``. A test's names start with ``test_``.
-
-    Args:
-        folder: The work folder.
-        split: ``'val'`` or ``'test'``.
-        metrics: From :func:`flat_metrics`.
-        per_class: A record for each class, if a metric has them.
-    """
+    """Write ``metrics.json`` and ``per_class.csv``. A test's names start with ``test_``."""
     prefix = 'test_' if split == 'test' else ''
     write_json(folder / f'{prefix}metrics.json', {'split': split} | metrics)
     table = folder / f'{prefix}per_class.csv'

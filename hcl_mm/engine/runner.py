@@ -33,13 +33,7 @@ class SafeRunner(Runner):
     _loaders: Sequence[Any] = ()
 
     def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
-        """With the data set that is built already, if there is one. An only batch is kept, though it is not full.
-
-        Args:
-            dataloader: The loader's config, or a loader.
-            *args: As in MMEngine.
-            **kwargs: As in MMEngine.
-        """
+        """With the data set that is built already, if there is one. An only batch is kept, though it is not full."""
         if not isinstance(dataloader, dict):
             return super().build_dataloader(dataloader, *args, **kwargs)
         for config, dataset in self.built:
@@ -54,12 +48,7 @@ class SafeRunner(Runner):
         return loader
 
     def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
-        """A fit's own choice of a device overrules MMEngine's.
-
-        Args:
-            model_wrapper_cfg: As in MMEngine.
-            model: As in MMEngine.
-        """
+        """A fit's own choice of a device overrules MMEngine's."""
         device = chosen_device()
         if device is None or self.distributed:
             return super().wrap_model(model_wrapper_cfg, model)
@@ -90,26 +79,14 @@ class SafeRunner(Runner):
             self.message_hub.update_info('loop_stage', None)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
-        """With ``progress = True`` in the config, the terminal gets a bar in place of the log.
-
-        Args:
-            *args: As in MMEngine.
-            **kwargs: As in MMEngine.
-        """
+        """With ``progress = True`` in the config, the terminal gets a bar in place of the log."""
         logger = super().build_logger(*args, **kwargs)
         if self.cfg.get('progress'):
             quieten(logger, logging.ERROR if self.cfg.progress == 'bar' else logging.WARNING)
         return logger
 
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
-        """Write under another name first, so that a kill or a full disk leaves no half checkpoint.
-
-        Args:
-            out_dir: The folder, or a remote address.
-            filename: The checkpoint's name in it.
-            *args: As in MMEngine.
-            **kwargs: As in MMEngine.
-        """
+        """Write under another name first, so that a kill or a full disk leaves no half checkpoint."""
         kwargs['meta'] = (kwargs.get('meta') or {}) | {RUN_KEY: self._run}
         if '://' in str(out_dir) or self.rank:
             super().save_checkpoint(out_dir, filename, *args, **kwargs)
@@ -120,14 +97,7 @@ class SafeRunner(Runner):
     def load_checkpoint(
         self, filename: str, map_location: Any = 'cpu', strict: bool = False, **options: Any
     ) -> Checkpoint:
-        """Load under torch's guard, and refuse to evaluate a model that the checkpoint does not fill.
-
-        Args:
-            filename: The checkpoint's file, or a remote address.
-            map_location: The device to load onto.
-            strict: Whether the keys must be exactly the model's.
-            **options: Passed to MMEngine, for a remote address.
-        """
+        """Load under torch's guard, and refuse to evaluate a model that the checkpoint does not fill."""
         compat.allow_stock_checkpoints()
         if '://' in str(filename):
             return super().load_checkpoint(filename, map_location, strict, **options)
@@ -168,11 +138,7 @@ def runner_class(cfg: Config) -> type[SafeRunner]:
 
 
 def model_of(runner: Any) -> Any:
-    """The model, without its distributed wrapper.
-
-    Args:
-        runner: MMEngine's Runner.
-    """
+    """The model, without its distributed wrapper."""
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 

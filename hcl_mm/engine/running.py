@@ -105,11 +105,7 @@ def _check_weights_are_named(cfg: Config) -> None:
 
 
 def run_training(runner: SafeRunner) -> dict[str, float]:
-    """Train, and write the results.
-
-    Args:
-        runner: From :func:`build_runner`.
-    """
+    """Train, and write the results."""
     last = _LastValidation()
     runner.register_hook(last)
     if runner.cfg.get('progress') and runner.rank == 0:
@@ -125,7 +121,6 @@ def run_test(runner: SafeRunner, trained: bool = False) -> dict[str, float]:
     """Test, and write the results.
 
     Args:
-        runner: From :func:`build_runner`.
         trained: It has just trained, and keeps those weights and their EMA.
     """
     with _running(runner):

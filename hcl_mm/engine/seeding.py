@@ -37,11 +37,7 @@ class SeedingHook(Hook):
 
 
 def reseed(*keys: int) -> None:
-    """Seed Python, numpy and torch from some whole numbers.
-
-    Args:
-        *keys: Whole numbers, such as the run's seed, the epoch and the rank.
-    """
+    """Seed Python, numpy and torch from some whole numbers."""
     seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
     random.seed(seed)
     np.random.seed(seed)
@@ -51,12 +47,7 @@ def reseed(*keys: int) -> None:
 
 
 def reseed_workers(loader: Any, *keys: int) -> None:
-    """Have the workers of the next pass start from ``keys`` and their own number.
-
-    Args:
-        loader: The data loader.
-        *keys: Whole numbers, such as the run's seed, the epoch and the rank.
-    """
+    """Have the workers of the next pass start from ``keys`` and their own number."""
     if getattr(loader, 'num_workers', 0):
         init_worker = loader.worker_init_fn
         if isinstance(init_worker, _SeedWorker):

@@ -41,11 +41,7 @@ def fill_auto(cfg: Config, loader: str) -> None:
 
 @torch.no_grad()
 def feature_width(model: ConfigLike) -> int:
-    """The width of the features that a classifier's head gets, from one pass through an untrained backbone.
-
-    Args:
-        model: The classifier's config.
-    """
+    """The width of the features that a classifier's head gets, from one pass through an untrained backbone."""
     backbone = {key: value for key, value in model['backbone'].items() if key not in ('pretrained', 'init_cfg')}
     if is_type(backbone, 'MLP'):
         return [backbone['in_channels'], *backbone.get('hidden_channels', (800,))][-1]

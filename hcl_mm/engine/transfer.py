@@ -18,11 +18,6 @@ def row_sources(old: Hierarchy, classes: Sequence[str], space: LabelSpace) -> tu
 
     A class keeps its row, which is found by its name, or by its last name if it has moved. A new one gets the mean of
     the kept rows under its lowest ancestor that has any; or the row of the old class that it was split from.
-
-    Args:
-        old: The checkpoint's hierarchy.
-        classes: The names of the checkpoint's outputs, in order.
-        space: The new head's outputs in their hierarchy.
     """
     tree = space.hierarchy
     count = len(space.classes)
@@ -57,7 +52,6 @@ def move_rows(state: StateDict, model: nn.Module, sources: sparse.csr_array) -> 
 
     Args:
         state: The checkpoint's state dict, which is changed in place.
-        model: The classifier, without a distributed wrapper.
         sources: ``(new, old)`` weights from :func:`row_sources`.
     """
     wanted = {name: tensor for name, tensor in model.state_dict().items() if 'head' in name.split('.') and tensor.dim()}

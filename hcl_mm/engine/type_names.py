@@ -13,12 +13,7 @@ _SELF_REGISTERING = ('torch', 'torchvision', 'mmengine', 'mmcv', 'mmpretrain', '
 
 
 def type_name(target: Any, scope: str = 'mmpretrain') -> str:
-    """The text that a config's ``type`` needs to build a class or function; its import path if it is not registered.
-
-    Args:
-        target: The class or function.
-        scope: The config's ``default_scope``.
-    """
+    """The text that a config's ``type`` needs to build a class or function; its import path if it is not registered."""
     for root in vars(registry).values():
         if not isinstance(root, Registry):
             continue
@@ -34,11 +29,7 @@ def type_name(target: Any, scope: str = 'mmpretrain') -> str:
 
 
 def with_type_names(cfg: Config) -> Config:
-    """A pure-Python config as one in MMEngine's text style, in which each ``type`` is a name.
-
-    Args:
-        cfg: As ``Config.fromfile`` read it.
-    """
+    """A pure-Python config as one in MMEngine's text style, in which each ``type`` is a name."""
     # Reading a value imports it, and each class has to be registered before any is named.
     variables = _rebuilt({key: cfg[key] for key in cfg.to_dict()})
     parts = list(typed_parts(variables))
@@ -61,11 +52,7 @@ def with_type_names(cfg: Config) -> Config:
 
 
 def typed_parts(value: Any) -> Iterator[Any]:
-    """Every dict with a ``type``, at any depth.
-
-    Args:
-        value: Any part of a config.
-    """
+    """Every dict with a ``type``, at any depth."""
     if isinstance(value, Mapping):
         if 'type' in value:
             yield value

@@ -27,7 +27,7 @@ class _Tensors(NamedTuple):
     indices: Tensor
 
 
-class Batch(_Tensors):
+class ScoredBatch(_Tensors):
     """``(N, outputs)`` scores, ``(N, C)`` booleans of the true nodes, and ``(N,)`` positions in the data set.
 
     Attributes:
@@ -36,13 +36,9 @@ class Batch(_Tensors):
 
     unknown: Tensor | None = None
 
-    def rows(self, which: slice) -> 'Batch':
-        """Some of the samples.
-
-        Args:
-            which: The rows to keep.
-        """
-        subset = Batch(*(values[which] for values in self))
+    def rows(self, which: slice) -> 'ScoredBatch':
+        """Some of the samples."""
+        subset = ScoredBatch(*(values[which] for values in self))
         if self.unknown is not None:
             subset.unknown = self.unknown[which]
         return subset
@@ -73,7 +69,7 @@ class BatchMetric(BaseMetric):
         self.activation = activation
         self.binding: Binding | None = None
         self._label_nodes = torch.zeros(0, dtype=torch.long)
-        self._last: Batch | None = None
+        self._last: ScoredBatch | None = None
         self._seen = 0
         self._is_inferred_softmax = False
         self.is_repeat = False  # of an evaluation, with other weights: it leaves no table or file
@@ -92,12 +88,8 @@ class BatchMetric(BaseMetric):
         data = samples_of(parts_of(self.binding.dataset)[0])
         return self.binding.activation == 'softmax' or bool(data and data.single_label)
 
-    def add(self, batch: Batch) -> None:
-        """Count some samples.
-
-        Args:
-            batch: The scores and the truth of some samples.
-        """
+    def add(self, batch: ScoredBatch) -> None:
+        """Count some samples."""
         raise NotImplementedError
 
     def take_state(self) -> Any:
@@ -105,11 +97,7 @@ class BatchMetric(BaseMetric):
         raise NotImplementedError
 
     def bind(self, binding: Binding) -> None:
-        """Learn the head's classes and the hierarchy.
-
-        Args:
-            binding: The head's classes, the hierarchy and the data of the run.
-        """
+        """Learn the head's classes and the hierarchy."""
         if self.hierarchy is not None:
             binding = replace(binding, hierarchy=as_hierarchy(self.hierarchy))
         if self.classes is not None:
@@ -121,7 +109,6 @@ class BatchMetric(BaseMetric):
         """Take a record a sample, or one record that holds a whole batch.
 
         Args:
-            data_batch: Unused.
             data_samples: Records with ``pred_score``, and ``gt_score`` or ``gt_label``. The scores are ``(outputs,)``
                 for a sample, and ``(N, outputs)`` for a whole batch.
         """
@@ -156,7 +143,7 @@ class BatchMetric(BaseMetric):
             self._last = self._batch(*block)
         self._seen = self._seen + len(scores)
 
-    def _batch(self, scores: Tensor, labels: Tensor, indices: Tensor) -> Batch:
+    def _batch(self, scores: Tensor, labels: Tensor, indices: Tensor) -> ScoredBatch:
         """With the labels as true nodes."""
         assert self.binding is not None
         tree = self.space.hierarchy
@@ -164,7 +151,7 @@ class BatchMetric(BaseMetric):
         if labels.dim() != 2 and not self.binding.unknown:
             marks = torch.zeros(len(scores), len(tree), dtype=torch.bool, device=scores.device)
             marks.scatter_(1, label_nodes.index_select(0, labels)[:, None], True)
-            return Batch(scores, descendant_max(marks, tree), indices)
+            return ScoredBatch(scores, descendant_max(marks, tree), indices)
         if labels.dim() != 2:
             labels = torch.nn.functional.one_hot(labels, len(label_nodes))
         unknown = None
@@ -180,7 +167,7 @@ class BatchMetric(BaseMetric):
         if unknown is not None:
             nodes = LabelSpace(tree, tree.names, 'softmax' if self.single_label else 'sigmoid')
             truth = known_node_targets(truth, nodes)
-        batch = Batch(scores, descendant_max(truth > 0, tree), indices)
+        batch = ScoredBatch(scores, descendant_max(truth > 0, tree), indices)
         if unknown is not None:
             batch.unknown = truth.isnan()
         return batch

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from hcl_mm.evaluation.base import Batch, BatchMetric
+from hcl_mm.evaluation.base import BatchMetric, ScoredBatch
 from hcl_mm.functional.balance import class_averages, decisions
 from hcl_mm.registry import METRICS
 
@@ -18,12 +18,8 @@ class ClassAverageMetric(BatchMetric):
 
     default_prefix = 'class'
 
-    def add(self, batch: Batch) -> None:
-        """Count each class's correct, predicted and true samples.
-
-        Args:
-            batch: The scores and the truth of some samples.
-        """
+    def add(self, batch: ScoredBatch) -> None:
+        """Count each class's correct, predicted and true samples."""
         predicted, true = decisions(batch.scores, batch.truth, batch.unknown, self.space, self.single_label)
         counts = torch.stack([(predicted & true).sum(0), predicted.sum(0), true.sum(0)]).cpu().double()
         self.results = [sum(self.results, counts)]
@@ -34,11 +30,7 @@ class ClassAverageMetric(BatchMetric):
         return state
 
     def compute_metrics(self, results: list[list[Tensor]]) -> dict[str, float]:
-        """Add up the ranks' counts.
-
-        Args:
-            results: What :meth:`take_state` gave on each rank.
-        """
+        """Add up the ranks' counts."""
         assert self.binding is not None
         correct, predicted, true = torch.stack([counts for state in results for counts in state]).sum(0)
         trained = None if self.binding.counts is None else torch.tensor(self.binding.counts)

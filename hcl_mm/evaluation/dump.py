@@ -3,7 +3,7 @@
 import numpy as np
 
 from hcl_mm.datasets.describe import samples_of
-from hcl_mm.evaluation.base import Batch, BatchMetric
+from hcl_mm.evaluation.base import BatchMetric, ScoredBatch
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.formats.scores import Scores, write_scores
 from hcl_mm.hierarchy import HierarchyLike
@@ -44,12 +44,8 @@ class DumpScores(BatchMetric):
         self.scores: Scores | None = None
         self.truth: np.ndarray | None = None
 
-    def add(self, batch: Batch) -> None:
-        """Keep the batch on the host.
-
-        Args:
-            batch: The scores and the truth of some samples.
-        """
+    def add(self, batch: ScoredBatch) -> None:
+        """Keep the batch on the host."""
         truth = batch.truth
         if batch.unknown is not None:
             truth = truth.float().masked_fill(batch.unknown, np.nan)
@@ -61,11 +57,7 @@ class DumpScores(BatchMetric):
         return state
 
     def compute_metrics(self, results: list[list]) -> dict[str, float]:
-        """Put the ranks' samples in order, and write them.
-
-        Args:
-            results: What :meth:`take_state` gave on each rank.
-        """
+        """Put the ranks' samples in order, and write them."""
         assert self.binding is not None
         values, truth, indices = map(np.concatenate, zip(*(batch for state in results for batch in state)))
         order = np.argsort(indices, kind='stable')

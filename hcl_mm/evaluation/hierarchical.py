@@ -6,7 +6,7 @@ import torch
 
 from hcl_mm.decision.metrics import MetricOptions, MetricSums
 from hcl_mm.errors import HclError
-from hcl_mm.evaluation.base import Batch, BatchMetric
+from hcl_mm.evaluation.base import BatchMetric, ScoredBatch
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.models.binding import Binding
@@ -53,11 +53,7 @@ class HierarchicalMetric(BatchMetric):
         self._sums: MetricSums | None = None
 
     def bind(self, binding: Binding) -> None:
-        """Learn the head's classes and the hierarchy, and start the sums.
-
-        Args:
-            binding: The head's classes, the hierarchy and the data of the run.
-        """
+        """Learn the head's classes and the hierarchy, and start the sums."""
         if binding.hierarchy is None and self.hierarchy is None:
             raise HclError(
                 "HierarchicalMetric has no hierarchy. Give it hierarchy='taxonomy.csv'; or, if the loss has one, add "
@@ -66,12 +62,8 @@ class HierarchicalMetric(BatchMetric):
         super().bind(binding)
         self._sums = MetricSums(self.space.hierarchy, self.options)
 
-    def add(self, batch: Batch) -> None:
-        """Add the batch to the sums.
-
-        Args:
-            batch: The scores and the truth of some samples.
-        """
+    def add(self, batch: ScoredBatch) -> None:
+        """Add the batch to the sums."""
         assert self._sums is not None
         self._sums.add_outputs(batch.scores, batch.truth, self.space, self.coherent, batch.unknown)
 
@@ -83,11 +75,7 @@ class HierarchicalMetric(BatchMetric):
         return {name: pair.tolist() for name, pair in sums.items()}
 
     def compute_metrics(self, results: list[dict[str, list[float]]]) -> dict[str, float]:
-        """Add up the ranks' sums.
-
-        Args:
-            results: What :meth:`take_state` gave on each rank.
-        """
+        """Add up the ranks' sums."""
         total = MetricSums(self.space.hierarchy, self.options)
         for sums in results:
             total.merge({name: torch.tensor(pair, dtype=torch.float64) for name, pair in sums.items()})

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from hcl_mm.decision.operating import AnswerPaths, operating_metrics
-from hcl_mm.evaluation.base import Batch, BatchMetric
+from hcl_mm.evaluation.base import BatchMetric, ScoredBatch
 from hcl_mm.registry import METRICS
 
 
@@ -17,12 +17,8 @@ class OperatingMetric(BatchMetric):
 
     default_prefix = 'operating'
 
-    def add(self, batch: Batch) -> None:
-        """Keep each sample's path of answers.
-
-        Args:
-            batch: The scores and the truth of some samples.
-        """
+    def add(self, batch: ScoredBatch) -> None:
+        """Keep each sample's path of answers."""
         self.results.append([part.numpy() for part in AnswerPaths.of(batch.scores, batch.truth, self.space)])
 
     def take_state(self) -> list:
@@ -31,11 +27,7 @@ class OperatingMetric(BatchMetric):
         return state
 
     def compute_metrics(self, results: list[list]) -> dict[str, float]:
-        """Put all the ranks' samples on one curve.
-
-        Args:
-            results: What :meth:`take_state` gave on each rank.
-        """
+        """Put all the ranks' samples on one curve."""
         batches = [batch for state in results for batch in state]
         columns = [torch.from_numpy(np.concatenate(parts)) for parts in zip(*batches)]
         return operating_metrics(AnswerPaths(*columns))

@@ -7,7 +7,7 @@ import torch
 from mmengine.logging import print_log
 
 from hcl_mm.errors import listing
-from hcl_mm.evaluation.base import Batch, BatchMetric
+from hcl_mm.evaluation.base import BatchMetric, ScoredBatch
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.formats.per_class import Records
 from hcl_mm.functional import descendant_max, node_scores
@@ -57,12 +57,8 @@ class RankingMetric(BatchMetric):
         self.classwise = classwise
         self.per_class: Records = []
 
-    def add(self, batch: Batch) -> None:
-        """Keep the scored columns of the batch on the host.
-
-        Args:
-            batch: The scores and the truth of some samples.
-        """
+    def add(self, batch: ScoredBatch) -> None:
+        """Keep the scored columns of the batch on the host."""
         scores = batch.scores
         columns = self._columns()
         if self.coherent:
@@ -81,11 +77,7 @@ class RankingMetric(BatchMetric):
         return state
 
     def compute_metrics(self, results: list[list[Arrays]]) -> dict[str, float]:
-        """Rank all the ranks' scores together.
-
-        Args:
-            results: What :meth:`take_state` gave on each rank.
-        """
+        """Rank all the ranks' scores together."""
         batches = [(torch.from_numpy(scores), torch.from_numpy(truth)) for state in results for scores, truth in state]
         ranking = ranking_of_batches(batches)
         node_names = self.space.node_names

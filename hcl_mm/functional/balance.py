@@ -58,7 +58,6 @@ def decisions(
         scores: ``(N, classes)`` probabilities.
         truth: ``(N, C)`` booleans, with ancestors.
         unknown: ``(N, C)`` booleans: the nodes that are neither true nor false.
-        space: Where the classes sit in the hierarchy.
         single_label: Whether to predict the best class, and not each that reaches 0.5.
     """
     num_classes = scores.shape[1]

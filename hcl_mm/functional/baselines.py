@@ -20,7 +20,6 @@ def label_distribution(closed_targets: Tensor, hierarchy: Hierarchy) -> Tensor:
 
     Args:
         closed_targets: ``(N, C)``, closed under ancestors.
-        hierarchy: The nodes.
     """
     ends = most_specific(closed_targets, hierarchy)
     return ends / ends.sum(1, keepdim=True).clamp_min(1e-12)

@@ -46,15 +46,7 @@ def select_classes(class_losses: Tensor, threshold: float | Tensor, hierarchy: H
 
 
 def check_schedule(share: float | None, threshold: Any, release: float | None, handover: Any, start_blend: Any) -> None:
-    """Refuse settings that :class:`Curriculum` cannot use.
-
-    Args:
-        share: Above 0 and at most 1, or None.
-        threshold: A number from 0, ``'eq9'``, or None. It excludes ``share``.
-        release: Above 0 and at most 1, or None.
-        handover: Two rising shares of the run, or None.
-        start_blend: From 0 to under 1.
-    """
+    """Refuse settings that :class:`Curriculum` cannot use."""
 
     def is_number(value: Any, low: float = 0, high: float = 1) -> bool:
         return isinstance(value, int | float) and not isinstance(value, bool) and low <= value <= high

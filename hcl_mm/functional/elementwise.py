@@ -10,31 +10,17 @@ from hcl_mm.errors import HclError
 
 
 def at_least_float32(values: Tensor) -> Tensor:
-    """Promote to float32 or better, because half precision overflows in a sum over classes.
-
-    Args:
-        values: Any shape.
-    """
+    """Promote to float32 or better, because half precision overflows in a sum over classes."""
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
 def binary_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
-    """``binary_cross_entropy_with_logits(reduction='none')`` in fewer passes over memory; targets get no gradient.
-
-    Args:
-        logits: Any shape.
-        targets: From 0 to 1, in the shape of the logits.
-    """
+    """``binary_cross_entropy_with_logits(reduction='none')`` in fewer passes over memory; targets get no gradient."""
     return _BinaryCrossEntropy.apply(logits, targets)
 
 
 def bce_values(logits: Tensor, targets: Tensor) -> Tensor:
-    """The values of :func:`binary_cross_entropy`, for where no gradient is recorded.
-
-    Args:
-        logits: Any shape.
-        targets: From 0 to 1, in the shape of the logits.
-    """
+    """The values of :func:`binary_cross_entropy`, for where no gradient is recorded."""
     # Beyond 80 the term is under 1e-34, and would slow down on subnormal numbers. exp2 is twice as fast as exp.
     tail = logits.abs().clamp_max_(80).mul_(-math.log2(math.e)).exp2_().log1p_()
     return logits.clamp_min(0).addcmul_(logits, targets, value=-1).add_(tail)

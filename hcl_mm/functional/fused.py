@@ -34,7 +34,6 @@ def sigmoid_hcl(
     Args:
         logits: ``(N, C)``.
         targets: ``(N, C)``, closed under ancestors.
-        space: The nodes.
         weights: ``(C,)``, 1 for a selected node.
         blend: The weight of plain BCE, if there is any.
         matched: Scale each sample's HCL gradient to the norm of its BCE gradient.
@@ -82,7 +81,6 @@ def rows_a_block(logits: Tensor, least: int = 16) -> int:
     """The samples in a block of a softmax head: a multiple of ``least``, which fills vector registers.
 
     Args:
-        logits: ``(N, classes)``.
         least: The smallest block.
     """
     return least * (1 + _VALUES_A_BLOCK // (least * logits.shape[1]))
@@ -92,7 +90,6 @@ def blocks(size: int, *values: Tensor) -> list[tuple[Tensor, ...]]:
     """Tensors cut into ``size`` samples at a time for the CPU's cache, and whole on any other device.
 
     Args:
-        size: The samples in a block.
         *values: Tensors of shape ``(N, ...)``.
 
     Returns:
@@ -111,7 +108,6 @@ def in_blocks(block: Callable, logits: Tensor, targets: Tensor, size: int) -> tu
         block: Takes a block's logits, its targets, and the part of the gradient to write. Returns a tuple of tensors.
         logits: ``(N, classes)``.
         targets: ``(N, classes)`` or ``(N,)``.
-        size: The samples in a block.
 
     Returns:
         The ``(N, classes)`` gradient, and then each of the function's results summed over the blocks.
@@ -128,7 +124,6 @@ class WithGradient(torch.autograd.Function):
 
     Args:
         logits: ``(N, classes)``.
-        value: A scalar.
         gradient: ``(N, classes)``, the derivative of the value.
     """
 

@@ -11,9 +11,6 @@ def level_groups(space: LabelSpace) -> list[sparse.csr_array]:
 
     A group is a node of that depth with the classes at or below it, or else a class that lies higher up, alone. So
     every level has all the classes, and the deepest has a group a class. In a DAG a class may be in several.
-
-    Args:
-        space: The classes and their hierarchy.
     """
     num_classes = len(space.classes)
     depths = space.hierarchy.depths

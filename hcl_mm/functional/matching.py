@@ -70,7 +70,6 @@ def fork_with_matched_gradient(logits: Tensor, blend: Tensor | None, softmax: bo
 
     Args:
         logits: ``(N, classes)``.
-        blend: The scalar weight of the head's gradient, if it has any.
         softmax: Whether the head is a softmax.
     """
     return _Fork.apply(logits, blend, softmax)

@@ -33,7 +33,6 @@ def node_log_probabilities(logits: Tensor, space: LabelSpace) -> Tensor:
 
     Args:
         logits: ``(N, classes)``.
-        space: Where the classes sit in the hierarchy.
     """
     masses = _masses(logits)
     inside = subtree_sum(widen(masses, space.hierarchy), space.hierarchy)
@@ -61,7 +60,6 @@ def class_scores(scores: Tensor, space: LabelSpace) -> Tensor | None:
 
     Args:
         scores: ``(N, classes)`` probabilities.
-        space: Where the classes sit in the hierarchy.
     """
     if space.activation != 'softmax' or len(space.classes) == len(space.hierarchy.leaves):
         return None
@@ -86,7 +84,6 @@ def most_specific(marked: Tensor, hierarchy: Hierarchy) -> Tensor:
 
     Args:
         marked: ``(N, C)`` values that are closed under ancestors.
-        hierarchy: The nodes.
     """
     plan = plan_for(hierarchy, marked)
     child_values = marked.index_select(1, plan.edge_children)
@@ -102,7 +99,6 @@ def widen(values: Tensor, hierarchy: Hierarchy, fill: float = 0) -> Tensor:
     Args:
         values: ``(N, classes)``.
         hierarchy: The nodes, with the classes first.
-        fill: The value of the new columns.
     """
     extra = len(hierarchy) - values.shape[1]
     if not extra:
@@ -145,8 +141,6 @@ def spans(hierarchy: Hierarchy, classes: int, device: torch.device) -> tuple[Ten
 
     Args:
         hierarchy: The nodes, with the classes first.
-        classes: The number of classes.
-        device: Where the results go.
 
     Returns:
         The ``(classes,)`` depth-first order; ``(C,)`` counts of the classes before each node's span, and of those after
@@ -178,7 +172,6 @@ def leaf_space(hierarchy: Hierarchy, device: torch.device) -> tuple[LabelSpace, 
     """A softmax over the leaves that keeps every node, and the position in ``hierarchy`` of each of its nodes.
 
     Args:
-        hierarchy: The nodes.
         device: Where the ``(C,)`` positions go.
     """
     order = np.argsort(hierarchy.heights > 0, kind='stable').tolist()

@@ -68,7 +68,6 @@ def known_node_targets(targets: Tensor, space: LabelSpace) -> Tensor:
 
     Args:
         targets: ``(N, classes)``, with NaN for the unknown classes.
-        space: Where the classes sit in the hierarchy.
     """
     is_unknown = targets.isnan()
     known = targets.nan_to_num()
@@ -85,7 +84,6 @@ def stop_distribution(targets: Tensor, space: LabelSpace) -> Tensor:
 
     Args:
         targets: ``(N, classes)``, with NaN for the unknown classes.
-        space: Where the classes sit in the hierarchy.
     """
     known = targets.nan_to_num()
     _, holds_all = _holds_unknown(targets.isnan(), space)

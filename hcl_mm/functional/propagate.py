@@ -43,7 +43,6 @@ def ancestor_max_sums(losses: Tensor, hierarchy: Hierarchy) -> Tensor:
 
     Args:
         losses: ``(N, C)``, in the order of ``hierarchy.names``.
-        hierarchy: A tree, forest or DAG.
     """
     check_columns(losses, hierarchy)
     return _AncestorMax.apply(losses, plan_for(hierarchy, losses), True)
@@ -86,7 +85,6 @@ def subtree_sum(values: Tensor, hierarchy: Hierarchy) -> Tensor:
 
     Args:
         values: ``(N, C)``, in the order of ``hierarchy.names``.
-        hierarchy: A tree, forest or DAG.
     """
     return _Sum.apply(values, hierarchy, True)
 
@@ -96,19 +94,13 @@ def path_sum(values: Tensor, hierarchy: Hierarchy) -> Tensor:
 
     Args:
         values: ``(N, C)``, in the order of ``hierarchy.names``.
-        hierarchy: A tree, forest or DAG.
     """
     return _Sum.apply(values, hierarchy, False)
 
 
 @derived
 def ancestor_pairs(hierarchy: Hierarchy, device: torch.device) -> Tensor:
-    """``(2, pairs)``: each node beside each of its ancestors and itself, sorted.
-
-    Args:
-        hierarchy: The nodes.
-        device: Where the result goes.
-    """
+    """``(2, pairs)``: each node beside each of its ancestors and itself, sorted."""
     return torch.stack([torch.tensor(side, dtype=torch.long) for side in hierarchy.closure.nonzero()]).to(device)
 
 
@@ -124,7 +116,6 @@ class Bags(NamedTuple):
 
         Args:
             matrix: Sparse, with a row for each set and an entry for each of its members.
-            device: Where the tensors go.
         """
         rows = matrix.tocsr()
         members = torch.tensor(rows.indices, dtype=torch.long, device=device)
@@ -149,7 +140,6 @@ def class_path_sum(rows: Tensor, hierarchy: Hierarchy, classes: int) -> Tensor:
     Args:
         rows: ``(C, D)``, a row a node.
         hierarchy: The nodes, with the classes first.
-        classes: The number of classes.
     """
     return _SparseProduct.apply(rows, *_class_paths(hierarchy, classes, rows.device))
 
@@ -164,7 +154,6 @@ def raise_to_ancestors(rows: Tensor, plan: Plan) -> list[Tensor]:
 
     Args:
         rows: ``(C, N)``, from :meth:`Plan.to_rows`.
-        plan: The hierarchy's plan.
     """
     inherited = []
     for start, stop, parents in plan.steps:
@@ -182,7 +171,6 @@ def return_to_holders(rows: Tensor, inherited: Sequence[Tensor], plan: Plan) -> 
     Args:
         rows: ``(C, N)``, the gradient of the maxima.
         inherited: The masks that :func:`raise_to_ancestors` returned.
-        plan: The hierarchy's plan.
     """
     for (start, stop, parents), mask in zip(plan.steps[::-1], inherited[::-1]):
         child_rows = rows[start:stop]
@@ -196,7 +184,6 @@ def sum_rows(rows: Tensor, plan: Plan, upward: bool) -> Tensor:
 
     Args:
         rows: ``(C, N)``, from :meth:`Plan.to_rows`.
-        plan: The tree's plan.
         upward: True sums over subtrees, and False over paths.
     """
     if upward:

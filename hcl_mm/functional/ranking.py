@@ -39,11 +39,7 @@ class Ranking:
         return defined | undefined
 
     def records(self, names: Sequence[str]) -> Records:
-        """A record a class, with None for what is not defined.
-
-        Args:
-            names: The C class names.
-        """
+        """A record a class, with None for what is not defined."""
         return [
             {
                 'name': name,
@@ -82,7 +78,6 @@ def ranking_of_batches(batches: Sequence[tuple[Tensor, Tensor]], micro: bool = T
 
     Args:
         batches: ``(n, C)`` scores with their booleans. A score that is left out is -inf, and false.
-        micro: As there.
     """
     width = max(1, _BLOCK // sum(len(scores) for scores, _ in batches))
     blocks = []

@@ -36,11 +36,7 @@ Senses = list[tuple[Synset, str, float]]
 
 
 def word_senses(words: Sequence[str]) -> Senses:
-    """A phrase's synsets in all parts of speech, each with the lemma found and a weight. The weights sum to 1.
-
-    Args:
-        words: The phrase, as :func:`split_words` gives it.
-    """
+    """A phrase's synsets in all parts of speech, each with the lemma found and a weight. The weights sum to 1."""
     if not words:
         return []
     for ending in dict.fromkeys([words[-1], *base_forms(words[-1], 'n')]):
@@ -66,11 +62,7 @@ def _counted_senses(spelling: str) -> Senses:
 
 
 def from_structure(senses: Senses) -> float:
-    """The estimate that needs no ratings: what kinds of thing the senses are, and what their definitions speak of.
-
-    Args:
-        senses: What :func:`word_senses` gives.
-    """
+    """The estimate that needs no ratings: what kinds of thing the senses are, and what their definitions speak of."""
     rating = 0.0
     for synset, form, weight in senses:
         word_levels = [level for level in map(_word_level, _definition(synset)) if level]
@@ -85,12 +77,7 @@ def from_structure(senses: Senses) -> float:
 
 
 def from_neighbours(senses: Senses, norms: Mapping[str, float]) -> tuple[float, list[str]] | None:
-    """The estimate from rated neighbours, and those words, the weightiest first. None if there is none.
-
-    Args:
-        senses: What :func:`word_senses` gives.
-        norms: Ratings by lower-case word.
-    """
+    """The estimate from rated neighbours, and those words, the weightiest first. None if there is none."""
     total = from_structure(senses)
     mass = 1.0
     used: dict[str, float] = {}

@@ -86,11 +86,7 @@ def base_forms(word: str, pos: str) -> list[str]:
 
 
 def is_mostly_adjective(word: str) -> bool:
-    """Whether a word is far more often an adjective than a noun, so that ``shorts`` is not just more of ``short``.
-
-    Args:
-        word: A lower-case lemma.
-    """
+    """Whether a word is far more often an adjective than a noun, so that ``shorts`` is not just more of ``short``."""
     counts = load_wordnet().word_counts
     return counts[word, 'a'] > 5 * (counts[word, 'n'] + 1)
 
@@ -111,21 +107,13 @@ def senses_of(lemma: str, pos: str) -> list[tuple[Synset, Any]]:
 
 
 def hypernyms(synset: Synset) -> list[Synset]:
-    """A synset's parents, also where it is an instance, in a fixed order.
-
-    Args:
-        synset: Any synset.
-    """
+    """A synset's parents, also where it is an instance, in a fixed order."""
     return sorted(synset.hypernyms() + synset.instance_hypernyms())
 
 
 @cache
 def ancestors(synset: Synset) -> frozenset[Synset]:
-    """A noun synset and everything above it.
-
-    Args:
-        synset: A noun synset.
-    """
+    """A noun synset and everything above it."""
     visited = {synset}
     pending = [synset]
     while pending:
@@ -136,11 +124,7 @@ def ancestors(synset: Synset) -> frozenset[Synset]:
 
 
 def is_physical(synset: Synset) -> bool:
-    """Whether a synset is a kind of physical entity.
-
-    Args:
-        synset: Any synset.
-    """
+    """Whether a synset is a kind of physical entity."""
     return synset.pos() == 'n' and load_wordnet().synset('physical_entity.n.01') in ancestors(synset)
 
 

@@ -17,22 +17,14 @@ _SHORTEST_PART = 3
 
 
 def split_words(name: str) -> list[str]:
-    """Lower-case words without accents: ``Café_tables`` and ``CafeTables`` give ``['cafe', 'tables']``.
-
-    Args:
-        name: A class name, or any text.
-    """
+    """Lower-case words without accents: ``Café_tables`` and ``CafeTables`` give ``['cafe', 'tables']``."""
     plain = ''.join(letter for letter in unicodedata.normalize('NFKD', name) if not unicodedata.combining(letter))
     spaced = re.sub(r'(?<=[a-z]{2})(?=[A-Z][a-z])', ' ', plain.replace('\u2019', "'"))
     return re.findall(r"[^\W_]+(?:'[^\W_]+)?", spaced.casefold())
 
 
 def content_words(words: Sequence[str]) -> list[str]:
-    """The words that carry meaning: no numbers, single letters or function words.
-
-    Args:
-        words: What :func:`split_words` gives.
-    """
+    """The words that carry meaning: no numbers, single letters or function words."""
     return [word for word in words if len(word) > 1 and word not in FUNCTION_WORDS and word.replace("'", '').isalpha()]
 
 
@@ -40,7 +32,6 @@ def spellings(words: Sequence[str], space: str) -> list[str]:
     """The ways to write a phrase: spaced, hyphenated, with one of its gaps hyphenated or closed, and run together.
 
     Args:
-        words: The phrase's words.
         space: What stands for a space, such as WordNet's ``'_'``.
     """
     forms = [space.join(words), '-'.join(words)]
@@ -53,7 +44,6 @@ def split_compound(word: str, is_word: Callable[[str], object]) -> list[str]:
     """The two words that ``tenniscourt`` runs together, split as evenly as possible; else the word alone.
 
     Args:
-        word: In lower case.
         is_word: Gives a true value for a part that is a word.
     """
     cuts = range(_SHORTEST_PART, min(len(word) - _SHORTEST_PART + 1, 30))

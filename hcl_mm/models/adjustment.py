@@ -26,24 +26,14 @@ class LogitAdjustedLoss(nn.LogitAdjustedLoss):
         self.tau = tau
 
     def bind(self, binding: Binding) -> Binding:
-        """Count the training samples.
-
-        Args:
-            binding: The head's classes, the hierarchy and the data of the run.
-        """
+        """Count the training samples."""
         if binding.activation != 'softmax':
             raise HclError('LogitAdjustedLoss needs a softmax head. For a sigmoid head use hcl_mm.ClassBalancedLoss.')
         self.shift = nn.LogitAdjustedLoss(binding.counts or binding.count_samples(), tau=self.tau).shift
         return binding
 
     def forward(self, logits: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
-        """Compute the base loss on the shifted logits.
-
-        Args:
-            logits: ``(N, C)`` outputs of the head.
-            *arguments: The targets, and any other arguments of the base loss.
-            **keywords: Passed to the base loss.
-        """
+        """Compute the base loss on the shifted logits."""
         if len(self.shift) != logits.shape[1]:
             raise HclError("LogitAdjustedLoss needs the data. Add custom_hooks = [dict(type='hcl_mm.BindingHook')].")
         return super().forward(logits, *arguments, **keywords)

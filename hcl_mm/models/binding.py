@@ -22,7 +22,7 @@ from hcl_mm.samples import SampleTable
 from hcl_mm.type_aliases import ConfigLike, Keywords, MetaInfo
 
 
-class Head(Protocol):
+class BindableHead(Protocol):
     """What makes a module a head. MMPretrain's need neither attribute, as their classes tell.
 
     A head may also have ``per_node = True``, if its outputs are the hierarchy's nodes and not the data's classes;
@@ -86,11 +86,7 @@ class Binding:
         return describe(self.dataset, self.classes).counts()
 
     def label_nodes(self, space: LabelSpace) -> list[int]:
-        """The node in ``space`` of each of the data set's labels.
-
-        Args:
-            space: The label space in which the labels are looked up by name.
-        """
+        """The node in ``space`` of each of the data set's labels."""
         if self.label_classes is None:
             return list(range(len(self.classes)))
         data = samples_of(self.dataset)
@@ -112,7 +108,6 @@ def resolve(
     Args:
         parts: The head and its losses, or their configs. The first that names ``hierarchy`` or ``classes`` decides.
         about: What the data set tells, which comes next.
-        activation: The head's.
         outputs: Their number, where it is known.
         per_node: Whether they are the hierarchy's nodes.
         stored: The ``StoredModel`` of a checkpoint, which comes next.
@@ -162,7 +157,6 @@ def bind_all(module: Any, binding: Binding) -> None:
 
     Args:
         module: A model, head, loss or metric. If its ``bind`` returns None, it has bound its children itself.
-        binding: The head's classes, the hierarchy and the data of the run.
     """
     if isinstance(module, Loss):
         module.unknown = binding.unknown
@@ -173,21 +167,13 @@ def bind_all(module: Any, binding: Binding) -> None:
 
 
 def find_head(model: nn.Module) -> Any:
-    """A classifier's one :class:`Head`, or None.
-
-    Args:
-        model: The classifier.
-    """
+    """A classifier's one :class:`BindableHead`, or None."""
     heads = [module for module in model.modules() if activation_of(module)]
     return heads[0] if len(heads) == 1 else None
 
 
 def activation_of(module: nn.Module) -> str | None:
-    """How a head turns its logits into scores; None for a module that is no head.
-
-    Args:
-        module: Any module of a model.
-    """
+    """How a head turns its logits into scores; None for a module that is no head."""
     if getattr(module, 'activation', None) in ACTIVATIONS and hasattr(module, 'num_classes'):
         return str(module.activation)
     if isinstance(module, MultiLabelClsHead):
@@ -198,12 +184,7 @@ def activation_of(module: nn.Module) -> str | None:
 
 
 def check_same_hierarchy(stored: Any, hierarchy: Hierarchy | None) -> None:
-    """Refuse a checkpoint that was trained on another hierarchy.
-
-    Args:
-        stored: The checkpoint's ``StoredModel``.
-        hierarchy: The run's hierarchy, if it has one.
-    """
+    """Refuse a checkpoint that was trained on another hierarchy."""
     if not hierarchy or not stored.hierarchy:
         return
     different = hierarchy.differences(stored.hierarchy)

@@ -91,11 +91,7 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
         self._softmax_weights: Tensor | None = None
 
     def bind(self, binding: Binding) -> None:
-        """Take the classes' weights, and choose the base loss that suits the head's activation.
-
-        Args:
-            binding: The head's classes, the hierarchy and the data of the run.
-        """
+        """Take the classes' weights, and choose the base loss that suits the head's activation."""
         if binding.activation == 'softmax' and self._has_default_loss:
             self.base_loss = build_module(dict(type='hcl_mm.SoftmaxLoss'))
         if binding.activation != 'softmax' or isinstance(self.base_loss, BCELoss | FocalLoss):
@@ -118,9 +114,7 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
         Args:
             cls_score: ``(N, classes)`` logits.
             label: ``(N,)`` class indices, or ``(N, classes)`` targets.
-            weight: Weights of the samples.
             avg_factor: The divisor of the mean.
-            reduction_override: Replaces ``reduction`` for this call.
         """
         if self._softmax_weights is None:
             return super().forward(cls_score, label, weight, avg_factor, reduction_override)
@@ -136,11 +130,7 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
         )
 
     def weights_for(self, binding: Binding) -> np.ndarray:
-        """The ``(classes,)`` difficulty weights, from the binding or else from the file.
-
-        Args:
-            binding: The head's classes, the hierarchy and the data of the run.
-        """
+        """The ``(classes,)`` difficulty weights, from the binding or else from the file."""
         difficulty = binding.difficulty or (self.weights and DifficultyWeights.from_file(self.weights))
         if not difficulty:
             raise HclError(
@@ -150,11 +140,7 @@ class DifficultyWeightedLoss(_ClassWeightedLoss):
         return difficulty.values('weight', binding.classes)
 
     def reweigh(self, difficulty: DifficultyWeights) -> None:
-        """Take other weights, once it is bound.
-
-        Args:
-            difficulty: The new weights, matched to the classes by name.
-        """
+        """Take other weights, once it is bound."""
         assert self.space is not None
         weights = difficulty.values('weight', self.space.classes)
         if self._softmax_weights is None:
@@ -194,11 +180,7 @@ class ClassBalancedLoss(_ClassWeightedLoss):
         self.beta = beta
 
     def weights_for(self, binding: Binding) -> np.ndarray:
-        """The ``(classes,)`` weights, from the training data's counts.
-
-        Args:
-            binding: The head's classes, the hierarchy and the data of the run.
-        """
+        """The ``(classes,)`` weights, from the training data's counts."""
         return class_balanced_weights(binding.data.labels.sum(axis=0)[: len(binding.classes)], self.beta)
 
 
@@ -236,10 +218,6 @@ class DistributionBalancedLoss(_SigmoidLoss):
         self.options = alpha, beta, mu, negative_scale, kappa
 
     def core_for(self, binding: Binding) -> Loss:
-        """Build the loss from the training data's counts.
-
-        Args:
-            binding: The head's classes, the hierarchy and the data of the run.
-        """
+        """Build the loss from the training data's counts."""
         counts = binding.data.labels.sum(axis=0)[: len(binding.classes)]
         return nn.DistributionBalancedLoss(counts, len(binding.data), *self.options)

@@ -61,7 +61,6 @@ class ExemplarHead(HierarchicalClsHead):
         """Solve for the training data.
 
         Args:
-            binding: The head's classes, the hierarchy and the data of the run.
             prepare: Turns a block of the data's rows into this head's ``(N, in_channels)`` features.
         """
         data = binding.data
@@ -74,13 +73,7 @@ class ExemplarHead(HierarchicalClsHead):
         return {'coherent': self.coherent}
 
     def loss(self, feats: tuple[Tensor, ...], data_samples: Any, **kwargs: Any) -> dict:
-        """The leave-one-out loss of the fit, which is the same for every batch.
-
-        Args:
-            feats: Unused.
-            data_samples: Unused.
-            **kwargs: Unused.
-        """
+        """The leave-one-out loss of the fit, which is the same for every batch."""
         if self._loss is None:
             raise HclError(
                 'ExemplarHead is fitted on rows of features, in an hcl_mm.FeatureClassifier with hcl_mm.BindingHook. '

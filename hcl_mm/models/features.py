@@ -25,7 +25,6 @@ class FeaturePreprocessor(BaseDataPreprocessor):
     """Fills missing values with the training mean, and standardises. Sparse rows are filled, and not scaled.
 
     Args:
-        in_channels: The number of features.
         standardize: Scale dense features to mean 0 and variance 1.
     """
 
@@ -64,12 +63,7 @@ class FeaturePreprocessor(BaseDataPreprocessor):
             self.scale.copy_(torch.from_numpy(np.where(is_constant, 1, spread)))
 
     def check(self, features: Any, source: str) -> None:
-        """Refuse sparse rows for a model that was trained on centred ones.
-
-        Args:
-            features: ``(N, in_channels)`` rows, as a dense or sparse array.
-            source: The rows' file, for the message.
-        """
+        """Refuse sparse rows for a model that was trained on centred ones."""
         if sparse.issparse(features) and self.centre.any():
             raise HclError(
                 f'{source}: is sparse, but the model was trained on dense rows. Save this file as dense too.'
@@ -80,7 +74,6 @@ class FeaturePreprocessor(BaseDataPreprocessor):
 
         Args:
             data: A batch of tensors, whose ``inputs`` are ``(N, in_channels)``.
-            training: Whether the batch is trained on.
         """
         if not isinstance(data, dict) or not isinstance(data.get('inputs'), Tensor):
             raise HclError("Feature rows need collate_fn=dict(type='hcl_mm.tensor_batch') in each data loader.")
@@ -184,12 +177,7 @@ class BatchClassifier(BaseModel):
     head: Any
 
     def encode(self, inputs: Tensor, indices: Tensor | None) -> tuple[Tensor]:
-        """What the head gets.
-
-        Args:
-            inputs: A preprocessed batch.
-            indices: ``(N,)`` positions in the data set, if they are known.
-        """
+        """What the head gets."""
         raise NotImplementedError
 
     def forward(
@@ -198,9 +186,7 @@ class BatchClassifier(BaseModel):
         """Logits, the loss, or for ``mode='predict'`` a list of one record that holds the whole batch.
 
         Args:
-            inputs: A preprocessed batch.
             targets: ``(N, classes)`` targets, or ``(N,)`` class indices.
-            indices: ``(N,)`` positions in the data set.
             mode: ``'tensor'``, ``'loss'`` or ``'predict'``.
         """
         features = self.encode(inputs, indices)
@@ -214,11 +200,7 @@ class BatchClassifier(BaseModel):
         return logits
 
     def scores(self, logits: Tensor) -> Tensor:
-        """The head's probabilities.
-
-        Args:
-            logits: ``(N, C)`` outputs of the head.
-        """
+        """The head's probabilities."""
         if hasattr(self.head, 'scores'):
             return self.head.scores(logits)
         if activation_of(self.head) == 'softmax':
@@ -249,11 +231,7 @@ class FeatureClassifier(BatchClassifier):
 
     @torch.no_grad()
     def bind(self, binding: Any) -> Any:
-        """Fit a head that is solved for, and not trained, to the training rows.
-
-        Args:
-            binding: The head's classes, the hierarchy and the data of the run.
-        """
+        """Fit a head that is solved for, and not trained, to the training rows."""
         if hasattr(self.head, 'fit'):
             if next(self.backbone.parameters(), None) is not None:
                 raise HclError(f'{type(self.head).__name__} trains no layer. Give the MLP hidden_channels=[].')
@@ -263,10 +241,5 @@ class FeatureClassifier(BatchClassifier):
         return binding
 
     def encode(self, inputs: Tensor, indices: Tensor | None) -> tuple[Tensor]:
-        """The backbone's output, which the head gets.
-
-        Args:
-            inputs: ``(N, D)`` preprocessed feature rows.
-            indices: The rows' positions in the data set; not used here.
-        """
+        """The backbone's output, which the head gets."""
         return self.backbone(inputs)

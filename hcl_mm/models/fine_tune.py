@@ -78,22 +78,14 @@ class LightFineTune(BatchClassifier):
         self._is_init: bool = True
 
     def train(self, mode: bool = True) -> 'LightFineTune':
-        """The encoder keeps its norms' statistics, and drops nothing.
-
-        Args:
-            mode: Whether to train.
-        """
+        """The encoder keeps its norms' statistics, and drops nothing."""
         super().train(mode)
         self.encoder.eval()
         return self
 
     @torch.no_grad()
     def bind(self, binding: Binding) -> Binding:
-        """Fit the head to the frozen features, unless a checkpoint has filled it.
-
-        Args:
-            binding: The head's classes, the hierarchy and the data of the run.
-        """
+        """Fit the head to the frozen features, unless a checkpoint has filled it."""
         dataset = binding.dataset
         if not hasattr(dataset, 'cache'):
             raise HclError('hcl_mm.LightFineTune takes its batches from hcl_mm.FineTuneDataset. Wrap the data in that.')
@@ -135,7 +127,6 @@ class LightFineTune(BatchClassifier):
 
         Args:
             inputs: Each sample's views as bytes, or the cached tokens of the frozen blocks as floats.
-            indices: ``(N,)`` positions in the data set, if they are known.
         """
         tower = self.encoder.tower
         if self.training and indices is not None:

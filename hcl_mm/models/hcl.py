@@ -74,11 +74,7 @@ class HierarchicalCurriculumLoss(BoundLoss):
         self._is_steered = not curriculum
 
     def bind(self, binding: Binding) -> None:
-        """Bind the inner losses, and build the core.
-
-        Args:
-            binding: The head's classes, the hierarchy and the data of the run.
-        """
+        """Bind the inner losses, and build the core."""
         if binding.hierarchy is None and self.constraint:
             raise HclError(
                 "HierarchicalCurriculumLoss has no hierarchy. Give it hierarchy='taxonomy.csv', or set "
@@ -134,9 +130,6 @@ class HierarchicalCurriculumLoss(BoundLoss):
         Args:
             cls_score: ``(N, outputs)`` logits.
             label: ``(N,)`` class indices, or ``(N, outputs)`` targets.
-            weight: Weights of the samples, as the core takes them.
-            avg_factor: The divisor of the mean.
-            reduction_override: Replaces ``reduction`` for this call.
         """
         if not self._is_steered:
             raise HclError(

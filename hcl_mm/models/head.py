@@ -78,11 +78,7 @@ class HierarchicalClsHead(MultiLabelClsHead):
         self._single_label = False
 
     def bind(self, binding: Binding) -> Binding | None:
-        """Learn the hierarchy, and which node each of the training labels is. The loss gets closed targets.
-
-        Args:
-            binding: The head's classes, the hierarchy and the data of the run.
-        """
+        """Learn the hierarchy, and which node each of the training labels is. The loss gets closed targets."""
         self.nodes = binding.space.hierarchy
         if binding.trained_head is not None:  # score as that head did, unless the config says how
             for name, value in self._explicit_options.items():
@@ -134,9 +130,7 @@ class HierarchicalClsHead(MultiLabelClsHead):
         """The loss on the targets, with their ancestors added.
 
         Args:
-            feats: The backbone's outputs, of which the last is ``(N, in_channels)``.
             data_samples: The batch's data samples, ``(N, classes)`` targets, or ``(N,)`` class indices.
-            **kwargs: Passed to the loss.
         """
         logits = self(feats)
         nodes = self._nodes()
@@ -156,11 +150,7 @@ class HierarchicalClsHead(MultiLabelClsHead):
         return {'loss': self.loss_module(logits, targets, avg_factor=len(logits), **kwargs)}
 
     def scores(self, logits: Tensor) -> Tensor:
-        """``(N, C)`` probabilities.
-
-        Args:
-            logits: ``(N, C)`` outputs of the head.
-        """
+        """``(N, C)`` probabilities."""
         logits = logits.float()
         nodes = self._nodes()
         if self.scoring == 'softmax':

@@ -14,11 +14,7 @@ from hcl_mm.type_aliases import MetaInfo
 
 
 def build_module(config: Any) -> Any:
-    """Build from a config, in which bare names are MMPretrain's. A module is taken as it is.
-
-    Args:
-        config: The config, or a module.
-    """
+    """Build from a config, in which bare names are MMPretrain's. A module is taken as it is."""
     if isinstance(config, nn.Module):
         return config
     return MODELS.build({'_scope_': 'mmpretrain', **config})
@@ -38,11 +34,7 @@ class BoundLoss(HierarchyLoss):
     """
 
     def bind(self, binding: Binding) -> None:
-        """Learn the head's classes and the hierarchy.
-
-        Args:
-            binding: The head's classes, the hierarchy and the data of the run.
-        """
+        """Learn the head's classes and the hierarchy."""
         if self.activation not in (None, binding.activation):
             raise HclError(
                 f'The loss has activation={self.activation!r}, but the head uses {binding.activation}. '
@@ -52,21 +44,13 @@ class BoundLoss(HierarchyLoss):
         self.checks_targets = not binding.closed
 
     def space_for(self, logits: Tensor) -> LabelSpace:
-        """Where the outputs sit in the hierarchy. A loss that is not bound yet binds itself.
-
-        Args:
-            logits: ``(N, C)`` outputs of the head.
-        """
+        """Where the outputs sit in the hierarchy. A loss that is not bound yet binds itself."""
         if self.space is None:
             self.bind_alone(logits.shape[1])
         return super().space_for(logits)
 
     def bind_alone(self, outputs: int) -> None:
-        """With no hook: bind from the arguments, and from the data set of a Runner that is training.
-
-        Args:
-            outputs: The number of the head's outputs.
-        """
+        """With no hook: bind from the arguments, and from the data set of a Runner that is training."""
         hub = MessageHub.get_current_instance()
         name = type(self).__name__
         dataset_meta: MetaInfo = {}

@@ -42,8 +42,6 @@ class MultiViewClassifier(BaseModel):
 
         Args:
             inputs: A batch of ``(3, H, W)`` images. For prediction, a sample may be ``(views, H, W, 3)``.
-            data_samples: The batch's data samples.
-            mode: ``'tensor'``, ``'loss'`` or ``'predict'``.
         """
         if inputs[0].dim() == 3:
             return self._classify(inputs, data_samples, mode)

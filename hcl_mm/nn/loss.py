@@ -28,7 +28,6 @@ class Loss(nn.Module):
     Args:
         reduction: ``'mean'`` sums over classes and averages over samples, as MMPretrain's heads do with BCE;
             ``'sum'``; or ``'none'``.
-        loss_weight: A factor on the result.
         unknown: Treat a target of NaN as unknown. Without this, NaN is an error.
 
     Attributes:
@@ -80,7 +79,6 @@ class Loss(nn.Module):
             label: ``(N,)`` class indices, or ``(N, classes)`` targets from 0 to 1.
             weight: ``(N,)``, a weight for each sample.
             avg_factor: Replaces N in the mean.
-            reduction_override: Replaces ``reduction``.
         """
         logits = at_least_float32(cls_score)
         targets = self.dense_targets(label, logits)
@@ -89,13 +87,7 @@ class Loss(nn.Module):
         return self.reduce(weighted(losses, weight), avg_factor or len(logits), reduction_override)
 
     def reduce(self, losses: Tensor, count: float, reduction_override: str | None) -> Tensor:
-        """Apply the reduction and ``loss_weight``.
-
-        Args:
-            losses: Any shape.
-            count: The divisor of the mean.
-            reduction_override: Replaces ``reduction``.
-        """
+        """Apply the reduction and ``loss_weight``."""
         reduction = reduction_override or self.reduction
         if reduction == 'none':
             return losses if self.loss_weight == 1 else losses * self.loss_weight
@@ -123,7 +115,6 @@ class Loss(nn.Module):
 
         Args:
             label: ``(N,)`` integers.
-            logits: ``(N, classes)``.
         """
         if label.shape != logits.shape[:1] or label.is_floating_point():
             raise HclError(
@@ -145,13 +136,11 @@ class HierarchyLoss(Loss):
     """A loss that knows where the outputs sit in a hierarchy.
 
     Args:
-        hierarchy: The taxonomy, or its file.
         classes: The node of each output, in order. By default the outputs are all the nodes, or the leaves for a
             softmax.
         activation: ``'sigmoid'`` or ``'softmax'``: how the logits become scores.
         reduction: ``'mean'`` sums over the classes and averages over the samples. The others are ``'sum'`` and
             ``'none'``.
-        loss_weight: A factor on the result.
         unknown: Treat a target of NaN as unknown. Without this, NaN is an error.
     """
 

@@ -33,7 +33,6 @@ class Route:
     A call gives the loss summed over the samples, and each node's ``l_h`` summed over them.
 
     Args:
-        space: Where the outputs sit in the hierarchy.
         base: The base loss, to ``(N, C)``.
         head_loss: The head's own loss, summed over the samples. HCL's gradient is scaled to its size. None leaves the
             gradient as it is.
@@ -57,7 +56,6 @@ class Route:
         Args:
             logits: ``(N, classes)``.
             target: ``(N,)`` indices, or ``(N, classes)``.
-            selection: The nodes to train, and the blend.
             weight: ``(N,)``, a weight a sample.
         """
         if self.head_loss is None:
@@ -109,7 +107,6 @@ class Route:
         Args:
             logits: ``(N, C)``.
             targets: ``(N, C)``, closed under ancestors.
-            selection: The nodes to train, and the blend.
             weight: ``(N,)``, a weight a sample.
             unreduced: Give the ``(N, C)`` terms in place of their sum.
         """
@@ -193,10 +190,8 @@ def choose_route(space: LabelSpace, is_plain: bool, has_head_loss: bool, unknown
     """The fastest route that fits.
 
     Args:
-        space: Where the outputs sit in the hierarchy.
         is_plain: Whether the loss is the constraint over plain BCE.
         has_head_loss: Whether the head has an unusual loss.
-        unknown: Whether targets may be NaN.
     """
     if unknown:
         return _Partial
@@ -214,7 +209,6 @@ def dense(target: Tensor, logits: Tensor) -> Tensor:
 
     Args:
         target: ``(N,)`` indices, or ``(N, classes)``.
-        logits: ``(N, classes)``.
     """
     if target.dim() == 2:
         return target
@@ -250,7 +244,6 @@ def smoothed(share: float, mode: str, targets: Tensor) -> Tensor:
     """The targets that label smoothing makes.
 
     Args:
-        share: The amount of smoothing.
         mode: One of the modes of MMPretrain's ``LabelSmoothLoss``.
         targets: ``(N, classes)``.
     """

@@ -10,11 +10,7 @@ from hcl_mm.video.frame_folders import list_frames
 
 
 def clip_digest(clip: str | Path) -> str:
-    """The SHA-256 of the SHA-256s of a video file or a folder's frames, in hex. It survives copying and renaming.
-
-    Args:
-        clip: A video file, or a folder of frames.
-    """
+    """The SHA-256 of the SHA-256s of a video file or a folder's frames, in hex. It survives copying and renaming."""
     path = existing_clip(clip)
     try:
         files = list_frames(path) if path.is_dir() else [path]

@@ -48,7 +48,6 @@ def read_keyframes(path: str | Path, count: int, *, fast: bool = False, short_si
 
     Args:
         path: A local video file, or a folder of frames.
-        count: The number of frames.
         fast: Take the I-frame nearest to each moment instead.
         short_side: :func:`shrink` each frame as it is read, which saves memory.
     """
@@ -64,7 +63,6 @@ def read_frames_at(
         path: A local video file, or a folder of frames.
         positions: Shares of the clip's duration, from 0 up to but not including 1, in any order.
         fast: Take the I-frame nearest to each moment instead.
-        short_side: :func:`shrink` each frame as it is read, which saves memory.
 
     Returns:
         Upright uint8 BGR with square pixels, ``(len(positions), H, W, 3)``.
@@ -84,7 +82,6 @@ def read_frame_pairs(path: str | Path, count: int, gap: float) -> np.ndarray:
 
     Args:
         path: A local video file, or a folder of frames. In a folder, the later frame is the next one.
-        count: The number of pairs.
         gap: The seconds between the frames of a pair. At the clip's end, the later one is the last frame.
     """
 
@@ -98,31 +95,19 @@ def read_frame_pairs(path: str | Path, count: int, gap: float) -> np.ndarray:
 
 
 def check_clip(path: str | Path) -> ClipInfo:
-    """Check that a clip is all there and that its first and last frames decode, or raise :class:`ClipError`.
-
-    Args:
-        path: A local video file, or a folder of frames.
-    """
+    """Check that a clip is all there and that its first and last frames decode, or raise :class:`ClipError`."""
     timeline, (picture, _) = _read(path, lambda timeline: [0, len(timeline.starts) - 1], None)
     seconds = None if locate(path).is_dir() else timeline.seconds
     return ClipInfo(len(timeline.starts), seconds, (picture.shape[1], picture.shape[0]))
 
 
 def is_clip(path: str | Path) -> bool:
-    """Whether a sample's path is a video or a folder of frames, and not an image.
-
-    Args:
-        path: The sample's file or folder.
-    """
+    """Whether a sample's path is a video or a folder of frames, and not an image."""
     return os.path.isdir(path) or Path(path).suffix.lower() in VIDEO_SUFFIXES
 
 
 def span_middles(count: int) -> list[float]:
-    """The positions at the middles of ``count`` equal spans.
-
-    Args:
-        count: The number of spans.
-    """
+    """The positions at the middles of ``count`` equal spans."""
     check_positive('count', count)
     return [(span + 0.5) / count for span in range(count)]
 
@@ -141,11 +126,7 @@ def exact_share(position: float) -> Fraction:
 
 
 def existing_clip(path: str | Path) -> Path:
-    """:func:`locate` a clip, which must be a folder or a plain file with something in it.
-
-    Args:
-        path: A local video file, or a folder of frames.
-    """
+    """:func:`locate` a clip, which must be a folder or a plain file with something in it."""
     clip = locate(path)
     if not os.path.exists(clip):
         raise ClipError(f'{clip}: no such clip. Give a local file or folder; a relative path starts in {Path.cwd()}.')

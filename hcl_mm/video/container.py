@@ -32,11 +32,7 @@ class ClipError(HclError):
 
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
-    """Open a file's main video stream. FFmpeg's errors, in the block too, become :class:`ClipError`.
-
-    Args:
-        path: A local file.
-    """
+    """Open a file's main video stream. FFmpeg's errors, in the block too, become :class:`ClipError`."""
     options = {'protocol_whitelist': 'file', 'format_whitelist': _READERS}
     try:
         with av.open(f'file:{path.absolute()}', container_options=options, **_LENIENT) as container:
@@ -58,11 +54,7 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
 
 
 def cut_off(path: Path) -> ClipError:
-    """The error for a file that ends too soon.
-
-    Args:
-        path: The file.
-    """
+    """The error for a file that ends too soon."""
     return ClipError(f'{path}: is cut off before its end. Copy or download it again, or remove it from the list.')
 
 
@@ -72,8 +64,6 @@ def check_whole(path: Path, container: InputContainer, seconds: float) -> None:
     The sizes of the container's parts decide where it has them, as frame counts and durations are often wrong.
 
     Args:
-        path: The file.
-        container: The same file, opened.
         seconds: How long the video packets that were found last.
     """
     overruns = _OVERRUNS.get(container.format.name.partition(',')[0])

@@ -13,11 +13,7 @@ from hcl_mm.video.container import ClipError
 
 
 def list_frames(folder: Path) -> list[Path]:
-    """The folder's images in natural order, ``2.jpg`` before ``10.jpg``, without the hidden ones.
-
-    Args:
-        folder: A folder with at least one image.
-    """
+    """The folder's images in natural order, ``2.jpg`` before ``10.jpg``, without the hidden ones."""
     try:
         names = [name for name in os.listdir(folder) if name.lower().endswith(IMAGE_SUFFIXES) and name[0] != '.']
     except OSError as error:
@@ -28,12 +24,7 @@ def list_frames(folder: Path) -> list[Path]:
 
 
 def read_listed(files: Sequence[Path], frames: Collection[int]) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield the chosen frames with their numbers. They must be of one size.
-
-    Args:
-        files: All the clip's frames, as :func:`list_frames` gives them.
-        frames: The numbers of those to read.
-    """
+    """Yield the chosen frames with their numbers. They must be of one size."""
     shape = None
     for frame in sorted(frames):
         try:

@@ -80,11 +80,7 @@ class KeyframeCache:
 
     @classmethod
     def open(cls, folder: str | Path) -> 'KeyframeCache | None':
-        """The cache in a folder, with the settings that it was made with, or None if there is none.
-
-        Args:
-            folder: Where to look.
-        """
+        """The cache in a folder, with the settings that it was made with, or None if there is none."""
         settings = _read_settings(locate(folder))
         return None if settings is None else cls(folder, **settings)
 
@@ -94,22 +90,14 @@ class KeyframeCache:
         return CacheSettings(count=self.count, train_count=self.train_count, short_side=self.short_side, fast=self.fast)
 
     def has(self, clip: str | Path) -> bool:
-        """Whether the clip, as it is now, is stored.
-
-        Args:
-            clip: A video file, or a folder of frames.
-        """
+        """Whether the clip, as it is now, is stored."""
         try:
             return self._load(self._entry(clip), []) is not None
         except ClipError:
             return False
 
     def keyframes(self, clip: str | Path) -> np.ndarray:
-        """The test frames, ``(count, H, W, 3)``: exactly ``shrink(read_keyframes(clip, count), short_side)``.
-
-        Args:
-            clip: A video file, or a folder of frames.
-        """
+        """The test frames, ``(count, H, W, 3)``: exactly ``shrink(read_keyframes(clip, count), short_side)``."""
         files = self._load(self._entry(clip), self._names[: self.count])
         if files is None:
             return read_keyframes(clip, self.count, fast=self.fast, short_side=self.short_side)
@@ -119,7 +107,6 @@ class KeyframeCache:
         """The ``(H, W, 3)`` training frame of the span that holds a position.
 
         Args:
-            clip: A video file, or a folder of frames.
             position: A share of the duration, in [0, 1).
         """
         span = int(exact_share(position) * self.train_count)
@@ -132,11 +119,7 @@ class KeyframeCache:
         return _decode(files[0])
 
     def store(self, clip: str | Path) -> None:
-        """Extract a clip's frames, unless they are stored and intact. A bad clip raises :class:`ClipError`.
-
-        Args:
-            clip: A video file, or a folder of frames.
-        """
+        """Extract a clip's frames, unless they are stored and intact. A bad clip raises :class:`ClipError`."""
         self.create()
         entry = self._entry(clip)
         if self._load(entry, self._names) is not None:
@@ -206,10 +189,7 @@ def fill_cache(
     """Store all the clips that are not stored yet.
 
     Args:
-        cache: The cache.
-        clips: Video files or folders of frames.
         workers: How many clips are read at once. They run as threads, since decoding releases the GIL.
-        progress: Show a bar on standard error.
 
     Returns:
         Each bad clip, as it was given, with the reason. A fault of the cache, such as a full disk, raises instead.

@@ -13,9 +13,6 @@ class Painter:
     """Gives a stream's frames as upright uint8 BGR with square pixels, all of one size.
 
     Make it before decoding: it keeps the size that the stream starts with.
-
-    Args:
-        stream: The stream whose frames it will be called with.
     """
 
     def __init__(self, stream: VideoStream) -> None:
@@ -24,11 +21,7 @@ class Painter:
         self._size = stream.codec_context.width, stream.codec_context.height
 
     def __call__(self, frame: VideoFrame) -> np.ndarray:
-        """The ``(H, W, 3)`` picture.
-
-        Args:
-            frame: A decoded frame of the stream.
-        """
+        """The ``(H, W, 3)`` picture."""
         width, height = self._size
         if not (width and height):
             width = frame.width
@@ -60,12 +53,7 @@ def shrink(frames: np.ndarray, short_side: int | None) -> np.ndarray:
 
 
 def check_positive(name: str, value: object) -> None:
-    """Refuse a setting that is not a whole number above zero.
-
-    Args:
-        name: The setting's name, for the message.
-        value: Its value.
-    """
+    """Refuse a setting that is not a whole number above zero."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
         raise HclError(f'{name} must be a whole number of at least 1, not {value!r}.')
 

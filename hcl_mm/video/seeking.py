@@ -59,10 +59,6 @@ def decode_frames(
     """Yield each of the timeline's ``frames`` with its number, or raise :class:`MisleadingPackets`.
 
     Args:
-        container: The open file.
-        stream: Its video stream.
-        packets: All the stream's packets, in stored order.
-        timeline: What :func:`timeline_from_packets` made of them.
         frames: The numbers of the frames to decode.
     """
     pending = {timeline.packets[frame]: frame for frame in frames}

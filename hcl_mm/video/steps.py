@@ -23,11 +23,7 @@ LEAST_STEP = 0.01
 
 
 def check_step(seconds: float) -> None:
-    """Refuse a step that is no usable length of time.
-
-    Args:
-        seconds: The length of a step.
-    """
+    """Refuse a step that is no usable length of time."""
     if not LEAST_STEP <= seconds < math.inf:
         raise HclError(f'A step must be a number of seconds from {LEAST_STEP}, such as 2, and not {seconds:g}.')
 
@@ -41,9 +37,6 @@ def read_steps(
     frame of its own, is added to it.
 
     Args:
-        path: A video file.
-        seconds: The length of a step.
-        count: The frames of a step.
         gap: Follow each frame by the one that is on screen this many seconds later, or else by the last.
 
     Raises:

@@ -72,9 +72,7 @@ def scan_packets(path: Path, container: InputContainer, stream: VideoStream) -> 
     """List the stream's packets without decoding them, and refuse a file that is cut off.
 
     Args:
-        path: The file.
-        container: The same file, newly opened.
-        stream: Its video stream.
+        container: The file, newly opened.
     """
     packets = []
     is_short = False
@@ -97,12 +95,7 @@ def scan_packets(path: Path, container: InputContainer, stream: VideoStream) -> 
 
 
 def timeline_from_packets(packets: Sequence[PacketInfo], stream: VideoStream) -> Timeline | None:
-    """The timeline, or None if only decoding can tell which frames there are and in what order.
-
-    Args:
-        packets: What :func:`scan_packets` gives.
-        stream: Their stream.
-    """
+    """The timeline, or None if only decoding can tell which frames there are and in what order."""
     shown = [
         (packet.pts, number) for number, packet in enumerate(packets) if not packet.is_hidden and packet.pts is not None
     ]
@@ -131,11 +124,7 @@ def timeline_from_packets(packets: Sequence[PacketInfo], stream: VideoStream) ->
 
 
 def timeline_from_decoding(path: Path) -> Timeline:
-    """Decode every frame. If their timestamps are missing or out of order, each counts as equally long.
-
-    Args:
-        path: The video file.
-    """
+    """Decode every frame. If their timestamps are missing or out of order, each counts as equally long."""
     with open_video(path) as (container, stream):
         frames = [(frame.pts, frame.duration, frame.key_frame) for frame in decode_all(container, stream)]
         tick = stream.time_base
@@ -153,12 +142,7 @@ def timeline_from_decoding(path: Path) -> Timeline:
 
 
 def decode_all(container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame]:
-    """Every frame of a newly opened file.
-
-    Args:
-        container: The file.
-        stream: Its video stream.
-    """
+    """Every frame of a newly opened file."""
     started = False
     for packet in container.demux(stream):
         started = started or packet.is_keyframe
