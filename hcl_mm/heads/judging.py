@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from hcl_mm.functional.ranking import Ranking, ranking_metrics
-from hcl_mm.heads.scaling import row_blocks
+from hcl_mm.heads.scaling import position_blocks
 
 if TYPE_CHECKING:
     from hcl_mm.decision.blocks import Rows
@@ -105,7 +105,7 @@ def _exact_labels(probs: Tensor, possible: Tensor) -> Tensor:
 
 
 def _by_sample(function: Callable[[Tensor, Tensor], Tensor], probs: 'Rows', targets: 'Rows') -> Tensor:
-    return torch.cat([function(probs[block], targets[block]) for block in row_blocks(probs)])
+    return torch.cat([function(probs[block], targets[block]) for block in position_blocks(probs)])
 
 
 def _rows_to_rank(probs: 'Rows') -> slice:

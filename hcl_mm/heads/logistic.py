@@ -10,7 +10,7 @@ from torch import Tensor
 from hcl_mm.functional.propagate import class_path_sum, subtree_sum
 from hcl_mm.heads.head import Linear
 from hcl_mm.heads.lbfgs import minimise
-from hcl_mm.heads.scaling import row_blocks, take
+from hcl_mm.heads.scaling import position_blocks, take
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.progress import progress_bar
 
@@ -50,7 +50,7 @@ def fit_softmax(
         offset: From some rows' positions to what is added to their logits in training. The layer learns what it lacks.
         hierarchy: Whose first nodes are the classes. A class's weights are then the sum along its path.
     """
-    blocks = row_blocks(possible)
+    blocks = position_blocks(possible)
     marks = []
     counts = torch.zeros(possible.shape[1], dtype=torch.float64)
     for block in blocks:
@@ -84,7 +84,7 @@ def fit_sigmoids(features: Tensor, targets: 'Rows', penalties: Sequence[float]) 
         targets: ``(N, classes)`` 0/1, with NaN for unknown.
         penalties: As for :func:`fit_softmax`.
     """
-    blocks = row_blocks(targets)
+    blocks = position_blocks(targets)
     marks = []
     positives = torch.zeros(targets.shape[1])
     known = torch.zeros(targets.shape[1])

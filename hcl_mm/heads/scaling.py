@@ -114,6 +114,6 @@ def rows_a_block(classes: int) -> int:
     return min(BLOCK_ROWS, 1 + _BLOCK_VALUES // classes)
 
 
-def row_blocks(matrix: Any) -> tuple[Tensor, ...]:
+def position_blocks(matrix: Any) -> tuple[Tensor, ...]:
     """The positions of the rows of an ``(N, classes)`` matrix, in blocks."""
     return torch.arange(matrix.shape[0]).split(rows_a_block(matrix.shape[1]))

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from hcl_mm import Hierarchy
 from hcl_mm.heads import sampling, selection
 from hcl_mm.heads.candidates import KINDS, Family
+from hcl_mm.heads.cost import estimate_seconds
 from hcl_mm.heads.data import Split, TrainingData
 from hcl_mm.heads.head import Linear
 from hcl_mm.heads.selection import HeadSearch
@@ -109,3 +110,11 @@ def test_a_gpu_solves_what_a_cpu_does_and_always_the_same(activation, small_limi
     assert probs.equal(again.held_out_probabilities(choice)[:])
     assert_close(probs, on_cpu.held_out_probabilities(choice)[:], atol=0.02, rtol=0)
     assert_close(on_gpu.fit(choice, folds[0].train)(data.features[folds[0].held]), probs[:120], atol=1e-3, rtol=0)
+
+
+def test_the_estimate_grows_with_the_classes_and_no_faster_than_the_rows():
+    few_rows, few_classes, large = (
+        estimate_seconds(rows, [128], classes, torch.device('cpu'))
+        for rows, classes in ((10_000, 8000), (100_000, 80), (100_000, 8000))
+    )
+    assert few_rows < large < 10 * few_rows and large > 5 * few_classes
