@@ -10,12 +10,15 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.boxes import Rectangle
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.boxes import Box
 
 SPLITS = ('train', 'val', 'test')
 Unused = list[tuple[str, str]]  # an input as the user wrote it, and the reason: a fixed phrase, then perhaps ': detail'
-_PER_SAMPLE = ('ids', 'labels', 'lines', 'files', 'unknown', 'groups', 'splits', 'is_labelled', 'positions', 'boxes')
+_PER_SAMPLE = (
+    'ids', 'labels', 'lines', 'files', 'unknown', 'groups', 'splits', 'is_labelled', 'positions', 'boxes', 'rectangles',
+)  # fmt: skip
 _FORMAT_PHRASES = {'folder': 'a folder a class', 'coco': 'COCO', 'arff': 'ARFF', 'npz': 'arrays'}
 _SPLIT_NAME = re.compile(
     r'(?:[a-z]+[\W_])?(?:(train(?:ing|val)?)|(val(?:id|idate|idation)?|dev|eval)|(test(?:ing)?|holdout))'
@@ -69,6 +72,8 @@ class Annotations:
         positions: Each sample's row in its table or DataFrame, from 0.
         columns: The source's columns but the features, as text by header, with a cell for each sample.
         boxes: Each sample's box, where boxes are the samples; None for a photo that has none.
+        rectangles: The boxes as the file states them, until the photos' sizes turn them into ``boxes``.
+        visit_column: The column of the visits, if the source says that its labels hold for those and not for frames.
         has_boxes: Whether the source has boxes, be they the samples or not.
         ids_may_repeat: Whether several samples may name one file, as boxes always may.
         unused: What was found and is no sample.
@@ -95,7 +100,9 @@ class Annotations:
     positions: list[int] | None = None
     columns: dict[str, list[str]] = field(default_factory=dict)
     boxes: list[Box | None] | None = None
+    rectangles: list[Rectangle | None] | None = None
     has_boxes: bool = False
+    visit_column: str | None = None
     ids_may_repeat: bool = False
     unused: Unused = field(default_factory=list)
     kind: str = 'images'
@@ -122,6 +129,8 @@ class Annotations:
             phrases = ['every file in the folder']
         if self.splits and not self.layout.split_column:
             phrases.append(f'splits from the folders: {listing(sorted(set(self.splits)))}')
+        if self.visit_column:
+            phrases.append(f'labels hold for the visits under {quote(self.visit_column)}')
         if self.boxes is not None:
             phrases.append('a sample a box')
         return '; '.join(filter(None, [*phrases, self.layout.describe()]))

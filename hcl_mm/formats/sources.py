@@ -10,16 +10,20 @@ from typing import TYPE_CHECKING, TypeAlias
 from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.files import FileFinder, find_files, walk_files
-from hcl_mm.formats.annotations.folders import label_by_folder
+from hcl_mm.formats.annotations.folders import are_class_folders, label_by_folder
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opening import open_labels
 from hcl_mm.formats.annotations.tables import applicable_to_table, read_labels
+from hcl_mm.formats.boxes import place_boxes
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
 from hcl_mm.formats.options import NONE
+from hcl_mm.formats.tools import roboflow
+from hcl_mm.formats.tools.camtrap_dp import observations_of
 from hcl_mm.formats.tools.coco import is_coco, read_coco
-from hcl_mm.formats.tools.exports import observations_of
+from hcl_mm.formats.tools.voc import has_voc_files
+from hcl_mm.formats.tools.yolo import yolo_file
 from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import VIDEO_SUFFIXES, existing_file, locate, suffix_of
 from hcl_mm.io.table_files import is_frame, table_of_frame
@@ -63,19 +67,23 @@ def read_source(
     place, data_format = _identify(source)
     if not needs_labels:
         layout = layout.without_labels()
-    if isinstance(place, Path) and data_format == 'folder':
-        return _read_folder(place, layout, known) if needs_labels else _list_folder(place)
+    if not is_frame(source) and not (needs_labels or crops) and _is_plain_folder(locate(source).absolute()):
+        return _list_folder(locate(source).absolute())
+    is_folder = data_format == 'folder'
+    if isinstance(place, Path) and is_folder and (samples := _read_folder(place, layout, known, crops, needs_labels)):
+        return samples
     if isinstance(place, Path) and data_format in ('arff', 'npz'):
         return _read_arrays(place, data_format, layout, known, needs_labels)
-    folder = locate(files).absolute() if files else place.parent if isinstance(place, Path) else Path.cwd()
+    folder = Path.cwd() if isinstance(place, Table) else place if place.is_dir() else place.parent
+    folder = locate(files).absolute() if files else folder
     finder = FileFinder(folder, MEDIA_SUFFIXES) if finds_files else None
     if isinstance(place, Path) and data_format == 'coco':
         layout.allow(_OPTIONS['coco'], place, 'a COCO file')
-        samples = read_coco(place, folder, by_path=not known, group=layout.group, needs_labels=needs_labels)
+        samples = read_coco(place, folder, None, (), not known, layout.group, needs_labels, bool(crops))
         samples.files = None
     else:
         features = False if files else None
-        samples = read_labels(place, layout, known, None, finder, features, True, earlier, needs_labels).samples
+        samples = read_labels(place, layout, known, None, finder, features, True, earlier, needs_labels, crops).samples
         samples = _without_other_splits(samples) if needs_labels else samples
     if samples.kind == 'features':
         return samples
@@ -86,7 +94,7 @@ def read_source(
         samples.folder = str(folder)
         finder = FileFinder(folder, _SUFFIXES[samples.kind], finder) if needs_labels else finder
         samples.files = find_files(samples, finder, missing_ok=True)
-    return samples
+    return samples if samples.rectangles is None else place_boxes(samples, needs_labels)
 
 
 def applicable(layout: Layout, source: Source) -> Layout:
@@ -96,7 +104,7 @@ def applicable(layout: Layout, source: Source) -> Layout:
         return applicable_to_table(layout, open_labels(place, layout.header, needs_labels=False))
     names = set(_OPTIONS[data_format])
     if data_format == 'coco' and layout.group:
-        images = read_json(place).get('images')
+        images = read_json(place).get('images') if place.is_file() else None
         if not isinstance(images, list) or not any(
             isinstance(image, dict) and layout.group in image for image in images
         ):
@@ -106,6 +114,8 @@ def applicable(layout: Layout, source: Source) -> Layout:
 
 def dataset_config(samples: Annotations) -> ConfigData:
     """The config of the data set that reads a source as it was read here. One with splits needs ``part`` too."""
+    if samples.boxes is not None:
+        raise HclError(f'{samples.source}: a config reads whole photos, and no boxes. Give --no-crops, or use fit.')
     path = str(observations_of(Path(samples.source)))
     if samples.format in ('arff', 'npz'):
         return dict(type=f'hcl_mm.{samples.format.title()}Dataset', ann_file=path)
@@ -121,13 +131,20 @@ def dataset_config(samples: Annotations) -> ConfigData:
     return config | ({'reading': reading} if reading else {})
 
 
+def _is_plain_folder(path: Path) -> bool:
+    """Camtrap DP is none, as its tables say when and where each photo was taken."""
+    return observations_of(path).is_dir()
+
+
 def _identify(source: Source) -> tuple[Path | Table, str]:
     """What to read, and its format."""
     if is_frame(source):
         return table_of_frame(source), 'table'
     path = observations_of(locate(source).absolute())
     if path.is_dir():
-        return path, 'folder'
+        if yolo_file(path) or roboflow.files_by_split(path, roboflow.CLASSES):
+            return yolo_file(path) or path, 'table'
+        return path, 'coco' if roboflow.files_by_split(path, roboflow.COCO) else 'folder'
     suffix = suffix_of(existing_file(path))
     if suffix in MEDIA_SUFFIXES:
         return path, 'folder'
@@ -171,15 +188,26 @@ def _list_folder(path: Path) -> Annotations:
     )
 
 
-def _read_folder(root: Path, layout: Layout, known: Collection[str]) -> Annotations:
+def _read_folder(
+    root: Path, layout: Layout, known: Collection[str], crops: bool | None, needs_labels: bool
+) -> Annotations | None:
+    """None if the labels are in Pascal VOC's files: where the folders name no classes, or the boxes are asked for."""
     if not root.is_dir():
-        raise HclError(f'{root}: is one file, and has no label. Give a folder of class folders, or a table.')
-    names, unused = walk_files(root, MEDIA_SUFFIXES)
+        if needs_labels:
+            raise HclError(f'{root}: is one file, and has no label. Give a folder of class folders, or a table.')
+        return _list_folder(root)
+    paths, unused = walk_files(root, {*MEDIA_SUFFIXES, '.xml'})
+    names = [name for name in paths if not name.lower().endswith('.xml')]
+    has_boxes = has_voc_files(root, [name for name in paths if name.lower().endswith('.xml')])
+    if has_boxes and (crops or not are_class_folders(names)):
+        return None
+    if not needs_labels:
+        return _list_folder(root)
     if not names:
         hint = 'For a table, give its file, and the folder of its images with --files.'
         raise HclError(f'{root}: holds no image or clip. {hint}')
     samples = label_by_folder(root, names, layout, known, unused)
-    return _of_one_kind(replace(samples, kind=_kind_of(samples.ids, None), folder=str(root)))
+    return _of_one_kind(replace(samples, kind=_kind_of(samples.ids, None), folder=str(root), has_boxes=has_boxes))
 
 
 def _kind_of(ids: Sequence[str], finder: FileFinder | None) -> str:

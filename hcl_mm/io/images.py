@@ -1,12 +1,16 @@
 """Reading images of any usual kind as upright 8-bit RGB."""
 
+import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
+from PIL.TiffImagePlugin import ImageFileDirectory_v2, TiffImageFile
 
 from hcl_mm.errors import HclError
 from hcl_mm.io.paths import existing_file
@@ -32,7 +36,7 @@ def read_image(path: str | Path, min_side: int | None = None, value_range: Value
     with open_image(path) as image:
         if value_range and _is_deep_colour(image):
             return _scaled(_deep_colours(path), value_range)
-        if min_side:
+        if min_side and image.format in ('JPEG', 'MPO'):  # HEIC would give its thumbnail, which may show anything
             image.draft(None, (min_side, min_side))
         return as_rgb(image, str(path), value_range)
 
@@ -45,17 +49,32 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
     try:
         # Pillow decodes, since OpenCV fills the rest of a cut-off JPEG with grey and reports success.
         with open(path, 'rb') as file:
-            yield Image.open(file, formats=readers)
+            image = Image.open(file, formats=readers)
+            _check_one_page(image, path)
+            yield image
     except HclError:
         raise
     except PermissionError as error:
         raise HclError(f'{path}: could not be read ({error.strerror}). Check its permissions.') from None
     except Image.UnidentifiedImageError:
-        raise HclError(f'{path}: is empty, or not an image of a known kind. Save it as JPEG or PNG.') from None
+        problem = _unread_tiff(path) or 'is empty, or not an image of a known kind. Save it as JPEG or PNG'
+        raise HclError(f'{path}: {problem}.') from None
     except Image.DecompressionBombError:
         raise HclError(f'{path}: has too many pixels. Scale it down, or cut it into tiles.') from None
     except Exception as error:  # Pillow's readers have no common error class
         raise HclError(f'{path}: is a damaged or cut-off image ({error}). Copy it again, or remove it.') from None
+
+
+def upright_size(path: str | Path) -> tuple[int, int]:
+    """The width and the height that :func:`read_image` gives, from the file's header."""
+    with open_image(path) as image:
+        width, height = image.size
+        if isinstance(image, TiffImageFile):  # some versions of Pillow have turned its size already
+            width, height = image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]
+        with suppress(Exception):  # as in upright()
+            if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+                return height, width
+        return width, height
 
 
 def upright(image: Image.Image, name: str) -> Image.Image:
@@ -79,7 +98,10 @@ def as_rgb(image: Image.Image, name: str, value_range: ValueRange | None = None)
         name: What messages call it.
         value_range: As for :func:`read_image`.
     """
+    is_fourth_band_data = isinstance(image, TiffImageFile) and not image.tag_v2.get(ExifTags.Base.ExtraSamples)
     image = upright(image, name)
+    if image.mode == 'RGBA' and is_fourth_band_data:  # such as infrared, which Pillow takes for alpha
+        image = image.convert('RGB')
     if image.mode.startswith(('I', 'F')):  # deep grey, which Pillow's own conversion clips at 255
         values = np.asarray(image)
         if image.mode == 'F' or not value_range:
@@ -126,10 +148,44 @@ def _is_deep_colour(image: Image.Image) -> bool:
 
 
 def _deep_colours(path: str | Path) -> np.ndarray:
-    import cv2
+    """``(H, W, 3)`` uint16. Pillow gives the lower 8 bits when it is told the opposite byte order."""
+    opposite = {'B': 'L', 'L': 'B', 'N': 'B' if sys.byteorder == 'little' else 'L'}
 
-    content = np.fromfile(existing_file(path), np.uint8)
-    return swap_red_and_blue(np.asarray(cv2.imdecode(content, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)))
+    def swapped(arguments: Any) -> Any:
+        if isinstance(arguments, tuple):
+            return swapped(arguments[0]), *arguments[1:]
+        return re.sub(r'(?<=;16)[BLN]', lambda order: opposite[order[0]], arguments)
+
+    with open_image(path) as image:
+        upper = np.asarray(upright(image, str(path)), np.uint16)
+    with open_image(path) as image:
+        image.tile = [tile._replace(args=swapped(tile.args)) for tile in image.tile]  # type: ignore[attr-defined]
+        lower = np.asarray(upright(image, str(path)))
+    return np.ascontiguousarray((upper << 8 | lower)[..., :3])
+
+
+def _check_one_page(image: Image.Image, path: Path) -> None:
+    """Refuse a TIFF stack, as its first page may be any slice or channel. Smaller pages are only previews."""
+    if isinstance(image, TiffImageFile) and image.is_animated:
+        size = image.size
+        image.seek(1)
+        if image.size == size:
+            raise HclError(f'{path}: is a stack of {image.n_frames} pages. Save the page that counts, or a projection.')
+        image.seek(0)
+
+
+def _unread_tiff(path: Path) -> str | None:
+    """Why Pillow does not open a TIFF file, if its bands or its numbers are the cause."""
+    with suppress(Exception), open(path, 'rb') as file:
+        header = file.read(16)
+        tags = ImageFileDirectory_v2(header if header[2] == 43 else header[:8])  # 43 is BigTIFF
+        file.seek(tags.next)
+        tags.load(file)
+        bands = tags.get(ExifTags.Base.SamplesPerPixel, 1)
+        kind = {2: 'signed', 3: 'floating-point'}.get(tags.get(ExifTags.Base.SampleFormat, [1])[0], 'whole')
+        content = f'{bands} bands of {tags[ExifTags.Base.BitsPerSample][0]}-bit {kind} numbers'
+        return f'is a TIFF file with {content}, which is not read. Save 1 or 3 bands, as 8-bit or 16-bit whole numbers'
+    return None
 
 
 def _scaled(values: np.ndarray, value_range: ValueRange) -> np.ndarray:

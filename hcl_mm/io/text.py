@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import yaml
 
@@ -75,6 +76,17 @@ def read_json(path: str | Path, **options: Any) -> Any:
         raise
     except (RecursionError, ValueError):
         raise HclError(f'{path}: is nested too deeply, or holds an enormous number. Simplify it.') from None
+
+
+def read_xml(path: str | Path) -> ElementTree.Element:
+    """An XML file's root. Entities are refused, as a few of them can unfold to gigabytes."""
+    text = read_text(path, long_lines=True)
+    if '<!ENTITY' in text:
+        raise HclError(f'{path}: declares XML entities, which no labelling tool writes. Export it again.')
+    try:
+        return ElementTree.fromstring(text.lstrip())
+    except ElementTree.ParseError as error:
+        raise HclError(f'{path}: is not valid XML ({error}). Export it again.') from None
 
 
 def read_tree(path: str | Path) -> Any:

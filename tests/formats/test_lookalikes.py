@@ -71,7 +71,7 @@ def test_boxes_are_no_features(write):
         ('a.csv', "image,labels\na.jpg,\"{'elm': 0.9, 'oak': 0.0}\"\n", 'is a mapping'),
         ('a.json', json.dumps({'a.jpg': {'label': 'elm', 'width': 3}}), 'is a mapping'),
         ('a.json', json.dumps([{'image': 'a.jpg', 'labels': [{'name': 'elm', 'score': 1}]}]), 'is a mapping'),
-        ('a.xml', '<annotation>\n<object/>\n</annotation>', 'only "CVAT for images"'),
+        ('a.xml', '<annotation>\n<object/>\n</annotation>', 'Give the folder'),
         ('a.txt', '3\nelm oak\na.jpg 1 -1\nb.jpg -1 1\nc.jpg 1 1\n', 'line 2: names no file'),
         ('a.txt', '1 elm/a.jpg\n2 elm/b.jpg\n3 oak/c.jpg\n', 'has one column'),
         ('a.tsv', 'file\tlabels\n1\ta.jpg\telm\n2\tb.jpg\toak\n', 'more cells than the header'),

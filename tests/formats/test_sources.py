@@ -106,3 +106,52 @@ def test_two_ids_never_share_a_file(write, tmp_path):
     path = write('a.csv', 'image,label\n/cams/siteA/0.jpg,elm\n/cams/siteB/0.jpg,oak\n')
     with pytest.raises(HclError, match='both lead to'):
         read_source(path, Layout(), files=touch(tmp_path, '0.jpg'))
+
+
+@pytest.mark.parametrize('gap', ['NA', 'N/A', '?'])
+def test_a_name_that_may_be_a_gap_needs_a_flag_or_the_classes(write, gap):
+    path = write('a.csv', f'file,label\na.jpg,elm\nb.jpg,{gap}\n')
+    with pytest.raises(HclError, match='give --unlabelled .*--no-label .*--unlabelled none'):
+        read_source(path, Layout())
+    readings = [
+        (Layout(unlabelled=gap), (), [], False),
+        (Layout(), ['elm', 'oak'], [], False),
+        (Layout(no_label=gap), (), [], True),
+        (Layout(unlabelled='none'), (), [gap], True),
+        (Layout(), ['elm', gap], [gap], True),
+    ]
+    for layout, known, labels, is_labelled in readings:
+        samples = read_source(path, layout, known=known)
+        assert (samples.labels[1], samples.is_labelled[1]) == (labels, is_labelled)
+
+
+def test_a_gap_in_a_level_ends_the_path(write):
+    path = write('a.csv', 'file,level1,level2\na.jpg,tree,elm\nb.jpg,tree,?\nc.jpg,?,?\n')
+    samples = read_source(path, Layout(unlabelled='?'))
+    assert (samples.labels, samples.is_labelled) == ([['tree/elm'], ['tree'], []], [True, True, False])
+
+
+def test_a_mark_joins_labels_only_if_its_parts_are_labels(write):
+    def labels(*cells):
+        rows = ''.join(f'{row}.jpg,{cell}\n' for row, cell in enumerate(cells))
+        return read_source(write('a.csv', f'file,label\n{rows}'), Layout()).labels[0]
+
+    assert labels('elm#oak', 'oak#elm') == labels('elm#oak', 'elm', 'oak') == ['elm', 'oak']
+    assert labels('bolt #4', 'bolt #6', 'bolt') == ['bolt #4'] and labels('C#', 'C') == ['C#']
+    with pytest.raises(HclError, match=r'--separator \+'):
+        labels('elm+oak', 'oak+elm')
+
+
+@pytest.mark.parametrize(
+    'name', ['elm\\a.jpg', '.\\elm\\a.jpg', 'C:\\Users\\é\\elm\\a.jpg', '\\\\nas\\share\\elm\\a.jpg']
+)
+def test_windows_paths_are_found(write, tmp_path, name):
+    touch(tmp_path, 'elm/a.jpg', 'oak/a.jpg')
+    (file,) = read_source(write('a.csv', f'file,label\n{name},elm\n'), Layout()).files
+    assert (tmp_path / 'elm/a.jpg').samefile(file)
+
+
+def test_an_arff_attribute_may_have_a_percent_sign_in_its_name(write):
+    text = '@attribute dose_2%_15 numeric % a note\n@attribute class hierarchical a,a/b\n@data\n1.5,a/b % another\n'
+    samples = read_source(write('a.arff', text), Layout())
+    assert (samples.feature_names, samples.labels, samples.features.tolist()) == (('dose_2%_15',), [['a/b']], [[1.5]])

@@ -3,7 +3,8 @@
 import pandas
 import pytest
 
-from hcl_mm.samples.photo_lists import read_photos
+from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.sources import read_source
 
 LABELS = "image,label\na.jpg,Smith's elm\nb.jpg,{}\nc.jpg,red oak\n"
 PLAIN = "Smith's elm"
@@ -29,13 +30,15 @@ def test_without_a_taxonomy_they_are_one_class_or_are_refused(write, cli, flags)
     assert SPELLINGS[0] in cli('inspect', write('a.csv', LABELS.format(SPELLINGS[0])), *flags, status=2)
 
 
-def test_a_table_of_photos_has_one_site_and_finds_a_file_with_such_a_space(write, tmp_path):
+def test_a_table_of_photos_has_one_site_and_finds_a_file_with_such_a_space(write):
     files = [str(write(name, '')) for name in ('a\xa01.jpg', 'b.jpg')]
-    photos = read_photos(write('a.csv', 'file,site\na\xa01.jpg,north\xa0reef\nb.jpg,north reef\n'), tmp_path)
-    assert (photos.files, photos.column('site')) == (files, ['north reef'] * 2)
+    photos = read_source(
+        write('a.csv', 'file,site\na\xa01.jpg,north\xa0reef\nb.jpg,north reef\n'), Layout(), needs_labels=False
+    )
+    assert (photos.files, photos.columns['site']) == (files, ['north reef'] * 2)
 
 
-def test_a_dataframes_missing_values_are_blank(write, tmp_path):
+def test_a_dataframes_missing_values_are_blank(write):
     files = [str(write(name, '')) for name in ('a.jpg', 'b.jpg')]
     frame = pandas.DataFrame({'file': files, 'label': ['elm', None]}).convert_dtypes()
-    assert read_photos(frame, tmp_path).column('label') == ['elm', '']
+    assert read_source(frame, Layout(), needs_labels=False).columns['label'] == ['elm', '']

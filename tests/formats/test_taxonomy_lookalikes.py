@@ -7,6 +7,8 @@ import warnings
 import pytest
 
 from hcl_mm import HclError, HclWarning, Hierarchy
+from hcl_mm.formats.taxonomy.reading import read_taxonomy
+from hcl_mm.formats.taxonomy.taxonomy import TaxonomyLayout
 
 PATHS = [
     ('tree',), ('tree', 'oak'), ('tree', 'oak', 'cork'), ('tree', 'oak', 'holm'), ('tree', 'elm'),
@@ -143,3 +145,9 @@ def test_the_usual_layouts_of_a_random_tree_are_taken_for_none_of_those(write, n
     }
     for name, content in layouts.items():
         assert paths_of(write(name, content)) == sorted(paths), name
+
+
+@pytest.mark.parametrize(('name', 'labels'), [('background', ()), ('Moss', ['Moss', 'elm'])])
+def test_a_first_line_is_a_class_if_the_data_has_it_or_no_title_is_called_so(write, name, labels):
+    taxonomy = read_taxonomy(write('a.txt', f'{name}\ntree/elm\ntree/oak\n'), TaxonomyLayout(), lambda: labels)
+    assert list(taxonomy.parents) == [name, 'tree', 'tree/elm', 'tree/oak']

@@ -1,5 +1,6 @@
 """What named tools export, each read by its signature. All the content is invented."""
 
+import base64
 import csv
 import io
 import json
@@ -8,22 +9,21 @@ from urllib.parse import quote
 import pytest
 
 from hcl_mm import HclError, HclWarning, Hierarchy
-from hcl_mm.apis.inspecting import inspect
+from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.sources import read_source
 from hcl_mm.io.atomic import csv_text
-from hcl_mm.samples.sources import find_sources
 
 pytestmark = pytest.mark.filterwarnings('ignore::hcl_mm.HclWarning')
 
 
-def source_of(path, hierarchy=None, **reading):
-    return find_sources({'train': path}, hierarchy, reading=reading, need_files=False).splits['train']
+def source_of(path, **reading):
+    return read_source(path, Layout(**reading))
 
 
-def labels_of(path, hierarchy=None, **reading):
+def labels_of(path, **reading):
     """Also checks that the reading which a config keeps gives the same."""
-    source = source_of(path, hierarchy, **reading)
-    samples = source.read()
-    assert source_of(path, hierarchy, **source.dataset.get('reading', reading)).read() == samples
+    samples = source_of(path, **reading)
+    assert read_source(path, samples.layout) == samples
     return dict(zip(samples.ids, samples.labels))
 
 
@@ -38,7 +38,7 @@ def test_a_quoted_cell_may_hold_a_comma_and_a_line_break(write):
         'a.csv', as_csv(['image', 'label', 'note'], ['a.jpg', 'elm', 'wet; dim,\nx;y;z'], ['b.jpg', 'oak', ''])
     )
     assert labels_of(path) == {'a.jpg': ['elm'], 'b.jpg': ['oak']}
-    assert source_of(path).read().lines == [2, 4]
+    assert source_of(path).lines == [2, 4]
 
 
 MEDIA = 'mediaID,deploymentID,filePath,fileName,fileMediatype\n' + ''.join(
@@ -64,8 +64,8 @@ def test_camtrap_dp_tells_blank_from_unclassified(write, entry):
         'shots/4.jpg': ['vehicle'],
     }
     source = source_of(path)
-    assert source.read().groups == ['site0'] * 3 + ['site1'] and not source.blank_is_unlabelled
-    assert len(source.table.left_out) == 4 and source_of(path, group='none').read().groups is None
+    assert source.groups == ['site0'] * 3 + ['site1'] and all(source.is_labelled)
+    assert len(source.unused) == 6 and source_of(path, group='none').groups is None
     assert labels_of(path, no_label='none')['shots/2.jpg'] == ['blank']
 
 
@@ -90,7 +90,7 @@ def test_ecotaxa_has_paths_and_only_validated_labels(write):
     ]
     path = write('a.tsv', '\n'.join(rows).replace(' ', '\t'))
     assert labels_of(path) == {'a.jpg': ['living/egg'], 'b.jpg': ['other/egg'], 'c.jpg': []}
-    assert source_of(path).read().groups == ['net1', 'net1', 'net2'] and source_of(path).kind == 'images'
+    assert source_of(path).groups == ['net1', 'net1', 'net2'] and source_of(path).kind == 'images'
     assert labels_of(path, label_columns='object_annotation_hierarchy')['c.jpg'] == ['living/egg']
 
 
@@ -114,9 +114,19 @@ CVAT = """<?xml version="1.0" encoding="utf-8"?><annotations><version>1.1</versi
 
 def test_cvat_gives_tags_or_shapes(write):
     path = write('a.xml', CVAT)
-    assert labels_of(path) == {'a.jpg': ['wet, cold', 'dim'], 'b.jpg': []}
-    assert labels_of(path, label_columns='shapes') == {'a.jpg': ['car'], 'b.jpg': ['dog']}
-    assert inspect(path).splits == {'train': 2, 'test': 1}
+    assert labels_of(path) == {'a.jpg': ['wet, cold', 'dim'], 'b.jpg': [], 'c.jpg': ['dim']}
+    assert source_of(path).is_labelled == [True, False, True]
+    assert labels_of(path, label_columns='shapes') == {'a.jpg': ['car'], 'b.jpg': ['dog'], 'c.jpg': []}
+    assert source_of(path).splits == ['train', 'train', 'test']
+
+
+def test_a_cvat_project_repeats_its_frames_names(write):
+    images = ''.join(
+        f'<image name="f.jpg" subset="{name}"><tag label="{name}"/></image>' for name in ('default', 'Test')
+    )
+    photos = [str(write(f'images/{name}/f.jpg', '')) for name in ('default', 'Test')]
+    samples = source_of(write('a.xml', f'<annotations>{images}</annotations>'))
+    assert (samples.files, samples.splits) == (photos, ['train', 'test'])
 
 
 def test_coco_camera_traps_has_groups_and_may_repeat_a_name(write):
@@ -127,10 +137,35 @@ def test_coco_camera_traps_has_groups_and_may_repeat_a_name(write):
     }
     path = write('a.json', json.dumps(content))
     with pytest.warns(HclWarning, match="'hare' repeat"):
-        samples = source_of(path).read()
+        samples = source_of(path)
     assert (samples.labels, samples.classes) == ([['hare'], ['empty'], ['hare']], ('hare', 'empty'))
-    assert samples.groups == ['0', '0', '1'] and source_of(path, group='seq_id').read().groups == ['0', '1', '2']
-    assert inspect(path, test=path, quick=True).shared_groups == ['0', '1']
+    assert samples.groups == ['0', '0', '1'] and source_of(path, group='seq_id').groups == ['0', '1', '2']
+    assert samples.unused == [('3.jpg', 'is marked corrupt')] and samples.columns['seq_id'] == ['0', '1', '2']
+
+
+def test_a_label_of_a_sequence_holds_for_the_visit_and_yields_to_a_frames_own(write):
+    content = {
+        'images': [dict(id=n, file_name=f'{n}.jpg', seq_id=f's{n // 3}') for n in range(4)],
+        'annotations': [dict(image_id=n, category_id=1, sequence_level_annotation=True) for n in (0, 2)],
+        'categories': [dict(id=0, name='empty'), dict(id=1, name='hare')],
+    }
+    content['annotations'] += [dict(image_id=n, category_id=0) for n in (2, 3)]
+    samples = source_of(write('a.json', json.dumps(content)))
+    assert (samples.labels, samples.visit_column) == ([['hare'], ['hare'], ['empty'], ['empty']], 'seq_id')
+
+
+def test_roboflows_folders_are_splits_and_its_project_is_no_class(write, tmp_path):
+    write('tags/train/_classes.csv', 'filename, Unlabeled, elm, oak\na.jpg, 0, 1, 0\nb.jpg, 1, 0, 0\n')
+    write('tags/valid/_classes.csv', 'filename, oak\na.jpg, 1\n')
+    assert labels_of(tmp_path / 'tags') == {'train/a.jpg': ['elm'], 'train/b.jpg': [], 'valid/a.jpg': ['oak']}
+    assert source_of(tmp_path / 'tags').is_labelled == [True, False, True]
+    for split, name in (('train', 'elm'), ('valid', 'oak')):
+        categories = [dict(id=0, name='trees', supercategory='none'), dict(id=1, name=name, supercategory='trees')]
+        content = dict(images=[dict(id=0, file_name='a.jpg')], annotations=[dict(image_id=0, category_id=1)])
+        write(f'coco/{split}/_annotations.coco.json', json.dumps(content | {'categories': categories}))
+    samples = source_of(tmp_path / 'coco')
+    assert (samples.classes, samples.splits) == (('trees/elm', 'trees/oak'), ['train', 'val'])
+    assert samples.labels == [['trees/elm'], ['trees/oak']] and len(samples.taxonomy.parents) == 3
 
 
 def annotation(kind, value, **more):
@@ -148,7 +183,25 @@ def test_label_studios_full_json_reads_back_our_tasks(write):
     ]
     path = write('exports/a.json', json.dumps(tasks))
     assert list(labels_of(path).values()) == [['Fruit/Red apple', 'Nut'], [], [], ['Nut']]
-    assert source_of(path).annotations().files == list(map(str, photos)) and source_of(path).blank_is_unlabelled
+    assert source_of(path).files == list(map(str, photos))
+    assert source_of(path).is_labelled == [True, False, False, True]
+    tasks[1]['annotations'] = [{'result': []}]
+    assert source_of(write('exports/a.json', json.dumps(tasks))).is_labelled == [True, True, False, True]
+
+
+@pytest.mark.parametrize(
+    'address',
+    [
+        '/data/upload/3/0a1b2c3d-my_bird_1.jpg',
+        'http://host/storage-data/uploaded/?filepath=upload/3/0a1b2c3d-my_bird_1.jpg',
+        '/tasks/7/resolve/?fileuri=' + base64.urlsafe_b64encode(b's3://bucket/north/my bird (1).jpg').decode(),
+        'http://host/tasks/7/presign/?fileuri=azure-blob://bucket/north/my%20bird%20(1).jpg',
+    ],
+)
+def test_label_studios_addresses_lead_to_the_users_own_files(write, address):
+    photo = write('photos/north/my bird (1).jpg', '')
+    tasks = [{'data': {'image': address}, 'annotations': [annotation('choices', ['wren'])]}]
+    assert source_of(write('a.json', json.dumps(tasks))).files == [str(photo)]
 
 
 @pytest.mark.parametrize(
@@ -168,7 +221,7 @@ def test_label_studios_flat_exports_find_uploaded_files(write, value, labels):
         write('a.csv', as_csv([*record, 'kind'], [*record.values(), cell])),
         write('a.json', json.dumps([record | {'kind': value}])),
     ):
-        samples = source_of(path).annotations()
+        samples = source_of(path)
         assert (samples.labels, samples.files) == ([labels], [str(photo)])
 
 
@@ -179,19 +232,19 @@ def test_our_own_tables_need_no_flag(write, header):
     rows = [[photo, label, *['1'] * len(header)] for photo, label in zip(photos, labels)]
     path = write('elsewhere/queue.csv', csv_text([['input', 'label', *header], *rows]))
     assert labels_of(path) == dict(zip(photos, [['Fruit/Apple'], [], ['nuts, mixed'], ['-odd', 'red wine']]))
-    source = find_sources({'train': path}).splits['train']
-    assert source.annotations().files == photos and source.blank_is_unlabelled
-    assert source.read().taxonomy.parents['Fruit/Apple'] == ['Fruit']
-    assert source_of(path, Hierarchy.flat(['Fruit/Apple'])).read().taxonomy is None
+    source = source_of(path)
+    assert source.files == photos and source.is_labelled == [True, False, True, True]
+    assert source.taxonomy.parents['Fruit/Apple'] == ['Fruit']
+    assert read_source(path, Layout(), known=['Fruit/Apple']).taxonomy is None
     tags = write('photos/tags.csv', 'image,tags\n0.jpg,a b\n1.jpg,b a\n')
-    assert find_sources({'train': tags, 'val': path}).splits['val'].read().labels[3] == ['-odd', 'red wine']
+    assert read_source(path, Layout(), earlier=source_of(tags)).labels[3] == ['-odd', 'red wine']
 
 
 @pytest.mark.parametrize('reading', [{}, {'group': 'patient'}])
 def test_the_group_holds_for_further_tables(write, reading):
     train = write('a.csv', 'image,label,patient\n' + ''.join(f'{n}.jpg,{"ab"[n % 2]},p{n // 2}\n' for n in range(12)))
     test = write('b.csv', 'image,label,patient\nx.jpg,a,p1\ny.jpg,b,p9\n')
-    assert inspect(train, test=test, reading=reading).shared_groups == ['p1']
+    assert read_source(test, Layout(**reading), earlier=source_of(train, **reading)).groups == ['p1', 'p9']
 
 
 @pytest.mark.parametrize('order', ['ORDER1', 'ORDER'])

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from hcl_mm.errors import HclError
-from hcl_mm.io.images import read_image, swap_red_and_blue
+from hcl_mm.io.images import deep_values, read_image, swap_red_and_blue, upright_size
 from hcl_mm.samples.value_range import measure_value_range
 
 RGB = np.random.default_rng(0).integers(0, 256, (2, 3, 3), np.uint8).repeat(16, 0).repeat(16, 1)
@@ -116,3 +116,46 @@ def test_heic_and_mpo(tmp_path):
     pillow_heif.from_pillow(Image.fromarray(RGB)).save(tmp_path / 'a.heic', quality=-1, chroma=444, exif=exif.tobytes())
     assert np.abs(read_image(tmp_path / 'a.heic', 8).astype(int) - np.rot90(RGB, -1)).mean() < 3
     assert saved(tmp_path / 'a.mpo', RGB, save_all=True, append_images=[Image.fromarray(BGR)]).shape == RGB.shape
+
+
+def test_heic_is_never_read_from_its_thumbnail(tmp_path):
+    Image.fromarray(RGB.repeat(4, 0).repeat(4, 1)).save(tmp_path / 'a.png')
+    pillow_heif.from_pillow(Image.open(tmp_path / 'a.png')).save(tmp_path / 'a.heic', thumbnails=[96])
+    assert read_image(tmp_path / 'a.heic', 32).shape == (128, 192, 3)
+
+
+@pytest.mark.parametrize(('name', 'compression'), [('a.png', 1), ('a.tif', 1), ('a.tif', 5)])
+@pytest.mark.parametrize('bands', [3, 4])
+def test_16_bit_colours_keep_all_their_bits(tmp_path, name, compression, bands):
+    values = np.random.default_rng(0).integers(0, 1 << 16, (5, 7, bands), np.uint16)
+    cv2.imwrite(str(tmp_path / name), values, [cv2.IMWRITE_TIFF_COMPRESSION, compression] * ('tif' in name))
+    assert np.array_equal(deep_values(tmp_path / name), values[..., 2::-1])
+
+
+@pytest.mark.parametrize('name', ['a.jpg', 'a.png', 'a.tif', 'a.webp', 'a.heic'])
+def test_the_upright_size_is_that_of_the_pixels(tmp_path, name):
+    pillow_heif.register_heif_opener()
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert saved(tmp_path / name, RGB, exif=exif.tobytes()).shape[1::-1] == upright_size(tmp_path / name) == (32, 48)
+
+
+def raw_tiff(values):
+    """Without the tag that says what a fourth band is."""
+    height, width, bands = values.shape
+    tags = {256: width, 257: height, 258: 8 * values.itemsize, 259: 1, 262: 2, 273: 8, 277: bands, 278: height}
+    tags |= {279: values.nbytes, 339: 3 if values.dtype.kind == 'f' else 1}
+    entries = b''.join(struct.pack('<HHII', tag, 4, 1, value) for tag, value in tags.items())
+    directory = struct.pack('<H', len(tags)) + entries + bytes(4)
+    return b'II*\0' + struct.pack('<I', 8 + values.nbytes) + values.tobytes() + directory
+
+
+def test_a_tiffs_bands_and_pages_are_not_misread(tmp_path, write):
+    assert np.array_equal(read_image(write('a.tif', raw_tiff(np.dstack([RGB, GREY])))), RGB)
+    with pytest.raises(HclError, match='5 bands of 8-bit whole'):
+        read_image(write('b.tif', raw_tiff(np.dstack([RGB, GREY, GREY]))))
+    with pytest.raises(HclError, match='3 bands of 32-bit floating-point'):
+        read_image(write('c.tif', raw_tiff(np.float32(RGB))))
+    with pytest.raises(HclError, match='stack of 2 pages'):
+        saved(tmp_path / 'd.tif', RGB, save_all=True, append_images=[Image.fromarray(BGR)])
+    assert np.array_equal(saved(tmp_path / 'e.tif', RGB, save_all=True, append_images=[Image.new('L', (4, 4))]), BGR)

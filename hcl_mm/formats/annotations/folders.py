@@ -59,6 +59,13 @@ def label_by_folder(
     return samples
 
 
+def are_class_folders(names: list[str]) -> bool:
+    """Whether files lie in two folders or more that are not named as splits or containers are."""
+    folders = {part for parent in set(map(dirname, names)) for part in parent.split('/') if part}
+    folders = {name for name in folders if not split_named(name) and name.casefold() not in _CONTAINERS}
+    return len(folders) > 1 and not any('JPEGImages' in name for name in names)
+
+
 def _take_splits(paths: ClassPaths) -> dict[str, str]:
     """Each folder's split, which is taken out of ``paths``: at the top, under one wrapper, or within each class."""
     has_wrapper = len({path[0] for path in paths.values()}) == 1

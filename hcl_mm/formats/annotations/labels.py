@@ -1,6 +1,7 @@
 """Each row's labels, from a column of names, a column a level or a column a class."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -15,7 +16,17 @@ from hcl_mm.formats.annotations.cells import list_items, split_cells
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opened import Opened
 from hcl_mm.formats.features.rows import feature_matrix
-from hcl_mm.formats.headers import MEDIA_FILE, NO_MARK, SPLIT_FLAGS, TICKS, are_marks, are_ranks, filled_levels, mark_of
+from hcl_mm.formats.headers import (
+    MEDIA_FILE,
+    MISSING_RANKS,
+    NO_MARK,
+    SPLIT_FLAGS,
+    TICKS,
+    are_marks,
+    are_ranks,
+    filled_levels,
+    mark_of,
+)
 from hcl_mm.formats.options import NONE, choice_error, flag
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
 from hcl_mm.io.numbers import whole_number
@@ -26,7 +37,7 @@ UNKNOWN_LABEL = 'has an unknown label'
 _SHARED = ['header', 'file_column', 'feature_columns', 'names', 'first_index', 'split_column', 'group']
 OPTIONS_BY_ROLE = {
     'class_columns': [*_SHARED, 'class_columns', 'minus_one', 'blank', 'path_separator', 'no_label'],
-    'level_columns': [*_SHARED, 'level_columns', 'row_per_label', 'blank'],
+    'level_columns': [*_SHARED, 'level_columns', 'row_per_label', 'blank', 'unlabelled'],
 }
 _MARK_KEYS = ('confidence', 'present', 'presence', 'ispositive', 'value')
 _NOTHING = ('nofinding', 'nofindings', 'nolabel', 'nolabels')
@@ -50,14 +61,14 @@ def read_samples(
     """
     table = opened.table
     labels = _Labels(opened, layout, known, has_classes)
-    rows = labels.read(ids)
+    rows = labels.read(ids if opened.rectangles is None else list(zip(ids, opened.rectangles)))
     layout = labels.layout
 
     def kept(values: Sequence) -> list:
         return list(values) if len(rows) == len(table) else [values[row] for row in rows]
 
     feature_columns = layout.columns(table, 'feature_columns')
-    other_columns = sorted(set(range(len(table.header))).difference(feature_columns))
+    other_columns = sorted(set(range(len(table.header))).difference(feature_columns, opened.box_columns))
     samples = Annotations(
         str(table.path),
         kept(ids),
@@ -69,7 +80,9 @@ def read_samples(
         is_labelled=kept(labels.is_labelled),
         positions=kept(table.lines if table.path == FRAME else range(len(table))),
         columns={table.name_of(column): kept(table.columns[column]) for column in other_columns},
-        ids_may_repeat=not layout.has_labels,
+        ids_may_repeat=not layout.has_labels or opened.rectangles is not None,
+        rectangles=opened.rectangles and kept(opened.rectangles),
+        has_boxes=opened.has_boxes,
         unused=opened.unused + [(ids[row], UNKNOWN_LABEL) for row in labels.unknown_rows],
         tool=opened.tool,
         layout=layout,
@@ -123,12 +136,13 @@ class _Labels:
         self.is_labelled: list[bool] = []
         self.unknown: list[list[str]] | None = None
         self.unknown_rows: list[int] = []
+        self._blanks = {''}
         self.classes: tuple[str, ...] | None = None
         self.taxonomy: Taxonomy | None = None
         self._unknown_label: list[str] = []  # the rows whose label is unknown have this very list
 
-    def read(self, ids: Sequence[str]) -> Sequence[int]:
-        """Fill the attributes, and give the rows that stand for a sample."""
+    def read(self, ids: Sequence[Any]) -> Sequence[int]:
+        """Fill the attributes, and give the rows that stand for a sample. An id may be a file with its box."""
         if not self.layout.has_labels:
             self.true = [[]] * len(ids)
             self.is_labelled = [False] * len(ids)
@@ -145,7 +159,7 @@ class _Labels:
             self._read_cells(columns)
         rows_of_cells = zip(*(self.table.columns[column] for column in columns))
         self.is_labelled = [
-            self.layout.blank == 'false' or bool(labels) or any(cells)
+            self.layout.blank == 'false' or bool(labels) or not self._blanks.issuperset(cells)
             for labels, cells in zip(self.true, rows_of_cells)
         ]
         self._settle_row_per_label(ids)
@@ -172,15 +186,18 @@ class _Labels:
         names = dict.fromkeys(chain.from_iterable(parsed.values())).keys()
         minus_ones = self._minus_ones(names)
         dropped = self._no_labels(names) | minus_ones
-        gaps = [name for name in names - dropped if name.lower() in _MISSING and name not in self.known]
-        if gaps and self.layout.no_label is None:
-            warn(f'{self.source}: {quote(min(gaps))} is read as a class. If it marks a missing label, clear its cells.')
+        dropped |= self._find_gaps(names - dropped)
         nodes = self._nodes([name for name in names if name not in dropped])
         if '' in distinct and not any(name in self.known for name in names):
             nodes |= _whole_numbers(nodes)
         for cell, cell_names in parsed.items():
             is_minus_one = len(cell_names) == 1 and cell_names[0] in minus_ones
-            if is_minus_one and self.layout.minus_one == 'unknown' or not cell and self.layout.blank == 'unknown':
+            if (
+                is_minus_one
+                and self.layout.minus_one == 'unknown'
+                or cell in self._blanks
+                and self.layout.blank == 'unknown'
+            ):
                 parsed[cell] = self._unknown_label
             else:
                 parsed[cell] = [nodes[name] for name in cell_names if name not in dropped]
@@ -212,6 +229,15 @@ class _Labels:
             return separator
         if len(plain) < len(new_cells):
             return 'list'
+        for mark in '#+&':  # these are also found within names
+            sets = [frozenset(map(str.strip, cell.split(mark))) for cell in plain if mark in cell.strip(mark)]
+            are_reordered = len(set(sets)) < len(sets)
+            stand_alone = any(all(part in cells or part in self.known for part in parts) for parts in sets)
+            if mark == '#' and (are_reordered or stand_alone):  # as doccano joins labels
+                return mark
+            if are_reordered:
+                example = min(cell for cell in plain if mark in cell)
+                raise HclError(f'{self.source}: {quote(example)} {_NAME_OR_LABELS.format(shlex.quote(mark))}')
         return 'space' if self._are_tags(cells, header.casefold()) else NONE
 
     def _are_tags(self, cells: set[str], header: str) -> bool:
@@ -252,6 +278,26 @@ class _Labels:
             warn(f'{self.source}: {quote(nothing[0])} is read as a class. If not, give {flag("no_label", *nothing)}.')
         return set(self.layout.no_label or ()) - {NONE}
 
+    def _find_gaps(self, names: Collection[str]) -> set[str]:
+        """The names, such as ``NA``, that stand for a blank cell. Only the classes or a flag can tell."""
+        stated = self.layout.unlabelled or []
+        gaps = sorted(
+            name for name in names if name.lower() in _MISSING and name not in self.known and name not in stated
+        )
+        if NONE in stated or self.layout.no_label == [NONE]:
+            gaps = []
+        if gaps and not self.known:
+            readings = f'If nobody has labelled those rows, give {flag("unlabelled", *stated, *gaps)}'
+            if self.layout.label_columns:
+                readings += f'; if they have no class, {flag("no_label", *gaps)}'
+            hint = f'{readings}; if it is a class, --unlabelled none.'
+            raise HclError(f'{self.source}: the label {listing(gaps)} may be a class or a gap. {hint}')
+        if gaps:
+            self.layout = replace(self.layout, unlabelled=[*stated, *gaps])
+        blanks = {*stated, *gaps} - {NONE}
+        self._blanks |= blanks
+        return blanks
+
     def _nodes(self, names: Sequence[str]) -> dict[str, str]:
         """Each label's node. If the labels are paths, this also builds the taxonomy that they imply."""
         if self.layout.path_separator is None:
@@ -285,11 +331,15 @@ class _Labels:
         headers = [self.table.header[column] for column in columns]
         ranks = are_ranks(headers)
         blank = self._unknown_label if self.layout.blank == 'unknown' else []
+        names = set().union(*map(self.table.distinct, columns))
+        gaps = self._find_gaps(names.difference(MISSING_RANKS) if ranks else names)
+        self._blanks.update(MISSING_RANKS if ranks else ())
         labels: dict[tuple[str, ...], list[str]] = {}
         for row, cells in enumerate(zip(*(self.table.columns[column] for column in columns))):
             if cells not in labels:
-                levels = filled_levels(cells, ranks)
-                path = [cells[level] for level in levels]
+                filled = ['' if cell in gaps else cell for cell in cells]
+                levels = filled_levels(filled, ranks)
+                path = [filled[level] for level in levels]
                 node = self.taxonomy.add_path(path, self.table.place(row), [headers[level] for level in levels])
                 labels[cells] = [node] if node else blank
             self.true.append(labels[cells])
@@ -331,7 +381,7 @@ class _Labels:
             raise HclError(f'{place}: is {cells[row][:40]}. Write 0 or 1, or give --class-columns or --label-columns.')
         return np.fromiter(map(values.__getitem__, cells), np.int8, len(cells))
 
-    def _settle_row_per_label(self, ids: Sequence[str]) -> None:
+    def _settle_row_per_label(self, ids: Sequence[Any]) -> None:
         """It is certain with a column of confidences, or where many files each have several labels."""
         table = self.table
         sample_count = len(set(ids))
@@ -344,7 +394,7 @@ class _Labels:
                 self._settle('mark_column', table.header[column])
         if self.layout.mark_column not in (None, NONE):
             self._settle('row_per_label', True)
-        if self.layout.row_per_label is not None or not has_repeats or '' in ids:
+        if self.layout.row_per_label is not None or not has_repeats or '' in ids or self.opened.rectangles is not None:
             return
         has_further_labels = len(set(zip(ids, map(id, self.true)))) - sample_count >= max(2, 0.1 * sample_count)
         if not (has_further_labels and (len(table.header) == 2 or MEDIA_FILE.fullmatch(ids[0]))):
@@ -353,7 +403,7 @@ class _Labels:
             raise HclError(f'{table.place(row)}: the id {quote(ids[row])} repeats. {hint}')
         self._settle('row_per_label', True)
 
-    def _join_rows(self, ids: Sequence[str]) -> list[int]:
+    def _join_rows(self, ids: Sequence[Any]) -> list[int]:
         """Gather each sample's labels in its first row, and give those rows."""
         columns = self.layout.columns(self.table, 'mark_column')
         marks = self._row_marks(columns[0]) if columns else [1] * len(ids)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from hcl_mm.formats.annotated import Unused
 from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.boxes import Rectangle
 from hcl_mm.io.tables import Table
 
 
@@ -17,6 +18,9 @@ class Opened:
         classes: Those that the file lists.
         is_list: Whether it is lines of words.
         unused: What the file holds beside the table's rows.
+        rectangles: Each row's box, if a row is a box or a photo without one.
+        box_columns: The columns that state them, if any do.
+        has_boxes: Whether the file has boxes, be they the rows or not.
     """
 
     table: Table
@@ -26,3 +30,6 @@ class Opened:
     classes: tuple[str, ...] | None = None
     is_list: bool = False
     unused: Unused = field(default_factory=list)
+    rectangles: list[Rectangle | None] | None = None
+    box_columns: tuple[int, ...] = ()
+    has_boxes: bool = False

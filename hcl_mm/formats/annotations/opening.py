@@ -12,9 +12,14 @@ from typing import Any
 from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.formats.annotations.opened import Opened
 from hcl_mm.formats.headers import ID_KEYS, LABEL_KEYS, MEDIA_FILE, MEDIA_SUFFIX, TICKS, are_marks, names_labels
-from hcl_mm.formats.tools import exports
+from hcl_mm.formats.tools import roboflow
+from hcl_mm.formats.tools.cvat import read_cvat
+from hcl_mm.formats.tools.exports import read_export
+from hcl_mm.formats.tools.label_studio import read_tasks
+from hcl_mm.formats.tools.voc import read_voc
+from hcl_mm.formats.tools.yolo import read_yolo, yolo_file
 from hcl_mm.io.numbers import is_number
-from hcl_mm.io.paths import existing_file, suffix_of
+from hcl_mm.io.paths import existing_file, locate, suffix_of
 from hcl_mm.io.table_files import read_table, table_of, table_of_records
 from hcl_mm.io.tables import Table, filled, header_key
 from hcl_mm.io.text import read_json, read_text
@@ -23,23 +28,38 @@ _INDICES = re.compile(r'-?\d[\d,]*')
 _FILE_AND_REST = re.compile(rf'(.*?{MEDIA_SUFFIX})(?:\s+(.*))?')
 
 
-def open_labels(source: str | Path | Table, header: bool | None, needs_labels: bool = True) -> Opened:
+def open_labels(
+    source: str | Path | Table, header: bool | None, needs_labels: bool = True, crops: bool = False
+) -> Opened:
     """Read a file of labels.
 
     Args:
-        source: The file, or a table below its header.
+        source: The file, the folder of a tool's export, or a table below its header.
         header: Whether the file has one; None tells that from its content.
         needs_labels: False takes a bare list of files too, and asks nothing of a tool's labels.
+        crops: Of an export that labels both photos and boxes, read the boxes.
     """
     if isinstance(source, Table):
         opened = Opened(source)
+    elif locate(source).is_dir():
+        opened = _from_folder(locate(source), needs_labels)
+    elif suffix_of(source) in ('.yaml', '.yml'):
+        opened = read_yolo(existing_file(source), needs_labels)
     elif suffix_of(source) == '.xml':
-        opened = Opened(*exports.read_cvat(existing_file(source)), 'CVAT for images')
+        opened = read_cvat(existing_file(source), crops)
     elif suffix_of(source) in ('.json', '.jsonl', '.ndjson'):
-        opened = _from_json(existing_file(source))
+        opened = _from_json(existing_file(source), needs_labels, crops)
     else:
         opened = _from_table(read_table(source), header, needs_labels)
-    return opened if opened.tool else exports.read_export(opened.table, needs_labels) or opened
+    return opened if opened.tool else read_export(opened.table, needs_labels, crops) or opened
+
+
+def _from_folder(folder: Path, needs_labels: bool) -> Opened:
+    if description := yolo_file(folder):
+        return read_yolo(description, needs_labels)
+    if tables := roboflow.files_by_split(folder, roboflow.CLASSES):
+        return roboflow.read_classes(folder, tables)
+    return read_voc(folder)
 
 
 def without_total(table: Table) -> Table:
@@ -138,7 +158,7 @@ def _file_and_labels(line: str, are_indices: bool) -> Sequence[str]:
     return line.split(None, 1)
 
 
-def _from_json(path: Path) -> Opened:
+def _from_json(path: Path, needs_labels: bool, crops: bool) -> Opened:
     """Label Studio's tasks, MMPretrain's ``data_list``, any list of records, or a mapping from files to labels."""
     content = read_json(path) if suffix_of(path) == '.json' else _json_lines(path)
     classes = None
@@ -150,8 +170,8 @@ def _from_json(path: Path) -> Opened:
         content = [{'file': name, 'labels': labels} for name, labels in content.items()]
     if not isinstance(content, list) or not content or not all(isinstance(item, dict) and item for item in content):
         raise HclError(f"{path}: is not COCO's, not MMPretrain's, and no list of records. Save it as one of those.")
-    if tasks := exports.read_tasks(content, path):
-        return Opened(*tasks, 'Label Studio')
+    if tasks := read_tasks(content, path, needs_labels, crops):
+        return tasks
     return Opened(table_of_records(content, path).with_header(row=0), classes=classes)
 
 

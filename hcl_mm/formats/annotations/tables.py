@@ -10,6 +10,7 @@ from statistics import fmean
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats import headers
 from hcl_mm.formats.annotated import Annotations, split_named
+from hcl_mm.formats.annotations.box_rows import with_box_columns
 from hcl_mm.formats.annotations.cells import list_items
 from hcl_mm.formats.annotations.files import FileFinder
 from hcl_mm.formats.annotations.labels import OPTIONS_BY_ROLE, UNKNOWN_LABEL, read_samples
@@ -23,10 +24,10 @@ from hcl_mm.io.numbers import is_number
 from hcl_mm.io.tables import NumberColumn, Table, header_key, header_words
 
 _PATTERN_FIELD = re.compile(r'\{([^{}]+?)(?::0(\d))?\}')  # a column in a file_column, and its padded width
-_CARRIED = ('first_index', 'minus_one', 'separator', 'path_separator')
+_CARRIED = ('first_index', 'minus_one', 'separator', 'path_separator', 'unlabelled')
 _SPLIT_KEYS = ('split', 'set', 'subset', 'partition', 'phase', 'fold', 'usage')
 _GROUP = re.compile(r'(patient|subject|participant|lesion)(id)?|groupid')
-_FILE_WORDS = {'file', 'filename', 'path', 'photo', 'picture', 'image', 'img', 'video', 'clip', 'scan'}
+_FILE_WORDS = {'input', 'file', 'filename', 'path', 'photo', 'picture', 'image', 'img', 'video', 'clip', 'scan'}
 _EMBEDDING_WIDTH = 16  # so many numbers beside an image's id are no metadata
 _LOOKED_AT = 200
 
@@ -41,6 +42,7 @@ def read_labels(
     groups: bool = False,
     earlier: LabelTable | Annotations | None = None,
     needs_labels: bool = True,
+    crops: bool | None = False,
 ) -> LabelTable:
     """Read a table, a list of lines, JSON records or a tool's export.
 
@@ -54,9 +56,10 @@ def read_labels(
         groups: Propose a group column too.
         earlier: The training data, which settles what a smaller split may not show.
         needs_labels: False reads no label, and makes a sample of each row.
+        crops: Whether each box is a sample, which then has its rectangle. None says so for YOLO and a table of boxes.
     """
     earlier = earlier.samples if isinstance(earlier, LabelTable) else earlier
-    opened = open_labels(source, layout.header, needs_labels)
+    opened = open_labels(source, layout.header, needs_labels, bool(crops))
     if not needs_labels:
         layout = layout.without_labels()
         opened = replace(opened, layout=opened.layout.without_labels(), classes=None)
@@ -81,12 +84,24 @@ def read_labels(
     columns.settle_split_and_group(groups)
     if features is None:
         features = not opened.tool and not _names_files(table, columns.layout, finder) and columns.has_features()
-    columns.settle_rest(features or bool(layout.feature_columns), needs_labels)
+    features = features or bool(layout.feature_columns)
+    if not features:
+        opened = with_box_columns(opened)
+        columns.free = [column for column in columns.free if column not in opened.box_columns]
+    columns.settle_rest(features, needs_labels)
     settled = replace(columns.layout, header=opened.has_header)
+    if crops is None:
+        crops = opened.tool == 'YOLO' or bool(opened.box_columns)
+    joins_boxes = opened.rectangles is not None and not crops
+    if joins_boxes:
+        opened = replace(opened, rectangles=None)
+        settled = replace(settled, row_per_label=True) if needs_labels and not settled.class_columns else settled
     if earlier and not earlier.tool and not opened.tool:
         settled = _following(settled, earlier)
     samples = read_samples(opened, settled, _ids(table, settled.file_column or NONE), spelled, listed is not None)
-    settled = samples.layout
+    settled = replace(samples.layout, row_per_label=layout.row_per_label) if joins_boxes else samples.layout
+    if joins_boxes and not needs_labels and not opened.box_columns:  # a user's table keeps all its rows
+        samples = samples.take(sorted({name: row for row, name in enumerate(samples.ids)}.values()))
     if listed:
         samples, settled = name_labels(samples, listed, settled, known)
     elif settled.first_index is not None:

@@ -21,7 +21,8 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf'@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)', re.IGNORECASE)
 _VALUE = re.compile(rf'((?:{_QUOTED}|[^,])*),')
-_CODE = re.compile(rf'(?:{_QUOTED}|[^%])*')  # what stands before a comment
+# What stands before a comment. A percent sign within a name starts none.
+_CODE = re.compile(rf'(?i:\s*@attribute\s+(?:{_QUOTED}|[^\s{{]+))?(?:{_QUOTED}|[^%])*')
 _KINDS = dict(numeric='numeric', real='numeric', integer='numeric', string='text', key='text', date='text')
 Rows = list[tuple[int, str]]  # each one's line, and its text
 

@@ -21,6 +21,7 @@ _NAME_KEYS = ('name', 'Name', 'label', 'title', 'text', 'value', 'id')
 _CHILDREN_KEYS = ('children', 'subcategories', 'subcategory', 'subclasses')
 _WRAPPERS = ('taxonomy', 'hierarchy', 'ontology', 'categories', 'classes', 'labels', 'items', 'data')
 _CHOICES = 'If the values are parents, give --parent-column value; if children, --children-column value.'
+_NO_RANK = (None, '', 'NA', 'none', 'None')  # Roboflow writes none above its top category
 CATEGORY_RANKS = ('kingdom', 'phylum', 'class', 'order', 'family', 'genus')
 
 
@@ -165,7 +166,7 @@ def category_taxonomy(categories: Sequence[Mapping[str, Any]], source: str) -> t
     nodes = []
     for category in categories:
         keys = CATEGORY_RANKS if CATEGORY_RANKS[0] in category else ('supercategory',)
-        above = {key: str(category[key]).strip() for key in keys if category.get(key) not in (None, '', 'NA')}
+        above = {key: str(category[key]).strip() for key in keys if category.get(key) not in _NO_RANK}
         ranks = [*above, 'species' if keys is CATEGORY_RANKS else 'category']
         nodes.append(taxonomy.add_path([*above.values(), str(category['name']).strip()], ranks=ranks))
     if repeated := [node for node, count in Counter(nodes).items() if count > 1]:

@@ -13,7 +13,7 @@ from hcl_mm.formats.taxonomy.taxonomy import UNSETTLED, Taxonomy, TaxonomyLayout
 from hcl_mm.io import limits
 from hcl_mm.io.paths import suffix_of
 from hcl_mm.io.table_files import BINARY_SUFFIXES
-from hcl_mm.io.tables import Table, filled
+from hcl_mm.io.tables import Table, filled, header_key
 from hcl_mm.io.text import read_text
 
 _MARKS = (' > ', '::', ';', '|', '/', '\\', '>')
@@ -25,7 +25,17 @@ _LETTER = re.compile(r'[^\W\d]')
 # Before a name stand spaces, the lines that `tree` draws, or a list's bullet.
 _LINE = re.compile(r'((?:[\s│]|\|(?=\s))*(?:[├└]─+\s*|[|`+\\]--+\s*)?)([-*+•]\s+)?(.*)')
 _HEADING = re.compile(r'(#{1,6})\s+(.*\S)\s*')
+_CATCH_ALL_CLASSES = ('background', 'blank', 'empty', 'other', 'others', 'unknown', 'void')  # no title is called so
 _LOOKED_AT = 20_000  # characters
+
+
+class PossibleTitle(HclError):
+    """A first line without children, which only the user or the data can call a class."""
+
+    def __init__(self, place: str, name: str) -> None:
+        hint = 'If it is a title, start it with "# ". If it is a class, give --rank-columns 1.'
+        super().__init__(f'{place}: {quote(name)} has no children, and may be a title. {hint}')
+        self.name = name
 
 
 def _path_mark(cells: Sequence[str]) -> str | None:
@@ -67,9 +77,9 @@ def from_paths(table: Table, column: int, is_told: bool = False) -> Taxonomy:
         node = taxonomy.add_path([part.strip() for part in parts], table.place(row))
         taxonomy.add_aliases(node, [keys[row] for keys in ids])
     is_first_alone = cells and taxonomy.parents.get(cells[0]) == [] and [cells[0]] not in taxonomy.parents.values()
-    if is_first_alone and not ids and not table.header and not is_told and any(taxonomy.parents.values()):
-        hint = 'If it is a title, start it with "# ". If it is a class, give --rank-columns 1.'
-        raise HclError(f'{table.place(0)}: {quote(cells[0])} has no children, and may be a title. {hint}')
+    is_class = is_told or ids or table.header or cells and header_key(cells[0]) in _CATCH_ALL_CLASSES
+    if is_first_alone and not is_class and any(taxonomy.parents.values()):
+        raise PossibleTitle(table.place(0), cells[0])
     return taxonomy
 
 

@@ -3,7 +3,7 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
@@ -15,6 +15,7 @@ from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.classes import read_class_list, warn_of_alike
 from hcl_mm.formats.features.arff import read_arff_taxonomy
 from hcl_mm.formats.taxonomy import nested, tables
+from hcl_mm.formats.taxonomy.paths import PossibleTitle
 from hcl_mm.formats.taxonomy.taxonomy import REWRITE, Taxonomy, TaxonomyLayout, check_node_count
 from hcl_mm.io.paths import existing_file, suffix_of
 from hcl_mm.io.text import read_text
@@ -23,8 +24,8 @@ _RDF = ('.ttl', '.nt', '.rdf', '.owl', '.xml', '.skos')
 _NEWICK_TOKEN = re.compile(r"'(?:[^']|'')*'|\[[^\]]*\]|:[^(),;\[]*|(?P<name>[^\s(),:;\[][^(),:;\[]*)")
 
 
-def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
-    """Read any layout."""
+def read_taxonomy(path: str | Path, layout: TaxonomyLayout, labels: Callable[[], Collection[str]] = tuple) -> Taxonomy:
+    """Read any layout. ``labels`` gives the data's, and is asked only if the first line may be a title or a class."""
     suffix = suffix_of(path)
     if suffix == '.arff':
         layout.allow([], path, 'ARFF')
@@ -32,7 +33,12 @@ def read_taxonomy(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
     if suffix in ('.json', '.yaml', '.yml'):
         taxonomy = nested.read_taxonomy_nested(path, layout)
     else:
-        taxonomy = _read_ontology(path, layout) or tables.read_taxonomy_table(path, layout)
+        try:
+            taxonomy = _read_ontology(path, layout) or tables.read_taxonomy_table(path, layout)
+        except PossibleTitle as title:
+            if title.name not in labels():
+                raise
+            return read_taxonomy(path, replace(layout, rank_columns=['1']))
     taxonomy.layout = replace(taxonomy.layout, **layout.settled())
     if layout.names and not name_nodes(taxonomy, layout.names):
         raise HclError(f'{layout.names}: has no id that is a node of {path}. Give a file of ids and names.')

@@ -4,11 +4,13 @@ from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import replace
 from operator import itemgetter
+from pathlib import Path
 
 from hcl_mm.errors import HclError, quote
 from hcl_mm.formats.annotated import Unused
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opened import Opened
+from hcl_mm.formats.boxes import FRACTIONS, Rectangle, rectangle_of
 from hcl_mm.formats.headers import MISSING_RANKS
 from hcl_mm.formats.options import NONE
 from hcl_mm.io.table_files import read_table
@@ -16,26 +18,49 @@ from hcl_mm.io.tables import Table
 
 _NAMED_BY_TYPE = ('blank', 'human', 'vehicle')  # the other types need a scientific name to say what is there
 _LABELS = 'observed scientificName'
+Sightings = dict[str, list[tuple[str, Rectangle | None]]]  # by mediaID: each label, which may be '', and its box
 
 
-def read_camtrap_dp(observations: Table, needs_labels: bool) -> Opened:
-    """A row a media file. ``blank`` says that nothing is there; a file that no person judged has an unknown label."""
+def observations_of(path: Path) -> Path:
+    """The table of observations if a path is a package or one of its files, and else the path."""
+    folder = path.parent if path.name in ('datapackage.json', 'media.csv', 'deployments.csv') else path
+    is_package = (folder / 'observations.csv').is_file() and (folder / 'media.csv').is_file()
+    return folder / 'observations.csv' if is_package else path
+
+
+def read_camtrap_dp(observations: Table, needs_labels: bool, crops: bool) -> Opened:
+    """A row a media file, or with ``crops`` a row a box.
+
+    ``blank`` says that nothing is there. A file that no person judged has an unknown label.
+    """
     media_file = observations.path.with_name('media.csv')
     if not media_file.is_file():
         raise HclError(f'{observations.path}: is Camtrap DP, whose media.csv names the files. Put that beside it.')
     media, unused = _each_once(read_table(media_file).with_header(['mediaid']))
     media = _with_events(_with_deployments(media), observations)
-    labels: dict[str, list[str]] = {}
-    if needs_labels:
-        labels = _labels_by_media(observations, set(media.cells('mediaid')), unused)
+    sightings, others = _sightings(observations, set(media.cells('mediaid')), needs_labels)
     is_image = [kind.startswith('image') for kind in media.cells('filemediatype')]
     if any(is_image):
         unused += [(file, 'is no photo') for file, is_kept in zip(media.cells('filepath'), is_image) if not is_kept]
         media = media.where(is_image)
-    cells = ['|'.join(labels.get(key, ())) for key in media.cells('mediaid')]
-    layout = Layout(file_column=_file_column(media), label_columns=[_LABELS], separator='|', path_separator=NONE)
+    file_column = _file_column(media)
+    has_boxes = any(rectangle for entries in sightings.values() for _, rectangle in entries)
+    rows = []
+    for row, media_id in enumerate(media.cells('mediaid')):
+        entries = sightings.get(media_id, [])
+        boxed = [(name, rectangle) for name, rectangle in entries if rectangle and crops]
+        names = [name for name, rectangle in entries if name and not (rectangle and crops)]
+        if boxed or set(names) != {'blank'}:  # a file in which someone saw something is not blank
+            names = [name for name in names if name != 'blank']
+        rows += [(row, name, rectangle) for name, rectangle in boxed]
+        if not boxed or names and needs_labels:
+            rows.append((row, '|'.join(dict.fromkeys(names)), None))
+    positions, cells, rectangles = map(list, zip(*rows))
+    layout = Layout(file_column=file_column, label_columns=[_LABELS], separator='|', path_separator=NONE)
     layout = replace(layout, blank='unknown', no_label=['blank'] if 'blank' in cells else None, group='deploymentID')
-    return Opened(media.with_column(_LABELS, cells), layout, 'Camtrap DP', unused=unused)
+    table = media.take(positions).with_column(_LABELS, cells)
+    opened = Opened(table, layout, 'Camtrap DP', unused=unused + others, has_boxes=has_boxes)
+    return replace(opened, rectangles=rectangles) if crops and has_boxes else opened
 
 
 def _each_once(media: Table) -> tuple[Table, Unused]:
@@ -96,23 +121,26 @@ def _file_column(media: Table) -> str:
     return 'fileName' if len(names) == len(media) else 'mediaID'
 
 
-def _labels_by_media(observations: Table, media_ids: set[str], unused: Unused) -> dict[str, list[str]]:
-    """What people saw in each file. The other observations are added to ``unused``."""
-    labels = defaultdict(list)
+def _sightings(observations: Table, media_ids: set[str], needs_labels: bool) -> tuple[Sightings, Unused]:
+    """What was seen in each file, and the observations that are no labels. Without labels, a machine's boxes count."""
+    sightings = defaultdict(list)
+    unused = []
     keys = ('observationid', 'mediaid', 'observationlevel', 'classificationmethod', 'observationtype', 'scientificname')
-    for row, (key, media_id, level, method, kind, name) in enumerate(zip(*map(observations.cells, keys))):
+    boxes = zip(*map(observations.cells, ('bboxx', 'bboxy', 'bboxwidth', 'bboxheight')))
+    for row, (box, key, media_id, level, method, kind, name) in enumerate(zip(boxes, *map(observations.cells, keys))):
         if media_id in MISSING_RANKS or level == 'event':
             unused.append((key, 'is an observation of an event'))
-        elif method == 'machine':
+        elif method == 'machine' and needs_labels:
             unused.append((key, 'is an observation by a machine'))
-        elif media_id not in media_ids:
+        elif media_id not in media_ids and needs_labels:
             raise HclError(f'{observations.place(row)}: media.csv has no mediaID {quote(media_id)}. Add it.')
-        elif name not in MISSING_RANKS:
-            labels[media_id].append(name)
-        elif kind in _NAMED_BY_TYPE:
-            labels[media_id].append(kind)
-    if not labels:
+        else:
+            has_box = not any(cell in MISSING_RANKS for cell in box)
+            numbers = [cell.replace(',', '.') for cell in box]
+            rectangle = rectangle_of(numbers, FRACTIONS, observations.place(row)) if has_box else None
+            label = name if name not in MISSING_RANKS else kind if kind in _NAMED_BY_TYPE else ''
+            sightings[media_id].append((label, rectangle))
+    if needs_labels and not any(label for entries in sightings.values() for label, _ in entries):
         hint = "Export people's observations with observationLevel media, or write a table of files and labels."
         raise HclError(f'{observations.path}: has only observations of events or by machines. {hint}')
-    # A file in which someone saw something is not blank.
-    return {key: [name for name in names if name != 'blank'] or ['blank'] for key, names in labels.items()}
+    return sightings, unused if needs_labels else []

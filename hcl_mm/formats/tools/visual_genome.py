@@ -1,23 +1,16 @@
 """Visual Genome's attributes, as a multi-label data set."""
 
-import codecs
-import gzip
 import hashlib
 import os
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-import ijson
-
 from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats.annotated import Annotations
-from hcl_mm.io import limits
+from hcl_mm.io.json_stream import json_items
 from hcl_mm.io.paths import existing_file, locate
 from hcl_mm.lexicon.wordnet import base_forms, is_mostly_adjective
 from hcl_mm.lexicon.words import FUNCTION_WORDS
@@ -114,33 +107,11 @@ def _image_files(ids: list[int], image_data: str | Path | None, images: Path) ->
 def _records(path: Path) -> Iterator[tuple[str, int, dict[str, Any]]]:
     """Each record's place for messages, its image id, and the record. One is in memory at a time."""
     number = 0
-    try:
-        with _open(path) as stream:
-            if stream.peek(3).startswith(codecs.BOM_UTF8):
-                stream.read(3)
-            for number, record in enumerate(ijson.items(stream, 'item', use_float=True), 1):
-                place = f'{path}, record {number}'
-                image = record.get('image_id', record.get('id')) if isinstance(record, dict) else None
-                if type(image) is not int:
-                    raise HclError(f'{place}: has no whole number as "image_id" or "id". Check the file.')
-                yield place, image, record
-    except (ijson.JSONError, UnicodeDecodeError, OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
-        reason = getattr(error, 'strerror', None) or 'it is cut off, damaged or not JSON'
-        raise HclError(f'{path}, after record {number}: could not be read ({reason}). Download it again.') from None
+    for number, record in enumerate(json_items(path, 'item'), 1):
+        place = f'{path}, record {number}'
+        image = record.get('image_id', record.get('id')) if isinstance(record, dict) else None
+        if type(image) is not int:
+            raise HclError(f'{place}: has no whole number as "image_id" or "id". Check the file.')
+        yield place, image, record
     if not number:
         raise HclError(f'{path}: is not a list of records. Give the file as Visual Genome publishes it.')
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[Any]:
-    if path.suffix.lower() != '.zip':
-        with gzip.open(path) if path.suffix.lower() == '.gz' else open(path, 'rb') as stream:
-            yield stream
-        return
-    limits.check_zip(path)
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if name.endswith('.json') and not name.startswith('__MACOSX')]
-        if len(names) != 1:
-            raise HclError(f'{path}: holds {len(names)} JSON files, where one is needed. Unpack it and name the file.')
-        with archive.open(names[0]) as member:
-            yield member
