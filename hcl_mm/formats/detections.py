@@ -229,7 +229,7 @@ def _results(
     path: Path, least: float, key: str, prefix: str = 'item', names: dict[Any, str] | None = None
 ) -> dict[str, list[_Found]]:
     """COCO's entries by their photo, which they may name in any order."""
-    results = defaultdict(list)
+    results: dict[str, list[_Found]] = defaultdict(list)
     for number, entry in enumerate(json_items(path, prefix), 1):
         found = results[str(entry[key])]
         if entry.get('bbox') and entry.get('score', 1) >= least:

@@ -93,7 +93,7 @@ def write_megadetector(
     categories = {'1': 'animal', '2': 'person', '3': 'vehicle'}
     if source and is_megadetector(source):
         with mending(source):
-            info |= next(json_items(source, 'info'), None) or {}
+            info |= next(json_items(source, 'info'), {})
         categories = next(json_items(source, 'detection_categories'), None) or categories
         images = _classified_images(source, photos, ids)
     else:

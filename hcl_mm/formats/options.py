@@ -41,7 +41,7 @@ class Options:
     def columns(self, table: Table, name: str) -> list[int]:
         """The positions of the columns that an option names; none if it is open or ``'none'``."""
         value = getattr(self, name) or NONE
-        return [] if value in (NONE, [NONE]) else table.find([value] if isinstance(value, str) else value, flag(name))
+        return [] if says_none(value) else table.find([value] if isinstance(value, str) else value, flag(name))
 
     def allow(self, names: Sequence[str], source: object, kind: str) -> None:
         """Refuse an option that would be ignored.
@@ -51,8 +51,13 @@ class Options:
             source: The file, for the message.
             kind: What it is read as.
         """
-        if idle := [flag(name) for name, value in self.settled().items() if name not in names and value != NONE]:
+        if idle := [flag(name) for name, value in self.settled().items() if name not in names and not says_none(value)]:
             raise HclError(f'{source}: is read as {kind}, for which {" and ".join(idle)} means nothing. Drop it.')
+
+
+def says_none(value: Any) -> bool:
+    """Whether an option's value is ``'none'``, alone or as a list."""
+    return value in (NONE, [NONE])
 
 
 def flag(name: str, *values: str) -> str:

@@ -18,7 +18,7 @@ from hcl_mm.formats.boxes import place_boxes
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
-from hcl_mm.formats.options import NONE
+from hcl_mm.formats.options import says_none
 from hcl_mm.formats.tools import roboflow
 from hcl_mm.formats.tools.camtrap_dp import observations_of
 from hcl_mm.formats.tools.coco import is_coco, read_coco
@@ -109,7 +109,7 @@ def applicable(layout: Layout, source: Source) -> Layout:
             isinstance(image, dict) and layout.group in image for image in images
         ):
             names.remove('group')
-    return Layout.of({name: value for name, value in layout.settled().items() if name in names or value == NONE})
+    return Layout.of({name: value for name, value in layout.settled().items() if name in names or says_none(value)})
 
 
 def dataset_config(samples: Annotations) -> ConfigData:

@@ -76,7 +76,7 @@ def in_the_cases_folder(monkeypatch):
 
 @pytest.mark.parametrize(('case', 'options', 'count', 'classes', 'marks'), LABELS)
 def test_labels(case, options, count, classes, marks):
-    samples = read_source(case, Layout(**options))
+    samples = read_source(case, Layout(**options), finds_files=False)
     used = [name for names in samples.labels for name in names]
     assert (len(samples.ids), len(set(used)), len(used)) == (count, classes or len(set(used)), marks or len(used))
 

@@ -20,6 +20,10 @@ from hcl_mm.io.paths import locate
 _UPLOAD = re.compile(r'(?:/data/)?upload/\d+/[0-9a-f]{8}-([^/]+)')
 
 
+class AmbiguousFile(HclError):
+    """An id that could mean several files, or a file that several ids could mean."""
+
+
 def walk_files(folder: str | Path, suffixes: Collection[str], check_links: bool = True) -> tuple[list[str], Unused]:
     """The sorted relative paths of the files under a folder, and the pictures there that are of no kind that is read.
 
@@ -155,11 +159,11 @@ def find_files(samples: Annotations, finder: FileFinder, missing_ok: bool = Fals
         if len(paths) > 1:
             options = listing((os.path.relpath(path, finder.root) for path in paths), 3)
             place = samples.place(samples.ids.index(name))
-            raise HclError(f'{place}: {quote(name)} could be {options}. Give its full path.')
+            raise AmbiguousFile(f'{place}: {quote(name)} could be {options}. Give its full path.')
         if paths and (owner := owners.setdefault(os.path.normpath(paths[0]), name)) != name:
             place = samples.place(samples.ids.index(name))
             hint = 'If they are one file, spell it one way. If not, give --files a folder that holds both.'
-            raise HclError(f'{place}: {quote(owner)} and {quote(name)} both lead to {paths[0]}. {hint}')
+            raise AmbiguousFile(f'{place}: {quote(owner)} and {quote(name)} both lead to {paths[0]}. {hint}')
     missing = [name for name, paths in matches.items() if not paths]
     if missing and not missing_ok:
         place = samples.place(samples.ids.index(missing[0]))

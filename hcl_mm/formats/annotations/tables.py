@@ -19,7 +19,7 @@ from hcl_mm.formats.annotations.opened import Opened
 from hcl_mm.formats.annotations.opening import open_labels
 from hcl_mm.formats.classes import ClassList, name_labels, read_class_list, warn_of_alike
 from hcl_mm.formats.headers import MEDIA_FILE, TIME, are_marks, is_id, is_level, names_labels, stated_levels
-from hcl_mm.formats.options import NONE, choice_error, column_names, flag
+from hcl_mm.formats.options import NONE, choice_error, column_names, flag, says_none
 from hcl_mm.io.numbers import is_number
 from hcl_mm.io.tables import NumberColumn, Table, header_key, header_words
 
@@ -126,7 +126,7 @@ def applicable_to_table(layout: Layout, opened: Opened) -> Layout:
             del options[role]
     for role, allowed in OPTIONS_BY_ROLE.items():
         if role in options:
-            options = {name: value for name, value in options.items() if name in allowed or value == NONE}
+            options = {name: value for name, value in options.items() if name in allowed or says_none(value)}
     return Layout.of(options)
 
 

@@ -45,7 +45,7 @@ def read_camtrap_dp(observations: Table, needs_labels: bool, crops: bool) -> Ope
         media = media.where(is_image)
     file_column = _file_column(media)
     has_boxes = any(rectangle for entries in sightings.values() for _, rectangle in entries)
-    rows = []
+    rows: list[tuple[int, str, Rectangle | None]] = []
     for row, media_id in enumerate(media.cells('mediaid')):
         entries = sightings.get(media_id, [])
         boxed = [(name, rectangle) for name, rectangle in entries if rectangle and crops]

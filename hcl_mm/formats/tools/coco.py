@@ -154,7 +154,7 @@ def _by_image(content: Record, annotations: list[Record], source: str, needs_lab
             raise HclError(f'{source}, annotation {index}: {problem}.')
         by_image.get(entry['image_id'], []).append(entry)
     frames = [image for image in content['images'] if image.get('seq_id') is not None]
-    by_sequence = defaultdict(list)
+    by_sequence: dict[Any, list[Record]] = defaultdict(list)
     for image in frames:
         entries = by_image[image['id']]
         by_sequence[image['seq_id']] += [entry for entry in entries if entry.get('sequence_level_annotation')]

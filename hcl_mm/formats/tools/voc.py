@@ -91,7 +91,7 @@ def _nearest(record: str, photos: list[str], place: str) -> str | None:
 
 def _listed_splits(root: Path) -> dict[str, str]:
     """Each photo's split by its name, from ``ImageSets/Main``."""
-    splits = {}
+    splits: dict[str, str] = {}
     for name, split in (('trainval', 'train'), ('train', 'train'), ('val', 'val'), ('test', 'test')):
         for file in [*root.glob(f'ImageSets/Main/{name}.txt'), *root.glob(f'*/ImageSets/Main/{name}.txt')]:
             splits |= dict.fromkeys((basename(line.strip()) for line in read_text(file).split('\n')), split)

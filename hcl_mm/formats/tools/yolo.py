@@ -89,11 +89,11 @@ def _photos(place: Path, folder: Path, unused: Unused) -> list[Path]:
         names, unread = walk_files(place, IMAGE_SUFFIXES)
         unused += unread
         return [place / name for name in names]
-    lines = [line.strip().replace('\\', '/') for line in read_text(place).split('\n') if line.strip()]
-    choices = (
-        [place.parent / line, folder / line, folder / line.removeprefix('data/')] for line in lines
-    )  # as CVAT has
-    return [Path(os.path.normpath(next(filter(Path.exists, paths), paths[0]))) for paths in choices]
+    photos = []
+    for line in filter(None, map(str.strip, read_text(place).replace('\\', '/').split('\n'))):
+        paths = [place.parent / line, folder / line, folder / line.removeprefix('data/')]  # CVAT writes that start
+        photos.append(Path(os.path.normpath(next((path for path in paths if path.exists()), paths[0]))))
+    return photos
 
 
 def _shown(file: Path, folder: Path) -> str:
