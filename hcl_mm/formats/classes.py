@@ -100,20 +100,15 @@ def check_unique(names: Sequence[str], source: str) -> None:
         raise HclError(f'{source}: the class names {listing(repeated)} repeat. Give each class its own name or path.')
 
 
+def spelling(name: str) -> object:
+    """What names share that differ only in case, underscores, a full stop, the kind of letters or a number's form."""
+    number = whole_number(name) if name[:1] != '0' and name[-1:].isdecimal() else None
+    plain = unicodedata.normalize('NFKC', name).replace('’', "'").replace('_', ' ')
+    return plain.casefold().rstrip('.') if number is None else number
+
+
 def warn_of_alike(names: Collection[str], source: object, what: str) -> None:
-    """Point out names that differ only in case, underscores, a full stop, the kind of letters or a number's form.
-
-    Args:
-        names: Different ones.
-        source: Their file, for the message.
-        what: What they name, in the plural.
-    """
-
-    def spelling(name: str) -> object:
-        number = whole_number(name) if name[:1] != '0' and name[-1:].isdecimal() else None
-        plain = unicodedata.normalize('NFKC', name).replace('’', "'").replace('_', ' ')
-        return plain.casefold().rstrip('.') if number is None else number
-
+    """Point out different names of one :func:`spelling`. ``what`` says what they name, in the plural."""
     spellings = list(map(spelling, names))
     counts = Counter(spellings)
     if alike := sorted((name for name, key in zip(names, spellings) if counts[key] > 1), key=str.casefold):

@@ -99,7 +99,8 @@ def mending(path: Path) -> Iterator[None]:
     except HclError:
         raise
     except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise HclError(f'{path}: is not as a detector writes it, as {error} is missing or wrong. Mend it.') from None
+        problem = f'{error} is missing' if isinstance(error, KeyError) else f'a value is of the wrong kind ({error})'
+        raise HclError(f'{path}: is not as a detector writes it, as {problem}. Run the detector again.') from None
 
 
 def is_megadetector(path: Path) -> bool:
@@ -195,11 +196,11 @@ def _speciesnet_records(path: Path, least: float) -> Iterator[Record]:
 
 
 def _confident(entries: list[dict[str, Any]], categories: dict[str, str], least: float, place: str) -> list[_Found]:
-    return [
-        _Found(rectangle_of(entry['bbox'], FRACTIONS, place), entry['conf'], categories[str(entry['category'])])
-        for entry in entries
-        if entry['conf'] >= least and str(entry['category']) in categories
-    ]
+    found = []
+    for entry in entries:
+        if (confidence := float(entry['conf'])) >= least and (name := categories.get(str(entry['category']))):
+            found.append(_Found(rectangle_of(entry['bbox'], FRACTIONS, place), confidence, name.strip()))
+    return found
 
 
 def _corner_records(path: Path, least: float) -> Iterator[Record]:

@@ -115,7 +115,7 @@ def _classified_images(source: Path, photos: dict[str, list[Observation]], ids: 
             size = upright_size(file) if file and answers else None
             detections = image.get('detections') or []
             for entry in sorted(
-                detections, key=lambda entry: -entry['conf']
+                detections, key=lambda entry: -float(entry['conf'])
             ):  # of equal boxes, the surest was answered
                 entry.pop('classifications', None)
                 box = box_in(rectangle_of(entry['bbox'], FRACTIONS, str(source)), size) if answers else None

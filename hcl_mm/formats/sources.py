@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from posixpath import dirname
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.annotated import Annotations
@@ -139,7 +139,9 @@ def _is_plain_folder(path: Path) -> bool:
 def _identify(source: Source) -> tuple[Path | Table, str]:
     """What to read, and its format."""
     if is_frame(source):
-        return table_of_frame(source), 'table'
+        table = table_of_frame(source)
+        is_filled = cast('DataFrame', source).notna().any(axis=1).tolist()  # a CSV file's empty rows are skipped too
+        return table if all(is_filled) or not any(is_filled) else table.where(is_filled), 'table'
     path = observations_of(locate(source).absolute())
     if path.is_dir():
         if yolo_file(path) or roboflow.files_by_split(path, roboflow.CLASSES):

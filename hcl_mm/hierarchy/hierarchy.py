@@ -98,7 +98,7 @@ class Hierarchy:
     def from_file(
         cls, path: str | Path, encoding: str | None = None, reading: ReadingOptions | None = None
     ) -> 'Hierarchy':
-        """Read a taxonomy in any layout of ``docs/files.md``.
+        """Read a taxonomy in any layout of ``docs/taxonomies.md``.
 
         Args:
             path: The file.

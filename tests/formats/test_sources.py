@@ -43,6 +43,13 @@ def test_a_frame_reads_as_its_csv_does(tmp_path, cells, labels, is_labelled):
     assert [getattr(from_frame, name) for name in FIELDS] == [getattr(from_file, name) for name in FIELDS]
 
 
+def test_a_site_is_one_group_however_it_is_spelled_and_an_unknown_split_is_left_out():
+    columns = {'input': [*PHOTOS, None], 'label': [*'abab', None], 'site': ['NORTH', 'north', 'north', 'south', None]}
+    frame = pandas.DataFrame(columns | {'part': ['train', 'test', '', 'tset', None]})
+    samples = read_source(frame, Layout(group='site', split_column='PART'), finds_files=False)
+    assert (samples.groups, samples.unused) == (['north'] * 3, [('d.jpg', 'is in no known split: tset')])
+
+
 def test_a_numeric_frame_keeps_its_exact_values():
     values = np.random.default_rng(0).normal(size=(30, 40)).astype(np.float32)
     values[3, 4] = np.nan

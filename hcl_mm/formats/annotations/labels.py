@@ -15,6 +15,7 @@ from hcl_mm.formats.annotated import Annotations, first_repeat, marked_names, sp
 from hcl_mm.formats.annotations.cells import list_items, split_cells
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opened import Opened
+from hcl_mm.formats.classes import spelling
 from hcl_mm.formats.features.rows import feature_matrix
 from hcl_mm.formats.headers import (
     MEDIA_FILE,
@@ -96,14 +97,23 @@ def read_samples(
         samples.feature_names, values = feature_matrix(table, feature_columns)
         samples.features = values if len(rows) == len(table) else values[list(rows)]
     for column in layout.columns(table, 'group')[:1]:
-        whole = _whole_numbers(table.distinct(column))
-        samples.groups = kept([whole.get(cell, cell) or None for cell in table.columns[column]])
+        samples.groups = kept(_groups(table.columns[column]))
     for column in layout.columns(table, 'split_column')[:1]:
         splits = _splits(table, column)
         if layout.row_per_label and len(set(zip(ids, splits))) > len(set(ids)):
             raise HclError(f'{table.path}: the rows of one sample are in different splits. Give each sample one split.')
         samples.splits = kept(splits)
+        samples.layout = replace(layout, split_column=table.name_of(column))
     return samples
+
+
+def _groups(cells: Sequence[str]) -> list[str | None]:
+    """``North`` and ``north`` are one group, under its commonest spelling, or one site would be in two splits."""
+    counts = Counter(filter(None, cells))
+    whole = _whole_numbers(counts)
+    usual: dict[object, str] = {}
+    names = {cell: usual.setdefault(spelling(cell), whole.get(cell, cell)) for cell, _ in counts.most_common()}
+    return list(map(names.get, cells))
 
 
 def _splits(table: Table, column: int) -> list[str]:

@@ -167,8 +167,10 @@ def category_taxonomy(categories: Sequence[Mapping[str, Any]], source: str) -> t
     for category in categories:
         keys = CATEGORY_RANKS if CATEGORY_RANKS[0] in category else ('supercategory',)
         above = {key: str(category[key]).strip() for key in keys if category.get(key) not in _NO_RANK}
+        if not (name := '' if category['name'] is None else str(category['name']).strip()):
+            raise HclError(f'{source}: the category {quote(category.get("id"))} has no name. Fill it in.')
         ranks = [*above, 'species' if keys is CATEGORY_RANKS else 'category']
-        nodes.append(taxonomy.add_path([*above.values(), str(category['name']).strip()], ranks=ranks))
+        nodes.append(taxonomy.add_path([*above.values(), name], ranks=ranks))
     if repeated := [node for node, count in Counter(nodes).items() if count > 1]:
         warn(f'{source}: the categories {listing(repeated)} repeat under several ids, and each is read as one class.')
     return taxonomy, nodes

@@ -133,7 +133,7 @@ def _classes(
         records |= {record['id']: record for record in replacements}
     kept = _under_taxa([records[key] for key in sorted(records)], taxa, source)
     taxonomy, nodes = category_taxonomy(kept, source)
-    names = {record['id']: node if by_path else str(record['name']) for record, node in zip(kept, nodes)}
+    names = {record['id']: node if by_path else str(record['name']).strip() for record, node in zip(kept, nodes)}
     parents = {record.get('supercategory') for record in kept}
     for record in kept:  # Roboflow lists the project itself as a category above the others
         is_project = record.get('supercategory') == 'none' and record['name'] in parents
