@@ -68,6 +68,7 @@ def usable_rows(tickets: np.ndarray, is_labelled: np.ndarray) -> np.ndarray:
     order = np.argsort(tickets)
     sizes = np.arange(1, len(order) + 1)
     gaps = np.cumsum(~is_labelled[order])
-    chance = np.sqrt((1 - sizes / len(order)) / sizes)  # the width for a share of 7%
+    # Chance is overrated, so that a short start is not picked for its luck.
+    chance = np.minimum(0.9, 3 * np.sqrt((1 - sizes / len(order)) / sizes))
     widths = np.append(1, gaps / sizes + (1 - gaps / sizes) * chance)
     return order[: widths.argmin()]
