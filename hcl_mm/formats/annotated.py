@@ -70,7 +70,7 @@ class Annotations:
         splits: Each sample's ``'train'``, ``'val'`` or ``'test'``, or nothing, where the file has splits.
         is_labelled: False for a sample that nobody has labelled yet. One that is said to have no class is labelled.
         positions: Each sample's row in its table or DataFrame, from 0.
-        columns: The source's columns but the features, as text by header, with a cell for each sample.
+        columns: The source's columns as text by header, but for its features, its boxes and its 0/1 classes.
         boxes: Each sample's box, where boxes are the samples; None for a photo that has none.
         rectangles: The boxes as the file states them, until the photos' sizes turn them into ``boxes``.
         visit_column: The column of the visits, if the source says that its labels hold for those and not for frames.

@@ -55,8 +55,6 @@ def read_classes(classes: ClassesLike, *, unique: bool = True, known: Collection
 
     Args:
         classes: A file, or the names themselves.
-        unique: As for :func:`read_class_list`.
-        known: The same.
     """
     if isinstance(classes, str | Path):
         return tuple(read_class_list(classes, unique=unique, known=known).names)
@@ -70,7 +68,6 @@ def read_class_list(path: str | Path, *, unique: bool = True, known: Collection[
     """Read a name a line, numbered or not; ids beside names; a table with a ``name`` column; JSON, YAML or Python.
 
     Args:
-        path: The file.
         unique: Follow a name that repeats by its id, or refuse it if it has none.
         known: Labels and nodes. If a line such as ``1 mild`` is among them, the numbers are part of the names.
     """
@@ -217,8 +214,6 @@ def name_labels(
     """The samples with names for labels; and the layout, with ``names`` and ``first_index`` only if they are needed.
 
     Args:
-        samples: As they were read.
-        listed: The classes.
         layout: How the samples were read.
         known: The taxonomy's names. A class keeps its id where that is among them and its name is not.
     """

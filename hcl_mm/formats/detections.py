@@ -71,7 +71,6 @@ def read_detections(
     """One entry for each of ``files``. The detector's file is streamed.
 
     Args:
-        path: The detector's file.
         files: The photos, which may repeat.
         min_confidence: A box below it is no box.
         image_ids: Each photo's id in its COCO file, for COCO results that have no ``file_name``. By default an

@@ -34,7 +34,6 @@ class PhotoMatcher:
     machine, also does if it ends in the folder's path below the photos' common folder.
 
     Args:
-        files: The photos.
         names: All the names in the detector's file.
         source: That file. Relative names may start in its folder.
     """

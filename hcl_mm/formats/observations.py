@@ -79,7 +79,6 @@ def write_megadetector(
 
     Args:
         path: The file to write, which may be ``detector_file``.
-        rows: The answers.
         classifier: The model's name.
         detector_file: Where the boxes came from. If it has this format, all that it holds is kept, but for another
             classifier's answers. Otherwise the file is made from the rows.
@@ -144,7 +143,6 @@ def write_camtrap_dp(path: str | Path, rows: Iterable[Observation], classifier: 
     """Write Camtrap DP's ``observations.csv``: a row for each answer in a photo, and one for each class in a visit.
 
     Args:
-        path: The file to write.
         rows: The answers. Their columns give the deployment, the ``mediaID`` and the time. Without those, the
             deployment is the photo's folder, the id is its path, and the time is from its EXIF data.
         classifier: The model's name.

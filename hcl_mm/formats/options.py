@@ -48,7 +48,6 @@ class Options:
 
         Args:
             names: The options that count.
-            source: The file, for the message.
             kind: What it is read as.
         """
         if idle := [flag(name) for name, value in self.settled().items() if name not in names and not says_none(value)]:

@@ -64,8 +64,6 @@ def read_truth(path: str | Path, layout: Layout, known: Collection[str] = ()) ->
     """Read a label table, or an .npz file with ``labels``.
 
     Args:
-        path: The file.
-        layout: What the user has settled.
         known: Names that are never split.
     """
     if suffix_of(path) != '.npz':
@@ -82,7 +80,6 @@ def write_scores(
     """Write a table of the scores, or for an .npz path also the truth, the hierarchy and the activation.
 
     Args:
-        path: The file.
         scores: The predictions.
         truth: ``(ids, truth_classes)`` marks.
         truth_classes: The names of its columns.

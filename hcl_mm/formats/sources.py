@@ -56,7 +56,6 @@ def read_source(
 
     Args:
         source: A folder, a file or a DataFrame.
-        layout: What the user has settled.
         known: The names that a label may have.
         files: The folder with a table's images or clips; by default the table's own, or the current one.
         earlier: The training data, which settles what a smaller split may not show.

@@ -31,7 +31,6 @@ class NameMatcher:
     Args:
         names: The nodes' full names.
         labels: Their short names.
-        source: Where they came from, for messages.
         aliases: For each node, its other names; may be empty.
         parents: For each node, the positions of its parents. Without them no path is followed.
     """
@@ -55,7 +54,6 @@ class NameMatcher:
         """Each name's node. Raises one error for all the names that match none or several.
 
         Args:
-            names: What to look up.
             place: Where the names came from, for the error.
             hint: What the error tells the user to do, in place of the usual advice.
         """

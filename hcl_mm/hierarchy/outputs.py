@@ -55,8 +55,6 @@ def check_same_classes(
     """Refuse two class lists that differ, by their first difference.
 
     Args:
-        first: One list.
-        second: The other.
         first_source: Whose the first list is, for the message.
         second_source: Whose the second is.
         hint: What the user should do.

@@ -28,7 +28,6 @@ def read_image(path: str | Path, min_side: int | None = None, value_range: Value
     """An image's first picture as ``(H, W, 3)`` uint8 RGB, upright, with transparency laid over white.
 
     Args:
-        path: The file.
         min_side: Lets a JPEG decode at a half, a quarter or an eighth of its size, as long as both sides keep this
             many pixels. That is several times faster.
         value_range: Of 16-bit images; by default the full one. Floating-point values run from 0 to 1.
@@ -96,7 +95,6 @@ def as_rgb(image: Image.Image, name: str, value_range: ValueRange | None = None)
     Args:
         image: It is left as it is.
         name: What messages call it.
-        value_range: As for :func:`read_image`.
     """
     is_fourth_band_data = isinstance(image, TiffImageFile) and not image.tag_v2.get(ExifTags.Base.ExtraSamples)
     image = upright(image, name)

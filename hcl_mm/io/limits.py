@@ -19,7 +19,6 @@ def check_size(size: int, path: str | Path, default_gb: float = 2) -> None:
 
     Args:
         size: In bytes.
-        path: The file, for the message.
         default_gb: The limit, unless the environment sets one.
     """
     try:

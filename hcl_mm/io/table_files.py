@@ -106,7 +106,6 @@ def table_of(rows: Iterable[tuple[int, Sequence[str]]], path: Path) -> Table:
 
     Args:
         rows: Each row's line in the file, and its cells, of any number.
-        path: The file, for messages.
     """
     columns: list[list[str]] = []
     shared_cells: list[dict[str, str]] = []

@@ -1,9 +1,10 @@
 """A table whose cells are all text, and finding its header and its columns."""
 
 import re
+import sys
 from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress, islice
@@ -15,6 +16,7 @@ import numpy as np
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.io.numbers import parse_numbers, whole_number
 
+_BLOCK_ROWS = 256
 _TITLE_ROWS = 20  # how far down a header is looked for
 
 
@@ -42,6 +44,16 @@ class NumberColumn(Sequence[str]):
 
     def __len__(self) -> int:
         return len(self.head) + len(self.values)
+
+    def __iter__(self) -> Iterator[str]:
+        """In blocks, as most readers want either the first few cells or all of a column of marks."""
+        yield from self.head
+        for start in range(0, len(self.values), _BLOCK_ROWS):
+            block = self.values[start : start + _BLOCK_ROWS]
+            if block.dtype == object:
+                yield from map(NumberColumn([], block).__getitem__, range(len(block)))
+            else:
+                yield from (sys.intern(str(value)) if value == value else '' for value in block.tolist())
 
     def __getitem__(self, index: Any) -> Any:
         above = len(self.head)

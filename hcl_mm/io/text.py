@@ -42,7 +42,6 @@ def read_text(path: str | Path, *, long_lines: bool = False) -> str:
     """A file's text, with ``\\n`` line ends and composed accents. The file may be gzipped.
 
     Args:
-        path: The file.
         long_lines: Lift the limit on a line's length, for JSON, which often is one line.
     """
     import chardet
@@ -121,7 +120,6 @@ def read_yaml_nodes(path: str | Path, *, aliases: bool = False, most_names: int 
     """Parse YAML to its node graph, in which every scalar is still text.
 
     Args:
-        path: The file.
         aliases: Whether to accept ``*alias``. Even then, the document must stay small with them expanded.
         most_names: Refuse a document with more scalars, which libyaml counts far faster than they are composed.
     """

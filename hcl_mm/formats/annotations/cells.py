@@ -41,8 +41,6 @@ def split_cells(cells: Iterable[str], separator: str, source: str, known: Collec
 
     Args:
         cells: The column's different cells.
-        separator: As in :class:`Layout`.
-        source: The file, for messages.
         known: Names that stay whole.
     """
 

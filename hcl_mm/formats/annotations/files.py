@@ -65,7 +65,6 @@ class FileFinder:
 
     Args:
         folder: The top folder. It is walked only if an id is no path of a file.
-        suffixes: The kinds of file.
         wider: A finder for more kinds in that folder, whose walk is shared.
     """
 

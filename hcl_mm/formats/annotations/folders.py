@@ -25,7 +25,6 @@ def label_by_folder(
     Folders such as ``train`` and ``test`` are splits, and an ``images`` in or around every class is no class.
 
     Args:
-        root: The top folder.
         names: The files' paths in it.
         layout: Its ``names`` and ``first_index`` name the folders. ``split_column='none'`` takes splits for classes.
         known: The names that a label may have.

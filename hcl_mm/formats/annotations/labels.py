@@ -53,7 +53,6 @@ def read_samples(
     """A table's samples, with their features, groups and splits.
 
     Args:
-        opened: The table.
         layout: With its columns settled. Without columns of labels, each row is an unlabelled sample. The result's
             layout also has what the cells settle.
         ids: Each row's sample.
@@ -69,7 +68,8 @@ def read_samples(
         return list(values) if len(rows) == len(table) else [values[row] for row in rows]
 
     feature_columns = layout.columns(table, 'feature_columns')
-    other_columns = sorted(set(range(len(table.header))).difference(feature_columns, opened.box_columns))
+    number_columns = {*feature_columns, *opened.box_columns, *layout.columns(table, 'class_columns')}
+    other_columns = [column for column in range(len(table.header)) if column not in number_columns]
     samples = Annotations(
         str(table.path),
         kept(ids),

@@ -16,7 +16,6 @@ def read_index_list(
     """Lines of ``name index index ...``.
 
     Args:
-        path: The list.
         classes: The names that the indices stand for. Without them, the indices are the names.
         first_index: The index of the first class.
         frame_counts: Whether a frame count stands before the indices, as in MMAction2's lists of frame folders.
@@ -47,8 +46,6 @@ def read_label_matrix(names: str | Path, matrix: str | Path, classes: Sequence[s
     """A list of names, and a 0/1 matrix with a row for each and a column a class.
 
     Args:
-        names: The list.
-        matrix: The file of the matrix.
         classes: One for each of its columns.
     """
     listed = _lines(names)

@@ -48,7 +48,6 @@ def read_labels(
 
     Args:
         source: The file, or a table below its header.
-        layout: What the user has settled.
         known: The names that a label may have.
         classes: What indices stand for, where neither the file nor ``layout.names`` says.
         finder: Where the samples' files are, if they are to be files. They are not looked up yet.

@@ -45,10 +45,8 @@ def write_arrays(path: str | Path, kind: str, hierarchy: dict | None = None, **a
     """Write a versioned file atomically.
 
     Args:
-        path: The file.
         kind: ``'features'`` or ``'predictions'``.
         hierarchy: From ``Hierarchy.to_dict()``.
-        **arrays: By name.
     """
     if hierarchy is not None:
         arrays['hierarchy'] = json.dumps(hierarchy)
@@ -62,8 +60,6 @@ def read_features(path: str | Path, labelled: bool = True, classes: tuple[str, .
     Sparse features are the arrays ``data``, ``indices``, ``indptr`` and ``shape`` of a CSR matrix.
 
     Args:
-        path: The file.
-        labelled: Whether it must have labels.
         classes: They stand in for the file's where it has none.
     """
     arrays = ({'classes': np.array(classes)} if classes else {}) | read_arrays(path)
@@ -88,14 +84,7 @@ def _texts(array: np.ndarray) -> list[str]:
 
 
 def samples_of(arrays: dict[str, np.ndarray], count: int, source: str, labelled: bool = True) -> Annotations:
-    """The ids, labels, classes and hierarchy among the arrays.
-
-    Args:
-        arrays: A file's.
-        count: The number of samples.
-        source: The file, for messages.
-        labelled: Whether there must be labels.
-    """
+    """The ids, labels, classes and hierarchy among the arrays."""
     names = arrays.get('label_classes', arrays.get('classes'))
     classes = None if names is None else tuple(_texts(names))
     check_unique(classes or (), source)

@@ -103,7 +103,6 @@ def column_positions(present: Sequence[str], names: Sequence[str], source: str |
     Args:
         present: The columns of some rows.
         names: The features that a model was trained on.
-        source: The rows, for the message.
     """
     counts = Counter(map(_plain_name, present))
     positions = {_plain_name(name): column for column, name in enumerate(present) if counts[_plain_name(name)] == 1}

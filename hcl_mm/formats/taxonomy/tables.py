@@ -38,7 +38,6 @@ def read_taxonomy_table(path: str | Path, layout: TaxonomyLayout) -> Taxonomy:
     """Read a table, or lines of text.
 
     Args:
-        path: The file.
         layout: What the user has settled. Otherwise the header says the layout, or else the shape.
     """
     table = _without_comments(read_table(path, most_lines=limits.MAX_TAXONOMY_LINES))

@@ -113,7 +113,6 @@ class Taxonomy:
 
         Args:
             edges: An empty parent or child only mentions the other.
-            source: The file, for messages.
             reading: How it was read.
         """
         taxonomy = cls(source, reading=reading)

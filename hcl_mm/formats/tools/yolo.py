@@ -18,7 +18,9 @@ from hcl_mm.io.text import read_text, read_tree
 
 
 def yolo_file(folder: Path) -> Path | None:
-    """The file that describes a folder as a YOLO data set, if it has one."""
+    """The file that describes a folder as a YOLO data set, if it has one and files of boxes."""
+    if not any(any(folder.glob(pattern)) for pattern in ('labels', '*/labels', '*/*.txt', 'images/*/*.txt')):
+        return None
     candidates = sorted([*folder.glob('[!.]*.yaml'), *folder.glob('[!.]*.yml')], key=lambda path: path.stem != 'data')
     for path in candidates:
         if {'names', 'train'} <= set(re.findall(r'(?m)^(\w+)\s*:', read_text(path))):
