@@ -96,7 +96,7 @@ class FileFinder:
     def match(self, name: str) -> tuple[list[str], tuple[str, ...]]:
         """The paths that an id could mean, and the id's leading folders that were dropped to find them."""
         direct = self.expected(name)
-        for path in (direct, unicodedata.normalize('NFD', direct)):
+        for path in dict.fromkeys([direct, unicodedata.normalize('NFD', direct)]):
             if os.path.isfile(path):
                 return [path], ()
         name = unicodedata.normalize('NFC', name).replace('\\', '/').replace('\xa0', ' ').removeprefix('./')
