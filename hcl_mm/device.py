@@ -48,11 +48,7 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
 
 @contextmanager
 def default_device(device: torch.device | None) -> Iterator[None]:
-    """Make a device the one that :func:`choose_device` gives, for code that is built from a config.
-
-    Args:
-        device: None changes nothing.
-    """
+    """Make a device the one that :func:`choose_device` gives, for code that is built from a config. None keeps it."""
     token = _DEFAULT.set(device or _DEFAULT.get())
     try:
         yield
@@ -60,12 +56,29 @@ def default_device(device: torch.device | None) -> Iterator[None]:
         _DEFAULT.reset(token)
 
 
-def has_fast_bfloat16(device: torch.device) -> bool:
-    """Whether a device computes in bfloat16 itself. Without that, bfloat16 is several times slower than float32.
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Compute on one thread, so that sums have one order on any number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
-    Args:
-        device: A CPU or a GPU.
-    """
+
+def has_fast_int8(device: torch.device) -> bool:
+    """Whether a device is a CPU with VNNI, the instructions for 8-bit products. Others gain little from 8 bits."""
+    if device.type != 'cpu':
+        return False
+    if not hasattr(torch.cpu, 'get_capabilities'):  # an older PyTorch knows only AVX-512's
+        return torch.cpu._is_vnni_supported()
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get('avx512_vnni') or capabilities.get('avx_vnni'))
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether a device computes in bfloat16 itself. Without that, bfloat16 is several times slower than float32."""
     if device.type == 'cuda':
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == 'cpu' and torch.cpu._is_avx512_bf16_supported()

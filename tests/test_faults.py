@@ -3,11 +3,9 @@
 import errno
 import gzip
 import signal
-import sqlite3
 import subprocess
 import sys
 import zipfile
-from contextlib import closing
 from unittest import mock
 
 import numpy as np
@@ -59,8 +57,7 @@ def test_feature_extraction_outlives_a_kill_and_a_full_disk_and_two_runs_share_t
     cache, listed = FeatureCache('test_resnet', 32, 'random', batch_size=2), f'FILES = {files!r}'
 
     def stored():
-        with closing(sqlite3.connect(cache.path)) as database:
-            return database.execute('SELECT count(*) FROM features').fetchone()[0]
+        return len(cache.store.keys())
 
     killed = python(
         'from hcl_mm.difficulty import FeatureCache',
@@ -70,8 +67,8 @@ def test_feature_extraction_outlives_a_kill_and_a_full_disk_and_two_runs_share_t
         READ,
     )
     assert killed.returncode == -signal.SIGKILL and stored() == 4
-    full = python(listed, disk_takes(cache.path.stat().st_size + 8192), READ)
-    assert 'Free some space' in full.stderr and 4 < stored() < len(files)
+    full = python(listed, disk_takes(900), READ)
+    assert 'Free some space' in full.stderr and stored() == 4
     runs = [subprocess.Popen([sys.executable, '-c', f'{listed}; {READ}']) for _ in range(2)]
     assert [run.wait() for run in runs] == [0, 0] and stored() == len(files)
     fresh = FeatureCache('test_resnet', 32, 'random', folder=own_folder / 'fresh', batch_size=2)

@@ -109,8 +109,9 @@ def test_difficulty_weights_1():
     ).mean() == pytest.approx(1)
 
 
-def test_feature_cache_1_is_read_without_extracting(tmp_path, monkeypatch):
-    folder = shutil.copytree(SAMPLES / 'feature-cache-v1', tmp_path / 'cache')
+@pytest.mark.parametrize('version', [1, 2])
+def test_a_feature_cache_is_read_without_extracting(tmp_path, monkeypatch, version):
+    folder = shutil.copytree(SAMPLES / f'feature-cache-v{version}', tmp_path / 'cache')
     monkeypatch.delattr(FeatureCache, 'build')
     rows = next(FeatureCache('test_resnet', 32, 'random', folder=folder).read([str(folder / 'image.png')]))
     assert rows.shape == (1, 96) and rows.any()

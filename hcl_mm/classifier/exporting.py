@@ -25,6 +25,7 @@ from hcl_mm.encoders.encoder import MOTION_SECONDS
 from hcl_mm.errors import HclError, quote
 from hcl_mm.hierarchy.hierarchy import HierarchyRecord
 from hcl_mm.io.atomic import atomic_path
+from hcl_mm.io.runtimes import import_onnxruntime
 from hcl_mm.io.stored import stamp
 from hcl_mm.type_aliases import ConfigData
 
@@ -292,8 +293,7 @@ class Graph(nn.Module):
 
 
 def _write_onnx(program: Any, path: Path, metadata: ExportMetadata, free_axes: dict[int, str]) -> Run:
-    import onnxruntime
-
+    onnxruntime = import_onnxruntime()
     if sum(value.nbytes for value in program.state_dict.values()) >= _ONNX_BYTES:
         raise HclError('The weights are over 2 GB, which is the limit of one ONNX file. Export as .pt2.')
     name = metadata['input']['name']

@@ -269,7 +269,7 @@ class Fit:
             self.notes.append(f'{change}. That is no clear gain, so the frozen backbone is kept.')
         for trial in trials:
             if trial is not best or not best.lead.is_clear:
-                trial.cache.path.unlink(missing_ok=True)
+                trial.cache.store.delete()
         fine_tune.clean_up()
         return best.solution if best.lead.is_clear else frozen
 

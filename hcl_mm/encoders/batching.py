@@ -27,7 +27,7 @@ def view_batches(
     A batch holds at most ``batch_size`` images, or one item.
     """
     workers = workers or default_workers()
-    photos = read_ahead(lambda boxes: _views_of(embedder, boxes), _by_photo(items), workers, batch_size + workers)
+    photos = read_ahead(lambda boxes: _views_of(embedder, boxes), by_photo(items), workers, batch_size + workers)
     start = 0
     for shape, alike in groupby(chain.from_iterable(photos), lambda views: getattr(views, 'shape', None)):
         while batch := list(islice(alike, max(1, batch_size // shape[0]) if shape else 1)):
@@ -36,7 +36,7 @@ def view_batches(
             start += len(batch)
 
 
-def _by_photo(items: Iterable[Item]) -> Iterator[list[Item]]:
+def by_photo(items: Iterable[Item]) -> Iterator[list[Item]]:
     """Consecutive boxes of one photo together, and any other item alone."""
 
     def photo_of(item: Item) -> object:

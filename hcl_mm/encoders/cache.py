@@ -11,22 +11,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hcl_mm.device import choose_device, launched_rank
+from hcl_mm.device import choose_device
 from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.encoders.batching import BATCH_SIZE, view_batches
 from hcl_mm.encoders.encoder import Encoder, weights_digest
 from hcl_mm.encoders.resizing import Resize
-from hcl_mm.encoders.towers import TransformerTower
 from hcl_mm.errors import HclError
-from hcl_mm.io.array_store import ArrayStore
+from hcl_mm.io.array_store import ArrayStore, fill_together, missing_keys
 from hcl_mm.io.progress import progress_bar
 from hcl_mm.samples.item import Item, as_items, keys_of
+from hcl_mm.type_aliases import JsonObject
 
 if TYPE_CHECKING:
     from hcl_mm.encoders.embedder import Embedder
 
 DEFAULT_MODEL = 'resnet50.a1_in1k'
 _READ_ROWS = 512
+_CHECKED_ROWS = 4
 Items = Sequence[Item | str | os.PathLike]
 
 
@@ -50,7 +51,7 @@ class EncoderCache:
     encoder: Any
     token_store: ArrayStore | None = None
     workers: int | None = None
-    _skips_unreadable = False
+    _unpinned_store: ArrayStore | None = None
 
     def __init__(
         self,
@@ -65,8 +66,11 @@ class EncoderCache:
         self.workers = workers
         key = encoder.key
         assert key is not None
-        name = f'{Path(key["backbone"]["architecture"]).name}-{key["resize"]["size"]}'
+        name = cache_name(key)
         self.store = ArrayStore(name, key, folder)
+        if key['precision'] == 'float32':
+            unpinned = {entry: value for entry, value in key.items() if entry != 'precision'}
+            self._unpinned_store = ArrayStore(name, unpinned, folder)
         if keeps_tokens:
             self.token_store = ArrayStore(f'{name}-tokens', key | {'blocks': self.encoder.tower.cut}, folder)
 
@@ -99,10 +103,8 @@ class EncoderCache:
     def tokens(self, keys: Sequence[str]) -> Tensor:
         """The cached ``(N, views, tokens, width)`` bfloat16 tokens of items with equally many views."""
         assert self.token_store is not None
-        network = self.encoder.tower.network
-        count = network.num_prefix_tokens + network.patch_embed.num_patches
         values = torch.frombuffer(bytearray().join(self.token_store.get(keys)), dtype=torch.bfloat16)
-        return values.view(len(keys), -1, count, network.embed_dim)
+        return values.view(len(keys), -1, *self.encoder.tower.token_shape)
 
     @torch.no_grad()
     def fill_from_tokens(self, frozen: 'EncoderCache', items: Items) -> None:
@@ -138,20 +140,19 @@ class EncoderCache:
         return keys
 
     def fill_keyed(self, items: Mapping[str, Item], skips_unreadable: bool = False) -> None:
-        """:meth:`fill` of items by their keys. Under a launcher, each rank starts with its share."""
-        self._skips_unreadable = skips_unreadable
-        rank, ranks = launched_rank()
-        if ranks > 1:
-            self._extract(self._missing(dict(islice(items.items(), rank, None, ranks))))
-        self._extract(self._missing(items))
+        """:meth:`fill` of items by their keys. The ranks of a group share the work, so all of them must call it."""
+        self._adopt_unpinned(items)
+        fill_together(self._stores, items, lambda keys: self._extract({key: items[key] for key in keys}, True))
+        self._extract(self._missing(items), skips_unreadable)
+
+    @property
+    def _stores(self) -> list[ArrayStore]:
+        return [self.store] if self.token_store is None else [self.store, self.token_store]
 
     def _missing(self, items: Mapping[str, Item]) -> dict[str, Item]:
-        cached = self.store.keys()
-        if self.token_store is not None:
-            cached &= self.token_store.keys()
-        return {key: item for key, item in items.items() if key not in cached}
+        return {key: items[key] for key in missing_keys(self._stores, items)}
 
-    def _extract(self, items: dict[str, Item]) -> None:
+    def _extract(self, items: dict[str, Item], skips_unreadable: bool) -> None:
         if not items:
             return
         keys = list(items)
@@ -159,7 +160,7 @@ class EncoderCache:
             for rows, views in view_batches(self.encoder, items.values(), self.batch_size, self.workers):
                 if not isinstance(views, HclError):
                     self._add(dict(zip(keys[rows.start : rows.stop], views)))
-                elif not self._skips_unreadable:
+                elif not skips_unreadable:
                     raise views
                 bar.update(len(rows))
 
@@ -169,16 +170,35 @@ class EncoderCache:
         if self.token_store is None:
             features = self.encoder(views)
         else:
-            features, tokens = self._with_tokens(views)
-            self.token_store.put({key: row.tobytes() for key, row in zip(batch, tokens)})
+            features, tokens = self.encoder.with_tokens(views)
+            rows = tokens.bfloat16().view(torch.int16).reshape(len(views), -1).numpy(force=True)
+            self.token_store.put({key: row.tobytes() for key, row in zip(batch, rows)})
         rows = features.numpy(force=True).astype('<f4')
         self.store.put({key: row.tobytes() for key, row in zip(batch, rows)})
 
-    def _with_tokens(self, views: Tensor) -> tuple[Tensor, np.ndarray]:
-        tower: TransformerTower = self.encoder.tower
-        tokens, early_parts = tower.first_half(self.encoder.normalise(views))
-        features = self.encoder.pool([*tower.second_half(tokens), *early_parts], views.shape[1])
-        return features, tokens.bfloat16().view(torch.int16).reshape(len(views), -1).numpy(force=True)
+    @torch.no_grad()
+    def _adopt_unpinned(self, items: Mapping[str, Item]) -> None:
+        """Take over the features of a cache whose key had no precision, unless they were computed in bfloat16."""
+        old = self._unpinned_store
+        if old is None or not (cached := old.keys()):
+            return
+        keys = [key for key in missing_keys([self.store], items) if key in cached]
+        checked = keys[:: max(1, len(keys) // _CHECKED_ROWS)]
+        for rows, views in view_batches(self.encoder, [items[key] for key in checked]):
+            stored = np.frombuffer(b''.join(old.get([checked[row] for row in rows])), '<f4')
+            if isinstance(views, HclError):
+                return
+            exact = self.encoder(views.to(self.encoder.device)).numpy(force=True).ravel()
+            if np.linalg.norm(stored - exact) > 1e-4 * np.linalg.norm(exact):
+                return
+        for start in range(0, len(keys), _READ_ROWS):
+            some = keys[start : start + _READ_ROWS]
+            self.store.put(dict(zip(some, old.get(some))))
+
+
+def cache_name(key: JsonObject) -> str:
+    """The start of the names of an encoder's folders in the cache."""
+    return f'{Path(key["backbone"]["architecture"]).name}-{key["resize"]["size"]}'
 
 
 class FeatureCache(EncoderCache):

@@ -1,19 +1,22 @@
 """The one route from items to features."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hcl_mm.encoders.batching import BATCH_SIZE, view_batches
+from hcl_mm.encoders.batching import BATCH_SIZE, by_photo, view_batches
 from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.errors import HclError
 from hcl_mm.io.images import ValueRange
+from hcl_mm.io.ranks import gathered, group_rank, share_of
 from hcl_mm.samples.item import Item, keys_of
 from hcl_mm.type_aliases import JsonObject
+
+_BATCHES_A_ROUND = 16  # that a rank embeds before the ranks exchange their features
 
 
 class Embedder(Protocol):
@@ -77,6 +80,9 @@ def embed(
 ) -> Iterator[Embedded]:
     """The items' features in order, a batch at a time.
 
+    The ranks of a ``torch.distributed`` group each embed a share, and all get everything. So all of them must call it
+    with the same items and read it to the end, or one calls it within ``io.ranks.alone()``.
+
     Args:
         embedder: On the device that it is to run on.
         items: Consecutive boxes of one photo are decoded together.
@@ -87,6 +93,8 @@ def embed(
     batch_size = batch_size or BATCH_SIZE
     if cache and embedder.key is not None:
         return _cached(EncoderCache(embedder, batch_size=batch_size, workers=workers), items)
+    if group_rank()[1] > 1:
+        return _computed_together(embedder, items, batch_size, workers)
     return _computed(embedder, items, batch_size, workers)
 
 
@@ -110,6 +118,18 @@ def _computed(embedder: Embedder, items: Sequence[Item], batch_size: int, worker
         with torch.no_grad():
             features = embedder(views.to(embedder.device)).float().cpu()
         yield Embedded(rows, features)
+
+
+def _computed_together(
+    embedder: Embedder, items: Sequence[Item], batch_size: int, workers: int | None
+) -> Iterator[Embedded]:
+    photos = by_photo(items)
+    start = 0
+    while some := list(islice(photos, _BATCHES_A_ROUND * batch_size * group_rank()[1])):
+        share = list(_computed(embedder, list(chain(*share_of(some))), batch_size, workers))
+        for rows, features in chain(*gathered(share)):
+            yield Embedded(range(start, start + len(rows)), features)
+            start += len(rows)
 
 
 def _cached(cache: EncoderCache, items: Sequence[Item]) -> Iterator[Embedded]:

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from hcl_mm.encoders.backbones import Backbone, load_pretrained, portable_name
+from hcl_mm.encoders.int8_tower import Int8Tower
+from hcl_mm.encoders.onednn import fast_linear_layers
 from hcl_mm.encoders.resizing import Resize
 from hcl_mm.encoders.towers import tower_of
 from hcl_mm.io.digests import file_digests
@@ -101,6 +103,7 @@ class EncoderRecord(TypedDict):
     is_for_clips: bool
     value_range: NotRequired[list[int]]
     precision: NotRequired[str]
+    int8_digest: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,8 @@ class EncoderSettings:
         motion: Also embed the change between nearby frames.
         is_for_clips: Whether the samples are clips.
         value_range: The 16-bit values that become black and white; None is the full range.
-        precision: What the network computes in, on every device and in every command.
+        precision: ``'float32'`` or ``'int8'``: what the network computes in, on every device and in every command.
+        int8_digest: Of the 8-bit network's tensors, where ``digest`` is of the weights that they were made from.
     """
 
     backbone: Backbone
@@ -128,6 +132,7 @@ class EncoderSettings:
     is_for_clips: bool = False
     value_range: ValueRange | None = None
     precision: str = 'float32'
+    int8_digest: str = ''
 
     def to_dict(self) -> EncoderRecord:
         """Plain data, without any path."""
@@ -135,6 +140,8 @@ class EncoderSettings:
         record = asdict(replace(self, backbone=backbone))
         if value_range := record.pop('value_range'):  # the cache's key has it only where it counts
             record['value_range'] = list(value_range)
+        if not self.int8_digest:
+            del record['int8_digest']
         return cast(EncoderRecord, record)
 
     @classmethod
@@ -147,12 +154,12 @@ class EncoderSettings:
 
 
 class Encoder(PictureReader):
-    """From a sample's views to its features. The constructor leaves the weights random; see :meth:`pretrained`.
+    """From a sample's views to its features.
 
-    Args:
-        settings: The network and its preprocessing.
+    The constructor leaves the weights random, and an 8-bit network empty; see :meth:`pretrained` and ``in_int8``.
     """
 
+    tower: Any
     mean: Tensor
     std: Tensor
 
@@ -164,10 +171,13 @@ class Encoder(PictureReader):
         self.motion = settings.motion
         self.is_for_clips = settings.is_for_clips
         self.value_range = settings.value_range
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            network = settings.backbone.build(settings.resize.size, projects=settings.depths)
-        self.tower = tower_of(network, settings.depths)
+        if self.is_int8:
+            self.tower = Int8Tower(settings.int8_digest)
+        else:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(0)
+                network = settings.backbone.build(settings.resize.size, projects=settings.depths)
+            self.tower = tower_of(network, settings.depths)
         self.register_buffer('mean', torch.tensor(settings.backbone.mean)[:, None, None], persistent=False)
         self.register_buffer('std', torch.tensor(settings.backbone.std)[:, None, None], persistent=False)
         self.eval()
@@ -195,7 +205,16 @@ class Encoder(PictureReader):
     @property
     def name(self) -> str:
         """The network and its size, for messages."""
-        return f'{self.settings.backbone.title} at {self.settings.resize.size} px'
+        return f'{self.settings.backbone.title} at {self.settings.resize.size} px{" in 8 bits" if self.is_int8 else ""}'
+
+    @property
+    def is_int8(self) -> bool:
+        """Whether it is the 8-bit form of a network."""
+        return self.settings.precision == 'int8'
+
+    def to(self, *arguments: Any, **keywords: Any) -> 'Encoder':
+        """An 8-bit network stays on the CPU, where it gives the features that its model was calibrated on."""
+        return self if self.is_int8 else super().to(*arguments, **keywords)
 
     @property
     def key(self) -> JsonObject:
@@ -214,6 +233,8 @@ class Encoder(PictureReader):
     @cached_property
     def widths(self) -> tuple[int, ...]:
         """Of the parts of the features: the network's own output, then the deepest to the shallowest."""
+        if self.is_int8:
+            return tuple(self.tower.layout['widths']) * self.streams
         side = self.settings.resize.size
         with torch.no_grad():
             parts = self.tower(torch.zeros(1, 3, side, side, device=self.device))
@@ -221,28 +242,27 @@ class Encoder(PictureReader):
 
     def forward(self, views: Tensor) -> Tensor:
         """``(N, views, H, W, 3)`` RGB bytes to ``(N, D)`` features."""
-        return self.pool(self.tower(self.normalise(views)), views.shape[1])
+        with fast_linear_layers(views):
+            return self.pool(self.tower(self.normalise(views)), views.shape[1])
+
+    def with_tokens(self, views: Tensor) -> tuple[Tensor, Tensor]:
+        """The features, and the ``(N * views, tokens, width)`` output of a transformer's first half."""
+        with fast_linear_layers(views):
+            parts, tokens = self.tower.with_tokens(self.normalise(views))
+        return self.pool(parts, views.shape[1]), tokens
 
     def normalise(self, views: Tensor) -> Tensor:
-        """The network's ``(N * views, 3, H, W)`` input. With motion, every other image is the change from the last.
-
-        Args:
-            views: ``(N, views, H, W, 3)`` RGB bytes.
-        """
-        pixels = views / 255
+        """The network's ``(N * views, 3, H, W)`` input. With motion, every other image is the change from the last."""
+        pixels = views.float() if self.is_int8 else views / 255
         if self.motion:
             frames = pixels[:, 0::2]
             changes = (pixels[:, 1::2] - frames).abs()
             pixels = torch.stack([frames, changes], 2).flatten(1, 2)
-        return (pixels.flatten(0, 1).permute(0, 3, 1, 2) - self.mean) / self.std
+        images = pixels.flatten(0, 1).permute(0, 3, 1, 2)
+        return images if self.is_int8 else (images - self.mean) / self.std  # an 8-bit network does that itself
 
     def pool(self, parts: list[Tensor], views: int) -> Tensor:
-        """``(N, D)``: each sample's mean over its frames, and with motion also that over the changes.
-
-        Args:
-            parts: The tower's output.
-            views: How many images each sample has.
-        """
+        """``(N, D)``: each sample's mean over its frames, and with motion also that over the changes."""
         features = torch.cat(parts, 1).float()
         return features.unflatten(0, (-1, views // self.streams, self.streams)).mean(1).flatten(1)
 
@@ -255,9 +275,5 @@ class Encoder(PictureReader):
 
 
 def weights_digest(weights: str) -> str:
-    """What tells some weights from all others.
-
-    Args:
-        weights: ``hf://owner/model``, a file, or ``'random'``.
-    """
+    """What tells some weights from all others: ``hf://owner/model``, a file, or ``'random'``."""
     return RANDOM if weights == RANDOM else file_digests([weights_file(weights)])[0]

@@ -8,11 +8,7 @@ from torch import Tensor, nn
 
 
 class Tower(nn.Module):
-    """Gives a network's own output alone.
-
-    Args:
-        network: From normalised images to one vector each.
-    """
+    """Gives the output alone of a network from normalised images to one vector each."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
@@ -23,11 +19,7 @@ class Tower(nn.Module):
         return [self.network(images)]
 
     def last_parameters(self, share: float) -> list[nn.Parameter]:
-        """Those that a light fine-tune changes.
-
-        Args:
-            share: Of the network's depth.
-        """
+        """Those that a light fine-tune of this share of the depth changes."""
         parameters = list(self.network.parameters())
         return parameters[-max(1, round(share * len(parameters))) :]
 
@@ -59,46 +51,38 @@ class TransformerTower(Tower):
         super().__init__(network)
         blocks = len(self.network.blocks)
         self.cut = 2 * blocks // 3
-        self._pooled_blocks = _quarters(blocks)
+        self._pooled_blocks = quarters(blocks)
+
+    @property
+    def token_shape(self) -> tuple[int, ...]:
+        """An image's tokens, and their width."""
+        return self.network.num_prefix_tokens + self.network.patch_embed.num_patches, self.network.embed_dim
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        return self.with_tokens(images)[0]
+
+    def with_tokens(self, images: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The parts of the features, and the output of the first half."""
         tokens, early_parts = self.first_half(images)
-        return [*self.second_half(tokens), *early_parts]
+        return [*self.second_half(tokens), *early_parts], tokens
 
     def first_half(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The ``(N, tokens, width)`` output of the first half, and the parts of the features that come from it.
-
-        Args:
-            images: Normalised ``(N, 3, H, W)``.
-        """
+        """The ``(N, tokens, width)`` output of the first half, and the parts of the features that come from it."""
         network = self.network
         tokens = network.norm_pre(network._pos_embed(network.patch_embed(images)))
         return self._through(tokens, range(self.cut))
 
     def second_half(self, tokens: Tensor) -> list[Tensor]:
-        """The other parts of the features.
-
-        Args:
-            tokens: From :meth:`first_half`. Patch tokens may have been left out.
-        """
+        """The other parts of the features. Patch tokens may have been left out."""
         tokens, parts = self._through(tokens, range(self.cut, len(self.network.blocks)))
         return [self.network.forward_head(self.network.norm(tokens)), *parts]
 
     def last_parameters(self, share: float) -> list[nn.Parameter]:
-        """The parameters of the last blocks, which a light fine-tune changes.
-
-        Args:
-            share: The share of the blocks to take, at least one.
-        """
         blocks = self.network.blocks
         return list(blocks[-max(1, math.ceil(share * len(blocks) - 0.05)) :].parameters())
 
     def output_from(self, tokens: Tensor) -> Tensor:
-        """The first part of :meth:`second_half` alone. A class token needs no last MLP on the other tokens.
-
-        Args:
-            tokens: As for :meth:`second_half`.
-        """
+        """The first part of :meth:`second_half` alone. A class token needs no last MLP on the other tokens."""
         from timm.models.vision_transformer import Block
 
         network = self.network
@@ -121,12 +105,7 @@ class TransformerTower(Tower):
 
 
 def tower_of(network: nn.Module, depths: bool) -> Tower:
-    """The tower that suits a network.
-
-    Args:
-        network: From :meth:`Backbone.build`.
-        depths: Whether to take features from several depths, where the network offers them.
-    """
+    """The tower that suits a network. ``depths`` takes features from several depths, where it offers them."""
     from timm.models import VisionTransformer
 
     if not depths or not hasattr(network, 'forward_intermediates'):
@@ -136,10 +115,10 @@ def tower_of(network: nn.Module, depths: bool) -> Tower:
     return TimmTower(network) if hasattr(network, 'forward_head') else ClipTower(network)
 
 
-def _quarters(stages: int) -> list[int]:
+def quarters(stages: int) -> list[int]:
     """The last stage of each quarter, deepest first."""
     return sorted({-(-stages * quarter // 4) - 1 for quarter in (1, 2, 3, 4)}, reverse=True)
 
 
 def _pooled_quarters(maps: list[Tensor]) -> list[Tensor]:
-    return [torch.flatten(maps[stage], 2).mean(2) for stage in _quarters(len(maps))]
+    return [torch.flatten(maps[stage], 2).mean(2) for stage in quarters(len(maps))]

@@ -116,22 +116,21 @@ def derived(make: Callable[..., T]) -> Callable[..., T]:
     """Decorate ``make(hierarchy, *keys)``, so that it runs once and its result stays with the hierarchy.
 
     Under ``torch.compile`` it runs outside the graph, which then reads the result as an attribute.
-
-    Args:
-        make: A function of a hierarchy and hashable keys.
     """
 
     @lru_cache
     def name_of(*keys: Any) -> str:
         return re.sub(r'\W', '_', f'{make.__name__}{keys}')
 
-    @torch.compiler.assume_constant_result
     def ensure(hierarchy: Hierarchy, *keys: Any) -> str:
         name = name_of(*keys)
         if not hasattr(hierarchy._derived, name):
             with torch.inference_mode(False):
                 setattr(hierarchy._derived, name, make(hierarchy, *keys))
         return name
+
+    # What torch.compiler.assume_constant_result does, without its two seconds of importing the compiler.
+    vars(ensure)['_dynamo_marked_constant'] = True
 
     def get(hierarchy: Hierarchy, *keys: Any) -> T:
         return getattr(hierarchy._derived, ensure(hierarchy, *keys))

@@ -11,7 +11,7 @@ VERSIONS = {
     'curriculum': 1,
     'difficulty-weights': 1,
     'export': 2,  # 2 may resize inside the graph, and flag unfamiliar samples
-    'feature-cache': 1,
+    'feature-cache': 2,  # 1 was an SQLite file
     'features': 1,
     'holdout': 1,
     'keyframe-cache': 1,

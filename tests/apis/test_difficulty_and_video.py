@@ -222,7 +222,7 @@ def test_a_frozen_config_has_its_clips_checked_and_takes_another_network_for_dif
     write('c.py', f'{model}\ntrain_dataloader = dict(dataset={dataset})')
     assert cli('keyframes', 'c.py', '--json') == {'clips': 9, 'bad': {}, 'caches': []}
     cli('difficulty', 'c.py', '-o', 'w.json', '--factors', 'visual', '--size', 40)
-    assert [path.name.split('-')[1] for path in (tmp_path / 'data/cache').glob('*.sqlite')] == ['40']
+    assert [path.name.split('-')[1] for path in (tmp_path / 'data/cache').glob('*/')] == ['40']
     (tmp_path / 'clips/1.mp4').write_bytes(b'')
     assert [name[-5:] for name in cli('keyframes', 'c.py', '--json', status=1)['bad']] == ['1.mp4']
 

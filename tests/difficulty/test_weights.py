@@ -1,5 +1,4 @@
 import json
-import sqlite3
 
 import numpy as np
 import pytest
@@ -154,7 +153,7 @@ def test_the_feature_cache_resumes_follows_content_and_refuses_a_newer_version(t
     assert np.array_equal(next(cache().read(files)), whole) and seen == file_digests(files[:6] + files[4:])
     (tmp_path / 'a/bulldog/0-0.png').write_bytes((tmp_path / 'a/cat/2-0.png').read_bytes())
     assert np.array_equal(next(cache().read(files[:1]))[0], whole[4]) and len(seen) == 10
-    with sqlite3.connect(cache().path) as database:
-        database.execute("""UPDATE about SET json = replace(json, '"version": 1', '"version": 2')""")
-    with pytest.raises(HclError, match='feature-cache version 2'):
+    about = cache().path / 'about.json'
+    about.write_text(about.read_text().replace('"version": 2', '"version": 3'))
+    with pytest.raises(HclError, match='feature-cache version 3'):
         next(cache().read(files))

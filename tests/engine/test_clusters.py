@@ -49,15 +49,12 @@ def test_a_slurm_task_takes_its_own_gpu(tmp_path, gpus):
 
 
 @pytest.mark.parametrize('names', [('SLURM_PROCID', 'SLURM_NTASKS'), ('OMPI_COMM_WORLD_RANK', 'OMPI_COMM_WORLD_SIZE')])
-def test_a_task_extracts_its_share_first_and_passes_over_a_card_with_an_old_driver(tmp_path, gpus, names):
+def test_a_task_without_a_group_waits_for_nobody_and_passes_over_a_card_with_an_old_driver(tmp_path, gpus, names):
     files = sorted(map(str, image_folders(tmp_path / 'images', LEAVES, 1).glob('*/*')))
     gpus(1, works=False)
     os.environ.update(zip(names, ('1', '2')))
     cache = FeatureCache('test_resnet', 32, 'random', folder=tmp_path)
-    extract = cache._extract
-    asked = []
-    cache._extract = lambda missing: (asked.append(list(map(str, missing.values()))), extract(missing))
-    assert len(np.concatenate(list(cache.read(files)))) == 4 and asked == [files[1::2], files[::2]]
+    assert len(np.concatenate(list(cache.read(files)))) == 4
 
 
 def test_predicting_on_the_cpu_and_exporting_leave_the_gpu_alone(pure, cli, gpus):  # noqa: F811
