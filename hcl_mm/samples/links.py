@@ -24,11 +24,12 @@ _LONG_RUN = 8  # photos
 _LONG_VISIT = 30  # the same, without labels
 _CROWDING_SHARE = 0.2  # of the photos that have a run's labels
 
-# Distances between looks. All but the first are shares of another distance.
+# Distances between looks. All but the first two are shares of another distance.
 _IDENTICAL = 0.04
+_UNRELATED = 0.7
 _NEAR = 0.32  # of the usual one within a class
 _ALIKE = 0.6  # the same
-_SAME_LAYOUT = 0.92  # the same, as a mean over the photos of like colours
+_SAME_LAYOUT = 0.97  # the same, as a mean over the photos of like colours
 _STANDS_OUT = 0.4  # of that to the nearest photo that shows something else
 _CROWD = 16  # the neighbour that is taken to show something else, whatever its labels
 _MOST_TAG_CLASSES = 30  # more sets of tags than this are no classes
@@ -120,7 +121,8 @@ class Photos:
         pairs = np.stack([first, neighbours[first, column]])
         distance = distances[first, column]
         is_apart = self._gaps(pairs) > _APART_SECONDS
-        is_identical = (distance < identical) & self._are_related(pairs)
+        is_resaved = np.isnan(self.times[pairs]).sum(0) == 1  # what drops the EXIF data also compresses anew
+        is_identical = (distance < np.where(is_resaved, 2 * identical, identical)) & self._are_related(pairs)
         if not self.has_labels:
             return pairs[:, is_identical & ~is_apart]
         beats_rivals = distance < _STANDS_OUT * rivals[first]
@@ -138,12 +140,16 @@ class Photos:
         colours = F.normalize(colours.sub_(colours.mean(0)), out=colours)
         cut = _likeness_cut(colours, torch.from_numpy(self.labels))
         order = np.argsort(self.labels, kind='stable')
-        pairs = [NO_PAIRS]
+        classes = []
         for members in np.split(order, np.flatnonzero(np.diff(self.labels[order])) + 1):
-            if len(members) > 1:
-                pairs.append(members[_colour_pairs_in_class(colours[members], self.layout[members], cut)])
-        joined = np.concatenate(pairs, 1)
-        return joined[:, ~(self._gaps(joined) > _APART_SECONDS)]
+            pairs = _colour_pairs_in_class(colours[members], self.layout[members], cut)
+            pairs = pairs[:, ~(self._gaps(members[pairs]) > _APART_SECONDS)]
+            is_swallowed = np.bincount(components(len(members), pairs)).max() > max(2, len(members) / 2)
+            classes.append((members[pairs], is_swallowed * len(members)))
+        # Where colours make one scene of most classes, they are the classes' own.
+        are_class_colours = sum(swallowed for _, swallowed in classes) >= len(self) / 2
+        kept = [pairs for pairs, swallowed in classes if not (swallowed and are_class_colours)]
+        return np.concatenate([NO_PAIRS, *kept], 1)
 
     def _gaps(self, pairs: np.ndarray) -> np.ndarray:
         """Seconds; NaN where a photo has no time."""
@@ -177,7 +183,7 @@ class Photos:
         What all the photos of a class have in common is no sign of a scene.
         """
         if not self.has_labels:
-            return np.ones(len(self))
+            return np.full(len(self), _UNRELATED)
         has_many_tags = sum(len(names) > 1 for names in self.label_sets) > _MOST_TAG_CLASSES
         classes = np.zeros_like(self.labels) if has_many_tags else self.labels
         sizes = np.bincount(classes)
@@ -211,6 +217,8 @@ def _likeness_cut(colours: Tensor, labels: Tensor) -> float:
 
 def _colour_pairs_in_class(colours: Tensor, layout: Tensor, cut: float) -> np.ndarray:
     """Equal colours may be the class's own. They make a scene only if they come with a like layout, on the whole."""
+    if len(colours) < 2:
+        return NO_PAIRS
     likeness, neighbours = nearest_neighbours(colours, min(_COLOUR_NEIGHBOURS, len(colours) - 1))
     first, column = (likeness > cut).nonzero().T
     second = neighbours[first, column]

@@ -10,7 +10,7 @@ from hcl_mm.samples.links import NO_PAIRS, Photos, components
 from hcl_mm.samples.signatures import Signatures
 from hcl_mm.samples.table import SampleTable
 
-_CHANCE_SHARE = 0.5  # in splits that were shot apart, up to a third of the photos have a training scene's colours
+_CHANCE_SHARE = 1 / 3  # in splits that were shot apart, fewer of the photos have a training scene's colours
 _LEAST_SHARED = 20  # photos
 
 
@@ -40,8 +40,8 @@ def scenes_of(signatures: Signatures, folders: np.ndarray | None = None) -> np.n
 def shares_scene(samples: SampleTable, seen: Signatures) -> np.ndarray:
     """``(N,)`` booleans: the samples that are of a scene of ``seen``. They may have any classes, or none.
 
-    Like colours alone may be chance, and leaving out such samples would lower a score. So they count only where most
-    of the samples have them, as after a random split of bursts.
+    Like colours alone may be chance, and leaving out such samples would lower a score. So they count only where far
+    more samples have them than chance explains, as after a random split of bursts.
     """
     if not len(samples) or not len(seen):
         return np.zeros(len(samples), bool)
@@ -57,7 +57,8 @@ def shares_scene(samples: SampleTable, seen: Signatures) -> np.ndarray:
     # Where most of a class has like colours, they may be the class's own.
     is_telling = (2 * np.bincount(scenes)[scenes] <= np.bincount(both.labels)[both.labels])[len(seen) :]
     evidence = is_alike[is_telling]
-    return is_alike if evidence.sum() >= _LEAST_SHARED and evidence.mean() > _CHANCE_SHARE else is_sure
+    by_chance = _CHANCE_SHARE * len(evidence) + np.sqrt(len(evidence))  # with two standard errors
+    return is_alike if evidence.sum() >= max(_LEAST_SHARED, by_chance) else is_sure
 
 
 def _links(signatures: Signatures, folders: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
