@@ -37,6 +37,7 @@ _MOST_TAG_CLASSES = 30  # more sets of tags than this are no classes
 _CUT_QUANTILE = 0.75
 _CUT_SAMPLES = 2000
 _COLOUR_NEIGHBOURS = 8
+_MOST_SWALLOWED = 0.5  # of the photos
 
 
 def components(count: int, *pairs: np.ndarray) -> np.ndarray:
@@ -140,16 +141,16 @@ class Photos:
         colours = F.normalize(colours.sub_(colours.mean(0)), out=colours)
         cut = _likeness_cut(colours, torch.from_numpy(self.labels))
         order = np.argsort(self.labels, kind='stable')
-        classes = []
-        for members in np.split(order, np.flatnonzero(np.diff(self.labels[order])) + 1):
-            pairs = _colour_pairs_in_class(colours[members], self.layout[members], cut)
-            pairs = pairs[:, ~(self._gaps(members[pairs]) > _APART_SECONDS)]
-            is_swallowed = np.bincount(components(len(members), pairs)).max() > max(2, len(members) / 2)
-            classes.append((members[pairs], is_swallowed * len(members)))
-        # Where colours make one scene of most classes, they are the classes' own.
-        are_class_colours = sum(swallowed for _, swallowed in classes) >= len(self) / 2
-        kept = [pairs for pairs, swallowed in classes if not (swallowed and are_class_colours)]
-        return np.concatenate([NO_PAIRS, *kept], 1)
+        classes = np.split(order, np.flatnonzero(np.diff(self.labels[order])) + 1)
+        pairs = np.concatenate([members[_like_colours(colours[members], cut)] for members in classes], 1)
+        pairs = pairs[:, ~(self._gaps(pairs) > _APART_SECONDS)]
+        # Like colours may be a class's own: if they come without a like layout, or make one scene of most classes.
+        spreads = _class_spreads(self.layout, self.labels)[self.labels[pairs[0]]]
+        if np.square(self._distances(pairs)).sum() >= np.square(_SAME_LAYOUT * spreads).sum():
+            return NO_PAIRS
+        scenes = components(len(self), pairs)
+        is_swallowed = np.bincount(scenes)[scenes] > np.maximum(2, np.bincount(self.labels)[self.labels] / 2)
+        return pairs[:, ~is_swallowed[pairs[0]]] if is_swallowed.mean() > _MOST_SWALLOWED else pairs
 
     def _gaps(self, pairs: np.ndarray) -> np.ndarray:
         """Seconds; NaN where a photo has no time."""
@@ -172,10 +173,11 @@ class Photos:
 
     def _are_alike(self, pairs: np.ndarray) -> np.ndarray:
         """Whether two photos' layouts are clearly nearer than is usual in a class."""
-        first, second = torch.from_numpy(pairs)
-        blocks = zip(first.split(1 << 16), second.split(1 << 16))
-        distances = torch.cat([(self.layout[one] - self.layout[other]).norm(dim=1) for one, other in blocks])
-        return distances.numpy() < _ALIKE * self._usual_distances(self.layout)[pairs[0]]
+        return self._distances(pairs) < _ALIKE * self._usual_distances(self.layout)[pairs[0]]
+
+    def _distances(self, pairs: np.ndarray) -> np.ndarray:
+        blocks = torch.from_numpy(pairs).split(1 << 16, 1)
+        return torch.cat([(self.layout[first] - self.layout[second]).norm(dim=1) for first, second in blocks]).numpy()
 
     def _usual_distances(self, values: Tensor) -> np.ndarray:
         """For each photo, the root mean square distance within its class, or within a typical class if that is more.
@@ -186,13 +188,18 @@ class Photos:
             return np.full(len(self), _UNRELATED)
         has_many_tags = sum(len(names) > 1 for names in self.label_sets) > _MOST_TAG_CLASSES
         classes = np.zeros_like(self.labels) if has_many_tags else self.labels
-        sizes = np.bincount(classes)
-        members = sparse.csr_array((np.ones(len(self), np.float32), (classes, np.arange(len(self)))))
-        means = members @ values.numpy() / sizes[:, None].astype(np.float32)
-        squares = np.bincount(classes, np.square(values.numpy() - means[classes]).sum(1))
-        usual = np.sqrt(2 * squares / np.maximum(sizes - 1, 1))
-        typical = np.median(usual[sizes > 1]) if (sizes > 1).any() else 0
-        return np.maximum(usual, typical)[classes]
+        spreads = _class_spreads(values, classes)
+        has_two = np.bincount(classes) > 1
+        return np.maximum(spreads, np.median(spreads[has_two]) if has_two.any() else _UNRELATED)[classes]
+
+
+def _class_spreads(values: Tensor, classes: np.ndarray) -> np.ndarray:
+    """For each class, the root mean square distance between two of its photos."""
+    sizes = np.bincount(classes)
+    members = sparse.csr_array((np.ones(len(classes), np.float32), (classes, np.arange(len(classes)))))
+    means = members @ values.numpy() / sizes[:, None].astype(np.float32)
+    squares = np.bincount(classes, np.square(values.numpy() - means[classes]).sum(1))
+    return np.sqrt(2 * squares / np.maximum(sizes - 1, 1))
 
 
 def _values(stored: np.ndarray) -> Tensor:
@@ -215,14 +222,9 @@ def _likeness_cut(colours: Tensor, labels: Tensor) -> float:
     return float(torch.cat(nearest).quantile(_CUT_QUANTILE))
 
 
-def _colour_pairs_in_class(colours: Tensor, layout: Tensor, cut: float) -> np.ndarray:
-    """Equal colours may be the class's own. They make a scene only if they come with a like layout, on the whole."""
+def _like_colours(colours: Tensor, cut: float) -> np.ndarray:
     if len(colours) < 2:
         return NO_PAIRS
     likeness, neighbours = nearest_neighbours(colours, min(_COLOUR_NEIGHBOURS, len(colours) - 1))
     first, column = (likeness > cut).nonzero().T
-    second = neighbours[first, column]
-    squares = (layout[first] - layout[second]).square().sum(1)
-    if len(first) and squares.mean() < _SAME_LAYOUT**2 * 2 * layout.var(0).sum():
-        return torch.stack([first, second]).numpy()
-    return NO_PAIRS
+    return torch.stack([first, neighbours[first, column]]).numpy()
