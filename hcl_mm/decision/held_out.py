@@ -9,8 +9,16 @@ from torch import Tensor
 from hcl_mm.decision.blocks import Rows, by_blocks, row_blocks, some_rows, take_rows
 from hcl_mm.decision.calibration import count_labels, count_scores, fit_thresholds, metrics_of_labels
 from hcl_mm.decision.class_mix import ClassMix, measure_class_mix
-from hcl_mm.decision.operating import has_end
-from hcl_mm.decision.promise import ASSURANCE, count_groups, fit_threshold, percent, samples_needed, validated_threshold
+from hcl_mm.decision.operating import AnswerPaths, has_end
+from hcl_mm.decision.promise import (
+    ASSURANCE,
+    count_groups,
+    most_specific_threshold,
+    percent,
+    promise_threshold,
+    samples_needed,
+    validated_threshold,
+)
 from hcl_mm.decision.rule import DecisionRule, RuleRecord, check_goal
 from hcl_mm.decision.unfamiliar import FALSE_ALARMS, UnfamiliarFlag
 from hcl_mm.errors import HclError, listing, warn
@@ -102,6 +110,7 @@ class HeldOut:
         choices: Among how many checkpoints these same samples chose the model.
         left_out: How many samples were left out, as the model was trained on them.
         is_validation: ``(N,)`` booleans: the user's validation data, among the folds of the training data.
+        is_starved: ``(N,)`` booleans, from :func:`starved_by_folds`.
     """
 
     outputs: Rows
@@ -113,6 +122,7 @@ class HeldOut:
     choices: int = 1
     left_out: int = 0
     is_validation: Tensor | None = None
+    is_starved: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.outputs)
@@ -133,6 +143,7 @@ class HeldOut:
             groups=self.groups[kept.numpy()],
             familiarity=None if self.familiarity is None else self.familiarity[kept],
             is_validation=None if self.is_validation is None else self.is_validation[kept],
+            is_starved=None if self.is_starved is None else self.is_starved[kept],
         )
 
     def for_goal(self, goal: Goal) -> 'HeldOut':
@@ -156,7 +167,8 @@ def fit_rule(rule: DecisionRule, held: HeldOut, goal: Goal) -> tuple[DecisionRul
         is_inside = by_blocks(lambda truth: ~(truth & ~allowed).any(1), held.truth)
         held = held.rows(is_inside if rule.exclusive else by_blocks(lambda truth: (truth & allowed).any(1), held.truth))
     held = held.for_goal(goal)
-    rule = rule.with_temperature(*held.tensors(some_rows(held.outputs)))
+    fed = held if held.is_starved is None or held.is_starved.all() else held.rows(~held.is_starved)
+    rule = rule.with_temperature(*fed.tensors(some_rows(fed.outputs)))
     rule = rule.changed(flag=_fit_flag(rule, held, goal))
     calibration: Calibration = {
         'accuracy': goal.accuracy,
@@ -192,7 +204,12 @@ def _promise(rule: DecisionRule, held: HeldOut, accuracy: float, assurance: floa
     """The rule with its threshold, and the entries that a promise adds to a calibration."""
     familiarity = None if held.familiarity is None else held.familiarity[:, 0]
     paths = rule.paths(held.outputs, held.truth, familiarity)
-    threshold = fit_threshold(paths, accuracy, assurance, held.groups, held.choices)
+
+    def fit_threshold(paths: AnswerPaths) -> float:
+        least = promise_threshold(paths.safe_from(), accuracy, assurance, held.groups, held.choices, held.is_starved)
+        return most_specific_threshold(paths, least)
+
+    threshold = fit_threshold(paths)
     promise: Calibration = {}
     if (rows := held.is_validation) is not None:
         raised = validated_threshold(threshold, paths.safe_from()[rows], held.groups[rows.numpy()], accuracy, assurance)
@@ -207,8 +224,7 @@ def _promise(rule: DecisionRule, held: HeldOut, accuracy: float, assurance: floa
             'samples, or look for wrong labels with hcl-mm audit.'
         )
     flat = paths.flat()
-    flat_threshold = fit_threshold(flat, accuracy, assurance, held.groups, held.choices)
-    measured['flat_specificity'] = flat.at(flat_threshold)['specificity']
+    measured['flat_specificity'] = flat.at(fit_threshold(flat))['specificity']
     if held.unknown is not None:
         measured['unconfirmed'] = _unconfirmed_share(rule, held)
     promise['measured'] = measured

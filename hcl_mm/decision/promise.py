@@ -70,7 +70,12 @@ def allowed_mistakes(groups: np.ndarray, accuracy: float, assurance: float) -> i
 
 
 def promise_threshold(
-    safe_from: Tensor, accuracy: float, assurance: float, groups: np.ndarray | None = None, choices: int = 1
+    safe_from: Tensor,
+    accuracy: float,
+    assurance: float,
+    groups: np.ndarray | None = None,
+    choices: int = 1,
+    is_starved: Tensor | None = None,
 ) -> float:
     """The least threshold whose accuracy on new samples is at least ``accuracy``, with the chance ``assurance``.
 
@@ -84,33 +89,30 @@ def promise_threshold(
         groups: Each sample's scene or group; by default each is independent.
         choices: Among how many checkpoints these same samples chose the model. The risk is divided by it, down to the
             threshold at which every sample is right.
+        is_starved: ``(N,)`` booleans: the samples whose head had hardly seen their class, as the final head has. They
+            overstate the error, so they need no margin: the others carry the bound, and all must reach the accuracy.
     """
     groups = np.arange(len(safe_from)) if groups is None else groups
     check_enough(groups, accuracy, assurance)
     thresholds, order = safe_from.sort(descending=True, stable=True)
-    mistakes = allowed_mistakes(groups[order.numpy()], accuracy, 1 - (1 - assurance) / choices)
-    return float(thresholds[max(0, mistakes)])
+    assurance = 1 - (1 - assurance) / choices
+
+    def bound(rows: Tensor) -> float:
+        return float(safe_from[rows[max(0, allowed_mistakes(groups[rows.numpy()], accuracy, assurance))]])
+
+    if is_starved is None or not is_starved.any():
+        return bound(order)
+    fed_rows = order[~is_starved[order]]
+    if count_groups(groups[fed_rows.numpy()]) < samples_needed(accuracy, assurance):
+        return bound(order)
+    return max(bound(fed_rows), float(thresholds[_tolerated_mistakes(len(groups), accuracy)]))
 
 
-def fit_threshold(
-    paths: AnswerPaths,
-    accuracy: float,
-    assurance: float,
-    groups: np.ndarray | None = None,
-    choices: int = 1,
-) -> float:
-    """Of the thresholds that keep the promise, which all above the least do, the one with the most specific answers.
+def most_specific_threshold(paths: AnswerPaths, least: float) -> float:
+    """Of the thresholds from ``least`` up, which all keep a promise, the one with the most specific answers.
 
     That is the least, unless the model beats the accuracy unaided: a right genus says more than a wrong species.
-
-    Args:
-        paths: Of held-out samples.
-        accuracy: As for :func:`promise_threshold`.
-        assurance: The same.
-        groups: The same.
-        choices: The same.
     """
-    least = promise_threshold(paths.safe_from(), accuracy, assurance, groups, choices)
     thresholds, _, specificity = paths.curve()
     best = specificity.masked_fill(thresholds.clamp_min(0) < least, -1).argmax()
     return max(least, float(thresholds[best]))
@@ -135,7 +137,7 @@ def validated_threshold(
 
     thresholds, order = safe_from.sort(descending=True, stable=True)
     mistakes = int((safe_from > threshold).sum())
-    tolerated = math.floor((1 - accuracy) * len(groups) + 1e-9)
+    tolerated = _tolerated_mistakes(len(groups), accuracy)
     if mistakes <= tolerated:
         return threshold
     draws = count_groups(groups)
@@ -151,6 +153,10 @@ def validated_threshold(
             f'threshold alone, but {_too_few(len(groups), draws, needed, accuracy, assurance)}'
         )
     return max(threshold, float(thresholds[max(0, allowed_mistakes(groups[order.numpy()], accuracy, assurance))]))
+
+
+def _tolerated_mistakes(samples: int, accuracy: float) -> int:
+    return math.floor((1 - accuracy) * samples + 1e-9)
 
 
 def check_enough(groups: np.ndarray, accuracy: float, assurance: float) -> None:

@@ -13,7 +13,7 @@ from hcl_mm.decision.calibration import count_scores, fit_temperature, fit_thres
 from hcl_mm.decision.decoders import back_off, check_decoder, decode, path_up, top_node
 from hcl_mm.decision.levels import level_nodes
 from hcl_mm.decision.operating import AnswerPaths, ancestry_of, coherent_scores, end_scores, rows_a_pass
-from hcl_mm.decision.promise import ASSURANCE, check_share, fit_threshold
+from hcl_mm.decision.promise import ASSURANCE, check_share, most_specific_threshold, promise_threshold
 from hcl_mm.decision.unfamiliar import FlagRecord, UnfamiliarFlag
 from hcl_mm.errors import HclError
 from hcl_mm.functional.nodes import class_scores, most_specific, node_scores
@@ -152,7 +152,9 @@ class DecisionRule(nn.Module):
         if accuracy is None:
             counts = count_scores(rule.known_scores(outputs, unknown), truth)
             return rule.changed(thresholds=fit_thresholds(counts, space.hierarchy, precision).tolist())
-        return rule.changed(threshold=fit_threshold(rule.paths(outputs, truth), accuracy, assurance, groups))
+        paths = rule.paths(outputs, truth)
+        least = promise_threshold(paths.safe_from(), accuracy, assurance, groups)
+        return rule.changed(threshold=most_specific_threshold(paths, least))
 
     def with_temperature(self, outputs: Tensor, truth: Tensor, unknown: Tensor | None) -> 'DecisionRule':
         """This rule with the temperature under which some held-out labels are likeliest.

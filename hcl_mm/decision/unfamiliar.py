@@ -11,8 +11,7 @@ from torch import Tensor, nn
 
 from hcl_mm.decision.operating import ancestry_of, best_path, rows_a_pass
 from hcl_mm.decision.promise import count_groups
-from hcl_mm.heads.candidates import MOST_COVARIANCE_WIDTH
-from hcl_mm.heads.gaussian import class_statistics
+from hcl_mm.heads.gaussian import MOST_COVARIANCE_WIDTH, class_statistics
 from hcl_mm.heads.scaling import Scaling, take
 from hcl_mm.hierarchy import LabelSpace
 

@@ -16,6 +16,7 @@ from hcl_mm.samples.table import SampleTable
 PARTS = 10
 FOLDS = 5  # a part's fold is its number modulo this
 HELD_PARTS = (0, 5, 1, 2)  # a single hold-out takes only these, in this order
+_STARVING_SHARE = 2 / 3
 _ALWAYS_TRAINED = ~np.isin(np.arange(PARTS), HELD_PARTS)
 
 
@@ -54,6 +55,21 @@ def assign_parts(
         load[part] += sizes[scene]
         totals[part] += sizes[scene]
     return parts[scenes]
+
+
+def starved_by_folds(samples: SampleTable, parts: np.ndarray) -> np.ndarray:
+    """``(N,)`` booleans: the samples whose fold holds most of their class, as one large scene may.
+
+    The head that predicts them has hardly seen the class, and errs in ways that the final head does not. A negative
+    part is of validation data, which is never starved. Neither are samples with tags or a coarse label.
+    """
+    is_starved = np.zeros(len(samples), bool)
+    if samples.single_label:
+        rows, classes = samples.labels.nonzero()
+        rows, classes = rows[parts[rows] >= 0], classes[parts[rows] >= 0]
+        cells = classes.astype(np.int64) * FOLDS + parts[rows] % FOLDS
+        is_starved[rows] = np.bincount(cells)[cells] > _STARVING_SHARE * np.bincount(classes)[classes]
+    return is_starved
 
 
 def _rarest_classes(samples: SampleTable, scenes: np.ndarray) -> np.ndarray:

@@ -8,9 +8,13 @@ from hcl_mm import HclError, Hierarchy
 from hcl_mm.decision import batch_check
 from hcl_mm.decision.batch_check import BatchCheck
 from hcl_mm.decision.held_out import Goal, HeldOut, fit_rule
+from hcl_mm.decision.promise import promise_threshold
 from hcl_mm.decision.rule import DecisionRule
+from hcl_mm.formats.annotated import Annotations
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.reports.promise import promise_summary
+from hcl_mm.samples.parts import starved_by_folds
+from hcl_mm.samples.table import SampleTable
 
 NAMES = ['common', 'lookalike', 'plain', 'other']
 SPACE = LabelSpace.fit(Hierarchy.flat(NAMES), NAMES, 'softmax')
@@ -84,3 +88,20 @@ def test_the_promise_names_its_class_mix_and_no_other_rule_gets_an_estimate():
     for check in (BatchCheck(rule, older), BatchCheck(rule, None), BatchCheck(rule.changed(topk=2), calibration)):
         check.add(drawn(100, 1, torch.eye(4)[1])[0])
         assert check.expected_accuracy is None and not check.warnings()
+
+
+def test_samples_whose_fold_took_their_class_need_no_margin_but_still_count():
+    safe_from = torch.linspace(1, 0, 1000)
+    groups = np.arange(1000)
+    groups[:40] = 0  # one scene makes the surest mistakes
+    is_starved = torch.arange(1000) < 40
+    assert promise_threshold(safe_from, 0.9, 0.9, groups) > 0.95
+    assert promise_threshold(safe_from, 0.9, 0.9, groups, is_starved=is_starved) == safe_from[100]
+    assert promise_threshold(safe_from, 0.9, 0.9, is_starved=torch.arange(1000) > 20) > safe_from[100]
+
+
+def test_a_fold_starves_a_class_of_which_it_holds_over_two_thirds():
+    names = [[name] for name in 'aaaabbbbb']
+    table = SampleTable.from_annotations(Annotations('rows', list('012345678'), names), single_label=True)
+    parts = np.array([0, 0, 5, 1, 0, 1, -1, -1, -1])
+    assert np.flatnonzero(starved_by_folds(table, parts)).tolist() == [0, 1, 2]
