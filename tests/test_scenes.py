@@ -74,9 +74,9 @@ def test_a_class_is_not_one_scene_for_its_own_colour_and_a_stopped_clock(own_fol
 
 def test_the_boxes_of_a_photo_and_the_photos_of_a_group_are_one_scene(own_folder):
     photos = flaws.reset_clock(own_folder, 20)
-    table = photos.table(np.repeat(np.arange(20), 2))
+    table = photos.table().take(np.repeat(np.arange(20), 2))
     boxes = [Item(item.source, Box(row % 2, 0, 9, 9)) for row, item in enumerate(table.items)]
-    table = replace(table, items=boxes, labels=photos.table(np.arange(40) % 2).labels)
+    table = replace(table, items=boxes, labels=photos.table().labels[np.arange(40) % 2])
     for by_looks in (True, False):
         assert find_scenes(table, by_looks).tolist() == np.repeat(np.arange(20), 2).tolist()
     assert find_scenes(replace(table, groups=['site'] * 5 + [None] * 35)).max() == 17
@@ -133,7 +133,6 @@ def test_the_search_in_cells_finds_near_copies_and_rivals(monkeypatch):
     distances = torch.cdist(points, points).fill_diagonal_(torch.inf)
     rivals = distances.masked_fill(labels[:, None] == labels, torch.inf).amin(1)
     torch.testing.assert_close(neighbours.nearest_with_rivals(points, 4, labels)[2], rivals)
-    monkeypatch.setattr(neighbours, '_EXACT', 100)
     monkeypatch.setattr(neighbours, '_CELL', 100)
     _, positions, near_rivals = neighbours.nearest_with_rivals(points, 4, labels)
     assert (positions[:, 0] == distances.argmin(1)).all() and (near_rivals >= rivals - 1e-4).all()

@@ -37,6 +37,7 @@ _MOST_TAG_CLASSES = 30  # more sets of tags than this are no classes
 _CUT_QUANTILE = 0.75
 _CUT_SAMPLES = 2000
 _COLOUR_NEIGHBOURS = 8
+_COLOUR_CELL = 512
 _MOST_SWALLOWED = 0.5  # of the photos
 
 
@@ -225,6 +226,6 @@ def _likeness_cut(colours: Tensor, labels: Tensor) -> float:
 def _like_colours(colours: Tensor, cut: float) -> np.ndarray:
     if len(colours) < 2:
         return NO_PAIRS
-    likeness, neighbours = nearest_neighbours(colours, min(_COLOUR_NEIGHBOURS, len(colours) - 1))
+    likeness, neighbours = nearest_neighbours(colours, min(_COLOUR_NEIGHBOURS, len(colours) - 1), _COLOUR_CELL)
     first, column = (likeness > cut).nonzero().T
     return torch.stack([first, neighbours[first, column]]).numpy()

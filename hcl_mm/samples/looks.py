@@ -6,16 +6,17 @@ Models store these records, so a change to how one is computed needs a new versi
 import calendar
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 
 import numpy as np
 from PIL import ExifTags, Image
 from scipy.fft import dctn
 
 from hcl_mm.errors import HclError
-from hcl_mm.io.array_store import ArrayStore
+from hcl_mm.io.array_store import ArrayStore, fill_together, missing_keys
 from hcl_mm.io.images import ValueRange, deep_values, open_image, swap_red_and_blue, upright
 from hcl_mm.io.progress import progress_bar
 from hcl_mm.io.threads import default_workers, read_ahead
@@ -79,35 +80,45 @@ def _looks_and_problems(items: Sequence[Item]) -> tuple[np.ndarray, dict[int, st
     problems = {row: problem for row, item in enumerate(items) if (problem := _opening_problem(item))}
     rows = [row for row in range(len(items)) if row not in problems]
     keys = dict(zip(rows, photo_keys([items[row] for row in rows])))
-    records: dict[str, bytes] = {}
-    store = ArrayStore('looks', {'model': 'looks', 'record': str(LOOK)})
-    if file_keys := {key for row, key in keys.items() if items[row].file}:
-        cached = list(file_keys & store.keys())
-        records.update(zip(cached, store.get(cached)))
-    missing = {key: items[row].photo for row, key in keys.items() if key not in records}
-    failures = {}
-    unsaved = {}
-    with progress_bar('Opening files', len(missing), 'file') as bar:
-        for key, look in zip(missing, read_ahead(_look_or_error, missing.values(), default_workers(), 64)):
-            if isinstance(look, HclError):
-                failures[key] = str(look)
-            else:
-                records[key] = look.tobytes()
-                if key in file_keys:
-                    unsaved[key] = records[key]
-            bar.update()
-            if len(unsaved) == _PHOTOS_A_WRITE:
-                store.put(unsaved)
-                unsaved = {}
-    if unsaved:
-        store.put(unsaved)
+    photos = {key: items[row].photo for row, key in keys.items()}
+    files = {key: photo for key, photo in photos.items() if photo.file}
+    results = _cached_looks(files) if files else {}
+    results.update(_decoded({key: photo for key, photo in photos.items() if key not in files}))
+    records = {}
     for row, key in keys.items():
-        if key in failures:  # copies of a damaged file share a key, and each is named itself
-            problems[row] = failures[key].replace(str(missing[key]), str(items[row].photo))
+        if isinstance(result := results[key], bytes):
+            records[row] = result
+        else:  # copies of a damaged file share a key, and each is named itself
+            problems[row] = str(result).replace(str(photos[key]), str(items[row].photo))
     looks = blank_looks(len(items))
-    rows = [row for row in rows if row not in problems]
-    looks[rows] = np.frombuffer(b''.join(records[keys[row]] for row in rows), LOOK)
+    looks[list(records)] = np.frombuffer(b''.join(records.values()), LOOK)
     return looks, dict(sorted(problems.items()))
+
+
+def _cached_looks(photos: Mapping[str, Item]) -> dict[str, bytes | HclError]:
+    """The ranks of a process group share the work, so all of them must call this."""
+    store = ArrayStore('looks', {'model': 'looks', 'record': str(LOOK)})
+    results: dict[str, bytes | HclError] = {}
+
+    def fill(keys: Sequence[str]) -> None:
+        decoded = _decoded({key: photos[key] for key in keys if key not in results})
+        while batch := dict(islice(decoded, _PHOTOS_A_WRITE)):
+            store.put({key: look for key, look in batch.items() if isinstance(look, bytes)})
+            results.update(batch)
+
+    fill_together([store], photos, fill)
+    fill(missing_keys([store], photos))
+    cached = [key for key in photos if key not in results]
+    return results | dict(zip(cached, store.get(cached)))
+
+
+def _decoded(photos: Mapping[str, Item]) -> Iterator[tuple[str, bytes | HclError]]:
+    if not photos:
+        return
+    with progress_bar('Opening files', len(photos), 'file') as bar:
+        for key, look in zip(photos, read_ahead(_look_or_error, photos.values(), default_workers(), 64)):
+            bar.update()
+            yield key, look
 
 
 def _opening_problem(item: Item) -> str | None:
@@ -122,9 +133,9 @@ def _opening_problem(item: Item) -> str | None:
     return None
 
 
-def _look_or_error(photo: Item) -> np.ndarray | HclError:
+def _look_or_error(photo: Item) -> bytes | HclError:
     try:
-        return _read_look(photo)
+        return _read_look(photo).tobytes()
     except HclError as error:
         return error
 

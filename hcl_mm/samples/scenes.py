@@ -11,7 +11,7 @@ from hcl_mm.samples.signatures import Signatures
 from hcl_mm.samples.table import SampleTable
 
 _CHANCE_SHARE = 1 / 3  # in splits that were shot apart, fewer of the photos have a training scene's colours
-_LEAST_SHARED = 20  # photos
+_LEAST_SHARED = 20  # photos that are not surely of one scene
 
 
 def find_scenes(samples: SampleTable, by_looks: bool = True) -> np.ndarray:
@@ -50,13 +50,14 @@ def shares_scene(samples: SampleTable, seen: Signatures) -> np.ndarray:
     if not (seen.has_labels and new.has_labels):
         both = both.without_labels()
     sure_pairs, colour_pairs = _links(both, None)
-    scenes = components(len(both), sure_pairs)
-    is_sure = np.isin(scenes[len(seen) :], scenes[: len(seen)])
+    sure_scenes = components(len(both), sure_pairs)
+    is_sure = np.isin(sure_scenes[len(seen) :], sure_scenes[: len(seen)])
     scenes = components(len(both), sure_pairs, colour_pairs)
     is_alike = np.isin(scenes[len(seen) :], scenes[: len(seen)])
     # Where most of a class has like colours, they may be the class's own.
     is_telling = (2 * np.bincount(scenes)[scenes] <= np.bincount(both.labels)[both.labels])[len(seen) :]
-    evidence = is_alike[is_telling]
+    independent = np.unique(sure_scenes[len(seen) :], return_index=True)[1]
+    evidence = is_alike[independent[(is_telling & ~is_sure)[independent]]]
     by_chance = _CHANCE_SHARE * len(evidence) + np.sqrt(len(evidence))  # with two standard errors
     return is_alike if evidence.sum() >= max(_LEAST_SHARED, by_chance) else is_sure
 
