@@ -26,11 +26,7 @@ class Rows(Protocol):
 
 
 class SpooledRows:
-    """Float32 rows, in memory while they are few and then in a temporary file. Indexing gives a tensor.
-
-    Args:
-        width: The number of columns.
-    """
+    """Float32 rows, in memory while they are few and then in a temporary file. Indexing gives a tensor."""
 
     def __init__(self, width: int) -> None:
         self.shape = (0, width)
@@ -43,11 +39,7 @@ class SpooledRows:
         self._file.close()
 
     def append(self, rows: Tensor) -> None:
-        """Add rows at the end.
-
-        Args:
-            rows: ``(N, width)`` float32, on the host.
-        """
+        """Add ``(N, width)`` float32 rows on the host at the end."""
         self._file.seek(0, 2)
         self._file.write(rows.numpy().tobytes())
         self.shape = (len(self) + len(rows), self.shape[1])
@@ -62,11 +54,7 @@ class SpooledRows:
 
 
 class SparseRows:
-    """Sparse booleans, of which indexing gives a dense tensor.
-
-    Args:
-        marks: ``(N, width)``.
-    """
+    """Sparse booleans, of which indexing gives a dense tensor."""
 
     def __init__(self, marks: sparse.csr_array) -> None:
         self.shape = marks.shape
@@ -109,9 +97,5 @@ def by_blocks(function: Callable[[Tensor], Tensor], matrix: Rows) -> Tensor:
 
 
 def some_rows(matrix: Rows) -> slice:
-    """Evenly spaced rows that are few enough to hold: all of them, up to 8 million values.
-
-    Args:
-        matrix: It gives the shape.
-    """
+    """Evenly spaced rows that are few enough to hold: all of them, up to 8 million values."""
     return slice(None, None, max(1, -(-len(matrix) * matrix.shape[1] // (2 * _BLOCK))))

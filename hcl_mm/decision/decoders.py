@@ -63,11 +63,6 @@ def path_up(start: Tensor, scores: Tensor, hierarchy: Hierarchy) -> tuple[Tensor
     """The ``(N, depth + 1)`` nodes from a node up to the root, and their scores. In a DAG it is the longest way.
 
     The root is numbered C, repeats to fill a row, and scores infinity.
-
-    Args:
-        start: ``(N,)`` nodes.
-        scores: ``(N, C)`` coherent scores.
-        hierarchy: The classes.
     """
     parents = longest_way_up(hierarchy, scores.device)
     steps = [start]
@@ -78,68 +73,38 @@ def path_up(start: Tensor, scores: Tensor, hierarchy: Hierarchy) -> tuple[Tensor
 
 
 def back_off(nodes: Tensor, path_scores: Tensor, threshold: float, hierarchy: Hierarchy) -> Tensor:
-    """``(N,)``: the first node of each path whose score exceeds the threshold; -1 for the root.
-
-    Args:
-        nodes: From :func:`path_up`.
-        path_scores: The same.
-        threshold: From 0 to 1.
-        hierarchy: The classes.
-    """
+    """``(N,)``: the first node of each path whose score exceeds the threshold; -1 for the root."""
     node = nodes.gather(1, (path_scores <= threshold).sum(1, keepdim=True))[:, 0]
     return node.masked_fill(node == len(hierarchy), -1)
 
 
 def just_under(confidence: float) -> float:
-    """The threshold that a float32 score exceeds exactly if it reaches the confidence.
-
-    Args:
-        confidence: A score.
-    """
+    """The threshold that a float32 score exceeds exactly if it reaches the confidence."""
     return float(np.nextafter(np.float32(confidence), np.float32(-1)))
 
 
 @derived
 def longest_way_up(hierarchy: Hierarchy, device: torch.device) -> Tensor:
-    """``(C + 1,)``: each node's deepest parent. The root is numbered C, and is its own.
-
-    Args:
-        hierarchy: The C nodes.
-        device: Where the result is put.
-    """
+    """``(C + 1,)``: each node's deepest parent. The root is numbered C, and is its own."""
     root = len(hierarchy)
     parents = [max(above, key=hierarchy.depths.__getitem__, default=root) for above in hierarchy.parents]
     return torch.tensor([*parents, root], device=device)
 
 
 def check_decoder(method: str) -> None:
-    """Refuse an unknown decoder.
-
-    Args:
-        method: Its name.
-    """
+    """Refuse an unknown decoder."""
     if method not in DECODERS:
         raise HclError(f'There is no decoder {method!r}. Choose among: {", ".join(DECODERS)}.')
 
 
 def top_node(scores: Tensor, hierarchy: Hierarchy) -> Tensor:
-    """``(N,)``, the best node; among equals the shallower one, and then class order.
-
-    Args:
-        scores: ``(N, C)``.
-        hierarchy: The classes.
-    """
+    """``(N,)``: the best node of ``(N, C)`` scores; among equals the shallower one, and then class order."""
     top_down = plan_for(hierarchy, scores).top_down
     return top_down[scores.index_select(1, top_down).argmax(1)]
 
 
 def distances_to_truth(truth: Tensor, hierarchy: Hierarchy) -> Tensor:
-    """``(N, C)``: 0 for a true node, else the least height of an ancestor that it shares with a true node.
-
-    Args:
-        truth: ``(N, C)`` closed booleans.
-        hierarchy: The classes.
-    """
+    """``(N, C)``: 0 where the closed truth is true, else the least height of an ancestor shared with a true node."""
     nearness = truth * (hierarchy.depth - plan_for(hierarchy, truth).heights).float()
     return (hierarchy.depth - ancestor_max(nearness, hierarchy)) * ~truth
 

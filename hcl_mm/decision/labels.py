@@ -33,11 +33,7 @@ class Label:
 
 
 class LabelNames:
-    """Gives the chosen nodes their names.
-
-    Args:
-        space: The classes and the hierarchy.
-    """
+    """Gives the chosen nodes their names."""
 
     def __init__(self, space: LabelSpace) -> None:
         self._names = space.node_names

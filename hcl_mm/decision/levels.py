@@ -12,20 +12,12 @@ from hcl_mm.hierarchy import Hierarchy, LabelSpace
 
 
 def node_levels(hierarchy: Hierarchy) -> Sequence[str]:
-    """The name of each node's level: the taxonomy's own, or else ``level1`` for the top, and so on.
-
-    Args:
-        hierarchy: The classes.
-    """
+    """The name of each node's level: the taxonomy's own, or else ``level1`` for the top, and so on."""
     return hierarchy.ranks or [f'level{depth}' for depth in hierarchy.depths.tolist()]
 
 
 def level_names(hierarchy: Hierarchy) -> list[str]:
-    """The levels, from the top.
-
-    Args:
-        hierarchy: The classes.
-    """
+    """The levels, from the top."""
     levels = node_levels(hierarchy)  # a path may skip a rank, so each level stands where its deepest node does
     return list(dict.fromkeys(levels[node] for node in hierarchy.top_down[::-1].tolist()))[::-1]
 

@@ -64,12 +64,7 @@ def hierarchical_metrics(
 
 
 def set_counts(predicted: Tensor, truth: Tensor) -> Tensor:
-    """``(3,)`` counts: the nodes that are both predicted and true, the predicted nodes, and the true nodes.
-
-    Args:
-        predicted: ``(N, C)`` booleans, closed under ancestors.
-        truth: The same of the true nodes.
-    """
+    """``(3,)`` counts of closed ``(N, C)`` booleans: the rightly predicted, the predicted and the true nodes."""
     return torch.stack([torch.count_nonzero(side) for side in (predicted & truth, predicted, truth)])
 
 
@@ -92,12 +87,7 @@ def hierarchical_f1(predicted: Tensor, truth: Tensor, hierarchy: Hierarchy) -> f
 
 
 class MetricSums:
-    """A numerator and a denominator for each metric. Its memory does not grow with the samples.
-
-    Args:
-        hierarchy: The nodes.
-        options: The settings.
-    """
+    """A numerator and a denominator for each metric. Its memory does not grow with the samples."""
 
     def __init__(self, hierarchy: Hierarchy, options: MetricOptions) -> None:
         self.hierarchy = hierarchy
@@ -148,11 +138,7 @@ class MetricSums:
         self.add(scores, truth, class_scores(outputs, space), unknown)
 
     def merge(self, sums: Mapping[str, Tensor]) -> None:
-        """Add the sums of another batch or rank.
-
-        Args:
-            sums: For each metric, its numerator and denominator as a ``(2,)`` tensor.
-        """
+        """Add the sums of another batch or rank: a ``(2,)`` numerator and denominator for each metric."""
         for name, pair in sums.items():
             if name in self.sums:
                 self.sums[name] = self.sums[name] + pair.to(self.sums[name].device)

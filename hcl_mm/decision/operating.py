@@ -47,63 +47,34 @@ def _ancestry(hierarchy: Hierarchy, classes: int, device: torch.device) -> Ances
 
 
 def ancestry_of(space: LabelSpace, device: torch.device) -> Ancestry:
-    """The way up through a label space.
-
-    Args:
-        space: The classes and the hierarchy.
-        device: Where the tensors are wanted.
-    """
+    """The way up through a label space."""
     return _ancestry(space.hierarchy, len(space.classes) if space.activation == 'softmax' else 0, device)
 
 
 def rows_a_pass(space: LabelSpace) -> int:
-    """How many samples are worked on at once, so that memory stays bounded.
-
-    Args:
-        space: The classes and the hierarchy.
-    """
+    """How many samples are worked on at once, so that memory stays bounded."""
     return max(1, _BLOCK // len(space.hierarchy))
 
 
 def coherent_scores(outputs: Tensor, space: LabelSpace) -> Tensor:
-    """``(N, C)`` probabilities, with no child above its parent.
-
-    Args:
-        outputs: The head's ``(N, classes)`` probabilities.
-        space: Their place in the hierarchy.
-    """
+    """``(N, C)`` probabilities from a head's ``(N, classes)``, with no child above its parent."""
     scores = node_scores(outputs, space)
     return descendant_max(scores, space.hierarchy) if space.per_node else scores
 
 
 def end_scores(outputs: Tensor, space: LabelSpace) -> Tensor:
-    """``(N, C)``: each end's own probability, and -1 for the other nodes.
-
-    Args:
-        outputs: The head's ``(N, classes)`` probabilities.
-        space: Their place in the hierarchy.
-    """
+    """``(N, C)``: each end's own probability, and -1 for the other nodes."""
     return widen(outputs, space.hierarchy).masked_fill(~ancestry_of(space, outputs.device).is_end, -1)
 
 
 def best_path(outputs: Tensor, space: LabelSpace) -> tuple[Tensor, Tensor]:
-    """The :func:`path_up` from each sample's best end.
-
-    Args:
-        outputs: The head's ``(N, classes)`` probabilities.
-        space: Their place in the hierarchy.
-    """
+    """The :func:`path_up` from each sample's best end."""
     best = top_node(end_scores(outputs, space), space.hierarchy)
     return path_up(best, coherent_scores(outputs, space), space.hierarchy)
 
 
 def has_end(truth: Tensor, space: LabelSpace) -> Tensor:
-    """``(N,)``: whether a sample's labels hold an end, without which a specific answer cannot be confirmed.
-
-    Args:
-        truth: ``(N, C)`` closed booleans.
-        space: The classes and the hierarchy.
-    """
+    """``(N,)``: whether a sample's labels hold an end, without which a specific answer cannot be confirmed."""
     return (truth & ancestry_of(space, truth.device).is_end).any(1)
 
 
@@ -126,13 +97,7 @@ class AnswerPaths(NamedTuple):
 
     @classmethod
     def of(cls, outputs: Rows, truth: Rows, space: LabelSpace) -> 'AnswerPaths':
-        """The paths of the samples that have a true end, which are those that the metrics count.
-
-        Args:
-            outputs: The head's ``(N, classes)`` probabilities.
-            truth: ``(N, C)`` closed booleans.
-            space: The classes and the hierarchy.
-        """
+        """The paths of the samples that have a true end, which are those that the metrics count."""
         parts = []
         for rows in row_blocks(truth):
             block, true = outputs[rows], truth[rows]
@@ -142,33 +107,18 @@ class AnswerPaths(NamedTuple):
 
     @classmethod
     def judged(cls, nodes: Tensor, scores: Tensor, truth: Tensor, space: LabelSpace) -> 'AnswerPaths':
-        """The paths of all the samples.
-
-        Args:
-            nodes: From :func:`best_path`.
-            scores: The same.
-            truth: ``(N, C)`` closed booleans.
-            space: The classes and the hierarchy.
-        """
+        """The paths of all the samples."""
         ancestry = ancestry_of(space, nodes.device)
         right = F.pad(truth, (0, 1), value=True).gather(1, nodes)
         return cls(scores, right, ancestry.information[nodes] * right, ancestry.depths[nodes])
 
     @classmethod
     def joined(cls, parts: Sequence[Sequence[Tensor]]) -> 'AnswerPaths':
-        """Several batches as one, on the host.
-
-        Args:
-            parts: The batches.
-        """
+        """Several batches as one, on the host."""
         return cls(*(torch.cat(side).cpu() for side in zip(*parts)))
 
     def rows(self, which: Tensor) -> 'AnswerPaths':
-        """Some of the samples.
-
-        Args:
-            which: Their positions, or booleans.
-        """
+        """Some of the samples."""
         return AnswerPaths(*(part[which] for part in self))
 
     def flat(self) -> 'AnswerPaths':
@@ -180,11 +130,7 @@ class AnswerPaths(NamedTuple):
         return self.scores.masked_fill(self.right, 0).amax(1)
 
     def at(self, threshold: float) -> dict[str, float]:
-        """What a threshold gives, in percent. No answer counts as right in ``accuracy``, and as 0 in the others.
-
-        Args:
-            threshold: An answer's score must exceed it.
-        """
+        """The answers over a threshold, in percent. No answer is right in ``accuracy``, and 0 in the others."""
         step = (self.scores <= threshold).sum(1, keepdim=True)
         right, information, depths = (part.gather(1, step)[:, 0] for part in self[1:])
         shares = {'accuracy': right, 'answered': depths > 0, 'answered_accuracy': right[depths > 0]}
@@ -205,11 +151,7 @@ class AnswerPaths(NamedTuple):
 
 
 def operating_metrics(paths: AnswerPaths) -> dict[str, float]:
-    """The ``operating/`` metrics of ``docs/metrics.md``, each at the best threshold for these very samples.
-
-    Args:
-        paths: Of the samples with a true end.
-    """
+    """The ``operating/`` metrics of ``docs/metrics.md``, each at the best threshold for these very samples."""
     metrics: dict[str, float] = {}
     if not len(paths.scores):
         return metrics

@@ -14,23 +14,14 @@ _REFUTED = 0.01
 
 
 def samples_needed(accuracy: float, assurance: float) -> int:
-    """The fewest independent samples that can carry a promise, which they do only where all of them are right.
-
-    Args:
-        accuracy: How often an answer must be right.
-        assurance: The chance that this holds.
-    """
+    """The fewest independent samples that can carry a promise, which they do only where all of them are right."""
     check_share('accuracy', accuracy)
     check_share('assurance', assurance)
     return math.ceil(math.log1p(-assurance) / math.log(accuracy) - 1e-9)
 
 
 def count_groups(groups: np.ndarray) -> int:
-    """How many independent draws some samples are.
-
-    Args:
-        groups: Each sample's scene or group.
-    """
+    """How many independent draws some samples are."""
     return len(np.unique(groups))
 
 
@@ -160,35 +151,20 @@ def _tolerated_mistakes(samples: int, accuracy: float) -> int:
 
 
 def check_enough(groups: np.ndarray, accuracy: float, assurance: float) -> None:
-    """Refuse samples that are too few for a promise.
-
-    Args:
-        groups: Each sample's scene or group.
-        accuracy: How often an answer must be right.
-        assurance: The chance that this holds.
-    """
+    """Refuse samples that are too few for a promise."""
     needed = samples_needed(accuracy, assurance)
     if count_groups(groups) < needed:
         raise HclError(_too_few(len(groups), count_groups(groups), needed, accuracy, assurance))
 
 
 def check_share(name: str, share: float) -> None:
-    """Refuse a share that is not strictly between 0 and 1.
-
-    Args:
-        name: What the message calls it.
-        share: Its value.
-    """
+    """Refuse a share that is not strictly between 0 and 1."""
     if not 0 < share < 1:
         raise HclError(f'The {name} must lie between 0 and 1, such as 0.95 for 95%, and not be {share:g}.')
 
 
 def percent(share: float) -> str:
-    """A share as it was asked for, never rounded up.
-
-    Args:
-        share: From 0 to 1.
-    """
+    """A share as it was asked for, never rounded up."""
     return f'{100 * share:.10g}%'
 
 

@@ -157,13 +157,7 @@ class DecisionRule(nn.Module):
         return rule.changed(threshold=most_specific_threshold(paths, least))
 
     def with_temperature(self, outputs: Tensor, truth: Tensor, unknown: Tensor | None) -> 'DecisionRule':
-        """This rule with the temperature under which some held-out labels are likeliest.
-
-        Args:
-            outputs: The head's ``(N, classes)`` probabilities.
-            truth: ``(N, C)`` booleans: the true nodes, with their ancestors.
-            unknown: ``(N, C)`` booleans: the nodes that are neither true nor false; None if there are none.
-        """
+        """This rule with the temperature under which some held-out labels are likeliest."""
         if not len(outputs):
             return self
         return self.changed(temperature=fit_temperature(outputs, truth, self.space, self.exclusive, unknown))
@@ -216,11 +210,7 @@ class DecisionRule(nn.Module):
         return self.thresholds is None and self.topk is None
 
     def temper(self, outputs: Tensor) -> Tensor:
-        """Calibrated ``(N, classes)`` probabilities.
-
-        Args:
-            outputs: The head's ``(N, classes)`` probabilities.
-        """
+        """The head's ``(N, classes)`` probabilities, calibrated."""
         if self.temperature == 1 and self.allowed is None:
             return outputs
         return tempered(outputs, self.space, self.temperature, self.exclusive, self.allowed)
@@ -242,23 +232,13 @@ class DecisionRule(nn.Module):
         return decision.probs, answers, decision.unfamiliar
 
     def flags(self, outputs: Tensor, familiarity: Tensor | None) -> Tensor:
-        """``(N,)`` booleans: the unfamiliar samples.
-
-        Args:
-            outputs: The head's ``(N, classes)`` probabilities.
-            familiarity: ``(N,)``; without it nothing is flagged.
-        """
+        """``(N,)`` booleans: the unfamiliar samples. Without ``familiarity`` there are none."""
         if self.flag is None or familiarity is None:
             return torch.zeros_like(outputs[:, 0], dtype=torch.bool)
         return familiarity < self.flag.threshold
 
     def decide(self, outputs: Tensor, familiarity: Tensor | None = None) -> Decision:
-        """Choose each sample's nodes.
-
-        Args:
-            outputs: The head's ``(N, classes)`` probabilities.
-            familiarity: ``(N,)``; without it nothing is flagged.
-        """
+        """Choose each sample's nodes from the head's ``(N, classes)`` probabilities and ``(N,)`` familiarity."""
         hierarchy = self.space.hierarchy
         outputs = self.temper(outputs)
         probs = coherent_scores(outputs, self.space)
@@ -283,13 +263,7 @@ class DecisionRule(nn.Module):
         return Decision(probs, probs, self._marks(answer), torch.zeros_like(unfamiliar), unfamiliar)
 
     def paths(self, outputs: Rows, truth: Rows, familiarity: Tensor | None = None) -> AnswerPaths:
-        """The answers that each threshold would give to some labelled samples, on the host.
-
-        Args:
-            outputs: The head's ``(N, classes)`` probabilities.
-            truth: ``(N, C)`` closed booleans.
-            familiarity: ``(N,)``; without it nothing is flagged.
-        """
+        """The answers that each threshold would give to some labelled samples, on the host."""
         parts = []
         step = rows_a_pass(self.space)
         for start in range(0, max(1, len(outputs)), step):
@@ -338,13 +312,7 @@ class DecisionRule(nn.Module):
 
 
 def check_goal(accuracy: float | None, assurance: float | None, precision: float | None) -> None:
-    """Refuse goals that are no shares, or that do not go together.
-
-    Args:
-        accuracy: As for :meth:`DecisionRule.fit`.
-        assurance: The same.
-        precision: The same.
-    """
+    """Refuse goals that are no shares, or that do not go together."""
     for name, share in (('accuracy', accuracy), ('assurance', assurance), ('precision', precision)):
         if share is not None:
             check_share(name, share)

@@ -22,11 +22,7 @@ class Span:
 
 
 def merge_spans(steps: Iterable[Span]) -> Iterator[Span]:
-    """Join neighbours that have the same labels. A score becomes its mean over the time.
-
-    Args:
-        steps: In order of time.
-    """
+    """Join neighbours that have the same labels. A score becomes its mean over the time."""
     for _, group in groupby(
         steps, lambda step: ({(label.label, label.guess) for label in step.labels}, step.unfamiliar)
     ):

@@ -204,24 +204,13 @@ class UnfamiliarFlag:
         return replace(self, floor=float(hidden[rows].quantile(_FLOOR_QUANTILE)), coefficients=coefficients)
 
     def with_borderline(self, familiarity: Tensor) -> 'UnfamiliarFlag':
-        """This flag for a model with a promise.
-
-        Args:
-            familiarity: ``(N,)``, of held-out samples of known classes.
-        """
+        """This flag for a model with a promise, by the ``(N,)`` familiarity of held-out samples of known classes."""
         if self.threshold == NEVER:
             return self
         return replace(self, borderline=float(familiarity.quantile(min(1.0, _BORDERLINE * self.false_alarms))))
 
     def barred(self, nodes: Tensor, path_scores: Tensor, familiarity: Tensor, space: LabelSpace) -> Tensor:
-        """``(N, depth + 1)`` booleans: the answers on each path that are too specific for an unfamiliar sample.
-
-        Args:
-            nodes: From :func:`best_path`.
-            path_scores: The same.
-            familiarity: ``(N,)``.
-            space: The classes and the hierarchy.
-        """
+        """``(N, depth + 1)`` booleans: the answers on each path that are too specific for an unfamiliar sample."""
         is_allowed = nodes == len(space.hierarchy)
         if self.coefficients:
             terms = _ancestor_terms(nodes, path_scores, familiarity, space)

@@ -21,11 +21,7 @@ MEANINGS = {
 
 
 def promise_summary(calibration: Calibration) -> str:
-    """A promised accuracy and what it costs, in a line or two.
-
-    Args:
-        calibration: One for an accuracy.
-    """
+    """A promised accuracy and what it costs, in a line or two."""
     measured = calibration['measured']
     return (
         f'{_promise(calibration)} Of the held-out samples, {measured["leaf"]:.0f}% get a leaf and '
@@ -34,11 +30,7 @@ def promise_summary(calibration: Calibration) -> str:
 
 
 def promise_text(calibration: Calibration) -> str:
-    """What was fitted, what it promises, and what that assumes.
-
-    Args:
-        calibration: Any.
-    """
+    """What was fitted, what it promises, and what that assumes."""
     samples = f'{calibration["samples"]:,} {calibration["split"]} samples'
     if (groups := calibration.get('independent_samples', calibration['samples'])) < calibration['samples']:
         samples += f' in {groups:,} scenes or groups'

@@ -84,11 +84,7 @@ def _rarest_classes(samples: SampleTable, scenes: np.ndarray) -> np.ndarray:
 
 
 def read_parts(path: Path) -> dict[int, int]:
-    """The parts in a hold-out file, by content; none if there is no file yet.
-
-    Args:
-        path: What :func:`write_parts` wrote.
-    """
+    """The parts in a hold-out file, by content; none if there is no file yet."""
     if not path.exists():
         return {}
     record = read_json(path.absolute())
@@ -100,12 +96,7 @@ def read_parts(path: Path) -> dict[int, int]:
 
 
 def write_parts(path: Path, parts: Mapping[int, int]) -> None:
-    """Write a hold-out file.
-
-    Args:
-        path: A JSON file.
-        parts: Each sample's part, by content.
-    """
+    """Write a hold-out file."""
     contents: list[list[str]] = [[] for _ in range(PARTS)]
     for content, part in sorted(parts.items()):
         contents[part].append(str(content))

@@ -14,11 +14,7 @@ _MEASURED_FILES = 200
 
 
 def measure_value_range(files: Sequence[str]) -> tuple[int, int] | None:
-    """The values that become black and white; None if no image has 16 bits, or if they use the full range.
-
-    Args:
-        files: Of any kind. About 200 are looked at.
-    """
+    """The values that become black and white, by about 200 files; None without 16-bit ones that use only a part."""
     candidates = [file for file in files if file.lower().endswith(DEEP_SUFFIXES)]
     spread = candidates[:: max(1, len(candidates) // _MEASURED_FILES)]
     extremes = [pair for pair in read_ahead(_extremes, spread, default_workers(), 8) if pair is not None]
