@@ -9,11 +9,13 @@ from torch import Tensor
 
 from hcl_mm.functional.balance import log_prior
 from hcl_mm.heads.data import Columns, TrainingData
+from hcl_mm.heads.head import Linear
+from hcl_mm.heads.layers import StoredLayer
 
 if TYPE_CHECKING:
     from hcl_mm.heads.fitter import HeadFitter
 
-Layer = Callable[[Tensor], Tensor]  # from scaled features to logits
+Layer = Linear | StoredLayer  # from scaled features to logits
 KINDS: dict[str, type['Family']] = {}
 _Kind = TypeVar('_Kind', bound=type['Family'])
 
@@ -35,9 +37,9 @@ class Family(ABC):
     prior_strength: ClassVar[float] = 0.0
 
     @classmethod
-    @abstractmethod
     def offered(cls, data: TrainingData, ranking: Sequence['Choice']) -> Sequence['Family']:
         """The families of this kind that suit some data, given the heads of the earlier stages from the best down."""
+        return []
 
     @abstractmethod
     def fit(self, fitter: 'HeadFitter', settings: Sequence[Any]) -> Sequence[Layer]:

@@ -23,9 +23,10 @@ _PRIOR_STRENGTHS = (0.0, 0.5, 1.0)
 class Comparison:
     """The held-out losses of the heads that were tried so far.
 
-    Tags are judged by mAP. Single labels are judged by the error rate plus the Brier score, which varies less by
-    chance. On a long tail, a quarter of the weight is on the mean over the classes. Validation data counts as much as
-    all the folds together, as it is the user's own picture of what the model will meet.
+    Tags are judged by mAP; or for an ensemble, which has few held-out rows, by the steadier Brier score. Single labels
+    are judged by the error rate plus the Brier score. On a long tail, a quarter of the weight is on the mean over the
+    classes. Validation data counts as much as all the folds together, as it is the user's own picture of what the model
+    will meet.
 
     Args:
         data: The features and the labels.
@@ -61,8 +62,7 @@ class Comparison:
         for setting in family.settings:
             logits = self.logits(Choice(family, setting))
             if not self.data.is_exclusive:
-                ranking = ranking_metrics(logits, self.targets > 0, micro=False, unknown=self.targets.isnan())
-                self._losses[Choice(family, setting)] = -ranking.ap.nanmean()
+                self._losses[Choice(family, setting)] = self._tag_loss(logits)
                 continue
             known_logits = logits.masked_fill(~self._has_samples, -1e4)
             temperature = _fit_temperature(known_logits[self._is_learnable], self.targets[self._is_learnable])
@@ -106,10 +106,26 @@ class Comparison:
             return torch.cat(parts)
         return torch.cat(parts) + family.name_weight * self._by_names
 
+    def residuals(self, choice: Choice) -> Tensor:
+        """A head's errors for each row, whose squares add up to its Brier score."""
+        logits = self.logits(choice)
+        if not self.data.is_exclusive:
+            return (logits.sigmoid() - self.targets).nan_to_num()
+        probs = self._probabilities(choice, logits)
+        shortfall = 1 - (probs * self.targets).sum(1, keepdim=True)
+        return torch.cat([probs * ~self.targets, shortfall], 1) * self._is_learnable[:, None]
+
+    def _tag_loss(self, logits: Tensor) -> Tensor:
+        if self.data.ensemble is not None:
+            return (logits.sigmoid() - self.targets).square().nansum(1)
+        return -ranking_metrics(logits, self.targets > 0, micro=False, unknown=self.targets.isnan()).ap.nanmean()
+
     def _answer_losses(self, choice: Choice, logits: Tensor) -> Tensor:
+        return answer_losses(self._probabilities(choice, logits), self.targets)
+
+    def _probabilities(self, choice: Choice, logits: Tensor) -> Tensor:
         shifts = self._for_each_row([choice.prior_shift(fitter.counts) for fitter in self.fitters])
-        probs = class_probabilities(logits / choice.temperature + shifts, self._has_samples, self._by_names)
-        return answer_losses(probs, self.targets)
+        return class_probabilities(logits / choice.temperature + shifts, self._has_samples, self._by_names)
 
     def _for_each_row(self, values: Sequence[Tensor]) -> Tensor:
         """Each split's ``(classes,)`` values, repeated for its held-out rows."""

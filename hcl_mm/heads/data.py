@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from hcl_mm.heads.inputs import Inputs
 from hcl_mm.heads.scaling import Scaling
 from hcl_mm.heads.targets import Targets
 from hcl_mm.hierarchy import LabelSpace
@@ -39,6 +40,21 @@ class Columns(NamedTuple):
         return self.stop - self.start
 
 
+@dataclass(frozen=True)
+class EnsembleOptions:
+    """For the heads on feature rows that are not linear.
+
+    Attributes:
+        seed: Of the forest and the networks.
+        hcl: Train every network with HCL. Else HCL is used only where it does better.
+        class_weights: ``(classes,)`` difficulty weights for the networks' loss.
+    """
+
+    seed: int = 0
+    hcl: bool = False
+    class_weights: Tensor | None = None
+
+
 @dataclass
 class TrainingData:
     """Features with their labels.
@@ -52,6 +68,7 @@ class TrainingData:
         names: As in :class:`Head`, for an image and text model.
         unlabelled: The features of more samples, which have no label.
         scenes: For images and clips, each labelled sample's scene or group.
+        ensemble: For feature rows: with these, a kernel head, a forest and networks are tried and averaged.
     """
 
     features: Tensor
@@ -62,6 +79,7 @@ class TrainingData:
     names: Tensor | None = None
     unlabelled: Tensor | None = None
     scenes: Tensor | None = None
+    ensemble: EnsembleOptions | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.targets, Tensor):
@@ -87,6 +105,11 @@ class TrainingData:
     def scaled(self) -> Tensor:
         """The features after the scaling."""
         return self.scaling.in_blocks(self.features)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """Prepares scaled features for the heads that are not linear. It reads no label either."""
+        return Inputs(self.features.shape[1]).to(self.device).fit(self.scaled)
 
     @property
     def output_columns(self) -> Columns:

@@ -3,15 +3,39 @@
 from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
 from hcl_mm.heads.candidates import Choice, Family, register_kind
 from hcl_mm.heads.data import Columns, TrainingData
 from hcl_mm.heads.fitter import HeadFitter
-from hcl_mm.heads.layers import WeightedExemplars
+from hcl_mm.heads.layers import StoredLayer, register_layer
+from hcl_mm.nn.exemplars import ExemplarClassifier
 
 MOST_EXAMPLES = 5000
 MOST_TARGETS = 1 << 25  # it holds them all, several times over
 _LEAST_SAMPLES = 10
+
+
+@register_layer('exemplars')
+class WeightedExemplars(ExemplarClassifier, StoredLayer):
+    """Some features count more in the likeness than others, by the ``(width,)`` factors of ``emphasis``."""
+
+    emphasis: Tensor
+
+    def __init__(self, width: int, outputs: int, examples: int, ridge: float = 0.5) -> None:
+        super().__init__(width, outputs, examples, ridge)
+        self.record['arguments'] = dict(width=width, outputs=outputs, examples=examples)
+        self.register_buffer('emphasis', torch.ones(width))
+
+    @property
+    def example_count(self) -> int:
+        return len(self.examples)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features * self.emphasis)
+
+    def fit(self, features: Tensor, targets: Tensor) -> Tensor:
+        return super().fit(features * self.emphasis, targets)
 
 
 @register_kind('exemplars')

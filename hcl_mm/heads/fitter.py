@@ -3,11 +3,13 @@
 from collections.abc import Hashable
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from hcl_mm.heads.candidates import Choice, Family, Layer
 from hcl_mm.heads.data import Columns, TrainingData
 from hcl_mm.heads.head import Head, HeadSettings, Linear
+from hcl_mm.heads.layers import AdjustedLayer, CoherentLayer, LinearLayer, StoredLayer
 from hcl_mm.heads.scaling import take
 from hcl_mm.heads.targets import Targets
 
@@ -46,29 +48,45 @@ class HeadFitter:
         """A choice's layer, before its temperature and its prior."""
         return self.layers(choice.family, (choice.setting,))[0]
 
+    def stored_layer(self, choice: Choice) -> StoredLayer:
+        """A choice's layer, with its temperature and its prior. A class without samples gets no chance."""
+        layer = self.layer(choice)
+        classes = len(self.counts)
+        shift = torch.zeros_like(self.counts)
+        if self.data.is_exclusive:
+            shift = choice.prior_shift(self.counts).masked_fill(self.counts == 0, -1e4)
+        if isinstance(layer, Linear):
+            linear = LinearLayer(choice.family.columns.width, classes)
+            linear.weight = (layer.weight / choice.temperature).contiguous()
+            linear.bias = layer.bias / choice.temperature + shift
+            return linear
+        if not self.data.is_exclusive:
+            return layer
+        adjusted = AdjustedLayer(layer, classes).to(self.data.device)
+        adjusted.temperature.fill_(choice.temperature)
+        adjusted.shift = shift
+        return adjusted
+
     def head(self, choice: Choice) -> Head:
         """A whole head, on the data's device."""
         data = self.data
-        layer = self.layer(choice)
+        layer = self.stored_layer(choice)
+        if data.widths is None and not data.is_exclusive and data.space.hierarchy.depth > 1:
+            layer = CoherentLayer(layer, data.space.hierarchy.parents)
         settings = HeadSettings(
             widths=data.scaling.widths,
             normalises=data.scaling.normalises,
             columns=(choice.family.columns.start, choice.family.columns.stop),
-            outputs=data.targets.shape[1],
+            outputs=len(self.counts),
             activation=data.space.activation,
-            examples=len(getattr(layer, 'examples', ())),
+            examples=layer.example_count,
             has_names=data.names is not None,
+            layer=layer.record,
         )
-        head = Head(settings).to(data.device)
+        head = Head(settings, layer).to(data.device)
         head.scaling = data.scaling
         head.names = data.names
-        if not isinstance(layer, Linear):
-            head.layer = layer
-            return head
-        head.layer.weight.copy_(layer.weight / choice.temperature)
-        head.layer.bias.copy_(layer.bias / choice.temperature)
         if data.is_exclusive:
-            head.layer.bias += choice.prior_shift(self.counts)
             head.has_samples = self.counts > 0
             head.name_weight.fill_(choice.family.name_weight / choice.temperature)
         return head

@@ -1,13 +1,13 @@
 """A fitted head: from features to the classes' probabilities."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hcl_mm.heads.layers import WeightedExemplars
+from hcl_mm.heads.layers import LayerRecord, StoredLayer, as_layer
 from hcl_mm.heads.scaling import Scaling
 
 
@@ -31,6 +31,7 @@ class HeadRecord(TypedDict):
     activation: str
     examples: int
     has_names: bool
+    layer: NotRequired[LayerRecord | None]
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,9 @@ class HeadSettings:
         columns: The start and the end of the features that the layer uses.
         outputs: The number of classes.
         activation: ``'softmax'`` or ``'sigmoid'``.
-        examples: For an exemplar head, how many training samples' features it stores; 0 for a linear one.
+        examples: How many training samples' features it holds.
         has_names: Whether it holds the embeddings of the class names.
+        layer: What turns the scaled features into logits.
     """
 
     widths: tuple[int, ...]
@@ -54,13 +56,22 @@ class HeadSettings:
     activation: str
     examples: int = 0
     has_names: bool = False
+    layer: LayerRecord | None = None
+
+    def layer_record(self) -> LayerRecord:
+        """Without a ``layer``, a head is an exemplar head if it holds examples, and else a linear one."""
+        shape = dict(width=self.columns[1] - self.columns[0], outputs=self.outputs)
+        if self.layer is None and self.examples:
+            return LayerRecord(name='exemplars', arguments=shape | dict(examples=self.examples))
+        return self.layer or LayerRecord(name='linear', arguments=shape)
 
 
 class Head(nn.Module):
-    """A scaling, a linear or exemplar layer, and optionally what the class names say.
+    """A scaling, a layer, and optionally what the class names say.
 
     Args:
         settings: Its shape.
+        layer: A fitted one of that shape; by default one whose weights are still to be filled in.
 
     Attributes:
         has_samples: ``(classes,)`` booleans. A class without training samples is known by its name alone, if at all.
@@ -72,21 +83,16 @@ class Head(nn.Module):
     names: Tensor | None
     name_weight: Tensor
 
-    def __init__(self, settings: HeadSettings) -> None:
+    def __init__(self, settings: HeadSettings, layer: StoredLayer | None = None) -> None:
         super().__init__()
         self.settings = settings
         self.scaling = Scaling(settings.widths, settings.normalises)
-        width = settings.columns[1] - settings.columns[0]
-        self.layer: Any
-        if settings.examples:
-            self.layer = WeightedExemplars(width, settings.outputs, settings.examples)
-        else:
-            self.layer = nn.utils.skip_init(nn.Linear, width, settings.outputs)
+        self.layer: Any = as_layer(layer or settings.layer_record())
         names = torch.zeros(settings.outputs, settings.widths[0]) if settings.has_names else None
         self.register_buffer('has_samples', torch.ones(settings.outputs, dtype=torch.bool))
         self.register_buffer('names', names)
         self.register_buffer('name_weight', torch.zeros(()))
-        self.requires_grad_(False)
+        self.eval().requires_grad_(False)
 
     @property
     def centre(self) -> Tensor:
@@ -96,10 +102,7 @@ class Head(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """``(N, D)`` to ``(N, classes)`` probabilities."""
         scaled = self.scaling(features)
-        if scaled.is_sparse:
-            logits = scaled @ self.layer.weight.T + self.layer.bias
-        else:
-            logits = self.layer(scaled[:, slice(*self.settings.columns)])
+        logits = self.layer(scaled if scaled.is_sparse else scaled[:, slice(*self.settings.columns)])
         if self.settings.activation == 'sigmoid':
             return logits.sigmoid()
         by_names = None if self.names is None else name_logits(features, self.names)
@@ -111,8 +114,6 @@ class Head(nn.Module):
 def head_from_names(names: Tensor, widths: tuple[int, ...]) -> Head:
     """A head that has seen no sample, from ``names`` as in :class:`Head` and the widths of the features' parts."""
     head = Head(HeadSettings(widths, True, (0, 1), len(names), 'softmax', has_names=True))
-    head.layer.weight.zero_()
-    head.layer.bias.zero_()
     head.has_samples.fill_(False)
     head.names = names
     return head

@@ -56,8 +56,7 @@ class SharingSoftmax(Regression):
     def offered(cls, data: TrainingData, ranking: Sequence[Choice]) -> list[Family]:
         if not data.is_exclusive or data.space.hierarchy.depth < 2:
             return []
-        has_coarse_labels = data.targets.marks_a_sample().max() > 1
-        if has_coarse_labels or is_skewed(data.targets.counts().tolist()):
+        if data.targets.has_unknown or is_skewed(data.targets.counts().tolist()):
             return [cls(data.output_columns, _penalties(data))]
         return []
 

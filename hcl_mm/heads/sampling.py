@@ -13,19 +13,25 @@ from hcl_mm.hierarchy import LabelSpace
 
 SCENES_TO_CALIBRATE = 15_000
 SAMPLES_TO_CHOOSE = 5000
-_MOST_LOGITS = 12_000_000  # of all the rows of all the splits that heads are compared on
+# Each fold of an ensemble trains networks, so it makes do with fewer.
+ENSEMBLE_SCENES_TO_CALIBRATE = 800
+ENSEMBLE_SAMPLES_TO_CHOOSE = 300
+_MOST_LOGITS = 1 << 24  # of all the rows of all the splits that heads are compared on
 _FEWEST_CLASSES = 150
 
 
-def splits_to_calibrate_on(splits: Sequence[Split], scenes: np.ndarray) -> list[Split]:
-    """The first splits, up to so many held-out scenes that more would hardly change a score or a threshold."""
+def splits_to_calibrate_on(
+    splits: Sequence[Split], scenes: np.ndarray, enough: int = SCENES_TO_CALIBRATE
+) -> list[Split]:
+    """The first splits, up to ``enough`` held-out scenes. More would hardly change a score or a threshold."""
     held_scenes = [len(np.unique(scenes[split.held.numpy()])) for split in splits]
-    return list(splits[: _count_to_reach(held_scenes, SCENES_TO_CALIBRATE)])
+    return list(splits[: _count_to_reach(held_scenes, enough)])
 
 
-def splits_to_choose_on(splits: Sequence[Split]) -> list[Split]:
+def splits_to_choose_on(data: TrainingData, splits: Sequence[Split]) -> list[Split]:
     """The first splits, up to enough held-out samples to compare heads on."""
-    return list(splits[: _count_to_reach([len(split.held) for split in splits], SAMPLES_TO_CHOOSE)])
+    enough = SAMPLES_TO_CHOOSE if data.ensemble is None else ENSEMBLE_SAMPLES_TO_CHOOSE
+    return list(splits[: _count_to_reach([len(split.held) for split in splits], enough)])
 
 
 def sample_size(rows: int, classes: int, is_exclusive: bool) -> tuple[int, int]:
@@ -42,7 +48,7 @@ def sample_size(rows: int, classes: int, is_exclusive: bool) -> tuple[int, int]:
 
 def sample_to_choose_on(data: TrainingData, splits: Sequence[Split]) -> tuple[TrainingData, list[Split]]:
     """The data and its splits; or where they are large, a part of both that is always the same."""
-    rows = _rows_in(splits_to_choose_on(splits))
+    rows = _rows_in(splits_to_choose_on(data, splits))
     most_rows, classes = sample_size(rows, data.targets.shape[1], data.is_exclusive)
     if most_rows == rows and classes == data.targets.shape[1]:
         return data, list(splits)
@@ -55,6 +61,9 @@ def sample_to_choose_on(data: TrainingData, splits: Sequence[Split]) -> tuple[Tr
     is_kept &= random.random(len(targets)) * rows * is_kept.mean() < most_rows
     kept_rows = torch.from_numpy(np.flatnonzero(is_kept))
     hierarchy = data.space.hierarchy
+    ensemble = data.ensemble
+    if ensemble is not None and ensemble.class_weights is not None:
+        ensemble = replace(ensemble, class_weights=ensemble.class_weights[kept_classes])
     sample = replace(
         data,
         features=take(data.features, kept_rows),
@@ -62,13 +71,14 @@ def sample_to_choose_on(data: TrainingData, splits: Sequence[Split]) -> tuple[Tr
         space=LabelSpace.fit(hierarchy, [hierarchy.names[node] for node in kept_classes], data.space.activation),
         names=None if data.names is None else take(data.names, torch.from_numpy(kept_classes)),
         scenes=None if data.scenes is None else data.scenes[kept_rows],
+        ensemble=ensemble,
     )
 
     def in_sample(rows: Tensor) -> Tensor:
         return torch.searchsorted(kept_rows, rows[torch.from_numpy(is_kept)[rows]])
 
     parts = [Split(in_sample(split.train), in_sample(split.held), split.is_validation) for split in splits]
-    return sample, parts[: len(splits_to_choose_on(splits))]
+    return sample, parts[: len(splits_to_choose_on(data, splits))]
 
 
 def _some_classes(space: LabelSpace, count: int, random: np.random.Generator) -> np.ndarray:

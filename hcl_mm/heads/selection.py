@@ -10,6 +10,7 @@ from torch import Tensor
 from hcl_mm.heads.candidates import KINDS, Choice, kinds_by_stage
 from hcl_mm.heads.comparison import Comparison
 from hcl_mm.heads.data import Split, TrainingData
+from hcl_mm.heads.ensemble import Ensemble
 from hcl_mm.heads.fitter import HeadFitter
 from hcl_mm.heads.head import Head
 from hcl_mm.heads.regression import plain_family, untried_choices
@@ -56,6 +57,9 @@ class HeadSearch:
                         comparison.add(family)
                     bar.update()
         ranking = comparison.ranking()
+        if self.data.ensemble is not None and (ensemble := Ensemble.of(comparison)):
+            comparison.add(ensemble)
+            ranking = [choice for choice in comparison.ranking() if choice.family is ensemble]
         best = ranking[0]
         if self._has_bursts():
             default = next((choice for choice in ranking if choice.family.suits_bursts), best)
@@ -76,7 +80,7 @@ class HeadSearch:
         if not self.splits:
             return None
         sample, splits = sample_to_choose_on(self.data, self.splits)
-        splits = splits_to_choose_on(_usable(splits))
+        splits = splits_to_choose_on(self.data, _usable(splits))
         if not splits:
             return None
         if sample is self.data:

@@ -48,6 +48,11 @@ class Targets:
         """The marks alone, so that indexing gives booleans for tags too."""
         return Targets(self.marks, True)
 
+    @property
+    def has_unknown(self) -> bool:
+        """Whether some label is coarse, or some tag is not known."""
+        return bool(self.marks_a_sample().max() > 1) if self.is_exclusive else self.unknown is not None
+
     def __gt__(self, zero: int) -> 'Targets':
         return self.members
 
@@ -81,3 +86,17 @@ class Targets:
         """``(classes,)`` samples a class. A coarse label counts as equal parts of its possible classes."""
         shares = 1 / np.maximum(self.marks_a_sample(), 1) if self.is_exclusive else np.ones(len(self))
         return torch.from_numpy(shares @ self.marks).float()
+
+    def expected(self) -> Tensor:
+        """All of them, from 0 to 1. A coarse label is shared equally, and an unknown tag gets its usual share."""
+        values = self[:].float()
+        if self.is_exclusive:
+            return values / values.sum(1, keepdim=True)
+        return values.where(~values.isnan(), values.nanmean(0).nan_to_num())
+
+    def for_loss(self, rows: Tensor) -> Tensor:
+        """Some rows as the losses take them: 0, 1, and NaN for an unknown tag or a coarse label's possible classes."""
+        values = self[rows]
+        if not self.is_exclusive:
+            return values
+        return values.float().masked_fill(values & (values.sum(1, keepdim=True) > 1), torch.nan)

@@ -22,6 +22,7 @@ from hcl_mm.leaderboard.records import RunRecord, finished, read_record, record_
 from hcl_mm.leaderboard.worker import Place, serve
 
 _SMALL_JOBS_A_PROCESS = 25  # MMEngine keeps each run's logger and messages until its process ends
+_HAS_SAFE_FORK = sys.platform == 'linux'  # Windows has no fork, and macOS's libraries do not survive one
 
 
 class _Pool(NamedTuple):
@@ -141,6 +142,8 @@ def _run_pool(pool: _Pool, folder: Path) -> Iterator[str]:
 
 def _context(pool: _Pool) -> Any:
     """A fork server spends seconds on the imports, so small jobs are forked from this process where that is safe."""
+    if not _HAS_SAFE_FORK:
+        return multiprocessing.get_context('spawn')
     if pool.jobs_a_process > 1 and _can_fork():
         return multiprocessing.get_context('fork')
     if gpu_count():  # asking for CUDA in the usual way would start it in the fork server, and no child could use it
@@ -152,7 +155,7 @@ def _context(pool: _Pool) -> Any:
 
 def _can_fork() -> bool:
     """CUDA, a group of ranks and autograd's own threads do not survive a fork."""
-    if sys.platform != 'linux' or gpu_count() or torch.distributed.is_initialized():
+    if gpu_count() or torch.distributed.is_initialized():
         return False
     with suppress(OSError):
         return not any('autograd' in name.read_text() for name in Path('/proc/self/task').glob('*/comm'))
