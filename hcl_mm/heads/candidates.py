@@ -105,6 +105,3 @@ def kinds_by_stage() -> list[list[type[Family]]]:
     """The registered kinds, in the order in which they are tried."""
     stages = sorted({kind.stage for kind in KINDS.values()})
     return [[KINDS[name] for name in sorted(KINDS) if KINDS[name].stage == stage] for stage in stages]
-
-
-MOST_COVARIANCE_WIDTH = 4096

@@ -7,9 +7,17 @@ from functools import cache
 import torch
 
 from hcl_mm.heads.exemplars import MOST_EXAMPLES, MOST_TARGETS
+from hcl_mm.heads.inputs import input_width
 from hcl_mm.heads.logistic import passes_for
+from hcl_mm.heads.network import FEWEST_EPOCHS, affordable_epochs, weight_count
 from hcl_mm.heads.regression import PENALTIES, ROW_PENALTIES
-from hcl_mm.heads.sampling import SAMPLES_TO_CHOOSE, SCENES_TO_CALIBRATE, sample_size
+from hcl_mm.heads.sampling import (
+    ENSEMBLE_SAMPLES_TO_CHOOSE,
+    ENSEMBLE_SCENES_TO_CALIBRATE,
+    SAMPLES_TO_CHOOSE,
+    SCENES_TO_CALIBRATE,
+    sample_size,
+)
 
 _FOLDS = 5
 _USUAL_PASSES = 18  # after which a penalty's solution is found
@@ -17,11 +25,17 @@ _JUDGED_HEADS = 20
 # The work that is no product of matrices, in products for each logit.
 _LOSS_WORK = 100
 _JUDGING_WORK = 700
+_TRAINING_WORK = 6  # times a network's forward pass
 _LEAST_GPU_SECONDS = 3  # which its many small steps take at any size
 
 
 def estimate_seconds(
-    rows: int, widths: Sequence[int], classes: int, device: torch.device, is_exclusive: bool = True
+    rows: int,
+    widths: Sequence[int],
+    classes: int,
+    device: torch.device,
+    is_exclusive: bool = True,
+    is_ensemble: bool = False,
 ) -> float:
     """For choosing a head, predicting the held-out samples, and fitting it on all. It may be off by a factor of 2.
 
@@ -31,9 +45,10 @@ def estimate_seconds(
         classes: The outputs.
         device: It is timed on a small product.
         is_exclusive: False for tags.
+        is_ensemble: Whether networks are tried too, on feature rows.
     """
-    choosing_folds = _folds_to_hold(SAMPLES_TO_CHOOSE, rows)
-    folds = _folds_to_hold(SCENES_TO_CALIBRATE, rows)
+    choosing_folds = _folds_to_hold(ENSEMBLE_SAMPLES_TO_CHOOSE if is_ensemble else SAMPLES_TO_CHOOSE, rows)
+    folds = _folds_to_hold(ENSEMBLE_SCENES_TO_CALIBRATE if is_ensemble else SCENES_TO_CALIBRATE, rows)
     compared_rows, compared_classes = sample_size(rows * choosing_folds, classes, is_exclusive)
     compared_rows //= choosing_folds
     is_sampled = (compared_rows, compared_classes) != (rows, classes)
@@ -48,6 +63,8 @@ def estimate_seconds(
     products += _JUDGED_HEADS * judged_logits * (sum(widths) + _JUDGING_WORK)
     products += (folds if is_sampled else folds - choosing_folds) * fitting(0.8 * rows, classes, 1.5)
     products += fitting(rows, classes, 1)
+    if is_ensemble:  # two recipes and HCL on the first folds, and the best of them on the rest and on all the rows
+        products += (0.8 * (2 * choosing_folds + folds) + 1) * _network(rows, input_width(widths[0]), classes)
     seconds = products / _products_a_second(device)
     return seconds if device.type == 'cpu' else seconds + _LEAST_GPU_SECONDS
 
@@ -62,6 +79,11 @@ def _regression(rows: float, width: int, classes: int) -> float:
 
 def _gaussian(rows: float, width: int, classes: int) -> float:
     return width**2 * (1.5 * rows + 2 * width + 8 * classes)
+
+
+def _network(rows: int, width: int, classes: int) -> float:
+    epochs = affordable_epochs(rows, width, classes)
+    return 0 if epochs < FEWEST_EPOCHS else _TRAINING_WORK * epochs * rows * weight_count(width, classes)
 
 
 def _exemplars(rows: float, width: int, tags: int) -> float:

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hcl_mm.heads.candidates import MOST_COVARIANCE_WIDTH, Choice, Family, register_kind
+from hcl_mm.heads.candidates import Choice, Family, register_kind
 from hcl_mm.heads.data import Columns, TrainingData
 from hcl_mm.heads.fitter import HeadFitter
 from hcl_mm.heads.head import Linear
@@ -16,6 +16,7 @@ from hcl_mm.heads.scaling import rows_a_block, take
 if TYPE_CHECKING:
     from hcl_mm.decision.blocks import Rows
 
+MOST_COVARIANCE_WIDTH = 4096
 _SHRINKAGES = (0.03, 0.1, 0.3, 0.6, 0.9)
 _LEAST_SHRINKAGE = 0.001
 _FEW_SAMPLES = 1000

@@ -32,7 +32,7 @@ class Inputs(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.outputs = width if width <= _MOST_WIDTH else _COMPONENTS
+        self.outputs = input_width(width)
         self.register_buffer('axes', None if width <= _MOST_WIDTH else torch.zeros(width, _COMPONENTS))
         self.register_buffer('factor', torch.ones(self.outputs))
         self.register_buffer('shift', torch.zeros(self.outputs))
@@ -63,3 +63,8 @@ class Inputs(nn.Module):
         if self.axes is not None:
             return cast(Tensor, features @ self.axes)
         return features.to_dense() if features.is_sparse else features
+
+
+def input_width(width: int) -> int:
+    """What :class:`Inputs` makes of so many features."""
+    return width if width <= _MOST_WIDTH else _COMPONENTS

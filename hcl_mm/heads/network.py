@@ -22,7 +22,7 @@ _BATCH = 128
 _PEAK_RATE = 3e-3
 _WEIGHT_DECAY = 0.1
 _MOST_EPOCHS = 120
-_FEWEST_EPOCHS = 15
+FEWEST_EPOCHS = 15
 _PRODUCTS = 2.4e11  # in the forward passes of one training
 _MANY_INPUTS = 200
 _MANY_OUTPUTS = 1000
@@ -88,7 +88,7 @@ class Network(Family):
             return []
         rows, classes = data.targets.shape
         is_wanted = options.hcl or options.class_weights is not None
-        if not is_wanted and affordable_epochs(rows, data.inputs.outputs, classes) < _FEWEST_EPOCHS:
+        if not is_wanted and affordable_epochs(rows, data.inputs.outputs, classes) < FEWEST_EPOCHS:
             return []
         recipes = _NARROW_RECIPES if data.inputs.outputs < _MANY_INPUTS else _WIDE_RECIPES
         return [cls(data.output_columns, recipes, options.hcl, options.class_weights is not None)]
@@ -115,7 +115,7 @@ class Network(Family):
         layer.to(data.device).output.bias.data = shares.log() if data.is_exclusive else shares.logit()
         loss = self._loss(data).to(data.device)
         weights = self._sample_weights(fitter)
-        epochs = max(_FEWEST_EPOCHS, affordable_epochs(len(data.targets), inputs.shape[1], classes))
+        epochs = max(FEWEST_EPOCHS, affordable_epochs(len(data.targets), inputs.shape[1], classes))
         batches = max(1, round(len(inputs) / _BATCH))
         optimiser = torch.optim.AdamW(layer.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _PEAK_RATE, epochs * batches, pct_start=0.2)
@@ -180,8 +180,12 @@ class NetworkWithHcl(Network):
 
 def affordable_epochs(rows: int, width: int, classes: int) -> int:
     """As many as take about half a minute on one core, up to 120."""
-    weights = sum(inputs * outputs for inputs, outputs in pairwise([width, *_hidden_widths(classes), classes]))
-    return min(_MOST_EPOCHS, int(_PRODUCTS / (rows * weights)))
+    return min(_MOST_EPOCHS, int(_PRODUCTS / (rows * weight_count(width, classes))))
+
+
+def weight_count(width: int, classes: int) -> int:
+    """Of a network's linear layers."""
+    return sum(inputs * outputs for inputs, outputs in pairwise([width, *_hidden_widths(classes), classes]))
 
 
 def _hidden_widths(classes: int) -> list[int]:
