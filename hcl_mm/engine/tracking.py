@@ -2,9 +2,10 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
+from mmengine import visualization
 from mmengine.config import Config
-from mmengine.visualization import WandbVisBackend as StockWandbVisBackend
 
 from hcl_mm import compat
 from hcl_mm.engine.config import as_list, is_type
@@ -13,11 +14,20 @@ from hcl_mm.type_aliases import ConfigData
 
 
 @VISBACKENDS.register_module()
-class WandbVisBackend(StockWandbVisBackend):
+class WandbVisBackend(visualization.WandbVisBackend):
     """MMEngine's, except that it does not upload every Python file under the current folder."""
 
-    def add_config(self, config: Config, **kwargs: object) -> None:
+    def add_config(self, config: Config, **kwargs: Any) -> None:
         self.experiment.config.update(config.to_dict(), allow_val_change=True)
+
+
+@VISBACKENDS.register_module()
+class MLflowVisBackend(visualization.MLflowVisBackend):
+    """MMEngine's, with ``hit@1`` logged as ``hit_at_1``. MLflow refuses a name with that sign."""
+
+    def add_scalars(self, scalar_dict: dict[str, float], *arguments: Any, **options: Any) -> None:
+        renamed = {name.replace('@', '_at_'): value for name, value in scalar_dict.items()}
+        super().add_scalars(renamed, *arguments, **options)
 
 
 def add_logger(cfg: Config, name: str) -> None:
@@ -38,4 +48,4 @@ def _backend(name: str) -> ConfigData:
     # MMEngine ignores MLflow's own variables. The default is the file that "mlflow ui" opens.
     address = os.environ.get('MLFLOW_TRACKING_URI') or f'sqlite:///{Path("mlflow.db").absolute()}'
     experiment = os.environ.get('MLFLOW_EXPERIMENT_NAME', 'hcl-mm')
-    return dict(type='MLflowVisBackend', tracking_uri=address, exp_name=experiment)
+    return dict(type='hcl_mm.MLflowVisBackend', tracking_uri=address, exp_name=experiment)
