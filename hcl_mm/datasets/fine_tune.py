@@ -13,6 +13,7 @@ from hcl_mm.datasets.mirroring import mirrorable_classes
 from hcl_mm.device import choose_device
 from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.encoders.encoder import Encoder
+from hcl_mm.encoders.precision import in_int8
 from hcl_mm.encoders.tokens import uses_tokens
 from hcl_mm.errors import HclError, listing
 from hcl_mm.registry import DATASETS
@@ -54,6 +55,7 @@ class FineTuneDataset(FeatureDataset):
         augment: Crop the images at random, and mirror half of them.
         mirror: Whether ``augment`` mirrors. By default it mirrors the classes that the frozen network still recognises
             in a mirror, on held-out scenes.
+        int8: Take the cached tokens from the 8-bit network.
     """
 
     dataset: dict
@@ -62,6 +64,7 @@ class FineTuneDataset(FeatureDataset):
     tokens: bool | None = None
     augment: bool = False
     mirror: bool | None = None
+    int8: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,6 +72,8 @@ class FineTuneDataset(FeatureDataset):
         encoder = Encoder.pretrained(weights=weights, **self.encoder).to(choose_device())
         if self.tokens is None:
             self.tokens = uses_tokens(encoder, len(self.data))
+        if self.int8 and self.tokens:
+            encoder = in_int8(encoder)
         self.cache = EncoderCache(encoder, keeps_tokens=self.tokens)
         self.items = self.data.items or []
         self.may_mirror = np.full(len(self.data), bool(self.mirror))

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from mmengine import dist
 from scipy import sparse
 from torch import Tensor
 
@@ -10,6 +9,7 @@ from hcl_mm.encoders.batching import view_batches
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.errors import HclError
 from hcl_mm.io.progress import progress_bar
+from hcl_mm.io.ranks import gathered, share_of
 from hcl_mm.samples import SampleTable
 from hcl_mm.samples.item import Item
 from hcl_mm.samples.scenes import find_scenes
@@ -80,8 +80,7 @@ def _balanced_rows(labels: sparse.csr_array) -> np.ndarray:
 @torch.no_grad()
 def _plain_and_mirrored_features(encoder: Encoder, items: list[Item]) -> Tensor:
     """``(N, 2, D)``, on the host."""
-    rank, ranks = dist.get_dist_info()
-    share = items[len(items) * rank // ranks : len(items) * (rank + 1) // ranks]
+    share = share_of(items)
     batches = []
     with progress_bar('Trying mirror images', len(share), 'file') as bar:
         for rows, views in view_batches(encoder, share):
@@ -90,4 +89,4 @@ def _plain_and_mirrored_features(encoder: Encoder, items: list[Item]) -> Tensor:
             views = views.to(encoder.device)
             batches.append(torch.stack([encoder(views), encoder(views.flip(3))], 1).cpu())
             bar.update(len(rows))
-    return torch.cat([batch for rank_batches in dist.all_gather_object(batches) for batch in rank_batches])
+    return torch.cat([batch for rank_batches in gathered(batches) for batch in rank_batches])

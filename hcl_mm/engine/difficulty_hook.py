@@ -19,12 +19,14 @@ from hcl_mm.datasets.extractor import feature_cache
 from hcl_mm.difficulty import DifficultyWeights, FactorInputs, measure_difficulty
 from hcl_mm.difficulty.factors import PAPER_FACTORS
 from hcl_mm.difficulty.weights import check_factors
+from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.engine.binding import for_dataset, model_of
 from hcl_mm.engine.binding_hook import BindingHook
 from hcl_mm.engine.seeding import kept_random_state
 from hcl_mm.errors import HclError, warn
 from hcl_mm.evaluation import RankingMetric
 from hcl_mm.formats.per_class import Records
+from hcl_mm.io.ranks import alone
 from hcl_mm.lexicon.norms import NORMS_LICENCE, default_norms_path, read_norms
 from hcl_mm.models import Binding, DifficultyWeightedLoss
 from hcl_mm.registry import HOOKS
@@ -136,7 +138,9 @@ class DifficultyHook(Hook):
         content = json.dumps([runner.timestamp, self.options, self.norms, self.extractor, binding.classes], default=str)
         run = hashlib.sha256(content.encode() + labels.indices.tobytes() + labels.indptr.tobytes()).hexdigest()[:16]
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_name('.difficulty.lock')):
+        if 'visual' in self.options['factors'] and binding.data.features is None and binding.data.items:
+            self._cache(binding).fill(binding.data.items)  # which the ranks share
+        with FileLock(path.with_name('.difficulty.lock')), alone():
             if path.exists():
                 stored = DifficultyWeights.from_file(path)
                 if stored.settings.get('run') == run:
@@ -158,14 +162,18 @@ class DifficultyHook(Hook):
         inputs = FactorInputs(space.node_names, data.labels, space.hierarchy if binding.hierarchy else None)
         if data.features is not None:
             inputs.features = lambda: _blocks(data)
-        elif hasattr(binding.dataset, 'cache') and not self.extractor:  # the network that is being fine-tuned
-            inputs.features = lambda: binding.dataset.cache.read(data.items)
         elif data.items is not None:
-            inputs.features = lambda: feature_cache(**self.extractor).read(data.items or [])
+            inputs.features = lambda: self._cache(binding).read(data.items or [])
         if 'semantic' in factors:
             inputs.norms = self._read_norms()
             settings['norms'] = 'wordnet' if inputs.norms is None else 'Brysbaert et al. 2014'
         return measure_difficulty(inputs, **self.options, settings=settings)
+
+    def _cache(self, binding: Binding) -> EncoderCache:
+        """That of the network that is being fine-tuned, unless an extractor was named."""
+        if hasattr(binding.dataset, 'cache') and not self.extractor:
+            return binding.dataset.cache
+        return feature_cache(**self.extractor)
 
     @torch.no_grad()
     def _results(self, model: Any, binding: Binding) -> Records:
