@@ -1,6 +1,6 @@
 """What a checkpoint or a saved model carries under ``meta['hcl_mm']``, all of it plain data."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NotRequired, TypedDict
 
@@ -15,7 +15,11 @@ from hcl_mm.encoders.encoder import EncoderRecord
 from hcl_mm.functional.curriculum import CurriculumState
 from hcl_mm.heads.head import HeadRecord
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
-from hcl_mm.io.stored import check_stamp, stamp
+from hcl_mm.io.stored import stamp
+from hcl_mm.labelling.confusions import Confusions
+from hcl_mm.migrations import current
+from hcl_mm.recipe import Recipe
+from hcl_mm.samples.provenance import Provenance
 from hcl_mm.type_aliases import Checkpoint, ConfigData, JsonObject, Keywords
 
 
@@ -37,33 +41,6 @@ class InferenceConfig(TypedDict):
     extractor_digest: NotRequired[str]
 
 
-class SeenSamples(TypedDict):
-    """64-bit digests of the training samples; see ``Fingerprints``."""
-
-    contents: Tensor
-    places: Tensor
-    is_carved: bool
-    groups: NotRequired[Tensor]
-
-
-class HoldoutRecord(TypedDict):
-    """How a fit divided its labelled samples, so that a later fit keeps their sides and can compare with it.
-
-    Attributes:
-        contents: ``(N,)`` digests.
-        parts: Each one's part; -1 for validation data.
-        answers: The best class of each while it was held out; -1 if it never was.
-        labels: Each one's deepest true node, or -1.
-        class_scores: ``(classes,)``: each class's held-out accuracy or AP, from 0 to 1.
-    """
-
-    contents: Tensor
-    parts: Tensor
-    answers: Tensor
-    labels: Tensor
-    class_scores: Tensor
-
-
 class CurriculumRecord(CurriculumState):
     """The curriculum hook's state.
 
@@ -72,22 +49,6 @@ class CurriculumRecord(CurriculumState):
     """
 
     history: list[list[Any]]
-
-
-class Recipe(TypedDict):
-    """What ``fit`` started from, so that a later fit can do the same.
-
-    ``backbone`` is None for feature rows. ``has_taxonomy`` says that the hierarchy was given, and not the data's own.
-    """
-
-    preset: str
-    backbone: str | None
-    size: int | None
-    seed: int
-    is_fine_tuned: bool
-    hcl: bool
-    difficulty: bool
-    has_taxonomy: bool
 
 
 @dataclass(frozen=True)
@@ -102,7 +63,9 @@ class StoredModel:
         label_classes: The training data's own class names.
         counts: The training samples of each output.
         prior: The classes' shares under which its probabilities are calibrated.
-        samples: What it was trained on.
+        provenance: What it has seen.
+        class_scores: ``(classes,)``: each class's held-out accuracy or AP, from 0 to 1.
+        confusions: How its held-out answers went wrong, for the intervals of counts.
         difficulty: The class weights that it was trained with.
         curriculum: The curriculum hook's state.
         inference: For a model that MMPretrain builds.
@@ -115,8 +78,10 @@ class StoredModel:
         chosen_on: The split whose score picked it among other checkpoints.
         choices: Among how many.
         method: What ``fit`` chose, for people.
-        recipe: What ``fit`` started from.
-        holdout: How ``fit`` divided the data.
+        recipe: Every choice that made it.
+        is_fine_tuned: Whether ``fit`` kept its fine-tune.
+        weights_digest: Of the weights that ``fit`` started from.
+        unlabelled: How many unlabelled photos ``fit`` had.
         example_probs: What it gave for a seeded example when it was saved, which loading checks.
     """
 
@@ -127,7 +92,9 @@ class StoredModel:
     label_classes: tuple[str, ...] | None = None
     counts: tuple[float, ...] | None = None
     prior: tuple[float, ...] | None = None
-    samples: SeenSamples | None = None
+    provenance: Provenance | None = None
+    class_scores: Tensor | None = None
+    confusions: Confusions | None = None
     difficulty: DifficultyWeights | None = None
     curriculum: CurriculumRecord | None = None
     inference: InferenceConfig | None = None
@@ -141,7 +108,9 @@ class StoredModel:
     choices: int | None = None
     method: str | None = None
     recipe: Recipe | None = None
-    holdout: HoldoutRecord | None = None
+    is_fine_tuned: bool | None = None
+    weights_digest: str | None = None
+    unlabelled: int | None = None
     example_probs: Tensor | None = None
 
     @classmethod
@@ -155,13 +124,15 @@ class StoredModel:
         record = checkpoint.get('meta', {}).get('hcl_mm')
         if record is None:
             return None
-        check_stamp(record, 'checkpoint', source)
+        record = current(record, 'checkpoint', source)
         values: Keywords = {field.name: record.get(field.name) for field in fields(cls)}
         values['source'] = source
         for name in _TUPLES:
             values[name] = values[name] and tuple(values[name])
         values['hierarchy'] = values['hierarchy'] and Hierarchy.from_dict(values['hierarchy'], source)
         values['difficulty'] = values['difficulty'] and DifficultyWeights.from_dict(values['difficulty'], source)
+        values['provenance'] = values['provenance'] and Provenance.from_record(values['provenance'])
+        values['recipe'] = values['recipe'] and _recipe_of(values['recipe'], source)
         return cls(**values)
 
     def to_record(self) -> JsonObject:
@@ -171,6 +142,8 @@ class StoredModel:
             record[name] = record[name] and list(record[name])
         record['hierarchy'] = self.hierarchy and self.hierarchy.to_dict()
         record['difficulty'] = self.difficulty and self.difficulty.to_dict()
+        record['provenance'] = self.provenance and self.provenance.to_record()
+        record['recipe'] = self.recipe and self.recipe.to_record()
         return stamp('checkpoint') | {'release': __version__} | record
 
     @cached_property
@@ -201,6 +174,12 @@ class StoredModel:
             return DecisionRule(self.space, exclusive=exclusive, topk=head['topk'])
         threshold = 0.5 if head.get('thr') is None else float(head['thr'])
         return DecisionRule(self.space, thresholds=[threshold] * len(self.space.hierarchy), exclusive=exclusive)
+
+
+def _recipe_of(record: JsonObject, source: str) -> Recipe:
+    taxonomy = record.get('hierarchy')
+    name = f'the taxonomy of {source} (--hierarchy gives a newer one)'
+    return replace(Recipe(**record), hierarchy=taxonomy and Hierarchy.from_dict(taxonomy, name))
 
 
 _TUPLES = ('classes', 'label_classes', 'counts', 'prior', 'feature_names')

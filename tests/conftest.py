@@ -80,14 +80,15 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture
 def cli(capsys):
-    """Runs hcl-mm in this process. Gives the parsed JSON with --json, else the text; with status=2, the error."""
+    """Runs hcl-mm in this process. Gives the parsed JSON with --json, else the text; with status=2, the error,
+    unless output is asked for."""
     from hcl_mm.cli import main
 
-    def run(*arguments, status=0):
+    def run(*arguments, status=0, output=False):
         capsys.readouterr()
         assert main(list(map(str, arguments))) == status, capsys.readouterr().err[-3000:]
         out, error = capsys.readouterr()
-        return error if status == 2 else json.loads(out) if '--json' in arguments else out
+        return error if status == 2 and not output else json.loads(out) if '--json' in arguments else out
 
     return run
 

@@ -18,7 +18,7 @@ import torch
 from safetensors.torch import save_file
 
 from hcl_mm import Classifier
-from hcl_mm.classifier import fitting, planning
+from hcl_mm.classifier import embedding, fitting, planning
 from hcl_mm.encoders.backbones import Backbone
 from tests.clips import write_clip
 from tests.photos import PATHS, blocks, read_table, tiny_clip, write_table
@@ -55,7 +55,7 @@ def small_world(own_folder, monkeypatch):
     small = replace(Backbone.named('test_vit'), size=32, weights=str(own_folder / 'small.safetensors'))
     named = Backbone.named
     monkeypatch.setattr(Backbone, 'named', lambda name: small if name == 'test_vit' else named(name))
-    for module in (fitting, planning):
+    for module in (embedding, planning):
         monkeypatch.setattr(module, 'DEFAULT_BACKBONE', 'test_vit')
     monkeypatch.setattr(planning, 'EPOCHS', 1)
 

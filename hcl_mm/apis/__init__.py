@@ -6,7 +6,7 @@ from typing import Any
 _MODULES = {
     'Inferencer': 'apis.inferencer',
     'attach': 'apis.attaching',
-    'audit': 'apis.labelling',
+    'audit': 'apis.auditing',
     'calibrate': 'apis.calibrating',
     'compare': 'apis.comparing',
     'count': 'apis.counting',
@@ -14,6 +14,7 @@ _MODULES = {
     'init_config': 'apis.initializing',
     'inspect': 'apis.inspecting',
     'leaderboard': 'apis.comparing',
+    'predict': 'apis.predicting',
     'report': 'apis.reporting',
     'score': 'apis.scoring',
     'suggest': 'apis.labelling',

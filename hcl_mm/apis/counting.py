@@ -11,13 +11,17 @@ from pandas import DataFrame
 from hcl_mm.classifier.classifier import Classifier, as_classifier
 from hcl_mm.classifier.counting import Batch, Counts, classify, count_batch, truth_of
 from hcl_mm.classifier.model import Model
-from hcl_mm.classifier.predicting import stream_has_changed
 from hcl_mm.classifier.suggesting import RANDOM_REASON
+from hcl_mm.decision.batch_check import BatchCheck
 from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.io.atomic import write_csv
 from hcl_mm.reports.counts import CountRow, write_counts_page
-from hcl_mm.samples.loading import DataReader
-from hcl_mm.samples.photo_lists import PhotoList, read_photos
+from hcl_mm.samples import SampleTable
+from hcl_mm.samples.checks import readable
+from hcl_mm.samples.inputs import InputReader
+from hcl_mm.samples.reading import Reading
+from hcl_mm.samples.unused import tell_of_unused
+from hcl_mm.samples.visits import column_of
 
 UNFAMILIAR = '(unfamiliar)'
 _SHIFT_ONLY = (
@@ -65,48 +69,49 @@ def count(
     if out is not None and Path(out).suffix.lower() not in ('.csv', '.html', '.htm'):
         raise HclError(f'{out}: must end in .csv for a table, or .html for a page.')
     trained = as_classifier(model, device).model
-    reader = DataReader()
-    pool = read_photos(photos, reader.scratch, files, file_column).readable()
-    groups = [''] * len(pool.files) if by is None else pool.column(by)
+    pool = readable(InputReader(Reading({'file_column': file_column} if file_column else {}, files)).table(photos))
+    groups = [''] * len(pool) if by is None else column_of(pool, by)
     if groups is None:
-        raise HclError(f'{pool.source}: has no column {by!r}. Give --by one of {listing(pool.columns, 12)}.')
+        choices = ['folder', *(() if pool.columns is None else pool.columns)]
+        raise HclError(f'{pool.source}: has no column {by!r}. Give --by one of {listing(choices, 12)}.')
     truths = (
-        None if checked is None else _checked(trained, pool, read_photos(checked, reader.scratch, files).readable())
+        None if checked is None else _checked(trained, pool, readable(InputReader(Reading(files=files)).table(checked)))
     )
-    batch = classify(trained, pool.files)
+    batch = classify(trained, pool)
     rows: list[CountRow] = []
-    for group in sorted(set(groups)):
+    for group in sorted(set(groups), key=str):
         members = np.flatnonzero(np.array(groups) == group).tolist()
         sample = None if truths is None else {at: truths[row] for at, row in enumerate(members) if row in truths}
         counts = count_batch(trained, Batch(batch.probs[members], batch.unfamiliar[members]), sample)
         for row in _rows(trained, counts, len(members)):
-            rows.append(row if by is None else {'by': group, **row})
+            rows.append(row if by is None else {'by': group or '', **row})
     table = DataFrame(rows)
     flagged = int(batch.unfamiliar.sum())
-    message = stream_has_changed(trained, flagged, len(pool.files))
+    check = BatchCheck(trained.rule, None)
+    check.samples, check.flagged = len(pool), flagged
+    message = next(iter(check.warnings()), None)
+    tell_of_unused(pool.unused, pool.source)
     assumes = _SHIFT_ONLY if truths is None else _CHECKED.format(len(truths))
-    table.attrs = {'photos': len(pool.files), 'unfamiliar': flagged, 'assumes': assumes, 'warning': message}
+    table.attrs = {'photos': len(pool), 'unfamiliar': flagged, 'assumes': assumes, 'warning': message}
     if out is not None and Path(out).suffix.lower() == '.csv':
         write_csv(out, [list(rows[0]), *(list(row.values()) for row in rows)])
     elif out is not None:
-        write_counts_page(
-            out, rows, trained.space, by, [f'{len(pool.files):,} photos of {pool.source}.', assumes], message
-        )
+        write_counts_page(out, rows, trained.space, by, [f'{len(pool):,} photos of {pool.source}.', assumes], message)
     if message:
         warn(message)
     return table
 
 
-def _checked(model: Model, pool: PhotoList, sample: PhotoList) -> dict[int, torch.Tensor]:
+def _checked(model: Model, pool: SampleTable, sample: SampleTable) -> dict[int, torch.Tensor]:
     """The truth of each checked photo, by its row in the pool. Blanks at the end were not reached, and are left out."""
-    labels = sample.column('label')
+    labels = [cell or '' for cell in column_of(sample, 'label') or ()]
     if not labels or not any(labels):
         raise HclError(f"{sample.source}: has no filled column 'label'. Label the photos first.")
-    if set(sample.column('reason') or ()) - {RANDOM_REASON, ''}:
+    if set(column_of(sample, 'reason') or ()) - {RANDOM_REASON, None}:
         raise HclError(f'{sample.source}: was not drawn at random, so it cannot bound a count. Use suggest --random.')
     labels = labels[: max(row for row, label in enumerate(labels) if label) + 1]
-    rows = {os.path.realpath(file): row for row, file in enumerate(pool.files)}
-    files = list(map(os.path.realpath, sample.files[: len(labels)]))
+    rows = {os.path.realpath(file): row for row, file in enumerate(pool.files or ())}
+    files = list(map(os.path.realpath, (sample.files or [])[: len(labels)]))
     if strangers := [file for file in files if file not in rows]:
         raise HclError(f'{sample.source}: {listing(strangers, 2)} is not among the photos. Draw the sample from them.')
     return dict(zip(map(rows.__getitem__, files), truth_of(model, labels, sample.source)))

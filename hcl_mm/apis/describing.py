@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hcl_mm.checkpoint import StoredModel
+from hcl_mm.classifier.storage import read_any_checkpoint
 from hcl_mm.decision.unfamiliar import NEVER
-from hcl_mm.errors import HclError
-from hcl_mm.io.weights import read_checkpoint
+from hcl_mm.errors import HclError, listing
+from hcl_mm.recipe import Recipe
+from hcl_mm.samples.signatures import REVEALS
 from hcl_mm.type_aliases import ConfigLike, JsonObject
 
 
@@ -24,7 +26,9 @@ class ModelDescription:
         samples: The number of its training samples, if the file records it.
         value_range: The 16-bit values that it reads as black and white, unless that is the full range.
         calibration: The numbers and words of its decision rule's calibration, if it has one.
-        stores_training_features: Whether it holds features of training samples, as an exemplar head does.
+        stores_training_features: Whether the features of any one training sample can be read from it.
+        reveals: All that it holds of its training data, a sentence each.
+        recipe: The choices that made it, apart from the taxonomy.
         flags_unfamiliar: Whether it flags photos that are unlike its classes.
     """
 
@@ -38,6 +42,8 @@ class ModelDescription:
     value_range: list[int] | None
     calibration: JsonObject | None
     stores_training_features: bool
+    reveals: list[str]
+    recipe: JsonObject
     flags_unfamiliar: bool
 
 
@@ -47,7 +53,7 @@ def describe_model(path: str | Path) -> ModelDescription:
     Args:
         path: Its file.
     """
-    stored = StoredModel.of(read_checkpoint(path), str(path))
+    stored = StoredModel.of(read_any_checkpoint(path), str(path))
     if stored is None:
         raise HclError(f'{path}: was not trained with hcl_mm, so it does not describe itself. Look at its config.')
     tree = stored.hierarchy if stored.hierarchy and stored.hierarchy.depth > 1 else None
@@ -62,12 +68,39 @@ def describe_model(path: str | Path) -> ModelDescription:
         multi_label=stored.activation == 'sigmoid',
         nodes=len(tree) if tree else 0,
         depth=tree.depth if tree else 0,
-        samples=len(stored.samples['contents']) if stored.samples else None,
+        samples=len(stored.provenance.trained) if stored.provenance else None,
         value_range=_value_range(stored),
         calibration=calibration,
-        stores_training_features=_has_exemplars(stored),
+        stores_training_features=_has_exemplars(stored) or bool(_lone_classes(stored)),
+        reveals=_reveals(stored),
+        recipe={name: value for name, value in (stored.recipe or Recipe()).to_record().items() if name != 'hierarchy'},
         flags_unfamiliar=flag is not None and flag.threshold > NEVER,
     )
+
+
+def _reveals(stored: StoredModel) -> list[str]:
+    provenance = stored.provenance
+    lines = ['Its classes with their numbers of samples, and weights that were learned from the samples.']
+    if stored.familiarity or stored.solved_head:
+        lines.append('The mean features of each class.')
+    if names := _lone_classes(stored):
+        lines.append(f'The features of the only sample of {listing(names)}, as that is the mean of its class.')
+    if _has_exemplars(stored):
+        lines.append('The features of training samples, so share it only as you would share the data.')
+    if provenance is not None:
+        lines.append('A digest of each sample and of each group, which confirms whether a given one was used.')
+    if provenance is not None and len(provenance.contents):
+        lines.append("With each digest, the sample's label and its held-out answer.")
+    if provenance is not None and provenance.signatures is not None and provenance.signatures.looks is not None:
+        lines.append(REVEALS)
+    return lines
+
+
+def _lone_classes(stored: StoredModel) -> list[str]:
+    """Those with one sample, where the model holds the classes' means."""
+    if not stored.familiarity and not stored.solved_head:
+        return []
+    return [name for name, count in zip(stored.classes, stored.counts or ()) if 1 <= count < 2]
 
 
 def _has_exemplars(stored: StoredModel) -> bool:

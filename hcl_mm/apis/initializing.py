@@ -3,12 +3,13 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from hcl_mm import compat
-from hcl_mm.classifier import recipes
-from hcl_mm.classifier.options import DEFAULT_BACKBONE, FitOptions
+from hcl_mm.bridge import recipes
+from hcl_mm.bridge.datasets import data_sets
 from hcl_mm.classifier.planning import DEPTH, EPOCHS, LEAST_SIZE, build_encoder, default_size
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.decision.promise import count_groups
@@ -19,10 +20,13 @@ from hcl_mm.functional.balance import is_skewed
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.io.config_text import Name, write_config
 from hcl_mm.io.paths import existing_file
+from hcl_mm.recipe import DEFAULT_BACKBONE
 from hcl_mm.samples import SampleTable
-from hcl_mm.samples.leaks import check_groups, in_training_scenes
+from hcl_mm.samples.checks import check_files, check_groups, with_missing_files
+from hcl_mm.samples.loading import DataReader
+from hcl_mm.samples.provenance import SEEN_SCENE, Provenance
+from hcl_mm.samples.reading import Reading
 from hcl_mm.samples.scenes import find_scenes
-from hcl_mm.samples.sources import find_sources
 from hcl_mm.samples.survey import Survey, find_renames, survey, warn_of_untrained
 from hcl_mm.samples.table import check_alike
 from hcl_mm.samples.unreadable import leaving_out_unreadable
@@ -31,6 +35,7 @@ from hcl_mm.type_aliases import ConfigData, ConfigLike, ReadingOptions
 
 DEFAULT_WEIGHTS = 'hf://timm/resnet18.a1_in1k'
 TUNED_BACKBONE = 'resnet18.a1_in1k'
+_MOST_SEEN = 0.1  # of the validation photos, which a config cannot leave out one by one
 _INNER_MEANINGS = {'unknown': 'it is not known which node below it is true', 'class': 'no node below it is true'}
 
 
@@ -67,11 +72,11 @@ def init_config(
     reading: ReadingOptions | None = None,
     backbone: str | None = None,
     frozen: bool = False,
-    inner_labels: str | None = None,
+    inner_labels: Literal['unknown', 'class'] | None = None,
     hcl: bool = False,
     adjust: bool | None = None,
-    preset: str | None = None,
-    scenes: bool = True,
+    preset: Literal['standard'] | None = None,
+    scenes: bool | None = None,
 ) -> Initialized:
     """Read and check the data, and write a config that trains on it with the methods that suit it.
 
@@ -85,7 +90,7 @@ def init_config(
         hierarchy: The taxonomy or its file. Not needed if the data has one, as nested folders do.
         files: The folder with the images or clips that a table names; by default the table's folder.
         classes: A file of class names in order, for labels that are ids or indices.
-        weights: The backbone's starting weights: ``hf://owner/model``, a file, or None for random ones. By default they
+        weights: The backbone's starting weights: ``hf://owner/model``, a file, or none for random ones. By default they
             are its own pretrained weights.
         size: The side of the network's input in pixels. By default it is the images' own, but at least 64 (112 if
             ``frozen``) and at most the backbone's.
@@ -105,29 +110,32 @@ def init_config(
         scenes: Treat photos that look alike as one scene, which no hold-out splits. With False, only copies and named
             groups stay together.
     """
-    sources = find_sources(dict(train=train, val=val, test=test), hierarchy, files, classes, reading)
-    datasets = sources.datasets()
-    kind = sources.kind
+    scenes = scenes is not False
+    reader = DataReader(hierarchy, Reading(reading or {}, files, classes, inner_labels))
+    table = reader.read(train, val, test)
+    check_files(with_missing_files(table))
+    check_groups(table.used())
+    datasets, shared, coarse = data_sets(reader, table, hierarchy)
+    kind = reader.given[0].annotations.kind
     if kind == 'features' and (backbone or frozen or size or preset or weights not in (DEFAULT_WEIGHTS, None)):
         raise HclError(f'{train}: holds feature rows. Drop --backbone, --frozen, --preset, --size and --weights.')
     if preset and (frozen or weights is None):
         raise HclError('--preset standard fine-tunes pretrained weights. Drop it, or --frozen and --weights none.')
-    meaning = inner_labels or ('class' if sources.is_arff else 'unknown')
-    coarse = sources.coarse_labels() if meaning == 'unknown' else []
-    named = {'classes': [*sources.shared['classes'], *coarse]} if coarse else {}
+    meaning = reader.inner_labels
+    named = {'classes': [*shared['classes'], *coarse]} if coarse else {}
     data = {split: build_dataset(dataset | named | {'multi_label': True}).data for split, dataset in datasets.items()}
-    check_groups(data)
     renames = {} if kind == 'features' else find_renames(data, hierarchy is not None)
-    task = survey(data, renames, meaning, sources.blank_is_unlabelled)
-    task.multi_label |= sources.is_arff
+    task = survey(data, renames, meaning, not _has_classless_samples(table))
+    task.multi_label |= reader.is_arff
     warn_of_untrained(task.untrained, data['train'].source)
-    stated = _complete(datasets, task, data, sources.shared, meaning)
+    stated = _complete(datasets, task, data, shared, meaning)
     if kind == 'features':  # there the head's classes are the outputs
         stated |= named
     is_val_dropped = False
     if scenes and 'val' in datasets and kind != 'features':
         training, validation = (build_dataset(datasets[split] | stated).data for split in ('train', 'val'))
-        is_val_dropped = bool(in_training_scenes(training, validation).any())
+        is_seen = [reason == SEEN_SCENE for reason in Provenance.of(training, True).why_seen(validation)]
+        is_val_dropped = bool(np.mean(is_seen) > _MOST_SEEN)
     if is_val_dropped:
         del datasets['val']
     scene_count = None
@@ -150,7 +158,7 @@ def init_config(
     method, choices = _method(task, rows, meaning, hcl, adjust)
     if is_val_dropped:
         choices.append(
-            'The validation data is not used, as most of its photos are of the same scenes as training photos.'
+            'The validation data is not used, as many of its photos are of the same scenes as training photos.'
         )
     if scene_count is not None:
         choices.append(f'The samples come in {scene_count:,} scenes or groups, and the hold-out takes whole ones.')
@@ -170,9 +178,7 @@ def init_config(
             recipe = recipes.frozen_recipe(datasets, len(rows), method, network, epochs)
         elif preset or (network.about.is_sized and network.weights):
             state = 'fine-tuned in its last third'
-            encoder = build_encoder(
-                network.name, network.size, rows.files, FitOptions(backbone=name, weights=RANDOM, device='cpu')
-            )
+            encoder = build_encoder(network.name, network.size, rows.items or [], RANDOM, 'cpu')
             start = None if network.weights == network.about.weights else network.weights
             recipe = recipes.light_recipe(
                 datasets, len(rows), method, network.name, encoder, start, epochs or EPOCHS, DEPTH
@@ -193,10 +199,15 @@ def init_config(
         classes=len(task.classes),
         nodes=len(task.hierarchy) if task.hierarchy else None,
         multi_label=task.multi_label,
-        reading=tuple(sources.description),
+        reading=tuple(reader.description),
         choices=tuple(choices),
         scenes=scene_count,
     )
+
+
+def _has_classless_samples(table: SampleTable) -> bool:
+    """Whether a sample is said to have no class, which a blank label does not say."""
+    return bool((np.diff(table.used().marks().indptr) == 0).any())
 
 
 def _holdout_file(config: str | Path, reading: ReadingOptions | None) -> str:
@@ -275,7 +286,7 @@ def _network(
         weights = ('safetensors://' if weights.endswith('.safetensors') else '') + str(
             existing_file(weights).absolute()
         )
-    size = size or default_size(about, data.files or [], LEAST_SIZE if frozen or about.is_sized else 64)
+    size = size or default_size(about, data.items or [], LEAST_SIZE if frozen or about.is_sized else 64)
     compat.allow_stock_checkpoints()
     about.check(size, weights if is_given else None)
     start = weights if is_given else about.weights

@@ -3,30 +3,34 @@
 import os
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Literal, TypedDict
 
 import numpy as np
 
 from hcl_mm.errors import HclError
-from hcl_mm.formats.annotated import Annotations
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
-from hcl_mm.hierarchy import Hierarchy
-from hcl_mm.io.digests import file_digests
-from hcl_mm.io.images import read_image
-from hcl_mm.io.progress import progress_bar
-from hcl_mm.io.text import text_encoding
-from hcl_mm.io.threads import default_workers, read_ahead
-from hcl_mm.samples.sources import Source, Sources, find_sources
+from hcl_mm.formats.annotations.files import AmbiguousFile
+from hcl_mm.hierarchy import Hierarchy, HierarchyLike
+from hcl_mm.samples import SampleTable
+from hcl_mm.samples.checks import (
+    check_files,
+    check_groups,
+    shared_groups,
+    with_missing_files,
+    with_unreadable_files,
+    without_rival_copies,
+)
+from hcl_mm.samples.classes import check_trainable, settle_splits
+from hcl_mm.samples.contents import content_ids
+from hcl_mm.samples.loading import SPLIT_NAMES, Data, DataReader
+from hcl_mm.samples.reading import Reading
+from hcl_mm.samples.trees import read_renames
+from hcl_mm.samples.unused import MISSING, NO_LABEL, UNREADABLE, Unused
 from hcl_mm.samples.value_range import measure_value_range
 from hcl_mm.type_aliases import ReadingOptions
-from hcl_mm.video.clips import check_clip
 
 RARE = 10
-_DECODED_SIDE = 64
 _SUGGESTED = 100  # names that get their nearest ones looked up
 
 
@@ -37,26 +41,29 @@ class Inspected:
     Attributes:
         reading: How each file is read.
         kind: ``'images'``, ``'clips'`` or ``'features'``.
-        samples: The number of samples in all the splits.
+        samples: The number of samples in all the splits, without what is unused.
         classes: The number of distinct labels in use.
         nodes: The number of nodes in the hierarchy; 0 without one.
         marks: The number of marks on all the samples.
         splits: The number of samples in each split.
         unlabelled: Samples with no label.
         unknown: Marks that are neither true nor false.
-        left_out: Samples of the file that are not used, as their label is unknown or their split is not used.
+        left_out: How many files and rows are unused.
+        unused: Each of those, as its ``input`` and the ``reason``.
         groups: The number of groups; 0 without any.
+        has_boxes: Whether the data has boxes, be they the samples or not.
         counts: Each label's samples, the most frequent first.
         tail: The samples of the ``largest``, ``median`` and ``smallest`` class, and the ``rare`` classes under ten.
         depths: The marks at each depth of the hierarchy.
         untrained: Labels that only validation or testing has.
         unmatched: Each label that matches no single node or listed class, with the nearest names.
-        missing: The ids without exactly one file; None where there are no files to look for.
+        missing: The ids without a file; None where there are no files to look for.
         unreadable: Why files cannot be read; None where they were not opened.
         value_range: The part of the range that 16-bit training images use, if it is not all of it.
         duplicates: The sets of samples that have the same content or id in several splits, each written as ``split:
             id``.
         shared_groups: The groups that are in several splits.
+        refusal: Why ``fit`` would refuse the data; None if it would not, as far as was checked.
     """
 
     reading: list[str]
@@ -69,7 +76,9 @@ class Inspected:
     unlabelled: int
     unknown: int
     left_out: int
+    unused: list[Unused]
     groups: int
+    has_boxes: bool
     counts: dict[str, int]
     tail: dict[str, float]
     depths: dict[int, int]
@@ -80,6 +89,7 @@ class Inspected:
     value_range: tuple[int, int] | None
     duplicates: list[list[str]]
     shared_groups: list[str]
+    refusal: str | None
 
 
 class _LabelFacts(TypedDict):
@@ -96,19 +106,26 @@ class _LabelFacts(TypedDict):
 
 
 def inspect(
-    data: str | Path,
-    val: str | Path | None = None,
-    test: str | Path | None = None,
-    hierarchy: str | Path | None = None,
+    data: Data,
+    val: Data = None,
+    test: Data = None,
+    hierarchy: HierarchyLike | None = None,
     files: str | Path | None = None,
     classes: str | Path | None = None,
     reading: ReadingOptions | None = None,
     quick: bool = False,
+    *,
+    crops: bool | None = None,
+    boxes: str | Path | None = None,
+    min_detection: float | None = None,
+    rename: str | Path | None = None,
+    inner_labels: Literal['unknown', 'class'] | None = None,
 ) -> Inspected:
-    """Read data as ``fit`` and ``init`` do, and return its counts and its problems.
+    """Read data as ``fit`` does, and return its counts and its problems.
 
     Args:
-        data: The training data, which may hold the other splits too.
+        data: The training data, which may hold the other splits too. Of several sources, later ones correct the labels
+            of earlier ones.
         val: The validation data.
         test: The test data.
         hierarchy: The taxonomy or its file. Not needed if the data has one, as nested folders do.
@@ -117,56 +134,99 @@ def inspect(
         reading: How to read the tables, where their content is misread. The keys are the names of the command's flags,
             as in ``{'group': 'patient'}``.
         quick: Skip the checks that open images or clips.
+        crops: Whether each of the data's own boxes is a sample, or each whole photo.
+        boxes: A detector's file with the boxes of the photos: MegaDetector's, SpeciesNet's, or COCO results.
+        min_detection: The confidence from which a detector's box counts; 0.2 by default.
+        rename: A table of ``old,new`` class names.
+        inner_labels: What a label at an inner node means: that any class below it may be true, or that none is.
     """
-    sources = find_sources(dict(train=data, val=val, test=test), hierarchy, files, classes, reading, need_files=False)
-    with text_encoding((reading or {}).get('encoding')):
-        splits = {split: source.read() for split, source in sources.splits.items()}
-    paths = {split: _files(sources.splits[split], samples, files is not None) for split, samples in splits.items()}
-    missing = None
-    unreadable = None
-    value_range = None
-    if any(paths.values()):
-        missing = [name for split in splits for name, file in zip(splits[split].ids, paths[split]) if not file]
-    if any(paths.values()) and not quick:
-        unreadable = _unreadable(list(filter(None, chain(*paths.values()))), sources.kind)
-        value_range = measure_value_range(paths['train'])
-    sample_count = sum(len(samples.ids) for samples in splits.values())
-    tables = {id(source.table): source.table for source in sources.splits.values() if source.table}
-    listed_count = sum(len(table.left_out) + len(table.samples.ids) for table in tables.values())
-    groups = [set(filter(None, samples.groups or ())) for samples in splits.values()]
+    renames = read_renames(rename or {})
+    settings = Reading(reading or {}, files, classes, inner_labels, crops, boxes, min_detection, renames)
+    try:
+        reader = DataReader(hierarchy, settings)
+        table = reader.read(data, val, test)
+    except AmbiguousFile:  # a table that stands apart from its files may lie above unrelated ones
+        if files:
+            raise
+        reader = DataReader(hierarchy, settings, finds_files=False)
+        table = reader.read(data, val, test)
+    has_files = table.items is not None and (files is not None or any(map(_is_there, table.items)))
+    opens_files = has_files and not quick
+    if has_files:
+        table = with_missing_files(table)
+    if opens_files:
+        table = with_unreadable_files(table)
+    samples, refusal = _as_fit_takes_it(table, reader, opens_files)
+    reasons = table.reasons or [None] * len(table)
+    problems = [reason.partition(': ')[2] for reason in reasons if reason and reason.startswith(UNREADABLE)]
     return Inspected(
-        reading=sources.description,
-        kind=sources.kind,
-        samples=sample_count,
-        splits={split: len(samples.ids) for split, samples in splits.items()},
-        unlabelled=sum(samples.labels.count([]) for samples in splits.values()),
-        unknown=sum(len(names) for samples in splits.values() for names in samples.unknown or ()),
-        left_out=max(0, listed_count - sample_count),
-        groups=len(set().union(*groups)),
-        missing=missing,
-        unreadable=unreadable,
-        value_range=value_range,
-        duplicates=_duplicates(splits, paths, quick) if len(splits) > 1 else [],
-        shared_groups=sorted(_in_several(groups)),
-        **_label_facts(splits, sources),
+        reading=reader.description,
+        kind=reader.given[0].annotations.kind,
+        samples=len(samples),
+        splits={split: count for split in SPLIT_NAMES if (count := int(samples.is_in(split).sum()))},
+        unlabelled=int((np.diff(samples.labels.indptr) == 0).sum()),
+        unknown=0 if samples.unknown is None else samples.unknown.count_nonzero(),
+        left_out=len(samples.unused),
+        unused=list(samples.unused),
+        groups=len(set(samples.groups or ()) - {None}),
+        has_boxes=samples.has_boxes or any(source.annotations.has_boxes for source in reader.given),
+        missing=[name for name, reason in zip(table.ids, reasons) if reason == MISSING] if has_files else None,
+        unreadable=problems if opens_files else None,
+        value_range=measure_value_range(samples.of_split('train').files or []) if opens_files else None,
+        duplicates=_duplicates(samples, opens_files),
+        shared_groups=sorted({name for names in shared_groups(samples).values() for name in names}),
+        refusal=refusal,
+        **_label_facts(samples, reader),
     )
 
 
-def _label_facts(splits: dict[str, Annotations], sources: Sources) -> _LabelFacts:
-    tree = sources.hierarchy or _implied_hierarchy(splits.values())
+def _is_there(item: object) -> bool:
+    file = getattr(item, 'file', None)
+    return file is None or os.path.exists(file)
+
+
+def _as_fit_takes_it(table: SampleTable, reader: DataReader, opens_files: bool) -> tuple[SampleTable, str | None]:
+    """The samples that a fit uses, unlabelled ones included, with their labels as written; and why it would stop."""
+    samples = replace(
+        table, reasons=table.reasons and [None if reason == NO_LABEL else reason for reason in table.reasons]
+    )
+    try:
+        check_files(table)
+        usable = table.used()
+        check_groups(usable)
+        settled, space = settle_splits(usable, reader)
+        if opens_files:
+            settled = without_rival_copies(settled)
+        check_trainable(settled, space)
+    except HclError as error:
+        return samples.used(), str(error)
+    dropped = dict(settled.unused[len(usable.unused) :])
+    if dropped:
+        reasons = samples.reasons or [None] * len(samples)
+        is_test = samples.is_in('test')
+        reasons = [
+            reason or (None if is_test[row] else dropped.get(samples.name_of(row)))
+            for row, reason in enumerate(reasons)
+        ]
+        samples = replace(samples, reasons=reasons)
+    return samples.used(), None
+
+
+def _label_facts(samples: SampleTable, reader: DataReader) -> _LabelFacts:
+    tree = samples.hierarchy
     known = tree
-    if known is None and 'classes' in sources.shared:
-        known = Hierarchy.flat(sources.shared['classes'])
-    written = Counter(name for samples in splits.values() for labels in samples.labels for name in labels)
+    if known is None and reader.reading.classes and reader.stated_classes:
+        known = Hierarchy.flat(reader.stated_classes)
+    written = +Counter(dict(zip(samples.classes, samples.labels.sum(axis=0).tolist())))
     nodes = {name: known.index(name) for name in written if known.has(name)} if known else {}
-    spellings = {node: name for name, node in reversed(nodes.items())}  # a node's id and its name are one class
+    spellings = {nodes[name]: name for name, _ in reversed(written.most_common()) if name in nodes}
     counts = Counter[str]()
     depths = Counter[int]()
     for name, count in written.items():
         counts[spellings[nodes[name]] if name in nodes else name] += count
         if tree and name in nodes:
             depths[int(tree.depths[nodes[name]])] += count
-    training_labels = set(chain.from_iterable(splits['train'].labels))
+    training_labels = samples.of_split('train').in_use().classes
     trained = {nodes.get(name, name) for name in training_labels}
     if tree:
         trained.update(tree.closure[[nodes[name] for name in training_labels if name in nodes]].indices.tolist())
@@ -188,70 +248,14 @@ def _label_facts(splits: dict[str, Annotations], sources: Sources) -> _LabelFact
     )
 
 
-def _implied_hierarchy(splits: Iterable[Annotations]) -> Hierarchy | None:
-    """What the splits' folders, levels or headers imply together."""
-    trees = [samples.taxonomy for samples in splits if samples.taxonomy]
-    return Hierarchy.from_taxonomy(Taxonomy.joined(trees)) if trees else None
-
-
-def _files(source: Source, samples: Annotations, are_expected: bool) -> list[str]:
-    """Each sample's file, which is empty if it has none. No files where a table stands apart from them."""
-    finder = source.finder
-    if finder is None:
-        return samples.files or []
-    some = samples.ids[:: max(1, len(samples.ids) // 1000)]
-    if not are_expected and not any(map(finder.find, some)):
+def _duplicates(samples: SampleTable, opens_files: bool) -> list[list[str]]:
+    splits = samples.splits or []
+    if len(set(splits)) < 2:
         return []
-    return [matches[0] if len(matches) == 1 else '' for matches in map(finder.find, samples.ids)]
-
-
-def _unreadable(files: Sequence[str], kind: str) -> list[str]:
-    def problem_of(file: str) -> str | None:
-        try:
-            check_clip(file) if kind == 'clips' else read_image(file, _DECODED_SIDE)
-        except HclError as error:
-            return str(error)
-        return None
-
-    problems = []
-    with progress_bar('Opening files', len(files), 'file') as bar:
-        for problem in read_ahead(problem_of, files, default_workers(), 64):
-            bar.update()
-            if problem:
-                problems.append(problem)
-    return problems
-
-
-def _duplicates(splits: dict[str, Annotations], paths: dict[str, list[str]], quick: bool) -> list[list[str]]:
-    keys: dict[str, Sequence[Hashable]] = {}
-    for split, samples in splits.items():
-        if samples.features is not None:
-            keys[split] = [hash(_row_bytes(samples.features, row)) for row in range(len(samples.ids))]
-        else:
-            keys[split] = paths[split] or samples.ids
-    if not quick and all(paths.values()):
-        # Only files of equal size in different splits are read.
-        sizes = {file: os.path.getsize(file) for file in chain(*paths.values()) if os.access(file, os.R_OK)}
-        shared_sizes = _in_several([sizes.get(file) for file in files] for files in paths.values())
-        suspects = [file for file, size in sizes.items() if size in shared_sizes]
-        digests = dict(zip(suspects, file_digests(suspects)))
-        keys = {split: [digests.get(file, file) for file in files] for split, files in paths.items()}
-    shared = _in_several(keys.values()) - {''}
+    is_known = opens_files or samples.features is not None
+    keys = content_ids(samples).tolist() if is_known else map(str, samples.items or samples.ids)
     copies = defaultdict(list)
-    for split, samples in splits.items():
-        for name, key in zip(samples.ids, keys[split]):
-            if key in shared:
-                copies[key].append(f'{split}: {name}')
-    return list(copies.values())
-
-
-def _in_several(parts: Iterable[Iterable[Any]]) -> set[Any]:
-    counts = Counter(chain.from_iterable(map(set, parts)))
-    return {key for key, count in counts.items() if count > 1}
-
-
-def _row_bytes(features: Any, row: int) -> bytes:
-    if isinstance(features, np.ndarray):
-        return features[row].tobytes()
-    span = slice(*features.indptr[row : row + 2])
-    return features.indices[span].astype(np.int64).tobytes() + features.data[span].tobytes()
+    for row, key in enumerate(keys):
+        copies[key].append(row)
+    shared = [rows for rows in copies.values() if len({splits[row] for row in rows}) > 1]
+    return [[f'{splits[row]}: {samples.ids[row]}' for row in rows] for rows in shared]

@@ -1,28 +1,23 @@
-"""What to label next, and which labels are wrong."""
+"""What to label next."""
 
-from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-import torch
 from pandas import DataFrame
 
-from hcl_mm.classifier.auditing import audit_pool
 from hcl_mm.classifier.classifier import Classifier, as_classifier
-from hcl_mm.classifier.options import FitOptions
 from hcl_mm.classifier.planning import frozen_encoder
-from hcl_mm.classifier.pool import Pool
 from hcl_mm.classifier.suggesting import UNLABELLED, suggest_at_random, suggest_by_coverage, suggest_with_model
-from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.errors import HclError
-from hcl_mm.heads.scaling import as_tensor
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.io.atomic import write_csv
+from hcl_mm.recipe import Recipe
 from hcl_mm.reports.labelling import MOST_PAGE_PHOTOS, Queue, Task, write_label_studio, write_labelling_page
-from hcl_mm.samples import SampleTable
-from hcl_mm.samples.loading import Data, DataReader
-from hcl_mm.samples.photo_lists import read_photos
+from hcl_mm.samples.inputs import InputReader
+from hcl_mm.samples.loading import DataReader
+from hcl_mm.samples.reading import Reading
+from hcl_mm.samples.visits import column_of
 from hcl_mm.type_aliases import JsonObject, ReadingOptions
 
 _SUFFIXES = {'csv': ('.csv',), 'html': ('.html', '.htm'), 'label-studio': ('.json',)}
@@ -40,7 +35,7 @@ def suggest(
     size: int | None = None,
     weights: str | None = None,
     device: str | None = None,
-    format: str | None = None,
+    format: Literal['csv', 'html', 'label-studio'] | None = None,
     files: str | Path | None = None,
     reading: ReadingOptions | None = None,
     seed: int = 0,
@@ -69,27 +64,27 @@ def suggest(
             as in ``{'group': 'patient'}``.
         seed: Seeds the random sample, and the subsample that is taken of a large set of photos.
     """
-    format = _checked_format(out, format, count)
+    kind = _checked_format(out, format, count)
     if count < 1:
         raise HclError(f'The count must be at least 1, and not {count}.')
     if model is not None and (hierarchy or backbone or size):
         raise HclError('A model has its own taxonomy and backbone. Drop --hierarchy, --backbone and --size.')
-    reader = DataReader(hierarchy, reading=reading)
-    pool = read_photos(photos, reader.scratch, files, (reading or {}).get('file_column'))
-    cells = pool.column('label') or [''] * len(pool.files)
+    reader = DataReader(hierarchy, Reading(reading or {}, files))
+    pool = InputReader(reader.reading).table(photos).used()
+    paths = [str(Path(file).absolute()) for file in pool.files or ()]
+    cells = [cell or '' for cell in column_of(pool, 'label') or [''] * len(pool)]
     trained = None if model is None else as_classifier(model, device).model
     if random:
-        suggestions = suggest_at_random(pool.files, count, seed)
+        suggestions = suggest_at_random(paths, count, seed)
     elif trained is None:
-        options = FitOptions(None, backbone, size, weights, device=device)
-        encoder = frozen_encoder(pool.files, options)
-        suggestions = suggest_by_coverage(pool.files, count, encoder, np.array(cells) != '', seed)
+        encoder = frozen_encoder(pool.items or [], Recipe(backbone=backbone, size=size, weights=weights), device)
+        suggestions = suggest_by_coverage(paths, count, encoder, np.array(cells) != '', seed)
     else:
         tree = trained.space.hierarchy
         # A label that the model lacks is that of a new class, so its photo needs no other.
         nodes = {cell: tree.index(cell) if tree.has(cell) else 0 for cell in set(cells) - {''}}
         labels = np.array([nodes.get(cell, UNLABELLED) for cell in cells])
-        suggestions = suggest_with_model(pool.files, count, trained, labels, seed)
+        suggestions = suggest_with_model(paths, count, trained, labels, seed)
     tasks = [
         Task(pick.file, pick.reason, [] if pick.label == UNLABELLED else [pick.label], pick.guesses, pick.cluster)
         for pick in suggestions
@@ -101,86 +96,7 @@ def suggest(
     table = DataFrame(
         [_queue_row(task, queue) for task in tasks], columns=None if tasks else ['input', 'label', 'reason']
     )
-    _write(out, format, table, queue, 'Label these photos')
-    return table
-
-
-def audit(
-    data: Data,
-    out: str | Path | None = None,
-    hierarchy: HierarchyLike | None = None,
-    *,
-    backbone: str | None = None,
-    size: int | None = None,
-    weights: str | None = None,
-    device: str | None = None,
-    format: str | None = None,
-    files: str | Path | None = None,
-    classes: str | Path | None = None,
-    reading: ReadingOptions | None = None,
-    scenes: bool = True,
-) -> DataFrame:
-    """Find the labels that are likeliest to be wrong, and return them as a table, likeliest first.
-
-    The columns are ``input``, ``label``, ``suggestion``, ``score`` and ``reason``. Each sample is judged by a head on
-    frozen features that was trained without that sample and its scene.
-
-    Args:
-        data: A folder of class folders, a label file or a DataFrame, or a list of them. All the splits are audited
-            together.
-        out: Also write a table (.csv), a page to correct the first 2,000 in (.html), or tasks for Label Studio (.json).
-        hierarchy: The taxonomy or its file. Not needed if the data has one, as nested folders do.
-        backbone: The pretrained network: a timm name, ``facebook/dinov2-small`` (the default), or an open_clip model's
-            repository or folder.
-        size: The side of the network's input in pixels. By default it is the images' own, but at least 112 and at most
-            the backbone's.
-        weights: Weights to load in place of the backbone's own: ``hf://owner/model`` or a file.
-        device: Where to compute, such as ``'cpu'`` or ``'cuda:1'``; by default a GPU if one works.
-        format: ``'csv'``, ``'html'`` or ``'label-studio'``; by default it follows from the extension of ``out``.
-        files: The folder with the images or clips that a table names; by default the table's folder.
-        classes: A file of class names in order, for labels that are ids or indices.
-        reading: How to read the tables, where their content is misread. The keys are the names of the command's flags,
-            as in ``{'group': 'patient'}``.
-        scenes: Treat photos that look alike as one scene, which no hold-out splits. With False, only copies and named
-            groups stay together.
-    """
-    format = _checked_format(out, format, 0)
-    reader = DataReader(hierarchy, files, classes, reading)
-    splits = reader.read_splits(data)
-    samples = reduce(SampleTable.followed_by, splits.samples.values())
-    pool = Pool.divided(samples, splits.space, scenes)
-    if samples.files is None:
-        if format != 'csv':
-            raise HclError(f'{samples.source}: holds feature rows, which cannot be shown. Write a .csv file.')
-        suspects = audit_pool(pool, lambda rows: as_tensor(samples.features[rows]), None)
-        inputs = samples.ids
-    else:
-        inputs = [str(Path(file).absolute()) for file in samples.files]
-        options = FitOptions(None, backbone, size, weights, device=device)
-        cache = EncoderCache(frozen_encoder(inputs, options))
-        digests = cache.fill(inputs)
-
-        def features_of(rows: np.ndarray) -> torch.Tensor:
-            return cache.stored([digests[row] for row in rows])
-
-        suspects = audit_pool(pool, features_of, cache.encoder.widths, 2 if cache.encoder.motion else 1)
-    space = splits.space
-    is_tags = space.activation == 'sigmoid'
-    names = space.node_names
-    most_specific = samples.most_specific()
-    tasks = []
-    rows = []
-    for row, label, suggestion, score, reason in suspects:
-        labels = most_specific[[row]].indices.tolist() if is_tags else [label] * (label >= 0)
-        guesses = [(suggestion, score)] if suggestion >= 0 else []
-        if is_tags and label >= 0 and suggestion < 0:
-            reason = f'the tag {names[label]} seems not to apply'
-        tasks.append(Task(inputs[row], reason, labels, guesses))
-        suggested = names[suggestion] if suggestion >= 0 else None
-        rows.append([inputs[row], '|'.join(names[node] for node in labels) or None, suggested, score, reason])
-    table = DataFrame(rows, columns=['input', 'label', 'suggestion', 'score', 'reason'])
-    shown = tasks[:MOST_PAGE_PHOTOS] if format == 'html' else tasks
-    _write(out, format, table, Queue(shown, space.hierarchy, names, is_tags), 'Check these labels')
+    _write(out, kind, table, queue, 'Label these photos')
     return table
 
 

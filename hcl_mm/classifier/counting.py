@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hcl_mm.classifier.model import Model
-from hcl_mm.classifier.scoring import outputs_on_files
+from hcl_mm.classifier.predicting import Predictor
 from hcl_mm.decision.operating import coherent_scores
 from hcl_mm.errors import listing, warn
 from hcl_mm.functional.propagate import descendant_max
 from hcl_mm.labelling.counts import checked_counts, shifted_probs
+from hcl_mm.samples import SampleTable
 
-_BLOCK = 4096
 # EM trusts small probabilities more than a real model's deserve. This power leans it towards the best classes.
 _SHARPNESS = 2.5
 
@@ -34,30 +34,18 @@ class Counts(NamedTuple):
     high: np.ndarray | None = None
 
 
-def classify(model: Model, files: list[str]) -> Batch:
-    """What counting needs of some photos.
-
-    Args:
-        model: On its device.
-        files: Images or clips.
-    """
+def classify(model: Model, table: SampleTable) -> Batch:
+    """What counting needs of some photos."""
     probs = []
     flags = []
-    for start in range(0, len(files), _BLOCK):
-        outputs = outputs_on_files(model, files[start : start + _BLOCK])
+    for outputs in Predictor(model, cache=True).outputs(table):
         probs.append(model.rule.temper(outputs.probs))
         flags.append(model.rule.flags(outputs.probs, outputs.familiarity))
     return Batch(torch.cat(probs), torch.cat(flags))
 
 
 def count_batch(model: Model, batch: Batch, checked: dict[int, Tensor] | None = None) -> Counts:
-    """The counts of one batch, under its own class shares.
-
-    Args:
-        model: It gives the classes, and the shares that it is calibrated for.
-        batch: From :func:`classify`.
-        checked: The truth of a random sample of the photos, by their rows; from :func:`truth_of`.
-    """
+    """The counts of one batch, under its own class shares."""
     space = model.space
     probs = torch.zeros_like(batch.probs)
     if not batch.unfamiliar.all():
@@ -80,13 +68,7 @@ def count_batch(model: Model, batch: Batch, checked: dict[int, Tensor] | None = 
 
 
 def truth_of(model: Model, labels: list[str], source: str) -> list[Tensor]:
-    """For each checked photo, ``(C + 1,)``: 1, 0, or NaN where its label does not tell. The last is for a new class.
-
-    Args:
-        model: It gives the hierarchy.
-        labels: Each photo's label; tags are joined by ``|``. A blank leaves everything unknown.
-        source: Their file, for a warning.
-    """
+    """For each checked photo, ``(C + 1,)``: 1, 0, or NaN where its label does not tell. The last is for a new class."""
     tree = model.space.hierarchy
     nodes = dict(zip(model.space.classes, range(len(tree))))
     truths = {'': torch.full((len(tree) + 1,), torch.nan)}

@@ -16,7 +16,6 @@ from PIL import Image
 from torch import Tensor, nn
 
 from hcl_mm import __version__
-from hcl_mm.classifier.inputs import Input
 from hcl_mm.classifier.model import Model, Outputs
 from hcl_mm.classifier.predicting import Predictor, joined
 from hcl_mm.decision.held_out import Calibration
@@ -27,6 +26,7 @@ from hcl_mm.hierarchy.hierarchy import HierarchyRecord
 from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.runtimes import import_onnxruntime
 from hcl_mm.io.stored import stamp
+from hcl_mm.samples import Item, SampleTable
 from hcl_mm.type_aliases import ConfigData
 
 TOLERANCE = 1e-4
@@ -101,13 +101,7 @@ class ExportSummary(TypedDict):
 
 
 def export_model(model: Model, out: str | Path, size: int | None = None) -> ExportSummary:
-    """Write a model with its preprocessing and its decision rule, if the file then agrees with ``predict``.
-
-    Args:
-        model: On the CPU.
-        out: An .onnx or .pt2 file.
-        size: The images' side, where the test pipeline fixes none.
-    """
+    """Write a model with its preprocessing and its decision rule, if the file then agrees with ``predict``."""
     suffix = Path(out).suffix.lower()
     if suffix not in ('.onnx', '.pt2'):
         raise HclError(f'{out}: a model is exported as .onnx or .pt2. Choose such a name.')
@@ -130,10 +124,6 @@ def export_model(model: Model, out: str | Path, size: int | None = None) -> Expo
 
 class Graph(nn.Module):
     """From bytes or feature rows to the nodes' probabilities, the answers and the unfamiliar flag.
-
-    Args:
-        model: On the CPU.
-        size: The images' side, where the test pipeline fixes none.
 
     Attributes:
         shape: Of one sample, as the network takes it.
@@ -162,56 +152,44 @@ class Graph(nn.Module):
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
         if self.encoder is None:
-            outputs = self.model.on_rows(inputs)
+            outputs = self.model.on_features(inputs)
         else:
             views = inputs if self.resize is None else self.resize.traced(inputs)
             outputs = self.model.on_views(views[:, None] if len(self.shape) == 3 else views)
         return self.decide(outputs)
 
     def decide(self, outputs: Outputs) -> tuple[Tensor, ...]:
-        """The graph's outputs.
-
-        Args:
-            outputs: The model's.
-        """
+        """The graph's outputs."""
         return self.model.rule(outputs.probs, outputs.familiarity if self.flags else None)
 
     def trace(self, folder: Path) -> Any:
-        """The exported program.
-
-        Args:
-            folder: For example images.
-        """
+        """The exported program."""
         example, _ = self.example(2, folder)
         self(example)  # makes the hierarchy's index tensors, which tracing must find ready
         axes = dict.fromkeys(self.free_axes, torch.export.Dim.DYNAMIC)
         return torch.export.export(self, (example,), dynamic_shapes=(axes,), strict=False)
 
-    def example(self, count: int, folder: Path) -> tuple[Tensor, list[Input]]:
-        """Some samples as the graph takes them, and as ``predict`` does: as image files, where it takes images.
-
-        Args:
-            count: How many. It also seeds them, and varies the images' size and transparency.
-            folder: For the files.
-        """
+    def example(self, count: int, folder: Path) -> tuple[Tensor, SampleTable]:
+        """Some samples as the graph takes them, and as ``predict`` does: as image files, where it takes images."""
         random = np.random.RandomState(count)
+        ids = list(map(str, range(count)))
         if self.encoder is None:
             rows = self.model.example_rows(count, random)
-            return rows, [Input('0', True, rows.numpy())]
+            return rows, SampleTable.unlabelled('An example', ids, features=rows.numpy())
         height, width = self.shape[-3:-1] if self._size else (150 + 11 * count, 260 - 13 * count)
         channels = 4 if self.resize is not None and not self.encoder.is_for_clips and count % 2 else 3
         blocks = random.randint(224, size=(count, self._frames, 4, 4, channels))
         pixels = blocks[:, :, np.arange(height) * 4 // height][:, :, :, np.arange(width) * 4 // width]
         pixels = (pixels + random.randint(32, size=pixels.shape)).astype(np.uint8)
-        inputs = [Input(str(number), False, frames) for number, frames in enumerate(pixels)]
+        items = list(map(Item, pixels))
         if not self.encoder.is_for_clips:
-            inputs = [Input(str(folder / f'{count}-{number}.png'), False) for number in range(count)]
-            for item, frames in zip(inputs, pixels):
-                Image.fromarray(frames[0]).save(item.name)
+            items = [Item(str(folder / f'{count}-{number}.png')) for number in range(count)]
+            for item, frames in zip(items, pixels):
+                Image.fromarray(frames[0]).save(str(item))
         batch = torch.from_numpy(pixels)
         if self.resize is None:
             batch = torch.stack([self.encoder.prepare(frames, 'An example') for frames in pixels])
-        return batch[:, 0] if len(self.shape) == 3 else batch, inputs
+        return batch[:, 0] if len(self.shape) == 3 else batch, SampleTable.unlabelled('An example', ids, items=items)
 
     def describe(self) -> ExportMetadata:
         """The metadata."""
@@ -324,9 +302,9 @@ def _write_pt2(program: Any, path: Path, metadata: ExportMetadata, free_axes: di
 
 def _difference(graph: Graph, run: Run, count: int, folder: Path) -> float:
     """The largest gap between the file's probabilities and ``predict``'s; 1 if it decides otherwise beyond rounding."""
-    batch, inputs = graph.example(count, folder)
+    batch, table = graph.example(count, folder)
     exported = [torch.as_tensor(values) for values in run(batch)]
-    outputs = joined([outputs for _, outputs in Predictor(graph.model).outputs(inputs)])
+    outputs = joined(list(Predictor(graph.model).outputs(table)))
     expected = graph.decide(outputs)
     if [values.shape for values in exported] != [values.shape for values in expected]:
         return 1.0

@@ -1,6 +1,7 @@
 """A trained model in memory: its encoder, its head, and its decision rule."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -17,6 +18,7 @@ from hcl_mm.encoders.encoder import Encoder, PictureReader
 from hcl_mm.errors import HclError
 from hcl_mm.heads.head import Head, HeadRecord
 from hcl_mm.hierarchy import LabelSpace
+from hcl_mm.recipe import Recipe
 
 
 class Outputs(NamedTuple):
@@ -38,7 +40,8 @@ class Model:
     Args:
         stored: Its classes, its rule and its history.
         load_encoder: Gives the part that takes images and clips, when it is first needed; None for a model of rows.
-        head: From features to probabilities. None where MMPretrain built the whole network, which is then the encoder.
+        head: From features to probabilities. None where MMPretrain built the whole network. That is then the encoder,
+            and its features end with the probabilities.
         familiarity: Measures how much a sample is like the training classes.
         state: The weights of whatever MMPretrain built, under its names.
 
@@ -62,19 +65,13 @@ class Model:
         self.rule = stored.decision_rule()
         self.device = torch.device('cpu')
         self._load_encoder = load_encoder
+        self._strangers = 0
 
     @classmethod
     def solved(
         cls, stored: StoredModel, encoder: Encoder | None, head: Head, familiarity: Familiarity | None
     ) -> 'Model':
-        """A model whose head was solved in memory, on its encoder's device.
-
-        Args:
-            stored: As for the class.
-            encoder: None for a model of rows.
-            head: As for the class.
-            familiarity: The same.
-        """
+        """A model whose head was solved in memory, on its encoder's device."""
         stored = replace(stored, solved_head=cast(HeadRecord, asdict(head.settings)))
         if encoder is None:
             return cls(stored, None, head, familiarity)
@@ -84,6 +81,11 @@ class Model:
     def space(self) -> LabelSpace:
         """The classes and the hierarchy."""
         return self.stored.space
+
+    @property
+    def recipe(self) -> Recipe:
+        """How it was made. Of a config's checkpoint, nothing is known but what it was calibrated for."""
+        return self.stored.recipe or Recipe()
 
     @property
     def source(self) -> str:
@@ -108,11 +110,7 @@ class Model:
         return self._load_encoder().to(self.device)
 
     def to(self, device: torch.device) -> 'Model':
-        """Move it, and return it.
-
-        Args:
-            device: Where it is to compute.
-        """
+        """Move it, and return it."""
         self.device = device
         for module in (self.head, self.familiarity, vars(self).get('encoder')):
             if module is not None:
@@ -120,35 +118,40 @@ class Model:
         return self
 
     def set_rule(self, rule: DecisionRule, calibration: Calibration | None) -> None:
-        """Answer by another rule from now on.
-
-        Args:
-            rule: The new rule.
-            calibration: What it promises.
-        """
+        """Answer by another rule from now on."""
         self.rule = rule
         self.stored = replace(self.stored, rule=rule.to_dict(), calibration=calibration)
 
-    def on_rows(self, features: Tensor) -> Outputs:
-        """Classify feature rows.
+    def widened(self, space: LabelSpace) -> 'Model':
+        """A copy for scoring. ``space`` has further classes after the model's own, which get no probability."""
+        positions = {name: node for node, name in enumerate(self.space.hierarchy.names)}
+        nodes = [positions.get(name) for name in space.hierarchy.names]
+        rule = self.rule.to_dict()
+        if thresholds := rule['thresholds']:
+            rule['thresholds'] = [1.0 if node is None else thresholds[node] for node in nodes]
+        if allowed := rule['allowed']:
+            rule['allowed'] = [node is not None and allowed[node] for node in nodes]
+        model = copy(self)
+        model._strangers = len(space.classes) - len(self.space.classes)
+        counts = self.stored.counts and (*self.stored.counts, *[0.0] * model._strangers)
+        model.stored = replace(self.stored, classes=space.classes, hierarchy=space.hierarchy, counts=counts, rule=rule)
+        model.rule = model.stored.decision_rule()
+        return model
 
-        Args:
-            features: ``(N, D)``, dense or sparse.
-        """
-        if self.head is None:
-            raise HclError(f'{self.source}: takes images or clips, and not feature rows.')
+    def on_features(self, features: Tensor) -> Outputs:
+        """Classify ``(N, D)`` feature rows, dense or sparse, or what the encoder gave."""
         features = features.to(self.device)
-        return self._outputs(features, self.head(features))
+        if self.head is None:
+            features, probs = features.tensor_split([self._strangers - len(self.space.classes)], 1)
+        else:
+            probs = self.head(features)
+        if self._strangers:
+            probs = torch.nn.functional.pad(probs, (0, self._strangers))
+        return Outputs(features, probs, None if self.familiarity is None else self.familiarity(features))
 
     def on_views(self, views: Tensor) -> Outputs:
-        """Classify images or clips.
-
-        Args:
-            views: ``(N, views, H, W, 3)`` RGB bytes, from the encoder's ``prepare``.
-        """
-        if self.head is None:
-            return self._outputs(*self.encoder.classify(views.to(self.device)))
-        return self.on_rows(self.encoder(views.to(self.device)))
+        """Classify ``(N, views, H, W, 3)`` RGB bytes, from the encoder's ``prepare``."""
+        return self.on_features(self.encoder(views.to(self.device)))
 
     @torch.no_grad()
     def example_probs(self) -> Tensor:
@@ -158,17 +161,9 @@ class Model:
             blocks = random.randint(256, size=(1, 8, 8, 3), dtype=np.uint8)
             views = self.encoder.prepare(blocks.repeat(64, 1).repeat(64, 2), 'An example')
             return self.on_views(views[None]).probs.float().cpu()
-        return self.on_rows(self.example_rows(1, random)).probs.float().cpu()
+        return self.on_features(self.example_rows(1, random)).probs.float().cpu()
 
     def example_rows(self, count: int, random: np.random.RandomState) -> Tensor:
-        """Feature rows around the training data's.
-
-        Args:
-            count: How many.
-            random: Draws them.
-        """
+        """Feature rows around the training data's."""
         centre = self.head.centre.cpu()
         return centre + torch.from_numpy(random.normal(size=(count, len(centre)))).float()
-
-    def _outputs(self, features: Tensor, probs: Tensor) -> Outputs:
-        return Outputs(features, probs, None if self.familiarity is None else self.familiarity(features))

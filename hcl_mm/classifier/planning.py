@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from hcl_mm.classifier.options import DEFAULT_BACKBONE, FitOptions
 from hcl_mm.device import choose_device
 from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.encoders.cache import EncoderCache
@@ -15,6 +14,8 @@ from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.encoders.tokens import uses_tokens
 from hcl_mm.errors import HclError
 from hcl_mm.io.images import open_image
+from hcl_mm.recipe import DEFAULT_BACKBONE, Recipe
+from hcl_mm.samples import Item
 from hcl_mm.samples.value_range import measure_value_range
 from hcl_mm.video.clips import check_clip, is_clip
 
@@ -36,11 +37,11 @@ class Workload:
     """The files of a fit.
 
     Attributes:
-        files: All that have to be embedded.
+        items: All that have to be embedded.
         training: How many of them a fine-tune would train on; 0 if there is to be none.
     """
 
-    files: Sequence[str]
+    items: Sequence[Item]
     training: int = 0
 
 
@@ -69,76 +70,56 @@ class Plan:
             steps.append(f'fine-tune the last {self.depth:.0%} of it for {self.epochs} epochs')
         duration = f'About {self.seconds / 60:.0f} minutes' if self.seconds >= 90 else 'About a minute or less'
         encoder = self.cache.encoder
-        return f'Plan: with {encoder.name} on {encoder.mean.device}, {", ".join(steps)}, and choose a head. {duration}.'
+        return f'Plan: with {encoder.name} on {encoder.device}, {", ".join(steps)}, and choose a head. {duration}.'
 
 
 def build_encoder(
-    name: str, size: int | None, files: Sequence[str], options: FitOptions, like: Encoder | None = None
+    name: str,
+    size: int | None,
+    items: Sequence[Item],
+    weights: str | None,
+    device: str | torch.device | None,
+    like: Encoder | None = None,
 ) -> Encoder:
-    """A pretrained encoder on its device.
-
-    Args:
-        name: The backbone.
-        size: By default that of :func:`default_size`.
-        files: Some images or clips that it is for.
-        options: They give the weights and the device.
-        like: An encoder whose range of 16-bit values it takes; by default that range is measured on the files.
-    """
-    clip_options = CLIP_OPTIONS if files and is_clip(files[0]) else {}
-    size = size or default_size(Backbone.named(name), files)
-    value_range = like.value_range if like else measure_value_range(files)
-    encoder = Encoder.pretrained(name, size, options.weights, value_range=value_range, **clip_options)
-    return encoder.to(choose_device(options.device))
+    """A pretrained encoder for some pictures. It takes the range of 16-bit values of ``like``, or else measures it."""
+    clip_options = CLIP_OPTIONS if items and is_clip(items[0].file or '') else {}
+    size = size or default_size(Backbone.named(name), items)
+    value_range = like.value_range if like else measure_value_range([item.file for item in items if item.file])
+    encoder = Encoder.pretrained(name, size, weights, value_range=value_range, **clip_options)
+    return encoder.to(choose_device(device))
 
 
-def frozen_encoder(files: Sequence[str], options: FitOptions) -> Encoder:
-    """The encoder that some options name, or the default one.
-
-    Args:
-        files: As for :func:`build_encoder`.
-        options: They give the backbone, its size and its weights.
-    """
-    return build_encoder(options.backbone or DEFAULT_BACKBONE, options.size, files, options)
+def frozen_encoder(items: Sequence[Item], recipe: Recipe, device: str | None) -> Encoder:
+    """The encoder that a recipe names, or the default one."""
+    recipe.check()
+    return build_encoder(recipe.backbone or DEFAULT_BACKBONE, recipe.size, items, recipe.weights, device)
 
 
-def default_size(backbone: Backbone, files: Sequence[str], least: int = LEAST_SIZE) -> int:
-    """The pictures' own short side, from 112 pixels up to the backbone's. An image and text model keeps its own.
-
-    Args:
-        backbone: The network.
-        files: Images or clips, of which a few are opened.
-        least: The smallest side to choose.
-    """
-    if backbone.clip_config or not files:
+def default_size(backbone: Backbone, items: Sequence[Item], least: int = LEAST_SIZE) -> int:
+    """The pictures' own short side, from 112 pixels up to the backbone's. An image and text model keeps its own."""
+    if backbone.clip_config or not items:
         return backbone.size
-    side = np.median([_short_side(file) for file in files[:: max(1, len(files) // 8)]])
+    side = np.median([_short_side(item) for item in items[:: max(1, len(items) // 32)]])
     least = _rounded_up(least, backbone.step)
     return int(min(max(side // backbone.step * backbone.step, least), backbone.size))
 
 
-def make_plan(name: str, encoder: Encoder, workload: Workload, options: FitOptions, seconds_used: float = 0.0) -> Plan:
+def make_plan(name: str, encoder: Encoder, workload: Workload, recipe: Recipe, seconds_used: float = 0.0) -> Plan:
     """The full recipe; or under a time limit, the strongest that fits.
 
     A smaller size costs less accuracy than a shorter fine-tune does, down to 112 pixels.
-
-    Args:
-        name: The backbone.
-        encoder: At the size that is preferred.
-        workload: The files.
-        options: They give the time limit, and may fix the size.
-        seconds_used: Of the time limit, so far.
     """
     epochs = EPOCHS if workload.training else 0
     estimator = _Estimator(encoder, workload)
     plan = estimator.plan(DEPTH, epochs)
-    if options.time_limit is None:
+    if recipe.time_limit is None:
         return plan
-    seconds = _MARGIN * (60 * options.time_limit - seconds_used)
+    seconds = _MARGIN * (60 * recipe.time_limit - seconds_used)
     size = encoder.settings.resize.size
     backbone = encoder.settings.backbone
     sizes = [size]
     small_sizes = []
-    if options.size is None and not backbone.clip_config:
+    if recipe.size is None and not backbone.clip_config:
         least = _rounded_up(LEAST_SIZE, backbone.step)
         sizes += reversed(range(least, size, _rounded_up(_SIZE_STRIDE, backbone.step)))
         small_sizes = [side // backbone.step * backbone.step for side in _SMALL_SIZES if side < size]
@@ -150,7 +131,9 @@ def make_plan(name: str, encoder: Encoder, workload: Workload, options: FitOptio
     estimators = {size: estimator}
     for side, depth, epochs in ladder:
         if side not in estimators:
-            estimators[side] = _Estimator(build_encoder(name, side, workload.files, options, encoder), workload)
+            estimators[side] = _Estimator(
+                build_encoder(name, side, workload.items, recipe.weights, encoder.device, encoder), workload
+            )
         plan = estimators[side].plan(depth, epochs)
         if plan.seconds <= seconds:
             return plan
@@ -170,13 +153,13 @@ class _Estimator:
         self._timings: tuple[float, float] | None = None
 
     def plan(self, depth: float, epochs: int) -> Plan:
-        files = self.workload.files
-        has_tokens = epochs > 0 and uses_tokens(self.encoder, len(files))
+        items = self.workload.items
+        has_tokens = epochs > 0 and uses_tokens(self.encoder, len(items))
         if has_tokens not in self._plans:
             cache = EncoderCache(self.encoder, keeps_tokens=has_tokens)
-            self._plans[has_tokens] = Plan(cache, len(cache.missing(files)))
+            self._plans[has_tokens] = Plan(cache, len(cache.missing(items)))
         plan = self._plans[has_tokens]
-        seconds = _HEAD_SECONDS * len(files)
+        seconds = _HEAD_SECONDS * len(items)
         if not plan.missing and not epochs:
             return replace(plan, seconds=seconds)
         decoding, network = self._seconds_a_file()
@@ -187,7 +170,7 @@ class _Estimator:
             step = 0.48 * (DEPTH + 2 * depth) * moment if has_tokens else decoding + (1 + 2 * depth) * moment
             again = DEPTH * network if has_tokens else decoding + network
             seconds += _RUNNER_SECONDS + epochs * self.workload.training * step
-            seconds += len(STRENGTHS) * len(files) * (again + _HEAD_SECONDS)
+            seconds += len(STRENGTHS) * len(items) * (again + _HEAD_SECONDS)
         return replace(plan, epochs=epochs, depth=depth, seconds=seconds)
 
     @torch.no_grad()
@@ -195,12 +178,12 @@ class _Estimator:
         """For decoding, and for the network."""
         if self._timings is None:
             encoder = self.encoder
-            files = self.workload.files
+            items = self.workload.items
             start = time.perf_counter()
-            samples = [encoder.prepare(encoder.read(file), file) for file in files[:: -(-len(files) // 3)]]
+            samples = [encoder.prepare(encoder.read(item), str(item)) for item in items[:: -(-len(items) // 3)]]
             decoding = (time.perf_counter() - start) / len(samples) / torch.get_num_threads()
-            batch = max(1, (8 if encoder.mean.device.type == 'cpu' else 32) // len(samples[0]))
-            views = samples[0].expand(batch, -1, -1, -1, -1).to(encoder.mean.device)
+            batch = max(1, (8 if encoder.device.type == 'cpu' else 32) // len(samples[0]))
+            views = samples[0].expand(batch, -1, -1, -1, -1).to(encoder.device)
             encoder(views[:1]).cpu()  # the first pass is slow
             start = time.perf_counter()
             encoder(views).cpu()
@@ -212,8 +195,12 @@ def _rounded_up(side: int, step: int) -> int:
     return -(-side // step) * step
 
 
-def _short_side(file: str) -> int:
-    if is_clip(file):
-        return min(check_clip(file).size)
-    with open_image(file) as image:
+def _short_side(item: Item) -> int:
+    if item.box is not None:
+        return min(item.box.width, item.box.height)
+    if item.file is None:
+        return min(item.load().shape[1:3])
+    if is_clip(item.file):
+        return min(check_clip(item.file).size)
+    with open_image(item.file) as image:
         return min(image.size)

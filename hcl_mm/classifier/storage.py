@@ -1,6 +1,8 @@
 """A model's file. A saved model is whole and is plain data, and loading runs no text from it."""
 
+import io
 import re
+import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -10,15 +12,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hcl_mm import compat
 from hcl_mm.checkpoint import InferenceConfig, StoredModel
 from hcl_mm.classifier.model import Model
+from hcl_mm.classifier.openmmlab import has_openmmlab, load_bridge
 from hcl_mm.decision.unfamiliar import Familiarity
 from hcl_mm.encoders.cache import FeatureCache
 from hcl_mm.encoders.encoder import Encoder, EncoderSettings, PictureReader
-from hcl_mm.errors import HclError, quote, warn
+from hcl_mm.errors import HclError, quote
 from hcl_mm.heads.head import Head, HeadSettings
 from hcl_mm.io.atomic import atomic_path
+from hcl_mm.io.paths import existing_file
 from hcl_mm.io.weights import read_checkpoint
 from hcl_mm.type_aliases import Checkpoint, ConfigData, ConfigLike
 
@@ -37,34 +40,31 @@ States = Mapping[str, Mapping[str, Tensor]]
 
 
 def read_any_checkpoint(path: str | Path) -> Checkpoint:
-    """A checkpoint's content, also where it holds MMEngine's log history.
-
-    Args:
-        path: The file.
-    """
+    """A checkpoint's content, also where it holds MMEngine's log history."""
+    _check_sums(existing_file(path))
     try:
         return read_checkpoint(path)
     except HclError:
-        if not compat.is_installed('mmengine'):
+        if not has_openmmlab():
             raise
-    compat.allow_stock_checkpoints()  # only now, as it imports MMEngine
+    load_bridge().allow_stock_checkpoints()  # only now, as it imports MMEngine
     return read_checkpoint(path)
 
 
 def load_model(path: str | Path) -> Model:
-    """Open a saved model, or a checkpoint that was trained with hcl_mm, on the CPU.
+    """Open a saved model, or a checkpoint that was trained with hcl_mm, on the CPU."""
+    return model_of(read_any_checkpoint(path), str(path))
 
-    Args:
-        path: The file.
-    """
-    content = read_any_checkpoint(path)
-    stored = StoredModel.of(content, str(path))
+
+def model_of(content: Checkpoint, path: str) -> Model:
+    """The model in a file's content."""
+    stored = StoredModel.of(content, path)
     if stored is None or not (stored.inference or stored.solved_head):
         raise HclError(
             f'{path}: holds no hcl_mm model to predict with. Make it one with hcl-mm calibrate CONFIG CHECKPOINT, or '
             'score it with hcl-mm test CONFIG CHECKPOINT.'
         )
-    model = build_model(without_void_promise(stored), content['state_dict'], content.get('modules', {}))
+    model = build_model(stored, content['state_dict'], content.get('modules', {}))
     recorded = stored.example_probs
     if recorded is not None and not (model.example_probs() - recorded).abs().max() <= _EXAMPLE_TOLERANCE:
         raise HclError(
@@ -74,29 +74,8 @@ def load_model(path: str | Path) -> Model:
     return model
 
 
-def without_void_promise(stored: StoredModel) -> StoredModel:
-    """Version 0.2 could calibrate on training samples. Such a model is taken uncalibrated.
-
-    Args:
-        stored: A checkpoint's record.
-    """
-    if not stored.calibration or not stored.calibration.get('leaked'):
-        return stored
-    warn(
-        f'{stored.source}: was calibrated on samples that it was trained on, so its thresholds promise nothing, and '
-        'are not used. Run hcl-mm calibrate on it again, which leaves those samples out.'
-    )
-    return replace(stored, calibration=None)
-
-
 def build_model(stored: StoredModel, state: dict[str, Tensor], modules: States) -> Model:
-    """A model from the parts of its file.
-
-    Args:
-        stored: Its record.
-        state: The weights of whatever MMPretrain builds.
-        modules: Those of its ``encoder``, solved ``head`` and ``familiarity``, where it has them.
-    """
+    """A model from the parts of its file."""
     familiarity = None
     if stored.familiarity:
         familiarity = _filled(Familiarity(**stored.familiarity), modules, 'familiarity', stored)
@@ -115,21 +94,21 @@ def build_model(stored: StoredModel, state: dict[str, Tensor], modules: States) 
         load_encoder = partial(_frozen_encoder, inference, stored.source)
     if _is_linear(inference['model'], state):
         return Model(stored, load_encoder, _linear_head(stored, state), familiarity, state)
-    compat.require_stack()
-    from hcl_mm.classifier.mmpretrain_models import build_parts
-
-    encoder, head = build_parts(stored, state)
+    encoder, head = load_bridge().build_parts(stored, state)
     return Model(stored, load_encoder if encoder is None else lambda: encoder, head, familiarity, state)
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    """Write a model with all its weights, and without any path of this machine.
-
-    Args:
-        model: On any device.
-        path: A .pth file.
-    """
+    """Write a model with all its weights, and without any path of this machine."""
     check_model_name(path)
+    content = io.BytesIO()  # torch would hide a full disk behind an error of its own
+    torch.save(content_of(model), content)
+    with atomic_path(path) as partial_path:
+        partial_path.write_bytes(content.getbuffer())
+
+
+def content_of(model: Model) -> Checkpoint:
+    """All that its file holds, as plain data."""
     stored = replace(model.stored, example_probs=model.example_probs())
     modules = {}
     if model.familiarity is not None:
@@ -146,19 +125,26 @@ def save_model(model: Model, path: str | Path) -> None:
     states = {
         name: {key: value.cpu() for key, value in module.state_dict().items()} for name, module in modules.items()
     }
-    content = {'meta': {'hcl_mm': stored.to_record()}, 'state_dict': model.state, 'modules': states}
-    with atomic_path(path) as partial_path, open(partial_path, 'wb') as file:
-        torch.save(content, file)
+    return {'meta': {'hcl_mm': stored.to_record()}, 'state_dict': model.state, 'modules': states}
 
 
 def check_model_name(path: str | Path) -> None:
-    """Refuse a name that no command would take for a model.
-
-    Args:
-        path: Where a model is to be saved.
-    """
+    """Refuse a name that no command would take for a model."""
     if Path(path).suffix not in ('.pth', '.pt'):
         raise HclError(f'{path}: a checkpoint ends in .pth. Choose such a name.')
+
+
+def _check_sums(path: Path) -> None:
+    """torch reads a damaged block without a word, although the file has a checksum for each."""
+    if not zipfile.is_zipfile(path):
+        return
+    try:
+        with zipfile.ZipFile(path) as archive:
+            is_damaged = archive.testzip() is not None
+    except (zipfile.BadZipFile, EOFError, NotImplementedError, UnicodeDecodeError):
+        is_damaged = True
+    if is_damaged:
+        raise HclError(f'{path}: is damaged, as its checksum fails. Copy it again, or use an earlier one.')
 
 
 def _filled(module: Any, modules: States, name: str, stored: StoredModel) -> Any:

@@ -1,20 +1,27 @@
-"""Fitting again on grown data: what a new model keeps of an earlier one, and how the two compare."""
+"""Fitting again on grown data: what a new model must keep of an earlier one, and how the two compare."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
-import torch
 
+from hcl_mm.classifier.hold_out import can_score, scenes_in
 from hcl_mm.classifier.model import Model
-from hcl_mm.classifier.options import FitOptions
-from hcl_mm.classifier.pool import Pool
-from hcl_mm.classifier.scoring import outputs_on, trained_on
+from hcl_mm.classifier.predicting import outputs_on
 from hcl_mm.classifier.solving import Solution
-from hcl_mm.decision.held_out import Goal
-from hcl_mm.errors import HclError
-from hcl_mm.hierarchy import Hierarchy, LabelSpace
-from hcl_mm.samples.loading import DataReader
+from hcl_mm.classifier.training_set import TrainingSet
+from hcl_mm.decision.blocks import by_blocks
+from hcl_mm.encoders.backbones import Backbone
+from hcl_mm.encoders.encoder import RANDOM, weights_digest
+from hcl_mm.errors import HclError, listing
+from hcl_mm.hierarchy import LabelSpace
+from hcl_mm.io.digests import file_with_digest
+from hcl_mm.recipe import Recipe
+from hcl_mm.samples.contents import content_ids
+from hcl_mm.samples.trees import last_name, new_names_of
 
 _LEAST_LOSS = 2  # samples
 
@@ -40,110 +47,132 @@ class Succession(TypedDict):
     worse: list[WorseClass]
 
 
-def options_after(previous: Model, options: FitOptions) -> FitOptions:
-    """The options, with those that were left open taken from an earlier model.
-
-    Args:
-        previous: One that ``fit`` made.
-        options: What the user chose now.
-    """
-    recipe = previous.stored.recipe
-    if recipe is None:
+def recipe_after(previous: Model, given: Recipe) -> Recipe:
+    """The earlier model's whole recipe, with what the user chose now."""
+    if previous.recipe.preset is None:
         raise HclError(f'{previous.source}: was not made by fit, so it has no hold-out to keep. Drop --from.')
-    if options.preset is None and not options.changes_loss:
-        options = replace(options, hcl=recipe['hcl'], difficulty=recipe['difficulty'])
-    preset = options.preset or ('standard' if options.changes_loss else recipe['preset'])
-    options = replace(options, preset=preset, seed=recipe['seed'] if options.seed is None else options.seed)
-    if options.backbone not in (None, recipe['backbone']) or (preset == 'best' and recipe['preset'] != 'best'):
-        return options
-    return replace(options, backbone=recipe['backbone'], size=options.size or recipe['size'])
+    recipe = given.over(previous.recipe)
+    if recipe.classes and not given.classes and not Path(recipe.classes).is_file():
+        raise HclError(f'{previous.source}: read its labels with the file {recipe.classes}. Give that with --classes.')
+    keeps_weights = not given.weights and recipe.backbone and recipe.backbone == previous.recipe.backbone
+    if keeps_weights and not (holds_network(previous, recipe, given) and recipe.preset == 'fast'):
+        return replace(recipe, weights=_earlier_weights(previous, recipe))
+    return recipe
 
 
-def reader_after(previous: Model, reader: DataReader) -> DataReader:
-    """The reader, with the taxonomy that an earlier model was given if it has none itself.
-
-    Args:
-        previous: One that ``fit`` made.
-        reader: What the user chose now.
-    """
-    recipe = previous.stored.recipe
-    if reader.hierarchy is not None or not (recipe and recipe['has_taxonomy']):
-        return reader
-    source = f'the taxonomy of {previous.source} (--hierarchy gives a newer one)'
-    return replace(reader, hierarchy=Hierarchy.from_dict(previous.space.hierarchy.to_dict(), source))
+def holds_network(previous: Model, recipe: Recipe, given: Recipe) -> bool:
+    """Whether an earlier model's encoder is the frozen network that a recipe asks for."""
+    is_same = all(getattr(recipe, name) == getattr(previous.recipe, name) for name in ('backbone', 'size', 'int8'))
+    return is_same and previous.takes_pictures and not previous.stored.is_fine_tuned and not given.weights
 
 
-def goal_after(previous: Model, goal: Goal) -> Goal:
-    """The goal, with an earlier model's promise if it has none itself. A promise for only some classes is not kept.
-
-    Args:
-        previous: One that ``fit`` made.
-        goal: What the user chose now.
-    """
-    calibration = previous.stored.calibration
-    if goal.accuracy is not None or not calibration or previous.rule.allowed is not None:
-        return goal
-    return replace(goal, accuracy=calibration.get('accuracy'), assurance=calibration.get('assurance'))
-
-
-def earlier_parts(previous: Model | None) -> dict[int, int]:
-    """The part of each sample that an earlier model divided, by content.
-
-    Args:
-        previous: None gives no parts.
-    """
-    holdout = previous and previous.stored.holdout
-    if not holdout:
-        return {}
-    return dict(zip(holdout['contents'].tolist(), holdout['parts'].tolist()))
+def class_successors(previous: Model, space: LabelSpace, renames: Mapping[str, str]) -> np.ndarray:
+    """Today's node for each class of an earlier model, after any renames or moves; -1 where there is none."""
+    old = previous.space
+    tree = space.hierarchy
+    fresh = {name: new for name, new in renames.items() if previous.recipe.rename.get(name) != new}
+    new_names = new_names_of(old.classes, fresh, old.hierarchy, is_model=True)
+    names = [new_names.get(name, name) for name in old.classes]
+    nodes = np.array([tree.index(name) if tree.has(name) else -1 for name in names], np.int64)
+    # A class that has moved is known by its last name, unless that is another old class's too.
+    uses = Counter(last_name(name) for name in set(names))
+    for position, name in enumerate(map(last_name, names)):
+        if nodes[position] < 0 and uses[name] == 1 and tree.has(name):
+            nodes[position] = tree.index(name)
+    return nodes
 
 
-def compare_with(previous: Model, pool: Pool, solution: Solution) -> Succession | None:
+def check_keeps_classes(previous: Model, data: TrainingSet, successors: np.ndarray) -> None:
+    """Refuse data that has no training sample of a class that the earlier model learned."""
+    training = data.table.of_split('train')
+    has_samples = training.over(data.space.hierarchy, range(len(training.classes))).labels.sum(axis=0) > 0
+    counts = np.array(previous.stored.counts or [0] * len(successors))
+    is_lost = (counts >= 1) & ~np.append(has_samples, False)[successors]
+    provenance = previous.stored.provenance
+    if provenance is not None and len(provenance.labels) and previous.rule.exclusive:
+        is_lost &= np.isin(np.arange(len(counts)), provenance.labels)  # a share of coarse labels is no sample
+    lost = [name for node, name in enumerate(previous.space.classes) if is_lost[node]]
+    lost = [name for name in lost if not previous.space.hierarchy.children[previous.space.classes.index(name)]]
+    if lost:
+        raise HclError(
+            f'{data.table.source}: has no training sample of {len(lost):,} classes of {previous.source}: '
+            f'{listing(lost)}. {_missing_samples(previous, data):,} of its samples are not in this data. Give the '
+            'earlier data too, or new names with --rename. To lose those classes, add --drop-classes.'
+        )
+
+
+def notes_on(previous: Model, data: TrainingSet, recipe: Recipe) -> list[str]:
+    """What differs from the earlier fit, a sentence each."""
+    notes = []
+    if differences := recipe.differences(previous.recipe):
+        notes.append(f'Unlike the earlier model: {"; ".join(differences)}.')
+    if missing := _missing_samples(previous, data):
+        notes.append(f"{missing:,} of the earlier model's labelled samples are not in this data.")
+    if previous.stored.unlabelled and not data.unlabelled:
+        count = previous.stored.unlabelled
+        notes.append(f'The earlier model had {count:,} unlabelled photos, and this one has none. Give --unlabelled.')
+    return notes
+
+
+def compare_with(previous: Model, data: TrainingSet, solution: Solution, successors: np.ndarray) -> Succession | None:
     """Score two models by today's labels, on the samples that both have a held-out answer for; None if there are none.
 
     The earlier model's answers are those that it stored, and its predictions for new scenes.
-
-    Args:
-        previous: The earlier model.
-        pool: Today's labelled samples.
-        solution: Today's model.
     """
+    provenance = previous.stored.provenance
+    table = data.table
     rows = solution.held.numpy()
-    holdout = previous.stored.holdout
-    stored = dict(zip(holdout['contents'].tolist(), holdout['answers'].tolist())) if holdout else {}
-    old_answers = np.array([stored.get(content, -1) for content in pool.contents[rows].tolist()], np.int64)
-    seen_scenes = pool.scenes[trained_on(previous, pool.samples)]
-    is_new = (old_answers < 0) & ~np.isin(pool.scenes[rows], seen_scenes)
-    if is_new.any():
-        old_answers[is_new] = outputs_on(previous, pool.samples.take(rows[is_new])).probs.argmax(1).numpy()
-    is_compared = (old_answers >= 0) & pool.can_score(solution.held).numpy()
+    old_answers = np.full(len(rows), -1)
+    is_seen = np.zeros(len(table), bool)
+    if provenance is not None:
+        old_answers = provenance.look_up(provenance.answers, content_ids(table)[rows])
+        is_seen = np.array([reason is not None for reason in provenance.why_seen(table)], bool)
+    is_new = (old_answers < 0) & ~np.isin(scenes_in(table)[rows], scenes_in(table)[is_seen])
+    if is_new.any() and previous.takes_pictures == (table.items is not None):
+        old_answers[is_new] = outputs_on(previous, table.take(rows[is_new])).probs.argmax(1).numpy()
+    is_compared = (old_answers >= 0) & can_score(table)[rows]
     if not is_compared.any():
         return None
-    compared = torch.from_numpy(is_compared)
-    truth = (pool.targets[solution.held] > 0)[compared]
-    classes = _matching_classes(previous.space, pool.space)[old_answers[is_compared]]
-    old_right = torch.nn.functional.pad(truth, (0, 1))[range(len(truth)), classes]
-    new_right = truth[range(len(truth)), solution.probs[compared].argmax(1)]
-    members = truth & (truth.sum(1, keepdim=True) == 1) if pool.space.activation == 'softmax' else truth
-    counts = zip(*(part.sum(0).tolist() for part in (members, members[old_right], members[new_right])))
+    samples = table.take(rows[is_compared])
+    nodes = samples.over(data.space.hierarchy, range(len(samples.classes)))
+    truth = nodes.marks() if samples.single_label else nodes.labels
+    positions = np.arange(len(samples))
+    old_nodes = successors[old_answers[is_compared]]
+    old_right = np.asarray(truth[positions, old_nodes.clip(0)]).ravel() & (old_nodes >= 0)
+    new_answers = by_blocks(lambda probs: probs.argmax(1), solution.probs).numpy()[is_compared]
+    new_right = np.asarray(truth[positions, new_answers]).ravel()
+    counts = zip(
+        *((kept.astype(np.int64) @ samples.labels).tolist() for kept in (positions >= 0, old_right, new_right))
+    )
     worse = [
-        WorseClass(name=name, samples=samples, old=old, new=new)
-        for name, (samples, old, new) in zip(pool.space.classes, counts)
+        WorseClass(name=name, samples=count, old=old, new=new)
+        for name, (count, old, new) in zip(data.space.classes, counts)
         if old - new >= _LEAST_LOSS
     ]
     return Succession(
-        samples=len(truth),
-        old=100 * float(old_right.float().mean()),
-        new=100 * float(new_right.float().mean()),
+        samples=len(samples),
+        old=100 * float(old_right.mean()),
+        new=100 * float(new_right.mean()),
         worse=sorted(worse, key=lambda entry: entry['new'] - entry['old']),
     )
 
 
-def _matching_classes(old: LabelSpace, new: LabelSpace) -> np.ndarray:
-    """Today's class for each old one, by its name or else its last name; -1 where there is none."""
-    count = len(new.classes)
-    by_name = {name: position for position, name in enumerate(new.classes)}
-    last_names = list(new.hierarchy.labels[:count])
-    by_last_name = {name: position for position, name in enumerate(last_names) if last_names.count(name) == 1}
-    pairs = zip(old.classes, old.hierarchy.labels)
-    return np.array([by_name.get(name, by_last_name.get(last_name, -1)) for name, last_name in pairs])
+def _missing_samples(previous: Model, data: TrainingSet) -> int:
+    provenance = previous.stored.provenance
+    return 0 if provenance is None else int((~np.isin(provenance.contents, content_ids(data.table))).sum())
+
+
+def _earlier_weights(previous: Model, recipe: Recipe) -> str | None:
+    """The very weights that an earlier fit started from. A file is known by its content, wherever it is."""
+    digest = previous.stored.weights_digest
+    if digest in (None, RANDOM):
+        return RANDOM if digest else recipe.weights
+    weights = recipe.weights or Backbone.named(recipe.backbone or '').weights
+    if (weights.startswith('hf://') or Path(weights).is_file()) and weights_digest(weights) == digest:
+        return recipe.weights
+    if file := file_with_digest(digest):
+        return file
+    raise HclError(
+        f'{previous.source}: started from other weights than those that {weights} holds now, if it is there. Give them '
+        'with --weights.'
+    )

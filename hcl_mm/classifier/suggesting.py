@@ -9,14 +9,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hcl_mm.classifier.model import Model, Outputs
-from hcl_mm.classifier.predicting import joined
-from hcl_mm.classifier.scoring import outputs_on_files
+from hcl_mm.classifier.predicting import joined, outputs_on
 from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.io.digests import file_digests
 from hcl_mm.labelling.coverage import pick_by_coverage, sample_size, unit_features
 from hcl_mm.labelling.discovery import find_clusters
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.contents import as_numbers
+from hcl_mm.samples.item import as_items
 from hcl_mm.samples.unreadable import readable_rows
 
 RANDOM_REASON = 'drawn at random'
@@ -46,13 +47,7 @@ class Suggestion(NamedTuple):
 
 
 def suggest_at_random(files: list[str], count: int, seed: int) -> list[Suggestion]:
-    """A random sample, in random order. It shows no guess, which could sway a check of the model.
-
-    Args:
-        files: The pool.
-        count: How many to draw.
-        seed: Of the draw.
-    """
+    """A random sample, in random order. It shows no guess, which could sway a check of the model."""
     rows = np.random.RandomState(seed).permutation(len(files))[:count]
     return [Suggestion(files[row], RANDOM_REASON) for row in _readable(files, rows)]
 
@@ -60,15 +55,7 @@ def suggest_at_random(files: list[str], count: int, seed: int) -> list[Suggestio
 def suggest_by_coverage(
     files: list[str], count: int, encoder: Encoder, is_labelled: np.ndarray, seed: int
 ) -> list[Suggestion]:
-    """The photos that cover a pool best.
-
-    Args:
-        files: The pool.
-        count: The most to pick.
-        encoder: On its device.
-        is_labelled: ``(N,)`` booleans. Those photos are not picked, and cover their part of the pool.
-        seed: Of the sample that is taken of a large pool.
-    """
+    """The photos that cover a pool best."""
     rows = _sample(files, _without_copies(files, is_labelled), count, seed)
     labelled_rows = _sample(files, np.flatnonzero(is_labelled), count, seed)
     cache = EncoderCache(encoder)
@@ -78,15 +65,7 @@ def suggest_by_coverage(
 
 
 def suggest_with_model(files: list[str], count: int, model: Model, labels: np.ndarray, seed: int) -> list[Suggestion]:
-    """A few of each cluster of unfamiliar photos, and then those that cover best what the model finds hard.
-
-    Args:
-        files: The pool.
-        count: The most to pick.
-        model: On its device.
-        labels: Each photo's node, or -1. The model's own record of its labels fills in the latter.
-        seed: Of the sample that is taken of a large pool.
-    """
+    """A few of each cluster of unfamiliar photos, and then those that cover best what the model finds hard."""
     space = model.space
     labels = _with_known_labels(files, labels, model)
     is_done = (labels >= 0) & ((labels < len(space.classes)) | (space.activation == 'sigmoid'))
@@ -159,17 +138,22 @@ def _output_of(features: Tensor, encoder: object) -> Tensor:
     return features[:, : encoder.widths[0]].clone() if isinstance(encoder, Encoder) else features
 
 
+def _table(files: list[str]) -> SampleTable:
+    return SampleTable.unlabelled('The photos', files, items=as_items(files))
+
+
 def _outputs(model: Model, files: list[str]) -> Outputs:
-    blocks = (outputs_on_files(model, files[start : start + _BLOCK]) for start in range(0, len(files), _BLOCK))
+    blocks = (outputs_on(model, _table(files[start : start + _BLOCK])) for start in range(0, len(files), _BLOCK))
     return joined([block._replace(features=_output_of(block.features, model.encoder)) for block in blocks])
 
 
 def _with_known_labels(files: list[str], labels: np.ndarray, model: Model) -> np.ndarray:
     """A checkpoint knows only which photos it was trained on. They count as labelled with some class."""
-    stored = model.stored
-    known = dict.fromkeys(stored.samples['contents'].tolist(), 0) if stored.samples else {}
-    if stored.holdout:
-        known |= dict(zip(stored.holdout['contents'].tolist(), stored.holdout['labels'].clamp_min(0).tolist()))
+    provenance = model.stored.provenance
+    known = {}
+    if provenance is not None:
+        known = dict.fromkeys(provenance.trained.tolist(), 0)
+        known |= dict(zip(provenance.contents.tolist(), provenance.labels.clip(0).tolist()))
     recorded = [known.get(content, UNLABELLED) for content in as_numbers(file_digests(files)).tolist()]
     return np.where(labels >= 0, labels, recorded)
 
@@ -195,8 +179,8 @@ def _doubt(probs: Tensor, exclusive: bool) -> Tensor:
 def _class_scores(model: Model) -> Tensor:
     """From 0, hard, to 1: each class's held-out accuracy or AP, or else what its difficulty weights say."""
     stored = model.stored
-    if stored.holdout:
-        return stored.holdout['class_scores']
+    if stored.class_scores is not None:
+        return stored.class_scores
     if stored.difficulty:
         scores = stored.difficulty.values('score', stored.classes) / len(stored.difficulty.settings['factors'])
         return torch.from_numpy(scores).float()

@@ -24,7 +24,7 @@ from hcl_mm.cli import (
     starting,
     taxonomies,
 )
-from hcl_mm.errors import HclError, HclWarning, is_full_disk
+from hcl_mm.errors import HclError, HclWarning, LeftOutWarning, is_full_disk
 from hcl_mm.io.digests import protected_output
 from hcl_mm.io.text import text_encoding
 
@@ -78,19 +78,18 @@ def _end_quickly() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. Bad input gives one message and the status 2; ``HCL_MM_DEBUG=1`` adds the traceback.
-
-    Args:
-        arguments: The words after ``hcl-mm``; by default the process's own.
-    """
+    """Run a command. Bad input gives one message and the status 2; ``HCL_MM_DEBUG=1`` adds the traceback."""
     args = build_parser().parse_args(arguments)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a name that the terminal cannot show is escaped
             stream.reconfigure(errors='backslashreplace')
     usual = warnings.showwarning
+    left_out: list[Warning | str] = []
 
     def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
-        if issubclass(category, HclWarning):
+        if issubclass(category, LeftOutWarning):
+            left_out.append(message)
+        elif issubclass(category, HclWarning):
             print(f'warning: {message}', file=sys.stderr)
         else:
             usual(message, category, *rest, **more)
@@ -118,3 +117,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     finally:
         warnings.showwarning = usual
+        for message in left_out:  # last, where it is seen
+            print(message, file=sys.stderr)

@@ -10,18 +10,12 @@ from typing import Any
 
 from hcl_mm import compat
 from hcl_mm.errors import HclError, warn
+from hcl_mm.io.paths import existing_file, locate
 from hcl_mm.type_aliases import Overrides
 
 
 def add_command(commands: Any, name: str, run: Callable[[argparse.Namespace], Any], reports: bool = True) -> Any:
-    """A subcommand whose help is the first line of ``run``'s docstring.
-
-    Args:
-        commands: The main parser's subparsers.
-        name: What the user types.
-        run: Does the command, and may return an exit status.
-        reports: Whether it takes ``--json``.
-    """
+    """A subcommand whose help is the first line of ``run``'s docstring."""
     summary = (run.__doc__ or '').splitlines()[0]
     parser = commands.add_parser(name, help=summary, description=summary)
     parser.set_defaults(run=run)
@@ -32,48 +26,19 @@ def add_command(commands: Any, name: str, run: Callable[[argparse.Namespace], An
 
 
 def add_output(parser: argparse.ArgumentParser, what: str, required: bool = False) -> None:
-    """``-o`` and ``--force``. The command then replaces no file that it did not write.
-
-    Args:
-        parser: A subcommand's.
-        what: The flag's help.
-        required: Whether the command needs an output.
-    """
+    """``-o`` and ``--force``. The command then replaces no file that it did not write."""
     parser.add_argument('-o', '--out', required=required, help=what)
     parser.add_argument('--force', action='store_true', help='replace a file that hcl-mm did not write')
 
 
-def add_promise(parser: argparse.ArgumentParser) -> None:
-    """``--assurance`` and ``--false-alarms``, which ``fit`` and ``calibrate`` share.
-
-    Args:
-        parser: The command.
-    """
-    parser.add_argument('--assurance', type=float, help='the chance that the accuracy holds; 0.9 by default')
-    parser.add_argument(
-        '--false-alarms',
-        type=float,
-        default=0.05,
-        help="the share of the known classes' photos that may be flagged as unfamiliar; 0.05 by default",
-    )
-
-
 def add_config(parser: argparse.ArgumentParser) -> None:
-    """The config, and ``--cfg-options``.
-
-    Args:
-        parser: A subcommand's.
-    """
+    """The config, and ``--cfg-options``."""
     parser.add_argument('config', help='a config file, hcl_mm::FOLDER/FILE or mmpretrain::FOLDER/FILE')
     add_options(parser)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    """``--cfg-options``.
-
-    Args:
-        parser: A subcommand's.
-    """
+    """``--cfg-options``."""
     parser.add_argument(
         '--cfg-options',
         nargs='+',
@@ -85,11 +50,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def read_options(args: argparse.Namespace) -> Overrides:
-    """The changes to a config that ``--cfg-options`` describes.
-
-    Args:
-        args: The parsed arguments.
-    """
+    """The changes to a config that ``--cfg-options`` describes."""
     if not args.cfg_options:
         return {}
     compat.require_stack()
@@ -104,11 +65,7 @@ def read_options(args: argparse.Namespace) -> Overrides:
 
 
 def read_config(args: argparse.Namespace) -> Any:
-    """The config that :func:`add_config`'s arguments describe.
-
-    Args:
-        args: The parsed arguments.
-    """
+    """The config that :func:`add_config`'s arguments describe."""
     compat.require_stack()
     from hcl_mm.engine.config import load_config
 
@@ -117,11 +74,7 @@ def read_config(args: argparse.Namespace) -> Any:
 
 @contextmanager
 def logs_aside(active: bool = True) -> Iterator[None]:
-    """Send MMEngine's log to standard error, so that standard output holds the result alone.
-
-    Args:
-        active: False leaves the log on standard output.
-    """
+    """Send MMEngine's log to standard error, so that standard output holds the result alone."""
     with redirect_stdout(sys.stderr if active else sys.stdout):
         yield
 
@@ -141,22 +94,12 @@ def quick_imports() -> Iterator[None]:
 
 
 def print_json(value: Any) -> None:
-    """Print strict JSON.
-
-    Args:
-        value: Plain data, with no NaN.
-    """
+    """Print strict JSON."""
     print(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
-    """Print rows, in which text is never taken for markup, and is never cut.
-
-    Args:
-        header: The columns' names.
-        rows: The cells of each row. A float gets three decimals, and None is blank.
-        title: Stands above the table.
-    """
+    """Print rows, in which text is never taken for markup, and is never cut."""
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -173,38 +116,30 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
 
 
 def print_metrics(metrics: Mapping[str, float], as_json: bool) -> None:
-    """Print flat metrics.
-
-    Args:
-        metrics: The value of each, by name.
-        as_json: Print JSON in place of a table.
-    """
+    """Print flat metrics."""
     if as_json:
         print_json(metrics)
     elif metrics:
         print_table(['metric', 'value'], metrics.items())
 
 
-def needs(args: argparse.Namespace, flag: str, is_there: Any, what: str) -> None:
-    """Say that a flag changes nothing, if it was given without what it needs.
+def check_paths(args: argparse.Namespace, *names: str) -> None:
+    """Refuse a mistyped path at once, before the slow imports."""
+    for name in names:
+        given = vars(args).get(name) or []
+        for path in [given] if isinstance(given, str) else given:
+            if not locate(path).is_dir():
+                existing_file(path)
 
-    Args:
-        args: The parsed arguments.
-        flag: The flag's attribute in ``args``.
-        is_there: True if what the flag needs was given.
-        what: What it needs, for the message.
-    """
+
+def needs(args: argparse.Namespace, flag: str, is_there: Any, what: str) -> None:
+    """Say that a flag changes nothing, if it was given without what it needs."""
     if getattr(args, flag) not in (None, False) and not is_there:
         warn(f'--{flag.replace("_", "-")} changes nothing without {what}.')
 
 
 def positive(text: str, least: int = 1) -> int:
-    """An argument that is a whole number.
-
-    Args:
-        text: As it was typed.
-        least: The smallest that is allowed.
-    """
+    """An argument that is a whole number."""
     if not text.isdecimal() or int(text) < least:
         raise argparse.ArgumentTypeError(f'{text!r} is not a whole number from {least}')
     return int(text)

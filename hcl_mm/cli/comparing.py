@@ -18,11 +18,7 @@ from hcl_mm.cli.common import (
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``compare`` and ``leaderboard``.
-
-    Args:
-        commands: The main parser's subparsers.
-    """
+    """Add ``compare`` and ``leaderboard``."""
     parser = add_command(commands, 'compare', compare)
     add_config(parser)
     parser.add_argument(
@@ -75,11 +71,7 @@ def compare(args: argparse.Namespace) -> None:
 
 
 def print_comparison(comparison: Any) -> None:
-    """Print the result of ``compare``, with the verdict last.
-
-    Args:
-        comparison: What it returned.
-    """
+    """Print the result of ``compare``, with the verdict last."""
     rows = []
     for name, best in comparison.validation.items():
         test = f'{comparison.test[name][comparison.metric]:.2f}' if name in comparison.test else ''

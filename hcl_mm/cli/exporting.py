@@ -7,11 +7,7 @@ from hcl_mm.cli.common import add_command, add_output, logs_aside, positive, pri
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``export``.
-
-    Args:
-        commands: The main parser's subparsers.
-    """
+    """Add ``export``."""
     parser = add_command(commands, 'export', export)
     parser.add_argument('checkpoint', help='a saved model, or a checkpoint that was trained with hcl_mm')
     add_output(parser, 'an .onnx file, or a .pt2 file for torch.export.load', required=True)

@@ -8,98 +8,52 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from hcl_mm.cli.common import add_command, add_output, add_promise, logs_aside, positive, print_json
-from hcl_mm.cli.reading import add_backbone, add_data, add_scenes, reading_of
+from hcl_mm.cli.arguments import add_job, job_arguments
+from hcl_mm.cli.common import add_command, add_output, check_paths, logs_aside, print_json
+from hcl_mm.type_aliases import JsonObject
 
+_CLASSIFIER = 'classifier/classifier.py:Classifier'
+_FIT = f'{_CLASSIFIER}.fit'
 _SHOWN = {'class/top1': 'top-1', 'class/accuracy': 'averaged over the classes', 'ranking/map': 'mAP'}
 _WORSE_CLASSES = 8
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``fit``.
-
-    Args:
-        commands: argparse's subparsers.
-    """
+    """Add ``fit``."""
     parser = add_command(commands, 'fit', fit)
-    parser.add_argument(
-        'data',
-        nargs='*',
-        metavar='DATA',
-        help='class folders or label files; later ones correct the labels of earlier ones',
-    )
     add_output(parser, 'the model, a .pth file', required=True)
-    add_data(parser)
-    parser.add_argument(
-        '--preset',
-        choices=['fast', 'standard', 'best'],
-        help='fast solves a head on frozen features; standard, the default, also fine-tunes the last blocks; best '
-        'chooses among larger backbones',
-    )
-    add_backbone(parser)
-    parser.add_argument('--accuracy', type=float, help='promise answers that are right this often, such as 0.95')
-    add_promise(parser)
-    parser.add_argument(
-        '--unlabelled', nargs='+', metavar='PHOTOS', help='photos without labels, which are used if they help'
-    )
-    parser.add_argument(
-        '--from',
-        dest='previous',
-        metavar='MODEL',
-        help="keep an earlier model's settings, taxonomy, promise and hold-out",
-    )
-    parser.add_argument(
-        '--time-limit',
-        type=float,
-        metavar='MINUTES',
-        help='pick the image size, fine-tuned depth and epochs to finish in this time',
-    )
-    parser.add_argument('--hcl', action='store_true', help='fine-tune with the hierarchical curriculum loss')
-    parser.add_argument('--difficulty', action='store_true', help='fine-tune with class difficulty weights')
-    parser.add_argument(
-        '--inner-labels',
-        choices=['unknown', 'class'],
-        help='what a label at an inner node means: the classes below it are unknown, or it is a class of its own '
-        'and they are false',
-    )
-    add_scenes(parser)
-    parser.add_argument('--seed', type=lambda text: positive(text, 0), help='seeds the hold-out and the fine-tune')
+    add_job(parser, _FIT, {'data': '[DATA...]'}, without=['labels'])
+    add_job(parser, _CLASSIFIER, {}, without=['work_dir', 'announce'])
 
 
 def fit(args: argparse.Namespace) -> None:
     """Train a model on your photos, clips or feature rows."""
+    check_paths(args, 'data', 'val', 'test', 'unlabelled', 'previous', 'hierarchy', 'boxes', 'rename', 'classes')
     with logs_aside():
         from hcl_mm.classifier.classifier import Classifier
         from hcl_mm.classifier.storage import check_model_name
 
         check_model_name(args.out)
-        names = ('weights', 'hcl', 'difficulty', 'time_limit', 'scenes', 'seed', 'device', 'files', 'classes', 'force')
         classifier = Classifier(
-            args.hierarchy,
-            args.preset,
-            args.backbone,
-            args.size,
-            reading=reading_of(args),
-            inner_labels=args.inner_labels,
+            **job_arguments(args, _CLASSIFIER),
             work_dir=Path(args.out).with_suffix('.finetune'),
             announce=lambda line: print(line, file=sys.stderr),
-            **{name: getattr(args, name) for name in names},
         )
-        fit_names = ('val', 'test', 'unlabelled', 'previous', 'accuracy', 'assurance', 'false_alarms')
-        classifier.fit(args.data or None, **{name: getattr(args, name) for name in fit_names}).save(args.out)
+        classifier.fit(**job_arguments(args, _FIT)).save(args.out)
     if args.json:
-        print_json({'model': args.out} | asdict(classifier.result_) | {'calibration': classifier.calibration_})
+        print_json({'model': args.out} | fit_record(classifier) | {'calibration': classifier.calibration_})
         return
     print(*describe_fit(classifier), sep='\n')
     print(f'Wrote {args.out}. Next: hcl-mm predict {shlex.quote(args.out)} INPUT')
 
 
-def describe_fit(classifier: Any) -> list[str]:
-    """What a fit chose and how good it is, in a few lines.
+def fit_record(classifier: Any) -> JsonObject:
+    """A fit's result as plain data."""
+    return asdict(classifier.result_) | {'unused': [entry._asdict() for entry in classifier.result_.unused]}
 
-    Args:
-        classifier: One that was just fitted.
-    """
+
+def describe_fit(classifier: Any) -> list[str]:
+    """What a fit chose and how good it is, in a few lines."""
     from hcl_mm.reports.promise import promise_summary
 
     result = classifier.result_

@@ -4,77 +4,72 @@ import argparse
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from hcl_mm.cli.arguments import add_job, job_arguments
 from hcl_mm.cli.common import add_command, print_json
-from hcl_mm.cli.reading import add_data, reading_of
 from hcl_mm.errors import HclError, listing, quote
 
 if TYPE_CHECKING:
     from hcl_mm.apis.inspecting import Inspected
 
+_INSPECT = 'apis/inspecting.py:inspect'
 _SHOWN = 8
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``inspect``.
-
-    Args:
-        commands: The main parser's subparsers.
-    """
+    """Add ``inspect``."""
     parser = add_command(commands, 'inspect', inspect)
-    data = parser.add_mutually_exclusive_group(required=True)
-    data.add_argument(
-        'data',
-        nargs='?',
-        help="class folders, a label or feature table, a labelling tool's export, ARFF, .npz, or a model",
-    )
-    data.add_argument('--train', help='another way to give the data, as init takes it')
-    parser.add_argument('--quick', action='store_true', help='skip the checks that open images or clips')
-    add_data(parser)
+    add_job(parser, _INSPECT, {'data': '[DATA...]'})
+    parser.add_argument('--train', help='another way to give the data, as init takes it')
 
 
 def inspect(args: argparse.Namespace) -> None:
-    """Show how data is read and what is wrong with it, or describe a model.
-
-    Args:
-        args: The parsed command line.
-    """
-    if args.data and args.data.lower().endswith(('.pth', '.pt', '.ckpt')):
-        _inspect_model(args)
+    """Show how data is read and what is wrong with it, or describe a model."""
+    if bool(args.data) == bool(args.train):
+        raise HclError('inspect needs data or a model. Give it once.')
+    arguments = job_arguments(args, _INSPECT)
+    arguments['data'] = args.data or [args.train]
+    if arguments['data'][0].lower().endswith(('.pth', '.pt', '.ckpt')):
+        path, *others = arguments.pop('data')
+        if others or any(arguments.values()):
+            raise HclError(f'{path}: is a model, for which the flags on data mean nothing. Drop them.')
+        _inspect_model(path, args.json)
         return
     from hcl_mm.apis.inspecting import inspect
 
-    splits = args.data or args.train, args.val, args.test
-    facts = inspect(*splits, args.hierarchy, args.files, args.classes, reading_of(args), args.quick)
+    facts = inspect(**arguments)
     if args.json:
-        print_json(vars(facts))
+        print_json(vars(facts) | {'unused': [entry._asdict() for entry in facts.unused]})
     else:
-        print(*facts.reading, '', *_summary(facts), '', *(list(_problems(facts)) or ['No problem found.']), sep='\n')
+        problems = list(_problems(facts)) or ['No problem found.'] * (facts.refusal is None)
+        print(*facts.reading, '', *_summary(facts), '', *problems, sep='\n')
+    if facts.refusal:
+        raise HclError(f'fit would refuse this data. {facts.refusal}')
 
 
-def _inspect_model(args: argparse.Namespace) -> None:
+def _inspect_model(path: str, as_json: bool) -> None:
     from hcl_mm.apis.describing import describe_model
 
-    if reading_of(args) or any((args.val, args.test, args.hierarchy, args.files, args.classes)):
-        raise HclError(f'{args.data}: is a model, for which the flags on data mean nothing. Drop them.')
-    model = describe_model(args.data)
-    if args.json:
+    model = describe_model(path)
+    if as_json:
         print_json(vars(model))
         return
     kind = 'several' if model.multi_label else 'one'
-    calibration = ', '.join(f'{key} {_rounded(value)}' for key, value in (model.calibration or {}).items())
     rows = {
         'method': model.method,
         'classes': f'{model.classes:,}, {kind} a sample: {listing(model.class_names)}',
         'hierarchy': f'{model.nodes:,} nodes, depth {model.depth}' if model.nodes else 'none',
         'trained on': model.samples and f'{model.samples:,} samples',
+        'recipe': _entries(model.recipe),
         '16 bits': model.value_range and '{:,} is black and {:,} is white'.format(*model.value_range),
-        'calibration': calibration or 'none',
+        'calibration': _entries(model.calibration or {}) or 'none',
         'unfamiliar flag': 'on' if model.flags_unfamiliar else 'off',
-        'training features': 'stored, so share it only as you would the data'
-        if model.stores_training_features
-        else 'not stored',
     }
     print(*(f'{name:19}{text}' for name, text in rows.items() if text), sep='\n')
+    print('', 'What the file reveals of the training data:', *(f'  {line}' for line in model.reveals), sep='\n')
+
+
+def _entries(record: dict[str, object]) -> str:
+    return ', '.join(f'{key} {_rounded(value)}' for key, value in record.items())
 
 
 def _rounded(value: object) -> object:
@@ -110,6 +105,8 @@ def _summary(facts: 'Inspected') -> Iterator[str]:
     if facts.kind != 'features':
         state = 'not looked for; give their folder with --files' if facts.missing is None else 'looked for'
         yield row('files', state + ', and opened' * (facts.unreadable is not None))
+    if facts.has_boxes and not any('a sample a box' in line for line in facts.reading):
+        yield row('boxes', 'the data has boxes; with --crops, each is a sample')
     if facts.value_range:
         yield row('16 bits', 'fit and init read {:,} as black and {:,} as white'.format(*facts.value_range))
 
@@ -121,11 +118,14 @@ def _problems(facts: 'Inspected') -> Iterator[str]:
     sections: dict[str, list[str]] = {
         'Labels that match no one node or class': unmatched,
         'Labels with no training sample': list(map(quote, facts.untrained)),
-        'Samples with no file, or with several': list(map(quote, facts.missing or ())),
-        'Unreadable files': facts.unreadable or [],
         'Duplicates across splits': [listing(copies, 4) for copies in facts.duplicates],
         'Groups in several splits': list(map(quote, facts.shared_groups)),
     }
+    for entry in facts.unused:
+        detail = entry.reason.partition(': ')[2]
+        sections.setdefault(f'Left out, as it {entry.kind}', []).append(
+            quote(entry.input) + f' ({detail})' * bool(detail)
+        )
     for title, lines in sections.items():
         if lines:
             yield f'{title}: {len(lines):,}'

@@ -27,11 +27,7 @@ _ADVISED = 8  # of each list; the page has more
 
 
 def add_commands(commands: Any) -> None:
-    """Add the four commands.
-
-    Args:
-        commands: The main parser's subparsers.
-    """
+    """Add the four commands."""
     extracting = add_command(commands, 'features', features)
     measuring = add_command(commands, 'difficulty', difficulty)
     for parser in (extracting, measuring):
@@ -75,11 +71,7 @@ def add_commands(commands: Any) -> None:
 
 
 def features(args: argparse.Namespace) -> None:
-    """Extract pretrained features of a config's images or clips into the cache.
-
-    Args:
-        args: The parsed command line.
-    """
+    """Extract pretrained features of a config's images or clips into the cache."""
     with logs_aside():
         cfg = read_config(args)
         from hcl_mm.apis.precomputing import extract_features
@@ -100,11 +92,7 @@ def features(args: argparse.Namespace) -> None:
 
 
 def keyframes(args: argparse.Namespace) -> int:
-    """Check a config's clips, and extract their frames into the cache.
-
-    Args:
-        args: The parsed command line.
-    """
+    """Check a config's clips, and extract their frames into the cache."""
     with logs_aside():
         cfg = read_config(args)
         from hcl_mm.apis.precomputing import extract_keyframes
@@ -123,11 +111,7 @@ def keyframes(args: argparse.Namespace) -> int:
 
 
 def difficulty(args: argparse.Namespace) -> None:
-    """Measure how hard each class of a config's training data is.
-
-    Args:
-        args: The parsed command line.
-    """
+    """Measure how hard each class of a config's training data is."""
     results = _mean_results(args.results or [])
     with logs_aside():
         cfg = read_config(args)
@@ -146,11 +130,7 @@ def difficulty(args: argparse.Namespace) -> None:
 
 
 def difficulty_report(args: argparse.Namespace) -> None:
-    """Write the class difficulty page, advise on the hard classes, and predict each class's AP.
-
-    Args:
-        args: The parsed command line.
-    """
+    """Write the class difficulty page, advise on the hard classes, and predict each class's AP."""
     from hcl_mm.difficulty import DifficultyWeights
     from hcl_mm.difficulty.advice import HeldOut
     from hcl_mm.difficulty.prediction import PerformanceModel

@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Collection
 
-from hcl_mm.cli.common import positive
 from hcl_mm.type_aliases import Keywords
 
 _COLUMN = dict(metavar='COLUMN')
@@ -26,6 +25,10 @@ _LABELS: dict[str, tuple[Keywords, str]] = {
     'minus_one': (dict(choices=['unknown', 'false', 'true']), 'what -1 means'),
     'blank': (dict(choices=['false', 'unknown']), 'what an empty cell means'),
     'no_label': (dict(metavar='NAME', nargs='+'), 'names that stand for having no label'),
+    'blank_names': (
+        dict(metavar='NAME', nargs='+'),
+        'names that stand for a blank cell, such as NA; none makes classes of them',
+    ),
     'first_index': (dict(metavar='N', type=int), 'the label index of the first class in --classes'),
     'split_column': (_COLUMN, 'the column that holds train, val or test'),
     'group': (_COLUMN, 'the patient, camera or source; each group stays within one split'),
@@ -42,69 +45,18 @@ _TAXONOMY: dict[str, tuple[Keywords, str]] = {
 _HOW = 'Each overrides what is detected. A COLUMN is a header, a number from 1, FIRST..LAST, or none.'
 
 
-def add_data(parser: argparse.ArgumentParser) -> None:
-    """What ``init`` and ``inspect`` take beside the training data.
-
-    Args:
-        parser: A subcommand's.
-    """
-    parser.add_argument('--val', help='the validation data, unless the training data holds that split')
-    parser.add_argument('--test', help='the test data, unless the training data holds that split')
-    parser.add_argument('--hierarchy', help='the taxonomy, unless the data has one')
-    parser.add_argument('--files', '--images', help='the folder with the images or clips that a table names')
-    parser.add_argument('--classes', help='the class names in order, also for labels that are ids or indices')
-    add_label_reading(parser)
-    add_taxonomy_reading(parser)
-
-
-def add_backbone(parser: argparse.ArgumentParser) -> None:
-    """The flags that choose the network that embeds the photos.
-
-    Args:
-        parser: A subcommand's.
-    """
-    parser.add_argument('--backbone', metavar='NAME', help='a timm or open_clip name; facebook/dinov2-small by default')
-    parser.add_argument('--size', type=positive, help="the side of the network's input; by default the photos' own")
-    parser.add_argument('--weights', help="weights in place of the backbone's own: hf://OWNER/MODEL or a file")
-    parser.add_argument('--device', help='where to compute, such as cpu or cuda:1')
-
-
-def add_scenes(parser: argparse.ArgumentParser) -> None:
-    """``--no-scenes``.
-
-    Args:
-        parser: A subcommand's.
-    """
-    parser.add_argument(
-        '--no-scenes', dest='scenes', action='store_false', help='treat photos that look alike as independent samples'
-    )
-
-
 def add_label_reading(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
-    """The flags for a label table.
-
-    Args:
-        parser: A subcommand's.
-        without: The names of flags to leave out.
-    """
+    """The flags for a label table."""
     _add(parser, 'how the label table is read', {name: flag for name, flag in _LABELS.items() if name not in without})
 
 
 def add_taxonomy_reading(parser: argparse.ArgumentParser) -> None:
-    """The flags for a taxonomy.
-
-    Args:
-        parser: A subcommand's.
-    """
+    """The flags for a taxonomy."""
     _add(parser, 'how the taxonomy is read', _TAXONOMY)
 
 
 def reading_of(args: argparse.Namespace) -> Keywords:
-    """The flags above that were given, and ``--encoding``.
-
-    Args:
-        args: The parsed command line.
-    """
+    """The flags above that were given, and ``--encoding``."""
     return {name: value for name in (*_LABELS, *_TAXONOMY, 'encoding') if (value := vars(args).get(name)) is not None}
 
 

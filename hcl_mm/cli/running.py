@@ -20,11 +20,7 @@ from hcl_mm.errors import HclError
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``train`` and ``test``.
-
-    Args:
-        commands: The main parser's subparsers.
-    """
+    """Add ``train`` and ``test``."""
     training = add_command(commands, 'train', train)
     testing = add_command(commands, 'test', test)
     for parser in (training, testing):
@@ -59,11 +55,7 @@ def add_commands(commands: Any) -> None:
 
 
 def train(args: argparse.Namespace) -> None:
-    """Train a config.
-
-    Args:
-        args: The parsed command line.
-    """
+    """Train a config."""
     with logs_aside(args.json):
         cfg = _configured(args)
         from hcl_mm.engine.running import train
@@ -91,11 +83,7 @@ def train(args: argparse.Namespace) -> None:
 
 
 def test(args: argparse.Namespace) -> None:
-    """Score a checkpoint on a config's test data.
-
-    Args:
-        args: The parsed command line.
-    """
+    """Score a checkpoint on a config's test data."""
     needs(args, 'out_item', args.out, '--out')
     needs(args, 'interval', args.show or args.show_dir, '--show or --show-dir')
     needs(args, 'wait_time', args.show, '--show')

@@ -8,11 +8,7 @@ from hcl_mm.cli.reading import add_label_reading, add_taxonomy_reading, reading_
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``score``.
-
-    Args:
-        commands: The main parser's subparsers.
-    """
+    """Add ``score``."""
     parser = add_command(commands, 'score', score)
     parser.add_argument('--truth', required=True, help='a table with id and labels, or an .npz file')
     parser.add_argument('--scores', required=True, help='a table with id and a column for each class, or an .npz file')
@@ -42,11 +38,7 @@ def add_commands(commands: Any) -> None:
 
 
 def score(args: argparse.Namespace) -> None:
-    """Score predictions from any framework.
-
-    Args:
-        args: The parsed command line.
-    """
+    """Score predictions from any framework."""
     from hcl_mm.apis.scoring import score
     from hcl_mm.formats.per_class import write_per_class
 

@@ -8,53 +8,30 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm import compat
+from hcl_mm.cli.arguments import add_job, job_arguments
 from hcl_mm.cli.common import (
     add_command,
     add_options,
     add_output,
     logs_aside,
     needs,
-    positive,
     print_json,
     read_options,
 )
-from hcl_mm.cli.fitting import describe_fit
-from hcl_mm.cli.reading import add_data, add_scenes, add_taxonomy_reading, reading_of
+from hcl_mm.cli.fitting import describe_fit, fit_record
+from hcl_mm.cli.reading import add_taxonomy_reading, reading_of
 from hcl_mm.type_aliases import JsonObject
+
+_INIT = 'apis/initializing.py:init_config'
 
 
 def add_commands(commands: Any) -> None:
-    """Add the four commands.
-
-    Args:
-        commands: The main parser's subparsers.
-    """
+    """Add the four commands."""
     add_command(commands, 'demo', demo).add_argument(
         '--work-dir', default='work_dirs/demo', help='the folder for the data, the model and the report'
     )
 
-    initializing = add_command(commands, 'init', init)
-    initializing.add_argument('--train', required=True, help='class folders, a table, COCO JSON, ARFF or .npz')
-    add_data(initializing)
-    initializing.add_argument('--backbone', metavar='NAME', help='a timm name, or facebook/dinov2-small')
-    initializing.add_argument('--frozen', action='store_true', help="train only a head, on the backbone's features")
-    initializing.add_argument(
-        '--weights', help="weights in place of the backbone's own: hf://OWNER/MODEL, a file, or none"
-    )
-    initializing.add_argument(
-        '--inner-labels',
-        choices=['unknown', 'class'],
-        help='what a label at an inner node means: the classes below it are unknown, or it is a class of its own '
-        'and they are false',
-    )
-    initializing.add_argument('--hcl', action='store_true', help='train with the hierarchical curriculum loss')
-    initializing.add_argument(
-        '--adjust', action=argparse.BooleanOptionalAction, help='logit adjustment; on for skewed classes by default'
-    )
-    initializing.add_argument('--preset', choices=['standard'], help='write the light fine-tune that fit runs')
-    add_scenes(initializing)
-    initializing.add_argument('--size', type=positive, help="the side of the network's input")
-    initializing.add_argument('--epochs', type=positive, help='the number of training epochs')
+    add_job(add_command(commands, 'init', init), _INIT, {})
 
     attaching = add_command(commands, 'attach', attach)
     attaching.add_argument('config', help='a config file, or PACKAGE::FOLDER/FILE: mmpretrain, mmdet, mmseg, mmaction')
@@ -63,8 +40,7 @@ def add_commands(commands: Any) -> None:
     attaching.add_argument('--difficulty', action='store_true', help='also weight each class by its difficulty')
     add_taxonomy_reading(attaching)
     add_options(attaching)
-    for parser in (initializing, attaching):
-        add_output(parser, 'the config to write', required=True)
+    add_output(attaching, 'the config to write', required=True)
 
     parser = add_command(commands, 'prepare', prepare)
     parser.add_argument('names', nargs='*', metavar='NAME', help='what to download; none lists the names')
@@ -80,7 +56,7 @@ def demo(args: argparse.Namespace) -> None:
         classifier = run_demo(folder)
     if args.json:
         print_json(
-            {'model': str(folder / 'digits.pth'), 'report': str(folder / 'report.html')} | asdict(classifier.result_)
+            {'model': str(folder / 'digits.pth'), 'report': str(folder / 'report.html')} | fit_record(classifier)
         )
         return
     model, digits = (shlex.quote(str(Path(args.work_dir, name))) for name in ('digits.pth', 'test.npz'))
@@ -96,11 +72,10 @@ def init(args: argparse.Namespace) -> None:
     with logs_aside():
         from hcl_mm.apis.initializing import init_config
 
-        names: tuple[str, ...] = ('val', 'test', 'hierarchy', 'files', 'classes', 'size', 'epochs', 'force')
-        names += ('backbone', 'frozen', 'inner_labels', 'hcl', 'adjust', 'preset', 'scenes')
-        options = {name: getattr(args, name) for name in names}
-        options |= {} if args.weights is None else {'weights': None if args.weights == 'none' else args.weights}
-        summary = init_config(args.train, args.out, reading=reading_of(args), **options)
+        arguments = job_arguments(args, _INIT)
+        if arguments.get('weights') == 'none':
+            arguments['weights'] = None
+        summary = init_config(**arguments)
     splits = ', '.join(f'{count} for {split}' for split, count in summary.samples.items())
     tree = f'a hierarchy of {summary.nodes} nodes' if summary.nodes else 'no hierarchy'
     facts = asdict(summary)
@@ -111,11 +86,7 @@ def init(args: argparse.Namespace) -> None:
 
 
 def attach(args: argparse.Namespace) -> None:
-    """Add HCL to an existing config.
-
-    Args:
-        args: The parsed command line.
-    """
+    """Add HCL to an existing config."""
     compat.require_stack()
     with logs_aside():
         from hcl_mm.apis.attaching import attach

@@ -18,11 +18,7 @@ if TYPE_CHECKING:
 
 
 def add_commands(commands: Any) -> None:
-    """Add ``hierarchy`` and its two commands, and ``inspect``.
-
-    Args:
-        commands: The main parser's subparsers.
-    """
+    """Add ``hierarchy`` and its two commands, and ``inspect``."""
     inspecting.add_commands(commands)
     summary = 'Show a taxonomy, or build one from WordNet.'
     group = commands.add_parser('hierarchy', help=summary, description=summary)
@@ -50,11 +46,7 @@ def add_commands(commands: Any) -> None:
 
 
 def show(args: argparse.Namespace) -> None:
-    """Check a taxonomy, and draw it.
-
-    Args:
-        args: The parsed command line.
-    """
+    """Check a taxonomy, and draw it."""
     from hcl_mm.formats.taxonomy.reading import read_taxonomy
     from hcl_mm.formats.taxonomy.taxonomy import TaxonomyLayout
     from hcl_mm.hierarchy import Hierarchy
@@ -92,11 +84,7 @@ def show(args: argparse.Namespace) -> None:
 
 
 def from_wordnet(args: argparse.Namespace) -> None:
-    """Build a taxonomy from class names or ImageNet ids.
-
-    Args:
-        args: The parsed command line.
-    """
+    """Build a taxonomy from class names or ImageNet ids."""
     from hcl_mm.formats.classes import read_classes
     from hcl_mm.hierarchy import from_wordnet as builder
     from hcl_mm.hierarchy.imagenet import as_imagenet_ids

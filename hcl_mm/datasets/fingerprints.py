@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from hcl_mm.checkpoint import SeenSamples
 from hcl_mm.datasets.describe import parts_of, samples_of
 from hcl_mm.datasets.file_contents import Backend, backend_of, content_digests
 from hcl_mm.errors import HclError
 from hcl_mm.samples.contents import array_digest, as_numbers, group_ids, row_digests
 from hcl_mm.samples.item import Item, keys_of
+from hcl_mm.samples.provenance import Provenance
 
 ON_PURPOSE = 'score_training_data'
 
@@ -49,20 +48,16 @@ class Fingerprints:
             dataset._fingerprints = fingerprints
         return fingerprints
 
-    def to_dict(self) -> SeenSamples:
+    def to_provenance(self) -> Provenance:
         """As checkpoints hold them."""
-        return {
-            'contents': torch.from_numpy(np.unique(self.contents)),
-            'places': torch.from_numpy(np.unique(self.places)),
-            'is_carved': self.is_carved,
-            'groups': torch.from_numpy(self.groups),
-        }
+        return Provenance(
+            np.unique(self.contents), self.groups, places=np.unique(self.places), is_carved=self.is_carved
+        )
 
     @classmethod
-    def from_dict(cls, record: SeenSamples) -> 'Fingerprints':
-        """The reverse of :meth:`to_dict`."""
-        groups = record.get('groups', record['contents'][:0]).cpu().numpy()
-        return cls(record['contents'].cpu().numpy(), record['places'].cpu().numpy(), record['is_carved'], groups)
+    def from_provenance(cls, provenance: Provenance) -> 'Fingerprints':
+        """The reverse of :meth:`to_provenance`."""
+        return cls(provenance.trained, provenance.places, provenance.is_carved, provenance.groups)
 
     def is_same(self, other: 'Fingerprints') -> bool:
         """Whether both have the same contents, however they are named."""

@@ -8,10 +8,11 @@ import numpy as np
 from mmengine.hooks import Hook
 from mmengine.runner import BaseLoop
 
+from hcl_mm.checkpoint import StoredModel
 from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.datasets.fingerprints import ON_PURPOSE, Fingerprints
 from hcl_mm.errors import HclError, warn
-from hcl_mm.samples.leaks import SPLIT_NAMES
+from hcl_mm.samples.loading import SPLIT_NAMES
 
 _MOST_SHARE = 0.05
 _ALWAYS_ALLOWED = 2
@@ -32,8 +33,8 @@ class LeakHook(Hook):
         self._leaks: dict[str, dict[str, float]] = {}
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict) -> None:
-        record = checkpoint.get('meta', {}).get('hcl_mm', {}).get('samples')
-        self._trained = record and Fingerprints.from_dict(record)
+        stored = StoredModel.of(checkpoint, 'The checkpoint')
+        self._trained = Fingerprints.from_provenance(stored.provenance) if stored and stored.provenance else None
         self._leaks = {}
 
     def before_train(self, runner: Any) -> None:
@@ -64,7 +65,7 @@ class LeakHook(Hook):
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict) -> None:
         if self._trained is not None and 'hcl_mm' in checkpoint['meta']:
-            checkpoint['meta']['hcl_mm']['samples'] = self._trained.to_dict()
+            checkpoint['meta']['hcl_mm']['provenance'] = self._trained.to_provenance().to_record()
 
     def _before_scoring(self, runner: Any, split: str) -> None:
         self._trained = self._trained or of_same_source(runner.cfg, 'train', split)  # where the checkpoint is silent

@@ -19,7 +19,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, value in self.settled().items():
-            if name.endswith('_columns') or name in ('no_label', 'unlabelled', 'relations'):
+            if name.endswith('_columns') or name in ('no_label', 'blank_names', 'relations'):
                 object.__setattr__(self, name, [value] if isinstance(value, str) else list(map(str, value)))
 
     @classmethod

@@ -19,11 +19,7 @@ FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 @contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
-    """Yield a hidden file beside ``path``, with the same extension, that replaces it if the block succeeds.
-
-    Args:
-        path: The file to write.
-    """
+    """Yield a hidden file beside ``path``, with the same extension, that replaces it if the block succeeds."""
     path = Path(path)
     if path.exists() and not (path.is_file() or path.is_dir()):  # a pipe or a device must not be replaced
         yield path
@@ -45,33 +41,19 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
 
 
 def write_text(path: str | Path, text: str | Iterable[str]) -> None:
-    """Write UTF-8 atomically.
-
-    Args:
-        path: The file.
-        text: Its content, whole or in parts, of which one is held at a time.
-    """
+    """Write UTF-8 atomically."""
     parts = [text] if isinstance(text, str) else text
     with atomic_path(path) as partial, open(partial, 'wb') as file:
         file.writelines(part.encode('utf-8', 'backslashreplace') for part in parts)
 
 
 def write_json(path: str | Path, value: Any) -> None:
-    """Write strict, readable JSON atomically.
-
-    Args:
-        path: The file.
-        value: Plain data.
-    """
+    """Write strict, readable JSON atomically."""
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + '\n')
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:
-    """Rows as CSV. Text that a spreadsheet would run gets a leading apostrophe, which our table reader takes off.
-
-    Args:
-        rows: Their cells.
-    """
+    """Rows as CSV. Text that a spreadsheet would run gets a leading apostrophe, which our table reader takes off."""
     out = io.StringIO()
     guarded = ([f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row] for row in rows)
     csv.writer(out, lineterminator='\n').writerows(guarded)
@@ -79,10 +61,5 @@ def csv_text(rows: Iterable[Sequence[Any]]) -> str:
 
 
 def write_csv(path: str | Path, rows: Iterable[Sequence[Any]]) -> None:
-    """Write :func:`csv_text` atomically.
-
-    Args:
-        path: The file.
-        rows: Their cells.
-    """
+    """Write :func:`csv_text` atomically."""
     write_text(path, csv_text(rows))

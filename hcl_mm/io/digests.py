@@ -1,5 +1,6 @@
 """Knowing files by their content, from notes in the user's cache folder that may be deleted at any time."""
 
+import ast
 import hashlib
 import os
 import sqlite3
@@ -25,11 +26,7 @@ def _sized_sha256(file: str) -> str:
 
 
 def plain_sha256(file: str) -> str:
-    """The SHA-256 of a file's content, of which the keys of the keyframe cache are made.
-
-    Args:
-        file: Its path.
-    """
+    """The SHA-256 of a file's content, of which the keys of the keyframe cache are made."""
     with open(file, 'rb') as stream:
         return hashlib.file_digest(stream, 'sha256').hexdigest()
 
@@ -38,10 +35,6 @@ def file_digests(paths: Iterable[str | Path], digest: Digest = _sized_sha256) ->
     """Each file's digest; for a folder, the digest of those of the files in it.
 
     They are noted by path, size and times. General memoisers pickle, and miss a change within one step of the clock.
-
-    Args:
-        paths: Files or folders.
-        digest: Gives one file's.
     """
     new_notes: list[tuple[str, str, str]] = []
     here = os.getcwd()
@@ -71,14 +64,16 @@ def file_digests(paths: Iterable[str | Path], digest: Digest = _sized_sha256) ->
     return digests
 
 
-def remote_digests(names: Iterable[str], read: Callable[[str], bytes | None], state: str) -> list[str | None]:
-    """:func:`file_digests` of files that are not on a disk. Each is read once, and then taken to stay as it is.
+def file_with_digest(digest: str) -> str | None:
+    """A file that had this one of :func:`file_digests` when it was last read, and has it still."""
+    with _notes() as notes:
+        names = notes.execute('SELECT file FROM digests WHERE digest = ?', [digest]).fetchall()
+    files = [ast.literal_eval(name).partition(' ')[2] for (name,) in names]
+    return next((file for file in files if os.path.isfile(file) and file_digests([file]) == [digest]), None)
 
-    Args:
-        names: Their addresses or keys.
-        read: Gives a file's content, or None if it has none, which is then its digest too.
-        state: Tells this store, and this version of it, from others.
-    """
+
+def remote_digests(names: Iterable[str], read: Callable[[str], bytes | None], state: str) -> list[str | None]:
+    """:func:`file_digests` of files that are not on a disk. Each is read once, and then taken to stay as it is."""
     store = hashlib.sha256(state.encode()).hexdigest()[:16]
     digests: list[str | None] = []
     new = []
@@ -100,10 +95,6 @@ def protected_output(path: str | Path | None, force: bool) -> Iterator[None]:
     """Refuse to start if a file of the user's is in the way, and note what the block writes there.
 
     Without the notes of earlier outputs, any file counts as the user's.
-
-    Args:
-        path: The command's output, if it has one.
-        force: Replace whatever is there.
     """
     before = _output_digest(path)
     if before and not force:

@@ -22,21 +22,12 @@ class Journal:
         self._committed = time.monotonic()
 
     def is_done(self, file: str) -> bool:
-        """Whether an earlier run finished this input.
-
-        Args:
-            file: The input.
-        """
+        """Whether an earlier run finished this input."""
         query = 'SELECT 1 FROM done WHERE file = ? AND state = ?'
         return self._database.execute(query, (ascii(file), _state(file))).fetchone() is not None
 
     def add(self, file: str, records: Iterable[dict[str, Any]]) -> None:
-        """Store all an input's records. One with an ``error`` is tried again by a later run.
-
-        Args:
-            file: The input.
-            records: Its results.
-        """
+        """Store all an input's records. One with an ``error`` is tried again by a later run."""
         key = ascii(file)
         state = _state(file)
         for table in ('done', 'records'):
@@ -50,11 +41,7 @@ class Journal:
             self._committed = time.monotonic()
 
     def records(self, files: Iterable[str]) -> Iterator[dict[str, Any]]:
-        """What was stored for these inputs, in order.
-
-        Args:
-            files: The inputs.
-        """
+        """What was stored for these inputs, in order."""
         for file in files:
             rows = self._database.execute('SELECT json FROM records WHERE file = ? ORDER BY rowid', [ascii(file)])
             yield from (json.loads(text) for (text,) in rows)
@@ -62,12 +49,7 @@ class Journal:
 
 @contextmanager
 def open_journal(out: str | Path, settings: Any) -> Iterator[Journal]:
-    """The journal beside ``out``, which is deleted if the block succeeds. One with other ``settings`` is emptied.
-
-    Args:
-        out: The job's output.
-        settings: All that the results depend on, as plain data.
-    """
+    """The journal beside ``out``, which is deleted if the block succeeds. One with other ``settings`` is emptied."""
     path = Path(f'{out}.partial')
     wanted = json.dumps(settings)
     try:

@@ -7,7 +7,7 @@ from typing import Any
 from hcl_mm.errors import HclError
 
 VERSIONS = {
-    'checkpoint': 3,  # 2 may hold a calibration; 3 an encoder, a solved head and the unfamiliar flag
+    'checkpoint': 4,  # 2 may hold a calibration; 3 an encoder and a solved head; 4 its whole recipe and its scenes
     'curriculum': 1,
     'difficulty-weights': 1,
     'export': 2,  # 2 may resize inside the graph, and flag unfamiliar samples
@@ -18,27 +18,17 @@ VERSIONS = {
     'leaderboard-run': 1,
     'leaderboard-summary': 1,
     'predictions': 1,
-    'samples': 1,
+    'samples': 2,  # 2 may hold boxes
 }
 
 
 def stamp(kind: str) -> dict[str, Any]:
-    """The two entries that start every stored record.
-
-    Args:
-        kind: A key of :data:`VERSIONS`.
-    """
+    """The two entries that start every stored record."""
     return {'format': f'hcl_mm/{kind}', 'version': VERSIONS[kind]}
 
 
 def check_stamp(record: Any, kind: str, path: str | Path) -> None:
-    """Refuse a record of another kind, or one that a later release wrote.
-
-    Args:
-        record: What was read.
-        kind: A key of :data:`VERSIONS`.
-        path: The file, for messages.
-    """
+    """Refuse a record of another kind, or one that a later release wrote."""
     if not isinstance(record, Mapping) or record.get('format') != f'hcl_mm/{kind}':
         raise HclError(f'{path}: is not in the hcl_mm/{kind} format. Check the path.')
     version = record.get('version')

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from mmengine.config import Config
 
-from hcl_mm.classifier.recipes import DIFFICULTY_FACTORS
+from hcl_mm.bridge.recipes import DIFFICULTY_FACTORS
 from hcl_mm.engine.config import as_list, classifier_of, is_type, losses_of, plain
 from hcl_mm.functional.balance import is_skewed
 from hcl_mm.leaderboard.jobs import Datasets

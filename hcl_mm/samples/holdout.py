@@ -15,16 +15,7 @@ from hcl_mm.samples.table import SampleTable
 def held_out_part(
     samples: SampleTable, split: str, val_share: float, test_share: float, holdout: str | Path, scenes: bool = True
 ) -> SampleTable:
-    """One part of a split by scenes. Samples that the file does not know yet get a side, which is added to it.
-
-    Args:
-        samples: All the data.
-        split: ``'train'``, ``'val'`` or ``'test'``.
-        val_share: In tenths.
-        test_share: The same.
-        holdout: The file.
-        scenes: As ``by_looks`` of :func:`find_scenes`.
-    """
+    """One part of a split by scenes. Samples that the file does not know yet get a side, which is added to it."""
     bounds = np.cumsum([val_share, test_share]) * PARTS
     if split not in ('train', 'val', 'test') or bounds[1] >= PARTS or not np.allclose(bounds, bounds.round()):
         raise HclError(f"{holdout}: split must be 'train', 'val' or 'test', with shares in tenths, such as 0.1 or 0.2.")

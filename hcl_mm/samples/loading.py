@@ -1,277 +1,252 @@
-"""From whatever a user gives as data to ``SampleTable`` over one set of classes."""
+"""All the labelled sources of a command as one table."""
 
 import os
-import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from hcl_mm.errors import HclError, listing
-from hcl_mm.formats.annotated import SPLITS, Annotations
-from hcl_mm.formats.taxonomy.taxonomy import Taxonomy, TaxonomyLayout
-from hcl_mm.hierarchy import Hierarchy, HierarchyLike, LabelSpace, as_hierarchy
+from hcl_mm.formats.annotated import Annotations
+from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.options import NONE
+from hcl_mm.formats.sources import applicable
+from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
+from hcl_mm.hierarchy import Hierarchy, HierarchyLike, as_hierarchy
+from hcl_mm.io.paths import existing_file
+from hcl_mm.io.table_files import is_frame
 from hcl_mm.io.text import text_encoding
-from hcl_mm.samples.in_memory import is_frame, read_frame, read_pairs
-from hcl_mm.samples.leaks import check_groups
-from hcl_mm.samples.reading import open_taxonomy, split_reading
-from hcl_mm.samples.sources import Paths, find_sources
-from hcl_mm.samples.survey import Survey, find_renames, match_absent, survey
-from hcl_mm.samples.table import SampleTable, check_alike, lowest
-from hcl_mm.samples.unreadable import readable_rows
-from hcl_mm.type_aliases import ReadingOptions
+from hcl_mm.samples.corrections import corrected, with_moved_classes, with_moved_files
+from hcl_mm.samples.detected import with_detections
+from hcl_mm.samples.reading import Reading, open_taxonomy, split_reading
+from hcl_mm.samples.sources import read_labelled
+from hcl_mm.samples.table import SampleTable, check_alike
+from hcl_mm.samples.trees import grown, rename_classes
 
 # A folder, a label or feature file, a DataFrame, a pair of inputs and labels, or a list of several of those.
 Data = Any
+SPLIT_NAMES = {'train': 'training', 'val': 'validation', 'test': 'test'}
+_OUR_COLUMNS = Layout(file_column='input', label_columns=['label'])
 
 
-@dataclass
-class Splits:
-    """The data of a fit.
+class Given(NamedTuple):
+    """One source: the ``split`` that it was given as, what its reader returned, and its rows."""
 
-    Attributes:
-        samples: By ``'train'``, ``'val'`` and ``'test'``, over the outputs of ``space``.
-        space: The classes and the hierarchy.
-        unlabelled: The training data's rows with a blank label, or None.
-        untrained: The classes that only the validation or the test data has.
-    """
-
-    samples: dict[str, SampleTable]
-    space: LabelSpace
-    unlabelled: Annotations | None
-    untrained: list[str]
+    split: str
+    annotations: Annotations
+    table: SampleTable
 
 
-@dataclass
 class DataReader:
-    """Reads a user's data.
+    """Reads labelled data. The tables that it gives have the labels as the user wrote them.
+
+    Args:
+        hierarchy: The taxonomy, unless the data has one.
+        reading: What else the user has settled.
+        earlier_classes: Those of an earlier model, by which a class that has moved is known.
+        finds_files: False reads only the labels of a table.
 
     Attributes:
-        hierarchy: The taxonomy, unless the data has one.
-        files: The folder with a table's images or clips; by default the table's own.
-        classes: A file of class names, also for labels that are ids or indices.
-        reading: Overrules how the files are read, by the names of the flags: ``{'group': 'patient'}``.
-        inner_labels: ``'unknown'``: a label at an inner node leaves open what is below it. ``'class'``: nothing below
-            it is true, which is the default for ARFF.
+        tree: The taxonomy that was given, with the renames, and the classes that a labelling page added.
+        given_names: The names that it had before that.
+        given: The sources that were read last.
         description: How each file was read, a line each.
     """
 
-    hierarchy: HierarchyLike | None = None
-    files: str | Path | None = None
-    classes: str | Path | None = None
-    reading: ReadingOptions | None = None
-    inner_labels: str | None = None
-    description: list[str] = field(default_factory=list)
-    _listed_classes: list[str] | None = None
-    _blank_is_unlabelled: bool = True
-    _is_arff: bool = False
+    def __init__(
+        self,
+        hierarchy: HierarchyLike | None = None,
+        reading: Reading | None = None,
+        earlier_classes: Sequence[str] = (),
+        finds_files: bool = True,
+    ) -> None:
+        self.reading = reading or Reading()
+        self.earlier_classes = earlier_classes
+        self.finds_files = finds_files
+        self.given: list[Given] = []
+        self.description: list[str] = []
+        self.taxonomy: Taxonomy | None = None
+        self.tree = self._open_tree(hierarchy)
+        self.given_names = self.tree.spellings() if self.tree else set()
 
-    @cached_property
-    def tree(self) -> Hierarchy | None:
-        """The taxonomy that was given."""
-        if not isinstance(self.hierarchy, str | Path):
-            return None if self.hierarchy is None else as_hierarchy(self.hierarchy)
-        _, layout, encoding = split_reading(self.reading)
-        with text_encoding(encoding):
-            taxonomy = open_taxonomy(self.hierarchy, layout, str(self.classes) if self.classes else None)
-        assert taxonomy is not None
-        self.description.append(f'{self.hierarchy}: {taxonomy.reading}.')
-        return Hierarchy.from_taxonomy(taxonomy)
+    @property
+    def inner_labels(self) -> str:
+        """What a label at an inner node means."""
+        return self.reading.inner_labels or ('class' if self.is_arff else 'unknown')
 
-    @cached_property
-    def scratch(self) -> Path:
-        """A folder for images from memory, which is deleted with this reader."""
-        self._scratch = tempfile.TemporaryDirectory(prefix='hcl_mm-')
-        return Path(self._scratch.name)
+    @property
+    def is_arff(self) -> bool:
+        """ARFF's labels are tags over a whole hierarchy."""
+        return any(source.annotations.format == 'arff' for source in self.given)
 
-    def read_splits(self, train: Data, val: Data = None, test: Data = None, every_leaf: bool = False) -> Splits:
-        """The data of a fit. Of several sources for the training data, a later one corrects an earlier one.
+    @property
+    def stated_classes(self) -> tuple[str, ...]:
+        """The classes in order, where the training data lists them apart from its labels."""
+        first = self.given[0].annotations
+        if first.format == 'folder' and not self.reading.classes or self.given[0].table.has_boxes:
+            return ()
+        return tuple(dict.fromkeys(self.reading.renames.get(name, name) for name in first.classes or ()))
 
-        Args:
-            train: It may hold the other splits too.
-            val: The validation data.
-            test: The test data.
-            every_leaf: Make each leaf of the given taxonomy a class, also one without a sample.
-        """
-        annotations = self._annotations({'train': train, 'val': val, 'test': test})
-        annotations = {split: _readable(part, split) for split, part in annotations.items()}
-        wide = {split: self._wide(part) for split, part in annotations.items()}
-        for part in wide.values():
-            check_alike(replace(wide['train'], hierarchy=None), part)
-        check_groups(wide)
-        meaning = self.inner_labels or ('class' if self._is_arff else 'unknown')
-        renames = find_renames(wide, self.tree is not None) if wide['train'].files else {}
-        task = survey(wide, renames, meaning, self._blank_is_unlabelled)
-        task.multi_label |= self._is_arff
-        space = self._space(task, every_leaf, meaning)
-        unlabelled = None
-        blank_rows = [row for row, labels in enumerate(annotations['train'].labels) if not labels]
-        if blank_rows and not task.multi_label:
-            unlabelled = annotations['train'].take(blank_rows)
-        samples = {
-            split: _fitted(part.renamed(renames.get(split, {})), task.hierarchy, space, not task.multi_label, meaning)
-            for split, part in annotations.items()
+    def read(self, train: Data, val: Data = None, test: Data = None) -> SampleTable:
+        """The data of a fit. ``train`` may hold the other splits, and its later sources correct all the others."""
+        first, *corrections = _sources(train)
+        held = {split: data for split, data in (('val', val), ('test', test)) if data is not None}
+        held = {
+            split: data for split, data in held.items() if not (_is_path(data) and _is_path(first)) or data != first
         }
-        return Splits(samples, space, unlabelled, task.untrained)
+        sources = [('train', first), *((split, source) for split in held for source in _sources(held[split]))]
+        sources += [('train', source) for source in corrections]
+        table = self._joined(sources, self.tree, {'train', 'val', 'test'} - held.keys())
+        table = with_moved_classes(table, self.given, self.tree, self.earlier_classes)
+        table = replace(table, hierarchy=self._hierarchy_of(table))
+        table = rename_classes(table, self.reading.renames)
+        if self.tree is not None:
+            self.tree = table.hierarchy
+        return table
 
-    def read_for(self, space: LabelSpace, single_label: bool, data: Data, split: str | None = None) -> SampleTable:
-        """Data to score a model on, with a column for each node of its hierarchy.
+    def read_split(self, data: Data, split: str, known: Hierarchy) -> SampleTable:
+        """Data to score a model on. Of a source with splits of its own, the others are left out."""
+        table = self._joined([(split, source) for source in _sources(data)], known, {split})
+        return rename_classes(replace(table, hierarchy=None), self.reading.renames, known)
 
-        Args:
-            space: The model's classes and hierarchy.
-            single_label: Whether a sample has one label, so that a blank one is unlabelled.
-            data: One source, or several.
-            split: The part to take, if the data has splits of its own.
-        """
-        annotations = self._merged([self._one_split(source, split, space) for source in _sources(data)])
-        annotations = annotations.renamed(_spellings(annotations, space))
-        samples = SampleTable.from_annotations(annotations, space.hierarchy, space.hierarchy.names)
-        if single_label and (self._blank_is_unlabelled or space.activation == 'softmax'):
-            samples = samples.labelled()
-        meaning = self.inner_labels or ('class' if self._is_arff else 'unknown')
-        if space.activation == 'softmax':
-            return samples.fitted(space.hierarchy.names[: len(space.classes)], True, 'unknown').over(space.hierarchy)
-        return samples.fitted(samples.classes, False, meaning)
+    def _open_tree(self, hierarchy: HierarchyLike | None) -> Hierarchy | None:
+        if hierarchy is not None and not isinstance(hierarchy, str | Path):
+            return as_hierarchy(hierarchy)
+        _, layout, encoding = split_reading(self.reading.options)
+        with text_encoding(encoding):
+            self.taxonomy = open_taxonomy(hierarchy, layout, str(self.reading.classes or '') or None)
+        if self.taxonomy is None:
+            return None
+        self.description.append(f'{hierarchy}: {self.taxonomy.reading}.')
+        return Hierarchy.from_taxonomy(self.taxonomy)
 
-    def _space(self, task: Survey, every_leaf: bool, meaning: str) -> LabelSpace:
-        tree = task.hierarchy or Hierarchy.flat(task.classes)
-        if task.multi_label:
-            nodes = LabelSpace.fit(tree, task.classes).hierarchy if self.tree is None else tree
-            return LabelSpace(nodes, nodes.names, 'sigmoid')
-        classes = task.classes
-        if every_leaf and self.tree is not None:
-            names = dict.fromkeys([*classes, *(tree.names[leaf] for leaf in tree.leaves)])
-            classes = list(names if meaning == 'class' else lowest(list(names), tree))
-        return LabelSpace.fit(tree, classes, 'softmax')
+    def _joined(self, sources: list[tuple[str, Any]], known: Hierarchy | None, splits: set[str]) -> SampleTable:
+        """``splits`` are those that a source may bring beside the one that it is given as."""
+        spellings = {*known.spellings(), *self.reading.renames} if known else set()
+        self.given = []
+        with text_encoding(self.reading.encoding):
+            for (split, source), layout in zip(sources, self._layouts([source for _, source in sources])):
+                annotations, table = self._read_one(source, layout, spellings)
+                self.description.append(f'{source if _is_path(source) else table.source}: {annotations.description}.')
+                table = _with_splits(table, split, splits if split == 'train' else {split})
+                self.given.append(Given(split, annotations, table))
+        self._check_kinds()
+        tables = with_moved_files(self.given, self.reading.renames)
+        if self.reading.boxes:
+            tables = with_detections(tables, self.reading)
+        self.given = [source._replace(table=table) for source, table in zip(self.given, tables)]
+        return corrected(self.given)
 
-    def _wide(self, annotations: Annotations) -> SampleTable:
-        """With a column for each node or class, as if a sample could have several labels."""
+    def _read_one(self, source: Any, layout: Layout, known: set[str]) -> tuple[Annotations, SampleTable]:
+        reading = self.reading
+        earlier = self.given[0].annotations if self.given else None
+        crops = None if reading.boxes else reading.crops
+        options: dict[str, Any] = dict(known=known, earlier=earlier, crops=crops, finds_files=self.finds_files)
+        files = None if reading.is_remembered('files') else reading.files
+        annotations, table = read_labelled(source, layout, files=files, **options)
+        if files != reading.files and table.files and not any(map(os.path.exists, table.files)):
+            annotations, table = read_labelled(source, layout, files=reading.files, **options)
+        return annotations, table
+
+    def _layouts(self, sources: list[Any]) -> list[Layout]:
+        """Each option goes to the sources that it suits. One that suits none goes to the first, which refuses it."""
+        layout = self.reading.layout
+        if self.reading.classes:
+            layout = replace(layout, names=str(existing_file(self.reading.classes).absolute()))
+        if not layout.settled() or len(sources) == 1 and not self.reading.remembered:
+            return [layout] * len(sources)
+
+        def suited(wanted: Layout, source: Any) -> Layout:
+            return applicable(wanted, source) if _is_path(source) or is_frame(source) else wanted
+
+        layouts = [suited(layout, source) for source in sources]
+        is_ours = [_is_path(source) and suited(_OUR_COLUMNS, source) == _OUR_COLUMNS for source in sources]
+        if not is_ours[0]:  # a table from a labelling page may still have the column that it corrects
+            kept = [Layout(group=settled.group, no_label=settled.no_label) for settled in layouts]
+            layouts = [plain if ours else settled for plain, settled, ours in zip(kept, layouts, is_ours)]
+        used = {name for settled in layouts for name in settled.settled()} | self.reading.remembered
+        idle = {name: value for name, value in layout.settled().items() if name not in used}
+        return [Layout.of(layouts[0].settled() | idle), *layouts[1:]]
+
+    def _check_kinds(self) -> None:
+        first = self.given[0]
+        are_boxes = [source.annotations.boxes is not None for source in self.given]
+        for source, has_boxes in zip(self.given, are_boxes):
+            kind = source.annotations.kind
+            if kind != first.annotations.kind and _is_path_source(source) and _is_path_source(first):
+                raise HclError(f'{source.table.source}: holds {kind}, and other data does not. Give all the same kind.')
+            if (source.table.features is None) != (first.table.features is None):
+                raise HclError(f'{source.table.source}: holds {kind}, and other data does not. Give all the same kind.')
+            if (self.reading.crops or any(are_boxes)) and not has_boxes and not self.reading.boxes:
+                raise self.reading.no_boxes_error(source.table.source)
+        if first.table.features is None:
+            return
+        for source in self.given[1:]:
+            check_alike(_with_stated_tree(first), _with_stated_tree(source))
+
+    def _hierarchy_of(self, table: SampleTable) -> Hierarchy | None:
+        """The given or implied taxonomy, with the classes that later sources add."""
+        taxonomies = [source.annotations.taxonomy for source in self.given if source.annotations.taxonomy]
         tree = self.tree
-        if tree is None and annotations.taxonomy:
-            tree = Hierarchy.from_taxonomy(annotations.taxonomy)
-        return SampleTable.from_annotations(annotations, tree, tree.names if tree else self._listed_classes)
+        if tree is None and not taxonomies:
+            return None
+        names = set(table.in_use().classes) - self.reading.renames.keys()
+        if tree is None:
+            tree = Hierarchy.from_taxonomy(Taxonomy.joined(taxonomies))
+            flat = [source for source in self.given if source is self.given[0] or source.annotations.format == 'folder']
+            tops = chain.from_iterable(source.table.classes for source in flat if not source.annotations.taxonomy)
+            tree = grown(tree, [name for name in tops if '/' not in name and name not in tree.names])
+            tree = grown(tree, [name for name in sorted(names) if not tree.has(name) and not tree.nearest(name)])
+        pages = [source for source in self.given if 'unusable' in source.annotations.columns]
+        added = names.intersection(chain.from_iterable(source.table.classes for source in pages))
+        return grown(tree, [name for name in sorted(added) if not tree.has(name)])
 
-    def _annotations(self, data: Mapping[str, Data]) -> dict[str, Annotations]:
-        parts: dict[str, list[Annotations]] = {split: [] for split in SPLITS}
-        sources = {split: _sources(value) for split, value in data.items() if value is not None}
-        # The first files are read together, so that the others follow how the training data is read.
-        paths = {split: listed[0] for split, listed in sources.items() if _is_path(listed[0])}
-        for split, annotations in self._read_paths(paths).items():
-            parts[split].append(annotations)
-        for split, listed in sources.items():
-            for source in listed[split in paths :]:
-                read = self._read_paths({split: source}) if _is_path(source) else self._read_memory(source, split)
-                for name, annotations in read.items():
-                    parts[name].append(annotations)
-        return {split: self._merged(listed) for split, listed in parts.items() if listed}
 
-    def _one_split(self, source: Data, split: str | None, space: LabelSpace) -> Annotations:
-        name = split or 'test'
-        known = space.hierarchy
-        read = self._read_paths({name: source}, known) if _is_path(source) else self._read_memory(source, name, known)
-        return read[name]
-
-    def _read_paths(self, paths: Paths, known: Hierarchy | None = None) -> dict[str, Annotations]:
-        if not paths:
-            return {}
-        reading = {key: value for key, value in (self.reading or {}).items() if key not in TaxonomyLayout.options()}
-        sources = find_sources(paths, known or self.tree, self.files, self.classes, reading)
-        self.description += sources.description
-        self._listed_classes = sources.shared.get('classes', self._listed_classes)
-        self._blank_is_unlabelled &= sources.blank_is_unlabelled
-        self._is_arff |= sources.is_arff
-        with text_encoding(reading.get('encoding')):
-            return {split: source.annotations() for split, source in sources.splits.items()}
-
-    def _read_memory(self, source: Data, split: str, known: Hierarchy | None = None) -> dict[str, Annotations]:
-        tree = known or self.tree
-        spellings = tree.spellings() if tree else ()
-        if is_frame(source):
-            annotations = read_frame(source, self.reading or {}, self.files, spellings, self.scratch)
-        elif isinstance(source, tuple) and len(source) == 2:
-            annotations = read_pairs(source[0], source[1], spellings, self.scratch)
-        else:
-            raise HclError(
-                f'The {split} data is a {type(source).__name__} without labels. Give a folder, a label file, a '
-                'DataFrame, or the inputs and their labels.'
-            )
-        self._blank_is_unlabelled &= annotations.classes is None
-        present = set(annotations.splits or ()) - {''}
-        if len(present) < 2:
-            return {split: annotations}
-        return {name: annotations.part(name) for name in (sorted(present | {split}) if split == 'train' else [split])}
-
-    def _merged(self, parts: list[Annotations]) -> Annotations:
-        """Several sources as one. A file's label is that of the last source that gives it one."""
-        if len(parts) == 1:
-            return parts[0]
-        if not all(part.files for part in parts):
-            raise HclError(
-                f'{parts[-1].source}: several sources are for images and clips. Join feature rows in a file.'
-            )
-        chosen: dict[str, tuple[Annotations, int]] = {}
-        groups: dict[str, str | None] = {}
-        for part in parts:
-            for row, file in enumerate(map(os.path.realpath, part.files or ())):
-                if part.labels[row] or file not in chosen:
-                    chosen[file] = (part, row)
-                if part.groups and part.groups[row]:
-                    groups[file] = part.groups[row]
-        files = [(part.files or [])[row] for part, row in chosen.values()]
-        taxonomies = [part.taxonomy for part in parts if part.taxonomy]
-        merged = Annotations(
-            source=' + '.join(part.source for part in parts),
-            ids=files,
-            labels=[part.labels[row] for part, row in chosen.values()],
-            files=files,
-            unknown=[part.unknown[row] if part.unknown else [] for part, row in chosen.values()],
-            groups=[groups.get(key) for key in chosen] if groups else None,
+def _with_splits(table: SampleTable, split: str, allowed: set[str]) -> SampleTable:
+    """A source with one split of its own, or none, is all of the split that it was given as."""
+    named = set(table.splits or ())
+    if len(named) < 2:
+        return replace(table, splits=[split] * len(table))
+    splits = [name or ('' if 'train' in named else 'train') for name in table.splits or ()]
+    if split not in splits:
+        raise HclError(
+            f'{table.source}: has the splits {listing(sorted(named - {""}))}, and no {split}. To use all of it, give '
+            f'--split-column {NONE}.'
         )
-        if taxonomies and self.tree is None:
-            merged.taxonomy = Taxonomy.joined(taxonomies)
-            tree = Hierarchy.from_taxonomy(merged.taxonomy)
-            for name in dict.fromkeys(chain.from_iterable(merged.labels)):
-                if not tree.has(name) and not tree.nearest(name):  # a new class, at the top
-                    merged.taxonomy.add_path([name])
-        return merged
+    table = replace(table, splits=splits)
+    table = _overruled(table, table.is_in(''), 'names no split')
+    for other in sorted(SPLIT_NAMES.keys() - allowed):
+        table = _overruled(table, table.is_in(other), f'is in the split {other}, which is not asked for')
+    return table
 
 
-def _sources(data: Data) -> Sequence[Data]:
+def _overruled(table: SampleTable, is_affected: np.ndarray, reason: str) -> SampleTable:
+    """Unlike a missing label, this reason stays when a later source corrects the row."""
+    reasons = table.reasons or [None] * len(table)
+    return replace(table, reasons=[reason if is_new else old for old, is_new in zip(reasons, is_affected)])
+
+
+def _with_stated_tree(source: Given) -> SampleTable:
+    """Only files of arrays state a whole hierarchy. A table's paths imply a part of one."""
+    taxonomy = source.annotations.taxonomy
+    if taxonomy is None or source.annotations.format == 'table':
+        return source.table
+    return replace(source.table, hierarchy=Hierarchy.from_taxonomy(taxonomy))
+
+
+def _sources(data: Data) -> list[Any]:
     if isinstance(data, list) and not data:
         raise HclError('The list of data is empty. Give a folder, a label file or a DataFrame.')
     return data if isinstance(data, list) else [data]
 
 
-def _readable(annotations: Annotations, split: str) -> Annotations:
-    if annotations.files is None:
-        return annotations
-    return annotations.take(readable_rows(annotations.files, annotations.source, is_test=split == 'test'))
-
-
-def _is_path(source: Data) -> bool:
+def _is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def _fitted(
-    annotations: Annotations, tree: Hierarchy | None, space: LabelSpace, single_label: bool, meaning: str
-) -> SampleTable:
-    """Over the outputs of ``space``, in its hierarchy."""
-    samples = SampleTable.from_annotations(annotations, tree, space.classes, single_label, meaning)
-    return replace(samples, hierarchy=space.hierarchy)
-
-
-def _spellings(annotations: Annotations, space: LabelSpace) -> dict[str, str]:
-    """The model's node for each label of some data. A label that the model lacks is refused."""
-    tree = space.hierarchy
-    names = dict(zip(space.classes, tree.names))
-    used = dict.fromkeys(chain(*annotations.labels, *(annotations.unknown or ())))
-    strangers = [name for name in used if name not in names and not tree.has(name)]
-    moved = match_absent(strangers, [name for name in space.classes if name not in used], annotations.source, False)
-    if unmatched := [name for name in strangers if name not in moved]:
-        raise HclError(
-            f"{annotations.source}: has {listing(unmatched)}, which the model's classes do not hold. Correct the "
-            'names, or fit a model that has those classes.'
-        )
-    return names | {name: names[known] for name, known in moved.items()}
+def _is_path_source(source: Given) -> bool:
+    """The kind of pictures in memory is not known."""
+    return source.annotations.files is not None

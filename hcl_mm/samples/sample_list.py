@@ -9,9 +9,11 @@ from scipy import sparse
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.hierarchy.hierarchy import HierarchyRecord, index_rows
 from hcl_mm.io.atomic import write_json
-from hcl_mm.io.stored import check_stamp, stamp
+from hcl_mm.io.boxes import Box
+from hcl_mm.io.stored import stamp
 from hcl_mm.io.text import read_json
-from hcl_mm.samples.item import as_items
+from hcl_mm.migrations import current
+from hcl_mm.samples.item import Item
 from hcl_mm.samples.table import SampleTable
 
 
@@ -22,23 +24,20 @@ class SampleListRecord(TypedDict):
     hierarchy: HierarchyRecord | None
     single_label: bool
     files: list[str]
+    boxes: list[Box | None] | None
     labels: list[list[int]]
     unknown: list[list[int]] | None
     groups: Sequence[str | None] | None
 
 
 def write_sample_list(path: Path, samples: SampleTable) -> None:
-    """Write some samples' files, labels and groups.
-
-    Args:
-        path: The JSON file.
-        samples: Images or clips.
-    """
+    """Write some samples' files, labels and groups."""
     record: SampleListRecord = {
         'classes': samples.classes,
         'hierarchy': samples.hierarchy.to_dict() if samples.hierarchy else None,
         'single_label': samples.single_label,
         'files': [str(Path(file).absolute()) for file in samples.files or ()],
+        'boxes': [item.box for item in samples.items or ()] if samples.has_boxes else None,
         'labels': _as_lists(samples.labels),
         'unknown': None if samples.unknown is None else _as_lists(samples.unknown),
         'groups': samples.groups,
@@ -47,13 +46,8 @@ def write_sample_list(path: Path, samples: SampleTable) -> None:
 
 
 def read_sample_list(path: str | Path) -> SampleTable:
-    """The reverse of :func:`write_sample_list`.
-
-    Args:
-        path: The JSON file.
-    """
-    record = read_json(path)
-    check_stamp(record, 'samples', path)
+    """The reverse of :func:`write_sample_list`."""
+    record = current(read_json(path), 'samples', path)
     classes = tuple(record['classes'])
     files = record['files']
     return SampleTable(
@@ -62,7 +56,7 @@ def read_sample_list(path: str | Path) -> SampleTable:
         classes=classes,
         labels=index_rows(record['labels'], len(classes)),
         hierarchy=record['hierarchy'] and Hierarchy.from_dict(record['hierarchy'], str(path)),
-        items=as_items(files),
+        items=[Item(file, box and Box(*box)) for file, box in zip(files, record.get('boxes') or [None] * len(files))],
         unknown=record['unknown'] and index_rows(record['unknown'], len(classes)),
         groups=record['groups'],
         single_label=record['single_label'],

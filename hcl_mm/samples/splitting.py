@@ -7,13 +7,7 @@ from scipy import sparse
 
 
 def random_parts(count: int, shares: Sequence[float], seed: int) -> list[np.ndarray]:
-    """The rows of a random part for each share, and then the rest.
-
-    Args:
-        count: The number of rows.
-        shares: Each part's share of the rows.
-        seed: Seeds the shuffle.
-    """
+    """The rows of a random part for each share, and then the rest."""
     sizes = [max(1, round(share * count)) if share else 0 for share in shares]
     return np.split(np.random.RandomState(seed).permutation(count), np.cumsum(sizes))
 
@@ -25,12 +19,6 @@ def fair_parts(
 
     The groups are lined up by their rarest class, and each part takes one whenever it has fallen behind its share.
     Scikit-learn's splitters take one label a sample, may take a class's last sample, and change between releases.
-
-    Args:
-        labels: ``(N, classes)`` booleans.
-        groups: Each sample's group; without them each is its own.
-        shares: Of the samples, for each part.
-        seed: Orders the classes, and the groups of each.
     """
     random = np.random.RandomState(seed)
     count, classes = labels.shape

@@ -35,12 +35,7 @@ class Survey:
 
 
 def find_renames(splits: dict[str, SampleTable], has_taxonomy: bool) -> Renames:
-    """For each split, its classes that :func:`match_absent` finds among the training classes.
-
-    Args:
-        splits: As for :func:`survey`.
-        has_taxonomy: Whether one was given. It says where a class is, so then only the spelling may differ.
-    """
+    """For each split, its classes that :func:`match_absent` finds among the training classes."""
     trained = _in_use(splits['train'])
     renames = {
         split: match_absent(_in_use(samples), trained, samples.source, has_taxonomy)
@@ -50,14 +45,7 @@ def find_renames(splits: dict[str, SampleTable], has_taxonomy: bool) -> Renames:
 
 
 def match_absent(used: Collection[str], trained: Collection[str], source: str, has_taxonomy: bool) -> dict[str, str]:
-    """A class that training lacks is one of its classes if just one differs only in spelling, or by a level of folders.
-
-    Args:
-        used: The classes of some data.
-        trained: The training classes. Those that the data also has are not considered.
-        source: The data, for the warning.
-        has_taxonomy: As for :func:`find_renames`.
-    """
+    """A class that training lacks is one of its own if just one differs only in spelling, or by a level of folders."""
     absent = set(trained).difference(used)
     renames = {}
     for name in sorted(set(used).difference(trained)):
@@ -80,14 +68,7 @@ def _differs_by_a_level(first: str, second: str) -> bool:
 def survey(
     splits: dict[str, SampleTable], renames: Renames, inner_labels: str, blank_is_unlabelled: bool = False
 ) -> Survey:
-    """Settle the classes, the hierarchy, and whether the labels are tags.
-
-    Args:
-        splits: Each split's samples, read as if they could have several labels.
-        renames: From :func:`find_renames`.
-        inner_labels: What a label at an inner node says: ``'unknown'`` or ``'class'``.
-        blank_is_unlabelled: Whether a sample with no label, among samples with one each, has just not been labelled.
-    """
+    """Settle the classes, the hierarchy, and whether the labels are tags."""
     used = {
         split: [renames.get(split, {}).get(name, name) for name in _in_use(samples)]
         for split, samples in splits.items()
@@ -116,12 +97,7 @@ def survey(
 
 
 def warn_of_untrained(untrained: list[str], source: str) -> None:
-    """Name the classes that cannot be learned.
-
-    Args:
-        untrained: Those that only the validation or the test data has.
-        source: The training data, for the message.
-    """
+    """Name the classes that cannot be learned."""
     if untrained:
         warn(
             f'{source}: has no sample of {listing(untrained)}, which another split has. The model gets an '

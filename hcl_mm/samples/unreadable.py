@@ -1,6 +1,6 @@
 """Images that cannot be read, which are all named before any training starts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -17,11 +17,7 @@ IS_TRAINING = ContextVar('is_training', default=False)
 
 @contextmanager
 def leaving_out_unreadable(is_training: bool = True) -> Iterator[None]:
-    """The data sets that are built within the block name the images that cannot be read, and leave them out.
-
-    Args:
-        is_training: False changes nothing, as test data stays whole.
-    """
+    """The data sets that are built within the block name the images that cannot be read, and leave them out."""
     token = IS_TRAINING.set(is_training)
     try:
         yield
@@ -30,26 +26,25 @@ def leaving_out_unreadable(is_training: bool = True) -> Iterator[None]:
 
 
 def readable_rows(files: Sequence[str], source: str, is_test: bool = False) -> list[int]:
-    """The positions of the files to keep. The others are named and counted; too many of them are refused.
-
-    An image that has been read once is known by its digest, and is not decoded again.
-
-    Args:
-        files: Images or clips. Clips are not looked at.
-        source: The data, for messages.
-        is_test: Refuse any unreadable image, as a score without it would be of other data.
-    """
+    """The positions of a config's files to keep. The others are named and counted. Clips are not looked at."""
     images = [file for file in files if not is_clip(file)]
     problems = {images[row]: problem for row, problem in unreadable(as_items(images)).items()}
-    if not problems:
-        return list(range(len(files)))
-    count = f'{source}: {len(problems):,} of {len(files):,} images cannot be read'
-    names = ''.join(f'\n  {problem}' for problem in list(problems.values())[:_MOST_NAMED])
-    if len(problems) > _MOST_NAMED:
-        names += '\n  ... (hcl-mm inspect --json lists all)'
-    if is_test:
-        raise HclError(f'{count}, and none is left out of test data. Mend or remove them:{names}')
-    if len(problems) == len(files) or len(problems) > max(_ALWAYS_TOLERATED, _MOST_SHARE * len(files)):
-        raise HclError(f'{count}, which is over {_MOST_SHARE:.0%}. Mend or remove them:{names}')
-    warn(f'{count}, and are left out:{names}')
+    check_unreadable(list(problems.values()), len(files), source, is_test)
+    if problems:
+        count = f'{source}: {len(problems):,} of {len(files):,} images cannot be read'
+        warn(f'{count}, and are left out:{_lines(problems.values())}')
     return [row for row, file in enumerate(files) if file not in problems]
+
+
+def check_unreadable(problems: Sequence[str], total: int, source: str, is_test: bool = False) -> None:
+    """Refuse too many unreadable images; or in test data any, as a score without it would be of other data."""
+    count = f'{source}: {len(problems):,} of {total:,} images cannot be read'
+    if problems and is_test:
+        raise HclError(f'{count}, and none is left out of test data. Mend or remove them:{_lines(problems)}')
+    if problems and (len(problems) == total or len(problems) > max(_ALWAYS_TOLERATED, _MOST_SHARE * total)):
+        raise HclError(f'{count}, which is over {_MOST_SHARE:.0%}. Mend or remove them:{_lines(problems)}')
+
+
+def _lines(problems: Collection[str]) -> str:
+    lines = ''.join(f'\n  {problem}' for problem in list(problems)[:_MOST_NAMED])
+    return lines + '\n  ... (hcl-mm inspect --json lists all)' * (len(problems) > _MOST_NAMED)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import zipfile
 
@@ -12,7 +13,7 @@ from PIL import Image
 from torch.testing import assert_close
 
 from hcl_mm import HclError, HclWarning
-from hcl_mm.apis import Inferencer, predicting, train
+from hcl_mm.apis import Inferencer, train
 from hcl_mm.apis.calibrating import calibrate
 from hcl_mm.classifier import exporting
 from hcl_mm.classifier.storage import load_model
@@ -279,19 +280,19 @@ def test_a_bad_file_gets_a_row_and_a_stopped_run_goes_on(photos, cli, tmp_path, 
     assert [row['input'] for row in whole if row['error']] == ['new/car/3-1.png', 'gone.png']
     assert all(bool(row['label']) != bool(row['error']) for row in whole)
 
-    read, drawn = [], predicting.record_of
+    read, add = [], journal.Journal.add
 
-    def stopping(answer):
-        if not answer.labels:
-            return drawn(answer)
-        read.append(answer.name)
-        if len(read) == 10:
+    def stopping(self, file, records):
+        records = list(records)
+        if 'error' not in records[0]:
+            read.append(os.path.relpath(file))
+        if len(read) == 10 and 'error' not in records[0]:
             shutil.copy('out.csv.partial', 'at-the-kill')
             raise KeyboardInterrupt
-        return drawn(answer)
+        return add(self, file, records)
 
     monkeypatch.setattr(journal, '_COMMIT_SECONDS', 0)
-    monkeypatch.setattr(predicting, 'record_of', stopping)
+    monkeypatch.setattr(journal.Journal, 'add', stopping)
     cli(*arguments, 'out.csv', status=130)
     assert not (tmp_path / 'out.csv').exists()
     shutil.copy('at-the-kill', 'out.csv.partial')

@@ -21,13 +21,15 @@ def data_of(split):
 def test_a_table_is_counted_without_its_images(write, cli):
     rows = 'a,poodle|car,train,p1\nb,Poodle,train,p2\nc,dog,test,p2\nd,podle,test,p3\ne,,train,p1\nf,cat,test,p3\n'
     arguments = [write('t.csv', 'id,labels,split,who\n' + rows), '--hierarchy', write('tree.csv', TREE_CSV)]
-    facts = cli('inspect', *arguments, '--group', 'who', '--json')
+    facts = cli('inspect', *arguments, '--group', 'who', '--json', status=2, output=True)
     assert [facts[key] for key in ('samples', 'classes', 'nodes', 'marks', 'unlabelled')] == [6, 5, 7, 6, 1]
     assert facts['splits'] == {'train': 3, 'test': 3} and facts['depths'] == {'2': 3, '3': 2}
     assert facts['counts']['poodle'] == 2 and facts['tail'] == dict(largest=2, median=1, smallest=1, rare=5)
     assert list(facts['unmatched']) == ['podle'] and facts['unmatched']['podle'][0] == 'poodle'
     assert (facts['untrained'], facts['shared_groups'], facts['missing']) == (['podle', 'cat'], ['p2'], None)
-    assert "labels from 'labels', separated by '|'; splits from 'split'" in cli('inspect', *arguments)
+    assert "labels from 'labels', separated by '|'; splits from 'split'" in cli(
+        'inspect', *arguments, status=2, output=True
+    )
 
 
 def test_missing_unreadable_and_duplicate_files(tmp_path, write, cli):
@@ -37,11 +39,11 @@ def test_missing_unreadable_and_duplicate_files(tmp_path, write, cli):
     write('train.csv', 'file,label\n0-0,x\n0-1,y\nbad,x\n')
     write('val.csv', 'file,label\ncopy,x\n0-2,y\ngone,x\n')
     arguments = ['inspect', 'train.csv', '--val', 'val.csv', '--files', 'photos']
-    facts = cli(*arguments, '--json')
+    facts = cli(*arguments, '--json', status=2, output=True)
     assert facts['missing'] == ['gone'] and facts['duplicates'] == [['train: 0-0', 'val: copy']]
     assert len(facts['unreadable']) == 1 and 'bad.png' in facts['unreadable'][0]
-    assert cli(*arguments, '--quick', '--json')['unreadable'] is None
-    assert "Duplicates across splits: 1\n  'train: 0-0', 'val: copy'" in cli(*arguments)
+    assert cli(*arguments, '--quick', '--json', status=2, output=True)['unreadable'] is None
+    assert "Duplicates across splits: 1\n  'train: 0-0', 'val: copy'" in cli(*arguments, status=2, output=True)
 
 
 def test_a_root_with_splits_gives_them_all(tmp_path, cli):

@@ -12,7 +12,7 @@ import torch
 from torch.testing import assert_close
 
 from hcl_mm import Classifier, Hierarchy
-from hcl_mm.classifier import fitting, planning
+from hcl_mm.classifier import planning, tuning
 from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.heads.judging import Lead
@@ -111,8 +111,8 @@ def test_the_cached_features_of_a_gpu_are_those_of_a_cpu(own_folder):
 @pytest.mark.parametrize('device', ['cpu', pytest.param('cuda', marks=needs_gpu)])
 @pytest.mark.parametrize('preset', ['fast', 'standard', 'best'])
 def test_a_whole_fit_gives_a_model_that_opens_on_a_cpu(device, preset, own_folder, monkeypatch):
-    monkeypatch.setattr(fitting, '_LEAST_HELD_SCENES', 2)
-    monkeypatch.setattr(fitting, 'lead_of', lambda *_: Lead(2, 1))
+    monkeypatch.setattr(tuning, '_LEAST_HELD_SCENES', 2)
+    monkeypatch.setattr(tuning, 'lead_of', lambda *_: Lead(2, 1))
     monkeypatch.setattr(planning, 'EPOCHS', 1)
     classifier = classifier_for(preset, own_folder, device=device).fit('train', val='val').save('m.pth')
     assert classifier.model.device.type == device

@@ -114,7 +114,7 @@ def test_capture_times_make_the_scenes_where_files_have_them(own_folder):
         exif.get_ifd(0x8769)[0x9003] = f'2024:05:01 {time}'
         for name in 'ab':
             write_photo(own_folder / 'photos' / name / f'{number}.jpg', blocks(random), exif=exif)
-    scenes = find_scenes(DataReader().read_splits('photos').samples['train'])
+    scenes = find_scenes(DataReader().read('photos'))
     assert scenes.tolist() == [0, 0, 0, 1, 1, 2, 3, 3, 3, 4, 4, 5]
 
 
@@ -127,7 +127,7 @@ def test_copies_stay_on_one_side():
     init_config('a.npz', 'c.py')
     assert not set(split_of('c.py', 'train').features[:, 0]) & set(split_of('c.py', 'val').features[:, 0])
     result = Classifier().fit(rows, labels, test=(rows[:100], labels[:100])).result_
-    assert result.samples == 200 and result.test['class/top1'] < 60
+    assert result.samples == 300 and result.test is None and len(result.unused) == 100
 
 
 @pytest.mark.plugin
@@ -178,7 +178,7 @@ def test_calibrating_leaves_out_what_the_model_was_trained_on():
     assert (calibration['samples'], calibration['left_out']) == (100, 200)
     with pytest.raises(HclError, match='is what the model was trained on'):
         model.calibrate(rows[:200], NAMES[labels[:200]], accuracy=0.9)
-    with pytest.warns(HclWarning, match='They are left out'):
+    with pytest.warns(HclWarning, match='was trained on: 200'):
         assert (
             model.evaluate(rows, NAMES[labels])['class/top1']
             == model.evaluate(rows[200:], NAMES[labels[200:]])['class/top1']
@@ -357,7 +357,7 @@ def test_validation_photos_of_the_training_scenes_do_not_give_the_score(own_fold
     result = tiny().fit('train', val='val', test='test').result_
     assert leaked.validation['class/top1'] > 70 and result.validation['class/top1'] < 45
     assert result.held_out == '192 cross-validated samples' and result.scenes == 48
-    assert 'test score is too high: 48 of its photos' in result.notes[-1] and 'The other 4 get' in result.notes[-1]
+    assert '48 of the 52 test samples' in result.notes[-1] and result.test['leak/samples'] == 48
 
 
 def test_validation_photos_of_other_scenes_give_the_score(own_folder):
@@ -390,7 +390,7 @@ def test_under_a_promise_the_photos_nearest_to_the_flag_back_off():
 
 @pytest.mark.parametrize(
     ('label', 'message'),
-    [('NA', 'marks a missing label'), ('?', 'marks a missing label'), ('toy_poodle', 'spell them alike')],
+    [('toy_poodle', 'spell them alike')],
 )
 def test_a_label_that_looks_like_a_slip_is_named(label, message):
     rows, labels = clusters(40, classes=2)

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from hcl_mm import Classifier, HclError, Hierarchy
 from hcl_mm.apis import init_config, train
-from hcl_mm.classifier import fitting, planning
+from hcl_mm.classifier import embedding, planning, tuning
 from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.encoders.encoder import Encoder
@@ -18,6 +18,8 @@ from hcl_mm.engine.config import load_config
 from hcl_mm.heads.judging import Lead, lead_of
 from hcl_mm.leaderboard.compare import methods_for, prepare
 from hcl_mm.models import LightFineTune
+from hcl_mm.recipe import Recipe
+from hcl_mm.samples.item import as_items
 from tests.clips import write_clip
 from tests.photos import PATHS, TINY, TINY_FLAGS, blocks, tiny, tiny_clip, write_photo
 from tests.runs import ROOT, image_folders, load, script
@@ -30,8 +32,8 @@ def photos(own_folder, monkeypatch):
     """Too few for a fine-tune to be judged on, so here it always wins."""
     for split, count in (('train', 16), ('val', 3)):
         image_folders(own_folder / split, PATHS, count)
-    monkeypatch.setattr(fitting, '_LEAST_HELD_SCENES', 2)
-    monkeypatch.setattr(fitting, 'lead_of', lambda *_: Lead(2, 1))
+    monkeypatch.setattr(tuning, '_LEAST_HELD_SCENES', 2)
+    monkeypatch.setattr(tuning, 'lead_of', lambda *_: Lead(2, 1))
     monkeypatch.setattr(planning, 'EPOCHS', 2)
     return own_folder
 
@@ -89,7 +91,7 @@ def test_the_frozen_model_is_kept_unless_the_fine_tune_is_clearly_better(own_fol
 
 
 def test_of_few_photos_more_are_held_out_so_that_a_fine_tune_is_tried_and_can_flag(photos, monkeypatch):
-    monkeypatch.setattr(fitting, '_LEAST_HELD_SCENES', 20)
+    monkeypatch.setattr(tuning, '_LEAST_HELD_SCENES', 20)
     model = tiny('standard').fit('train')
     held = int(model.result_.held_out.split()[0])
     assert 'fine-tuned' in model.result_.method and 20 <= held <= 0.45 * 64
@@ -154,10 +156,10 @@ def test_a_time_limit_gives_up_size_first_and_then_the_fine_tune(photos, monkeyp
     """The network is said to take a second for 160 x 160 pixels."""
     monkeypatch.setattr(planning, 'EPOCHS', 5)
     monkeypatch.setattr(planning._Estimator, '_seconds_a_file', lambda self: (0, (self.encoder.resize.size / 160) ** 2))
-    workload = planning.Workload(sorted(map(str, photos.glob('train/**/*.png'))), 64)
+    workload = planning.Workload(as_items(sorted(photos.glob('train/**/*.png'))), 64)
 
     def plan(minutes):
-        options = fitting.FitOptions(backbone='test_vit', weights='random', time_limit=minutes)
+        options = Recipe(backbone='test_vit', weights='random', time_limit=minutes)
         result = planning.make_plan('test_vit', Encoder.pretrained('test_vit', 160, 'random'), workload, options)
         assert minutes is None or result.seconds <= 60 * minutes
         return result.cache.encoder.resize.size, result.epochs
@@ -202,7 +204,7 @@ def test_best_takes_the_backbone_that_does_better_on_held_out_samples(photos, mo
         return torch.randn_like(features) if 'resnet' in self.name else features
 
     monkeypatch.setattr(Encoder, 'forward', forward)
-    monkeypatch.setattr(fitting, 'LARGE_BACKBONES', ('test_resnet', 'test_vit'))
+    monkeypatch.setattr(embedding, 'LARGE_BACKBONES', ('test_resnet', 'test_vit'))
     monkeypatch.setattr('hcl_mm.models.fine_tune.load_pretrained', lambda *_: None)
     monkeypatch.setattr('hcl_mm.encoders.encoder.weights_digest', str)
     monkeypatch.setattr('hcl_mm.encoders.encoder.load_pretrained', lambda *_: None)
@@ -223,7 +225,7 @@ def test_a_network_is_taken_at_its_own_size(name):
 def test_the_strength_with_the_larger_lead_is_kept(photos, monkeypatch):
     whole = tiny('standard').fit('train', val='val').model.encoder.state_dict()
     leads = iter([Lead(2, 1), Lead(3, 1)])
-    monkeypatch.setattr(fitting, 'lead_of', lambda *_: next(leads))
+    monkeypatch.setattr(tuning, 'lead_of', lambda *_: next(leads))
     model = tiny('standard').fit('train', val='val')
     frozen = Encoder.pretrained('test_vit', 32, 'random').state_dict()
     assert_close(model.model.encoder.state_dict(), {name: 0.4 * frozen[name] + 0.6 * whole[name] for name in frozen})

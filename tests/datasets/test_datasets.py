@@ -13,7 +13,8 @@ from hcl_mm.heads.scaling import as_tensor
 from hcl_mm.models import MLP
 from hcl_mm.models.features import FeaturePreprocessor
 from hcl_mm.nn import HCLoss
-from hcl_mm.samples.sources import find_sources
+from hcl_mm.samples.loading import DataReader
+from hcl_mm.samples.reading import Reading
 from tests.plain import TREE
 from tests.runs import image_folders
 
@@ -157,6 +158,6 @@ def test_a_class_lists_numbers_stay_where_the_labels_have_them(tmp_path, write, 
         source = write('a.csv', f'w,h,label\n1.5,2.5,{labels[0]}\n3.5,4.5,{labels[1]}\n')
         dataset = ours.FeatureTableDataset(ann_file=source, classes=classes)
     assert list(dataset.data.classes) == labels and dataset.data.labels.toarray().tolist() == [[1, 0], [0, 1]]
-    assert find_sources({'train': source}, classes=classes).shared['classes'] == labels
+    assert list(DataReader(reading=Reading(classes=classes)).read(source).classes) == sorted(labels)
     tree = Hierarchy.from_paths([f'{top}/{name}' for top, name in zip('ab', labels)])
     assert list(HCLoss(tree, classes, 'softmax').space.classes) == labels

@@ -118,13 +118,13 @@ def test_two_ids_never_share_a_file(write, tmp_path):
 @pytest.mark.parametrize('gap', ['NA', 'N/A', '?'])
 def test_a_name_that_may_be_a_gap_needs_a_flag_or_the_classes(write, gap):
     path = write('a.csv', f'file,label\na.jpg,elm\nb.jpg,{gap}\n')
-    with pytest.raises(HclError, match='give --unlabelled .*--no-label .*--unlabelled none'):
+    with pytest.raises(HclError, match='give --blank-names .*--no-label .*--blank-names none'):
         read_source(path, Layout())
     readings = [
-        (Layout(unlabelled=gap), (), [], False),
+        (Layout(blank_names=gap), (), [], False),
         (Layout(), ['elm', 'oak'], [], False),
         (Layout(no_label=gap), (), [], True),
-        (Layout(unlabelled='none'), (), [gap], True),
+        (Layout(blank_names='none'), (), [gap], True),
         (Layout(), ['elm', gap], [gap], True),
     ]
     for layout, known, labels, is_labelled in readings:
@@ -134,7 +134,7 @@ def test_a_name_that_may_be_a_gap_needs_a_flag_or_the_classes(write, gap):
 
 def test_a_gap_in_a_level_ends_the_path(write):
     path = write('a.csv', 'file,level1,level2\na.jpg,tree,elm\nb.jpg,tree,?\nc.jpg,?,?\n')
-    samples = read_source(path, Layout(unlabelled='?'))
+    samples = read_source(path, Layout(blank_names='?'))
     assert (samples.labels, samples.is_labelled) == ([['tree/elm'], ['tree'], []], [True, True, False])
 
 

@@ -34,7 +34,7 @@ ODD = ['NA', 'null', 'no', '007', '1.0', 'a/b', 'Müller']
 
 
 def read_label_table(path, known=()):
-    return read_labels(path, Layout(unlabelled='none'), known).samples
+    return read_labels(path, Layout(blank_names='none'), known).samples
 
 
 def labels_of(path):

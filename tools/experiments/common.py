@@ -12,7 +12,9 @@ from hcl_mm import Classifier
 from hcl_mm.io.atomic import write_json
 from hcl_mm.io.paths import data_root
 from hcl_mm.samples import SampleTable
+from hcl_mm.samples.classes import settle_classes
 from hcl_mm.samples.loading import DataReader
+from hcl_mm.samples.survey import match_absent
 
 SIZE = 112
 PHOTO_SETS = ('cub100', 'grocery', 'plankton')
@@ -52,7 +54,18 @@ def classifier_for(name: str, **options: Any) -> Classifier:
 def read_set(name: str) -> dict[str, SampleTable]:
     """A photo set's training and test samples."""
     splits = splits_of(name)
-    return DataReader(taxonomy_of(name)).read_splits(splits['data'], None, splits['test']).samples
+    return read_splits(splits['data'], None, splits['test'], taxonomy_of(name))
+
+
+def read_splits(train: Any, val: Any, test: Any, taxonomy: Path | None = None) -> dict[str, SampleTable]:
+    """Each split's samples over the same classes. A test class that is spelled a little differently is matched."""
+    reader = DataReader(taxonomy)
+    table = reader.read(train, val, test).used()
+    names = match_absent(
+        table.of_split('test').in_use().classes, table.of_split('train').in_use().classes, str(test), False
+    )
+    table, _ = settle_classes(table.renamed(names), reader)
+    return {split: table.of_split(split) for split in ('train', 'val', 'test') if table.is_in(split).any()}
 
 
 def pairs(samples: SampleTable, rows: Iterable[int] | None = None) -> tuple[list[str], list[str]]:

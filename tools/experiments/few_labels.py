@@ -8,7 +8,7 @@ import numpy as np
 from common import arguments, classifier_for, kept, pairs, print_table, read_set, splits_of, spread
 
 from hcl_mm import Classifier, HclWarning
-from hcl_mm.classifier.options import TEXT_BACKBONE
+from hcl_mm.recipe import TEXT_BACKBONE
 
 
 def with_names(seed: int) -> dict[str, float]:

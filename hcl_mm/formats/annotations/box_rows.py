@@ -35,7 +35,7 @@ def opened_rows(
         raise HclError(f'{source}: holds no photo. Check the path.')
     files, labels, splits, rectangles = map(list, zip(*rows))
     table = Table(source, [files, labels], range(1, len(rows) + 1), ('file', 'label'), unit='object')
-    layout = Layout(file_column='file', label_columns=['label'], separator=NONE, path_separator=NONE, unlabelled=NONE)
+    layout = Layout(file_column='file', label_columns=['label'], separator=NONE, path_separator=NONE, blank_names=NONE)
     if any(splits):
         table = table.with_column('split', splits)
     return Opened(table, layout, tool, classes=classes, unused=unused, rectangles=rectangles, has_boxes=True)

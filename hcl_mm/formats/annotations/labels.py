@@ -38,7 +38,7 @@ UNKNOWN_LABEL = 'has an unknown label'
 _SHARED = ['header', 'file_column', 'feature_columns', 'names', 'first_index', 'split_column', 'group']
 OPTIONS_BY_ROLE = {
     'class_columns': [*_SHARED, 'class_columns', 'minus_one', 'blank', 'path_separator', 'no_label'],
-    'level_columns': [*_SHARED, 'level_columns', 'row_per_label', 'blank', 'unlabelled'],
+    'level_columns': [*_SHARED, 'level_columns', 'row_per_label', 'blank', 'blank_names'],
 }
 _MARK_KEYS = ('confidence', 'present', 'presence', 'ispositive', 'value')
 _NOTHING = ('nofinding', 'nofindings', 'nolabel', 'nolabels')
@@ -290,20 +290,20 @@ class _Labels:
 
     def _find_gaps(self, names: Collection[str]) -> set[str]:
         """The names, such as ``NA``, that stand for a blank cell. Only the classes or a flag can tell."""
-        stated = self.layout.unlabelled or []
+        stated = self.layout.blank_names or []
         gaps = sorted(
             name for name in names if name.lower() in _MISSING and name not in self.known and name not in stated
         )
         if NONE in stated or self.layout.no_label == [NONE]:
             gaps = []
         if gaps and not self.known:
-            readings = f'If nobody has labelled those rows, give {flag("unlabelled", *stated, *gaps)}'
+            readings = f'If nobody has labelled those rows, give {flag("blank_names", *stated, *gaps)}'
             if self.layout.label_columns:
                 readings += f'; if they have no class, {flag("no_label", *gaps)}'
-            hint = f'{readings}; if it is a class, --unlabelled none.'
+            hint = f'{readings}; if it is a class, --blank-names none.'
             raise HclError(f'{self.source}: the label {listing(gaps)} may be a class or a gap. {hint}')
         if gaps:
-            self.layout = replace(self.layout, unlabelled=[*stated, *gaps])
+            self.layout = replace(self.layout, blank_names=[*stated, *gaps])
         blanks = {*stated, *gaps} - {NONE}
         self._blanks |= blanks
         return blanks

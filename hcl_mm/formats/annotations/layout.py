@@ -29,7 +29,7 @@ class Layout(Options):
         minus_one: What -1 means: ``'unknown'``, ``'false'`` or ``'true'``, which keeps it as a label.
         blank: What an empty cell means: ``'false'`` or ``'unknown'``. By default a row of them is unlabelled.
         no_label: Names that stand for having no label.
-        unlabelled: Names that stand for a blank cell, such as ``NA``. ``'none'`` makes classes of such names.
+        blank_names: Names that stand for a blank cell, such as ``NA``. ``'none'`` makes classes of such names.
         names: The file that names the labels' ids or indices.
         first_index: The index of its first class.
         split_column: Holds train, val or test.
@@ -49,7 +49,7 @@ class Layout(Options):
     minus_one: str | None = None
     blank: str | None = None
     no_label: Sequence[str] | None = None
-    unlabelled: Sequence[str] | None = None
+    blank_names: Sequence[str] | None = None
     names: str | None = None
     first_index: int | None = None
     split_column: str | None = None
@@ -114,7 +114,7 @@ _PHRASES = {
     'minus_one': '-1 is {value}',
     'blank': 'an empty cell is {value}',
     'no_label': '{shown} is no label',
-    'unlabelled': '{shown} is unlabelled',
+    'blank_names': '{shown} is unlabelled',
     'names': 'names from {value}',
     'first_index': 'indices count from {value}',
     'split_column': 'splits from {shown}',

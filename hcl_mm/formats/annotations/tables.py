@@ -24,7 +24,7 @@ from hcl_mm.io.numbers import is_number
 from hcl_mm.io.tables import NumberColumn, Table, header_key, header_words
 
 _PATTERN_FIELD = re.compile(r'\{([^{}]+?)(?::0(\d))?\}')  # a column in a file_column, and its padded width
-_CARRIED = ('first_index', 'minus_one', 'separator', 'path_separator', 'unlabelled')
+_CARRIED = ('first_index', 'minus_one', 'separator', 'path_separator', 'blank_names')
 _SPLIT_KEYS = ('split', 'set', 'subset', 'partition', 'phase', 'fold', 'usage')
 _GROUP = re.compile(r'(patient|subject|participant|lesion)(id)?|groupid')
 _FILE_WORDS = {'input', 'file', 'filename', 'path', 'photo', 'picture', 'image', 'img', 'video', 'clip', 'scan'}

@@ -32,12 +32,7 @@ class Method:
     difficulty: bool = False
 
     def head(self, width: int, smoothing: float = 0.0) -> ConfigData:
-        """The head's config.
-
-        Args:
-            width: Of its features.
-            smoothing: Of the labels, where each is one known class.
-        """
+        """The head's config."""
         head: ConfigData = dict(type='LinearClsHead', in_channels=width, num_classes=self.outputs)
         if self.multi_label:
             head |= dict(type='hcl_mm.HierarchicalClsHead', prior_bias=True)
@@ -103,12 +98,6 @@ def feature_recipe(
     """An MLP under AdamW and one cycle, as in ``configs/recipes``.
 
     Few samples with several paths each did best there with heavy dropout and no norm, and the rest with batch norm.
-
-    Args:
-        datasets: The config of each split's data set.
-        data: The training samples, with their feature rows.
-        method: The head and the loss.
-        epochs: The length of training; None picks one that suits the data.
     """
     samples, width = data.features.shape
     paths = data.most_specific().nnz / len(data)
@@ -130,15 +119,7 @@ def feature_recipe(
 def frozen_recipe(
     datasets: dict[str, ConfigData], samples: int, method: Method, network: Network, epochs: int | None
 ) -> ConfigData:
-    """A linear head on cached features. Its decay is Adam's own, an L2 penalty, which is what makes sharing pay.
-
-    Args:
-        datasets: The config of each split's data set.
-        samples: The number of training samples.
-        method: The head and the loss.
-        network: The backbone.
-        epochs: The length of training; None picks one that suits the data.
-    """
+    """A linear head on cached features. Its decay is Adam's own, an L2 penalty, which is what makes sharing pay."""
     extractor: ConfigData = dict(model=network.name, size=network.size, backend='pillow', **network.decoding)
     extractor |= dict(frames=10) if network.is_video else {}
     extractor |= {} if network.weights == network.about.weights else dict(weights=network.weights)
@@ -157,14 +138,7 @@ def frozen_recipe(
 
 
 def linear_training(datasets: dict[str, ConfigData], samples: int, multi_label: bool, epochs: int | None) -> ConfigData:
-    """The loaders and the schedule of a linear head on feature rows.
-
-    Args:
-        datasets: The config of each split's data set.
-        samples: The number of training samples.
-        multi_label: Whether a sample may have several labels.
-        epochs: The length of training; None picks one that suits the data.
-    """
+    """The loaders and the schedule of a linear head on feature rows."""
     batch = min(256, samples)
     epochs = epochs or max(5, math.ceil(_FROZEN_STEPS / (samples // batch)))
     optimizer: ConfigData = dict(optimizer=dict(type='Adam', lr=0.01, weight_decay=0.01, fused=True))
@@ -183,15 +157,7 @@ def linear_training(datasets: dict[str, ConfigData], samples: int, multi_label: 
 def image_recipe(
     datasets: dict[str, ConfigData], samples: int, method: Method, network: Network, epochs: int | None
 ) -> ConfigData:
-    """Fine-tuning, under AdamW and one cycle. Clips train on a random frame and are scored on ten.
-
-    Args:
-        datasets: The config of each split's data set.
-        samples: The number of training samples.
-        method: The head and the loss.
-        network: The backbone.
-        epochs: The length of training; None is 10.
-    """
+    """Fine-tuning, under AdamW and one cycle. Clips train on a random frame and are scored on ten."""
     parts = network.config()
     size = network.size
     multi_label = method.multi_label
@@ -236,18 +202,7 @@ def light_recipe(
     epochs: int,
     depth: float,
 ) -> ConfigData:
-    """The light fine-tune, under AdamW with a warm-up and a cosine decay. The head learns faster than the blocks.
-
-    Args:
-        datasets: The config of each split.
-        samples: Of the training data.
-        method: The head and the loss.
-        name: The backbone.
-        encoder: That backbone at its size.
-        weights: In place of its own.
-        epochs: The length of training.
-        depth: The share of the network that learns.
-    """
+    """The light fine-tune, under AdamW with a warm-up and a cosine decay. The head learns faster than the blocks."""
     settings: ConfigData = dict(name=name, size=encoder.settings.resize.size)
     if encoder.is_for_clips:
         settings |= dict(frames=encoder.frames, motion=encoder.motion, is_for_clips=True)
@@ -279,13 +234,7 @@ def light_recipe(
 
 
 def runtime(method: Method, is_plain: bool, validates: int) -> ConfigData:
-    """The metrics, the hooks and the seed.
-
-    Args:
-        method: The head and the loss.
-        is_plain: Whether the data is images whose labels are all known, as MMPretrain's ``Accuracy`` needs.
-        validates: The epochs between validations, and so between checkpoints.
-    """
+    """The metrics, the hooks and the seed."""
     names = ['Accuracy' if is_plain and not method.multi_label else 'hcl_mm.RankingMetric']
     names += ['hcl_mm.HierarchicalMetric'] * method.has_tree + ['hcl_mm.ClassAverageMetric']
     metrics = [dict(type=name) for name in names + ['hcl_mm.OperatingMetric'] * (not method.multi_label)]

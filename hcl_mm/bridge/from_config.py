@@ -1,6 +1,7 @@
 """A checkpoint with its config, as a model and labelled samples. It may have been trained without hcl_mm."""
 
 import copy
+import io
 import os
 import re
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 from mmengine.config import Config
 from mmengine.registry import DefaultScope
+from PIL import Image
 
 from hcl_mm.checkpoint import StoredModel
 from hcl_mm.classifier.model import Model
@@ -34,9 +36,9 @@ from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.models.binding import Binding, find_head
 from hcl_mm.models.loss import build_module
 from hcl_mm.samples import SampleTable
-from hcl_mm.samples.in_memory import save_images
-from hcl_mm.samples.item import as_items
-from hcl_mm.samples.leaks import SPLIT_NAMES
+from hcl_mm.samples.item import Item
+from hcl_mm.samples.loading import SPLIT_NAMES
+from hcl_mm.samples.sources import item_of
 from hcl_mm.type_aliases import Checkpoint, DataInfo
 
 _EXAMPLES_A_CLASS = 20
@@ -46,14 +48,6 @@ _DEFAULT_CHOICES = 20  # checkpoints that a best one is taken to have been chose
 
 class ConfiguredModel:
     """A model, with the config that gives its data.
-
-    Args:
-        cfg: It is left as it is.
-        checkpoint: Any that fits it.
-        split: The data that will be scored: ``'train'``, ``'val'`` or ``'test'``.
-        hierarchy: The taxonomy, where the checkpoint and the config have none, or to replace theirs.
-        classes: The node of each output, in order, where the data set's names are missing or do not match.
-        scratch: A folder for the images of a data set that has no local files.
 
     Attributes:
         model: On the CPU.
@@ -67,14 +61,13 @@ class ConfiguredModel:
         split: str,
         hierarchy: HierarchyLike | None,
         classes: ClassesLike | None,
-        scratch: Path,
     ) -> None:
         if split not in SPLIT_NAMES or not cfg.get(f'{split}_dataloader'):
             raise HclError(
                 f'{cfg.filename or "The config"}: has no {split}_dataloader. Add one, or choose with --split.'
             )
         self.cfg = copy.deepcopy(cfg)
-        self.scratch = scratch
+        self.split = split
         content = read_any_checkpoint(checkpoint)
         before = StoredModel.of(content, str(checkpoint))
         if before is not None and before.solved_head:
@@ -88,13 +81,13 @@ class ConfiguredModel:
                 str(checkpoint), self.binding, before, stock_classes(content), 'Use the data that it was trained for.'
             )
             stored = self._record(str(checkpoint), network, before, content)
-            if stored.samples is None and split != 'train' and (seen := of_same_source(self.cfg, 'train', split)):
-                stored = replace(stored, samples=seen.to_dict())
-            if stored.samples is None and self.same_data(split, 'train'):
-                stored = replace(stored, samples=Fingerprints.of(dataset).to_dict())
-            if stored.samples is not None and split != 'train':
+            if stored.provenance is None and split != 'train' and (seen := of_same_source(self.cfg, 'train', split)):
+                stored = replace(stored, provenance=seen.to_provenance())
+            if stored.provenance is None and self.same_data(split, 'train'):
+                stored = replace(stored, provenance=Fingerprints.of(dataset).to_provenance())
+            if stored.provenance is not None and split != 'train':
                 Fingerprints.of(dataset).shared_with(
-                    Fingerprints.from_dict(stored.samples),
+                    Fingerprints.from_provenance(stored.provenance),
                     SPLIT_NAMES[split],
                     'training',
                     self.cfg.get(ON_PURPOSE, False),
@@ -106,12 +99,7 @@ class ConfiguredModel:
         self.model: Model = build_model(stored, state, modules)
 
     def same_data(self, first: str, second: str) -> bool:
-        """Whether two splits are the same data set, whatever their pipelines.
-
-        Args:
-            first: A split's name.
-            second: Another.
-        """
+        """Whether two splits are the same data set, whatever their pipelines."""
         one, other = (_bare((self.cfg.get(f'{split}_dataloader') or {}).get('dataset')) for split in (first, second))
         return one is not None and one == other
 
@@ -158,7 +146,7 @@ class ConfiguredModel:
         return stored
 
     def _samples(self, dataset: Any, most: int | None) -> SampleTable:
-        """Over the model's nodes, with local files or feature rows."""
+        """Over the model's nodes, with items or feature rows."""
         samples = for_dataset(self.binding, dataset).data
         rows = np.arange(len(samples))
         if most is not None and len(samples) > most:
@@ -169,16 +157,16 @@ class ConfiguredModel:
         if samples_of(parts_of(dataset)[0]):
             return samples
         records = (dataset.get_data_info(int(row)) for row in rows)
-        files = [self._local_file(record, dataset) for record in records]
+        items = [_in_memory(record, dataset) for record in records]
         contents = Fingerprints.of(dataset).contents[rows] if most is None else None
-        return replace(samples, items=as_items(files), contents=contents)
+        return replace(samples, items=items, contents=contents)
 
-    def _local_file(self, record: DataInfo, dataset: Any) -> str:
-        if 'img' in record:
-            return save_images([record['img']], self.scratch)[0]
-        file = self.scratch / f'{os.urandom(8).hex()}{Path(record["img_path"]).suffix}'
-        file.write_bytes(backend_of(parts_of(dataset)[0]).read(record['img_path']))
-        return str(file)
+
+def _in_memory(record: DataInfo, dataset: Any) -> Item:
+    """The image of a data set that has no local files. One from a remote store is decoded only when it is read."""
+    if 'img' in record:
+        return item_of(record['img'], 'An image of the data set')
+    return Item(Image.open(io.BytesIO(backend_of(parts_of(dataset)[0]).read(record['img_path']))))
 
 
 def _bind(
@@ -193,7 +181,9 @@ def _bind(
     binding = bind_to(network, dataset, [SimpleNamespace(hierarchy=tree, classes=classes)], stored)
     if binding is None:
         raise HclError('The model needs one head, and its data set class names. Give the names with --classes FILE.')
-    getattr(find_head(network), 'bind', id)(replace(binding, trained_head=stored.head if stored else {}))
+    head: Any = find_head(network)
+    if hasattr(head, 'bind'):
+        head.bind(replace(binding, trained_head=stored.head if stored else {}))
     if tree is not None:
         binding = replace(binding, hierarchy=tree)
     if classes is not None:

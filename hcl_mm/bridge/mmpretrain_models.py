@@ -1,5 +1,6 @@
 """The encoder and the head of a model that MMPretrain has to build."""
 
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -21,6 +22,7 @@ from hcl_mm.io.images import read_image, swap_red_and_blue
 from hcl_mm.models import HierarchicalClsHead
 from hcl_mm.models.binding import find_head
 from hcl_mm.models.loss import build_module
+from hcl_mm.samples.item import Item, as_items
 from hcl_mm.type_aliases import ConfigData
 from hcl_mm.video.clips import is_clip, read_keyframes, shrink
 
@@ -29,12 +31,7 @@ _CHANNELS_LAST = ('ResNet', 'NamedBackbone')  # that layout is faster, but VGG a
 
 
 def build_parts(stored: StoredModel, state: dict[str, Tensor]) -> tuple[PictureReader | None, nn.Module | None]:
-    """A checkpoint's encoder and head. A model of rows has no encoder, and an image classifier is all encoder.
-
-    Args:
-        stored: Its record, with the model's config.
-        state: Its weights.
-    """
+    """A checkpoint's encoder and head. A model of rows has no encoder, and an image classifier is all encoder."""
     assert stored.inference is not None
     config = stored.inference['model']
     if is_type(config, 'FeatureClassifier'):
@@ -52,11 +49,7 @@ def build_parts(stored: StoredModel, state: dict[str, Tensor]) -> tuple[PictureR
 
 
 class RowsHead(nn.Module):
-    """A ``FeatureClassifier`` as a head.
-
-    Args:
-        model: With its weights.
-    """
+    """A ``FeatureClassifier`` as a head."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -68,20 +61,12 @@ class RowsHead(nn.Module):
         return self.model.data_preprocessor.centre
 
     def forward(self, rows: Tensor) -> Tensor:
-        """The ``(N, classes)`` probabilities.
-
-        Args:
-            rows: ``(N, D)``.
-        """
+        """The ``(N, classes)`` probabilities."""
         return self.model.scores(self.model(**self.model.data_preprocessor({'inputs': rows})))
 
 
 class FineTunedHead(nn.Module):
-    """The head that a ``LightFineTune`` was trained with.
-
-    Args:
-        model: With its weights.
-    """
+    """The head that a ``LightFineTune`` was trained with."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -93,22 +78,12 @@ class FineTunedHead(nn.Module):
         return torch.zeros(sum(self.model.encoder.widths))
 
     def forward(self, features: Tensor) -> Tensor:
-        """The ``(N, classes)`` probabilities.
-
-        Args:
-            features: ``(N, D)``.
-        """
+        """The ``(N, classes)`` probabilities."""
         return self.model.scores(self.model.head((self.model.head_inputs(features),)))
 
 
 class PipelineEncoder(PictureReader):
-    """An image classifier behind its test pipeline. Its features are what its head's last layer gets.
-
-    Args:
-        classifier: With its weights.
-        pipeline: The configs of the transforms.
-        activation: The head's.
-    """
+    """An image classifier behind its test pipeline. Its features are what its head's last layer gets."""
 
     def __init__(self, classifier: Any, pipeline: list[ConfigData], activation: str) -> None:
         super().__init__()
@@ -147,12 +122,24 @@ class PipelineEncoder(PictureReader):
         self.classifier.to(*arguments, **keywords)
         return self
 
-    def read(self, file: str) -> np.ndarray:
-        """A sample's ``(frames, H, W, 3)`` RGB bytes.
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return type(getattr(self.classifier, 'backbone', self.classifier)).__name__
 
-        Args:
-            file: An image or a clip.
-        """
+    @cached_property
+    def widths(self) -> tuple[int, ...]:
+        """Of its features and its probabilities together."""
+        with torch.no_grad():
+            views = self.prepare(np.zeros((1, 512, 512, 3), np.uint8), 'An example')
+            return (self(views[None].to(self.device)).shape[1],)
+
+    def read(self, item: Item | str) -> np.ndarray:
+        """An item's ``(frames, H, W, 3)`` RGB bytes."""
+        (item,) = as_items([item])
+        file = item.file
+        if file is None or item.box is not None:
+            return item.load(None, self.value_range)
         if is_clip(file):
             fast = self.loader.get('fast', False)
             return swap_red_and_blue(read_keyframes(file, self.frames, fast=fast, short_side=self.short_side))
@@ -162,30 +149,20 @@ class PipelineEncoder(PictureReader):
         return image[None]
 
     def prepare(self, frames: np.ndarray, name: str) -> Tensor:
-        """A sample's views, as the test pipeline makes them.
-
-        Args:
-            frames: ``(frames, H, W, 3)`` RGB bytes.
-            name: The sample, for messages.
-        """
+        """A sample's views, as the test pipeline makes them."""
         frames = shrink(frames, self.short_side)
         if self.colour.startswith('gray') and frames.shape[-1] == 3:
             frames = np.stack([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)[..., None] for frame in frames])
         return self._swapped(self.pipeline({'img_path': name, 'img': self._swapped(frames)})['inputs'])
 
-    def classify(self, views: Tensor) -> tuple[Tensor, Tensor]:
-        """The ``(N, D)`` features and the ``(N, classes)`` probabilities, each the mean over a sample's views.
-
-        Args:
-            views: ``(N, views, H, W, 3)`` RGB bytes.
-        """
+    def forward(self, views: Tensor) -> Tensor:
+        """The ``(N, D)`` features and then the ``(N, classes)`` probabilities, each the mean over a sample's views."""
         images = self._swapped(views).flatten(0, 1).permute(0, 3, 1, 2)
         if not self._takes_channels_last:
             images = images.contiguous()
         chunks = [images] if torch.compiler.is_exporting() else images.split(_MOST_VIEWS)
         features, probs = (torch.cat(parts) for parts in zip(*map(self._classify_images, chunks)))
-        by_sample = (-1, views.shape[1])
-        return features.unflatten(0, by_sample).mean(1), probs.unflatten(0, by_sample).mean(1)
+        return torch.cat([features, probs], 1).unflatten(0, (-1, views.shape[1])).mean(1)
 
     def _classify_images(self, images: Tensor) -> tuple[Tensor, Tensor]:
         head = find_head(self.classifier)

@@ -1,0 +1,107 @@
+"""Which labels are wrong."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from pandas import DataFrame
+
+from hcl_mm.classifier.auditing import audit_pool
+from hcl_mm.classifier.hold_out import divided
+from hcl_mm.classifier.planning import frozen_encoder
+from hcl_mm.encoders.embedder import features_of
+from hcl_mm.errors import HclError
+from hcl_mm.heads.scaling import as_tensor
+from hcl_mm.hierarchy import HierarchyLike
+from hcl_mm.recipe import Recipe
+from hcl_mm.reports.labelling import Queue, Task, queue_format, write_queue
+from hcl_mm.samples.checks import readable
+from hcl_mm.samples.classes import settle_classes
+from hcl_mm.samples.loading import Data, DataReader
+from hcl_mm.samples.reading import Reading
+from hcl_mm.samples.unused import tell_of_unused
+from hcl_mm.type_aliases import ReadingOptions
+
+
+def audit(
+    data: Data,
+    out: str | Path | None = None,
+    hierarchy: HierarchyLike | None = None,
+    *,
+    backbone: str | None = None,
+    size: int | None = None,
+    weights: str | None = None,
+    device: str | None = None,
+    format: Literal['csv', 'html', 'label-studio'] | None = None,
+    files: str | Path | None = None,
+    classes: str | Path | None = None,
+    reading: ReadingOptions | None = None,
+    scenes: bool | None = None,
+    crops: bool | None = None,
+    boxes: str | Path | None = None,
+    min_detection: float | None = None,
+) -> DataFrame:
+    """Find the labels that are likeliest to be wrong, and return them as a table, likeliest first.
+
+    The columns are ``input``, ``label``, ``suggestion``, ``score`` and ``reason``. Each sample is judged by a head on
+    frozen features that was trained without that sample and its scene.
+
+    Args:
+        data: A folder of class folders, a label file or a DataFrame, or a list of them. All the splits are audited
+            together.
+        out: Also write a table (.csv), a page to correct the first 2,000 in (.html), or tasks for Label Studio (.json).
+        hierarchy: The taxonomy or its file. Not needed if the data has one, as nested folders do.
+        backbone: The pretrained network: a timm name, ``facebook/dinov2-small`` (the default), or an open_clip model's
+            repository or folder.
+        size: The side of the network's input in pixels. By default it is the images' own, but at least 112 and at most
+            the backbone's.
+        weights: Weights to load in place of the backbone's own: ``hf://owner/model`` or a file.
+        device: Where to compute, such as ``'cpu'`` or ``'cuda:1'``; by default a GPU if one works.
+        format: ``'csv'``, ``'html'`` or ``'label-studio'``; by default it follows from the extension of ``out``.
+        files: The folder with the images or clips that a table names; by default the table's folder.
+        classes: A file of class names in order, for labels that are ids or indices.
+        reading: How to read the tables, where their content is misread. The keys are the names of the command's flags,
+            as in ``{'group': 'patient'}``.
+        scenes: Treat photos that look alike as one scene, which no hold-out splits. With False, only copies and named
+            groups stay together.
+        crops: Whether each of the data's own boxes is a sample, or each whole photo.
+        boxes: A detector's file with the boxes of the photos: MegaDetector's, SpeciesNet's, or COCO results.
+        min_detection: The confidence from which a detector's box counts; 0.2 by default.
+    """
+    kind = queue_format(out, format)
+    reader = DataReader(hierarchy, Reading(reading or {}, files, classes, None, crops, boxes, min_detection))
+    samples, space = settle_classes(replace(readable(reader.read(data)), splits=None), reader)
+    samples = divided(samples, scenes is not False)
+    if samples.items is None:
+        if kind != 'csv':
+            raise HclError(f'{samples.source}: holds feature rows, which cannot be shown. Write a .csv file.')
+        suspects = audit_pool(samples, space, lambda rows: as_tensor(samples.features[rows]), None)
+        inputs = samples.ids
+    else:
+        items = samples.items
+        inputs = [str(Path(item.file).absolute()) if item.file else name for item, name in zip(items, samples.ids)]
+        encoder = frozen_encoder(items, Recipe(backbone=backbone, size=size, weights=weights), device)
+        suspects = audit_pool(
+            samples,
+            space,
+            lambda rows: features_of(encoder, [items[row] for row in rows]),
+            encoder.widths,
+            encoder.streams,
+        )
+    tell_of_unused(samples.unused, samples.source)
+    is_tags = space.activation == 'sigmoid'
+    names = space.node_names
+    most_specific = samples.most_specific()
+    tasks = []
+    rows = []
+    for row, label, suggestion, score, reason in suspects:
+        labels = most_specific[[row]].indices.tolist() if is_tags else [label] * (label >= 0)
+        guesses = [(suggestion, score)] if suggestion >= 0 else []
+        if is_tags and label >= 0 and suggestion < 0:
+            reason = f'the tag {names[label]} seems not to apply'
+        tasks.append(Task(inputs[row], reason, labels, guesses))
+        suggested = names[suggestion] if suggestion >= 0 else None
+        rows.append([inputs[row], '|'.join(names[node] for node in labels) or None, suggested, score, reason])
+    table = DataFrame(rows, columns=['input', 'label', 'suggestion', 'score', 'reason'])
+    write_queue(out, kind, table, Queue(tasks, space.hierarchy, names, is_tags), 'Check these labels')
+    return table
