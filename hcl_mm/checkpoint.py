@@ -178,8 +178,7 @@ class StoredModel:
 
 def _recipe_of(record: JsonObject, source: str) -> Recipe:
     taxonomy = record.get('hierarchy')
-    name = f'the taxonomy of {source} (--hierarchy gives a newer one)'
-    return replace(Recipe(**record), hierarchy=taxonomy and Hierarchy.from_dict(taxonomy, name))
+    return replace(Recipe(**record), hierarchy=taxonomy and Hierarchy.from_dict(taxonomy, f'the taxonomy of {source}'))
 
 
 _TUPLES = ('classes', 'label_classes', 'counts', 'prior', 'feature_names')

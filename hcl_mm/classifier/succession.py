@@ -17,7 +17,7 @@ from hcl_mm.decision.blocks import by_blocks
 from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.encoders.encoder import RANDOM, weights_digest
 from hcl_mm.errors import HclError, listing
-from hcl_mm.hierarchy import LabelSpace
+from hcl_mm.hierarchy import Hierarchy, LabelSpace
 from hcl_mm.io.digests import file_with_digest
 from hcl_mm.recipe import Recipe
 from hcl_mm.samples.contents import content_ids
@@ -52,6 +52,9 @@ def recipe_after(previous: Model, given: Recipe) -> Recipe:
     if previous.recipe.preset is None:
         raise HclError(f'{previous.source}: was not made by fit, so it has no hold-out to keep. Drop --from.')
     recipe = given.over(previous.recipe)
+    if given.hierarchy is None and recipe.hierarchy is not None:
+        source = f'the taxonomy of {previous.source} (--hierarchy gives a newer one)'
+        recipe = replace(recipe, hierarchy=Hierarchy.from_dict(recipe.hierarchy.to_dict(), source))
     if recipe.classes and not given.classes and not Path(recipe.classes).is_file():
         raise HclError(f'{previous.source}: read its labels with the file {recipe.classes}. Give that with --classes.')
     keeps_weights = not given.weights and recipe.backbone and recipe.backbone == previous.recipe.backbone
