@@ -3,7 +3,7 @@ theme:
   name: readthedocs
   highlightjs: false
 use_directory_urls: false
-hooks: [tools/reference_pages.py]
+hooks: [tools/reference_pages.py, tools/manual_search.py]
 validation:
   omitted_files: warn
   unrecognized_links: warn
