@@ -31,7 +31,7 @@ from hcl_mm.video.clips import is_clip
 MOST_PAGE_PHOTOS = 5000
 _SUFFIXES = {'csv': ('.csv',), 'html': ('.html', '.htm'), 'label-studio': ('.json',)}
 _LONGEST_SIDE = 900
-_MOST_PIXELS = 500_000_000  # of all a page's pictures, which keeps it to about 100 MB
+_MOST_PIXELS = 500_000_000  # of all the tasks' pictures, which bounds the page's size
 _BROWSER_SUFFIXES = ('.avif', '.bmp', '.jfif', '.jpeg', '.jpg', '.png', '.webp')
 _MODULES = ('dom', 'decisions', 'classes', 'search', 'viewer', 'grid', 'session', 'panel', 'page')
 
@@ -116,10 +116,10 @@ def write_labelling_page(path: str | Path, queue: Queue, title: str) -> None:
         note = f'This page has the first {MOST_PAGE_PHOTOS:,} of {len(queue.tasks):,} photos.'
         queue = queue._replace(tasks=queue.tasks[:MOST_PAGE_PHOTOS], notes=[*queue.notes, note])
     task_items = as_items(task.item for task in queue.tasks)
-    items = [*task_items, *(item for task in queue.tasks for _, item in task.examples)]
-    numbers: dict[object, int] = {}
-    for item in items:
-        numbers.setdefault(_identity(item), len(numbers))
+    shown = {_identity(item): item for item in task_items}
+    examples = {_identity(item): item for task in queue.tasks for _, item in task.examples}
+    examples = {identity: item for identity, item in examples.items() if identity not in shown}
+    numbers = {identity: number for number, identity in enumerate(shown | examples)}
     cells = [table_cells(task) for task in queue.tasks]
     columns = list(dict.fromkeys(name for row in cells for name in row))
     tasks = [
@@ -149,7 +149,11 @@ def write_labelling_page(path: str | Path, queue: Queue, title: str) -> None:
         'columns': columns,
         'download': f'{Path(path).stem}-labels.csv',
     }
-    pictures = _pictures(list({_identity(item): item for item in items}.values()), queue.value_range)
+    value_range = queue.value_range or measure_value_range([item.file for item in task_items if item.file])
+    pictures = chain(
+        _pictures(list(shown.values()), 0, _MOST_PIXELS, value_range),
+        _pictures(list(examples.values()), len(shown), _MOST_PIXELS // 4, value_range),
+    )
     values = {'title': title, 'purpose': queue.purpose, 'notes': queue.notes}
     write_page(path, 'review.html.j2', content=content, pictures=pictures, script=_script(), **values)
 
@@ -209,17 +213,16 @@ def _nodes(queue: Queue) -> list[JsonObject]:
     return nodes
 
 
-def _pictures(items: Sequence[Item], value_range: ValueRange | None) -> Iterator[JsonObject]:
-    """Each item's picture, with its number. A photo is decoded once for all its boxes."""
-    value_range = value_range or measure_value_range([item.file for item in items if item.file])
-    side = min(_LONGEST_SIDE, math.isqrt(_MOST_PIXELS // max(1, len(items))))
+def _pictures(items: Sequence[Item], start: int, pixels: int, value_range: ValueRange | None) -> Iterator[JsonObject]:
+    """Each item's picture, numbered from ``start``, with at most ``pixels`` in all. A photo is decoded once."""
+    side = min(_LONGEST_SIDE, math.isqrt(pixels // max(1, len(items))))
     by_photo = defaultdict(list)
     for number, item in enumerate(items):
         by_photo[_identity(item)[0], item.box is None].append(number)
 
     def pictures_of(numbers: list[int]) -> list[JsonObject]:
         photo = picture_of(items[numbers[0]], value_range, side)
-        return [{'number': number, **_picture(items[number], photo, side, value_range)} for number in numbers]
+        return [{'number': start + number, **_picture(items[number], photo, side, value_range)} for number in numbers]
 
     return chain.from_iterable(read_ahead(pictures_of, by_photo.values(), default_workers(), 8))
 
