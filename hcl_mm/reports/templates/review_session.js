@@ -286,6 +286,7 @@ export class Session {
   /** Goes on to the next photo, or to the next screen with work once this one has none. The struck out come last. */
   #advance(isLeaving = false) {
     const hasWork = (screen) => screen.tasks.some((task) => this.#isWaiting(task));
+    this.#shownAt = performance.now();
     if (this.place.view === 'opened') return this.go({ view: 'grid' });
     if (this.isGrid && hasWork(this.screen) && !isLeaving) return this.page.onMove();
     const next = this.isGrid ? this.screens.slice(this.step + 1).find(hasWork)?.tasks[0] : this.shown[this.step + 1];
@@ -299,7 +300,6 @@ export class Session {
       : 'All are decided: download the table.';
     const summary = this.message.isStop ? '' : this.message.text;
     this.message = { text: summary.endsWith(ending) ? summary : `${summary} ${ending}`.trim(), isStop: false };
-    this.#shownAt = performance.now();
     this.page.onMove();
   }
 }
