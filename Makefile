@@ -2,6 +2,7 @@
 VENV ?= .venv
 STACK ?= mmlab
 PROJECTS ?= mmaction mmseg mmdet
+export DENO_NO_UPDATE_CHECK = 1
 READY := $(VENV)/.ready-$(STACK)
 
 .PHONY: demo docs test test-projects test-stock test-cuda lint install
@@ -29,6 +30,8 @@ test-cuda: $(READY)
 lint: $(READY)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/deno lint
+	$(VENV)/bin/deno fmt --check
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 

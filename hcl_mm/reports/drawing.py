@@ -21,11 +21,6 @@ _MARGIN = 8
 _LONGEST = 400  # characters a line
 
 
-def draw_labels(file: str, labels: Sequence[Label], out: Path, value_range: ValueRange | None = None) -> None:
-    """:func:`draw_answers` of a whole file."""
-    draw_answers([(Item(file), labels)], out, value_range)
-
-
 def draw_answers(
     answers: Sequence[tuple[Item, Sequence[Label]]], out: Path, value_range: ValueRange | None = None
 ) -> None:
