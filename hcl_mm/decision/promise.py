@@ -10,7 +10,7 @@ from hcl_mm.errors import HclError
 
 ASSURANCE = 0.9
 _DOUBTFUL = 0.1  # chances of the validation data's mistakes
-_REFUTED = 0.01
+_REFUTED = 0.03
 
 
 def samples_needed(accuracy: float, assurance: float) -> int:
@@ -134,9 +134,9 @@ def validated_threshold(
     draws = count_groups(groups)
     wrong_draws = mistakes / len(groups) * draws
     chance = betainc(wrong_draws, draws - wrong_draws + 1, 1 - accuracy)  # of so many mistakes under the promise
-    if chance > _DOUBTFUL:
-        return float(thresholds[tolerated])
     needed = samples_needed(accuracy, assurance)
+    if chance > _DOUBTFUL and draws >= needed:
+        return float(thresholds[tolerated])
     if chance < _REFUTED and draws < needed:
         raise HclError(
             f'The validation data refutes a promise of {percent(accuracy)}: at the threshold that the training data '

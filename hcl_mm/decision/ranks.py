@@ -49,7 +49,7 @@ def ranking_of_rows(outputs: Rows, truth: Rows, unknown: Rows | None = None) -> 
         ap = np.bincount(classes, precisions, width) / positives
         auc = 1 - beaten / (positives * (known - positives))
         micro_ap = ((len(pooled) - np.searchsorted(pooled, pooled)) / pooled_at_or_above).sum() / len(pooled)
-    return Ranking(*map(torch.from_numpy, (100 * ap, 100 * auc, positives)), float(100 * micro_ap))
+    return Ranking(torch.tensor(100 * ap), torch.tensor(100 * auc), torch.tensor(positives), float(100 * micro_ap))
 
 
 def _ordered_scores(outputs: Rows, unknown: Rows | None) -> Iterator[tuple[np.ndarray, slice]]:
