@@ -46,7 +46,7 @@ WORLDS = {
 
 
 def run(world: World, accuracy: float, seed: int) -> float:
-    """The accuracy on new samples, which are like the validation data if there is any; NaN if the promise is refused."""
+    """The accuracy on new samples, which are like any validation data; NaN if the promise is refused."""
     random = np.random.default_rng(seed)
     names = tuple(map(str, range(world.classes)))
     centres = 0.7 * random.normal(size=(world.classes, WIDTH))
