@@ -89,8 +89,7 @@ def score(
         tree = Hierarchy(predictions.classes, [()] * len(predictions.classes), source=f'the columns of {scores}')
         if hierarchy is not None:
             tree = as_hierarchy(hierarchy)
-        table = read_truth(truth, layout, tree.spellings())
-    labels = table.samples
+        labels = read_truth(truth, layout, tree.spellings())
     hierarchy_flags = list(options)
     if coherent:
         hierarchy_flags.append('coherent')
@@ -100,7 +99,7 @@ def score(
         warn(f'Without a hierarchy, --{" and --".join(hierarchy_flags)} can change nothing. Add --hierarchy FILE.')
     elif confidence is not None and 'back_off' not in (decoders or ()):
         warn('--confidence changes nothing without the back_off decoder. Add --decoders back_off.')
-    rows = _rows(labels, table.left_out, predictions)
+    rows = _rows(labels, [name for name, _ in labels.unused], predictions)
     values = torch.from_numpy(predictions.values[rows].astype(np.float64))
     space = LabelSpace.fit(tree, predictions.classes, 'sigmoid', f'{scores}, header')
     if activation and predictions.activation not in (None, activation):

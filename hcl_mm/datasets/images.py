@@ -45,8 +45,7 @@ class ImageFolderDataset(FileDataset):
     part: str | None = None
 
     def read(self) -> Annotations:
-        table = read_folders(self.data_root, IMAGE_SUFFIXES, Layout.of(self.reading), known_names(self))
-        return table.samples.part(self.part)
+        return read_folders(self.data_root, IMAGE_SUFFIXES, Layout.of(self.reading), known_names(self)).part(self.part)
 
 
 @DATASETS.register_module()
@@ -68,8 +67,10 @@ class LabelTableDataset(FileDataset):
 
     def read(self) -> Annotations:
         finder = FileFinder(self.data_root or locate(self.ann_file).parent, IMAGE_SUFFIXES)
-        table = read_labels(self.ann_file, Layout.of(self.reading), known_names(self), self.class_names, finder)
-        samples = table.samples.part(self.part, self.hierarchy is not None)
+        samples = read_labels(
+            self.ann_file, Layout.of(self.reading), known_names(self), self.class_names, finder=finder
+        )
+        samples = samples.part(self.part, self.hierarchy is not None).labelled()
         samples.files = find_files(samples, finder)
         return samples
 
@@ -83,14 +84,19 @@ class CocoDataset(FileDataset):
         ann_file: The JSON file.
         data_root: The folder with the images.
         group: The images' field that no split may cut through, or ``'none'``; by default a camera trap's ``location``.
+        part: ``'train'``, ``'val'`` or ``'test'``, where ``ann_file`` is the folder of Roboflow's export.
     """
 
     ann_file: str
     data_root: str
     group: str | None = None
+    part: str | None = None
 
     def read(self) -> Annotations:
-        return read_coco(self.ann_file, self.data_root, by_path=self.hierarchy is None, group=self.group)
+        samples = read_coco(self.ann_file, self.data_root, by_path=self.hierarchy is None, group=self.group)
+        samples = samples.part(self.part)
+        samples.files = find_files(samples, FileFinder(self.data_root, IMAGE_SUFFIXES), missing_ok=True)
+        return samples
 
 
 @DATASETS.register_module()

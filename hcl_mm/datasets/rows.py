@@ -96,11 +96,10 @@ class FeatureTableDataset(FeatureDataset):
         tree = None if self.hierarchy is None else as_hierarchy(self.hierarchy)
         names = _names(self.classes, tree)
         known = {*(names or ()), *(tree.spellings() if tree else ())}
-        samples = read_labels(self.ann_file, Layout.of(self.reading), known, names, features=True).samples
-        samples.warn_of_unused()
-        return SampleTable.from_annotations(
-            samples.part(self.part, tree is not None), tree, _names(self.classes, tree, samples.labels)
-        )
+        samples = read_labels(self.ann_file, Layout.of(self.reading), known, names, features=True)
+        part = samples.part(self.part, tree is not None).labelled()
+        part.warn_of_unused()
+        return SampleTable.from_annotations(part, tree, _names(self.classes, tree, samples.labels))
 
 
 def _names(

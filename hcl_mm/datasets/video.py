@@ -99,18 +99,18 @@ class VideoKeyframeDataset(FileDataset):
         if self.layout in ('folders', 'frame_folders'):
             frames = self.layout == 'frame_folders'
             suffixes = IMAGE_SUFFIXES if frames else VIDEO_SUFFIXES
-            return read_folders(self.folder, suffixes, reading, known_names(self), frames).samples.part(self.part)
+            return read_folders(self.folder, suffixes, reading, known_names(self), frames).part(self.part)
         if self.layout != 'table':
             reading.allow([], self.annotations, f'a {self.layout}')
         if self.layout == 'table':
-            samples = read_labels(self.annotations, reading, known_names(self), self.class_names, finder).samples
+            samples = read_labels(self.annotations, reading, known_names(self), self.class_names, finder=finder)
         elif self.layout != 'matrix':
             samples = read_index_list(self.annotations, self.class_names, frame_counts=self.layout == 'frame_list')
         elif self.matrix is None or self.class_names is None:
             raise HclError(f"{self.annotations}: layout='matrix' also needs matrix= and classes=. Give both files.")
         else:
             samples = read_label_matrix(self.annotations, self.matrix, self.class_names)
-        samples = samples.part(self.part, self.hierarchy is not None)
+        samples = samples.part(self.part, self.hierarchy is not None).labelled()
         samples.files = find_files(samples, finder, self.skip_bad or not self.check_files)
         return samples
 

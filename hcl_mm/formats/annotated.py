@@ -157,13 +157,21 @@ class Annotations:
         rest.unused = self.unused + [(self.ids[row], reason) for row, reason in sorted(reasons.items())]
         return rest
 
+    def labelled(self) -> 'Annotations':
+        """Without the rows that nobody has labelled, unless that is all of them, as in data to predict on."""
+        reason = "has no label yet: if a blank means no class, give reading=dict(blank='false')"
+        blank_rows = [row for row, is_labelled in enumerate(self.is_labelled) if not is_labelled]
+        return self.without(dict.fromkeys(blank_rows, reason)) if any(self.is_labelled) else self
+
     def warn_of_unused(self) -> None:
         """A warning for each kind of reason, for callers that print no summary."""
-        inputs: dict[str, list[str]] = {}
+        kinds: dict[str, Unused] = {}
         for name, reason in self.unused:
-            inputs.setdefault(reason.partition(': ')[0], []).append(name)
-        for reason, names in inputs.items():
-            warn(f'{self.source}: leaves out what {reason}, {len(names):,} in all: {listing(names, 3)}.')
+            kinds.setdefault(reason.partition(': ')[0], []).append((name, reason))
+        for kind, entries in kinds.items():
+            names = listing((name for name, _ in entries), 3)
+            detail = entries[0][1].partition(': ')[2]
+            warn(f'{self.source}: leaves out what {kind}, {len(entries):,} in all: {names}{detail and f" ({detail})"}.')
 
     def part(self, name: str | None, has_hierarchy: bool = True) -> 'Annotations':
         """One of the file's own splits.

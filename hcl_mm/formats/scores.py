@@ -9,7 +9,7 @@ import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotated import Annotations
-from hcl_mm.formats.annotations.layout import LabelTable, Layout
+from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opening import without_total
 from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.features.npz import read_arrays, samples_of, write_arrays
@@ -60,7 +60,7 @@ def read_scores(path: str | Path) -> Scores:
     return Scores(str(path), ids, tuple(table.header[column] for column in columns), values)
 
 
-def read_truth(path: str | Path, layout: Layout, known: Collection[str] = ()) -> LabelTable:
+def read_truth(path: str | Path, layout: Layout, known: Collection[str] = ()) -> Annotations:
     """Read a label table, or an .npz file with ``labels``.
 
     Args:
@@ -71,7 +71,7 @@ def read_truth(path: str | Path, layout: Layout, known: Collection[str] = ()) ->
     layout.allow([], path, 'arrays')
     arrays = read_arrays(path)
     labels = arrays.get('labels')
-    return LabelTable(samples_of(arrays, len(labels) if labels is not None and labels.ndim else 0, str(path)), layout)
+    return samples_of(arrays, len(labels) if labels is not None and labels.ndim else 0, str(path))
 
 
 def write_scores(

@@ -78,11 +78,22 @@ def read_source(
     finder = FileFinder(folder, MEDIA_SUFFIXES) if finds_files else None
     if isinstance(place, Path) and data_format == 'coco':
         layout.allow(_OPTIONS['coco'], place, 'a COCO file')
-        samples = read_coco(place, folder, None, (), not known, layout.group, needs_labels, bool(crops))
+        samples = read_coco(
+            place, folder, by_path=not known, group=layout.group, needs_labels=needs_labels, crops=bool(crops)
+        )
         samples.files = None
     else:
-        features = False if files else None
-        samples = read_labels(place, layout, known, None, finder, features, True, earlier, needs_labels, crops).samples
+        samples = read_labels(
+            place,
+            layout,
+            known,
+            finder=finder,
+            features=False if files else None,
+            groups=True,
+            earlier=earlier,
+            needs_labels=needs_labels,
+            crops=crops,
+        )
         samples = _without_other_splits(samples) if needs_labels else samples
     if samples.kind == 'features':
         return samples

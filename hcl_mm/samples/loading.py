@@ -1,8 +1,10 @@
 """All the labelled sources of a command as one table."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,8 +52,7 @@ class DataReader:
         finds_files: False reads only the labels of a table.
 
     Attributes:
-        tree: The taxonomy that was given, with the renames, and the classes that a labelling page added.
-        given_names: The names that it had before that.
+        given_names: The names of ``tree`` as it was given.
         given: The sources that were read last.
         description: How each file was read, a line each.
     """
@@ -69,8 +70,16 @@ class DataReader:
         self.given: list[Given] = []
         self.description: list[str] = []
         self.taxonomy: Taxonomy | None = None
-        self.tree = self._open_tree(hierarchy)
-        self.given_names = self.tree.spellings() if self.tree else set()
+        self.given_names: set[str] = set()
+        self._hierarchy = hierarchy
+        self._first_source: Any = None
+
+    @cached_property
+    def tree(self) -> Hierarchy | None:
+        """The taxonomy that was given. Reading data adds the renames, and the classes that a labelling page added."""
+        tree = self._open_tree(self._hierarchy)
+        self.given_names = tree.spellings() if tree else set()
+        return tree
 
     @property
     def inner_labels(self) -> str:
@@ -93,6 +102,7 @@ class DataReader:
     def read(self, train: Data, val: Data = None, test: Data = None) -> SampleTable:
         """The data of a fit. ``train`` may hold the other splits, and its later sources correct all the others."""
         first, *corrections = _sources(train)
+        self._first_source = first
         held = {split: data for split, data in (('val', val), ('test', test)) if data is not None}
         held = {
             split: data for split, data in held.items() if not (_is_path(data) and _is_path(first)) or data != first
@@ -117,11 +127,21 @@ class DataReader:
             return as_hierarchy(hierarchy)
         _, layout, encoding = split_reading(self.reading.options)
         with text_encoding(encoding):
-            self.taxonomy = open_taxonomy(hierarchy, layout, str(self.reading.classes or '') or None)
+            self.taxonomy = open_taxonomy(
+                hierarchy, layout, str(self.reading.classes or '') or None, self._first_labels
+            )
         if self.taxonomy is None:
             return None
         self.description.append(f'{hierarchy}: {self.taxonomy.reading}.')
         return Hierarchy.from_taxonomy(self.taxonomy)
+
+    def _first_labels(self) -> set[str]:
+        """Those of the training data, read without a taxonomy."""
+        if self._first_source is None:
+            return set()
+        with warnings.catch_warnings(action='ignore'):  # the reading that counts comes later
+            (layout,) = self._layouts([self._first_source])
+            return self._read_one(self._first_source, layout, set())[0].label_names()
 
     def _joined(self, sources: list[tuple[str, Any]], known: Hierarchy | None, splits: set[str]) -> SampleTable:
         """``splits`` are those that a source may bring beside the one that it is given as."""

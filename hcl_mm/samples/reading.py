@@ -1,6 +1,6 @@
 """What a user says about how their data is read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -70,12 +70,17 @@ def split_reading(reading: ReadingOptions | None) -> tuple[Layout, TaxonomyLayou
     return Layout.of(options), TaxonomyLayout.of(taxonomy), encoding
 
 
-def open_taxonomy(path: str | Path | None, layout: TaxonomyLayout, names: str | None) -> Taxonomy | None:
-    """The taxonomy, if the user gave one. ``names`` is a file that names its nodes, where it has only ids."""
+def open_taxonomy(
+    path: str | Path | None, layout: TaxonomyLayout, names: str | None, labels: Callable[[], Collection[str]] = tuple
+) -> Taxonomy | None:
+    """The taxonomy, if the user gave one.
+
+    ``names`` is a file that names its nodes, where it has only ids. ``labels`` tells a first class from a title.
+    """
     if path is None:
         layout.allow([], 'The data', 'having no --hierarchy file')
         return None
-    taxonomy = read_taxonomy(path, layout)
+    taxonomy = read_taxonomy(path, layout, labels)
     if names and not taxonomy.labels:
         name_nodes(taxonomy, names)
     return taxonomy

@@ -65,8 +65,9 @@ def test_nested_folders_are_the_taxonomy(tmp_path):
 
 def test_a_table_may_name_files_loosely(tmp_path, write):
     image_folders(tmp_path / 'a', ['x', 'y'], 2)
-    table = write('a/t.csv', 'image,labels\n0-0,poodle|dog\nx\\0-1.png,\nC:\\photos\\y\\1-0.png,car\n')
-    dataset = ours.LabelTableDataset(str(table), hierarchy=TREE)
+    table = write('a/t.csv', 'image,labels\n0-0,poodle|dog\nx\\0-1.png,[]\n1-1.png,\nC:\\photos\\y\\1-0.png,car\n')
+    with pytest.warns(HclWarning, match="has no label yet, 1 in all: '1-1.png'"):
+        dataset = ours.LabelTableDataset(str(table), hierarchy=TREE)
     assert [file[-9:] for file in dataset.data.files] == ['x/0-0.png', 'x/0-1.png', 'y/1-0.png']
     assert [names(dataset, index) for index in range(3)] == [['animal', 'dog', 'poodle'], [], ['vehicle', 'car']]
     with pytest.raises(HclError, match="t.csv, line 2: there is no file for 'gone'"):

@@ -28,7 +28,7 @@ def saved(write, text):
 
 @pytest.mark.parametrize('text', examples('files.md', 'Label tables'))
 def test_label_tables(write, text):
-    labels = read_labels(saved(write, text), Layout(), features=None).samples.labels
+    labels = read_labels(saved(write, text), Layout(), features=None).labels
     names = {name.rpartition('/')[2] for row in labels for name in row}
     assert names and names <= set(
         ['dog', 'cat', 'car', 'animal', 'haze', 'river', 'road', 'rowing', 'diving', '01', '02', '03', '0', '2', '3']

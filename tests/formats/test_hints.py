@@ -19,11 +19,11 @@ def hints_in(message):
 @pytest.mark.parametrize(
     'content',
     [
-        'file,who,what it is\na.png,ann,elm\nb.png,ann,oak\n',
+        'file,who,what it is\na.png,ann,elm\nb.png,bo,oak\n',
         'file,genres,elm,oak\na.png,x,1,0\nb.png,y,0,1\n',
         'file,label,blurred\na.png,1,0\nb.png,0,1\nc.png,0,1\n',
         'file,night,animal,flash\na.png,1,fox,0\nb.png,0,hare,1\nc.png,0,fox,0\n',
-        'file,label1,label2\na.png,elm,oak\nb.png,oak,\n',
+        'file,label1,label2\na.png,elm,oak\nb.png,oak,\nc.png,oak,elm\n',
         'a.png,3,1\nb.png,4,2\nc.png,3,1\n',
         'image,label\na.jpg,elm\nb.jpg,"oak, red"\n',
         'image,labels\na.jpg,elm\nb.jpg,oak\nc.jpg,elm oak\n',
@@ -88,6 +88,15 @@ def test_a_top_node_that_may_be_a_slip_needs_a_flag(write, cli, content, culprit
     message = cli('hierarchy', 'show', path, status=2)
     (hint,) = hints_in(message)
     assert culprit in message and cli('hierarchy', 'show', path, *hint, '--json')['nodes'] == nodes
+
+
+def test_a_first_line_that_the_data_has_is_a_class(write, cli):
+    tree = write('a.txt', 'Moss\ntree/elm\ntree/oak\n')
+    assert (
+        cli('inspect', write('a.csv', 'file,label\na.jpg,Moss\nb.jpg,elm\n'), '--hierarchy', tree, '--json')['nodes']
+        == 4
+    )
+    assert 'may be a title' in cli('inspect', write('a.csv', 'file,label\na.jpg,oak\n'), '--hierarchy', tree, status=2)
 
 
 def test_a_refusal_shows_the_columns_with_a_few_values(write, cli):

@@ -16,7 +16,7 @@ from hcl_mm.formats.annotations.files import FileFinder, read_folders
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.classes import read_class_list
-from hcl_mm.formats.features.rows import read_rows
+from hcl_mm.formats.features.rows import read_feature_rows
 from hcl_mm.formats.scores import read_scores
 
 pytestmark = pytest.mark.filterwarnings('ignore::hcl_mm.HclWarning')
@@ -96,7 +96,7 @@ def read(path, known=(), **layout):
 
 
 def labels_of(result):
-    return dict(zip(result.samples.ids, result.samples.labels))
+    return dict(zip(result.ids, result.labels))
 
 
 @pytest.mark.parametrize('name', SAME_LABELS)
@@ -106,7 +106,7 @@ def test_every_layout_gives_the_same_labels_and_its_description_leaves_nothing_t
     assert labels_of(result) == WANTED
     with warnings.catch_warnings(action='error'):
         again = read(write(name, content), **result.layout.settled())
-    assert (again.samples, again.layout) == (result.samples, result.layout)
+    assert again == result
 
 
 def test_parquet_with_lists_an_embedded_file_and_a_saved_index(tmp_path):
@@ -128,7 +128,7 @@ def test_printed_collections_give_their_items(names):
 def test_names_that_only_look_like_lists_tags_or_paths_stay_whole(write):
     names = ['(unknown)', 'black bear', 'brown bear', 'black cat', 'brown cat', 'AC/DC', 'hoop (large)']
     result = read(write('a.csv', 'id,labels\n' + ''.join(f'{n},{name}\n' for n, name in enumerate(names * 2))))
-    assert result.samples.labels == [[name] for name in names * 2] and result.samples.taxonomy is None
+    assert result.labels == [[name] for name in names * 2] and result.taxonomy is None
 
 
 @pytest.mark.parametrize(
@@ -141,14 +141,16 @@ def test_names_that_only_look_like_lists_tags_or_paths_stay_whole(write):
     ],
 )
 def test_unknown_marks(write, layout, true, unknown):
-    samples = read(write('a.csv', 'id,x,y\na,1.0,-1.0\nb,,0.0\nc,0.0,1.0\n'), **layout).samples
+    samples = read(write('a.csv', 'id,x,y\na,1.0,-1.0\nb,,0.0\nc,0.0,1.0\n'), **layout)
     assert (samples.labels, samples.unknown) == (true, unknown)
 
 
 def test_a_label_of_minus_one_is_unknown_among_indices_and_a_class_beside_one(write):
     result = read(write('a.txt', 'a.png 0\nb.png -1\nc.png 2\n'), names=str(write('n.txt', NAMES)))
-    assert labels_of(result) == {'a.png': ['elm'], 'c.png': ['oak']} and result.left_out == ['b.png']
-    assert read(write('a.csv', 'id,label\na,1\nb,-1\n')).samples.labels == [['1'], ['-1']]
+    assert labels_of(result) == {'a.png': ['elm'], 'c.png': ['oak']} and result.unused == [
+        ('b.png', 'has an unknown label')
+    ]
+    assert read(write('a.csv', 'id,label\na,1\nb,-1\n')).labels == [['1'], ['-1']]
 
 
 @pytest.mark.parametrize(
@@ -162,7 +164,7 @@ def test_a_label_of_minus_one_is_unknown_among_indices_and_a_class_beside_one(wr
     ],
 )
 def test_levels_and_paths_imply_the_taxonomy(write, content):
-    samples = read(write('a.csv', content)).samples
+    samples = read(write('a.csv', content))
     assert samples.labels == [['tree/elm'], ['tree'], ['bush/elm']]
     assert samples.taxonomy.parents == {'tree': [], 'tree/elm': ['tree'], 'bush': [], 'bush/elm': ['bush']}
 
@@ -179,16 +181,16 @@ def test_levels_and_paths_imply_the_taxonomy(write, content):
 )
 def test_split_columns(write, header, cells, splits):
     rows = ''.join(f'{n}.png,train,{cell},p{n // 2}\n' for n, cell in enumerate(cells))
-    samples = read(write('a.csv', f'file,label,{header},who\n{rows}'), group='who').samples
+    samples = read(write('a.csv', f'file,label,{header},who\n{rows}'), group='who')
     assert samples.splits == splits and samples.labels[0] == ['train'] and samples.groups[-1] == 'p1'
 
 
 def test_clips_are_named_by_their_segments(write, tmp_path):
     path = write('a.csv', 'label,youtube_id,time_start,time_end\nelm,-x,5,15\noak,y_1,20,30\n')
-    assert read(path).samples.ids == ['-x', 'y_1']
+    assert read(path).ids == ['-x', 'y_1']
     write('clips/elm/-x_000005_000015.mp4', '')
     result = read_labels(path, Layout(), finder=FileFinder(tmp_path, ['.mp4']))
-    assert result.samples.ids == ['-x_000005_000015', 'y_1_000020_000030']
+    assert result.ids == ['-x_000005_000015', 'y_1_000020_000030']
 
 
 @pytest.mark.parametrize(
@@ -271,7 +273,7 @@ def test_numbers_that_belong_to_the_names_stay(write, content):
 def test_split_folders_and_containers_are_no_classes(write, tmp_path, folders, placed):
     for folder in folders.split():
         write(f'{folder}/a.png', '')
-    samples = read_folders(tmp_path, ['.png'], Layout()).samples
+    samples = read_folders(tmp_path, ['.png'], Layout())
     pairs = zip(samples.labels, samples.splits or [''] * len(samples.ids))
     assert [f'{tags[0]}:{split}'.rstrip(':') for tags, split in pairs] == placed.split()
 
@@ -293,10 +295,10 @@ def test_feature_rows_for_training_and_for_predicting(write, tmp_path, content):
     if isinstance(content, dict):
         parquet.write_table(pyarrow.table(content), path)
     result = read_labels(path, Layout(), features=None)
-    np.testing.assert_array_equal(result.samples.features, [[1.5, np.nan], [3, 4.5], [2, 0]])
-    assert result.samples.labels == [['elm'], ['oak'], ['elm']]
+    np.testing.assert_array_equal(result.features, [[1.5, np.nan], [3, 4.5], [2, 0]])
+    assert result.labels == [['elm'], ['oak'], ['elm']]
     if result.layout.header:
-        np.testing.assert_array_equal(read_rows(path, result.samples.feature_names)[1], result.samples.features)
+        np.testing.assert_array_equal(read_feature_rows(path, result.feature_names).features, result.features)
 
 
 @pytest.mark.parametrize('header', [',id', 'Unnamed: 0,id', ',photo', ',Unnamed: 0,id'])
@@ -319,9 +321,9 @@ def test_lists_that_a_spreadsheet_cut_apart_are_refused(write, mark):
 
 def test_inches_and_braces_stay_in_names(write):
     content = 'image,size,label\na.jpg,"12""",elm\nb.jpg,"9""","oak 3""|{fir}"\nc.jpg,,fir\n'
-    assert read_labels(write('a.csv', content), Layout()).samples.labels == [['elm'], ['oak 3"', '{fir}'], ['fir']]
+    assert read_labels(write('a.csv', content), Layout()).labels == [['elm'], ['oak 3"', '{fir}'], ['fir']]
     sets = 'image,labels\na.jpg,{elm}\nb.jpg,"{oak,fir}"\n'  # as PostgreSQL prints arrays
-    assert read_labels(write('b.csv', sets), Layout()).samples.labels == [['elm'], ['oak', 'fir']]
+    assert read_labels(write('b.csv', sets), Layout()).labels == [['elm'], ['oak', 'fir']]
 
 
 def test_comments_alone_are_no_samples(write):
@@ -336,12 +338,12 @@ def test_a_total_is_no_sample_among_scores(write):
 
 def test_a_list_of_files_alone_takes_their_folders(write):
     result = read_labels(write('a.txt', 'all/elm/1\nall/elm/2\nall/red_oak/3\n'), Layout())
-    assert result.samples.labels == [['elm'], ['elm'], ['red_oak']]
+    assert result.labels == [['elm'], ['elm'], ['red_oak']]
 
 
 def test_inaturalists_ranks_are_levels(write):
     content = 'id,taxon_family_name,taxon_genus_name\n1,Corvidae,Pica\n2,Corvidae,\n'
-    assert read_labels(write('a.csv', content), Layout()).samples.labels == [['Corvidae/Pica'], ['Corvidae']]
+    assert read_labels(write('a.csv', content), Layout()).labels == [['Corvidae/Pica'], ['Corvidae']]
 
 
 def test_json_lines_skip_blank_lines_and_name_a_broken_one(write):

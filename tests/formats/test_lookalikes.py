@@ -20,7 +20,7 @@ def read(path, features=False, **layout):
 def folders(write, *paths, **options):
     for path in paths:
         top = write(f'top/{path}/a.jpg', '').parents[path.count('/') + 1]
-    return read_folders(top, ['.jpg'], Layout(**options)).samples
+    return read_folders(top, ['.jpg'], Layout(**options))
 
 
 @pytest.mark.parametrize(
@@ -50,19 +50,19 @@ def test_classes_that_only_look_like_those_stay(write, names, suffix):
 
 def test_a_number_that_ends_a_name_is_no_index(write):
     result = read(write('a.txt', '101 Glider 7\n102 Kite\n103 Glider 7\n104 Blimp 7\n105 Kite\n'))
-    assert result.samples.labels == [['Glider 7'], ['Kite'], ['Glider 7'], ['Blimp 7'], ['Kite']]
-    assert read(write('b.txt', 'my clip 7\nyour clip 8\nour clip 7\n')).samples.ids[:2] == ['my clip', 'your clip']
+    assert result.labels == [['Glider 7'], ['Kite'], ['Glider 7'], ['Blimp 7'], ['Kite']]
+    assert read(write('b.txt', 'my clip 7\nyour clip 8\nour clip 7\n')).ids[:2] == ['my clip', 'your clip']
 
 
 def test_the_labels_own_number_and_the_fold_are_no_features(write):
     rows = ''.join(f'{n / 7},{n % 5 / 3},{n % 3},{n % 2},{n % 4},{["elm", "oak"][n % 2]}\n' for n in range(12))
     result = read(write('a.csv', 'width,height,fold,target,attribute_1,category\n' + rows), features=None)
-    assert result.samples.feature_names == ('width', 'height', 'attribute_1')
+    assert result.feature_names == ('width', 'height', 'attribute_1')
 
 
 def test_boxes_are_no_features(write):
     rows = 'image_id,label,x_min,y_min,x_max,y_max\na,elm,3,4,50,60\nb,oak,5,6,70,80\n'
-    assert read(write('a.csv', rows), features=None).samples.features is None
+    assert read(write('a.csv', rows), features=None).features is None
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_top_folders_that_hold_the_same_classes_are_pointed_out(write):
 def test_pictures_that_are_left_out_are_counted_unless_they_have_a_readable_twin(write):
     for name in ('elm/a.jfif', 'elm/b.JPG', 'elm/b.NEF', 'elm/c.CR3', 'oak/d.dng', 'oak/e.png', 'oak/notes.txt'):
         top = write(f'top/{name}', '').parents[1]
-    samples = read_folders(top, IMAGE_SUFFIXES, Layout()).samples
+    samples = read_folders(top, IMAGE_SUFFIXES, Layout())
     assert samples.ids == ['elm/a.jfif', 'elm/b.JPG', 'oak/e.png']
     with pytest.warns(HclWarning) as warnings:
         samples.warn_of_unused()

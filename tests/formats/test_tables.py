@@ -20,7 +20,7 @@ from hcl_mm.formats.annotations.tables import read_labels
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.formats.features.arff import read_arff
 from hcl_mm.formats.features.npz import read_features
-from hcl_mm.formats.features.rows import read_rows
+from hcl_mm.formats.features.rows import read_feature_rows
 from hcl_mm.formats.per_class import read_per_class
 from hcl_mm.formats.scores import read_scores
 from hcl_mm.formats.tools.coco import read_coco
@@ -34,7 +34,7 @@ ODD = ['NA', 'null', 'no', '007', '1.0', 'a/b', 'Müller']
 
 
 def read_label_table(path, known=()):
-    return read_labels(path, Layout(blank_names='none'), known).samples
+    return read_labels(path, Layout(blank_names='none'), known)
 
 
 def labels_of(path):
@@ -196,7 +196,7 @@ PARSERS += [
     ('list.txt', 'a b.mp4 0 1\nc.mp4 2\n', lambda path: read_index_list(path, 'xyz')),
     ('coco.json', json.dumps(COCO), lambda path: read_coco(path, '.')),
     ('categories.json', json.dumps(COCO), Hierarchy.from_file),
-    ('rows.csv', 'id,a,b\nx,1,?\n', lambda path: read_rows(path, ['b', 'a'])),
+    ('rows.csv', 'id,a,b\nx,1,?\n', lambda path: read_feature_rows(path, ['b', 'a'])),
     ('ap.csv', 'name,ap,auc\nx,1,\n', read_per_class),
     ('spec.yaml', SPEC, read_spec),
 ]

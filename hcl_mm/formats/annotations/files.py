@@ -12,7 +12,7 @@ from posixpath import dirname
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotated import Annotations, Unused
 from hcl_mm.formats.annotations.folders import label_by_folder
-from hcl_mm.formats.annotations.layout import LabelTable, Layout
+from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.io.images import UNREAD_IMAGE_SUFFIXES
 from hcl_mm.io.paths import locate
 
@@ -53,11 +53,6 @@ def walk_files(folder: str | Path, suffixes: Collection[str], check_links: bool 
     return sorted(paths), [(name, reasons[os.path.splitext(name)[0] in stems]) for name in sorted(unread)]
 
 
-def list_files(folder: str | Path, suffixes: Collection[str], check_links: bool = True) -> list[str]:
-    """The paths of :func:`walk_files`."""
-    return walk_files(folder, suffixes, check_links)[0]
-
-
 class FileFinder:
     """Finds an id's file under a folder. An id may lack its folders or its extension, and may be a Windows path.
 
@@ -77,9 +72,9 @@ class FileFinder:
 
     @cached_property
     def paths(self) -> list[str]:
-        """As :func:`list_files`."""
+        """Those of :func:`walk_files`."""
         if self._wider is None:
-            return list_files(self.root, self.suffixes, check_links=False)
+            return walk_files(self.root, self.suffixes, check_links=False)[0]
         return [path for path in self._wider.paths if path.lower().endswith(tuple(self.suffixes))]
 
     def expected(self, name: str) -> str:
@@ -173,10 +168,9 @@ def find_files(samples: Annotations, finder: FileFinder, missing_ok: bool = Fals
 
 def read_folders(
     folder: str | Path, suffixes: Collection[str], layout: Layout, known: Collection[str] = (), frames: bool = False
-) -> LabelTable:
+) -> Annotations:
     """:func:`label_by_folder` of one kind of file. With ``frames``, each innermost folder is one clip."""
     names, unused = walk_files(folder, suffixes)
     if frames:
         names = list(dict.fromkeys(map(dirname, names)))
-    samples = label_by_folder(locate(folder), names, layout, known, unused)
-    return LabelTable(samples, samples.layout)
+    return label_by_folder(locate(folder), names, layout, known, unused)

@@ -2,13 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.options import NONE, Options
-
-if TYPE_CHECKING:
-    from hcl_mm.formats.annotated import Annotations
 
 
 @dataclass(frozen=True)
@@ -120,20 +116,3 @@ _PHRASES = {
     'split_column': 'splits from {shown}',
     'group': 'groups from {shown}',
 }
-
-
-@dataclass(frozen=True)
-class LabelTable:
-    """What was read.
-
-    Attributes:
-        samples: With their labels.
-        layout: How they were read.
-        left_out: The ids whose label is unknown.
-        tool: What wrote the file, if its signature is known.
-    """
-
-    samples: 'Annotations'
-    layout: Layout
-    left_out: Sequence[str] = ()
-    tool: str | None = None

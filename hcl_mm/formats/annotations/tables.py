@@ -13,8 +13,8 @@ from hcl_mm.formats.annotated import Annotations, split_named
 from hcl_mm.formats.annotations.box_rows import with_box_columns
 from hcl_mm.formats.annotations.cells import list_items
 from hcl_mm.formats.annotations.files import FileFinder
-from hcl_mm.formats.annotations.labels import OPTIONS_BY_ROLE, UNKNOWN_LABEL, read_samples
-from hcl_mm.formats.annotations.layout import LabelTable, Layout
+from hcl_mm.formats.annotations.labels import OPTIONS_BY_ROLE, read_samples
+from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opened import Opened
 from hcl_mm.formats.annotations.opening import open_labels
 from hcl_mm.formats.classes import ClassList, name_labels, read_class_list, warn_of_alike
@@ -37,13 +37,14 @@ def read_labels(
     layout: Layout,
     known: Collection[str] = (),
     classes: Sequence[str] | None = None,
+    *,
     finder: FileFinder | None = None,
     features: bool | None = False,
     groups: bool = False,
-    earlier: LabelTable | Annotations | None = None,
+    earlier: Annotations | None = None,
     needs_labels: bool = True,
     crops: bool | None = False,
-) -> LabelTable:
+) -> Annotations:
     """Read a table, a list of lines, JSON records or a tool's export.
 
     Args:
@@ -57,7 +58,6 @@ def read_labels(
         needs_labels: False reads no label, and makes a sample of each row.
         crops: Whether each box is a sample, which then has its rectangle. None says so for YOLO and a table of boxes.
     """
-    earlier = earlier.samples if isinstance(earlier, LabelTable) else earlier
     opened = open_labels(source, layout.header, needs_labels, bool(crops))
     if not needs_labels:
         layout = layout.without_labels()
@@ -112,7 +112,7 @@ def read_labels(
     if needs_labels and not any(samples.labels) and not samples.unknown:
         warn(f'{path}: no sample has a label. If some should, give --label-columns.')
     samples.layout = settled
-    return LabelTable(samples, settled, [name for name, why in samples.unused if why == UNKNOWN_LABEL], opened.tool)
+    return samples
 
 
 def applicable_to_table(layout: Layout, opened: Opened) -> Layout:

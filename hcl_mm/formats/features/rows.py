@@ -22,12 +22,6 @@ from hcl_mm.io.tables import NumberColumn, Table
 ROW_SUFFIXES = ('.arff', '.npz', '.csv', '.tsv', *BINARY_SUFFIXES)
 
 
-def read_rows(path: str | Path, names: Sequence[str] | None) -> tuple[list[str], Any]:
-    """The ids and the features of :func:`read_feature_rows`."""
-    samples = read_feature_rows(path, names)
-    return samples.ids, samples.features
-
-
 def read_feature_rows(source: Any, names: Sequence[str] | None) -> Annotations:
     """Unlabelled rows of a file or a DataFrame. Where both the model and the rows name the features, they are matched.
 
