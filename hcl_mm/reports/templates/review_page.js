@@ -48,6 +48,7 @@ function draw() {
   byId('next').disabled = step === steps.length - 1;
   byId('undo').disabled = !decisions.history.length;
   byId('download').disabled = !session.tasks.some((task) => decisions.isDecided(task));
+  byId('switch-view').hidden = isSample && !isGrid; // picking the easy photos out of a grid would bias a sample
   fill('switch-view', isGrid ? 'One by one' : 'Grid');
   fill('message', message.text);
   byId('message').className = message.isStop ? 'stop' : '';
@@ -77,7 +78,7 @@ function drawStatuses() {
     const count = byStatus.get(filter)?.length ?? 0;
     const isCurrent = filter === session.place.filter;
     if (!count && !isCurrent && ['unusable', 'struck'].includes(filter)) return null;
-    const onclick = () => session.go({ filter, view: session.place.view === 'single' ? 'single' : 'grid' });
+    const onclick = () => session.go({ filter, view: isSample || session.place.view === 'single' ? 'single' : 'grid' });
     const properties = { id: `only-${filter}`, disabled: !count, ariaPressed: String(isCurrent), onclick };
     return element('button', properties, `${count.toLocaleString('en')} ${word}`);
   });
@@ -197,9 +198,8 @@ function start() {
   byId('undo').onclick = () => session.undo();
   byId('download').onclick = download;
   byId('show-overview').onclick = showOverview;
-  byId('switch-view').onclick = () => session.go({ view: session.isGrid ? 'single' : 'grid' });
-  // Picking the easy photos out of a grid would bias a sample.
-  byId('switch-view').hidden = byId('show-overview').hidden = isSample;
+  byId('switch-view').onclick = () => session.switchView();
+  byId('show-overview').hidden = isSample;
   byId('grid').classList.toggle('tags', content.tags);
   byId('notice').hidden = true;
   document.querySelector('main').hidden = false;

@@ -212,15 +212,9 @@ export class Panel {
     const { grid, isGrid, screen } = session;
     const action = (id, text, onclick, disabled = false) => element('button', { id, onclick, disabled }, text);
     const isEmpty = isGrid && !grid.selected.size;
-    const relatives = isGrid
-      ? []
-      : screen.tasks.filter(({ cluster, visit }) =>
-        (cluster && cluster === session.task.cluster) || (visit !== null && visit === session.task.visit)
-      );
-    const showRelatives = () => {
-      session.go({ view: 'grid' });
-      grid.select(relatives.filter((task) => !session.decisions.isDecided(task)));
-    };
+    const { cluster, visit } = session.task;
+    const isRelative = (task) => cluster ? task.cluster === cluster : visit !== null && task.visit === visit;
+    const relatives = session.place.view === 'single' ? session.tasks.filter(isRelative) : [];
     const unselect = () => {
       grid.selected.clear();
       session.page.draw();
@@ -235,11 +229,11 @@ export class Panel {
       action('skip', isEmpty ? 'Skip the rest' : 'Skip', () => session.skip()),
       session.purpose !== 'suspects' && action('drop', 'Unusable', () => session.drop(), isEmpty),
       action('clear', 'Clear', () => session.clear(), !session.clearable().length),
-      relatives.length > 1 && session.purpose !== 'sample' &&
+      relatives.length > 1 &&
       action(
         'relatives',
-        `Label the ${relatives.length} ${session.task.cluster ? 'that look alike' : 'of its visit'} together`,
-        showRelatives,
+        `Label the ${relatives.length} ${cluster ? 'that look alike' : 'of its visit'} together`,
+        () => session.gather(relatives),
       ),
     ];
   }

@@ -88,6 +88,7 @@ export class Session {
   go(change) {
     const place = { ...this.place, ...change };
     if (change.filter) {
+      place.origin = change.origin;
       const matching = this.filtered(place.filter);
       const isThere = change.task === undefined ? matching.length : matching.includes(this.tasks[change.task]);
       if (!isThere) return this.go({ ...change, filter: 'all' });
@@ -115,6 +116,18 @@ export class Session {
   move(offset) {
     const task = this.steps[this.step + offset];
     if (task) this.go({ task: task.number });
+  }
+
+  /** Shows a few photos as a grid. Once they are decided, the review goes on from the present photo. */
+  gather(tasks) {
+    const { filter, task, view } = this.place;
+    this.go({ filter: tasks.map((other) => other.number), view: 'grid', origin: { filter, task, view } });
+    this.grid.select(this.screen.tasks.filter((other) => !this.decisions.isDecided(other)));
+  }
+
+  switchView() {
+    if (this.isGrid && this.place.origin) this.go(this.place.origin);
+    else this.go({ view: this.isGrid ? 'single' : 'grid' });
   }
 
   /** The photo on show; in a grid the selection, or else the rest. */
@@ -291,6 +304,11 @@ export class Session {
     if (this.isGrid && hasWork(this.screen) && !isLeaving) return this.page.onMove();
     const next = this.isGrid ? this.screens.slice(this.step + 1).find(hasWork)?.tasks[0] : this.shown[this.step + 1];
     if (next) return this.go({ task: next.number });
+    if (this.place.origin) {
+      this.go(this.place.origin);
+      const following = this.steps.slice(this.step).find((task) => !this.decisions.isDecided(task));
+      return following ? this.go({ task: following.number }) : this.#advance();
+    }
     if (this.isGrid && this.place.filter !== 'struck' && this.filtered('struck').length) {
       return this.go({ filter: 'struck' });
     }
