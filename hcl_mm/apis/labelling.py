@@ -55,8 +55,8 @@ def suggest(
 ) -> DataFrame:
     """Pick the photos that are most worth labelling, and return them as a table, best first.
 
-    The columns are ``input``, an empty ``label``, the box if there is one, ``reason``, your own columns, and the model's
-    guesses. A random sample has the record of its draw, which ``count`` needs.
+    The columns are ``input``, an empty ``label``, the box if there is one, ``reason``, your own columns, and the
+    model's guesses. A random sample has the record of its draw, which ``count`` needs.
 
     Args:
         photos: Folders, files or images, or a table of photos. In a table, a blank ``label`` marks a photo to pick

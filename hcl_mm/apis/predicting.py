@@ -122,8 +122,13 @@ def predict(
     _check_inputs(tables, out, draw, workers, every)
     # Visits are answered at the end, so a killed run keeps their features in place of their answers.
     has_visits = any(table.visits is not None for table in tables)
-    predictor = Predictor(trained, rule, cache=has_visits or bool(examples), batch_size=batch_size, workers=workers)
-    by_item = format in FORMATS or Path(out or '').suffix.lower() in ('.html', '.htm')
+    is_page = Path(out or '').suffix.lower() in ('.html', '.htm')
+    if out is not None and is_page:
+        from hcl_mm.reports.answers import check_page_inputs
+
+        check_page_inputs(out, tables, every is not None)
+    predictor = Predictor(trained, rule, cache=has_visits or is_page, batch_size=batch_size, workers=workers)
+    by_item = format in FORMATS or is_page
     answer: Callable[[SampleTable], Iterator[AnswerTable]] = partial(predictor.answers, by_item=by_item)
     if every is not None:
         answer = partial(predictor.span_answers, every=every)

@@ -11,7 +11,8 @@ from PIL import Image
 
 from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.io.boxes import Box
-from hcl_mm.reports.labelling import Queue, Task, write_labelling_page
+from hcl_mm.reports.labelling import Queue, Task
+from hcl_mm.reports.review import write_labelling_page
 from hcl_mm.samples.item import Item
 
 GALA, FUJI, PEAR, JUICE = 'Fruit/Apple/Gala', 'Fruit/Apple/Fuji', 'Fruit/Pear', 'Juice/Apple'
@@ -255,6 +256,16 @@ def test_a_sample_speaks_of_count_and_no_guess_and_keeps_every_row_in_order(pers
     person.press('Space', 'p', 'e', 'Enter')
     rows = [(row['input'], row['label'], row['draw']) for row in person.table()]
     assert rows == [('2', '', '3'), ('0', PEAR, '1'), ('1', '', '2')]
+
+
+def test_a_visit_of_a_sample_is_labelled_together_and_the_order_goes_on(person):
+    person.open([task(number, visit=visit) for number, visit in enumerate('aabb')], 'sample')
+    for name, following in (('pear', '2'), ('gala', '3')):
+        person.click('#relatives')
+        person.type(name)
+        person.press('Enter')
+        assert person.texts('#file') == [following]
+    assert person.labels() == {0: PEAR, 1: PEAR, 2: GALA, 3: GALA}
 
 
 def test_tags_are_confirmed_as_shown_or_changed_one_at_a_time(person):
