@@ -154,6 +154,8 @@ def _identify(source: Source) -> tuple[Path | Table, str]:
         return table if all(is_filled) or not any(is_filled) else table.where(is_filled), 'table'
     path = observations_of(locate(source).absolute())
     if path.is_dir():
+        if (path / 'annotations.xml').is_file() and (path / 'images').is_dir():  # as CVAT's export unpacks
+            return path / 'annotations.xml', 'table'
         if yolo_file(path) or roboflow.files_by_split(path, roboflow.CLASSES):
             return yolo_file(path) or path, 'table'
         return path, 'coco' if roboflow.files_by_split(path, roboflow.COCO) else 'folder'

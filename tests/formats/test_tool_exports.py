@@ -125,7 +125,7 @@ def test_a_cvat_project_repeats_its_frames_names(write):
         f'<image name="f.jpg" subset="{name}"><tag label="{name}"/></image>' for name in ('default', 'Test')
     )
     photos = [str(write(f'images/{name}/f.jpg', '')) for name in ('default', 'Test')]
-    samples = source_of(write('a.xml', f'<annotations>{images}</annotations>'))
+    samples = source_of(write('annotations.xml', f'<annotations>{images}</annotations>').parent)
     assert (samples.files, samples.splits) == (photos, ['train', 'test'])
 
 
