@@ -113,41 +113,6 @@ def resolve_packages_without_pkg_resources() -> None:
         config.get_installed_path = get_installed_path
 
 
-def start_cpu_group(cfg: Any) -> None:
-    """MMEngine's launchers and its DDP wrapper assume CUDA. Without it, start a gloo group and wrap with no device.
-
-    The config gets a ``model_wrapper_cfg`` for that, if it has none.
-    """
-    import os
-    import subprocess
-
-    import torch
-
-    if cfg.launcher != 'pytorch':
-        prefix, names = {
-            'slurm': ('SLURM_', ('PROCID', 'NTASKS', 'LOCALID')),
-            'mpi': ('OMPI_COMM_WORLD_', ('RANK', 'SIZE', 'LOCAL_RANK')),
-        }[cfg.launcher]
-        for torch_name, launcher_name in zip(('RANK', 'WORLD_SIZE', 'LOCAL_RANK'), names):
-            if prefix + launcher_name in os.environ:
-                os.environ[torch_name] = os.environ[prefix + launcher_name]
-        if 'MASTER_ADDR' not in os.environ and 'SLURM_NODELIST' in os.environ:
-            hosts = subprocess.check_output(['scontrol', 'show', 'hostname', os.environ['SLURM_NODELIST']], text=True)
-            os.environ['MASTER_ADDR'] = hosts.split()[0]
-        os.environ.setdefault('MASTER_PORT', '29500')
-    if not {'RANK', 'WORLD_SIZE', 'MASTER_ADDR'} <= os.environ.keys():
-        raise HclError(f'--launcher {cfg.launcher} was not started by one. Use tools/dist_train.sh, or drop the flag.')
-    if not torch.distributed.is_initialized():
-        torch.distributed.init_process_group('gloo')
-    if cfg.get('model_wrapper_cfg') is None:
-        cfg.model_wrapper_cfg = dict(
-            type='MMDistributedDataParallel',
-            device_ids=None,
-            broadcast_buffers=False,
-            find_unused_parameters=cfg.get('find_unused_parameters', False),
-        )
-
-
 def restart_workers(loader: Any) -> None:
     """Persistent workers keep a random state that no checkpoint holds. Have the next epoch start fresh ones."""
     if getattr(loader, '_iterator', None) is not None:

@@ -13,7 +13,7 @@ compat.require_stack()
 from mmengine import registry as _root  # noqa: E402
 from mmengine.runner import CheckpointLoader  # noqa: E402
 
-__all__ = ['DATASETS', 'FUNCTIONS', 'HOOKS', 'METRICS', 'MODELS', 'TRANSFORMS', 'VISBACKENDS']
+__all__ = ['DATASETS', 'DATA_SAMPLERS', 'FUNCTIONS', 'HOOKS', 'METRICS', 'MODELS', 'TRANSFORMS', 'VISBACKENDS']
 
 
 def adapter_of(project: str) -> Any:
@@ -37,6 +37,7 @@ def _child(parent: Any, package: str) -> Any:
 
 
 DATASETS = _child(_root.DATASETS, 'datasets')
+DATA_SAMPLERS = _child(_root.DATA_SAMPLERS, 'datasets')
 TRANSFORMS = _child(_root.TRANSFORMS, 'datasets')
 FUNCTIONS = _child(_root.FUNCTIONS, 'datasets')
 MODELS = _child(_root.MODELS, 'models')

@@ -155,7 +155,7 @@ def init_config(
     for dataset in datasets.values():
         dataset |= {key: Name(key) for key in stated}
 
-    method, choices = _method(task, rows, meaning, hcl, adjust)
+    objective, choices = _objective(task, rows, meaning, hcl, adjust)
     if is_val_dropped:
         choices.append(
             'The validation data is not used, as many of its photos are of the same scenes as training photos.'
@@ -169,26 +169,26 @@ def init_config(
         warn(f'--inner-labels changes nothing, as no label of {train} has another below it.')
     is_plain = False
     if kind == 'features':
-        recipe = recipes.feature_recipe(datasets, rows, method, epochs)
+        recipe = recipes.feature_recipe(datasets, rows, objective, epochs)
     else:
         name = backbone or (DEFAULT_BACKBONE if preset else None)
         network = _network(rows, kind == 'clips', name, frozen, weights, size)
         if frozen:
             state = 'frozen'
-            recipe = recipes.frozen_recipe(datasets, len(rows), method, network, epochs)
+            recipe = recipes.frozen_recipe(datasets, len(rows), objective, network, epochs)
         elif preset or (network.about.is_sized and network.weights):
             state = 'fine-tuned in its last third'
             encoder = build_encoder(network.name, network.size, rows.items or [], RANDOM, 'cpu')
             start = None if network.weights == network.about.weights else network.weights
             recipe = recipes.light_recipe(
-                datasets, len(rows), method, network.name, encoder, start, epochs or EPOCHS, DEPTH
+                datasets, len(rows), objective, network.name, encoder, start, epochs or EPOCHS, DEPTH
             )
         else:
             state = 'fine-tuned'
-            recipe = recipes.image_recipe(datasets, len(rows), method, network, epochs)
+            recipe = recipes.image_recipe(datasets, len(rows), objective, network, epochs)
             is_plain = all(samples.unknown is None for samples in splits.values())
         choices.append(f'The backbone is {network.name} at {network.size} pixels, {state}.')
-    runtime = recipes.runtime(method, is_plain, 1 if 'encoder' in recipe else recipe['train_cfg']['val_interval'])
+    runtime = recipes.runtime(objective, is_plain, 1 if 'encoder' in recipe else recipe['train_cfg']['val_interval'])
     comment = f'Written by hcl-mm init, for {kind}. Edit it freely, and train it with hcl-mm train.'
     if 'test' not in datasets:
         comment += ' No test data was given, so hcl-mm test scores the validation data.'
@@ -244,9 +244,9 @@ def _complete(
     return stated
 
 
-def _method(
+def _objective(
     task: Survey, rows: SampleTable, meaning: str, hcl: bool, adjust: bool | None
-) -> tuple[recipes.Method, list[str]]:
+) -> tuple[recipes.Objective, list[str]]:
     """The head and the loss that did best on such data, and a line for each choice."""
     tree = task.hierarchy if task.hierarchy is not None and task.hierarchy.depth > 1 else None
     if hcl and tree is None:
@@ -271,7 +271,7 @@ def _method(
         choices.append('The head shares its weights along the tree.')
         nodes = len(LabelSpace.fit(tree, rows.classes).hierarchy)
     outputs = len(task.hierarchy) if task.hierarchy is not None and task.multi_label else len(rows.classes)
-    return recipes.Method(outputs, task.multi_label, tree is not None, has_unknown, hcl, adjusts, nodes), choices
+    return recipes.Objective(outputs, task.multi_label, tree is not None, has_unknown, hcl, adjusts, nodes), choices
 
 
 def _network(

@@ -21,6 +21,7 @@ from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.io.digests import plain_sha256
 from hcl_mm.io.journal import open_journal
 from hcl_mm.io.paths import existing_file, locate
+from hcl_mm.io.ranks import alone, gathered, group_rank
 from hcl_mm.recipe import Recipe
 from hcl_mm.samples import SampleTable
 from hcl_mm.samples.inputs import Inputs
@@ -80,7 +81,7 @@ def predict(
     """Label photos, clips or feature rows with a model.
 
     It needs the same memory for any number of photos. An input that fails gets a row that says why. For a DataFrame,
-    use ``Classifier.predict``.
+    use ``Classifier.predict``. Under torchrun or Slurm, the ranks share the photos and the first one writes.
 
     Args:
         model: A saved model, or a checkpoint that was trained with hcl_mm.
@@ -130,8 +131,13 @@ def predict(
     predictor = Predictor(trained, rule, cache=has_visits or is_page, batch_size=batch_size, workers=workers)
     by_item = format in FORMATS or is_page
     answer: Callable[[SampleTable], Iterator[AnswerTable]] = partial(predictor.answers, by_item=by_item)
+    if group_rank()[0] > 0:
+        _help_first_rank(answer)
+        return Predicted()
     if every is not None:
         answer = partial(predictor.span_answers, every=every)
+    else:
+        answer = partial(_with_other_ranks, answer)
     summary = Predicted(unused=[entry for table in tables for entry in table.unused])
 
     def finished(parts: Iterable[AnswerTable]) -> Iterator[AnswerTable]:
@@ -143,10 +149,13 @@ def predict(
 
     def write(parts: Iterable[AnswerTable]) -> None:
         stream = finished(parts)
-        if out is not None:
-            kept = list(stream) if show else None
-            write_answers(out, stream if kept is None else kept, format, trained, boxes, examples)
-            stream = iter(kept or ())
+        if out is not None and show is None and examples is None:
+            write_answers(out, stream, format, trained, boxes, examples)
+        elif out is not None:
+            kept = list(stream)
+            with alone():  # the other ranks do not help to embed the examples
+                write_answers(out, kept, format, trained, boxes, examples)
+            stream = iter(kept)
         (show or list)(stream)
 
     if out is None or has_visits or not isinstance(model, str | Path):
@@ -155,11 +164,27 @@ def predict(
         digests = [plain_sha256(str(existing_file(file))) for file in (model, only) if isinstance(file, str | Path)]
         with open_journal(out, [__version__, digests, rule.to_dict(), decoder, level, frames, every]) as journal:
             write(chain.from_iterable([resumed_answers(table, answer, journal, predictor) for table in tables]))
+    gathered(None)  # which dismisses the other ranks
     for message in predictor.check.warnings():
         warn(message)
     summary.expected_accuracy = predictor.check.expected_accuracy
     tell_of_unused(summary.unused, tables[0].source)
     return summary
+
+
+def _with_other_ranks(
+    answer: Callable[[SampleTable], Iterator[AnswerTable]], table: SampleTable
+) -> Iterator[AnswerTable]:
+    """The first rank alone keeps the journal and writes. It sends the others each table of pictures that is left."""
+    if table.items is not None:
+        gathered(table)
+    yield from answer(table)
+
+
+def _help_first_rank(answer: Callable[[SampleTable], Iterator[AnswerTable]]) -> None:
+    while (table := gathered(None)[0]) is not None:
+        for _ in answer(table):
+            pass
 
 
 def _videos(tables: list[SampleTable], every: float, inputs: Inputs) -> list[SampleTable]:

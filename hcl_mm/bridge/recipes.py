@@ -6,8 +6,10 @@ from typing import Any
 
 from scipy import sparse
 
+from hcl_mm.device import choose_device
 from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.encoders.encoder import Encoder
+from hcl_mm.engine.hardware import worker_count
 from hcl_mm.engine.sizing import feature_width
 from hcl_mm.io.config_text import Name
 from hcl_mm.samples import SampleTable
@@ -15,11 +17,15 @@ from hcl_mm.type_aliases import ConfigData
 
 DIFFICULTY_FACTORS = ['frequency', 'cooccurrence', 'visual']  # the paper's, but for the one that needs word ratings
 _FROZEN_STEPS = 200
+_LIGHT_BATCH = 32
+_LIGHT_RATE = 3e-4  # at that batch
+_LARGEST_BATCH = 512
+_STEPS_AN_EPOCH = 200  # that a larger batch must leave
 _ROWS = dict(num_workers=0, collate_fn=dict(type='hcl_mm.tensor_batch'))
 
 
 @dataclass(frozen=True)
-class Method:
+class Objective:
     """The head and the loss. ``shared_nodes`` is set for a head that shares along the tree."""
 
     outputs: int
@@ -93,7 +99,7 @@ class Network:
 
 
 def feature_recipe(
-    datasets: dict[str, ConfigData], data: SampleTable, method: Method, epochs: int | None
+    datasets: dict[str, ConfigData], data: SampleTable, objective: Objective, epochs: int | None
 ) -> ConfigData:
     """An MLP under AdamW and one cycle, as in ``configs/recipes``.
 
@@ -110,20 +116,20 @@ def feature_recipe(
         backbone |= dict(norm='batch', activation='gelu', dropout=0.1, input_dropout=0.1, input_noise=0.4)
     epochs = epochs or (20 if sparse.issparse(data.features) else 100 if samples < 5000 else 60)
     return {
-        'model': dict(type='hcl_mm.FeatureClassifier', backbone=backbone, head=method.head(512)),
+        'model': dict(type='hcl_mm.FeatureClassifier', backbone=backbone, head=objective.head(512)),
         **_loaders(datasets, _batch_size(samples, 128), 1024, _ROWS),
         **_schedule(3e-3, 0.1, epochs, max(1, epochs // 6)),
     }
 
 
 def frozen_recipe(
-    datasets: dict[str, ConfigData], samples: int, method: Method, network: Network, epochs: int | None
+    datasets: dict[str, ConfigData], samples: int, objective: Objective, network: Network, epochs: int | None
 ) -> ConfigData:
     """A linear head on cached features. Its decay is Adam's own, an L2 penalty, which is what makes sharing pay."""
     extractor: ConfigData = dict(model=network.name, size=network.size, backend='pillow', **network.decoding)
     extractor |= dict(frames=10) if network.is_video else {}
     extractor |= {} if network.weights == network.about.weights else dict(weights=network.weights)
-    single = {} if method.multi_label else dict(multi_label=False)
+    single = {} if objective.multi_label else dict(multi_label=False)
     cached = {
         split: dict(type='hcl_mm.CachedFeatureDataset', extractor=Name('extractor'), **single, dataset=dataset)
         for split, dataset in datasets.items()
@@ -132,8 +138,8 @@ def frozen_recipe(
     backbone = dict(type='hcl_mm.MLP', in_channels=width, hidden_channels=[])
     return {
         'extractor': extractor,
-        'model': dict(type='hcl_mm.FeatureClassifier', backbone=backbone, head=method.head(width)),
-        **linear_training(cached, samples, method.multi_label, epochs),
+        'model': dict(type='hcl_mm.FeatureClassifier', backbone=backbone, head=objective.head(width)),
+        **linear_training(cached, samples, objective.multi_label, epochs),
     }
 
 
@@ -155,14 +161,19 @@ def linear_training(datasets: dict[str, ConfigData], samples: int, multi_label: 
 
 
 def image_recipe(
-    datasets: dict[str, ConfigData], samples: int, method: Method, network: Network, epochs: int | None
+    datasets: dict[str, ConfigData], samples: int, objective: Objective, network: Network, epochs: int | None
 ) -> ConfigData:
-    """Fine-tuning, under AdamW and one cycle. Clips train on a random frame and are scored on ten."""
+    """Fine-tuning, under AdamW and one cycle. Clips train on a random frame and are scored on ten.
+
+    Nothing is mirrored, as no frozen model is at hand to tell which classes survive that.
+    """
     parts = network.config()
     size = network.size
-    multi_label = method.multi_label
+    multi_label = objective.multi_label
     is_video = network.is_video
-    model = dict(type='ImageClassifier', **parts, head=method.head(512 if network.is_default else feature_width(parts)))
+    model = dict(
+        type='ImageClassifier', **parts, head=objective.head(512 if network.is_default else feature_width(parts))
+    )
     mean = [round(255 * value, 3) for value in network.about.mean]
     std = [round(255 * value, 3) for value in network.about.std]
     # A crop that is too small would lose some of a sample's several labels.
@@ -181,11 +192,11 @@ def image_recipe(
         split: dataset | {'pipeline': Name('train_pipeline' if split == 'train' else 'test_pipeline')}
         for split, dataset in datasets.items()
     }
-    collate = dict(num_workers=2, collate_fn=dict(type='default_collate'))
+    collate = dict(num_workers=worker_count(), collate_fn=dict(type='default_collate'))
     return {
         'model': model,
         'data_preprocessor': dict(mean=mean, std=std, to_rgb=True),
-        'train_pipeline': [first, crop, dict(type='RandomFlip', prob=0.5), pack],
+        'train_pipeline': [first, crop, pack],
         'test_pipeline': [*last, pack],
         **_loaders(piped, _batch_size(samples, 32), 4 if is_video else 32, collate),
         **_schedule(1e-3, 0.05, epochs or 10, 1),
@@ -195,7 +206,7 @@ def image_recipe(
 def light_recipe(
     datasets: dict[str, ConfigData],
     samples: int,
-    method: Method,
+    objective: Objective,
     name: str,
     encoder: Encoder,
     weights: str | None,
@@ -211,19 +222,23 @@ def light_recipe(
     shared = dict(encoder=Name('encoder'), pretrained=Name('pretrained'))
     wrapped = {
         split: dict(type='hcl_mm.FineTuneDataset', **shared, tokens=Name('tokens'), augment=split == 'train')
-        | dict(multi_label=method.multi_label, dataset=dataset)
+        | dict(multi_label=objective.multi_label, dataset=dataset)
         for split, dataset in datasets.items()
     }
-    head = method.head(encoder.widths[0] * (2 if encoder.motion else 1), smoothing=0.1)
+    head = objective.head(encoder.widths[0] * (2 if encoder.motion else 1), smoothing=0.1)
+    batch = _light_batch(samples)
+    rate = round(_LIGHT_RATE * max(1, batch / _LIGHT_BATCH) ** 0.5, 6)
+    loaders = _loaders(wrapped, batch, max(1, 32 // encoder.views), _ROWS | dict(num_workers='auto'))
+    loaders['train_dataloader']['sampler'] = dict(type='hcl_mm.EvenSampler', shuffle=True)
     return {
         'encoder': settings,
         'pretrained': weights or True,
         'tokens': None,
         'model': dict(type='hcl_mm.LightFineTune', **shared, depth=round(depth, 3), head=head),
-        **_loaders(wrapped, _batch_size(samples, 32), max(1, 32 // encoder.views), _ROWS | dict(num_workers=2)),
-        **_schedule(3e-4, 0.05, epochs, epochs),
+        **loaders,
+        **_schedule(rate, 0.05, epochs, epochs),
         'optim_wrapper': dict(
-            optimizer=dict(type='AdamW', lr=3e-4, weight_decay=0.05, fused=True),
+            optimizer=dict(type='AdamW', lr=rate, weight_decay=0.05, fused=True),
             paramwise_cfg=dict(custom_keys=dict(head=dict(lr_mult=3.0))),
         ),
         'param_scheduler': [
@@ -233,15 +248,19 @@ def light_recipe(
     }
 
 
-def runtime(method: Method, is_plain: bool, validates: int) -> ConfigData:
+def runtime(objective: Objective, is_plain: bool, validates: int) -> ConfigData:
     """The metrics, the hooks and the seed."""
-    names = ['Accuracy' if is_plain and not method.multi_label else 'hcl_mm.RankingMetric']
-    names += ['hcl_mm.HierarchicalMetric'] * method.has_tree + ['hcl_mm.ClassAverageMetric']
-    metrics = [dict(type=name) for name in names + ['hcl_mm.OperatingMetric'] * (not method.multi_label)]
+    names = ['Accuracy' if is_plain and not objective.multi_label else 'hcl_mm.RankingMetric']
+    if objective.has_tree:
+        names.append('hcl_mm.HierarchicalMetric')
+    names.append('hcl_mm.ClassAverageMetric')
+    if not objective.multi_label:
+        names.append('hcl_mm.OperatingMetric')
+    metrics = [dict(type=name) for name in names]
     return {
         'val_evaluator': metrics,
         'test_evaluator': Name('val_evaluator'),
-        'custom_hooks': method.hooks(),
+        'custom_hooks': objective.hooks(),
         'default_hooks': dict(
             logger=dict(type='LoggerHook', interval=50),
             checkpoint=dict(type='CheckpointHook', interval=validates, max_keep_ckpts=2),
@@ -255,6 +274,14 @@ def _batch_size(samples: int, most: int) -> int:
     return min(most, max(2, samples // 8))
 
 
+def _light_batch(samples: int) -> int:
+    """A power of two, which ranks can share. On a GPU it grows with the data."""
+    batch = _batch_size(samples, _LIGHT_BATCH)
+    if choose_device().type == 'cuda':
+        batch = max(batch, min(_LARGEST_BATCH, samples // _STEPS_AN_EPOCH))
+    return 1 << int(math.log2(batch))
+
+
 def _loaders(datasets: dict[str, ConfigData], batch: int, test_batch: int, shared: ConfigData) -> ConfigData:
     def loader(split: str, **options: Any) -> ConfigData:
         return dict(
@@ -265,6 +292,7 @@ def _loaders(datasets: dict[str, ConfigData], batch: int, test_batch: int, share
         'train_dataloader': loader('train', batch_size=batch, drop_last=True),  # batch norm fails on one sample
         'val_dataloader': loader('val', batch_size=test_batch),
         'test_dataloader': loader('test', batch_size=test_batch) if 'test' in datasets else Name('val_dataloader'),
+        'auto_scale_lr': dict(base_batch_size=batch),
     }
 
 

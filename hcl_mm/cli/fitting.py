@@ -5,11 +5,14 @@ import shlex
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hcl_mm.cli.arguments import add_job, job_arguments
 from hcl_mm.cli.common import add_command, add_output, check_paths, logs_aside, print_json
+from hcl_mm.cli.launching import launched
+from hcl_mm.io.ranks import alone
 from hcl_mm.type_aliases import JsonObject
 
 _CLASSIFIER = 'classifier/classifier.py:Classifier'
@@ -29,7 +32,7 @@ def add_commands(commands: Any) -> None:
 def fit(args: argparse.Namespace) -> None:
     """Train a model on your photos, clips or feature rows."""
     check_paths(args, 'data', 'val', 'test', 'unlabelled', 'previous', 'hierarchy', 'boxes', 'rename', 'classes')
-    with logs_aside():
+    with logs_aside(), launched(args) as is_main_rank:
         from hcl_mm.classifier.classifier import Classifier
         from hcl_mm.classifier.storage import check_model_name
 
@@ -37,9 +40,13 @@ def fit(args: argparse.Namespace) -> None:
         classifier = Classifier(
             **job_arguments(args, _CLASSIFIER),
             work_dir=Path(args.out).with_suffix('.finetune'),
-            announce=lambda line: print(line, file=sys.stderr),
+            announce=partial(print, file=sys.stderr) if is_main_rank else None,
         )
-        classifier.fit(**job_arguments(args, _FIT)).save(args.out)
+        classifier.fit(**job_arguments(args, _FIT))
+        if not is_main_rank:
+            return
+        with alone():
+            classifier.save(args.out)
     if args.json:
         print_json({'model': args.out} | fit_record(classifier) | {'calibration': classifier.calibration_})
         return

@@ -16,6 +16,7 @@ from hcl_mm.cli.common import (
     print_table,
     read_config,
 )
+from hcl_mm.cli.launching import launched
 from hcl_mm.errors import listing
 from hcl_mm.type_aliases import Keywords
 
@@ -72,12 +73,10 @@ def add_commands(commands: Any) -> None:
 
 def features(args: argparse.Namespace) -> None:
     """Extract pretrained features of a config's images or clips into the cache."""
-    with logs_aside():
+    with logs_aside(), launched(args) as is_main_rank:
         cfg = read_config(args)
         from hcl_mm.apis.precomputing import extract_features
-        from hcl_mm.device import launched_rank
 
-        is_main_rank = launched_rank()[0] == 0
         extractor = _passed_flags(args, 'model', 'size', 'weights')
         summaries = extract_features(cfg, extractor, args.out if is_main_rank else None)
     if not is_main_rank:
@@ -132,14 +131,14 @@ def difficulty(args: argparse.Namespace) -> None:
 def difficulty_report(args: argparse.Namespace) -> None:
     """Write the class difficulty page, advise on the hard classes, and predict each class's AP."""
     from hcl_mm.difficulty import DifficultyWeights
-    from hcl_mm.difficulty.advice import HeldOut
+    from hcl_mm.difficulty.advice import RunScores
     from hcl_mm.difficulty.prediction import PerformanceModel
     from hcl_mm.formats.per_class import read_per_class
     from hcl_mm.reports.difficulty import write_difficulty_report
 
     results = _mean_results(args.results)
     weighted = _mean_results(args.weighted)
-    held_out = HeldOut.from_file(args.scores) if args.scores else None
+    held_out = RunScores.from_file(args.scores) if args.scores else None
     source = None
     if args.predict_from:
         ap = {record['name']: record['ap'] for record in read_per_class(args.predict_from[1])}

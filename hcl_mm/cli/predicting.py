@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from hcl_mm.cli.arguments import add_job, job_arguments
 from hcl_mm.cli.common import add_command, logs_aside, print_table
+from hcl_mm.cli.launching import launched
 from hcl_mm.errors import HclError, warn
 from hcl_mm.io.paths import existing_file, locate
 
@@ -33,7 +34,7 @@ def predict(args: argparse.Namespace) -> None:
     """Label photos, clips or feature rows with a model."""
     _check_flags(args)
     stdout = sys.stdout
-    with logs_aside():
+    with logs_aside(), launched(args) as is_main_rank:
         from hcl_mm.apis.predicting import predict
         from hcl_mm.classifier.answers import as_csv, as_json
 
@@ -46,6 +47,8 @@ def predict(args: argparse.Namespace) -> None:
 
         is_shown = args.json or args.csv or not args.out
         summary = predict(**job_arguments(args, _PREDICT), show=show if is_shown else None)
+    if not is_main_rank:
+        return
     if args.out:
         print(f'Wrote {args.out}.', file=sys.stderr)
     if summary.expected_accuracy is not None:

@@ -1,11 +1,11 @@
 """``train`` and ``test``, with MMPretrain's flags."""
 
 import argparse
-import gc
 import os
 from pathlib import Path
 from typing import Any
 
+from hcl_mm import compat
 from hcl_mm.cli.common import (
     add_command,
     add_config,
@@ -17,6 +17,8 @@ from hcl_mm.cli.common import (
     read_config,
 )
 from hcl_mm.errors import HclError
+from hcl_mm.io.ranks import group_rank
+from hcl_mm.launcher import detect_launcher, end_process_group
 
 
 def add_commands(commands: Any) -> None:
@@ -29,7 +31,9 @@ def add_commands(commands: Any) -> None:
         parser.add_argument('--amp', action='store_true', help='use mixed precision')
         parser.add_argument('--no-pin-memory', action='store_true', help='do not pin batches in memory')
         parser.add_argument(
-            '--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none', help='job launcher'
+            '--launcher',
+            choices=['none', 'pytorch', 'slurm', 'mpi'],
+            help='job launcher; torchrun needs no flag',
         )
         parser.add_argument('--local_rank', '--local-rank', type=int, default=0, help=argparse.SUPPRESS)
     training.add_argument(
@@ -40,6 +44,7 @@ def add_commands(commands: Any) -> None:
         help='resume from this checkpoint, or from the latest one',
     )
     training.add_argument('--verbose', action='store_true', help='print the whole log, in place of a progress bar')
+    training.add_argument('--log-to', choices=compat.LOGGERS, help='also log there; by default nothing is sent')
     training.add_argument('--no-validate', action='store_true', help='skip validation')
     training.add_argument('--auto-scale-lr', action='store_true', help='scale the learning rate to the batch size')
     training.add_argument('--no-persistent-workers', action='store_true', help='end the workers after each pass')
@@ -58,6 +63,7 @@ def train(args: argparse.Namespace) -> None:
     """Train a config."""
     with logs_aside(args.json):
         cfg = _configured(args)
+        from hcl_mm.engine.hardware import use_mixed_precision
         from hcl_mm.engine.running import train
 
         if args.no_validate:
@@ -65,8 +71,9 @@ def train(args: argparse.Namespace) -> None:
             cfg.val_dataloader = None
             cfg.val_evaluator = None
         if args.amp:
-            cfg.optim_wrapper.type = 'AmpOptimWrapper'
-            cfg.optim_wrapper.setdefault('loss_scale', 'dynamic')
+            use_mixed_precision(cfg)
+        if args.log_to:
+            cfg.log_to = args.log_to
         if args.resume == 'auto':
             cfg.merge_from_dict({'resume': 'auto'})
         elif args.resume:
@@ -124,7 +131,7 @@ def test(args: argparse.Namespace) -> None:
                 dump = dict(type='DumpResults', out_file_path=args.out)
             cfg.test_evaluator = [*as_list(cfg.get('test_evaluator')), dump]
         metrics = test(cfg, args.checkpoint)
-    if args.out and args.out_item == 'metrics' and _is_main_rank():
+    if args.out and args.out_item == 'metrics' and group_rank()[0] == 0:
         import mmengine
 
         from hcl_mm.io.atomic import atomic_path
@@ -141,32 +148,23 @@ def _configured(args: argparse.Namespace) -> Any:
 
     if args.amp and args.command == 'train' and not gpu_count():
         raise HclError('--amp needs a GPU for training. Drop the flag.')
-    cfg.launcher = args.launcher
-    if args.launcher == 'pytorch':  # Slurm and MPI have their own variables, which this one would overrule
+    cfg.launcher = args.launcher or ('pytorch' if detect_launcher() == 'pytorch' else 'none')
+    if cfg.launcher == 'pytorch':  # Slurm and MPI have their own variables, which this one would overrule
         os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
     if args.work_dir:
         cfg.work_dir = args.work_dir
     for loader in filter(None, map(cfg.get, LOADERS)):
-        loader['pin_memory'] = loader.get('pin_memory', True) and gpu_count() > 0 and not args.no_pin_memory
+        if args.no_pin_memory:
+            loader['pin_memory'] = False
         ends_workers = getattr(args, 'no_persistent_workers', False)
         loader['persistent_workers'] = loader.get('persistent_workers', True) and not ends_workers
     return cfg
 
 
-def _is_main_rank() -> bool:
-    from torch import distributed
-
-    return not distributed.is_initialized() or distributed.get_rank() == 0
-
-
 def _finish(metrics: dict[str, float], args: argparse.Namespace, work_dir: str | None = None) -> None:
-    from torch import distributed
-
-    if _is_main_rank():
+    if group_rank()[0] == 0:
         print_metrics(metrics, args.json)
         if work_dir and not args.json:
             note = 'These are of the validation data. ' if metrics else ''
             print(f'{note}The checkpoints and the log are in {work_dir}')
-    if distributed.is_initialized():
-        gc.collect()  # the Runner's cycles hold the group, and a gloo thread that outlives Python aborts the process
-        distributed.destroy_process_group()
+    end_process_group()

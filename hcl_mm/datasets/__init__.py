@@ -11,6 +11,7 @@ from hcl_mm.datasets.images import (
     VisualGenomeDataset,
 )
 from hcl_mm.datasets.rows import ArffDataset, FeatureTableDataset, NpzDataset
+from hcl_mm.datasets.samplers import EvenSampler
 from hcl_mm.datasets.transforms import ColorJitter, EachFrame, FlipViews, LoadImage, SquareResize, TenCrop
 from hcl_mm.datasets.video import LoadKeyframes, LoadRandomFrame, VideoKeyframeDataset
 
@@ -24,6 +25,7 @@ __all__ = [
     'ColorJitter',
     'Corel5kDataset',
     'EachFrame',
+    'EvenSampler',
     'FeatureTableDataset',
     'FineTuneDataset',
     'FlipViews',

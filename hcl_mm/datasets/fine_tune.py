@@ -1,5 +1,8 @@
 """The data of a light fine-tune: cached tokens, or augmented images."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +26,17 @@ from hcl_mm.samples.sample_list import read_sample_list
 
 _LEAST_CROP = 0.5  # of the area
 _MOST_STRETCH = 4 / 3  # of the crop's shape, beside the picture's
+LOADED_ENCODER: ContextVar[Encoder | None] = ContextVar('loaded_encoder', default=None)
+
+
+@contextmanager
+def reusing(encoder: Encoder) -> Iterator[None]:
+    """A fine-tune that is built within the block takes this frozen encoder, and does not load its own."""
+    token = LOADED_ENCODER.set(encoder)
+    try:
+        yield
+    finally:
+        LOADED_ENCODER.reset(token)
 
 
 @DATASETS.register_module()
@@ -69,10 +83,10 @@ class FineTuneDataset(FeatureDataset):
     def __post_init__(self) -> None:
         super().__post_init__()
         weights = self.pretrained if isinstance(self.pretrained, str) else None
-        encoder = Encoder.pretrained(weights=weights, **self.encoder).to(choose_device())
+        encoder = LOADED_ENCODER.get() or Encoder.pretrained(weights=weights, **self.encoder).to(choose_device())
         if self.tokens is None:
             self.tokens = uses_tokens(encoder, len(self.data))
-        if self.int8 and self.tokens:
+        if self.int8 and self.tokens and not encoder.is_int8:
             encoder = in_int8(encoder)
         self.cache = EncoderCache(encoder, keeps_tokens=self.tokens)
         self.items = self.data.items or []

@@ -49,7 +49,7 @@ class Advice(TypedDict):
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class RunScores:
     """A model's scores on data that it was not trained on.
 
     Args:
@@ -63,7 +63,7 @@ class HeldOut:
     hierarchy: Hierarchy | None = None
 
     @classmethod
-    def from_file(cls, path: str | Path) -> 'HeldOut':
+    def from_file(cls, path: str | Path) -> 'RunScores':
         """Read what ``hcl-mm test --out scores.npz`` wrote."""
         arrays = read_arrays(path) if suffix_of(path) == '.npz' else {}
         if not {'labels', 'label_classes', 'activation'} <= arrays.keys():
@@ -85,7 +85,7 @@ class HeldOut:
         return ranking_metrics(scores, truth > 0.5, micro=False, unknown=truth.isnan()).records(self.classes)
 
 
-def advise(difficulty: DifficultyWeights, results: Records | None = None, held_out: HeldOut | None = None) -> Advice:
+def advise(difficulty: DifficultyWeights, results: Records | None = None, held_out: RunScores | None = None) -> Advice:
     """The lists of the report. One is left out where its input is missing, so an empty one means none was found.
 
     Args:
@@ -119,7 +119,7 @@ def abstract_classes(difficulty: DifficultyWeights, results: Records) -> list[Ab
     return sorted(abstract, key=lambda entry: entry['concreteness'])
 
 
-def confused_classes(held_out: HeldOut) -> list[ConfusedClass]:
+def confused_classes(held_out: RunScores) -> list[ConfusedClass]:
     """The classes whose false alarms mostly have one other class, the pairs with the most of them first.
 
     A class with k positives has its false alarms among its k best scores, so no threshold is needed. The neighbour must

@@ -7,10 +7,10 @@ from mmengine import dist
 from mmengine.config import Config
 from mmengine.utils.dl_utils import set_multi_processing
 
-from hcl_mm import compat
 from hcl_mm.device import choose_device, gpu_count
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.engine.config import LOADERS
+from hcl_mm.launcher import start_process_group
 
 _MOST_WORKERS = 16
 _MOST_CPU_WORKERS = 2  # the network needs the other cores
@@ -22,7 +22,7 @@ def start_group(cfg: Config) -> None:
     if cfg.get('launcher', 'none') == 'none':
         return
     if choose_device().type == 'cpu':
-        compat.start_cpu_group(cfg)
+        start_process_group(cfg.launcher, on_gpu=False)  # MMEngine's launchers assume CUDA
     elif not dist.is_distributed():
         environment = cfg.get('env_cfg') or {}
         set_multi_processing(**environment.get('mp_cfg', {}), distributed=True)

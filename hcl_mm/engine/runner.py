@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from mmengine.config import Config
 from mmengine.model import is_model_wrapper
-from mmengine.registry import RUNNERS
+from mmengine.registry import MODEL_WRAPPERS, RUNNERS
 from mmengine.runner import Runner
 from mmengine.runner.checkpoint import _load_checkpoint_to_model
 
 from hcl_mm import compat
-from hcl_mm.device import chosen_device
+from hcl_mm.device import chosen_device, gpu_count
 from hcl_mm.engine.config import is_type
 from hcl_mm.engine.progress import quieten
 from hcl_mm.engine.run_folder import RUN_KEY, start_run
@@ -48,11 +48,16 @@ class SafeRunner(Runner):
         return loader
 
     def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
-        """A fit's own choice of a device overrules MMEngine's."""
+        """A fit's own choice of a device overrules MMEngine's, whose wrapper also assumes a card for each rank."""
         device = chosen_device()
-        if device is None or self.distributed:
+        if device is None and (gpu_count() or not self.distributed):
             return super().wrap_model(model_wrapper_cfg, model)
-        return model.to(device)
+        model = model.to(device or 'cpu')
+        if not self.distributed:
+            return model
+        unused = self.cfg.get('find_unused_parameters', False)
+        wrapper = model_wrapper_cfg or dict(broadcast_buffers=False, find_unused_parameters=unused)
+        return MODEL_WRAPPERS.build({'type': 'MMDistributedDataParallel', **wrapper}, default_args={'module': model})
 
     def scale_lr(self, optim_wrapper: Any, auto_scale_lr: ConfigData | None = None) -> None:
         """Also scale the peak of a one-cycle schedule, which replaces the optimiser's own rate."""

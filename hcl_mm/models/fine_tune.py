@@ -1,6 +1,7 @@
 """The light fine-tune: the last blocks of a pretrained network learn, starting from a fitted head."""
 
 from contextlib import nullcontext
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from mmengine.logging import MessageHub
 from mmengine.model import BaseDataPreprocessor
 from torch import Tensor
 
+from hcl_mm.datasets.fine_tune import LOADED_ENCODER
 from hcl_mm.device import has_fast_bfloat16
 from hcl_mm.encoders.backbones import load_pretrained
 from hcl_mm.encoders.encoder import RANDOM, Encoder
@@ -59,7 +61,12 @@ class LightFineTune(BatchClassifier):
         data_preprocessor: Any = None,
     ) -> None:
         super().__init__(BaseDataPreprocessor(non_blocking=True))
-        self.encoder: Any = Encoder.pretrained(weights=RANDOM, **encoder).requires_grad_(False)
+        loaded = LOADED_ENCODER.get()
+        if loaded is None or loaded.is_int8:
+            self.encoder: Any = Encoder.pretrained(weights=RANDOM, **encoder).requires_grad_(False)
+        else:
+            self.encoder = deepcopy(loaded).requires_grad_(False)
+            pretrained = False
         self.head = build_module(head)
         self.pretrained = self.encoder.settings.backbone.weights if pretrained is True else pretrained
         self.depth = depth

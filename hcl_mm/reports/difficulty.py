@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 from matplotlib.figure import Figure
 
-from hcl_mm.difficulty.advice import Advice, HeldOut, advise
+from hcl_mm.difficulty.advice import Advice, RunScores, advise
 from hcl_mm.difficulty.prediction import FitStatistics, PerformanceModel, TransferStatistics
 from hcl_mm.difficulty.weights import DifficultyWeights
 from hcl_mm.errors import HclError
@@ -41,7 +41,7 @@ def write_difficulty_report(
     results: Records | None = None,
     weighted: Records | None = None,
     source: PerformanceModel | None = None,
-    held_out: HeldOut | None = None,
+    held_out: RunScores | None = None,
 ) -> DifficultyStatistics:
     """Write ``index.html`` and the figures, and return the statistics that the page shows.
 

@@ -15,7 +15,7 @@ from torch.testing import assert_close
 
 from hcl_mm import HclError
 from hcl_mm.difficulty import DifficultyWeights, FactorInputs, measure_difficulty
-from hcl_mm.difficulty.advice import HeldOut, advise, confused_classes
+from hcl_mm.difficulty.advice import RunScores, advise, confused_classes
 from hcl_mm.difficulty.factors import steadied_ap
 from hcl_mm.nn import DistributionBalancedLoss, ExemplarClassifier, exemplars
 from tests.plain import TREE
@@ -172,14 +172,14 @@ def test_a_planted_confusion_is_found_and_none_in_noise():
     for _ in range(20):
         truth = (random.random((400, 6)) < [0.1, 0.1, 0.1, 0.1, 0.5, 0.9]).astype(np.float32)
         scores = truth + random.normal(size=truth.shape)
-        assert confused_classes(HeldOut(names, scores, truth)) == []
+        assert confused_classes(RunScores(names, scores, truth)) == []
     scores[:, 0] += 3 * truth[:, 2]
     best = np.argsort(-scores[:, 0])[: int(truth[:, 0].sum())]
     wrong = best[truth[best, 0] == 0]
     expected = {'name': 'a', 'neighbour': 'c', 'shared': truth[wrong, 2].sum(), 'mistakes': len(wrong)}
-    assert confused_classes(HeldOut(names, scores, truth)) == [expected]
+    assert confused_classes(RunScores(names, scores, truth)) == [expected]
     truth[(truth[:, 2] == 1) & (truth[:, 0] == 0), 0] = np.nan  # no mistake is known there
-    assert confused_classes(HeldOut(names, scores, truth)) == []
+    assert confused_classes(RunScores(names, scores, truth)) == []
 
 
 def test_a_confusion_names_the_other_leaf_and_not_its_ancestors():
@@ -187,5 +187,5 @@ def test_a_confusion_names_the_other_leaf_and_not_its_ancestors():
     scores = truth + np.random.default_rng(0).normal(0, 0.01, truth.shape)
     bulldog, poodle = TREE.indices(['bulldog', 'poodle'])
     scores[:, bulldog] += truth[:, poodle]
-    confused = confused_classes(HeldOut(TREE.names, scores, truth, TREE))
+    confused = confused_classes(RunScores(TREE.names, scores, truth, TREE))
     assert [(pair['name'], pair['neighbour']) for pair in confused] == [('bulldog', 'poodle')]
