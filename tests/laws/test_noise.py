@@ -12,8 +12,8 @@ from tests import flaws
 from tests.photos import tiny
 
 pytestmark = [pytest.mark.usefixtures('own_folder'), pytest.mark.filterwarnings('ignore::hcl_mm.HclWarning')]
-SCENES = 40
-MOST_BY_CHANCE = 74  # 3 standard errors over the 50% of 40 scenes; the 40% mAP of random tags varies less
+SCENES = 60
+MOST_BY_CHANCE = 70  # 3 standard errors over the 50% of 60 scenes; the mAP of random tags is about 50 too
 ACCURACY = 0.85
 
 
@@ -32,12 +32,16 @@ def drifting(folder, scenes, seed):
     return photos
 
 
-def named(column):
-    def frame(folder, seed):
-        photos = drifting(folder, SCENES, seed)
-        return as_frame(photos).assign(**{column: [f'{seed}-{scene}' for scene in photos.scenes]})
+def every_flaw(folder, seed):
+    """One data set, with some scenes of each flaw that single labels can have."""
+    generators = [flaw for flaw in flaws.LEAKS + flaws.CHAINS if flaw is not flaws.uneven_tags]
+    frames = [as_frame(flaw(folder, 12, 10 * seed + number)) for number, flaw in enumerate(generators)]
+    return pandas.concat([frame.set_axis(frame.index + 100 * number) for number, frame in enumerate(frames)])
 
-    return frame
+
+def with_sites(folder, seed):
+    photos = drifting(folder, SCENES, seed)
+    return as_frame(photos).assign(site=[f'{seed}-{scene}' for scene in photos.scenes])
 
 
 def boxes(folder, seed):
@@ -46,14 +50,12 @@ def boxes(folder, seed):
     return pandas.concat([photos.assign(left=left, top=0, width=44, height=48) for left in range(3)]).sort_index()
 
 
-def flawed(flaw):
-    return lambda folder, seed: as_frame(flaw(folder, SCENES, seed))
-
-
-CASES = {flaw.__name__: (flawed(flaw), {}) for flaw in [*flaws.LEAKS, *flaws.CHAINS]} | {
-    'groups': (named('site'), {'group': 'site'}),
-    'named visits': (named('visit'), {'per': 'visit'}),
-    'found visits': (flawed(flaws.bursts), {'per': 'scene'}),
+CASES = {
+    'every flaw': (every_flaw, {}),
+    'tags': (lambda folder, seed: as_frame(flaws.uneven_tags(folder, SCENES, seed)), {}),
+    'groups': (with_sites, {'reading': {'group': 'site'}}),
+    'named visits': (with_sites, {'per': 'site'}),
+    'found visits': (lambda folder, seed: as_frame(flaws.bursts(folder, SCENES, seed)), {'per': 'scene'}),
     'boxes': (boxes, {}),
 }
 
@@ -66,7 +68,8 @@ def score(metrics):
 def test_noise_scores_chance(case, own_folder):
     make, options = CASES[case]
     old, new = (make(own_folder / 'photos', seed) for seed in range(2))
-    has_tags = case == 'uneven_tags'
+    has_tags = case == 'tags'
+    scenes = old.index.nunique()
     goal = {} if has_tags else {'accuracy': ACCURACY}
     # Of each scene, the model learns all but one frame. Those frames come back among next month's photos.
     is_kept_back = old.index.duplicated() & ~old.index.duplicated('last')
@@ -74,12 +77,12 @@ def test_noise_scores_chance(case, own_folder):
     later = pandas.concat([old[is_kept_back], new], ignore_index=True)
 
     model = tiny(**options).fit(training, **goal)
-    assert model.result_.scenes >= 0.6 * SCENES and score(model.result_.validation) < MOST_BY_CHANCE
+    assert model.result_.scenes >= 0.6 * scenes and score(model.result_.validation) < MOST_BY_CHANCE
     model.save('model.pth')
     model = Classifier.load('model.pth')
 
     summary = report(model, later, 'report.html')
-    assert 0.8 * SCENES <= summary['samples'] <= (SCENES + 5 if 'per' in options else len(new))
+    assert 0.8 * scenes <= summary['samples'] <= (scenes if 'per' in options else len(new))
     if not has_tags:
         assert summary['figures']['leaf_accuracy'] < MOST_BY_CHANCE
         assert summary['figures']['accuracy'] >= 100 * ACCURACY - 10
@@ -90,7 +93,7 @@ def test_noise_scores_chance(case, own_folder):
         assert model.calibration_['measured']['answered'] < 50
 
     refit = Classifier().fit([training, later], previous='model.pth')
-    assert refit.result_.scenes <= 2 * SCENES and score(refit.result_.validation) < MOST_BY_CHANCE
+    assert refit.result_.scenes <= 2 * scenes and score(refit.result_.validation) < MOST_BY_CHANCE
     assert has_tags or refit.calibration_['measured']['answered'] < 50
 
 
@@ -99,7 +102,9 @@ def test_a_split_through_the_scenes_is_scored_on_the_other_scenes(own_folder):
     is_last = ~old.index.duplicated('last')
     later = pandas.concat([old[is_last], new.iloc[::4]], ignore_index=True)
     training = old[~is_last].reset_index(drop=True)
-    assert score(tiny().fit(training, val=later).result_.validation) < MOST_BY_CHANCE
+    model = tiny().fit(training, val=later)
+    assert score(model.result_.validation) < MOST_BY_CHANCE
+    assert model.result_.samples == len(old)
     test = tiny().fit(training, test=later).result_.test
     assert test['leak/samples'] == SCENES and score(test) < MOST_BY_CHANCE
     # The network does know a scene again, so a leak would show.
