@@ -1,6 +1,6 @@
 """Every choice that makes a model. A model keeps it, so that each later command starts from the same choices."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,7 @@ class Recipe:
     per: str | None = None
     scenes: bool | None = None
     seed: int | None = None
+    ignore: Sequence[str] | None = None
     preset: str | None = None
     backbone: str | None = None
     size: int | None = None
@@ -66,7 +67,7 @@ class Recipe:
         if self.weights and not self.backbone:
             raise HclError(f'{self.weights}: say which network these weights are for, with --backbone.')
         if self.preset == 'fast' and self.changes_loss:
-            raise HclError('--hcl and --difficulty change the fine-tune, and --preset fast has none. Drop one.')
+            raise HclError('--hcl and --difficulty need a network to train, and --preset fast has none. Drop one.')
 
     def chosen(self) -> dict[str, Any]:
         """The fields that are not left open."""

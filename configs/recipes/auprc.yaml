@@ -1,7 +1,8 @@
 title: AU(PRC) on nine benchmarks
 notes: >-
   Micro AP on coherent scores, with GO's roots not scored, trained on the training and validation data, at the last
-  epoch. Each recipe was chosen with BCE on validation data, and is the same for the three losses.
+  epoch. Each recipe was chosen with BCE on validation data, and is the same for the three losses. fit has its
+  default settings on every set.
 seeds: 3
 metrics: [ranking/micro_ap, hier/violations, hier/cons@3, hier/leaf_hit@1]
 baseline: BCE
@@ -47,6 +48,8 @@ methods:
   Max-constraint:
     options:
       model.head.loss: {type: hcl_mm.MaxConstraintLoss}
+  fit:
+    fit: {}
 published:
   - {method: C-HMCNN, dataset: ImCLEF07A, source: Giunchiglia and Lukasiewicz 2020, metrics: {ranking/micro_ap: 95.6}}
   - {method: C-HMCNN, dataset: ImCLEF07D, source: Giunchiglia and Lukasiewicz 2020, metrics: {ranking/micro_ap: 92.7}}

@@ -39,7 +39,7 @@ def run_demo(folder: Path) -> Classifier:
     for split, rows in zip(('train', 'test'), np.split(order, [_TRAINING_DIGITS])):
         labels = digits.target[rows].astype(str)
         write_arrays(folder / f'{split}.npz', 'features', features=digits.data[rows], labels=labels)
-    classifier = Classifier(folder / 'taxonomy.txt')
+    classifier = Classifier(folder / 'taxonomy.txt', preset='fast')
     classifier.fit(folder / 'train.npz', test=folder / 'test.npz', accuracy=ACCURACY).save(folder / 'digits.pth')
     report(folder / 'digits.pth', folder / 'test.npz', folder / 'report.html')
     return classifier

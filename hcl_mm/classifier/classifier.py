@@ -1,6 +1,6 @@
 """The one object from labelled data to a saved model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -49,8 +49,8 @@ class Classifier:
 
     Args:
         hierarchy: The taxonomy or its file. Not needed if the data has one, as nested folders do.
-        preset: ``fast`` solves a head on frozen features. ``standard``, the default, also fine-tunes the last blocks.
-            ``best`` also uses larger backbones.
+        preset: ``fast`` solves a head on frozen features. ``standard``, the default, also fine-tunes the last blocks,
+            or on feature rows averages a network with other heads. ``best`` also uses larger backbones.
         backbone: The pretrained network: a timm name, ``facebook/dinov2-small`` (the default), or an open_clip model's
             repository or folder.
         size: The side of the network's input in pixels. By default it is the images' own, but at least 112 and at most
@@ -63,7 +63,8 @@ class Classifier:
             fit in them.
         scenes: Whether photos that look alike are one scene, which no hold-out splits. By default they are. If not,
             only copies and named groups stay together.
-        seed: Seeds the hold-out and the fine-tune; 0 by default.
+        seed: Seeds the hold-out and the training; 0 by default.
+        ignore: Nodes that no score counts, such as the three roots of the Gene Ontology. They are still learned.
         crops: Whether each of the data's own boxes is a sample, or each whole photo.
         boxes: A detector's file with the boxes of the photos: MegaDetector's, SpeciesNet's, or COCO results.
         min_detection: The confidence from which a detector's box counts; 0.2 by default.
@@ -101,6 +102,7 @@ class Classifier:
     time_limit: float | None = None
     scenes: bool | None = None
     seed: int | None = None
+    ignore: Sequence[str] | None = None
     crops: bool | None = None
     boxes: str | Path | None = None
     min_detection: float | None = None
@@ -292,7 +294,7 @@ class Classifier:
         given = settings.choices()
         written = read_labelled(self.model, _with_labels(data, labels), 'test', given, settings.boxes)
         scored = to_score(*for_model(self.model, *written), given.over(self.model.recipe).by_looks, score_training_data)
-        metrics = evaluate(scored)
+        metrics = evaluate(scored, given.ignore)
         tell_of_unused(scored.table.unused, scored.table.source)
         return metrics
 
@@ -383,6 +385,8 @@ class Classifier:
         names = {entry.name for entry in fields(Recipe)}
         values = {name: value for name, value in self.get_params().items() if name in names}
         values |= {'reading': dict(self.reading or {}), 'rename': read_renames(self.rename or {})}
+        if self.ignore is not None:
+            values['ignore'] = [self.ignore] if isinstance(self.ignore, str) else list(self.ignore)
         return Recipe(**values)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

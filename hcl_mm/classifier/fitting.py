@@ -17,7 +17,7 @@ from hcl_mm.classifier.planning import STRENGTHS, build_encoder
 from hcl_mm.classifier.reading import Boxes, check_has_groups, read_labelled, reading_of
 from hcl_mm.classifier.result import FitResult, add_test_scores, data_notes, held_out_result
 from hcl_mm.classifier.scoring import evaluate, to_score
-from hcl_mm.classifier.solving import Solution, solve, targets_of
+from hcl_mm.classifier.solving import Solution, announce_rows_plan, solve, targets_of
 from hcl_mm.classifier.succession import (
     check_keeps_classes,
     class_successors,
@@ -128,6 +128,8 @@ def _from_samples(
         warn_of_untrained(_untrained(data), data.table.source)
 
     # 2. Solve
+    if encoder is None:
+        announce_rows_plan(data, recipe, workspace)
     frozen = solution = solve(data, encoder, folds(data.table), training_rows(data.table), recipe, workspace.device)
     if split and plan and plan.epochs:
         solution, note = fine_tuned(name, plan, data, split, frozen, recipe, workspace)
@@ -170,8 +172,7 @@ def _check(data: TrainingSet, inputs: FitInputs, recipe: Recipe, given: Recipe) 
     source = data.table.source
     if data.table.items is None and (recipe.backbone or recipe.size or inputs.unlabelled is not None):
         raise HclError(f'{source}: holds feature rows. Drop --backbone, --size and --unlabelled.')
-    if data.table.items is None and recipe.changes_loss:
-        raise HclError(f'{source}: holds feature rows, with nothing to fine-tune. For --hcl, use hcl-mm init.')
+    data.space.nodes_of(recipe.ignore or (), '--ignore')
     if recipe.hcl and data.space.hierarchy.depth < 2:
         raise HclError('--hcl needs a hierarchy. Give one with --hierarchy, or drop the flag.')
     if inputs.unlabelled is not None and data.space.activation != 'softmax':

@@ -1,5 +1,6 @@
 """A model on labelled samples: which of them may be scored, and the metrics."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -65,11 +66,11 @@ def to_score(model: Model, table: SampleTable, by_looks: bool = True, everything
     return Scored(model, unseen, seen, True)
 
 
-def evaluate(scored: Scored) -> dict[str, float]:
+def evaluate(scored: Scored, ignore: Sequence[str] | None = None) -> dict[str, float]:
     """The documented metrics, with ``leak/samples`` and ``leak/percent`` if the model has seen some samples."""
     model, table, seen, is_unseen = scored
     pooled = predict_samples(model, table)
-    metrics = metrics_of(model, pooled.probs, pooled.table)
+    metrics = metrics_of(model, pooled.probs, pooled.table, ignore)
     if not is_unseen:
         share = 'all of it' if seen == len(table) else f'{seen:,} of its samples, or their scenes or groups'
         warn(f'{table.source}: the model was trained on {share}, so these scores say nothing about new samples.')
@@ -88,10 +89,11 @@ def predict_samples(model: Model, table: SampleTable) -> Pooled:
     return pool_visits(table, probs, torch.cat(familiarity) if familiarity else None, model.rule.exclusive)
 
 
-def metrics_of(model: Model, probs: Rows, table: SampleTable) -> dict[str, float]:
-    """The documented metrics of the head's ``(N, classes)`` probabilities."""
+def metrics_of(model: Model, probs: Rows, table: SampleTable, ignore: Sequence[str] | None = None) -> dict[str, float]:
+    """The documented metrics of the head's ``(N, classes)`` probabilities. A model remembers what to ``ignore``."""
     truth, unknown = node_rows(table, model.space)
-    return all_metrics(probs, truth, unknown, model.space, is_single_label(model, table), model.stored.counts)
+    ignored = (model.recipe.ignore or ()) if ignore is None else ignore
+    return all_metrics(probs, truth, unknown, model.space, is_single_label(model, table), model.stored.counts, ignored)
 
 
 def is_single_label(model: Model, table: SampleTable | None = None) -> bool:

@@ -1,6 +1,7 @@
 """All the documented metrics of some predictions, at once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -38,6 +39,7 @@ def all_metrics(
     space: LabelSpace,
     single_label: bool,
     counts: Sequence[float] | None = None,
+    ignore: Sequence[str] = (),
 ) -> dict[str, float]:
     """The ``class/`` and ``ranking/`` keys; with a tree, ``hier/``; and with one label a sample, ``operating/``.
 
@@ -48,10 +50,13 @@ def all_metrics(
         space: The classes and the hierarchy.
         single_label: Whether just one class is true of a sample.
         counts: The training samples of each class, for the frequent, middling and rare ones.
+        ignore: Nodes that the ``class/``, ``hier/`` and ``ranking/`` keys leave out.
     """
     if not len(outputs):
         return {}
-    sums = MetricSums(space.hierarchy, MetricOptions())
+    ignored = [space.hierarchy.names[node] for node in space.nodes_of(ignore, '--ignore')]
+    sums = MetricSums(space.hierarchy, MetricOptions(ignore=ignored))
+    is_scored = sums.scored[: outputs.shape[1]]
     totals = torch.zeros(3, outputs.shape[1], dtype=torch.float64)
     paths = []
     for rows in row_blocks(truth):
@@ -62,10 +67,13 @@ def all_metrics(
             sums.add_outputs(probs, true, space, False, unknown_rows)
         if single_label:
             paths.append(AnswerPaths.of(probs, true, space))
+    totals *= is_scored
+    ranking = ranking_of_rows(outputs, truth, unknown, is_scored)
+    ranking = replace(ranking, ap=ranking.ap[is_scored], auc=ranking.auc[is_scored])
     by_class = class_averages(totals[0], totals[1], totals[2], None if counts is None else torch.tensor(counts))
     if single_label and totals[2].any():
         by_class = {'top1': float(100 * totals[0].sum() / totals[2].sum())} | by_class
-    families = {'class': by_class, 'hier': sums.result(), 'ranking': ranking_of_rows(outputs, truth, unknown).summary()}
+    families = {'class': by_class, 'hier': sums.result(), 'ranking': ranking.summary()}
     if single_label:
         families['operating'] = operating_metrics(AnswerPaths.joined(paths))
     return {f'{family}/{name}': value for family, metrics in families.items() for name, value in metrics.items()}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from hcl_mm.decision.blocks import Rows, row_blocks
 from hcl_mm.functional.plan import check_scores
@@ -12,18 +13,21 @@ from hcl_mm.functional.ranking import Ranking
 _CLASS_SHIFT = 32  # a key holds a class above the bits of a score
 
 
-def ranking_of_rows(outputs: Rows, truth: Rows, unknown: Rows | None = None) -> Ranking:
+def ranking_of_rows(
+    outputs: Rows, truth: Rows, unknown: Rows | None = None, is_scored: Tensor | None = None
+) -> Ranking:
     """:func:`ranking_metrics` in two passes, which hold only the positives' scores and what lies below each.
 
     Args:
         outputs: ``(N, classes)`` probabilities, on the host.
         truth: ``(N, C)`` booleans, of which the first columns are the classes.
         unknown: The same of the scores that are left out.
+        is_scored: ``(classes,)`` booleans, False for a class that is left out of every sample.
     """
     width = outputs.shape[1]
     starts = np.arange(width) << _CLASS_SHIFT
     positive_keys = []
-    for scores, block in _ordered_scores(outputs, unknown):
+    for scores, block in _ordered_scores(outputs, unknown, is_scored):
         rows, columns = truth[block][:, :width].nonzero().numpy().T
         is_known = scores[rows, columns] > 0
         positive_keys.append((starts[columns] + scores[rows, columns])[is_known])
@@ -33,7 +37,7 @@ def ranking_of_rows(outputs: Rows, truth: Rows, unknown: Rows | None = None) -> 
 
     known = np.zeros(width, np.int64)
     at_or_above, above, pooled_at_or_above = np.zeros((3, len(keys)), np.int64)
-    for scores, _ in _ordered_scores(outputs, unknown):
+    for scores, _ in _ordered_scores(outputs, unknown, is_scored):
         known += np.count_nonzero(scores, 0)
         block_keys = (np.sort(np.ascontiguousarray(scores.T)) + starts[:, None]).ravel()
         ends = (classes + 1) * len(scores)
@@ -52,7 +56,9 @@ def ranking_of_rows(outputs: Rows, truth: Rows, unknown: Rows | None = None) -> 
     return Ranking(torch.tensor(100 * ap), torch.tensor(100 * auc), torch.tensor(positives), float(100 * micro_ap))
 
 
-def _ordered_scores(outputs: Rows, unknown: Rows | None) -> Iterator[tuple[np.ndarray, slice]]:
+def _ordered_scores(
+    outputs: Rows, unknown: Rows | None, is_scored: Tensor | None
+) -> Iterator[tuple[np.ndarray, slice]]:
     """Each block's bits as whole numbers, which are in the order of the probabilities; 0 is unknown."""
     for rows in row_blocks(outputs):
         probs = outputs[rows].float()
@@ -60,4 +66,6 @@ def _ordered_scores(outputs: Rows, unknown: Rows | None) -> Iterator[tuple[np.nd
         scores = probs.view(torch.int32).clamp_min(0) + 1
         if unknown is not None:
             scores *= ~unknown[rows][:, : probs.shape[1]]
+        if is_scored is not None:
+            scores *= is_scored
         yield scores.numpy(), rows

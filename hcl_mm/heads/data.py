@@ -81,10 +81,6 @@ class TrainingData:
     scenes: Tensor | None = None
     ensemble: EnsembleOptions | None = None
 
-    def __post_init__(self) -> None:
-        if isinstance(self.targets, Tensor):
-            self.targets = Targets.from_dense(self.targets)
-
     @property
     def device(self) -> torch.device:
         """Where the features are."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 _HISTORY = 6
+_FIRST_STEP = 0.1  # of the guess; a step that is too long costs many passes, and a short one only one
 _SUFFICIENT_DECREASE = 1e-4  # Armijo's constant
 _TOLERANCE = 1e-5  # of the loss
 
@@ -28,7 +29,7 @@ def minimise(
     parameters = start
     loss, gradient = loss_and_gradient(parameters)
     history: deque[tuple[Tensor, Tensor]] = deque(maxlen=_HISTORY)
-    step = -precondition(gradient)
+    step = -_FIRST_STEP * precondition(gradient)
     for _ in range(most_passes - 1):
         slope = float(_dot(step, gradient))
         if -slope <= _TOLERANCE * loss:

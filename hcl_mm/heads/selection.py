@@ -63,7 +63,7 @@ class HeadSearch:
         best = ranking[0]
         if self._has_bursts():
             default = next((choice for choice in ranking if choice.family.suits_bursts), best)
-            best = best if comparison.is_clearly_better(best, default) else default
+            best = best if default is best or comparison.is_clearly_better(best, default) else default
         return best, comparison.best_unadjusted(plain_family(self.data))
 
     def held_out_probabilities(self, choice: Choice) -> 'Rows':

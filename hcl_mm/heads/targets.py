@@ -53,9 +53,6 @@ class Targets:
         """Whether some label is coarse, or some tag is not known."""
         return bool(self.marks_a_sample().max() > 1) if self.is_exclusive else self.unknown is not None
 
-    def __gt__(self, zero: int) -> 'Targets':
-        return self.members
-
     def __len__(self) -> int:
         return self.shape[0]
 

@@ -66,10 +66,12 @@ class Job:
 
     @property
     def is_small(self) -> bool:
-        """Whether it is an MLP on feature rows that one core trains in seconds."""
+        """Whether it is an MLP on feature rows that one core trains in seconds, or ``fit`` on such rows."""
+        if 'fit' in self.config:
+            return True
         model = self.config['model']
         backbone = model.get('backbone') or {}
-        rows = next((dataset for config, dataset in self.built if config == _data_of(self.config, 'train')), None)
+        rows = self.rows_of('train')
         if rows is None or not is_type(backbone, 'MLP') or 'Amp' in str(self.config['optim_wrapper'].get('type')):
             return False
         widths = [rows.data.features.shape[1], *backbone.get('hidden_channels', (800,)), len(rows.data.classes)]
@@ -83,6 +85,10 @@ class Job:
         """Changes with the config, the data and the versions, but not with the row's name."""
         content = json.dumps([self.config, self.split, self.data_hash, self.versions], sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()[:20]
+
+    def rows_of(self, split: str) -> FeatureDataset | None:
+        """A split's data set, if it is of feature rows."""
+        return next((dataset for config, dataset in self.built if config == _data_of(self.config, split)), None)
 
     def record(self, **results: Any) -> RunRecord:
         """What is stored of the run.

@@ -18,6 +18,7 @@ class RunResults(TypedDict, total=False):
     status: str
     error: str
     metrics: dict[str, float]
+    method: str  # what ``fit`` chose, in words
     per_class: Records | None
     difficulty: DifficultyRecord | None
     curriculum: CurriculumTrace | None

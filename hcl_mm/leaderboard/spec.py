@@ -39,7 +39,8 @@ class Method:
     """A row.
 
     Attributes:
-        options: Changes to each data set's config.
+        options: Changes to each data set's config. With ``fit``, which holds arguments of :class:`Classifier`, that
+            takes the place of the config's model and training.
         grid: Values of options, among which validation data decides.
         only: The data sets that it runs on; all if empty.
         swept: For a row made by a sweep: the method's own name, the option, and its value here.
@@ -111,7 +112,9 @@ class Spec:
             dataset: The data set's name.
             method: The method's name.
         """
-        grid = self.datasets[dataset].grid | self.methods[method].grid
+        grid = self.methods[method].grid
+        if 'fit' not in self.methods[method].options:  # it chooses its own settings
+            grid = self.datasets[dataset].grid | grid
         return [dict(zip(grid, values)) for values in itertools.product(*grid.values())]
 
     def is_lower_better(self, metric: str) -> bool:
@@ -143,8 +146,10 @@ def read_spec(path: str | Path) -> Spec:
         datasets[name] = Dataset(entry.files('config'), options, entry.grid('grid'), refit)
     methods = {}
     for name, entry in top.entries('methods'):
-        entry.allow('options', 'grid', 'only', 'sweep')
+        entry.allow('options', 'grid', 'only', 'sweep', 'fit')
         options = entry.get('options', dict, {})
+        if 'fit' in entry.content:
+            options = {'fit': entry.get('fit', dict, {})} | options
         grid = entry.grid('grid')
         only = entry.names('only', datasets)
         sweep = [(key, value) for key, values in entry.grid('sweep').items() for value in values]

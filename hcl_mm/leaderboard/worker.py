@@ -30,6 +30,7 @@ from hcl_mm.formats.scores import write_scores
 from hcl_mm.functional import node_scores
 from hcl_mm.functional.nodes import class_scores, most_specific
 from hcl_mm.io.atomic import write_json
+from hcl_mm.leaderboard.fit_runs import run_fit
 from hcl_mm.leaderboard.jobs import Job
 from hcl_mm.leaderboard.records import RunResults, finished, record_path
 from hcl_mm.leaderboard.summary import Confusion, CurriculumTrace
@@ -87,7 +88,7 @@ def _work(job: Job, folder: Path) -> None:
         sys.stdout = sys.stderr = open(2, 'w', buffering=1, errors='backslashreplace', closefd=False)  # noqa: SIM115
         try:
             with warnings.catch_warnings():  # or a warning would reach only the first job's log
-                results = _run(job, scratch)
+                results = run_fit(job) if 'fit' in job.config else _run(job, scratch)
         except Exception as error:
             traceback.print_exc(file=sys.stderr)
             message = str(error) if isinstance(error, HclError) else f'{type(error).__name__}: {error}'

@@ -9,10 +9,12 @@ import torch
 from scipy.spatial.distance import cdist
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import average_precision_score
 from torch.testing import assert_close
 
-from hcl_mm import Hierarchy
-from hcl_mm.heads import forest, inputs, network
+from hcl_mm import Classifier, HclError, Hierarchy
+from hcl_mm.classifier import solving
+from hcl_mm.heads import ensemble, forest, inputs, network, sampling
 from hcl_mm.heads.candidates import Choice
 from hcl_mm.heads.data import EnsembleOptions, Split, TrainingData
 from hcl_mm.heads.ensemble import Ensemble, best_weights
@@ -121,3 +123,55 @@ def test_each_paper_and_the_seed_change_the_network(activation):
         (family,) = network.Network.offered(data, [])
         outputs.append(HeadFitter(data, SPLIT.train).head(Choice(family, family.settings[0]))(data.features))
     assert all(0.01 < (other - outputs[0]).abs().max() <= 1 for other in outputs[1:])
+
+
+def tagged_rows(count, seed):
+    """Each row has one of the checkerboard's classes, and some have a second one. Some values are missing."""
+    random = np.random.default_rng(seed)
+    rows = random.normal(size=(count, 3)).astype(np.float32)
+    classes = 2 * (rows[:, 0] > 0) + (rows[:, 1] * rows[:, 2] > 0)
+    labels = [sorted({PATHS[number], PATHS[0 if row[1] > 1 else number]}) for number, row in zip(classes, rows)]
+    rows[::17, 2] = np.nan
+    return rows, labels
+
+
+def test_the_standard_preset_gives_coherent_tags_that_a_file_and_an_export_repeat(own_folder, monkeypatch):
+    monkeypatch.setattr(solving, 'LEAST_ENSEMBLE_ROWS', 300)
+    monkeypatch.setattr(solving, 'ENSEMBLE_SCENES_TO_CALIBRATE', 1)
+    monkeypatch.setattr(sampling, 'ENSEMBLE_SAMPLES_TO_CHOOSE', 1)
+    monkeypatch.setattr(ensemble, 'best_weights', lambda residuals: np.full(len(residuals), 1 / len(residuals)))
+    monkeypatch.setattr(forest, '_DEPTH', 6)
+    plans = []
+    classifier = Classifier(Hierarchy.from_paths(PATHS), difficulty=True, announce=plans.append)
+    classifier.fit(*tagged_rows(300, 0)).save('m.pth')
+    assert 'average the best' in plans[0] and 'holds the features of 300 training' in str(classifier.result_.notes)
+    assert all(kind in classifier.result_.method for kind in ('kernel', 'forest', 'difficulty weights', 'sigmoid'))
+    rows, _ = tagged_rows(50, 1)
+    probs = Classifier.load('m.pth').predict_proba(rows)
+    np.testing.assert_allclose(probs, classifier.predict_proba(rows), atol=1e-6)
+    tree = classifier.hierarchy_
+    for node, parents in enumerate(tree.parents):
+        assert all((probs.iloc[:, node] <= probs.iloc[:, parent]).all() for parent in parents)
+    classifier.export('m.pt2')
+    np.testing.assert_allclose(torch.export.load('m.pt2').module()(torch.from_numpy(rows))[0], probs, atol=1e-4)
+
+
+def test_ignored_nodes_count_in_no_score_and_a_model_remembers_them(own_folder):
+    tree = Hierarchy.from_paths(PATHS)
+    rows, labels = tagged_rows(80, 1)
+    with pytest.raises(HclError, match='--ignore.*animl'):
+        Classifier(tree, 'fast', ignore=['animl']).fit(rows, labels)
+    fitted = Classifier(tree, 'fast', ignore=['animal']).fit(*tagged_rows(100, 0), test=(rows, labels)).save('m.pth')
+    classifier = Classifier.load('m.pth')
+    probs = classifier.predict_proba(rows)
+    names = classifier.hierarchy_.names
+    truth = np.array([[any(label.startswith(name) for label in row) for name in names] for row in labels])
+    is_scored = np.array(names) != 'animal'
+    for metrics, kept in (
+        (fitted.result_.test, is_scored),
+        (classifier.evaluate(rows, labels), is_scored),
+        (classifier.evaluate(rows, labels, ignore=[]), slice(None)),
+    ):
+        for key, average in (('ranking/micro_ap', 'micro'), ('ranking/map', 'macro')):
+            expected = average_precision_score(truth[:, kept], probs.to_numpy()[:, kept], average=average)
+            assert metrics[key] == pytest.approx(100 * expected, abs=0.01)

@@ -7,12 +7,15 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 import yaml
+from sklearn.metrics import average_precision_score
 
-from hcl_mm import HclError
+from hcl_mm import Classifier, HclError
+from hcl_mm.apis import leaderboard, train
 from hcl_mm.apis import test as run_test
-from hcl_mm.apis import train
+from hcl_mm.leaderboard import pool
 from hcl_mm.leaderboard.spec import read_spec
 from tests.runs import PAPER_HOOK, feature_config, feature_data
 
@@ -104,6 +107,26 @@ def test_a_leaderboard_survives_a_kill_tunes_on_validation_and_reruns_what_chang
     feature_data(own_folder, 'other.npz', 20, 6)
     cli(*command, status=1)
     assert before.items() < stamps().items() and len(stamps()) == len(before) + 6
+
+
+def test_fit_is_a_method_that_the_configs_metrics_score_also_where_processes_are_spawned(
+    own_folder, write, monkeypatch
+):
+    monkeypatch.setattr(pool, '_HAS_SAFE_FORK', False)
+    metric = dict(type='hcl_mm.RankingMetric', coherent=True, ignore=['animal'])
+    feature_config(own_folder, test_evaluator=[metric], val_dataloader=None, val_cfg=None, val_evaluator=None)
+    methods = '{fit: {fit: {preset: fast}}, part: {fit: {}, options: {train_dataloader.dataset.label_noise: 0.1}}}'
+    spec = write('spec.yaml', f'seeds: 1\ndatasets: {{a: {{config: config.py}}}}\nmethods: {methods}')
+    whole, part = leaderboard(spec, 'board', jobs=1)['rows']
+    test = np.load('val.npz')
+    classifier = Classifier('tree.csv', 'fast').fit('train.npz')
+    probs = classifier.predict_proba(test['features'])
+    tree = classifier.hierarchy_
+    is_under = tree.closure[tree.indices(probs.columns)].toarray()[:, np.array(tree.names) != 'animal']
+    truth = (test['labels'][:, None] == probs.columns.to_numpy()) @ is_under
+    expected = average_precision_score(truth, probs.to_numpy() @ is_under, average='micro')
+    assert whole['metrics']['ranking/micro_ap']['mean'] == pytest.approx(100 * expected, abs=0.01)
+    assert 'fit trains on whole files' in part['errors'][0]
 
 
 def test_a_grid_is_refused_where_the_test_data_is_the_validation_data(own_folder, write, cli):

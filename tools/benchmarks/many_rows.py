@@ -83,9 +83,10 @@ def scores(folder: Path) -> str:
 def run_ours(folder: Path, args: argparse.Namespace) -> None:
     """With no false alarms every row gets a leaf, as it does from the peers."""
     model = folder / 'model.pth'
-    tree = ['--hierarchy', args.hierarchy] if args.hierarchy else []
+    options = ['--preset', args.preset, '--false-alarms', 0]
+    options += ['--hierarchy', args.hierarchy] if args.hierarchy else []
     device = ['--device', args.device]
-    fit = measure('-m', 'hcl_mm', 'fit', folder / 'train.npz', '-o', model, '--false-alarms', 0, *tree, *device)
+    fit = measure('-m', 'hcl_mm', 'fit', folder / 'train.npz', '-o', model, *options, *device)
     predict = measure('-m', 'hcl_mm', 'predict', model, folder / 'test.npz', '-o', folder / 'answers.csv', *device)
     print(f'| `fit` | {fit} | {scores(folder)} |\n| `predict` | {predict} | | |', flush=True)
     promise = ['--accuracy', 0.95, '-o', folder / 'calibrated.pth']
@@ -99,6 +100,7 @@ def main() -> None:
     parser.add_argument('--hierarchy', help='its leaves are the classes, with a long tail')
     parser.add_argument('--peers', nargs='*', choices=['lda', 'logistic'], default=[])
     parser.add_argument('--only-peers', action='store_true')
+    parser.add_argument('--preset', default='standard')
     parser.add_argument('--device', default='cpu')
     parser.add_argument('--seed', type=int, default=0)
     parser.add_argument('--peer-folder', type=Path, help=argparse.SUPPRESS)
