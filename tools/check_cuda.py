@@ -21,6 +21,7 @@ TESTS = [
     'tests/engine/test_cuda.py',
     'tests/engine/test_training.py',
     'tests/engine/test_fine_tune.py',
+    'tests/engine/test_launched.py',
     'tests/classifier/test_devices.py',
 ]
 BENCHMARKS = ['embedding', 'fine_tuning', 'losses', 'training', 'scoring', 'scale', 'segmentation']

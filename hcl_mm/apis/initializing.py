@@ -77,6 +77,7 @@ def init_config(
     adjust: bool | None = None,
     preset: Literal['standard'] | None = None,
     scenes: bool | None = None,
+    crops: bool | None = None,
 ) -> Initialized:
     """Read and check the data, and write a config that trains on it with the methods that suit it.
 
@@ -109,9 +110,10 @@ def init_config(
             one.
         scenes: Treat photos that look alike as one scene, which no hold-out splits. With False, only copies and named
             groups stay together.
+        crops: Whether each of the data's own boxes is a sample, or each whole photo.
     """
     scenes = scenes is not False
-    reader = DataReader(hierarchy, Reading(reading or {}, files, classes, inner_labels))
+    reader = DataReader(hierarchy, Reading(reading or {}, files, classes, inner_labels, crops=crops))
     table = reader.read(train, val, test)
     check_files(with_missing_files(table))
     check_groups(table.used())

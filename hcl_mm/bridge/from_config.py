@@ -21,7 +21,7 @@ from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.storage import build_model, read_any_checkpoint
 from hcl_mm.datasets.describe import build_dataset, parts_of, samples_of
 from hcl_mm.datasets.file_contents import backend_of
-from hcl_mm.datasets.fingerprints import ON_PURPOSE, Fingerprints
+from hcl_mm.datasets.overlap import ON_PURPOSE, count_seen, identities_of, provenance_of
 from hcl_mm.engine.binding import bind_to, check_trained_classes, for_dataset, stock_classes
 from hcl_mm.engine.config import innermost
 from hcl_mm.engine.leak_hook import of_same_source
@@ -36,6 +36,7 @@ from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.models.binding import Binding, find_head
 from hcl_mm.models.loss import build_module
 from hcl_mm.samples import SampleTable
+from hcl_mm.samples.contents import content_ids
 from hcl_mm.samples.item import Item
 from hcl_mm.samples.loading import SPLIT_NAMES
 from hcl_mm.samples.sources import item_of
@@ -82,16 +83,12 @@ class ConfiguredModel:
             )
             stored = self._record(str(checkpoint), network, before, content)
             if stored.provenance is None and split != 'train' and (seen := of_same_source(self.cfg, 'train', split)):
-                stored = replace(stored, provenance=seen.to_provenance())
+                stored = replace(stored, provenance=provenance_of(seen))
             if stored.provenance is None and self.same_data(split, 'train'):
-                stored = replace(stored, provenance=Fingerprints.of(dataset).to_provenance())
+                stored = replace(stored, provenance=provenance_of(identities_of(dataset)))
             if stored.provenance is not None and split != 'train':
-                Fingerprints.of(dataset).shared_with(
-                    Fingerprints.from_provenance(stored.provenance),
-                    SPLIT_NAMES[split],
-                    'training',
-                    self.cfg.get(ON_PURPOSE, False),
-                )
+                on_purpose = self.cfg.get(ON_PURPOSE, False)
+                count_seen(identities_of(dataset), stored.provenance, SPLIT_NAMES[split], 'training', on_purpose)
             self.samples = self._samples(dataset, None)
         state = {name.removeprefix('module.'): value for name, value in content.get('state_dict', content).items()}
         state |= missing_base_weights(network, state, str(checkpoint))
@@ -158,7 +155,7 @@ class ConfiguredModel:
             return samples
         records = (dataset.get_data_info(int(row)) for row in rows)
         items = [_in_memory(record, dataset) for record in records]
-        contents = Fingerprints.of(dataset).contents[rows] if most is None else None
+        contents = content_ids(identities_of(dataset))[rows] if most is None else None
         return replace(samples, items=items, contents=contents)
 
 

@@ -10,9 +10,11 @@ from mmengine.runner import BaseLoop
 
 from hcl_mm.checkpoint import StoredModel
 from hcl_mm.datasets.describe import build_dataset
-from hcl_mm.datasets.fingerprints import ON_PURPOSE, Fingerprints
+from hcl_mm.datasets.overlap import ON_PURPOSE, count_seen, identities_of, is_same_part, provenance_of
 from hcl_mm.errors import HclError, warn
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.loading import SPLIT_NAMES
+from hcl_mm.samples.provenance import Provenance
 
 _MOST_SHARE = 0.05
 _ALWAYS_ALLOWED = 2
@@ -28,28 +30,29 @@ class LeakHook(Hook):
     priority = 'HIGH'
 
     def __init__(self) -> None:
-        self._trained: Fingerprints | None = None
-        self._scored: dict[str, Fingerprints] = {}
+        self._trained: Provenance | None = None
+        self._scored: dict[str, SampleTable] = {}
         self._leaks: dict[str, dict[str, float]] = {}
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict) -> None:
         stored = StoredModel.of(checkpoint, 'The checkpoint')
-        self._trained = Fingerprints.from_provenance(stored.provenance) if stored and stored.provenance else None
+        self._trained = None if stored is None else stored.provenance
         self._leaks = {}
 
     def before_train(self, runner: Any) -> None:
-        now = Fingerprints.of(runner.train_dataloader.dataset)
+        now = provenance_of(identities_of(runner.train_dataloader.dataset))
         if self._trained is not None:  # the weights have seen those too
-            now = replace(now, contents=np.union1d(now.contents, self._trained.contents))
+            now = replace(now, trained=np.union1d(now.trained, self._trained.trained))
             now = replace(now, groups=np.union1d(now.groups, self._trained.groups))
         self._trained = now
         if isinstance(runner._val_loop, BaseLoop):
-            self._check(runner, 'val', Fingerprints.of(runner.val_dataloader.dataset))
+            self._check(runner, 'val', identities_of(runner.val_dataloader.dataset))
         # The test data may be elsewhere, or slow to build. If it has a source of its own, testing checks it.
         if test := of_same_source(runner.cfg, 'test', 'train', 'val'):
             self._check(runner, 'test', test)
             if 'val' in self._scored:
-                test.shared_with(self._scored['val'], 'test', 'validation', runner.cfg.get(ON_PURPOSE, False))
+                validated = provenance_of(self._scored['val'])
+                count_seen(test, validated, 'test', 'validation', runner.cfg.get(ON_PURPOSE, False))
 
     def before_val(self, runner: Any) -> None:
         self._before_scoring(runner, 'val')
@@ -65,19 +68,20 @@ class LeakHook(Hook):
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict) -> None:
         if self._trained is not None and 'hcl_mm' in checkpoint['meta']:
-            checkpoint['meta']['hcl_mm']['provenance'] = self._trained.to_provenance().to_record()
+            checkpoint['meta']['hcl_mm']['provenance'] = self._trained.to_record()
 
     def _before_scoring(self, runner: Any, split: str) -> None:
-        self._trained = self._trained or of_same_source(runner.cfg, 'train', split)  # where the checkpoint is silent
+        if self._trained is None and (training := of_same_source(runner.cfg, 'train', split)):
+            self._trained = provenance_of(training)  # where the checkpoint is silent
         if self._trained is not None and split not in self._leaks:
-            self._check(runner, split, Fingerprints.of(getattr(runner, f'{split}_dataloader').dataset))
+            self._check(runner, split, identities_of(getattr(runner, f'{split}_dataloader').dataset))
 
-    def _check(self, runner: Any, split: str, scored: Fingerprints) -> None:
+    def _check(self, runner: Any, split: str, scored: SampleTable) -> None:
         assert self._trained is not None
-        on_purpose = runner.cfg.get(ON_PURPOSE, False) or scored.is_same_part(self._trained)
-        count = scored.shared_with(self._trained, SPLIT_NAMES[split], 'training', on_purpose)
+        on_purpose = runner.cfg.get(ON_PURPOSE, False) or is_same_part(scored, self._trained)
+        count = count_seen(scored, self._trained, SPLIT_NAMES[split], 'training', on_purpose)
         self._scored[split] = scored
-        total = len(scored.contents)
+        total = len(scored)
         if count > max(_MOST_SHARE * total, _ALWAYS_ALLOWED) and not on_purpose:
             raise HclError(
                 f'{count} of the {total} {SPLIT_NAMES[split]} samples are copies of training samples, so the scores '
@@ -92,13 +96,13 @@ class LeakHook(Hook):
             )
 
 
-def of_same_source(cfg: Any, split: str, *others: str) -> Fingerprints | None:
-    """A split's fingerprints, if its config names the data of one of the others, and it can be built."""
+def of_same_source(cfg: Any, split: str, *others: str) -> SampleTable | None:
+    """A split's identities, if its config names the data of one of the others, and it can be built."""
     loader, *other_loaders = ((cfg.get(f'{name}_dataloader') or {}) for name in (split, *others))
     if not isinstance(loader, Mapping) or not any(_sources(loader) & _sources(other) for other in other_loaders):
         return None
     try:
-        return Fingerprints.of(build_dataset(loader['dataset']))
+        return identities_of(build_dataset(loader['dataset']))
     except (HclError, OSError, AssertionError):
         return None
 

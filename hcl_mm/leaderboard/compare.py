@@ -14,7 +14,7 @@ from mmengine.config import Config
 
 from hcl_mm.classifier.storage import load_model, save_model
 from hcl_mm.datasets.describe import describe, parts_of, samples_of
-from hcl_mm.datasets.fingerprints import Fingerprints
+from hcl_mm.datasets.overlap import have_same_contents, identities_of
 from hcl_mm.engine.binding import bind_to
 from hcl_mm.engine.config import as_list, innermost, is_type, load_config, plain, project_of
 from hcl_mm.engine.runner import runner_class
@@ -239,7 +239,7 @@ def prepare(cfg: Config, folder: Path) -> tuple[Setup, SampleTable]:
         cfg.test_cfg = copy.deepcopy(cfg.val_cfg)
     datasets = Datasets()
     val, test = (datasets.build(cfg[f'{split}_dataloader'].dataset) for split in ('val', 'test'))
-    if Fingerprints.of(val).is_same(Fingerprints.of(test)):
+    if have_same_contents(identities_of(val), identities_of(test)):
         _hold_out(cfg, folder)
         test = datasets.build(cfg.test_dataloader.dataset)
     fill_auto(cfg, 'train_dataloader')

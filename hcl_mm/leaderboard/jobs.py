@@ -20,7 +20,7 @@ from mmengine.utils import import_modules_from_strings
 from hcl_mm import __version__
 from hcl_mm.datasets.describe import build_dataset, describe, parts_of
 from hcl_mm.datasets.features import FeatureDataset
-from hcl_mm.datasets.fingerprints import ON_PURPOSE, Fingerprints
+from hcl_mm.datasets.overlap import ON_PURPOSE, count_seen, have_same_contents, identities_of, provenance_of
 from hcl_mm.engine.config import as_list, is_type, load_config, plain
 from hcl_mm.errors import HclError, warn
 from hcl_mm.io.download import checksum
@@ -28,7 +28,8 @@ from hcl_mm.io.paths import locate
 from hcl_mm.io.stored import stamp
 from hcl_mm.leaderboard.records import RunRecord
 from hcl_mm.leaderboard.spec import Spec
-from hcl_mm.samples.contents import array_digest
+from hcl_mm.samples import SampleTable
+from hcl_mm.samples.contents import array_digest, content_ids
 from hcl_mm.type_aliases import ConfigData, ConfigLike, Overrides
 
 _PACKAGES = ('torch', 'numpy', 'mmengine', 'mmpretrain', 'onedl-mmengine', 'onedl-mmpretrain')
@@ -122,7 +123,7 @@ class Datasets:
 
 
 class _Split(NamedTuple):
-    prints: Fingerprints
+    identities: SampleTable
     labels_digest: str
     rows: FeatureDataset | None
 
@@ -220,7 +221,7 @@ class JobMaker:
         config.pop('work_dir', None)
         digests = list(map(self._hash, _named_files(config)))  # in order, so that files cannot trade places
         splits = {name: data for name in ('train', *scored) if (data := self._samples_of(config, name))}
-        digests += [array_digest(data.prints.contents) + data.labels_digest for data in splits.values()]
+        digests += [array_digest(content_ids(data.identities)) + data.labels_digest for data in splits.values()]
         data_hash = hashlib.sha256(''.join(digests).encode()).hexdigest()[:20]
         label = f'{method} on {dataset}, seed {seed}' + (f', {describe_point(point)}' if point else '')
         built = tuple((_data_of(config, name), data.rows) for name, data in splits.items() if data.rows is not None)
@@ -240,8 +241,8 @@ class JobMaker:
 
     def _tests_on_validation(self, config: ConfigData) -> bool:
         val, test = (self._samples_of(config, split) for split in ('val', 'test'))
-        if val and test and len(val.prints.contents):
-            return val.prints.is_same(test.prints)
+        if val and test and len(val.identities):
+            return have_same_contents(val.identities, test.identities)
         return bool(config.get('val_dataloader')) and _data_of(config, 'val') == _data_of(config, 'test')
 
     def _check_overlap(self, config: ConfigData, pairs: list[tuple[str, str]], dataset: str) -> None:
@@ -249,7 +250,8 @@ class JobMaker:
         for first, second in pairs:
             if (seen := self._samples_of(config, first)) and (scored := self._samples_of(config, second)):
                 try:
-                    count = scored.prints.shared_with(seen.prints, second, first, config.get(ON_PURPOSE, False))
+                    provenance = provenance_of(seen.identities)
+                    count = count_seen(scored.identities, provenance, second, first, config.get(ON_PURPOSE, False))
                 except HclError as error:
                     raise HclError(f'{self.spec.path}, {dataset}: {error}') from None
                 if count and first == 'val':
@@ -265,7 +267,7 @@ class JobMaker:
                 import_modules_from_strings(**config.get('custom_imports') or {'imports': None})
                 built = self._datasets.build(dataset)
                 has_rows = isinstance(built, FeatureDataset) and built.data.features is not None
-                self._samples[key] = _Split(Fingerprints.of(built), _labels_digest(built), built if has_rows else None)
+                self._samples[key] = _Split(identities_of(built), _labels_digest(built), built if has_rows else None)
             except Exception:
                 self._samples[key] = None
         return self._samples[key]

@@ -57,7 +57,7 @@ class Sense:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Candidates:
     """The synsets that a name could mean, with their scores. If ``is_kind``, only its head word was found."""
 
     scores: dict[Synset, float]
@@ -84,7 +84,7 @@ def choose_senses(classes: Sequence[str], overrides: Mapping[str, str]) -> list[
     return chosen
 
 
-def _beliefs(readings: Sequence[Reading]) -> list[dict[Synset, float]]:
+def _beliefs(readings: Sequence[Candidates]) -> list[dict[Synset, float]]:
     """Each name's probabilities over its senses, given those of the other names.
 
     Every other class spreads a unit of mass evenly over its ancestors, and each ancestor spreads its share evenly
@@ -132,11 +132,11 @@ def _softmax(scores: Mapping[Synset, float]) -> dict[Synset, float]:
     return {synset: math.exp(score) / total for synset, score in scores.items()}
 
 
-def _read(name: str, override: str | None) -> Reading:
+def _read(name: str, override: str | None) -> Candidates:
     if override is not None:
-        return Reading({_named_synset(override.strip(), name): 0.0})
+        return Candidates({_named_synset(override.strip(), name): 0.0})
     if IMAGENET_ID.match(name) or _SYNSET_NAME.fullmatch(name):
-        return Reading({_named_synset(name, name): 0.0})
+        return Candidates({_named_synset(name, name): 0.0})
     reading = _read_text(name)
     hints = {form for text in re.findall(r'\(([^()]*)\)', name) for form in _noun_forms(text)}
     if not hints:
@@ -145,13 +145,13 @@ def _read(name: str, override: str | None) -> Reading:
     for synset in scores:
         if hints & _described_by(synset):
             scores[synset] += _HINT
-    return Reading(scores, reading.is_kind)
+    return Candidates(scores, reading.is_kind)
 
 
-def _read_text(name: str) -> Reading:
+def _read_text(name: str) -> Candidates:
     whole = _lemma(name.lower().replace(' ', '_')) or _phrase(split_words(name))
     if whole:
-        return Reading(whole)
+        return Candidates(whole)
     # Without a remark in brackets, the folders of a path, and a leading number as in 001.Black_footed_Albatross.
     bare = re.sub(r'\([^()]*\)', ' ', name)
     bare = bare.rstrip('/ ').rpartition('/')[2]
@@ -161,18 +161,18 @@ def _read_text(name: str) -> Reading:
     if synonym_scores:
         votes = {synset: sum(synset in scores for scores in synonym_scores) for synset in synonym_scores[0]}
         most_votes = max(votes.values())
-        return Reading({synset: score for synset, score in synonym_scores[0].items() if votes[synset] == most_votes})
-    return _read_parts(synonyms[0]) if synonyms else Reading({})
+        return Candidates({synset: score for synset, score in synonym_scores[0].items() if votes[synset] == most_votes})
+    return _read_parts(synonyms[0]) if synonyms else Candidates({})
 
 
-def _read_parts(words: list[str]) -> Reading:
+def _read_parts(words: list[str]) -> Candidates:
     if len(words) == 1:
         words = split_compound(words[0], lambda part: any(base_forms(part, pos) for pos in 'na'))
         if whole := _phrase(words):
-            return Reading(whole)
+            return Candidates(whole)
         # Short parts turn up by chance in words that are no compounds.
         if min(map(len, words)) < 4:
-            return Reading({})
+            return Candidates({})
     end = next((index for index, word in enumerate(words) if index and word in _LINKS), len(words))
     words = [word for word in words[:end] if content_words([word])][-_LONGEST_PHRASE:]
     for start in range(len(words)):
@@ -181,8 +181,8 @@ def _read_parts(words: list[str]) -> Reading:
             narrow = {
                 synset: score for synset, score in _phrase(words[:start]).items() if head.keys() & ancestors(synset)
             }
-            return Reading(narrow) if narrow else Reading(head, is_kind=True)
-    return Reading({})
+            return Candidates(narrow) if narrow else Candidates(head, is_kind=True)
+    return Candidates({})
 
 
 def _phrase(words: Sequence[str]) -> dict[Synset, float]:

@@ -14,7 +14,7 @@ from hcl_mm.apis import train
 from hcl_mm.cli import build_parser, running
 from hcl_mm.datasets import file_contents
 from hcl_mm.datasets.describe import build_dataset
-from hcl_mm.datasets.fingerprints import Fingerprints
+from hcl_mm.datasets.overlap import count_seen, identities_of, provenance_of
 from hcl_mm.device import choose_device
 from hcl_mm.encoders.cache import FeatureCache
 from hcl_mm.engine import progress
@@ -150,11 +150,11 @@ def test_copies_are_found_through_a_file_backend_which_is_read_once(bucket, by_p
     scored = {f'{root}/val/{number}': b'%d' % (60 + number) for number in range(50)}
     bucket.files |= seen | scored
     for _ in range(2):
-        first, second = (Fingerprints.of(remote_data(names, **loader)) for names in (seen, scored))
-        assert second.shared_with(first, 'validation', 'training') == 40
+        first, second = (identities_of(remote_data(names, **loader)) for names in (seen, scored))
+        assert count_seen(second, provenance_of(first), 'validation', 'training') == 40
     assert len(bucket.reads) == 150
     with pytest.warns(HclWarning, match='could not read 1 of 1 files'):
-        Fingerprints.of(remote_data([f'{root}/gone'], **loader))
+        identities_of(remote_data([f'{root}/gone'], **loader))
 
 
 def test_a_stopped_check_keeps_what_it_read_and_says_how_far_it_is(bucket, write, monkeypatch):

@@ -1,6 +1,7 @@
 """There is one answer on any number of processes, and each image is decoded by one of them."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -8,10 +9,12 @@ import pytest
 import torch
 
 from hcl_mm import Classifier
+from hcl_mm.heads.judging import Lead
 from hcl_mm.launcher import detect_launcher
 from tests.photos import PATHS, TINY_FLAGS, read_table
 from tests.runs import ROOT, free_port, image_folders, script
 
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')
 # So few photos cannot judge a fine-tune, so here it always wins. Rounding to bfloat16 would depend on the ranks.
 PATCHES = {
     'hcl_mm.classifier.tuning._LEAST_HELD_SCENES': '2',
@@ -40,31 +43,35 @@ with joined_ranks(None, None):
 """
 
 
-def commands(name):
+def commands(name, device):
     fit = ['fit', 'train', '--val', 'val', *map(str, TINY_FLAGS), '-o', f'{name}.pth']
-    return [fit, ['predict', f'{name}.pth', 'new', '-o', f'{name}.csv']]
+    predict = ['predict', f'{name}.pth', 'new', '-o', f'{name}.csv']
+    return [[*command, '--device', device] for command in (fit, predict)]
 
 
-def test_two_ranks_fit_and_predict_what_one_process_does(own_folder, write, cli, monkeypatch):
-    """The ranks do not divide the 63 training photos."""
-    from hcl_mm.heads.judging import Lead
-
+@pytest.mark.parametrize('device', ['cpu', pytest.param('cuda', marks=needs_gpu)])
+def test_two_ranks_fit_and_predict_what_one_process_does(own_folder, write, cli, monkeypatch, device):
+    """The ranks do not divide the 63 training photos. They share a card if there is only one."""
     for split, count in (('train', 16), ('val', 3)):
         image_folders(own_folder / split, PATHS, count)
     image_folders(own_folder / 'new', PATHS, 2, 40)
     (own_folder / 'train/animal/cat/2-0.png').unlink()
     torchrun = [sys.executable, '-m', 'torch.distributed.run', '--nproc-per-node=2', f'--master-port={free_port()}']
-    arguments = write('ranks.py', PROGRAM), json.dumps(PATCHES), json.dumps(commands('two'))
-    done = script(*torchrun, *arguments, cwd=own_folder, HCL_MM_DATA='shared', PYTHONPATH=str(ROOT))
+    arguments = write('ranks.py', PROGRAM), json.dumps(PATCHES), json.dumps(commands('two', device))
+    variables = dict(HCL_MM_DATA='shared', PYTHONPATH=os.pathsep.join([str(ROOT), *sys.path]))
+    if device == 'cuda':
+        variables['CUDA_VISIBLE_DEVICES'] = os.environ.get('CUDA_VISIBLE_DEVICES', '0,1')
+    done = script(*torchrun, *arguments, cwd=own_folder, **variables)
     assert done.stdout.count('Chose') == done.stderr.count('Plan:') == done.stderr.count('Wrote two.csv') == 1
     for command, count in (('fit', 63 + 12), ('predict', 8)):
         first, second = (set(json.loads(Path(f'{command}-{rank}.json').read_text())) for rank in (0, 1))
         assert len(first | second) == count and min(len(first), len(second)) >= count // 2
-        assert len(first & second) <= (3 if command == 'fit' else 0)  # the first rank times a few, for its plan
+        if device == 'cpu':  # on a GPU, each epoch of the fine-tune decodes again
+            assert len(first & second) <= (3 if command == 'fit' else 0)  # the first rank times a few, for its plan
 
     for target, value in PATCHES.items():
         monkeypatch.setattr(target, eval(value, {'Lead': Lead}))
-    for command in commands('one'):
+    for command in commands('one', device):
         cli(*command)
     one, two = (Classifier.load(f'{name}.pth').model for name in ('one', 'two'))
     assert one.stored.method == two.stored.method and 'fine-tuned' in one.stored.method

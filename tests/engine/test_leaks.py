@@ -12,13 +12,17 @@ from hcl_mm import HclError, HclWarning
 from hcl_mm.apis import test as run_test
 from hcl_mm.apis import train
 from hcl_mm.datasets.describe import build_dataset
-from hcl_mm.datasets.fingerprints import Fingerprints
+from hcl_mm.datasets.overlap import count_seen, identities_of, provenance_of
 from hcl_mm.leaderboard.jobs import JobMaker
 from hcl_mm.leaderboard.spec import read_spec
 from tests.plain import seeds
 from tests.runs import LEAVES, feature_config, image_folders
 
 SPLITS = ('train', 'val', 'test')
+
+
+def copies_in(scored, trained):
+    return count_seen(identities_of(scored), provenance_of(identities_of(trained)), 'test', 'training')
 
 
 def noise(path, count=80, seed=0):
@@ -61,7 +65,7 @@ def test_whatever_the_splits_a_shared_sample_is_refused_or_counted(sources, seed
         seen = {row.tobytes() for row in trained.data.features}
         shared = sum(row.tobytes() in seen for row in scored.data.features)
         try:
-            assert Fingerprints.of(scored).shared_with(Fingerprints.of(trained), 'test', 'training') == shared
+            assert copies_in(scored, trained) == shared
         except HclError:
             assert shared
 
@@ -107,10 +111,10 @@ def test_images_are_known_by_their_content_in_any_data_set(tmp_path, kind):
     image_folders(tmp_path / 'a', LEAVES, 3, 8), image_folders(tmp_path / 'bb', LEAVES, 2, 8)
     shutil.copy(tmp_path / 'a/cat/2-0.png', tmp_path / 'bb/car/another name.png')
     first, second = (dict(type=kind, data_root=str(tmp_path / name), pipeline=[]) for name in ('a', 'bb'))
-    seen = Fingerprints.of(build_dataset(dict(type='RepeatDataset', dataset=first, times=2)))
-    assert Fingerprints.of(build_dataset(second)).shared_with(seen, 'test', 'training') == 1
+    seen = build_dataset(dict(type='RepeatDataset', dataset=first, times=2))
+    assert copies_in(build_dataset(second), seen) == 1
     with pytest.raises(HclError, match='4 of the 4'):
-        Fingerprints.of(build_dataset(first | {'indices': 4})).shared_with(seen, 'test', 'training')
+        copies_in(build_dataset(first | {'indices': 4}), seen)
 
 
 def spec(write, **dataset):
@@ -155,7 +159,7 @@ def test_imclefs_own_copies_are_counted_and_not_refused(real_data, monkeypatch):
     monkeypatch.setenv('HCL_MM_DATA', str(real_data('hmc').parent))
     benchmarks = read_spec(ROOT / 'configs/recipes/imclef.yaml')
     job = JobMaker(benchmarks).job(*benchmarks.pairs()[0], {}, 0, 'test')
-    trained, tested = (Fingerprints.of(dataset) for _, dataset in job.built)
+    trained, tested = (dataset for _, dataset in job.built)
     seen = {row.tobytes() for row in job.built[0][1].data.features}
     copies = [row for row in job.built[1][1].data.features if row.tobytes() in seen]
-    assert (len(trained.contents), tested.shared_with(trained, 'test', 'training')) == (10000, len(copies)) and copies
+    assert (len(trained), copies_in(tested, trained)) == (10000, len(copies)) and copies
