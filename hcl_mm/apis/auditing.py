@@ -6,7 +6,7 @@ from typing import Literal
 
 from pandas import DataFrame
 
-from hcl_mm.classifier.auditing import audit_pool
+from hcl_mm.classifier.auditing import audit_pool, likely_wrong
 from hcl_mm.classifier.hold_out import divided
 from hcl_mm.classifier.planning import frozen_encoder
 from hcl_mm.encoders.embedder import features_of
@@ -14,7 +14,8 @@ from hcl_mm.errors import HclError
 from hcl_mm.heads.scaling import as_tensor
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.recipe import Recipe
-from hcl_mm.reports.labelling import Queue, Task, queue_format, write_queue
+from hcl_mm.reports.labelling import Queue, queue_format, table_cells, write_queue
+from hcl_mm.reports.suspects import likely_wrong_text, suspect_task
 from hcl_mm.samples.checks import readable
 from hcl_mm.samples.classes import settle_classes
 from hcl_mm.samples.loading import Data, DataReader
@@ -43,13 +44,14 @@ def audit(
 ) -> DataFrame:
     """Find the labels that are likeliest to be wrong, and return them as a table, likeliest first.
 
-    The columns are ``input``, ``label``, ``suggestion``, ``score`` and ``reason``. Each sample is judged by a head on
-    frozen features that was trained without that sample and its scene.
+    The columns are ``input``, ``label``, ``suggestion``, ``score`` and ``reason``, and for boxes their place. With one
+    label a sample, ``score`` is the chance that the label is wrong. The table's ``attrs`` hold ``likely_wrong``: how
+    many of the first 10, 50 and so on are expected to be real; and a ``summary`` in words.
 
     Args:
         data: A folder of class folders, a label file or a DataFrame, or a list of them. All the splits are audited
             together.
-        out: Also write a table (.csv), a page to correct the first 2,000 in (.html), or tasks for Label Studio (.json).
+        out: Also write a table (.csv), a page to correct the first 5,000 in (.html), or tasks for Label Studio (.json).
         hierarchy: The taxonomy or its file. Not needed if the data has one, as nested folders do.
         backbone: The pretrained network: a timm name, ``facebook/dinov2-small`` (the default), or an open_clip model's
             repository or folder.
@@ -76,10 +78,8 @@ def audit(
         if kind != 'csv':
             raise HclError(f'{samples.source}: holds feature rows, which cannot be shown. Write a .csv file.')
         suspects = audit_pool(samples, space, lambda rows: as_tensor(samples.features[rows]), None)
-        inputs = samples.ids
     else:
         items = samples.items
-        inputs = [str(Path(item.file).absolute()) if item.file else name for item, name in zip(items, samples.ids)]
         encoder = frozen_encoder(items, Recipe(backbone=backbone, size=size, weights=weights), device)
         suspects = audit_pool(
             samples,
@@ -94,14 +94,20 @@ def audit(
     most_specific = samples.most_specific()
     tasks = []
     rows = []
-    for row, label, suggestion, score, reason in suspects:
-        labels = most_specific[[row]].indices.tolist() if is_tags else [label] * (label >= 0)
-        guesses = [(suggestion, score)] if suggestion >= 0 else []
-        if is_tags and label >= 0 and suggestion < 0:
-            reason = f'the tag {names[label]} seems not to apply'
-        tasks.append(Task(inputs[row], reason, labels, guesses))
-        suggested = names[suggestion] if suggestion >= 0 else None
-        rows.append([inputs[row], '|'.join(names[node] for node in labels) or None, suggested, score, reason])
-    table = DataFrame(rows, columns=['input', 'label', 'suggestion', 'score', 'reason'])
-    write_queue(out, kind, table, Queue(tasks, space.hierarchy, names, is_tags), 'Check these labels')
+    for suspect in suspects:
+        row = suspect.row
+        labels = most_specific[[row]].indices.tolist()
+        task = suspect_task(suspect, (samples.items or samples.ids)[row], labels, is_tags, samples.ids[row])
+        tasks.append(task)
+        label = '|'.join(names[node] for node in task.labels) or None
+        suggestion = names[suspect.suggestion] if suspect.suggestion >= 0 else None
+        rows.append(
+            {'input': task.file, 'label': label, 'suggestion': suggestion, 'score': suspect.score, **table_cells(task)}
+        )
+    table = DataFrame(rows, columns=None if rows else ['input', 'label', 'suggestion', 'score', 'reason'])
+    expected = likely_wrong(suspects)
+    summary = likely_wrong_text(expected) if suspects else 'No label is contradicted.'
+    table.attrs = {'likely_wrong': expected, 'summary': summary}
+    queue = Queue(tasks, space.hierarchy, names, is_tags, 'suspects', notes=[summary])
+    write_queue(out, kind, table, queue, 'Check these labels')
     return table

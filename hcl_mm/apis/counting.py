@@ -1,135 +1,168 @@
 """Counting what a batch of photos holds."""
 
-import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
 from pandas import DataFrame
 
+from hcl_mm.classifier.checked_sample import CheckedSample
 from hcl_mm.classifier.classifier import Classifier, as_classifier
-from hcl_mm.classifier.counting import Batch, Counts, classify, count_batch, truth_of
-from hcl_mm.classifier.model import Model
-from hcl_mm.classifier.suggesting import RANDOM_REASON
-from hcl_mm.decision.batch_check import BatchCheck
-from hcl_mm.errors import HclError, listing, warn
-from hcl_mm.io.atomic import write_csv
-from hcl_mm.reports.counts import CountRow, write_counts_page
+from hcl_mm.classifier.counting import EMPTY, AnsweredBatch, estimator_of
+from hcl_mm.classifier.reading import read_inputs
+from hcl_mm.errors import HclError, warn
+from hcl_mm.formats.options import NONE
+from hcl_mm.recipe import Recipe
+from hcl_mm.reports.count_table import column_for, count_table
+from hcl_mm.reports.counts import write_counts_page
+from hcl_mm.reports.tables import is_page, write_table
+from hcl_mm.reports.unconfirmed import write_unconfirmed
 from hcl_mm.samples import SampleTable
-from hcl_mm.samples.checks import readable
-from hcl_mm.samples.inputs import InputReader
+from hcl_mm.samples.grouping import is_period, values_of
+from hcl_mm.samples.inputs import InputReader, Inputs
 from hcl_mm.samples.reading import Reading
 from hcl_mm.samples.unused import tell_of_unused
-from hcl_mm.samples.visits import column_of
+from hcl_mm.samples.visits import PHOTO
 
-UNFAMILIAR = '(unfamiliar)'
-_SHIFT_ONLY = (
-    "The counts are corrected for the model's confusions and for this batch's own mix of classes. That assumes that "
-    'photos of a class look as they did in training. For intervals that hold without that, check a random sample: '
-    'hcl-mm suggest --random, and then --checked.'
+_CHECK = 'check a random sample: hcl-mm suggest --random, and then --checked.'
+_FROM_CONFUSIONS = (
+    "The 95% intervals come from the model's confusions on {held:,} held-out samples. That assumes that photos of a "
+    'class look as they did there, and that a new class is flagged as unfamiliar. For intervals that hold without '
+    f'that, {_CHECK}'
 )
-_CHECKED = (
-    "The 95% intervals rest on {:,} checked photos, and hold whatever the model's errors. They assume that those are a "
-    'random sample of these photos, and that their labels are right.'
+_UNBOUNDED = (
+    'This model keeps no record of its held-out mistakes, so nothing bounds these estimates, and each interval spans '
+    f'the whole batch. Fit it again with --from, run hcl-mm calibrate on labelled data, or {_CHECK}'
+)
+_FROM_SAMPLE = (
+    "The 95% intervals rest on {checked:,} checked photos, and hold whatever the model's errors. They assume that "
+    '{random}those labels are right.'
 )
 
 
 def count(
     model: Classifier | str | Path,
-    photos: Any,
+    photos: Inputs,
     out: str | Path | None = None,
-    by: str | None = None,
-    checked: Any = None,
+    by: str | Sequence[str] | None = None,
+    checked: str | Path | DataFrame | Sequence[str | Path | DataFrame] | None = None,
     *,
     files: str | Path | None = None,
     file_column: str | None = None,
+    crops: bool | None = None,
+    boxes: str | Path | None = None,
+    min_detection: float | None = None,
+    per: str | None = None,
     device: str | None = None,
 ) -> DataFrame:
-    """Count the photos of each class, corrected for the model's mistakes.
+    """Count the photos, boxes or visits of each class, corrected for the model's mistakes, with 95% intervals.
 
-    The table has a row for each node, and a last row for the unfamiliar photos. Its columns are ``label``, ``path``,
-    ``count``, ``share``, ``low`` and ``high``. ``share`` is the count as a share of the photos, from 0 to 1. With
-    ``checked``, ``low`` and ``high`` are the ends of its 95% interval.
+    The table has a row for each node, rows for empty photos, people and vehicles if there are any, and a last row for
+    what is unfamiliar. A node's count includes the nodes below it, so add up only the rows where ``leaf`` is true.
 
-    The table's ``attrs`` hold the numbers of ``photos`` and of ``unfamiliar`` ones, what the method ``assumes``, and a
-    ``warning`` if the photos are unlike the training data.
+    - ``label``, ``path``, ``level`` and ``leaf`` name the row.
+    - ``answered`` is how many got just that answer from ``predict``, and ``answered_below`` one below it.
+    - ``count`` is the estimate, between ``count_low`` and ``count_high``. ``confirmed`` says that 0 lies outside.
+    - ``share``, ``low`` and ``high`` are the same as shares of the ``total``, from 0 to 1.
+    - For visits of boxes, ``individuals`` adds up each visit's most in one frame, and ``most_in_frame`` is the largest.
+
+    The table's ``attrs`` hold the ``unit``, how many were ``counted``, the numbers of ``photos`` and of ``unfamiliar``
+    ones, a ``summary`` in words, ``has_intervals``, what the method ``assumes``, and a ``warning`` if there is one.
 
     Args:
         model: A classifier or its file.
         photos: Folders, files or images; or a table of them.
-        out: Also write a table (.csv), or a page with a chart (.html).
-        by: Count separately for each value of this column of the table, or for each ``'folder'``. The result then
-            starts with a column ``by``.
-        checked: A table with ``input`` and ``label`` for a random sample of the photos, as ``suggest`` draws it.
+        out: Also write a table (.csv), or a page with a chart (.html). Photos that would settle the page's unconfirmed
+            classes go to NAME-review.html.
+        by: Count separately for each value of this column of the table, or for each ``folder``, ``date`` or ``month``.
+            It may be repeated. The result then starts with a column ``by``, and a column for each key.
+        checked: The labelled table of a sample that ``suggest --random`` drew from these photos. It may be repeated, to
+            add a top-up. The intervals then hold whatever the model's errors.
         files: The folder with the images or clips that a table names; by default the table's folder.
         file_column: The table's column that names the photos.
-        device: Where to compute, such as ``'cpu'`` or ``'cuda:1'``; by default a GPU if one works.
+        crops: Whether each of the data's own boxes is counted, or each whole photo; by default as in training.
+        boxes: A detector's file with the boxes of the photos: MegaDetector's, SpeciesNet's, or COCO results.
+        min_detection: The confidence from which a detector's box counts; by default as in training, or 0.2.
+        per: Count visits: the column that names them, ``scene`` for bursts, ``photo`` for all the boxes of a photo, or
+            ``none``; by default as in training.
+        device: Where to compute, such as ``cpu`` or ``cuda:1``; by default a GPU if one works.
     """
-    if out is not None and Path(out).suffix.lower() not in ('.csv', '.html', '.htm'):
-        raise HclError(f'{out}: must end in .csv for a table, or .html for a page.')
+    wants_page = is_page(out)
     trained = as_classifier(model, device).model
-    pool = readable(InputReader(Reading({'file_column': file_column} if file_column else {}, files)).table(photos))
-    groups = [''] * len(pool) if by is None else column_of(pool, by)
-    if groups is None:
-        choices = ['folder', *(() if pool.columns is None else pool.columns)]
-        raise HclError(f'{pool.source}: has no column {by!r}. Give --by one of {listing(choices, 12)}.')
-    truths = (
-        None if checked is None else _checked(trained, pool, readable(InputReader(Reading(files=files)).table(checked)))
-    )
-    batch = classify(trained, pool)
-    rows: list[CountRow] = []
-    for group in sorted(set(groups), key=str):
-        members = np.flatnonzero(np.array(groups) == group).tolist()
-        sample = None if truths is None else {at: truths[row] for at, row in enumerate(members) if row in truths}
-        counts = count_batch(trained, Batch(batch.probs[members], batch.unfamiliar[members]), sample)
-        for row in _rows(trained, counts, len(members)):
-            rows.append(row if by is None else {'by': group or '', **row})
-    table = DataFrame(rows)
-    flagged = int(batch.unfamiliar.sum())
-    check = BatchCheck(trained.rule, None)
-    check.samples, check.flagged = len(pool), flagged
-    message = next(iter(check.warnings()), None)
-    tell_of_unused(pool.unused, pool.source)
-    assumes = _SHIFT_ONLY if truths is None else _CHECKED.format(len(truths))
-    table.attrs = {'photos': len(pool), 'unfamiliar': flagged, 'assumes': assumes, 'warning': message}
-    if out is not None and Path(out).suffix.lower() == '.csv':
-        write_csv(out, [list(rows[0]), *(list(row.values()) for row in rows)])
+    reading = {'file_column': file_column} if file_column else {}
+    given = Recipe(files=files, reading=reading, crops=crops, min_detection=min_detection, per=per)
+    pool = read_inputs(trained, photos, given, boxes)
+    keys = {key: values_of(pool, key) for key in _listed(by)}
+    sample_tables = [InputReader(Reading(files=files)).table(source) for source in _listed(checked)]
+    if sample_tables and pool.visits is not None:
+        raise HclError(f'A checked sample is one of photos or boxes, so it cannot bound visits. Add --per {NONE}.')
+    answered = AnsweredBatch(trained, pool)
+    sample = None
+    if sample_tables:
+        sample = CheckedSample.of(trained, answered.answers.samples.take(answered.classified), sample_tables)
+    table, members, nodes = count_table(answered, keys, sample)
+    messages = [*answered.warnings, *filter(None, [sample and sample.advice()])]
+    unit = _unit(pool, answered, given.over(trained.recipe).per)
+    counted = _counted(answered, unit)
+    table.attrs = {
+        'unit': unit,
+        'counted': counted,
+        'summary': _summary(answered, unit, counted, pool.source),
+        'photos': len(pool) if pool.items is None else len({item.file or id(item.source) for item in pool.items}),
+        'unfamiliar': int(answered.batch.unfamiliar.sum()),
+        'has_intervals': sample is not None or estimator_of(trained).knows_its_errors,
+        'assumes': _assumptions(answered, sample),
+        'warning': ' '.join(messages) or None,
+    }
+    if out is not None and wants_page:
+        periods = [column_for(key) for key, values in keys.items() if is_period(key, values)]
+        links = write_unconfirmed(out, table, answered, members, nodes)
+        write_counts_page(out, table, by=list(map(column_for, keys)), period=next(iter(periods), None), links=links)
     elif out is not None:
-        write_counts_page(out, rows, trained.space, by, [f'{len(pool):,} photos of {pool.source}.', assumes], message)
-    if message:
+        write_table(out, table)
+    tell_of_unused(answered.unused, pool.source)
+    for message in messages:
         warn(message)
     return table
 
 
-def _checked(model: Model, pool: SampleTable, sample: SampleTable) -> dict[int, torch.Tensor]:
-    """The truth of each checked photo, by its row in the pool. Blanks at the end were not reached, and are left out."""
-    labels = [cell or '' for cell in column_of(sample, 'label') or ()]
-    if not labels or not any(labels):
-        raise HclError(f"{sample.source}: has no filled column 'label'. Label the photos first.")
-    if set(column_of(sample, 'reason') or ()) - {RANDOM_REASON, None}:
-        raise HclError(f'{sample.source}: was not drawn at random, so it cannot bound a count. Use suggest --random.')
-    labels = labels[: max(row for row, label in enumerate(labels) if label) + 1]
-    rows = {os.path.realpath(file): row for row, file in enumerate(pool.files or ())}
-    files = list(map(os.path.realpath, (sample.files or [])[: len(labels)]))
-    if strangers := [file for file in files if file not in rows]:
-        raise HclError(f'{sample.source}: {listing(strangers, 2)} is not among the photos. Draw the sample from them.')
-    return dict(zip(map(rows.__getitem__, files), truth_of(model, labels, sample.source)))
+def _listed(value: object) -> list:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _rows(model: Model, counts: Counts, photos: int) -> list[CountRow]:
-    """Each node after its parent, and then the unfamiliar photos."""
-    tree = model.space.hierarchy
-    names = (*model.space.node_names, UNFAMILIAR)
-    paths = [*map(tree.path, range(len(tree))), (UNFAMILIAR,)]
-    return [
-        {
-            'label': names[node],
-            'path': ' > '.join(paths[node]),
-            'count': float(counts.counts[node]),
-            'share': float(counts.counts[node] / photos),
-            'low': None if counts.low is None else float(counts.low[node] / photos),
-            'high': None if counts.high is None else float(counts.high[node] / photos),
-        }
-        for node in [*sorted(range(len(tree)), key=paths.__getitem__), len(tree)]
-    ]
+def _unit(pool: SampleTable, answered: AnsweredBatch, per: str | None) -> str:
+    if pool.visits is not None:
+        return 'photos' if per == PHOTO else 'visits'
+    if pool.items is None:
+        return 'samples'
+    return 'boxes' if answered.answers.shows_boxes else 'photos'
+
+
+def _counted(answered: AnsweredBatch, unit: str) -> int:
+    """An empty photo is no box, and a visit of two classes is one visit."""
+    is_counted = np.array([not error for error in answered.answers.errors])
+    if unit == 'boxes':
+        is_counted &= answered.unclassified != EMPTY
+    return len(np.unique(answered.first_samples[is_counted]))
+
+
+def _summary(answered: AnsweredBatch, unit: str, counted: int, source: str) -> str:
+    summary = f'Counted {counted:,} {unit} of {source}.'
+    extra = answered.answers.errors.count(None) - counted
+    if extra and unit == 'boxes':
+        return f'{summary} The total also has {extra:,} empty photos.'
+    return f'{summary} One that shows several classes counts under each, which adds {extra:,}.' if extra else summary
+
+
+def _assumptions(answered: AnsweredBatch, sample: CheckedSample | None) -> str:
+    if sample is not None:
+        random = 'those are a random sample of just these photos, which their table does not record, and that '
+        return _FROM_SAMPLE.format(checked=(sample.labels > 0).sum(), random=random * (sample.tickets is None))
+    model = answered.model
+    confusions = model.stored.confusions
+    if confusions is None or not estimator_of(model).knows_its_errors:
+        return _UNBOUNDED
+    text = _FROM_CONFUSIONS.format(held=int(confusions['others'][-1]))
+    if model.recipe.per not in (None, NONE) and not answered.has_visits:
+        text += ' Those samples were whole visits, and single frames are wrong more often.'
+    return text

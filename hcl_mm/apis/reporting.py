@@ -7,24 +7,20 @@ from typing import Any, Literal
 import torch
 
 from hcl_mm.apis.subjects import is_model, open_config, open_model
-from hcl_mm.classifier.auditing import Suspect, audit_pool, listed, suspicions_of
+from hcl_mm.classifier.auditing import Suspect, audit_pool, contradicted_labels
 from hcl_mm.classifier.hold_out import divided
-from hcl_mm.classifier.model import Model, Outputs
-from hcl_mm.classifier.pooling import pool_visits
-from hcl_mm.classifier.predicting import outputs_on
+from hcl_mm.classifier.model import Model
+from hcl_mm.classifier.predicting import Predictor
 from hcl_mm.classifier.reading import read_labelled
-from hcl_mm.classifier.scoring import Scored, for_model, is_single_label, to_score
-from hcl_mm.decision.evaluation import node_truth
-from hcl_mm.decision.operating import coherent_scores
+from hcl_mm.classifier.scoring import Scored, for_model, is_single_label, predict_samples, to_score
 from hcl_mm.encoders.encoder import Encoder
-from hcl_mm.errors import HclError
 from hcl_mm.formats.classes import ClassesLike
-from hcl_mm.heads.scaling import take
+from hcl_mm.heads.scaling import as_tensor
 from hcl_mm.hierarchy import HierarchyLike
-from hcl_mm.labelling.suspects import usual_tag_probs
 from hcl_mm.recipe import Recipe
-from hcl_mm.reports.mistakes import MistakesSummary, write_mistakes
+from hcl_mm.reports.mistakes import MistakesReport, MistakesSummary
 from hcl_mm.reports.promise import promise_text
+from hcl_mm.reports.tables import is_page, write_table
 from hcl_mm.samples import SampleTable
 from hcl_mm.samples.trees import read_renames
 from hcl_mm.samples.unused import tell_of_unused
@@ -58,12 +54,16 @@ def report(
     score_training_data: bool = False,
     device: str | None = None,
 ) -> ReportSummary:
-    """Write one HTML page: how good the answers are, the worst classes, confusions, and labels to check.
+    """Write a page of how good the answers are, the worst classes, confusions and labels to check; or a table.
+
+    The table has a row for each node: ``label``, ``path``, ``level``, ``leaf``, ``samples``, ``predicted``, and in
+    percent ``precision``, ``recall`` and ``f1``. With one label a sample, they are those of its best leaf.
 
     Args:
         config: A ``Classifier``, a saved model, or a config.
         checkpoint: Labelled data if the first argument is a model, or a checkpoint if it is a config.
-        out: The .html file to write.
+        out: A page (.html), or a table with a row for each node (.csv). The photos that the page links to go to
+            NAME-review.html, where their labels can be corrected.
         split: The split to report on, if the config or the data has splits. By default it is ``'test'``, or ``'val'``
             for a config with no test data.
         hierarchy: With a config: a taxonomy to use in place of the checkpoint's and the config's, or where they have
@@ -86,8 +86,7 @@ def report(
     Returns:
         The page's ``figures``, ``confusions`` and ``doubtful`` labels.
     """
-    if Path(out).suffix.lower() not in ('.html', '.htm'):
-        raise HclError(f'{out}: the report is a web page. End its name in .html.')
+    wants_page = is_page(out)
     given = Recipe(scenes=scenes, crops=crops, min_detection=min_detection, per=per, rename=read_renames(rename or {}))
     is_calibration_data = False
     if is_model(config):
@@ -102,26 +101,29 @@ def report(
         calibration = model.stored.calibration
         is_calibration_data = calibration is not None and configured.same_data(split_name, calibration['split'])
     scored = to_score(model, table, given.over(model.recipe).by_looks, score_training_data)
-    outputs = outputs_on(model, scored.table)
-    is_training = not scored.is_unseen
-    suspects = _audited(model, scored.table, outputs) if is_training and scored.table.visits is None else None
-    samples, probs, familiarity, _ = pool_visits(scored.table, outputs.probs, outputs.familiarity, model.rule.exclusive)
-    outputs = Outputs(outputs.features, probs[:], familiarity)
-    if suspects is None:
-        suspects = _contradicted(model, samples, outputs)
-    notes = _notes(scored, len(samples), is_calibration_data)
-    summary = write_mistakes(out, model, outputs, samples, is_single_label(model, samples), suspects, notes)
+    predictions = predict_samples(model, scored.table)
+    samples = predictions.table
+    if scored.is_unseen or samples.visits is not None:
+        suspects = contradicted_labels(samples, predictions.probs, model.rule)
+    else:
+        suspects = _audited(model, samples)
+    findings = MistakesReport(model, predictions, is_single_label(model, samples), suspects)
+    if wants_page:
+        findings.write_page(out, _notes(scored, len(samples), is_calibration_data))
+    else:
+        write_table(out, findings.mistakes.table())
     tell_of_unused(scored.table.unused, table.source)
-    return {'split': split_name, 'samples': len(samples), **summary}
+    return {'split': split_name, 'samples': len(samples), **findings.summary()}
 
 
 def _notes(scored: Scored, count: int, is_calibration_data: bool) -> list[str]:
     model, table, seen, is_unseen = scored
     notes = [f'{model.source} on {count:,} {"samples" if table.visits is None else "visits"} of {table.source}.']
     if not is_unseen:
+        audited = ' The labels to check come from an audit, in which no sample is judged by a head that saw it.'
         notes.append(
-            f'The model was trained on {seen:,} of them, so it does better here than it will on new ones. The labels '
-            'to check come from an audit, in which no sample is judged by a head that saw it.'
+            f'The model was trained on {seen:,} of the samples, so it does better here than it will on new ones.'
+            + audited * (table.visits is None)
         )
     elif seen:
         notes.append(f'Another {seen:,} are left out, as the model was trained on them, their scenes or their groups.')
@@ -132,26 +134,16 @@ def _notes(scored: Scored, count: int, is_calibration_data: bool) -> list[str]:
     return notes
 
 
-def _contradicted(model: Model, samples: SampleTable, outputs: Outputs) -> list[Suspect]:
-    space = model.space
-    probs = model.rule.temper(outputs.probs)
-    usual = None
-    if space.activation == 'sigmoid':
-        usual = usual_tag_probs(coherent_scores(probs, space), node_truth(samples, space)[0])
-    suspects = listed(suspicions_of(probs, samples, space, usual), torch.arange(len(samples)))
-    return sorted(suspects, key=lambda suspect: -suspect.score)
-
-
-def _audited(model: Model, samples: SampleTable, outputs: Outputs) -> list[Suspect]:
-    """A model agrees with the labels that it learned, so new heads judge them on its features."""
+def _audited(model: Model, samples: SampleTable) -> list[Suspect]:
+    """A model agrees with the labels that it learned, so they are audited on its features."""
     space = model.space
     classes = space.hierarchy.names[: len(space.classes)]
     is_softmax = space.activation == 'softmax'
-    pool = divided(
-        replace(samples.fitted(classes, is_softmax, 'unknown' if is_softmax else 'class'), splits=None), True
-    )
-    widths = None
-    if samples.items is not None:
-        widths = model.encoder.widths if isinstance(model.encoder, Encoder) else (outputs.features.shape[1],)
-    streams = 2 if samples.items is not None and model.encoder.motion else 1
-    return audit_pool(pool, space, lambda rows: take(outputs.features, torch.from_numpy(rows)), widths, streams)
+    fitted = samples.fitted(classes, is_softmax, 'unknown' if is_softmax else 'class')
+    pool = divided(replace(fitted, splits=None), model.recipe.by_looks)
+    if samples.items is None:
+        return audit_pool(pool, space, lambda rows: as_tensor(samples.features[rows]), None)
+    features = torch.cat([outputs.features for outputs in Predictor(model, cache=True).outputs(samples)])
+    encoder = model.encoder
+    widths = encoder.widths if isinstance(encoder, Encoder) else (features.shape[1],)
+    return audit_pool(pool, space, lambda rows: features[rows], widths, 2 if encoder.motion else 1)

@@ -1,6 +1,6 @@
-"""Finding wrong labels from out-of-fold predictions."""
+"""Finding wrong labels: among training samples, and among samples that a model has not seen."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,94 +10,165 @@ from torch import Tensor
 
 from hcl_mm.classifier.hold_out import folds, parts_in, scenes_in
 from hcl_mm.classifier.solving import targets_of
-from hcl_mm.decision.evaluation import node_truth
-from hcl_mm.decision.operating import coherent_scores
+from hcl_mm.decision.blocks import Rows, SpooledRows, by_blocks, row_blocks, some_rows
+from hcl_mm.decision.evaluation import node_rows, node_truth
+from hcl_mm.decision.operating import coherent_scores, rows_a_pass
+from hcl_mm.decision.rule import DecisionRule
 from hcl_mm.errors import HclError, warn
 from hcl_mm.heads.data import TrainingData
 from hcl_mm.heads.selection import HeadSearch
 from hcl_mm.hierarchy import LabelSpace
-from hcl_mm.labelling.suspects import Suspicions, suspect_classes, suspect_tags, usual_tag_probs
+from hcl_mm.labelling.evidence import compact_features, gather_evidence
+from hcl_mm.labelling.kinship import Kinship
+from hcl_mm.labelling.suspects import label_nodes, suspect_tags, usual_tag_probs
+from hcl_mm.labelling.wrong_labels import Verdicts, WrongLabels, find_wrong_labels
 from hcl_mm.samples import SampleTable
 from hcl_mm.samples.contents import content_ids
 from hcl_mm.samples.parts import FOLDS
 
-_MOST_TRAINING = 15_000  # samples; more add little to a linear head, and would take the memory
-_BLOCK = 2048
+_MOST_TAGGED = 15_000  # samples that the heads for tags learn from; more add little, and would take the memory
 _LEAST_SCENES = 8  # of the median class
+_LEAST_CHANCE = 0.01
+_BLOCK = 2048
+_MILESTONES = (10, 50, 200, 1000, 5000)
+
+FeaturesOf = Callable[[np.ndarray], Tensor]
 
 
 class Suspect(NamedTuple):
-    """A sample's ``row``, its doubted ``label`` and the ``suggestion`` as nodes or -1, and how sure that is."""
+    """A sample's ``row``, with its doubted ``label`` and the ``suggestion`` as nodes or -1.
+
+    Attributes:
+        score: From 0 to 1; it ranks the suspects.
+        chance: That the label is wrong. It is not known for tags.
+    """
 
     row: int
     label: int
     suggestion: int
     score: float
     reason: str
+    chance: float | None = None
 
 
 def audit_pool(
-    pool: SampleTable,
-    space: LabelSpace,
-    features_of: Callable[[np.ndarray], Tensor],
-    widths: tuple[int, ...] | None,
-    streams: int = 1,
+    pool: SampleTable, space: LabelSpace, features_of: FeaturesOf, widths: tuple[int, ...] | None, streams: int = 1
 ) -> list[Suspect]:
-    """The labels that a head contradicts when their scene is held out, and copies with rival labels; surest first."""
-    _warn_of_small_classes(pool, space)
-    rows = np.sort(np.argsort(content_ids(pool), kind='stable')[:_MOST_TRAINING])
-    subset = pool.take(rows)
-    data = TrainingData(features_of(rows), targets_of(subset, space), space, widths, streams)
-    search = HeadSearch(data, folds(subset))
-    if not search.splits:
+    """The labels that the other samples contradict, and copies with rival labels; surest first.
+
+    The pool is :func:`divided`. ``features_of`` takes its rows, and ``widths`` are those of an encoder's parts.
+    """
+    if len(np.unique(parts_in(pool) % FOLDS)) < 2:
         raise HclError(f'{pool.source}: has too few scenes or groups to hold any out. Label more photos first.')
-    choice = replace(search.choose()[0], prior_strength=1.0)  # the labels are as skewed as the training data
-    usual = None
+    audit = _audit_classes if space.activation == 'softmax' else _audit_tags
+    suspects = {suspect.row: suspect for suspect in audit(pool, space, features_of, widths, streams)}
+    suspects |= {suspect.row: suspect for suspect in _conflicting_copies(pool, space)}
+    return _surest_first(suspects.values())
+
+
+def contradicted_labels(samples: SampleTable, outputs: Rows, rule: DecisionRule) -> list[Suspect]:
+    """The same from a head's ``(N, classes)`` probabilities for samples that it has not learned from."""
+    space = rule.space
     if space.activation == 'sigmoid':
-        truth, _ = node_truth(subset.take(search.held.numpy()), space)
-        usual = usual_tag_probs(coherent_scores(search.held_out_probabilities(choice)[:], space), truth)
-    suspects: dict[int, Suspect] = {}
+        return _surest_first(_tag_suspects(samples, outputs, rule))
+    kin = Kinship(space)
+    labels = by_blocks(lambda truth: label_nodes(truth, space), node_rows(samples, space)[0])
+    is_answered = torch.ones(len(space.hierarchy), dtype=torch.bool)  # a class that the model lacks is not doubted
+    is_answered[: len(space.classes)] = outputs[some_rows(outputs)].amax(0) > 0
+    rows = ((labels >= 0) & is_answered[labels]).nonzero()[:, 0]
+    parts = [Verdicts.of(rule.temper(outputs[some]), labels[some], kin) for some in rows.split(rows_a_pass(space))]
+    verdicts = Verdicts.joined(parts)
+    wrong = WrongLabels(verdicts.chances(), verdicts.suggestions, torch.zeros_like(verdicts.is_contradicted))
+    return _surest_first(_class_suspects(rows, labels[rows], wrong))
+
+
+def likely_wrong(suspects: Sequence[Suspect]) -> dict[int, int]:
+    """How many labels are likely to be wrong among the first 10, 50 and so on, and among all. Empty for tags."""
+    chances = [suspect.chance for suspect in suspects if suspect.chance is not None]
+    if not suspects or len(chances) < len(suspects):
+        return {}
+    counts = [*(count for count in _MILESTONES if count < len(chances)), len(chances)]
+    return {count: round(sum(chances[:count])) for count in counts}
+
+
+def _surest_first(suspects: Iterable[Suspect]) -> list[Suspect]:
+    return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.row))
+
+
+def _audit_classes(
+    pool: SampleTable, space: LabelSpace, features_of: FeaturesOf, widths: tuple[int, ...] | None, streams: int
+) -> Iterator[Suspect]:
+    _warn_of_small_classes(pool)
+    kin = Kinship(space)
+    labels = by_blocks(lambda truth: label_nodes(truth, space), node_rows(pool, space)[0])
+    rows = np.flatnonzero(labels >= 0)
+    labels = labels[rows]
+    features = compact_features(lambda some: features_of(rows[some]), len(rows), widths, streams)
+    scenes = torch.from_numpy(scenes_in(pool)[rows])
+    chunks = gather_evidence(features, labels, scenes, torch.from_numpy(parts_in(pool)[rows] % FOLDS), kin)
+    wrong = find_wrong_labels(chunks, kin)
+    is_lone = (labels < len(space.classes)) & (labels.bincount()[labels] == 1)  # nothing can speak for its class
+    return _class_suspects(torch.from_numpy(rows), labels, wrong._replace(chances=wrong.chances * ~is_lone))
+
+
+def _class_suspects(rows: Tensor, labels: Tensor, wrong: WrongLabels) -> Iterator[Suspect]:
+    is_suspect = wrong.chances >= _LEAST_CHANCE
+    for row, label, chance, suggestion, is_burst in zip(
+        *(part[is_suspect].tolist() for part in (rows, labels, *wrong))
+    ):
+        reason = 'its whole scene looks like another class' if is_burst else 'it looks like another class'
+        yield Suspect(row, label, suggestion, chance, reason, chance)
+
+
+def _audit_tags(
+    pool: SampleTable, space: LabelSpace, features_of: FeaturesOf, widths: tuple[int, ...] | None, streams: int
+) -> Iterator[Suspect]:
+    rows = np.sort(np.argsort(content_ids(pool), kind='stable')[:_MOST_TAGGED])
+    subset = pool.take(rows)
+    search = HeadSearch(
+        TrainingData(features_of(rows), targets_of(subset, space), space, widths, streams), folds(subset)
+    )
+    choice = search.choose()[0]
+    outputs = SpooledRows(len(space.classes))
+    judged = []
     for split in search.splits:
         head = search.fit(choice, split.train)
         fold = parts_in(subset)[int(split.held[0])] % FOLDS
         for block in torch.from_numpy(np.flatnonzero(parts_in(pool) % FOLDS == fold)).split(_BLOCK):
-            samples = pool.take(block.numpy())
-            suspicions = suspicions_of(head(features_of(block.numpy())), samples, space, usual, head.has_samples)
-            suspects |= {suspect.row: suspect for suspect in listed(suspicions, block)}
-    suspects |= {suspect.row: suspect for suspect in _conflicting_copies(pool, space)}
-    return sorted(suspects.values(), key=lambda suspect: (-suspect.score, suspect.row))
+            outputs.append(head(features_of(block.numpy())))
+            judged += block.tolist()
+    for suspect in _tag_suspects(pool.take(np.array(judged, np.int64)), outputs, DecisionRule(space)):
+        yield suspect._replace(row=judged[suspect.row])
 
 
-def suspicions_of(
-    probs: Tensor, samples: SampleTable, space: LabelSpace, usual: Tensor | None, has_samples: Tensor | None = None
-) -> Suspicions:
-    """How surely some held-out probabilities contradict each sample's labels."""
-    truth, unknown = node_truth(samples, space)
-    if usual is not None:
-        return suspect_tags(coherent_scores(probs, space), truth, unknown, usual, space)
-    possible = (truth if unknown is None else truth | unknown)[:, : probs.shape[1]]
-    suspicions = suspect_classes(probs, truth, possible, space)
-    if has_samples is None:
-        return suspicions
-    return suspicions._replace(scores=suspicions.scores * (possible & has_samples).any(1))
+def _tag_suspects(samples: SampleTable, outputs: Rows, rule: DecisionRule) -> Iterator[Suspect]:
+    space = rule.space
+    truth, unknown = node_rows(samples, space)
 
+    def probs_of(rows: slice) -> Tensor:
+        return coherent_scores(rule.temper(outputs[rows]), space)
 
-def listed(suspicions: Suspicions, rows: Tensor) -> Iterator[Suspect]:
-    """The samples whose label is contradicted."""
-    is_suspect = suspicions.scores > 0
-    for row, score, label, suggestion in zip(*(part[is_suspect].tolist() for part in (rows, *suspicions))):
-        reason = 'it looks like another class'
-        if label < 0 or suggestion < 0:
-            reason = 'a tag seems to be missing' if label < 0 else 'a tag seems not to apply'
-        yield Suspect(row, label, suggestion, score, reason)
+    usual = usual_tag_probs((probs_of(rows), truth[rows]) for rows in row_blocks(truth))
+    for rows in row_blocks(truth):
+        suspicions = suspect_tags(probs_of(rows), truth[rows], None if unknown is None else unknown[rows], usual, space)
+        for row, (score, label, suggestion) in enumerate(zip(*(part.tolist() for part in suspicions)), rows.start):
+            if score > 0:
+                reason = (
+                    'a tag seems to be missing'
+                    if label < 0
+                    else f'the tag {space.node_names[label]} seems not to apply'
+                )
+                yield Suspect(row, label, suggestion, score, reason)
 
 
 def _conflicting_copies(pool: SampleTable, space: LabelSpace) -> Iterator[Suspect]:
     """Exact copies of which one has a label that another denies."""
     contents = content_ids(pool)
     order = np.argsort(contents, kind='stable')
-    runs = np.split(order, np.flatnonzero(np.diff(contents[order])) + 1)
-    for rows in (rows for rows in runs if len(rows) > 1):
+    labels = pool.labels[order]
+    is_rival = (np.diff(contents[order]) == 0) & ((labels[1:] != labels[:-1]).sum(axis=1) > 0)
+    order = order[np.isin(contents[order], contents[order][1:][is_rival])]
+    for rows in np.split(order, np.flatnonzero(np.diff(contents[order])) + 1) if len(order) else ():
         samples = pool.take(rows)
         truth, unknown = node_truth(samples, space)
         is_denied = ~truth if unknown is None else ~(truth | unknown)
@@ -113,15 +184,15 @@ def _conflicting_copies(pool: SampleTable, space: LabelSpace) -> Iterator[Suspec
                 for marks in (is_disputed[position], others[other])
             )
             reason = f'it is an exact copy of {samples.ids[other]}, which has another label'
-            yield Suspect(row, label, suggestion, 1.0, reason)
+            yield Suspect(row, label, suggestion, 1.0, reason, chance=0.5)
 
 
-def _warn_of_small_classes(pool: SampleTable, space: LabelSpace) -> None:
+def _warn_of_small_classes(pool: SampleTable) -> None:
     first_rows = np.unique(scenes_in(pool), return_index=True)[1]
     scenes = replace(pool, features=None).take(first_rows).counts()
     median = float(np.median(scenes[scenes > 0]))
-    if median < _LEAST_SCENES and space.activation == 'softmax':
+    if median < _LEAST_SCENES:
         warn(
             f'{pool.source}: the median class has too few scenes ({median:.0f}), so the model is often wrong '
-            f'itself, and most suspects will have the right label. An audit works from about {_LEAST_SCENES} a class.'
+            f'itself, and many suspects will have the right label. An audit works from about {_LEAST_SCENES} a class.'
         )

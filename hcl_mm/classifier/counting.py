@@ -1,101 +1,124 @@
-"""Counting the photos of each node, with the unfamiliar ones apart."""
+"""A model's answers for a batch, with all that counting them needs."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor
+from pandas import DataFrame
+from scipy import sparse
 
-from hcl_mm.classifier.model import Model
+from hcl_mm.classifier.answers import joined_answers
+from hcl_mm.classifier.model import Model, Outputs
 from hcl_mm.classifier.predicting import Predictor
-from hcl_mm.decision.operating import coherent_scores
-from hcl_mm.errors import listing, warn
-from hcl_mm.functional.propagate import descendant_max
-from hcl_mm.labelling.counts import checked_counts, shifted_probs
+from hcl_mm.decision.labels import Label
+from hcl_mm.errors import HclError
+from hcl_mm.hierarchy.hierarchy import index_rows
+from hcl_mm.labelling.counts import Batch, Estimator
 from hcl_mm.samples import SampleTable
+from hcl_mm.samples.scenes import find_scenes, find_visits
+from hcl_mm.samples.unused import NO_ANIMAL, NO_BOX
+from hcl_mm.samples.visits import visit_numbers
 
-# EM trusts small probabilities more than a real model's deserve. This power leans it towards the best classes.
-_SHARPNESS = 2.5
-
-
-class Batch(NamedTuple):
-    """Some photos' calibrated ``(N, classes)`` probabilities, and ``(N,)`` booleans of the unfamiliar ones."""
-
-    probs: Tensor
-    unfamiliar: Tensor
+EMPTY = '(empty)'
 
 
-class Counts(NamedTuple):
-    """``(C + 1,)`` each: a value for each node, and last for the unfamiliar photos. Without a check, no interval."""
+class AnsweredBatch:
+    """What ``predict`` gives for a table: a row for each photo, box or visit.
 
-    counts: np.ndarray
-    low: np.ndarray | None = None
-    high: np.ndarray | None = None
+    Attributes:
+        answers: The rows.
+        first_samples: For each row, its sample in the table, or the first of its visit.
+        classified: The rows that the model was asked about. The others are empty, failed, or the detector's.
+        batch: The probabilities of those.
+        warnings: How the batch differs from the held-out data.
+        unused: What is in no count, as it could not be read.
+    """
 
+    def __init__(self, model: Model, table: SampleTable) -> None:
+        self.model = model
+        self.has_visits = table.visits is not None
+        visits = visit_numbers(table) if self.has_visits else np.arange(len(table))
+        firsts = np.unique(visits, return_index=True)[1][visits]
+        table = replace(table, columns=DataFrame({'first': firsts}))
+        if self.has_visits:  # their rows then come in the order in which they are decided
+            table = table.take(np.argsort(visits, kind='stable'))
+        predictor = _KeepingPredictor(model)
+        parts = predictor.answers(table)
+        self.answers = joined_answers(list(parts if self.has_visits else predictor.with_progress(parts, len(table))))
+        samples = self.answers.samples
+        assert samples.columns is not None
+        self.first_samples = samples.columns['first'].to_numpy()
+        self.classified = np.flatnonzero([not reason for reason in samples.reasons or [None] * len(samples)])
+        self.batch = predictor.batch()
+        self.warnings = predictor.check.warnings()
+        left_out = self.answers.pooled_without if self.has_visits else replace(samples, unused=()).used().unused
+        self.unused = [*table.unused, *(entry for entry in left_out if entry.kind not in (NO_BOX, NO_ANIMAL))]
+        if all(errors := self.answers.errors):
+            raise HclError(f'{table.source}: has nothing that can be counted. The first problem: {errors[0]}')
 
-def classify(model: Model, table: SampleTable) -> Batch:
-    """What counting needs of some photos."""
-    probs = []
-    flags = []
-    for outputs in Predictor(model, cache=True).outputs(table):
-        probs.append(model.rule.temper(outputs.probs))
-        flags.append(model.rule.flags(outputs.probs, outputs.familiarity))
-    return Batch(torch.cat(probs), torch.cat(flags))
-
-
-def count_batch(model: Model, batch: Batch, checked: dict[int, Tensor] | None = None) -> Counts:
-    """The counts of one batch, under its own class shares."""
-    space = model.space
-    probs = torch.zeros_like(batch.probs)
-    if not batch.unfamiliar.all():
-        familiar = batch.probs[~batch.unfamiliar]
-        if model.rule.exclusive:
-            familiar = F.normalize(familiar**_SHARPNESS, p=1)
-        probs[~batch.unfamiliar] = shifted_probs(familiar, _prior(model, familiar), model.rule.exclusive)
-    expected = torch.cat([coherent_scores(probs, space), batch.unfamiliar[:, None]], 1)
-    if checked is None:
-        return Counts(expected.double().sum(0).numpy())
-    # The strata come from the model alone. A flagged photo is often a false alarm, so it counts where it seems to be.
-    if model.rule.exclusive:
-        best = F.one_hot(torch.where(batch.unfamiliar[:, None], batch.probs, probs).argmax(1), len(space.hierarchy))
-        predicted = descendant_max(best.float(), space.hierarchy) > 0
-    else:
-        predicted = expected[:, :-1] >= 0.5
-    truth = torch.stack(list(checked.values())) if checked else expected[:0]
-    rows = torch.tensor(list(checked), dtype=torch.long)
-    return Counts(*checked_counts(expected, torch.cat([predicted, batch.unfamiliar[:, None]], 1), rows, truth))
-
-
-def truth_of(model: Model, labels: list[str], source: str) -> list[Tensor]:
-    """For each checked photo, ``(C + 1,)``: 1, 0, or NaN where its label does not tell. The last is for a new class."""
-    tree = model.space.hierarchy
-    nodes = dict(zip(model.space.classes, range(len(tree))))
-    truths = {'': torch.full((len(tree) + 1,), torch.nan)}
-    strangers: set[str] = set()
-    for label in set(labels) - {''}:
-        names = [label] if model.rule.exclusive else [name.strip() for name in label.split('|')]
-        known = [
-            nodes[name] if name in nodes else tree.index(name) for name in names if name in nodes or tree.has(name)
+    @cached_property
+    def unclassified(self) -> np.ndarray:
+        """For each row: :data:`EMPTY`, the detector's name for a person or a vehicle, or else a blank."""
+        names = [
+            EMPTY if is_empty else labels[0].label if labels else ''
+            for is_empty, labels in zip(self.answers.empty, self.answers.labels)
         ]
-        strangers.update(name for name in names if name not in nodes and not tree.has(name))
-        truth = torch.zeros(len(tree) + 1)
-        coarse = [node for node in known if node >= len(model.space.classes)]
-        truth[:-1][tree.closure[:, coarse].sum(axis=1) > 0] = torch.nan
-        truth[tree.closure[known].indices] = 1
-        truth[-1] = not known
-        truths[label] = truth
-    if strangers:
-        warn(f'{source}: has {listing(sorted(strangers))}, which the model lacks. Those photos count as unfamiliar.')
-    return [truths[label] for label in labels]
+        kinds = np.array(names, object)
+        kinds[self.classified] = ''
+        return kinds
+
+    @cached_property
+    def answered(self) -> sparse.csr_array:
+        """``(classified, C)`` booleans: the answers, without their ancestors. A mere guess is none."""
+        nodes = {name: node for node, name in enumerate(self.model.space.node_names)}
+        labels = self.answers.labels
+        return index_rows(
+            [[nodes[label.label] for label in labels[row] if not label.guess] for row in self.classified], len(nodes)
+        )
+
+    @cached_property
+    def individuals(self) -> np.ndarray | None:
+        """For each classified visit of boxes, the most that one frame has of its class."""
+        columns = self.answers.samples.columns
+        return (
+            None
+            if columns is None or 'individuals' not in columns
+            else columns['individuals'].to_numpy()[self.classified]
+        )
+
+    @cached_property
+    def scenes(self) -> np.ndarray:
+        """For each classified row, its burst. Named groups are none: they may be whole sites."""
+        if self.has_visits or not len(self.classified):
+            return self.first_samples[self.classified]
+        samples = replace(self.answers.samples.take(self.classified), groups=None)
+        by_looks = self.model.recipe.by_looks and samples.items is not None
+        return find_visits(samples) if by_looks else find_scenes(samples, False)
 
 
-def _prior(model: Model, probs: Tensor) -> Tensor:
-    """A checkpoint that was never calibrated has its training shares; for tags, nothing is shifted."""
+def estimator_of(model: Model) -> Estimator:
+    """A checkpoint that was never calibrated has its training shares as the prior; for tags, nothing is shifted."""
     stored = model.stored
-    if stored.prior is not None:
-        return torch.tensor(stored.prior)
-    if not model.rule.exclusive:
-        return probs.mean(0)
-    counts = torch.tensor(stored.counts or [0.0] * len(stored.classes)) + 1
-    return counts / counts.sum()
+    prior = None if stored.prior is None else np.array(stored.prior)
+    if prior is None and model.rule.exclusive:
+        counts = np.array(stored.counts or [0.0] * len(stored.classes)) + 1
+        prior = counts / counts.sum()
+    return Estimator(model.space, model.rule.exclusive, prior, stored.confusions)
+
+
+class _KeepingPredictor(Predictor):
+    """Keeps the largest probabilities behind its answers."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model, cache=True)
+        self._blocks: list[Batch] = []
+
+    def decide(self, outputs: Outputs) -> tuple[list[list[Label]], list[bool]]:
+        labels, flags = super().decide(outputs)
+        rule = self.rule
+        self._blocks.append(Batch.of(rule.temper(outputs.probs), torch.tensor(flags), rule.space, rule.exclusive))
+        return labels, flags
+
+    def batch(self) -> Batch:
+        return Batch.joined(self._blocks) if self._blocks else Batch.blank(0, self.rule.space)

@@ -14,6 +14,7 @@ from hcl_mm import __version__, compat
 from hcl_mm.cli import (
     calibrating,
     comparing,
+    counting,
     exporting,
     fitting,
     labelling,
@@ -37,6 +38,7 @@ TASKS = {
 _MODULES = (
     calibrating,
     comparing,
+    counting,
     exporting,
     fitting,
     labelling,

@@ -5,6 +5,7 @@ from typing import Any
 
 from hcl_mm.cli.arguments import add_job, job_arguments
 from hcl_mm.cli.common import add_command, logs_aside, print_json, print_table
+from hcl_mm.cli.counting import protected_review_page
 
 _CALIBRATE = 'apis/calibrating.py:calibrate'
 _REPORT = 'apis/reporting.py:report'
@@ -37,11 +38,12 @@ def calibrate(args: argparse.Namespace) -> None:
 
 
 def report(args: argparse.Namespace) -> None:
-    """Write a page of a model's mistakes, and of the labels that are likeliest to be wrong."""
+    """Write a page of a model's mistakes and of labels to check, or a table of its scores by class."""
     with logs_aside():
         from hcl_mm.apis.reporting import report
 
-        summary = report(**job_arguments(args, _REPORT))
+        with protected_review_page(args):
+            summary = report(**job_arguments(args, _REPORT))
     if args.json:
         print_json({'page': args.out} | summary)
     else:

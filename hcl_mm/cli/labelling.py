@@ -1,4 +1,4 @@
-"""``suggest``, ``audit`` and ``count``."""
+"""``suggest`` and ``audit``."""
 
 import argparse
 import json
@@ -6,20 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.cli.arguments import add_job, job_arguments
-from hcl_mm.cli.common import add_command, logs_aside, print_json, print_table
+from hcl_mm.cli.common import add_command, logs_aside, print_json
 from hcl_mm.io.digests import protected_output
 from hcl_mm.type_aliases import JsonObject
 
 _SUGGEST = 'apis/labelling.py:suggest'
 _AUDIT = 'apis/auditing.py:audit'
-_COUNT = 'apis/counting.py:count'
 
 
 def add_commands(commands: Any) -> None:
-    """Add the three commands."""
+    """Add the two commands."""
     add_job(add_command(commands, 'suggest', suggest), _SUGGEST, {'photos': 'PHOTOS...'}, needs_out=True)
     add_job(add_command(commands, 'audit', audit), _AUDIT, {'data': 'DATA...'}, needs_out=True)
-    add_job(add_command(commands, 'count', count), _COUNT, {'model': 'MODEL', 'photos': 'PHOTOS...'})
 
 
 def suggest(args: argparse.Namespace) -> None:
@@ -37,39 +35,11 @@ def audit(args: argparse.Namespace) -> None:
         from hcl_mm.apis.auditing import audit
 
         table = audit(**job_arguments(args, _AUDIT))
-    _report(args, table, f"{len(table):,} suspects, surest first. Further down, more are the model's own mistakes")
-
-
-def count(args: argparse.Namespace) -> None:
-    """Count the photos of each class, corrected for the model's mistakes."""
-    import warnings
-
-    with logs_aside(), warnings.catch_warnings(record=True) as caught:
-        from hcl_mm.apis.counting import count
-
-        table = count(**job_arguments(args, _COUNT))
-    records = _records(table)
     if args.json:
-        print_json({'counts': records} | table.attrs)
+        print_json({'file': args.out, 'rows': _records(table)} | table.attrs)
     else:
-        header = [
-            *filter(None, [vars(args).get('by')]),
-            'node',
-            'count',
-            'share, %',
-            *['95% interval'] * ('checked' in args),
-        ]
-        print_table(header, (_count_cells(row) for row in records if row['count'] >= 0.5))
-        print(table.attrs['assumes'])
-    for warning in caught:  # they come last, where they are seen
-        warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
-
-
-def _count_cells(row: JsonObject) -> list[str]:
-    cells = [row['path'], f'{row["count"]:,.0f}', f'{100 * row["share"]:.1f}']
-    if row['low'] is not None:
-        cells.append(f'{100 * row["low"]:.1f} to {100 * row["high"]:.1f}')
-    return [row['by'], *cells] if 'by' in row else cells
+        _report(args, table, f'{len(table):,} suspects, surest first')
+        print(table.attrs['summary'])
 
 
 def _protected_config(args: argparse.Namespace) -> Any:

@@ -59,8 +59,8 @@ def held_out_confusions(held: HeldOut, rule: DecisionRule) -> Confusions:
         truth, unknown, predicted, scenes = truth[rows], unknown[rows], predicted[rows], scenes[rows]
     is_false = predicted > truth + unknown
     samples = truth.sum(axis=0)
-    squares = _by_scene(truth, scenes).power(2).sum(axis=0)
-    false_by_scene = _by_scene(is_false, scenes)
+    squares = by_scene(truth, scenes).power(2).sum(axis=0)
+    false_by_scene = by_scene(is_false, scenes)
     mistakes = np.zeros((0, 3))
     if rule.exclusive:
         pairs = (truth[:, : len(space.classes)].T.astype(np.int64) @ is_false.astype(np.int64)).tocoo()
@@ -85,7 +85,8 @@ def _marks(held: HeldOut, rule: DecisionRule, rows: Tensor) -> tuple[sparse.csr_
     return *(sparse.csr_array(np.pad(marks.numpy(), ((0, 0), (0, 1)))) for marks in (truth, unknown)), predicted
 
 
-def _by_scene(marks: sparse.csr_array, scenes: np.ndarray) -> sparse.csr_array:
+def by_scene(marks: sparse.csr_array, scenes: np.ndarray) -> sparse.csr_array:
+    """``(scenes, width)``: the sums of each scene's rows."""
     entries = marks.tocoo()
     shape = (scenes.max(initial=0) + 1, marks.shape[1])
     return sparse.csr_array((entries.data.astype(np.int64), (scenes[entries.row], entries.col)), shape=shape)

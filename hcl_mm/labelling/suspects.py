@@ -1,5 +1,6 @@
-"""Labels that a model contradicts, on samples that it did not learn from."""
+"""Tags that a model contradicts, on samples that it did not learn from."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -25,37 +26,19 @@ class Suspicions(NamedTuple):
 
 
 def label_nodes(truth: Tensor, space: LabelSpace) -> Tensor:
-    """``(N,)``: each sample's deepest true node; -1 if it has none.
-
-    Args:
-        truth: ``(N, C)`` closed booleans.
-        space: The classes and the hierarchy.
-    """
+    """``(N,)``: each sample's deepest true node; -1 if it has none. ``truth`` is ``(N, C)`` closed booleans."""
     depths, nodes = (truth * ancestry_of(space, truth.device).depths[:-1].short()).max(1)
     return nodes.masked_fill(depths == 0, -1)
 
 
-def suspect_classes(probs: Tensor, truth: Tensor, possible: Tensor, space: LabelSpace) -> Suspicions:
-    """By the margin between the best class outside a label and the label's own probability (Northcutt et al. 2021).
-
-    Args:
-        probs: ``(N, classes)`` that add up to 1.
-        truth: ``(N, C)`` closed booleans.
-        possible: ``(N, classes)`` booleans: each sample's class, or all those under its coarse label.
-        space: The classes and the hierarchy.
-    """
-    best, suggestions = probs.masked_fill(possible, 0).max(1)
-    return Suspicions(best - (probs * possible).sum(1), label_nodes(truth, space), suggestions)
-
-
-def usual_tag_probs(probs: Tensor, truth: Tensor) -> Tensor:
+def usual_tag_probs(blocks: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
     """``(C,)``: each tag's mean probability where it is given, which is low for a tag that the model does not know.
 
-    Args:
-        probs: ``(N, C)`` for each node.
-        truth: ``(N, C)`` closed booleans.
+    Each block is ``(N, C)`` probabilities, and closed booleans of the truth.
     """
-    return (probs * truth).sum(0) / (truth.sum(0) + 1)
+    sums = [torch.stack([(probs * truth).sum(0), truth.sum(0)]) for probs, truth in blocks]
+    given_probs, given = torch.stack(sums).sum(0)
+    return given_probs / (given + 1)
 
 
 def suspect_tags(probs: Tensor, truth: Tensor, unknown: Tensor | None, usual: Tensor, space: LabelSpace) -> Suspicions:
@@ -66,7 +49,6 @@ def suspect_tags(probs: Tensor, truth: Tensor, unknown: Tensor | None, usual: Te
         truth: ``(N, C)`` closed booleans.
         unknown: The same of the nodes that are neither true nor false, if there are any.
         usual: From :func:`usual_tag_probs`.
-        space: The classes and the hierarchy.
     """
     is_given = most_specific(truth.float(), space.hierarchy) > 0
     # A missing tag counts only at a leaf, as its ancestors would always score higher.

@@ -18,6 +18,7 @@ from hcl_mm.samples.sources import cells_of
 from hcl_mm.samples.table import SampleTable
 
 SCENE = 'scene'
+PHOTO = 'photo'
 
 
 def column_of(table: SampleTable, name: str) -> list[str | None] | None:
@@ -41,6 +42,9 @@ def with_visits(table: SampleTable, per: str | None) -> SampleTable:
         first_rows = np.unique(numbers, return_index=True)[1]
         keys = keys_of([table.items[row].photo for row in first_rows])
         names = [f'{SCENE} {keys[number][:12]}' for number in numbers]  # the same whenever that photo is met again
+    if names is None and per == PHOTO:
+        columns = DataFrame(index=range(len(table))) if table.columns is None else table.columns
+        return replace(table, visits=[None] * len(table), columns=columns)
     if names is None:
         columns = [] if table.columns is None else list(table.columns)
         choices = f'one of its columns, {listing(columns, 12)}; ' if columns else ''

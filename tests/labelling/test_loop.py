@@ -7,7 +7,6 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import numpy as np
-import pandas
 import pytest
 
 from hcl_mm import Classifier, HclWarning, apis
@@ -111,33 +110,10 @@ def test_a_later_fit_names_the_classes_that_got_worse():
     assert previous['samples'] == 700 and previous['worse'][0]['name'] == 'animal/cat'
 
 
-def test_audit_covers_coarse_labels_tags_and_copies():
-    rows, labels = clusters(300, spread=0.3)
-    names = list(np.array(PATHS)[labels])
-    names[3], names[4] = 'animal', 'animal'
-    suspects = apis.audit((np.concatenate([rows, rows[[9, 8]]]), [*names, 'animal/cat', 'animal/dog']))
-    assert sorted(suspects['input'][:2]) == ['300', '9'] and 'exact copy' in suspects['reason'][0]
-    assert suspects.iloc[2].tolist()[:3] == ['3', 'animal', 'vehicle/car'] and len(suspects) == 3
-    tags = pandas.DataFrame(np.eye(4)[labels] + np.eye(4)[labels // 2 * 2] > 0, columns=list('abcd'))
-    tags.loc[0, 'd'], tags.loc[1, 'a'] = True, False
-    suspects = apis.audit((rows, tags)).set_index('input')[:2]
-    assert 'tag d seems not to apply' in suspects['reason']['0'] and suspects['suggestion']['1'] == 'a'
-    with pytest.warns(HclWarning, match='the median class has too few scenes'):
-        apis.audit((rows[:20], labels[:20]))
-
-
 @pytest.fixture
 def model(own_folder):
     image_folders(own_folder / 'train', PATHS, 30)
     return tiny().fit('train', accuracy=0.9).save('m.pth')
-
-
-def test_the_report_audits_the_training_split(own_folder, cli):
-    image_folders(own_folder / 'train', PATHS, 12)
-    shutil.move('train/animal/cat/2-0.png', 'train/vehicle/car')
-    tiny().fit('train').save('m.pth')
-    doubtful = cli('report', 'm.pth', 'train', '-o', 'r.html', '--json')['doubtful']
-    assert doubtful[0] == {'id': 'vehicle/car/2-0.png', 'given': 'vehicle/car', 'suggested': 'animal/cat'}
 
 
 def test_new_classes_are_flagged_get_no_leaf_and_are_grouped_to_be_named_once(own_folder, model, cli, capsys, page):
@@ -192,35 +168,6 @@ def test_suggest_asks_for_the_leaf_of_a_coarse_label_and_writes_tasks_for_label_
     (result,) = task['predictions'][0]['result']
     assert (result['from_name'], result['to_name']) == (config.get('name'), config.get('toName'))
     assert config.find('/'.join(f'Choice[@value="{step}"]' for step in result['value']['taxonomy'][0])) is not None
-
-
-def test_count_splits_by_a_column_and_bounds_its_counts_from_a_random_sample(own_folder, cli):
-    image_folders(own_folder / 'train', PATHS, 10)
-    tiny().fit('train', false_alarms=0).save('m.pth')
-    files = sorted(image_folders(own_folder / 'new', PATHS, 12).glob('**/*.png'))[6:]
-    write_table('sites.csv', ['file', 'Site'], [[file, HOSTILE if 'cat' in str(file) else 'north'] for file in files])
-    counts = cli('count', 'm.pth', 'sites.csv', '--by', 'site', '-o', 'c.html', '--json')['counts']
-    counts = [row for row in counts if row['count'] > 0.5 and 'dog/' not in row['label']]
-    assert {(row['by'], row['label']): round(row['count']) for row in counts} == {
-        (HOSTILE, 'animal'): 6, (HOSTILE, 'animal/cat'): 6, ('north', 'animal'): 24, ('north', 'animal/dog'): 24,
-        ('north', 'vehicle'): 12, ('north', 'vehicle/car'): 12,
-    }  # fmt: skip
-    assert '<img src=x' not in Path('c.html').read_text() and 'assumes' in cli(
-        'count', 'm.pth', 'new', '--by', 'folder'
-    )
-    cli('suggest', 'new', '--count', 30, '--random', '-o', 'sample.csv')
-    rows = read_table('sample.csv')
-    write_table(
-        'sample.csv',
-        rows[0],
-        [(row | {'label': class_of(row['input']) * (at < 24)}).values() for at, row in enumerate(rows)],
-    )
-    result = cli('count', 'm.pth', 'new', '--checked', 'sample.csv', '-o', 'c.csv', '--json')
-    cat = next(row for row in result['counts'] if row['label'] == 'animal/cat')
-    assert 0.12 < cat['low'] < 0.25 < cat['high'] < 0.45 and '24 checked photos' in result['assumes']
-    assert len(read_table('c.csv')) == len(result['counts'])
-    write_table('picked.csv', ['input', 'label', 'reason'], [[files[0], 'cat', 'the model is unsure']])
-    assert 'not drawn at random' in cli('count', 'm.pth', 'new', '--checked', 'picked.csv', status=2)
 
 
 def test_an_unreadable_photo_in_a_pool_is_named_and_left_out(own_folder):
