@@ -102,7 +102,7 @@ class ErrorModel:
         return low.round().clip(0, self._total), high.round().clip(0, self._total)
 
     def _trust(self, expected: np.ndarray, false_hits: np.ndarray, false_variance: np.ndarray) -> np.ndarray:
-        """From 0 to 1: the weight of the tally's count beside the estimate, which may be off by part of the mistakes."""
+        """From 0 to 1: the weight of the tally's count beside an estimate that is off by part of the mistakes."""
         recall = self._recall
         recall_variance = recall * (1 - recall) / (self._hits + self._misses + 1)
         variance = false_variance + self._burst * expected * recall * (1 - recall) + expected**2 * recall_variance
