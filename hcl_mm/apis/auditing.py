@@ -14,7 +14,7 @@ from hcl_mm.errors import HclError
 from hcl_mm.heads.scaling import as_tensor
 from hcl_mm.hierarchy import HierarchyLike
 from hcl_mm.recipe import Recipe
-from hcl_mm.reports.labelling import Queue, queue_format, table_cells, write_queue
+from hcl_mm.reports.labelling import Queue, Task, queue_format, tasks_of, write_queue
 from hcl_mm.reports.suspects import likely_wrong_text, suspect_task
 from hcl_mm.samples.checks import readable
 from hcl_mm.samples.classes import settle_classes
@@ -32,6 +32,7 @@ def audit(
     backbone: str | None = None,
     size: int | None = None,
     weights: str | None = None,
+    int8: bool | None = None,
     device: str | None = None,
     format: Literal['csv', 'html', 'label-studio'] | None = None,
     files: str | Path | None = None,
@@ -44,9 +45,9 @@ def audit(
 ) -> DataFrame:
     """Find the labels that are likeliest to be wrong, and return them as a table, likeliest first.
 
-    The columns are ``input``, ``label``, ``suggestion``, ``score`` and ``reason``, and for boxes their place. With one
-    label a sample, ``score`` is the chance that the label is wrong. The table's ``attrs`` hold ``likely_wrong``: how
-    many of the first 10, 50 and so on are expected to be real; and a ``summary`` in words.
+    The columns are ``input``, ``label``, ``suggestion``, ``score`` and ``reason``, with any boxes and columns of the
+    data. With one label a sample, ``score`` is the chance that the label is wrong. The table's ``attrs`` hold
+    ``likely_wrong``: how many of the first 10, 50 and so on are expected to be real; and a ``summary`` in words.
 
     Args:
         data: A folder of class folders, a label file or a DataFrame, or a list of them. All the splits are audited
@@ -58,6 +59,7 @@ def audit(
         size: The side of the network's input in pixels. By default it is the images' own, but at least 112 and at most
             the backbone's.
         weights: Weights to load in place of the backbone's own: ``hf://owner/model`` or a file.
+        int8: Whether to run the network in 8 bits, which is quicker on a processor; by default where it pays.
         device: Where to compute, such as ``'cpu'`` or ``'cuda:1'``; by default a GPU if one works.
         format: ``'csv'``, ``'html'`` or ``'label-studio'``; by default it follows from the extension of ``out``.
         files: The folder with the images or clips that a table names; by default the table's folder.
@@ -80,7 +82,7 @@ def audit(
         suspects = audit_pool(samples, space, lambda rows: as_tensor(samples.features[rows]), None)
     else:
         items = samples.items
-        encoder = frozen_encoder(items, Recipe(backbone=backbone, size=size, weights=weights), device)
+        encoder = frozen_encoder(items, Recipe(backbone=backbone, size=size, weights=weights, int8=int8), device)
         suspects = audit_pool(
             samples,
             space,
@@ -91,23 +93,25 @@ def audit(
     tell_of_unused(samples.unused, samples.source)
     is_tags = space.activation == 'sigmoid'
     names = space.node_names
-    most_specific = samples.most_specific()
+    doubted = samples.take([suspect.row for suspect in suspects])
+    most_specific = doubted.most_specific()
+    plain_tasks = tasks_of(doubted) or [Task(name, '') for name in doubted.ids]
     tasks = []
     rows = []
-    for suspect in suspects:
-        row = suspect.row
-        labels = most_specific[[row]].indices.tolist()
-        task = suspect_task(suspect, (samples.items or samples.ids)[row], labels, is_tags, samples.ids[row])
+    for number, (task, suspect) in enumerate(zip(plain_tasks, suspects)):
+        task = suspect_task(task, suspect, most_specific[[number]].indices.tolist(), is_tags)
         tasks.append(task)
-        label = '|'.join(names[node] for node in task.labels) or None
-        suggestion = names[suspect.suggestion] if suspect.suggestion >= 0 else None
-        rows.append(
-            {'input': task.file, 'label': label, 'suggestion': suggestion, 'score': suspect.score, **table_cells(task)}
-        )
+        cells = {
+            'input': task.file,
+            'label': '|'.join(names[node] for node in task.labels) or None,
+            'suggestion': names[suspect.suggestion] if suspect.suggestion >= 0 else None,
+            'score': suspect.score,
+        }
+        rows.append(cells | {name: cell for name, cell in task.cells().items() if name not in cells})
     table = DataFrame(rows, columns=None if rows else ['input', 'label', 'suggestion', 'score', 'reason'])
     expected = likely_wrong(suspects)
     summary = likely_wrong_text(expected) if suspects else 'No label is contradicted.'
     table.attrs = {'likely_wrong': expected, 'summary': summary}
-    queue = Queue(tasks, space.hierarchy, names, is_tags, 'suspects', notes=[summary])
+    queue = Queue(tasks, space.hierarchy, names, is_tags, 'suspects', notes=[summary], taxonomy=reader.tree)
     write_queue(out, kind, table, queue, 'Check these labels')
     return table

@@ -10,7 +10,7 @@ from hcl_mm.classifier.checked_sample import CheckedSample
 from hcl_mm.classifier.classifier import Classifier, as_classifier
 from hcl_mm.classifier.counting import EMPTY, AnsweredBatch, estimator_of
 from hcl_mm.classifier.reading import read_inputs
-from hcl_mm.errors import HclError, warn
+from hcl_mm.errors import warn
 from hcl_mm.formats.options import NONE
 from hcl_mm.recipe import Recipe
 from hcl_mm.reports.count_table import column_for, count_table
@@ -35,7 +35,7 @@ _UNBOUNDED = (
     f'the whole batch. Fit it again with --from, run hcl-mm calibrate on labelled data, or {_CHECK}'
 )
 _FROM_SAMPLE = (
-    "The 95% intervals rest on {checked:,} checked photos, and hold whatever the model's errors. They assume that "
+    "The 95% intervals rest on {checked:,} checked {unit}, and hold whatever the model's errors. They assume that "
     '{random}those labels are right.'
 )
 
@@ -94,12 +94,8 @@ def count(
     pool = read_inputs(trained, photos, given, boxes)
     keys = {key: values_of(pool, key) for key in _listed(by)}
     sample_tables = [InputReader(Reading(files=files)).table(source) for source in _listed(checked)]
-    if sample_tables and pool.visits is not None:
-        raise HclError(f'A checked sample is one of photos or boxes, so it cannot bound visits. Add --per {NONE}.')
     answered = AnsweredBatch(trained, pool)
-    sample = None
-    if sample_tables:
-        sample = CheckedSample.of(trained, answered.answers.samples.take(answered.classified), sample_tables)
+    sample = CheckedSample(pool, answered, sample_tables) if sample_tables else None
     table, members, nodes = count_table(answered, keys, sample)
     messages = [*answered.warnings, *filter(None, [sample and sample.advice()])]
     unit = _unit(pool, answered, given.over(trained.recipe).per)
@@ -111,7 +107,7 @@ def count(
         'photos': len(pool) if pool.items is None else len({item.file or id(item.source) for item in pool.items}),
         'unfamiliar': int(answered.batch.unfamiliar.sum()),
         'has_intervals': sample is not None or estimator_of(trained).knows_its_errors,
-        'assumes': _assumptions(answered, sample),
+        'assumes': _assumptions(answered, sample, unit),
         'warning': ' '.join(messages) or None,
     }
     if out is not None and wants_page:
@@ -154,10 +150,10 @@ def _summary(answered: AnsweredBatch, unit: str, counted: int, source: str) -> s
     return f'{summary} One that shows several classes counts under each, which adds {extra:,}.' if extra else summary
 
 
-def _assumptions(answered: AnsweredBatch, sample: CheckedSample | None) -> str:
+def _assumptions(answered: AnsweredBatch, sample: CheckedSample | None, unit: str) -> str:
     if sample is not None:
         random = 'those are a random sample of just these photos, which their table does not record, and that '
-        return _FROM_SAMPLE.format(checked=(sample.labels > 0).sum(), random=random * (sample.tickets is None))
+        return _FROM_SAMPLE.format(checked=sample.checked, unit=unit, random=random * (sample.tickets is None))
     model = answered.model
     confusions = model.stored.confusions
     if confusions is None or not estimator_of(model).knows_its_errors:

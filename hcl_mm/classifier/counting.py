@@ -28,7 +28,8 @@ class AnsweredBatch:
 
     Attributes:
         answers: The rows.
-        first_samples: For each row, its sample in the table, or the first of its visit.
+        firsts: For each sample of the table, the first of its visit; without visits, itself.
+        first_samples: The same for each row of the answers.
         classified: The rows that the model was asked about. The others are empty, failed, or the detector's.
         batch: The probabilities of those.
         warnings: How the batch differs from the held-out data.
@@ -39,8 +40,8 @@ class AnsweredBatch:
         self.model = model
         self.has_visits = table.visits is not None
         visits = visit_numbers(table) if self.has_visits else np.arange(len(table))
-        firsts = np.unique(visits, return_index=True)[1][visits]
-        table = replace(table, columns=DataFrame({'first': firsts}))
+        self.firsts = np.unique(visits, return_index=True)[1][visits]
+        table = replace(table, columns=DataFrame({'first': self.firsts}))
         if self.has_visits:  # their rows then come in the order in which they are decided
             table = table.take(np.argsort(visits, kind='stable'))
         predictor = _KeepingPredictor(model)

@@ -56,6 +56,11 @@ class Batch(NamedTuple):
         """Some of the samples."""
         return Batch(self.probs[rows], self.predicted[rows])
 
+    def merged(self, parts: np.ndarray, count: int) -> 'Batch':
+        """One row for each of ``count`` parts, such as a visit that has a row for each of two classes."""
+        members = _members(parts, count).tocsr()
+        return Batch(members @ self.probs, members @ self.predicted > 0)
+
     @property
     def unfamiliar(self) -> np.ndarray:
         """``(N,)`` booleans."""
@@ -137,8 +142,8 @@ class Estimator(NamedTuple):
         expected = self._sums(batch, labels, len(truths) + 1)
         errors = np.nansum(label_counts * truths - expected[:-1], 0) / max(1, len(check.rows))
         counts = (expected.sum(0) + total * errors).clip(low, high)
-        if self.exclusive:  # clipping must not spoil the sums
-            classes = len(self.space.classes)
+        classes = len(self.space.classes)
+        if self.exclusive and (truths[:, :classes] > 0).sum(1).max() <= 1:  # clipping must not spoil the sums
             counts *= total / max(1e-9, counts[:classes].sum() + counts[-1])
             counts[:-1] = counts[:classes] @ self.space.hierarchy.closure[:classes]
         return _around(counts, low, high)

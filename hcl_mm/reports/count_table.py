@@ -55,11 +55,10 @@ def count_table(
     members = []
     for name, rows in groups_of(answered, keys):
         some = places[rows][places[rows] >= 0]
-        batch = answered.batch.take(some)
         if sample is None:
-            counts = estimator.count(batch, answered.scenes[some])
+            counts = estimator.count(answered.batch.take(some), answered.scenes[some])
         else:
-            counts = estimator.count_checked(batch, sample.check(some))
+            counts = sample.count(estimator, some)
         exact = answered.answered[some].sum(axis=0)
         by_node = dict(zip(('count', 'count_low', 'count_high'), counts))
         by_node['answered'] = np.append(exact, is_unnamed[some].sum())

@@ -17,9 +17,10 @@ from hcl_mm.decision.blocks import row_blocks, some_rows
 from hcl_mm.decision.calibration import count_labels, metrics_of_labels, reliability
 from hcl_mm.decision.evaluation import node_rows
 from hcl_mm.decision.operating import AnswerPaths, coherent_scores
-from hcl_mm.reports.labelling import MOST_PAGE_PHOTOS, Queue, Task, write_labelling_page
+from hcl_mm.reports.labelling import Task, queue_of, tasks_of
 from hcl_mm.reports.pages import address_of, as_png, new_figure, thumbnail, write_page
-from hcl_mm.reports.review_links import ReviewLinks, findable
+from hcl_mm.reports.review import MOST_PAGE_PHOTOS, write_labelling_page
+from hcl_mm.reports.review_links import ReviewLinks
 from hcl_mm.reports.suspects import likely_wrong_text, suspect_task
 from hcl_mm.reports.tally import Mistakes
 
@@ -104,15 +105,15 @@ class MistakesReport:
         model = self._model
         space = model.space
         items = self._samples.items
-        value_range = model.encoder.value_range if model.takes_pictures and items else None
+        value_range = model.encoder.value_range if items else None
         class_rows = self._class_rows()
         links = ReviewLinks(path, min(MOST_PAGE_PHOTOS, _REVIEWED + len(space.classes)) if items else 0)
         links.add([[suspect.row for suspect in self._suspects]])
         links.add(confusion.samples[:_LINKED].tolist() for confusion in self._confusions)
         links.add(class_rows)
         if links.rows:
-            queue = Queue(self._tasks(links.rows), space.hierarchy, space.node_names, not self._is_single, 'suspects')
-            write_labelling_page(links.path, queue._replace(value_range=value_range), 'Check these labels')
+            queue = queue_of(model, self._tasks(links.rows), 'suspects')._replace(is_tags=not self._is_single)
+            write_labelling_page(links.path, queue, 'Check these labels')
         counts = self.mistakes.counts()
         tree = {name: values.tolist() for name, values in counts.items()}
         write_page(
@@ -171,25 +172,23 @@ class MistakesReport:
         return [order[rows[:_LINKED]].tolist() for rows in np.split(labels.indices, labels.indptr[1:-1])]
 
     def _tasks(self, rows: list[int]) -> list[Task]:
-        samples = self._samples
-        assert samples.items is not None
         space = self._model.space
         suspects = {suspect.row: suspect for suspect in self._suspects}
         probs = coherent_scores(self._model.rule.temper(self._outputs[torch.tensor(rows)]), space)
+        most_specific = self._samples.most_specific()
         tasks = []
-        for row, node_probs in zip(rows, probs):
-            labels = self.mistakes.labels[[row]].indices.tolist()
-            item = findable(samples.items[row])
-            if suspect := suspects.get(row):
-                tasks.append(suspect_task(suspect, item, labels, not self._is_single, samples.ids[row]))
-                continue
-            predicted = self.mistakes.predictions[[row]].indices.tolist()
-            is_right = self.mistakes.is_right[row]
-            guesses = [(node, float(node_probs[node])) for node in predicted if not is_right]
-            reason = 'the model agrees with its label' if is_right else 'the model answers otherwise'
-            tasks.append(
-                Task(item, reason, labels, guesses, answer=None if is_right else predicted, name=samples.ids[row])
-            )
+        for row, task, node_probs in zip(rows, tasks_of(self._samples.take(rows)), probs):
+            labels = most_specific[[row]].indices.tolist()
+            if row in suspects:
+                tasks.append(suspect_task(task, suspects[row], labels, not self._is_single))
+            elif self.mistakes.is_right[row]:
+                tasks.append(task._replace(reason='the model agrees with its label', labels=labels))
+            else:
+                answer = self.mistakes.predictions[[row]].indices.tolist()
+                guesses = [(node, float(node_probs[node])) for node in answer]
+                tasks.append(
+                    task._replace(reason='the model answers otherwise', labels=labels, guesses=guesses, answer=answer)
+                )
         return tasks
 
     def _curves(self) -> Figure:

@@ -1,22 +1,14 @@
 """The review page that is written beside a report or a count, and the links into it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
 from urllib.parse import quote
-
-from hcl_mm.samples.item import Item
 
 
 def review_page_of(page: str | Path) -> Path:
     """The file beside a page."""
     return Path(page).with_name(f'{Path(page).stem}-review.html')
-
-
-def findable(item: Item | str) -> Item | str:
-    """With its file's whole path, as the table that a page gives lands in another folder."""
-    return replace(item, source=str(Path(item.file).absolute())) if isinstance(item, Item) and item.file else item
 
 
 class ReviewLinks:

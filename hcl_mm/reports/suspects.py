@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 
 from hcl_mm.classifier.auditing import Suspect
 from hcl_mm.reports.labelling import Task
-from hcl_mm.reports.review_links import findable
-from hcl_mm.samples.item import Item
 
 
-def suspect_task(suspect: Suspect, item: Item | str, labels: Sequence[int], is_tags: bool, name: str = '') -> Task:
+def suspect_task(task: Task, suspect: Suspect, labels: Sequence[int], is_tags: bool) -> Task:
     """``labels`` are the sample's most specific nodes. Accepting the change adds or removes the one doubted tag."""
-    labels = labels if is_tags or suspect.label < 0 else [suspect.label]
     suggested = [suspect.suggestion] if suspect.suggestion >= 0 else []
     kept = [node for node in labels if is_tags and node != suspect.label]
-    answer = [*kept, *suggested] if is_tags or suggested else None
-    guesses = [(node, suspect.score) for node in suggested]
-    return Task(findable(item), suspect.reason, labels, guesses, answer=answer, name=name)
+    return task._replace(
+        reason=suspect.reason,
+        labels=labels if is_tags or suspect.label < 0 else [suspect.label],
+        guesses=[(node, suspect.score) for node in suggested],
+        answer=[*kept, *suggested] if is_tags or suggested else None,
+    )
 
 
 def likely_wrong_text(likely_wrong: Mapping[int, int]) -> str:

@@ -1,6 +1,7 @@
 """The photos that would settle whether a class is in a batch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,9 @@ from pandas import DataFrame
 
 from hcl_mm.classifier.counting import AnsweredBatch
 from hcl_mm.reports.counts import worth_showing
-from hcl_mm.reports.labelling import Queue, Task, write_labelling_page
-from hcl_mm.reports.review_links import ReviewLinks, findable
+from hcl_mm.reports.labelling import queue_of, tasks_of
+from hcl_mm.reports.review import write_labelling_page
+from hcl_mm.reports.review_links import ReviewLinks
 
 _PHOTOS_A_CLASS = 6
 _MOST_PHOTOS = 1000
@@ -42,13 +44,10 @@ def write_unconfirmed(
     if not links.rows:
         return {}
     tasks = []
-    for place in links.rows:
-        row = answered.classified[place]
+    for place, task in zip(links.rows, tasks_of(replace(samples.take(answered.classified[links.rows]), columns=None))):
         best = probs[[place]]
         guesses = [(int(best.indices[at]), float(best.data[at])) for at in np.argsort(-best.data)[:_GUESSES]]
         reason = 'it is unfamiliar' if unfamiliar[place] else 'it may show a class that is not confirmed'
-        tasks.append(Task(findable(samples.items[row]), reason, guesses=guesses, name=samples.ids[row]))
-    value_range = model.encoder.value_range
-    queue = Queue(tasks, space.hierarchy, space.node_names, not model.rule.exclusive, 'answers', value_range)
-    write_labelling_page(links.path, queue, 'Classes to confirm')
+        tasks.append(task._replace(reason=reason, guesses=guesses))
+    write_labelling_page(links.path, queue_of(model, tasks, 'answers'), 'Classes to confirm')
     return {row: address for row, places in likeliest.items() if (address := links.address(places))}

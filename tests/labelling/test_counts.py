@@ -10,8 +10,6 @@ import pytest
 from PIL import ExifTags, Image
 
 from hcl_mm import Classifier, HclError, HclWarning, apis
-from hcl_mm.labelling.sampling import RANDOM_REASON, draw_sample
-from hcl_mm.samples.item import as_items, keys_of
 from tests.photos import PATHS, clusters, read_table, tiny, write_table
 from tests.runs import image_folders
 
@@ -33,10 +31,9 @@ def class_of(file):
     return PATHS[int(Path(file).name[0])]
 
 
-def drawn(files, count, labelled=()):
-    rows, columns = draw_sample(keys_of(as_items(files)), count, 0, labelled)
-    inputs = [str(files[row]) for row in rows]
-    return pandas.DataFrame({'input': inputs, 'label': map(class_of, inputs), 'reason': RANDOM_REASON, **columns})
+def drawn(count, checked=None):
+    sample = apis.suggest('new', count, random=True, checked=checked)
+    return sample.assign(label=sample['input'].map(class_of))
 
 
 def test_answered_is_what_predict_gives_and_the_leaves_add_up():
@@ -83,9 +80,12 @@ def test_counts_by_site_and_month_and_the_page(model, cli, page):
     page.goto(Path('c.html').absolute().as_uri())
     assert page.title() == 'Counts of photos' and 'over time' in page.text_content('figcaption')
     assert page.locator('summary h2').first.text_content() == f'{HOSTILE} / 2024-03'
-    page.locator('tr', has_text='not confirmed').get_by_role('link').first.click()
+    write_table('one.csv', ['file'], [[file] for file in files[5:]])
+    cli('count', model, 'one.csv', '-o', 'c.html')
+    page.reload()
+    page.locator('tr', has_text='not confirmed').get_by_role('link').click()
     page.wait_for_url('**/c-review.html')
-    assert page.title() == 'Classes to confirm'
+    assert page.title() == 'Classes to confirm' and files[5].name in page.text_content('body')
     assert 'by folder' in cli('count', model, 'new', '--by', 'folder')
     assert 'has no dates' in cli('count', model, 'new', '--by', 'date', status=2)
     write_table('sites.csv', ['file', 'date'], [[files[0], '03/04/2024']])
@@ -129,33 +129,38 @@ def test_boxes_photos_and_visits_with_dates_from_exif(model):
     assert visits['answered'].to_dict() == {'animal/cat': 1, **others, '(empty)': 1} and visits.attrs['counted'] == 4
     assert visits['count'].to_numpy() == pytest.approx(visits['answered'].to_numpy(), abs=0.1)
     assert visits.loc['animal/cat', ['date', 'individuals', 'most_in_frame']].tolist() == ['2024-06-01', 3, 3]
+    with pytest.warns(HclWarning):
+        sample = apis.suggest('t.csv', 9, model=model, random=True, boxes='md.json', per='visit')
+    sample['label'] = np.where(sample['visit'] == 'a', 'cat', np.where(sample['left'] > 0, 'poodle', 'car'))
+    checked = counted(per='visit', checked=sample)
+    assert checked['count_low'].tolist() == checked['count_high'].tolist() == visits['answered'].tolist()
     with pytest.raises(HclError, match="the visit 'a' has several values of 'file'"):
         apis.count(model, 't.csv', by='file', boxes='md.json', per='visit')
 
 
 def test_a_checked_sample_survives_sorting_half_labelling_and_later_arrivals(model, cli):
-    files = sorted(image_folders(Path('new/may'), PATHS, 30).glob('**/*.png'))
+    image_folders(Path('new/may'), PATHS, 30)
 
     def cats(*samples, **options):
         table = apis.count(model, 'new', checked=samples, **options)
         return table[table['label'] == 'animal/cat'][['low', 'high']].to_numpy().tolist()
 
-    sample = drawn(files, 80)
+    sample = drawn(80)
     stopped = sample.assign(label=sample['label'][:60])
     [[low, high]] = cats(stopped.sort_values('input'))
     assert [[low, high]] == cats(stopped) and 0.15 < low < 0.25 < high < 0.36
     half = sample.sort_values('input', ignore_index=True)
-    with pytest.warns(HclWarning, match='were skipped'):
+    with pytest.warns(HclWarning, match='were skipped or not reached'):
         [[low, high]] = cats(half.assign(label=half['label'][:40]))
     assert low <= 0.25 <= high
 
     Path('new/june').mkdir()
     for file in image_folders(Path('cats'), PATHS[:3], 120).glob('**/2-*.png'):
-        files.append(file.rename(Path('new/june') / file.name))
-    with pytest.warns(HclWarning, match=r'came after it was drawn.* --random --count \d+ --seed 0'):
+        file.rename(Path('new/june') / file.name)
+    with pytest.warns(HclWarning, match=r'came after it was drawn.* --random --count 80'):
         [[low, high]] = cats(sample)
     assert low <= 150 / 240 <= high
-    more = drawn(files, 120, sample['ticket'])
+    more = drawn(120, sample)
     sample.to_csv('sample.csv', index=False)
     more.to_csv('more.csv', index=False)
     result = cli('count', model, 'new', '--checked', 'sample.csv', '--checked', 'more.csv', '-o', 'c.csv', '--json')

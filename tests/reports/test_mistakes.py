@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -71,7 +73,7 @@ def test_in_a_browser_ten_thousand_classes_fold_and_names_stay_text(tmp_path, pa
     )
     stored = StoredModel('m', space.classes, 'softmax', space.hierarchy, rule=dict(temperature=1.1, threshold=0.5))
     suspects = [Suspect(0, 9999, 0, 0.9, '')]
-    model = Model(stored, None, None)
+    model = Model(stored, lambda: SimpleNamespace(to=lambda device: SimpleNamespace(value_range=None)), None)
     report = MistakesReport(model, Pooled(samples, probs, None, np.arange(5)), True, suspects)
     report.write_page(tmp_path / 'r.html', [HOSTILE])
     summary = report.summary()
