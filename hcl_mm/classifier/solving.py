@@ -30,6 +30,7 @@ from hcl_mm.heads.scaling import as_tensor, take
 from hcl_mm.heads.selection import HeadSearch
 from hcl_mm.heads.targets import Targets
 from hcl_mm.hierarchy import LabelSpace
+from hcl_mm.io.ranks import gathered
 from hcl_mm.recipe import Recipe
 from hcl_mm.samples import SampleTable
 
@@ -136,7 +137,9 @@ def tries_ensemble(data: TrainingSet, recipe: Recipe, device: str | None) -> boo
         return True
     if recipe.preset == 'fast' or data.table.is_in('train').sum() < LEAST_ENSEMBLE_ROWS:
         return False
-    return recipe.time_limit is None or _seconds_on_rows(data, device, is_ensemble=True) <= 60 * recipe.time_limit
+    if recipe.time_limit is None:
+        return True
+    return gathered(_seconds_on_rows(data, device, is_ensemble=True))[0] <= 60 * recipe.time_limit  # all ranks agree
 
 
 def announce_rows_plan(data: TrainingSet, recipe: Recipe, workspace: Workspace) -> None:

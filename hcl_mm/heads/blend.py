@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 from hcl_mm.functional.balance import log_prior
 from hcl_mm.heads.candidates import Choice, Family, register_kind
-from hcl_mm.heads.data import Columns, TrainingData
+from hcl_mm.heads.data import ColumnRun, TrainingData
 from hcl_mm.heads.fitter import HeadFitter
 from hcl_mm.heads.gaussian import Gaussian
 from hcl_mm.heads.head import Linear
@@ -41,7 +41,7 @@ class Blend(Family):
         softmax = next(choice for choice in ranking if isinstance(choice.family, Regression))
         without_priors = (replace(choice, prior_strength=0.0) for choice in gaussians if choice.family == widest)
         settings = tuple(dict.fromkeys(without_priors))
-        columns = Columns(0, max(softmax.family.columns.stop, widest.columns.stop))
+        columns = ColumnRun(0, max(softmax.family.columns.stop, widest.columns.stop))
         return [cls(columns, settings, softmax, odds) for odds in (_EVEN_ODDS, _HIGH_ODDS)]
 
     @staticmethod

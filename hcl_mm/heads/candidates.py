@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from torch import Tensor
 
 from hcl_mm.functional.balance import log_prior
-from hcl_mm.heads.data import Columns, TrainingData
+from hcl_mm.heads.data import ColumnRun, TrainingData
 from hcl_mm.heads.head import Linear
 from hcl_mm.heads.layers import StoredLayer
 
@@ -31,7 +31,7 @@ class Family(ABC):
         prior_strength: 1 if its logits hold the classes' shares of the training data, and 0 if they do not.
     """
 
-    columns: Columns
+    columns: ColumnRun
     settings: tuple[Hashable, ...]
     stage: ClassVar[int] = 0
     prior_strength: ClassVar[float] = 0.0

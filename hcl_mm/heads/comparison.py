@@ -20,7 +20,7 @@ _LEAST_VALIDATION = 100  # samples, to count for half
 _PRIOR_STRENGTHS = (0.0, 0.5, 1.0)
 
 
-class Comparison:
+class HeadComparison:
     """The held-out losses of the heads that were tried so far.
 
     Tags are judged by mAP; or for an ensemble, which has few held-out rows, by the steadier Brier score. Single labels

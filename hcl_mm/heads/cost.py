@@ -7,9 +7,9 @@ from functools import cache
 import torch
 
 from hcl_mm.heads.exemplars import MOST_EXAMPLES, MOST_TARGETS
-from hcl_mm.heads.inputs import input_width
 from hcl_mm.heads.logistic import passes_for
 from hcl_mm.heads.network import FEWEST_EPOCHS, affordable_epochs, weight_count
+from hcl_mm.heads.normaliser import input_width
 from hcl_mm.heads.regression import PENALTIES, ROW_PENALTIES
 from hcl_mm.heads.sampling import (
     ENSEMBLE_SAMPLES_TO_CHOOSE,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hcl_mm.heads.inputs import Inputs
+from hcl_mm.heads.normaliser import Normaliser
 from hcl_mm.heads.scaling import Scaling
 from hcl_mm.heads.targets import Targets
 from hcl_mm.hierarchy import LabelSpace
@@ -22,7 +22,7 @@ class Split(NamedTuple):
     is_validation: bool = False
 
 
-class Columns(NamedTuple):
+class ColumnRun(NamedTuple):
     """A run of the features, and the ``words`` that end the name of a head on it."""
 
     start: int
@@ -103,30 +103,30 @@ class TrainingData:
         return self.scaling.in_blocks(self.features)
 
     @cached_property
-    def inputs(self) -> Inputs:
+    def inputs(self) -> Normaliser:
         """Prepares scaled features for the heads that are not linear. It reads no label either."""
-        return Inputs(self.features.shape[1]).to(self.device).fit(self.scaled)
+        return Normaliser(self.features.shape[1]).to(self.device).fit(self.scaled)
 
     @property
-    def output_columns(self) -> Columns:
+    def output_columns(self) -> ColumnRun:
         """The network's own output, or all of a feature row."""
         return self.column_choices[0]
 
     @cached_property
-    def column_choices(self) -> list[Columns]:
+    def column_choices(self) -> list[ColumnRun]:
         """The runs of features that are worth a head."""
         if self.widths is None:
-            return [Columns(0, self.features.shape[1])]
+            return [ColumnRun(0, self.features.shape[1])]
         ends = list(accumulate(self.widths))
         parts = len(ends) // self.streams
-        choices = [Columns(0, ends[0])]
+        choices = [ColumnRun(0, ends[0])]
         if parts > 1:
-            choices.append(Columns(0, ends[1], ' on the last block'))
+            choices.append(ColumnRun(0, ends[1], ' on the last block'))
         if parts > 3:
-            choices.append(Columns(0, ends[parts - 2], ' on several depths'))
+            choices.append(ColumnRun(0, ends[parts - 2], ' on several depths'))
         if self.streams > 1:
-            choices.append(Columns(ends[parts - 1], ends[-1], ' on motion'))
-            choices.append(Columns(0, ends[-1], ' on frames and motion'))
+            choices.append(ColumnRun(ends[parts - 1], ends[-1], ' on motion'))
+            choices.append(ColumnRun(0, ends[-1], ' on frames and motion'))
         return choices
 
     def to(self, device: torch.device) -> 'TrainingData':

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hcl_mm.heads.candidates import Choice, Family
-from hcl_mm.heads.comparison import Comparison
+from hcl_mm.heads.comparison import HeadComparison
 from hcl_mm.heads.fitter import HeadFitter
 from hcl_mm.heads.head import Linear
 from hcl_mm.heads.layers import EnsembleLayer
@@ -24,7 +24,7 @@ class Ensemble(Family):
     prior_strength = 1.0
 
     @classmethod
-    def of(cls, comparison: Comparison) -> 'Ensemble | None':
+    def of(cls, comparison: HeadComparison) -> 'Ensemble | None':
         """With the weights of the lowest Brier score; None if one head takes them all."""
         best_of_kind: dict[type, Choice] = {}
         for choice in comparison.ranking():

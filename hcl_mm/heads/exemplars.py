@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hcl_mm.heads.candidates import Choice, Family, register_kind
-from hcl_mm.heads.data import Columns, TrainingData
+from hcl_mm.heads.data import ColumnRun, TrainingData
 from hcl_mm.heads.fitter import HeadFitter
 from hcl_mm.heads.layers import StoredLayer, register_layer
 from hcl_mm.nn.exemplars import ExemplarClassifier
@@ -49,7 +49,7 @@ class Exemplars(Family):
             return []
         choices = data.column_choices
         if data.streams == 1 and len(data.scaling.widths) > 1:
-            choices = [data.output_columns, Columns(0, data.features.shape[1], ' on several depths')]
+            choices = [data.output_columns, ColumnRun(0, data.features.shape[1], ' on several depths')]
         ridge = 0.2 if data.widths else 0.5
         return [cls(columns, (ridge,)) for columns in choices]
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hcl_mm.heads.candidates import Choice, Family, Layer
-from hcl_mm.heads.data import Columns, TrainingData
+from hcl_mm.heads.data import ColumnRun, TrainingData
 from hcl_mm.heads.head import Head, HeadSettings, Linear
 from hcl_mm.heads.layers import AdjustedLayer, CoherentLayer, LinearLayer, StoredLayer
 from hcl_mm.heads.scaling import take
@@ -32,7 +32,7 @@ class HeadFitter:
         """``(classes,)`` samples a class among its rows."""
         return self.targets.counts().to(self.data.device)
 
-    def features(self, columns: Columns) -> Tensor:
+    def features(self, columns: ColumnRun) -> Tensor:
         """Some of the scaled features of its rows."""
         return take(self.data.scaled, self.rows, columns.span)
 

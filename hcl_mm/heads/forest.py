@@ -10,8 +10,8 @@ from torch import Tensor
 from hcl_mm.heads.candidates import Choice, Family, register_kind
 from hcl_mm.heads.data import TrainingData
 from hcl_mm.heads.fitter import HeadFitter
-from hcl_mm.heads.inputs import Inputs
 from hcl_mm.heads.layers import StoredLayer, as_logits, register_layer
+from hcl_mm.heads.normaliser import Normaliser
 from hcl_mm.heads.seeds import seeded
 
 _TREES = 120
@@ -59,7 +59,7 @@ class ForestLayer(StoredLayer):
         )
         self.depth = depth
         self.is_exclusive = is_exclusive
-        self.inputs = Inputs(width)
+        self.inputs = Normaliser(width)
         self.register_buffer('roots', torch.zeros(trees, dtype=torch.long))
         self.register_buffer('columns', torch.zeros(nodes, dtype=torch.int32))
         self.register_buffer('thresholds', torch.zeros(nodes))

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hcl_mm.heads.candidates import Choice, Family, register_kind
-from hcl_mm.heads.data import Columns, TrainingData
+from hcl_mm.heads.data import ColumnRun, TrainingData
 from hcl_mm.heads.fitter import HeadFitter
 from hcl_mm.heads.head import Linear
 from hcl_mm.heads.scaling import rows_a_block, take
@@ -121,7 +121,7 @@ def fit_gaussian(
     return [statistics.solve(shrinkage) for shrinkage in shrinkages]
 
 
-def _shrinkages(samples: int, columns: Columns) -> tuple[float, ...]:
+def _shrinkages(samples: int, columns: ColumnRun) -> tuple[float, ...]:
     """Few samples tell little about a covariance, and many tell all."""
     if samples < _FEW_SAMPLES:
         return _SHRINKAGES[1:]

@@ -120,12 +120,7 @@ def head_from_names(names: Tensor, widths: tuple[int, ...]) -> Head:
 
 
 def name_logits(features: Tensor, names: Tensor) -> Tensor:
-    """``(N, classes)`` logits from the class names alone.
-
-    Args:
-        features: An image and text model's, whose first part is compared with texts.
-        names: As in :class:`Head`.
-    """
+    """``(N, classes)`` logits from the class names alone, which are compared with the features' first part."""
     return F.normalize(features[:, : names.shape[1]]) @ names.T
 
 

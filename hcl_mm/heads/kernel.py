@@ -9,9 +9,9 @@ from torch import Tensor
 from hcl_mm.heads.candidates import Choice, Family, register_kind
 from hcl_mm.heads.data import TrainingData
 from hcl_mm.heads.fitter import HeadFitter
-from hcl_mm.heads.inputs import Inputs
 from hcl_mm.heads.layers import StoredLayer, as_logits, register_layer
 from hcl_mm.heads.logistic import fit_sigmoids
+from hcl_mm.heads.normaliser import Normaliser
 from hcl_mm.heads.targets import Targets
 
 _MOST_ROWS = 6000
@@ -44,7 +44,7 @@ class KernelLayer(StoredLayer):
     def __init__(self, width: int, outputs: int, examples: int, is_exclusive: bool) -> None:
         super().__init__(width=width, outputs=outputs, examples=examples, is_exclusive=is_exclusive)
         self.is_exclusive = is_exclusive
-        self.inputs = Inputs(width)
+        self.inputs = Normaliser(width)
         self.register_buffer('examples', torch.zeros(examples, self.inputs.outputs))
         self.register_buffer('coefficients', torch.zeros(examples, outputs))
         self.register_buffer('mean', torch.zeros(outputs))

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from hcl_mm.heads.candidates import Choice, Family, register_kind
 from hcl_mm.heads.data import TrainingData
 from hcl_mm.heads.fitter import HeadFitter
-from hcl_mm.heads.inputs import Inputs
 from hcl_mm.heads.layers import StoredLayer, register_layer
+from hcl_mm.heads.normaliser import Normaliser
 from hcl_mm.heads.seeds import seeded
 from hcl_mm.io.progress import progress_bar
 from hcl_mm.nn import BCELoss, DifficultyWeightedLoss, HCLoss, SoftmaxLoss
@@ -55,7 +55,7 @@ class NetworkLayer(StoredLayer):
 
     def __init__(self, width: int, hidden: Sequence[int], outputs: int, has_norm: bool, dropout: float) -> None:
         super().__init__(width=width, hidden=list(hidden), outputs=outputs, has_norm=has_norm, dropout=dropout)
-        self.inputs = Inputs(width)
+        self.inputs = Normaliser(width)
         layers: list[nn.Module] = []
         for in_width, out_width in pairwise([self.inputs.outputs, *hidden]):
             activation = [nn.BatchNorm1d(out_width), nn.GELU()] if has_norm else [nn.ReLU()]
@@ -69,7 +69,7 @@ class NetworkLayer(StoredLayer):
 
 @register_kind('network')
 @dataclass(frozen=True)
-class Network(Family):
+class NetworkFamily(Family):
     """For the ensemble. Its settings are recipes.
 
     Attributes:
@@ -165,7 +165,7 @@ class Network(Family):
 
 
 @register_kind('network with HCL')
-class NetworkWithHcl(Network):
+class HclNetworkFamily(NetworkFamily):
     """The better recipe once more, with HCL."""
 
     stage = 1
@@ -173,7 +173,11 @@ class NetworkWithHcl(Network):
     @classmethod
     def offered(cls, data: TrainingData, ranking: Sequence[Choice]) -> list[Family]:
         for choice in ranking:
-            if isinstance(choice.family, Network) and not choice.family.has_hcl and data.space.hierarchy.depth > 1:
+            if (
+                isinstance(choice.family, NetworkFamily)
+                and not choice.family.has_hcl
+                and data.space.hierarchy.depth > 1
+            ):
                 return [replace(choice.family, settings=(choice.setting,), has_hcl=True)]
         return []
 

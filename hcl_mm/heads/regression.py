@@ -32,7 +32,7 @@ class Regression(Family):
 
 
 @register_kind('softmax')
-class Softmax(Regression):
+class PlainSoftmax(Regression):
     """The plain linear head for one label a sample."""
 
     name = 'a softmax head'
@@ -93,7 +93,7 @@ class NamedSoftmax(Regression):
 
 
 @register_kind('sigmoid')
-class Sigmoid(Regression):
+class PlainSigmoid(Regression):
     """The plain linear head for tags."""
 
     name = 'a sigmoid head'
@@ -109,7 +109,7 @@ class Sigmoid(Regression):
 
 def plain_family(data: TrainingData) -> Family:
     """The plain linear head, which a fit reports as its baseline."""
-    kind = Softmax if data.is_exclusive else Sigmoid
+    kind = PlainSoftmax if data.is_exclusive else PlainSigmoid
     return kind.offered(data, [])[0]
 
 

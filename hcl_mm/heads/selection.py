@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hcl_mm.heads.candidates import KINDS, Choice, kinds_by_stage
-from hcl_mm.heads.comparison import Comparison
+from hcl_mm.heads.comparison import HeadComparison
 from hcl_mm.heads.data import Split, TrainingData
 from hcl_mm.heads.ensemble import Ensemble
 from hcl_mm.heads.fitter import HeadFitter
@@ -76,7 +76,7 @@ class HeadSearch:
         """A head that has learned from some rows."""
         return copy.deepcopy(self._fitter(rows).head(choice)).cpu()
 
-    def _comparison(self) -> Comparison | None:
+    def _comparison(self) -> HeadComparison | None:
         if not self.splits:
             return None
         sample, splits = sample_to_choose_on(self.data, self.splits)
@@ -84,8 +84,8 @@ class HeadSearch:
         if not splits:
             return None
         if sample is self.data:
-            return Comparison(sample, splits, [self._fitter(split.train) for split in splits])
-        return Comparison(sample, splits, [HeadFitter(sample, split.train) for split in splits])
+            return HeadComparison(sample, splits, [self._fitter(split.train) for split in splits])
+        return HeadComparison(sample, splits, [HeadFitter(sample, split.train) for split in splits])
 
     def _fitter(self, rows: Tensor) -> HeadFitter:
         return self._fitters.setdefault(rows.numpy().tobytes(), HeadFitter(self.data, rows))

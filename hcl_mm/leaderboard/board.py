@@ -15,7 +15,7 @@ from hcl_mm.leaderboard.pool import run_jobs
 from hcl_mm.leaderboard.records import RunRecord, read_record, record_path
 from hcl_mm.leaderboard.spec import PredictionsEntry, PublishedEntry, Spec
 from hcl_mm.leaderboard.statistics import compare_ranks, paired_interval, spread
-from hcl_mm.leaderboard.summary import MetricResult, Ranking, Row, Summary, Trial
+from hcl_mm.leaderboard.summary import GridTrial, MethodRanks, MetricResult, Row, Summary
 from hcl_mm.type_aliases import Overrides
 
 
@@ -25,10 +25,7 @@ def run_board(
     """Run what is missing, and return the summary.
 
     Args:
-        spec: The leaderboard's spec.
-        folder: The leaderboard's folder.
         workers: How many runs at once; by default one for each GPU, or for each core if there is none.
-        maker: Makes the spec's jobs.
         score: ``hcl_mm.apis.score``, for a spec that has predictions.
     """
     maker = maker or JobMaker(spec, folder)
@@ -65,17 +62,15 @@ def run_board(
     return summary
 
 
-def tune(spec: Spec, maker: JobMaker, workers: int | None, least: int = 1) -> dict[tuple[str, str], list[Trial]]:
+def tune(spec: Spec, maker: JobMaker, workers: int | None, least: int = 1) -> dict[tuple[str, str], list[GridTrial]]:
     """Score each grid point on the validation data.
 
     Args:
-        spec: The leaderboard's spec.
-        maker: Makes the spec's jobs.
         workers: How many runs at once; by default one for each GPU, or for each core if there is none.
         least: A row whose grid has fewer points than this is skipped.
 
     Returns:
-        For each data set and method, a :class:`~hcl_mm.leaderboard.summary.Trial` for each point.
+        For each data set and method, a :class:`~hcl_mm.leaderboard.summary.GridTrial` for each point.
     """
     trials = {}
     for pair in spec.pairs():
@@ -95,7 +90,6 @@ def summarise(spec: Spec, rows: list[Row]) -> Summary:
     """Add the comparisons to the rows. A failed or published row takes no part in them.
 
     Args:
-        spec: The leaderboard's spec.
         rows: The rows, whose metrics get their ``difference`` in place.
     """
     rows = sorted(rows, key=lambda row: list(spec.datasets).index(row['dataset']))
@@ -150,7 +144,7 @@ def _records(jobs: list[Job], folder: Path) -> list[RunRecord]:
     return records
 
 
-def _trial(spec: Spec, point: Overrides, records: list[RunRecord]) -> Trial:
+def _trial(spec: Spec, point: Overrides, records: list[RunRecord]) -> GridTrial:
     if errors := [record['error'] for record in records if record['status'] != 'ok']:
         return {'point': point, 'value': None, 'error': errors[0]}
     if any(spec.select_by not in record['metrics'] for record in records):
@@ -161,7 +155,7 @@ def _trial(spec: Spec, point: Overrides, records: list[RunRecord]) -> Trial:
     return {'point': point, 'value': float(np.mean([record['metrics'][spec.select_by] for record in records]))}
 
 
-def _best(spec: Spec, trials: list[Trial]) -> Overrides | None:
+def _best(spec: Spec, trials: list[GridTrial]) -> Overrides | None:
     scored = [(trial['value'], trial['point']) for trial in trials if trial['value'] is not None]
     if not scored:
         return None
@@ -188,7 +182,7 @@ def _row(dataset: str, method: str, kind: str, results: dict[str, dict[str, floa
 
 
 def _trained_row(
-    spec: Spec, pair: tuple[str, str], point: Overrides | None, trials: list[Trial], records: list[RunRecord]
+    spec: Spec, pair: tuple[str, str], point: Overrides | None, trials: list[GridTrial], records: list[RunRecord]
 ) -> Row:
     succeeded = [record for record in records if record['status'] == 'ok']
     errors = [f'Seed {record["seed"]}: {record["error"]}' for record in records if record['status'] != 'ok']
@@ -223,7 +217,7 @@ def _published_row(entry: PublishedEntry) -> Row:
     return row
 
 
-def _ranks(spec: Spec, rows: dict[tuple[str, str], Row], metric: str) -> Ranking | None:
+def _ranks(spec: Spec, rows: dict[tuple[str, str], Row], metric: str) -> MethodRanks | None:
     """Over the methods that have the metric on every data set."""
     means = {pair: row['metrics'][metric]['mean'] for pair, row in rows.items() if metric in row['metrics']}
     datasets = list(dict.fromkeys(dataset for dataset, _ in means))

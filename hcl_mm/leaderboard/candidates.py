@@ -51,13 +51,7 @@ class Setup:
 
     @classmethod
     def of(cls, cfg: Config, binding: Binding, data: SampleTable) -> 'Setup':
-        """From a config whose sizes are filled in.
-
-        Args:
-            cfg: The config.
-            binding: Of its head to its training data.
-            data: That data.
-        """
+        """From a config whose sizes are filled in."""
         head = plain(classifier_of(cfg).head)
         if stock_type := _STOCK_HEADS.get(str(head['type']).rpartition('.')[2]):
             head = {key: value for key, value in head.items() if key not in ('num_nodes', 'hierarchy')}
@@ -107,11 +101,7 @@ class Setup:
 
 
 def softmax_candidates(setup: Setup) -> dict[str, Method]:
-    """For one label a sample. Where labels are coarse, the baseline has only the others, and as many steps.
-
-    Args:
-        setup: The config with our methods taken out.
-    """
+    """For one label a sample. Where labels are coarse, the baseline has only the others, and as many steps."""
     loss = setup.head['loss']
     is_coarse = setup.binding.unknown
     methods = {BASELINE: setup.method(options=_without_coarse(setup) if is_coarse else {})}
@@ -141,23 +131,13 @@ def softmax_candidates(setup: Setup) -> dict[str, Method]:
 
 
 def difficulty_hook(setup: Setup) -> ConfigData:
-    """The hook with the factors that cost nothing to measure. A light fine-tune has features for the visual one.
-
-    Args:
-        setup: The config with our methods taken out.
-    """
+    """The hook with the factors that cost nothing to measure. A light fine-tune has features for the visual one."""
     factors = DIFFICULTY_FACTORS if is_type(setup.cfg.model, 'LightFineTune') else ['frequency', 'cooccurrence']
     return dict(type='hcl_mm.DifficultyHook', factors=factors)
 
 
 def dataset_key(cfg: Config, split: str, argument: str) -> str:
-    """The dotted key of the data set inside a loader that has this argument; or else of the innermost.
-
-    Args:
-        cfg: The config.
-        split: ``'train'``, ``'val'`` or ``'test'``.
-        argument: The name of a data set's argument.
-    """
+    """The dotted key of the data set inside a loader that has this argument; or else of the innermost."""
     key = f'{split}_dataloader.dataset'
     dataset = cfg[f'{split}_dataloader'].dataset
     while argument not in dataset and 'dataset' in dataset:

@@ -31,7 +31,7 @@ from hcl_mm.leaderboard.jobs import Datasets, JobMaker, describe_point
 from hcl_mm.leaderboard.records import record_path
 from hcl_mm.leaderboard.report import write_report
 from hcl_mm.leaderboard.spec import Dataset, Method, Spec
-from hcl_mm.leaderboard.summary import Trial
+from hcl_mm.leaderboard.summary import GridTrial
 from hcl_mm.leaderboard.tag_candidates import tag_candidates
 from hcl_mm.models.loss import build_module
 from hcl_mm.samples import SampleTable
@@ -143,17 +143,7 @@ def compare_methods(
     seeds: int,
     jobs: int | None,
 ) -> Comparison:
-    """:func:`compare` for these methods, one of which is the baseline.
-
-    Args:
-        setup: From :func:`prepare`.
-        tested: The same.
-        methods: By name.
-        folder: As ``work_dir`` of :func:`compare`.
-        metric: As for :func:`compare`.
-        seeds: The same.
-        jobs: The same.
-    """
+    """:func:`compare` for these methods, one of which is the baseline."""
     is_single = setup.binding.activation == 'softmax'
     metric = metric or ('ranking/map' if not is_single else 'class/accuracy' if setup.is_skewed else 'class/top1')
     rescorer = Rescorer(metric, setup.binding.space, is_single or setup.data.single_label, tuple(setup.data.counts()))
@@ -278,11 +268,7 @@ def _at(cfg: Any, key: str) -> Any:
 
 
 def methods_for(setup: Setup) -> dict[str, Method]:
-    """The baseline, the candidates, and the config's own method if it is none of them.
-
-    Args:
-        setup: From :func:`prepare`.
-    """
+    """The baseline, the candidates, and the config's own method if it is none of them."""
     methods = (softmax_candidates if setup.binding.activation == 'softmax' else tag_candidates)(setup)
     if all(method.options != setup.as_given().options for method in methods.values()):
         methods['your config'] = setup.as_given()
@@ -295,15 +281,7 @@ def methods_for(setup: Setup) -> dict[str, Method]:
 
 
 def spec_of(setup: Setup, methods: dict[str, Method], metric: str, seeds: int, folder: Path) -> Spec:
-    """Our metrics replace the config's of their kind, with their defaults, so that they can be worked out again.
-
-    Args:
-        setup: From :func:`prepare`.
-        methods: By name.
-        metric: The one that chooses among them.
-        seeds: Runs of each on the test data.
-        folder: Stands in for the config's own, where that has no file.
-    """
+    """Our metrics replace the config's of their kind, with their defaults, so that they can be worked out again."""
     kinds = ['ClassAverageMetric', 'RankingMetric', *['HierarchicalMetric'] * setup.has_tree]
     cfg = copy.deepcopy(setup.cfg)
     metrics = as_list(cfg.val_evaluator)
@@ -322,7 +300,7 @@ def spec_of(setup: Setup, methods: dict[str, Method], metric: str, seeds: int, f
     )  # fmt: skip
 
 
-def _best_points(tuning: dict[tuple[str, str], list[Trial]], sign: int) -> dict[str, _BestPoint]:
+def _best_points(tuning: dict[tuple[str, str], list[GridTrial]], sign: int) -> dict[str, _BestPoint]:
     best = {}
     for (_, name), trials in tuning.items():
         scored = [

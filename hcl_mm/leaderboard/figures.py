@@ -8,11 +8,7 @@ from hcl_mm.reports.pages import new_figure
 
 
 def critical_differences(summary: Summary) -> Figure | None:
-    """Each method's average rank, against the band in which it cannot be told from the baseline.
-
-    Args:
-        summary: The leaderboard's summary.
-    """
+    """Each method's average rank, against the band in which it cannot be told from the baseline."""
     ranks = summary['ranks']
     if not ranks:
         return None
@@ -37,11 +33,7 @@ def critical_differences(summary: Summary) -> Figure | None:
 
 
 def sweep(summary: Summary) -> Figure | None:
-    """The metrics against a swept option, with their spread over the seeds.
-
-    Args:
-        summary: The leaderboard's summary.
-    """
+    """The metrics against a swept option, with their spread over the seeds."""
     lines: dict[tuple, list] = {}
     for row in summary['rows']:
         swept = row.get('swept')
@@ -73,11 +65,7 @@ def sweep(summary: Summary) -> Figure | None:
 
 
 def curricula(summary: Summary) -> Figure | None:
-    """The selected share of each depth over the first seed's run, for up to 12 rows.
-
-    Args:
-        summary: The leaderboard's summary.
-    """
+    """The selected share of each depth over the first seed's run, for up to 12 rows."""
     rows = [row for row in summary['rows'] if row.get('curriculum')][:12]
     if not rows:
         return None

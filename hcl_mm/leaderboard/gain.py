@@ -79,11 +79,7 @@ class Rescorer:
             raise HclError(f'--metric {self.metric}: choose a key that starts with class/, hier/ or ranking/.')
 
     def of(self, path: Path) -> Measure:
-        """A function from ``(N,)`` booleans that mark samples to the run's metric on those samples.
-
-        Args:
-            path: The .npz file with the run's scores.
-        """
+        """A function from ``(N,)`` booleans that mark samples to the run's metric on those samples."""
         with np.load(path) as file:
             scores = torch.from_numpy(file['scores'])
             labels = torch.from_numpy(file['labels'])

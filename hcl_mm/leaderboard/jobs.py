@@ -92,11 +92,7 @@ class Job:
         return next((dataset for config, dataset in self.built if config == _data_of(self.config, split)), None)
 
     def record(self, **results: Any) -> RunRecord:
-        """What is stored of the run.
-
-        Args:
-            **results: Its status, and its metrics or its error.
-        """
+        """What is stored of the run."""
         fields = {name: value for name, value in vars(self).items() if name not in ('keeps', 'built', 'key')}
         return cast(RunRecord, stamp('leaderboard-run') | {'key': self.key} | results | fields)
 
@@ -108,11 +104,7 @@ class Datasets:
         self._built: list[tuple[Any, FeatureDataset]] = []
 
     def build(self, config: ConfigLike) -> Any:
-        """The data set of a config.
-
-        Args:
-            config: In which bare names are MMPretrain's.
-        """
+        """The data set of a config."""
         for earlier_config, dataset in self._built:
             if earlier_config == config:
                 return dataset
@@ -122,7 +114,7 @@ class Datasets:
         return dataset
 
 
-class _Split(NamedTuple):
+class _ReadSplit(NamedTuple):
     identities: SampleTable
     labels_digest: str
     rows: FeatureDataset | None
@@ -149,7 +141,7 @@ class JobMaker:
         self.folder = folder.resolve()
         self.keeps_outputs = keeps_outputs
         self._datasets = datasets or Datasets()
-        self._samples: dict[str, _Split | None] = {}
+        self._samples: dict[str, _ReadSplit | None] = {}
         self.versions = {'hcl_mm': f'{__version__}+{_source_digest()}', 'python': platform.python_version()} | dict(
             _versions()
         )
@@ -157,15 +149,7 @@ class JobMaker:
         self._hashes: dict[Path, str] = {}
 
     def config(self, dataset: str, method: str, point: Overrides, seed: int, refit: bool = False) -> Config:
-        """The config of a method at a point of its grid. In an option's text, ``{seed}`` stands for the seed.
-
-        Args:
-            dataset: Its name in the spec.
-            method: The same.
-            point: The values of the grid's options.
-            seed: The run's.
-            refit: Also apply the data set's options for its final runs.
-        """
+        """The config of a method at a point of its grid. In an option's text, ``{seed}`` stands for the seed."""
         return Config(self._variables(dataset, method, point, seed, refit))
 
     def _variables(self, dataset: str, method: str, point: Overrides, seed: int, refit: bool = False) -> ConfigData:
@@ -184,15 +168,7 @@ class JobMaker:
         return cfg
 
     def job(self, dataset: str, method: str, point: Overrides, seed: int, split: str) -> Job:
-        """Its run. Splits that overlap are refused here, before anything is trained.
-
-        Args:
-            dataset: Its name in the spec.
-            method: The same.
-            point: The values of the grid's options.
-            seed: The run's.
-            split: The data to score it on: ``'val'`` or ``'test'``.
-        """
+        """Its run. Splits that overlap are refused here, before anything is trained."""
         refit = split == 'test' and bool(self.spec.datasets[dataset].refit)
         cfg = self._variables(dataset, method, point, seed, refit)
         if not cfg.get(f'{split}_dataloader'):
@@ -229,11 +205,7 @@ class JobMaker:
         return Job(label, config, seed, split, data_hash, self.versions, keeps, built)
 
     def tests_on_validation(self, dataset: str) -> bool:
-        """Whether the config has one data set for both, as most of MMPretrain's have.
-
-        Args:
-            dataset: Its name in the spec.
-        """
+        """Whether the config has one data set for both, as most of MMPretrain's have."""
         methods = [method for name, method in self.spec.pairs() if name == dataset]
         return bool(methods) and self._tests_on_validation(
             plain(self._variables(dataset, methods[0], {}, self.spec.seeds[0]))
@@ -259,7 +231,7 @@ class JobMaker:
                         f'{dataset}: {count} test samples are also in the validation data, which chooses the settings.'
                     )
 
-    def _samples_of(self, config: ConfigData, split: str) -> _Split | None:
+    def _samples_of(self, config: ConfigData, split: str) -> _ReadSplit | None:
         """Each split is read once. Data that cannot be read is left for the run to report."""
         dataset = _data_of(config, split)
         if (key := json.dumps(dataset, sort_keys=True)) not in self._samples:
@@ -267,7 +239,8 @@ class JobMaker:
                 import_modules_from_strings(**config.get('custom_imports') or {'imports': None})
                 built = self._datasets.build(dataset)
                 has_rows = isinstance(built, FeatureDataset) and built.data.features is not None
-                self._samples[key] = _Split(identities_of(built), _labels_digest(built), built if has_rows else None)
+                rows = built if has_rows else None
+                self._samples[key] = _ReadSplit(identities_of(built), _labels_digest(built), rows)
             except Exception:
                 self._samples[key] = None
         return self._samples[key]
@@ -279,11 +252,7 @@ class JobMaker:
 
 
 def describe_point(point: Overrides) -> str:
-    """A grid point in a few words, such as ``lr 0.01, gamma 2``.
-
-    Args:
-        point: The values of the grid's options.
-    """
+    """A grid point in a few words, such as ``lr 0.01, gamma 2``."""
     return ', '.join(f'{key.rpartition(".")[2]} {value}' for key, value in point.items())
 
 

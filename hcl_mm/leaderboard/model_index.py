@@ -17,11 +17,6 @@ def update_model_index(spec: Spec, summary: Summary, index: Path) -> Path:
     """Write the spec's results into the ``metafile.yml`` beside it, and import that in ``index``; return the former.
 
     Each trained row becomes a model with its mean metrics. The file's other models and its collections stay.
-
-    Args:
-        spec: The leaderboard's spec.
-        summary: The leaderboard's summary.
-        index: The ``model-index.yml`` file.
     """
     root = index.absolute().parent
     metafile = spec.path.parent / 'metafile.yml'

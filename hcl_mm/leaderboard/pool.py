@@ -40,7 +40,6 @@ def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> N
 
     Args:
         jobs: The runs.
-        folder: The leaderboard's folder.
         workers: How many at once; by default one for each core, or for each GPU where those are used.
     """
     pending = [job for job in {job.key: job for job in jobs}.values() if not finished(folder, job)]
@@ -59,12 +58,7 @@ def run_jobs(jobs: Sequence[Job], folder: Path, workers: int | None = None) -> N
 
 
 def plan_pools(jobs: Sequence[Job], workers: int | None) -> list[_Pool]:
-    """Where the small jobs run, and where the others do.
-
-    Args:
-        jobs: The runs.
-        workers: How many at once, if that was asked for.
-    """
+    """Where the small jobs run, and where the others do."""
     cores = joblib.cpu_count()
     # On the CPU each run has one thread, so that its result does not depend on how many run beside it.
     on_cores = [Place(gpu=None, threads=1)] * (workers or cores)

@@ -8,7 +8,7 @@ from hcl_mm.errors import HclError
 from hcl_mm.formats.per_class import Records
 from hcl_mm.io.stored import check_stamp
 from hcl_mm.io.text import read_json
-from hcl_mm.leaderboard.summary import Confusion, CurriculumTrace
+from hcl_mm.leaderboard.summary import ConfusedPair, CurriculumTrace
 from hcl_mm.type_aliases import ConfigData
 
 
@@ -22,7 +22,7 @@ class RunResults(TypedDict, total=False):
     per_class: Records | None
     difficulty: DifficultyRecord | None
     curriculum: CurriculumTrace | None
-    confusions: list[Confusion] | None
+    confusions: list[ConfusedPair] | None
 
 
 class RunRecord(RunResults):
@@ -38,22 +38,12 @@ class RunRecord(RunResults):
 
 
 def record_path(folder: Path, key: str, suffix: str = '.json') -> Path:
-    """Where a run's record is, or another of its files.
-
-    Args:
-        folder: The leaderboard's folder.
-        key: The job's key.
-        suffix: The file's ending.
-    """
+    """Where a run's record is, or another of its files."""
     return folder / 'runs' / f'{key}{suffix}'
 
 
 def read_record(path: Path) -> RunRecord | None:
-    """A run's record; None if it is missing or damaged, so that the run is made again.
-
-    Args:
-        path: The record's file.
-    """
+    """A run's record; None if it is missing or damaged, so that the run is made again."""
     try:
         record = read_json(path)
     except HclError:
@@ -63,12 +53,7 @@ def read_record(path: Path) -> RunRecord | None:
 
 
 def finished(folder: Path, job: Any) -> bool:
-    """Whether the run has succeeded before, and what it was to keep is there.
-
-    Args:
-        folder: The leaderboard's folder.
-        job: The run.
-    """
+    """Whether the run has succeeded before, and what it was to keep is there."""
     if not all(record_path(folder, job.key, suffix).is_file() for suffix in job.keeps):
         return False
     record = read_record(record_path(folder, job.key))

@@ -9,7 +9,7 @@ from hcl_mm.io.atomic import write_json, write_text
 from hcl_mm.io.stored import check_stamp
 from hcl_mm.io.text import read_json
 from hcl_mm.leaderboard import figures, tables
-from hcl_mm.leaderboard.summary import Confusion, Summary
+from hcl_mm.leaderboard.summary import ConfusedPair, Summary
 from hcl_mm.reports.pages import write_figures, write_page
 
 
@@ -17,8 +17,6 @@ def write_report(summary: Summary, folder: Path, comparison: Any = None) -> Path
     """Write ``summary.json``, the tables, the figures and ``index.html``, which is returned.
 
     Args:
-        summary: The leaderboard's summary.
-        folder: The leaderboard's folder.
         comparison: The result of ``compare``, whose verdict and interval then replace those over the seeds alone.
     """
     write_json(folder / 'summary.json', summary)
@@ -51,11 +49,7 @@ def write_report(summary: Summary, folder: Path, comparison: Any = None) -> Path
 
 
 def read_summary(path: str | Path) -> Summary:
-    """Read what :func:`write_report` wrote.
-
-    Args:
-        path: The ``summary.json`` file.
-    """
+    """Read what :func:`write_report` wrote."""
     summary = read_json(path)
     check_stamp(summary, 'leaderboard-summary', path)
     return summary
@@ -63,10 +57,10 @@ def read_summary(path: str | Path) -> Summary:
 
 class _ConfusionTree(TypedDict):
     children: dict[str, '_ConfusionTree']
-    confusions: list[Confusion]
+    confusions: list[ConfusedPair]
 
 
-def _tree(confusions: list[Confusion]) -> _ConfusionTree:
+def _tree(confusions: list[ConfusedPair]) -> _ConfusionTree:
     """Each confusion under the node at which its two paths part."""
     root: _ConfusionTree = {'children': {}, 'confusions': []}
     for confusion in confusions:

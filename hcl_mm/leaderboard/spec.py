@@ -106,34 +106,21 @@ class Spec:
         ]
 
     def points(self, dataset: str, method: str) -> list[Overrides]:
-        """The grid's points; one empty point if there is no grid.
-
-        Args:
-            dataset: The data set's name.
-            method: The method's name.
-        """
+        """The grid's points; one empty point if there is no grid."""
         grid = self.methods[method].grid
         if 'fit' not in self.methods[method].options:  # it chooses its own settings
             grid = self.datasets[dataset].grid | grid
         return [dict(zip(grid, values)) for values in itertools.product(*grid.values())]
 
     def is_lower_better(self, metric: str) -> bool:
-        """Whether a smaller value of the metric wins.
-
-        Args:
-            metric: The metric's key.
-        """
+        """Whether a smaller value of the metric wins."""
         return metric in self.lower_is_better or bool(re.search(r'(dist(@\d+)?|severity|violations|seconds)$', metric))
 
 
 def read_spec(path: str | Path) -> Spec:
-    """Read and check a spec. Its paths are relative to its own folder, or else to the current one.
-
-    Args:
-        path: The YAML file.
-    """
+    """Read and check a spec. Its paths are relative to its own folder, or else to the current one."""
     path = Path(path)
-    top = _Entry(_plain(read_yaml_nodes(path, aliases=True), path), path, 'the spec')
+    top = _SpecMapping(_plain(read_yaml_nodes(path, aliases=True), path), path, 'the spec')
     top.allow(
         'title', 'notes', 'datasets', 'methods', 'seeds', 'tuning_seeds', 'metrics', 'select_by', 'baseline', 'split',
         'alpha', 'lower_is_better', 'options', 'predictions', 'published',
@@ -192,7 +179,7 @@ def read_spec(path: str | Path) -> Spec:
     )
 
 
-class _Entry:
+class _SpecMapping:
     """A mapping of the spec, with checked access."""
 
     def __init__(self, content: Any, path: Path, place: str) -> None:
@@ -242,14 +229,16 @@ class _Entry:
             raise HclError(f'{self.path}, {self.place}: each option of the {key} needs a list, such as [0.1, 0.3].')
         return grid
 
-    def entries(self, key: str) -> list[tuple[str, '_Entry']]:
-        return [(name, _Entry(item, self.path, f'{key}: {name}')) for name, item in self.get(key, dict, {}).items()]
+    def entries(self, key: str) -> list[tuple[str, '_SpecMapping']]:
+        return [
+            (name, _SpecMapping(item, self.path, f'{key}: {name}')) for name, item in self.get(key, dict, {}).items()
+        ]
 
-    def items(self, key: str) -> list['_Entry']:
-        return [_Entry(item, self.path, f'{key}, entry {n}') for n, item in enumerate(self.get(key, list, []), 1)]
+    def items(self, key: str) -> list['_SpecMapping']:
+        return [_SpecMapping(item, self.path, f'{key}, entry {n}') for n, item in enumerate(self.get(key, list, []), 1)]
 
 
-def _outside(entry: _Entry, datasets: Collection[str], *needed: str) -> JsonObject:
+def _outside(entry: _SpecMapping, datasets: Collection[str], *needed: str) -> JsonObject:
     """A row of predictions or of published figures."""
     has_files = 'scores' in needed
     optional = ('hierarchy', 'activation', 'ignore', 'coherent') if has_files else ()

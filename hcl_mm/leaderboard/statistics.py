@@ -11,11 +11,7 @@ from hcl_mm.leaderboard.summary import RankTest, Spread
 
 
 def spread(values: Sequence[float]) -> Spread:
-    """The mean, and the sample standard deviation if there are two values or more.
-
-    Args:
-        values: A metric's value in each run.
-    """
+    """The mean, and the sample standard deviation if there are two values or more."""
     std = float(np.std(values, ddof=1)) if len(values) > 1 else None
     return {'mean': float(np.mean(values)), 'std': std}
 

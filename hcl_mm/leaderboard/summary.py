@@ -28,7 +28,7 @@ class CurriculumTrace(TypedDict):
     by_depth: list[list[float]]
 
 
-class Confusion(TypedDict):
+class ConfusedPair(TypedDict):
     """The paths of a true and a predicted leaf, their ``distance`` in the hierarchy, and how often it happened."""
 
     truth: Sequence[str]
@@ -49,7 +49,7 @@ class MetricResult(Spread):
     difference: NotRequired[dict[str, float] | None]
 
 
-class Trial(TypedDict):
+class GridTrial(TypedDict):
     """A grid point with its mean on the validation data. If a run failed, the value is None and there is an error."""
 
     point: Overrides
@@ -85,12 +85,12 @@ class Row(TypedDict):
     metrics: dict[str, MetricResult]
     source: NotRequired[str]
     chosen: NotRequired[str]
-    tuning: NotRequired[list[Trial]]
+    tuning: NotRequired[list[GridTrial]]
     swept: NotRequired[tuple[str, str, Any] | None]
     keys: NotRequired[list[str]]
     per_class: NotRequired[Records]
     curriculum: NotRequired[CurriculumTrace | None]
-    confusions: NotRequired[list[Confusion] | None]
+    confusions: NotRequired[list[ConfusedPair] | None]
 
 
 class RankTest(TypedDict):
@@ -103,7 +103,7 @@ class RankTest(TypedDict):
     critical_difference: float
 
 
-class Ranking(RankTest):
+class MethodRanks(RankTest):
     """A rank test with the data sets and the methods that took part."""
 
     datasets: list[str]
@@ -125,6 +125,6 @@ class Summary(TypedDict):
     metrics: list[str]
     lower_is_better: list[str]
     rows: list[Row]
-    ranks: dict[str, Ranking]
+    ranks: dict[str, MethodRanks]
     versions: NotRequired[dict[str, str]]
     machine: NotRequired[str]

@@ -22,11 +22,7 @@ class Cell:
 
 
 def legend(summary: Summary) -> str:
-    """What the numbers and marks mean.
-
-    Args:
-        summary: The leaderboard's summary.
-    """
+    """What the numbers and marks mean."""
     data = 'test' if summary['split'] == 'test' else 'validation'
     return (
         f'Mean ± standard deviation over {len(summary["seeds"])} seeds, on the {data} data. '
@@ -36,22 +32,14 @@ def legend(summary: Summary) -> str:
 
 
 def row_name(row: Row) -> str:
-    """The method, marked if it is not a whole set of our own runs.
-
-    Args:
-        row: A row of the summary.
-    """
+    """The method, marked if it is not a whole set of our own runs."""
     mark = {'trained': '', 'predictions': ' (outside predictions)', 'published': ' (published)'}[row['kind']]
     failed = f' (failed: {len(row["errors"])} of {row["runs"] + len(row["errors"])})' if row['errors'] else ''
     return row['method'] + mark + failed
 
 
 def by_dataset(summary: Summary) -> dict[str, list[tuple[Row, list[Cell]]]]:
-    """Each data set's rows, each with a cell a metric.
-
-    Args:
-        summary: The leaderboard's summary.
-    """
+    """Each data set's rows, each with a cell a metric."""
     groups: dict[str, list] = {}
     for row in summary['rows']:
         groups.setdefault(row['dataset'], []).append(row)
@@ -65,7 +53,6 @@ def text_rows(summary: Summary, escape: Any = str, bold: str = '{}') -> list[lis
     """The header and all rows as text.
 
     Args:
-        summary: The leaderboard's summary.
         escape: Makes a text safe for the table's format.
         bold: A format string for each best value.
     """
@@ -87,11 +74,7 @@ def text_rows(summary: Summary, escape: Any = str, bold: str = '{}') -> list[lis
 
 
 def rank_rows(summary: Summary) -> list[list[str]]:
-    """The header, a row of average ranks a method, and the tests; nothing with fewer than two data sets.
-
-    Args:
-        summary: The leaderboard's summary.
-    """
+    """The header, a row of average ranks a method, and the tests; nothing with fewer than two data sets."""
     ranks = summary['ranks']
     if not ranks:
         return []
@@ -114,11 +97,7 @@ def rank_rows(summary: Summary) -> list[list[str]]:
 
 
 def markdown(summary: Summary) -> str:
-    """The tables in Markdown.
-
-    Args:
-        summary: The leaderboard's summary.
-    """
+    """The tables in Markdown."""
 
     def escape(text: str) -> str:
         return re.sub(r'([\\`*\[\]<>|&~$#]|(?<!\w)_|_(?!\w))', r'\\\1', ' '.join(text.split()))
@@ -134,11 +113,7 @@ def markdown(summary: Summary) -> str:
 
 
 def latex(summary: Summary) -> str:
-    """The main table, for the ``booktabs`` package.
-
-    Args:
-        summary: The leaderboard's summary.
-    """
+    """The main table, for the ``booktabs`` package."""
 
     def escape(text: str) -> str:
         return ''.join(
@@ -160,11 +135,7 @@ def latex(summary: Summary) -> str:
 
 
 def csv(summary: Summary) -> str:
-    """A line for each row and metric, with the full precision.
-
-    Args:
-        summary: The leaderboard's summary.
-    """
+    """A line for each row and metric, with the full precision."""
     lines: list[list] = [
         ['dataset', 'method', 'kind', 'runs', 'failed', 'metric', 'mean', 'std', 'difference', 'low', 'high']
     ]

@@ -13,11 +13,7 @@ _MOST_CELLS = 1 << 27  # of the features and labels, which the exemplar head's f
 
 
 def tag_candidates(setup: Setup) -> dict[str, Method]:
-    """The plain loss first, and then the others.
-
-    Args:
-        setup: The config with our methods taken out.
-    """
+    """The plain loss first, and then the others."""
     if is_type(setup.head, 'ExemplarHead'):
         raise HclError(f'{setup.cfg.filename}: its ExemplarHead takes no loss. Compare a config with a linear head.')
     loss = setup.head['loss']

@@ -33,7 +33,7 @@ from hcl_mm.io.atomic import write_json
 from hcl_mm.leaderboard.fit_runs import run_fit
 from hcl_mm.leaderboard.jobs import Job
 from hcl_mm.leaderboard.records import RunResults, finished, record_path
-from hcl_mm.leaderboard.summary import Confusion, CurriculumTrace
+from hcl_mm.leaderboard.summary import ConfusedPair, CurriculumTrace
 
 _CONFUSIONS = 12
 
@@ -55,14 +55,7 @@ class _QuietConfig(Config):
 
 
 def serve(connection: Connection, folder: Path, place: Place, environment: dict[str, str]) -> None:
-    """Run the jobs that are sent, and answer after each, until None comes or the parent ends.
-
-    Args:
-        connection: To the parent.
-        folder: The leaderboard's folder.
-        place: Where to compute.
-        environment: The variables to set in this process.
-    """
+    """Run the jobs that are sent, and answer after each, until None comes or the parent ends."""
     gc.freeze()  # a collection would touch, and so copy, all that the imports left before the fork
     os.environ.update(environment, CUDA_VISIBLE_DEVICES=place.gpu or '')
     torch.set_num_threads(place.threads)
@@ -145,7 +138,7 @@ def _curriculum(hook: CurriculumHook, iterations: int) -> CurriculumTrace:
     return {'progress': [step / iterations for step in steps], 'blend': list(blends), 'by_depth': by_depth}
 
 
-def _confusions(dump: DumpScores) -> list[Confusion]:
+def _confusions(dump: DumpScores) -> list[ConfusedPair]:
     """The pairs of true and predicted leaves with the most distance in all."""
     assert dump.scores is not None and dump.truth is not None
     hierarchy = dump.space.hierarchy

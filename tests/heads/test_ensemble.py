@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 from hcl_mm import Classifier, HclError, Hierarchy
 from hcl_mm.classifier import solving
-from hcl_mm.heads import ensemble, forest, inputs, network, sampling
+from hcl_mm.heads import ensemble, forest, network, normaliser, sampling
 from hcl_mm.heads.candidates import Choice
 from hcl_mm.heads.data import EnsembleOptions, Split, TrainingData
 from hcl_mm.heads.ensemble import Ensemble, best_weights
@@ -103,9 +103,9 @@ def test_the_search_learns_what_no_line_can_and_leaves_the_random_state(activati
 
 @pytest.mark.parametrize(('activation', 'is_sparse'), [('softmax', False), ('sigmoid', True)])
 def test_an_ensemble_is_the_mean_of_its_members_and_is_stored_as_plain_data(activation, is_sparse, monkeypatch):
-    monkeypatch.setattr(inputs, '_MOST_WIDTH', 2 if is_sparse else 3)
+    monkeypatch.setattr(normaliser, '_MOST_WIDTH', 2 if is_sparse else 3)
     data = checkerboard(activation, is_sparse, hcl=True, class_weights=torch.tensor([2.0, 1, 0.5, 0.5]))
-    families = [kind.offered(data, [])[0] for kind in (Kernel, forest.Forest, network.Network)]
+    families = [kind.offered(data, [])[0] for kind in (Kernel, forest.Forest, network.NetworkFamily)]
     members = tuple(Choice(family, family.settings[0], prior_strength=1) for family in families)
     choice = Choice(Ensemble(data.output_columns, (), members), (0.5, 0.3, 0.2), prior_strength=1)
     fitter = HeadFitter(data, SPLIT.train)
@@ -120,7 +120,7 @@ def test_each_paper_and_the_seed_change_the_network(activation):
     outputs = []
     for options in ({}, {'seed': 1}, {'hcl': True}, {'class_weights': torch.tensor([3.0, 1, 1, 0.2])}):
         data = checkerboard(activation, **options)
-        (family,) = network.Network.offered(data, [])
+        (family,) = network.NetworkFamily.offered(data, [])
         outputs.append(HeadFitter(data, SPLIT.train).head(Choice(family, family.settings[0]))(data.features))
     assert all(0.01 < (other - outputs[0]).abs().max() <= 1 for other in outputs[1:])
 

@@ -13,7 +13,7 @@ _MOST_MEASURED = 10_000  # rows
 _LIMIT = 6.0  # standard deviations
 
 
-class Inputs(nn.Module):
+class Normaliser(nn.Module):
     """Gives each column a spread of 1; or a gap of 1 if it has only two values, so that a rare flag does not dominate.
 
     Wide rows, such as bags of words, are first reduced to their principal components.
@@ -38,7 +38,7 @@ class Inputs(nn.Module):
         self.register_buffer('shift', torch.zeros(self.outputs))
         self.register_buffer('is_continuous', torch.ones(self.outputs, dtype=torch.bool))
 
-    def fit(self, features: Tensor) -> 'Inputs':
+    def fit(self, features: Tensor) -> 'Normaliser':
         """Measure some scaled features, and return this module."""
         rows = torch.arange(0, len(features), -(-len(features) // _MOST_MEASURED), device=features.device)
         features = features.index_select(0, rows)
@@ -66,5 +66,5 @@ class Inputs(nn.Module):
 
 
 def input_width(width: int) -> int:
-    """What :class:`Inputs` makes of so many features."""
+    """What :class:`Normaliser` makes of so many features."""
     return width if width <= _MOST_WIDTH else _COMPONENTS
