@@ -148,9 +148,8 @@ def announce_rows_plan(data: TrainingSet, recipe: Recipe, workspace: Workspace) 
     seconds = _seconds_on_rows(data, workspace.device, is_ensemble)
     if seconds < _LEAST_ANNOUNCED_SECONDS and not is_ensemble:
         return
-    heads = 'heads, and average the best' if is_ensemble else 'quick heads'
     duration = f'About {seconds / 60:.0f} minutes' if seconds >= 90 else 'About a minute or less'
-    workspace.say(f'Plan: on {len(data.table):,} rows and {_device_of(workspace.device)}, compare {heads}. {duration}.')
+    workspace.say(f'Plan: choose a head for {len(data.table):,} rows, on {_device_of(workspace.device)}. {duration}.')
 
 
 def _seconds_on_rows(data: TrainingSet, device: str | None, is_ensemble: bool) -> float:

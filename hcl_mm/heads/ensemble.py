@@ -41,8 +41,8 @@ class Ensemble(Family):
         return cls(columns, (tuple(weights[order].tolist()),), tuple(members[number] for number in order))
 
     def describe(self, setting: Sequence[float]) -> str:
-        parts = [f'{weight:.0%} {member.name}' for member, weight in zip(self.members, setting)]
-        return f'an ensemble that is {", ".join(parts[:-1])} and {parts[-1]}'
+        parts = [f'{member.name} at {weight:.0%}' for member, weight in zip(self.members, setting)]
+        return f'an ensemble of {", ".join(parts[:-1])} and {parts[-1]}'
 
     def fit(self, fitter: HeadFitter, settings: Sequence[Sequence[float]]) -> list[EnsembleLayer]:
         (weights,) = settings

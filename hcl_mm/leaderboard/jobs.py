@@ -67,9 +67,9 @@ class Job:
 
     @property
     def is_small(self) -> bool:
-        """Whether it is an MLP on feature rows that one core trains in seconds, or ``fit`` on such rows."""
+        """Whether it is an MLP on feature rows that one core trains in seconds, or ``fit`` on a CPU."""
         if 'fit' in self.config:
-            return True
+            return self.config['fit'].get('device', 'cpu') == 'cpu'
         model = self.config['model']
         backbone = model.get('backbone') or {}
         rows = self.rows_of('train')

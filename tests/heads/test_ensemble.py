@@ -112,7 +112,7 @@ def test_an_ensemble_is_the_mean_of_its_members_and_is_stored_as_plain_data(acti
     head = reloaded(fitter.head(choice))
     expected = sum(weight * fitter.head(member)(data.features) for member, weight in zip(members, choice.setting))
     assert_close(head(data.features), expected, atol=1e-5, rtol=0)
-    assert head.settings.examples == 300 and choice.name.endswith('20% a network with HCL and difficulty weights')
+    assert head.settings.examples == 300 and choice.name.endswith('a network with HCL and difficulty weights at 20%')
 
 
 @pytest.mark.parametrize('activation', ['softmax', 'sigmoid'])
@@ -144,7 +144,9 @@ def test_the_standard_preset_gives_coherent_tags_that_a_file_and_an_export_repea
     plans = []
     classifier = Classifier(Hierarchy.from_paths(PATHS), difficulty=True, announce=plans.append)
     classifier.fit(*tagged_rows(300, 0)).save('m.pth')
-    assert 'average the best' in plans[0] and 'holds the features of 300 training' in str(classifier.result_.notes)
+    assert plans[0].startswith('Plan: choose a head for 300 rows') and 'holds the features of 300 training' in str(
+        classifier.result_.notes
+    )
     assert all(kind in classifier.result_.method for kind in ('kernel', 'forest', 'difficulty weights', 'sigmoid'))
     rows, _ = tagged_rows(50, 1)
     probs = Classifier.load('m.pth').predict_proba(rows)
