@@ -57,6 +57,13 @@ def no_runner_is_training():
         module.MessageHub.get_current_instance().update_info('loop_stage', None)
 
 
+@pytest.fixture(autouse=True)
+def no_ensemble_on_rows(monkeypatch):
+    """The default preset trains networks on 500 feature rows or more, which takes minutes. Its own tests ask for it."""
+    if module := sys.modules.get('hcl_mm.classifier.solving'):
+        monkeypatch.setattr(module, 'LEAST_ENSEMBLE_ROWS', 10**9)
+
+
 @pytest.fixture
 def write(tmp_path):
     """Writes a file under the test's folder and gives its path."""

@@ -51,6 +51,7 @@ class Inspected:
         left_out: How many files and rows are unused.
         unused: Each of those, as its ``input`` and the ``reason``.
         groups: The number of groups; 0 without any.
+        boxes: How many of the samples are boxes.
         has_boxes: Whether the data has boxes, be they the samples or not.
         counts: Each label's samples, the most frequent first.
         tail: The samples of the ``largest``, ``median`` and ``smallest`` class, and the ``rare`` classes under ten.
@@ -78,6 +79,7 @@ class Inspected:
     left_out: int
     unused: list[Unused]
     groups: int
+    boxes: int
     has_boxes: bool
     counts: dict[str, int]
     tail: dict[str, float]
@@ -165,10 +167,11 @@ def inspect(
         samples=len(samples),
         splits={split: count for split in SPLIT_NAMES if (count := int(samples.is_in(split).sum()))},
         unlabelled=int((np.diff(samples.labels.indptr) == 0).sum()),
-        unknown=0 if samples.unknown is None else samples.unknown.count_nonzero(),
+        unknown=0 if samples.unknown is None else int(samples.unknown.count_nonzero()),
         left_out=len(samples.unused),
         unused=list(samples.unused),
         groups=len(set(samples.groups or ()) - {None}),
+        boxes=sum(item.box is not None for item in samples.items or ()),
         has_boxes=samples.has_boxes or any(source.annotations.has_boxes for source in reader.given),
         missing=[name for name, reason in zip(table.ids, reasons) if reason == MISSING] if has_files else None,
         unreadable=problems if opens_files else None,

@@ -237,5 +237,7 @@ def _drawn(
                 out = folder / f'{os.path.relpath(name, top) if items[0].file else name}.png'
                 draw_answers(list(zip(items, answers.labels)), out, predictor.model.encoder.value_range)
         except (HclError, OSError) as error:
-            answers = replace(answers, samples=answers.samples.with_reason([True] * len(items), str(error)))
+            answers = replace(
+                answers, samples=answers.samples.with_reason([True] * len(items), f'cannot be drawn: {error}')
+            )
         yield answers

@@ -32,7 +32,7 @@ class AnswerTable:
         shows_boxes: Whether the inputs are boxes, so that a photo may be empty.
         times: Each span's start and end, in seconds. A row with an error has None for both.
         is_pooled: Whether a row is a whole visit.
-        pooled_without: The samples that went into no visit's answer.
+        pooled_without: The samples that failed, and so are missing from their visits' answers.
     """
 
     samples: SampleTable
@@ -55,8 +55,7 @@ class AnswerTable:
     @property
     def errors(self) -> list[str | None]:
         """Why a row has no answer, unless it is empty or holds a person or a vehicle."""
-        errors = [None if not reason or reason.startswith((NO_BOX, NO_ANIMAL)) else reason for reason in self._reasons]
-        return [error and error.removeprefix(f'{UNREADABLE}: ') for error in errors]
+        return [_error_text(name, reason) for name, reason in zip(self.samples.ids, self._reasons)]
 
     @property
     def levels(self) -> list[str]:
@@ -136,6 +135,12 @@ class AnswerTable:
         if not self.shows_boxes or self.is_pooled:
             return {}
         return dict(zip(BOX_COLUMNS, (self.samples.items or [])[row].box or [None] * 4))
+
+
+def _error_text(name: str, reason: str | None) -> str | None:
+    if not reason or reason.startswith((NO_BOX, NO_ANIMAL)):
+        return None
+    return reason.partition(': ')[2] if reason.startswith(UNREADABLE) else f'{name}: {reason}.'
 
 
 def joined_answers(parts: Sequence[AnswerTable]) -> AnswerTable:

@@ -16,7 +16,7 @@ from hcl_mm.classifier.predicting import Predictor
 from hcl_mm.classifier.reading import input_reader, read_inputs, read_labelled
 from hcl_mm.classifier.result import FitResult
 from hcl_mm.classifier.rules import restriction, rule_for
-from hcl_mm.classifier.scoring import evaluate, for_model, to_score
+from hcl_mm.classifier.scoring import evaluate, read_to_score
 from hcl_mm.classifier.storage import content_of, load_model, model_of, save_model
 from hcl_mm.classifier.workspace import Workspace
 from hcl_mm.decision.held_out import Calibration, HeldOut
@@ -291,9 +291,8 @@ class Classifier:
             **options: Arguments of the class for this call alone, such as ``boxes`` or ``per``.
         """
         settings = replace(self, **options)
-        given = settings.choices()
-        written = read_labelled(self.model, _with_labels(data, labels), 'test', given, settings.boxes)
-        scored = to_score(*for_model(self.model, *written), given.over(self.model.recipe).by_looks, score_training_data)
+        source = _with_labels(data, labels)
+        scored = read_to_score(self.model, source, 'test', settings.choices(), settings.boxes, score_training_data)
         metrics = evaluate(scored, given.ignore)
         tell_of_unused(scored.table.unused, scored.table.source)
         return metrics

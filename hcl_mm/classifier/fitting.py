@@ -15,6 +15,7 @@ from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.openmmlab import load_bridge
 from hcl_mm.classifier.planning import STRENGTHS, build_encoder
 from hcl_mm.classifier.reading import Boxes, check_has_groups, read_labelled, reading_of
+from hcl_mm.classifier.regrouping import fresh_renames
 from hcl_mm.classifier.result import FitResult, add_test_scores, data_notes, held_out_result
 from hcl_mm.classifier.scoring import evaluate, to_score
 from hcl_mm.classifier.solving import Solution, announce_rows_plan, solve, targets_of
@@ -100,7 +101,8 @@ def _from_samples(
     previous = inputs.previous
     everything = reader.read(inputs.data, inputs.val, inputs.test)
     written = [name for source in reader.given for name in source.table.classes]
-    check_renames(given.rename, [*written, *reader.earlier_classes, *reader.given_names], 'The renames')
+    renames = given.rename if previous is None else fresh_renames(previous, given.rename)
+    check_renames(renames, [*written, *reader.earlier_classes, *reader.given_names], 'The renames')
     recipe = _as_read(recipe, reader, everything)
     earlier = None if previous is None else previous.stored.provenance
 

@@ -27,7 +27,7 @@ from hcl_mm.io.images import swap_red_and_blue
 from hcl_mm.io.progress import progress_bar
 from hcl_mm.samples import SampleTable
 from hcl_mm.samples.detected import detector_label
-from hcl_mm.samples.unused import UNREADABLE
+from hcl_mm.samples.unused import NO_ANIMAL, NO_BOX, UNREADABLE
 from hcl_mm.video.container import ClipError
 from hcl_mm.video.steps import read_steps
 
@@ -209,7 +209,8 @@ class Predictor:
         else:
             visits, members = visit_rows(table, pooled.members)
             answers = self.unanswered(visits, table.shows_boxes)
-            answers = replace(answers, is_pooled=True, pooled_without=used.unused)
+            failed = tuple(entry for entry in used.unused if entry.kind not in (NO_BOX, NO_ANIMAL))
+            answers = replace(answers, is_pooled=True, pooled_without=failed)
         rows = np.flatnonzero([not reason for reason in _reasons(answers.samples)])
         return self._filled(
             answers, rows, [labels[member] for member in members], [flags[member] for member in members]

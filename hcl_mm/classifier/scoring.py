@@ -10,11 +10,15 @@ import torch
 from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.pooling import Pooled, pool_visits
 from hcl_mm.classifier.predicting import Predictor
+from hcl_mm.classifier.reading import Boxes, read_labelled
+from hcl_mm.classifier.regrouping import Regrouped, renamed_model
 from hcl_mm.decision.blocks import Rows, SpooledRows
 from hcl_mm.decision.evaluation import all_metrics, node_rows
 from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.recipe import Recipe
 from hcl_mm.samples import SampleTable
 from hcl_mm.samples.classes import over_model
+from hcl_mm.samples.loading import Data
 from hcl_mm.samples.provenance import TRAINED
 
 
@@ -34,12 +38,19 @@ class Scored(NamedTuple):
     is_unseen: bool
 
 
+def read_to_score(model: Model, data: Data, split: str, given: Recipe, boxes: Boxes, everything: bool) -> Scored:
+    """Labelled data as ``evaluate`` and ``report`` take it. New renames apply to the labels and to the model."""
+    model = renamed_model(model, given.rename)
+    model, table = for_model(model, *read_labelled(model, data, split, given, boxes))
+    return to_score(model, table, given.over(model.recipe).by_looks, everything)
+
+
 def for_model(model: Model, table: SampleTable, inner_labels: str) -> tuple[Model, SampleTable]:
     """Labels as they are written, over a model's nodes. The model gains the classes that it lacks, as wrong answers."""
     table, space = over_model(table, model.space, model.rule.exclusive, inner_labels, model.recipe.hierarchy)
     if strangers := space.classes[len(model.space.classes) :]:
         warn(f"The model's training data has no sample of {listing(strangers)}, so those count as wrong.")
-        return model.widened(space), table
+        return Regrouped(model, space, range(len(model.space.classes))), table
     return model, table
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from hcl_mm.classifier.hold_out import can_score, scenes_in
 from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.predicting import outputs_on
+from hcl_mm.classifier.regrouping import fresh_renames
 from hcl_mm.classifier.solving import Solution
 from hcl_mm.classifier.training_set import TrainingSet
 from hcl_mm.decision.blocks import by_blocks
@@ -73,8 +74,7 @@ def class_successors(previous: Model, space: LabelSpace, renames: Mapping[str, s
     """Today's node for each class of an earlier model, after any renames or moves; -1 where there is none."""
     old = previous.space
     tree = space.hierarchy
-    fresh = {name: new for name, new in renames.items() if previous.recipe.rename.get(name) != new}
-    new_names = new_names_of(old.classes, fresh, old.hierarchy, is_model=True)
+    new_names = new_names_of(old.classes, fresh_renames(previous, renames), old.hierarchy, is_model=True)
     names = [new_names.get(name, name) for name in old.classes]
     nodes = np.array([tree.index(name) if tree.has(name) else -1 for name in names], np.int64)
     # A class that has moved is known by its last name, unless that is another old class's too.

@@ -17,7 +17,12 @@ from hcl_mm.type_aliases import JsonObject
 
 _CLASSIFIER = 'classifier/classifier.py:Classifier'
 _FIT = f'{_CLASSIFIER}.fit'
-_SHOWN = {'class/top1': 'top-1', 'class/accuracy': 'averaged over the classes', 'ranking/map': 'mAP'}
+_SHOWN = {
+    'class/top1': 'top-1',
+    'class/accuracy': 'averaged over the classes',
+    'ranking/map': 'mAP',
+    'ranking/micro_ap': 'micro AP',
+}
 _WORSE_CLASSES = 8
 
 
@@ -94,5 +99,5 @@ def describe_fit(classifier: Any) -> list[str]:
 
 
 def _scores(metrics: Mapping[str, float]) -> str:
-    keys = ['class/top1', 'class/accuracy'] if 'class/top1' in metrics else ['ranking/map']
+    keys = ['class/top1', 'class/accuracy'] if 'class/top1' in metrics else ['ranking/map', 'ranking/micro_ap']
     return ', '.join(f'{metrics[key]:.1f}% {_SHOWN[key]}' for key in keys if key in metrics) or 'no leaf label to score'

@@ -86,7 +86,7 @@ def _summary(facts: 'Inspected') -> Iterator[str]:
     counts = [(quote(name), count) for name, count in facts.counts.items()]
     yield row(
         'samples',
-        f'{facts.samples:,}',
+        f'{facts.samples:,}{" boxes" * bool(facts.boxes)}',
         len(facts.splits) > 1 and counted(facts.splits.items(), '{1:,} for {0}'),
         facts.unlabelled and f'{facts.unlabelled:,} with no label',
         facts.left_out and f'{facts.left_out:,} more left out',
@@ -105,7 +105,7 @@ def _summary(facts: 'Inspected') -> Iterator[str]:
     if facts.kind != 'features':
         state = 'not looked for; give their folder with --files' if facts.missing is None else 'looked for'
         yield row('files', state + ', and opened' * (facts.unreadable is not None))
-    if facts.has_boxes and not any('a sample a box' in line for line in facts.reading):
+    if facts.has_boxes and not facts.boxes:
         yield row('boxes', 'the data has boxes; with --crops, each is a sample')
     if facts.value_range:
         yield row('16 bits', 'fit and init read {:,} as black and {:,} as white'.format(*facts.value_range))

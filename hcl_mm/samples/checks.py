@@ -40,7 +40,8 @@ def check_files(table: SampleTable) -> None:
     reasons = table.reasons or [None] * len(table)
     if missing := [row for row, reason in enumerate(reasons) if reason == MISSING]:
         names = listing((table.ids[row] for row in missing), 4)
-        folder = os.path.dirname((table.items or [])[missing[0]].file or '') or '.'
+        file = (table.items or [])[missing[0]].file or ''
+        folder = file.removesuffix(table.ids[missing[0]].replace('\\', '/')) or '.'
         hint = 'Check --files and --file-column.'
         raise HclError(f'{table.place(missing[0])}: there is no file for {names} under {folder}. {hint}')
     for split in SPLIT_NAMES:

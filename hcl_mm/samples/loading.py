@@ -24,7 +24,7 @@ from hcl_mm.io.text import text_encoding
 from hcl_mm.samples.corrections import corrected, with_moved_classes, with_moved_files
 from hcl_mm.samples.detected import with_detections
 from hcl_mm.samples.reading import Reading, open_taxonomy, split_reading
-from hcl_mm.samples.sources import read_labelled
+from hcl_mm.samples.sources import read_labelled_source
 from hcl_mm.samples.table import SampleTable, check_alike
 from hcl_mm.samples.trees import grown, rename_classes
 
@@ -151,7 +151,7 @@ class DataReader:
             for (split, source), layout in zip(sources, self._layouts([source for _, source in sources])):
                 annotations, table = self._read_one(source, layout, spellings)
                 self.description.append(f'{source if _is_path(source) else table.source}: {annotations.description}.')
-                table = _with_splits(table, split, splits if split == 'train' else {split})
+                table = _with_splits(table, split, splits if split == 'train' else {split}, not self.given)
                 self.given.append(Given(split, annotations, table))
         self._check_kinds()
         tables = with_moved_files(self.given, self.reading.renames)
@@ -166,9 +166,9 @@ class DataReader:
         crops = None if reading.boxes else reading.crops
         options: dict[str, Any] = dict(known=known, earlier=earlier, crops=crops, finds_files=self.finds_files)
         files = None if reading.is_remembered('files') else reading.files
-        annotations, table = read_labelled(source, layout, files=files, **options)
+        annotations, table = read_labelled_source(source, layout, files=files, **options)
         if files != reading.files and table.files and not any(map(os.path.exists, table.files)):
-            annotations, table = read_labelled(source, layout, files=reading.files, **options)
+            annotations, table = read_labelled_source(source, layout, files=reading.files, **options)
         return annotations, table
 
     def _layouts(self, sources: list[Any]) -> list[Layout]:
@@ -225,13 +225,17 @@ class DataReader:
         return grown(tree, [name for name in sorted(added) if not tree.has(name)])
 
 
-def _with_splits(table: SampleTable, split: str, allowed: set[str]) -> SampleTable:
-    """A source with one split of its own, or none, is all of the split that it was given as."""
+def _with_splits(table: SampleTable, split: str, allowed: set[str], is_first: bool) -> SampleTable:
+    """A source that names one split, or none, is all of the split that it was given as.
+
+    But a further source of training data may say that all its rows are held out.
+    """
     named = set(table.splits or ())
-    if len(named) < 2:
+    is_further = split == 'train' and not is_first
+    if len(named) < 2 and not (is_further and named - {''}):
         return replace(table, splits=[split] * len(table))
     splits = [name or ('' if 'train' in named else 'train') for name in table.splits or ()]
-    if split not in splits:
+    if split not in splits and not is_further:
         raise HclError(
             f'{table.source}: has the splits {listing(sorted(named - {""}))}, and no {split}. To use all of it, give '
             f'--split-column {NONE}.'

@@ -27,7 +27,7 @@ INPUT_COLUMNS = ('input', 'file', 'filename', 'image', 'path', 'clip')
 _MARKED = ('true', '1', '1.0', 'yes', 'x')
 
 
-def read_labelled(
+def read_labelled_source(
     source: Any,
     layout: Layout,
     *,

@@ -107,9 +107,7 @@ def test_a_stock_checkpoint_is_calibrated_reported_and_exported(photos, cli, tmp
         tmp_path.glob('*.pth')
     )
     printed = cli(*arguments, '--accuracy', 0.8)
-    assert (
-        'With 90% assurance, at least 80% of new samples' in printed and 'same classes, cameras and places' in printed
-    )
+    assert 'With 90% assurance, at least 80% of new samples' in printed and 'same cameras and places' in printed
     calibration = load('c.pth')['meta']['hcl_mm']['calibration']
     cli('predict', 'c.pth', photos / 'val', '-o', 'out.csv')
     answers = table('out.csv')

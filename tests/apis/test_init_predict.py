@@ -138,7 +138,7 @@ def test_arff_with_one_class_and_files_that_disagree(write, cli):
     assert cli('train', 'c.py', '--json', *QUICK)['ranking/auc'] == 100
     assert len(cli('predict', 'work_dirs/c/epoch_6.pth', 'a.arff', '--json')) == 40
     other = write('b.arff', header.format('x,x/y') + rows)
-    assert 'of its splits differ' in cli('init', '--train', 'a.arff', '--val', other, '-o', 'd.py', status=2)
+    assert 'its hierarchy differs' in cli('init', '--train', 'a.arff', '--val', other, '-o', 'd.py', status=2)
 
 
 def test_init_reads_coco(real_data, cli):

@@ -44,7 +44,7 @@ def test_fit_keeps_the_range_of_its_training_images(cli):
     assert list(model.predict([deep_image(8000, 1), deep_image(8080, 1), 'new.png']).label) == ['dim', 'lit', 'lit']
     facts = cli('inspect', 'm.pth', '--json')
     assert (facts['class_names'], facts['value_range'], facts['nodes']) == (['dim', 'lit'], [8000, 8111], 0)
-    assert 'training features  not stored' in cli('inspect', 'm.pth')
+    assert 'The features of' not in cli('inspect', 'm.pth')
 
 
 def test_fit_names_unreadable_images_and_never_drops_one_from_the_test_data(monkeypatch):
@@ -52,7 +52,7 @@ def test_fit_names_unreadable_images_and_never_drops_one_from_the_test_data(monk
     make_folders('test', 2, 50)
     cut_off('train/dim/a.jpg')
     cut_off('train/lit/bb.jpg')
-    with pytest.warns(HclWarning, match=r'(?s)2 of 26 images cannot be read, and are left out.*a\.jpg.*bb\.jpg'):
+    with pytest.warns(HclWarning, match=r'(?s)cannot be read: 2.*a\.jpg.*bb\.jpg'):
         Classifier(**TINY).fit('train')
     cut_off('test/dim/c.jpg')
     decoded = []

@@ -145,4 +145,4 @@ def test_three_months(own_folder, cli):
     with open(april, 'a') as table:
         table.writelines(f'{file},beast/fox,march 0\n' for file in photograph('late', 'fox', 4))
     assert cli('report', '3.pth', april, '-o', 'r.html', '--json')['samples'] == 18
-    assert '3 scenes' in cli('calibrate', '3.pth', april, '-o', '4.pth', status=2)
+    assert 'count as 3' in cli('calibrate', '3.pth', april, '-o', '4.pth', status=2)

@@ -124,7 +124,7 @@ def test_everything_is_accounted_for(own_folder, cli, capsys, door, seed):
     photos = sum(path.is_file() for path in Path('photos/train').rglob('*'))
     capsys.readouterr()
     error = cli('predict', 'm.pth', 'photos/train', '-o', 'answers.csv', status=2)
-    assert len(read_table('answers.csv')) == photos - 1 and '1 left out' in error.splitlines()[-2]
+    assert len(read_table('answers.csv')) == photos - 1 and '1 left out' in error.partition('error:')[2]
 
 
 def test_a_file_that_two_sites_name_alike_is_never_taken_for_the_others(own_folder, cli):

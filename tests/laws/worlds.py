@@ -60,7 +60,7 @@ class World:
     def _add_scene(self, split, scene):
         name = NAMES[scene % 4]
         other = NAMES[(scene + 1 + scene // 4 % 3) % 4]
-        pictures = [0.45 * np.array(COLOURS[part]) + 0.55 * blocks(self.random) for part in (name, other)]
+        pictures = [0.25 * np.array(COLOURS[part]) + 0.75 * blocks(self.random) for part in (name, other)]
         labels = [name]
         if self.task == 'coarse labels' and scene % 8 == 1 and split == 'train':
             labels = ['dog']
