@@ -293,7 +293,7 @@ class Classifier:
         settings = replace(self, **options)
         source = _with_labels(data, labels)
         scored = read_to_score(self.model, source, 'test', settings.choices(), settings.boxes, score_training_data)
-        metrics = evaluate(scored, given.ignore)
+        metrics = evaluate(scored, settings.ignore)
         tell_of_unused(scored.table.unused, scored.table.source)
         return metrics
 
