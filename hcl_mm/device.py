@@ -56,6 +56,11 @@ def default_device(device: torch.device | None) -> Iterator[None]:
         _DEFAULT.reset(token)
 
 
+def with_float64(device: torch.device) -> torch.device:
+    """Where to run what follows the network. Apple's GPU has no float64, which heads, losses and rules need."""
+    return torch.device('cpu') if device.type == 'mps' else device
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Compute on one thread, so that sums have one order on any number of cores."""

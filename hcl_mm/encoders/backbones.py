@@ -15,6 +15,8 @@ from hcl_mm.io.weights import check_fit, read_weights
 from hcl_mm.type_aliases import JsonObject
 
 _DINOV2 = {f'facebook/dinov2-{size}': f'vit_{size}_patch14_dinov2' for size in ('small', 'base', 'large')}
+LEAST_SIZE = 112
+_RESIZABLE = re.compile(r'vit_(?!relpos)|deit|eva|flexivit|aimv2|test_vit')  # timm resamples their positions
 _DINOV2_NAMES = {
     'embeddings.position_embeddings': 'pos_embed',
     'embeddings.patch_embeddings.projection': 'patch_embed.proj',
@@ -115,13 +117,32 @@ class Backbone:
         repositories = {architecture: name for name, architecture in _DINOV2.items()}
         return repositories.get(self.architecture) or portable_name(self.architecture)
 
-    def check(self, size: int, weights: str | None) -> None:
-        """Refuse a size that the network cannot take, and weights that do not fill it.
+    @property
+    def is_resizable(self) -> bool:
+        """Whether its weights serve at other sizes than its own. Those of Swin and BEiT are tables for one size."""
+        return not self.clip_config and (not self.is_sized or bool(_RESIZABLE.match(self.architecture)))
 
-        Args:
-            size: The side of the images.
-            weights: None checks the size alone.
-        """
+    def size_for(self, side: float, least: int = LEAST_SIZE) -> int:
+        """The size for pictures of this short side: theirs, from ``least`` up to the network's own."""
+        if not self.is_resizable:
+            return self.size
+        least = -(-least // self.step) * self.step
+        size = int(min(max(side // self.step * self.step, least), self.size))
+        return size if self.is_sized or size == self.size or self._runs_at(size) else self.size
+
+    @torch.no_grad()
+    def _runs_at(self, size: int) -> bool:
+        """A few networks take only some sizes, and their configs do not say so."""
+        with torch.random.fork_rng(devices=[]):
+            network = self.build(size).eval()
+        try:
+            network(torch.zeros(1, 3, size, size))
+        except (AssertionError, RuntimeError, ValueError):
+            return False
+        return True
+
+    def check(self, size: int, weights: str | None) -> None:
+        """Refuse a size that the network cannot take, and any weights that do not fill it."""
         if self.clip_config and size != self.size:
             raise HclError(f'{self.architecture} takes images of {self.size} pixels, and not {size}. Drop --size.')
         if self.is_sized and size != self.size and size % self.step:
@@ -148,21 +169,12 @@ class Backbone:
 
 
 def portable_name(name: str) -> str:
-    """A backbone's name without any path of this machine.
-
-    Args:
-        name: As for :meth:`Backbone.named`.
-    """
+    """A backbone's name without any path of this machine."""
     return Path(name).name if Path(name).is_dir() else name
 
 
 def load_pretrained(network: nn.Module, weights: str) -> None:
-    """Fill a network with pretrained weights, or say how little of it they fit.
-
-    Args:
-        network: From :meth:`Backbone.build`.
-        weights: ``hf://owner/model`` or a file.
-    """
+    """Fill a network from ``hf://owner/model`` or a file, or say how little of it those weights fit."""
     state = read_weights(weights)
     if 'logit_scale' in state:  # an image and text model's
         state = {name.removeprefix('visual.'): value for name, value in state.items() if name.startswith('visual.')}

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hcl_mm.encoders.batching import BATCH_SIZE, by_photo, view_batches
 from hcl_mm.encoders.cache import EncoderCache
+from hcl_mm.encoders.joined import JoinedEncoder
 from hcl_mm.errors import HclError
 from hcl_mm.io.images import ValueRange
 from hcl_mm.io.ranks import gathered, group_rank, share_of
@@ -91,6 +92,9 @@ def embed(
         workers: Threads that decode; by default one a core, up to 8.
     """
     batch_size = batch_size or BATCH_SIZE
+    if isinstance(embedder, JoinedEncoder):
+        options: Any = dict(cache=cache, batch_size=batch_size, workers=workers)
+        return _joined([embed(member, items, **options) for member in embedder.members])
     if cache and embedder.key is not None:
         return _cached(EncoderCache(embedder, batch_size=batch_size, workers=workers), items)
     if group_rank()[1] > 1:
@@ -103,11 +107,29 @@ def features_of(embedder: Embedder, items: Sequence[Item]) -> Tensor:
     if embedder.key is not None:
         return EncoderCache(embedder).features(items)
     batches = []
-    for _, features in embed(embedder, items):
+    for _, features in embed(embedder, items, cache=True):
         if isinstance(features, HclError):
             raise features
         batches.append(features)
     return torch.cat(batches) if batches else torch.empty(0, sum(embedder.widths))
+
+
+def _joined(streams: list[Iterator[Embedded]]) -> Iterator[Embedded]:
+    """The features of several embedders side by side, in the batches of the first."""
+    first, *others = streams
+    other_rows = [chain.from_iterable(map(_by_row, stream)) for stream in others]
+    for batch in first:
+        rows = list(zip(_by_row(batch), *other_rows))
+        if errors := [part for parts in rows for part in parts if isinstance(part, HclError)]:
+            if len(rows) > 1:  # it changed between two readings
+                raise errors[0]
+            yield Embedded(batch.rows, errors[0])
+        else:
+            yield Embedded(batch.rows, torch.stack([torch.cat(parts) for parts in rows]))
+
+
+def _by_row(batch: Embedded) -> Any:
+    return [batch.features] if isinstance(batch.features, HclError) else batch.features.unbind()
 
 
 def _computed(embedder: Embedder, items: Sequence[Item], batch_size: int, workers: int | None) -> Iterator[Embedded]:

@@ -15,6 +15,7 @@ from hcl_mm.encoders.int8_tower import Int8Tower
 from hcl_mm.encoders.onednn import fast_linear_layers
 from hcl_mm.encoders.resizing import Resize
 from hcl_mm.encoders.towers import tower_of
+from hcl_mm.errors import HclError, quote
 from hcl_mm.io.digests import file_digests
 from hcl_mm.io.images import ValueRange, swap_red_and_blue
 from hcl_mm.io.weights import weights_file
@@ -71,6 +72,11 @@ class PictureReader(nn.Module):
         """All that its features depend on. None if they cannot be cached."""
         return None
 
+    @property
+    def is_int8(self) -> bool:
+        """Whether it computes in 8 bits."""
+        return False
+
     def read(self, item: Item | str) -> np.ndarray:
         """The ``(frames, H, W, 3)`` RGB bytes of an item, or of an image, a video or a folder of frames."""
         item = as_items([item])[0]
@@ -104,6 +110,7 @@ class EncoderRecord(TypedDict):
     value_range: NotRequired[list[int]]
     precision: NotRequired[str]
     int8_digest: NotRequired[str]
+    others: NotRequired[list['EncoderRecord']]  # the further members of a JoinedEncoder
 
 
 @dataclass(frozen=True)
@@ -209,8 +216,11 @@ class Encoder(PictureReader):
 
     @property
     def is_int8(self) -> bool:
-        """Whether it is the 8-bit form of a network."""
         return self.settings.precision == 'int8'
+
+    def to_record(self) -> EncoderRecord:
+        """Its settings, for a model's file."""
+        return self.settings.to_dict()
 
     def to(self, *arguments: Any, **keywords: Any) -> 'Encoder':
         """An 8-bit network stays on the CPU, where it gives the features that its model was calibrated on."""
@@ -236,8 +246,12 @@ class Encoder(PictureReader):
         if self.is_int8:
             return tuple(self.tower.layout['widths']) * self.streams
         side = self.settings.resize.size
-        with torch.no_grad():
-            parts = self.tower(torch.zeros(1, 3, side, side, device=self.device))
+        try:
+            with torch.no_grad():
+                parts = self.tower(torch.zeros(1, 3, side, side, device=self.device))
+        except (AssertionError, RuntimeError, ValueError) as error:
+            hint = f'Give its own --size, {self.settings.backbone.size}, or another --backbone.'
+            raise HclError(f'{self.name}: cannot take a picture of that size ({quote(error)}). {hint}') from None
         return tuple(part.shape[1] for part in parts) * self.streams
 
     def forward(self, views: Tensor) -> Tensor:

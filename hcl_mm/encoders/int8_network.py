@@ -3,7 +3,7 @@
 A saved model holds only those tensors. So a change to what this computes from them changes every saved model.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -142,14 +142,14 @@ class GraphWriter:
         self.nodes.append(helper.make_node(operator, list(map(self._name, inputs)), [output], **attributes))
         return output
 
-    def model(self, input_name: str, shape: list[int], outputs: list[str]) -> bytes:
+    def model(self, input_name: str, shape: Sequence[int | str], outputs: list[str]) -> bytes:
         """The ONNX file's content."""
         from onnx import TensorProto, helper
 
         inputs = [helper.make_tensor_value_info(input_name, TensorProto.FLOAT, shape)]
         results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
         graph = helper.make_graph(self.nodes, 'int8', inputs, results, self.constants)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid('', OPSET)]).SerializeToString()
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid('', OPSET)], ir_version=9).SerializeToString()
 
     def _name(self, value: Value) -> str:
         from onnx import numpy_helper

@@ -41,14 +41,17 @@ class Int8Tower(nn.Module):
         return self.layout['cut']
 
     @property
+    def input_shape(self) -> tuple[int, ...]:
+        """Of one image."""
+        return tuple(self.get_buffer('example').shape)
+
+    @property
     def token_shape(self) -> tuple[int, ...]:
         """An image's tokens, and their width."""
         return tuple(self.get_buffer('positions').shape[-2:])
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         """``(N, 3, H, W)`` values from 0 to 255 to the ``(N, width)`` parts of their features, deepest first."""
-        if torch.compiler.is_exporting():
-            return list(self.in_torch(pixels).split(self.layout['widths'], 1))
         return self.with_tokens(pixels)[0]
 
     def with_tokens(self, pixels: Tensor) -> tuple[list[Tensor], Tensor]:
@@ -77,8 +80,7 @@ class Int8Tower(nn.Module):
 
     @property
     def _run_shape(self) -> list[int]:
-        side = self.layout['patch'] * self.layout['grid']
-        return [max(1, _TOKENS_A_RUN // self.token_shape[0]), 3, side, side]
+        return [max(1, _TOKENS_A_RUN // self.token_shape[0]), *self.input_shape]
 
     @cached_property
     def _requests(self) -> Any:
