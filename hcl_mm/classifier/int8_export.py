@@ -45,7 +45,9 @@ class _ExportedTower(nn.Module):
         elif torch.compiler.is_exporting():
             shape = (pixels.shape[0], sum(widths))
             name = f'{_DOMAIN}::Int8Tower'
-            features = torch.onnx.ops.symbolic(name, [pixels], {'number': self.number}, dtype=torch.float32, shape=shape, version=1)
+            features = torch.onnx.ops.symbolic(
+                name, [pixels], {'number': self.number}, dtype=torch.float32, shape=shape, version=1
+            )
         else:
             features = torch.from_numpy(self.session.run(None, {'pixels': pixels.contiguous().numpy()})[0])
         if not torch.compiler.is_exporting():
@@ -57,7 +59,7 @@ class _ExportedTower(nn.Module):
 
 @contextmanager
 def towers_as_exported(reader: nn.Module | None, open_session: Session | None) -> Iterator[list[Int8Tower]]:
-    """Within it, a model's 8-bit networks run in ONNX Runtime, or without ``open_session`` in PyTorch. It gives them."""
+    """Within it, a model's 8-bit networks run in ONNX Runtime, or else in PyTorch. It gives their towers."""
     modules = [] if reader is None else reader.modules()
     encoders = [module for module in modules if isinstance(module, Encoder) and module.is_int8]
     towers = [encoder.tower for encoder in encoders]

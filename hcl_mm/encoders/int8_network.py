@@ -149,7 +149,9 @@ class GraphWriter:
         inputs = [helper.make_tensor_value_info(input_name, TensorProto.FLOAT, shape)]
         results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
         graph = helper.make_graph(self.nodes, 'int8', inputs, results, self.constants)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid('', OPSET)], ir_version=9).SerializeToString()
+        return helper.make_model(
+            graph, opset_imports=[helper.make_opsetid('', OPSET)], ir_version=9
+        ).SerializeToString()
 
     def _name(self, value: Value) -> str:
         from onnx import numpy_helper

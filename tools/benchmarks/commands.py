@@ -49,7 +49,7 @@ def labelling(folder: Path) -> None:
             cache.store.put(dict(zip(file_digests(files), map(bytes, rows))))
     read_looks(as_items(folder.glob('*/*/*.bmp')))
     for count, photos in (('10,000', [folder / 'few']), ('100,000', [folder / 'few', folder / 'more'])):
-        options = ['--size', 112, '-o', folder / 'out.csv', '--force']
+        options = ['--size', 112, '--no-int8', '-o', folder / 'out.csv', '--force']
         measure(f'suggest 200 of {count} photos', 'suggest', *photos, '--count', 200, *options)
         measure(f'audit {count} photos', 'audit', *photos, *options)
 

@@ -1,6 +1,6 @@
 """Embedding photos with DINOv2-small at 112 pixels: large ones beside a full decode, and small ones beside the network.
 
-The photos are synthetic.
+The photos are synthetic, and the weights random. It runs in float32; releases.py times the 8-bit network.
 """
 
 import itertools
@@ -14,6 +14,7 @@ from timing import arguments, compare
 
 from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.encoders.encoder import Encoder
+from hcl_mm.encoders.onednn import fast_linear_layers
 from hcl_mm.io.images import read_image
 
 
@@ -31,7 +32,7 @@ def write_photos(folder: Path, count: int, width: int, height: int) -> list[str]
 @torch.no_grad()
 def main() -> None:
     args = arguments(__doc__)
-    encoder = Encoder.pretrained('facebook/dinov2-small', 112).to(args.device)
+    encoder = Encoder.pretrained('facebook/dinov2-small', 112, 'random').to(args.device)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         large = write_photos(folder, 16, 4000, 3000)
@@ -47,7 +48,8 @@ def main() -> None:
 
         def network_alone() -> None:
             for _ in range(len(small) // len(batch)):
-                encoder.tower.network(batch)
+                with fast_linear_layers(batch):
+                    encoder.tower.network(batch)
 
         compare('16 JPEGs of 12 megapixels, beside a full decode', lambda: embed(large), decoded_in_full, args, 3)
         compare('96 JPEGs of 160 pixels, beside the bare network', lambda: embed(small), network_alone, args, 3)
