@@ -16,7 +16,7 @@ from hcl_mm.bridge import recipes
 from hcl_mm.classifier.planning import Plan
 from hcl_mm.classifier.workspace import Workspace
 from hcl_mm.datasets.fine_tune import reusing
-from hcl_mm.device import default_device, has_fast_bfloat16
+from hcl_mm.device import default_device, has_fast_bfloat16, with_float64
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.engine.config import load_config
 from hcl_mm.engine.hardware import samples_that_fit, use_mixed_precision
@@ -75,8 +75,9 @@ class FineTune:
 
     def run(self) -> Encoder:
         """Train, and return the encoder on the frozen one's device."""
-        frozen = self.plan.cache.encoder
-        with warnings.catch_warnings(), kept_random_state(), torch.enable_grad(), default_device(frozen.device):
+        frozen = self.plan.encoder
+        device = with_float64(frozen.device)
+        with warnings.catch_warnings(), kept_random_state(), torch.enable_grad(), default_device(device):
             warnings.filterwarnings('ignore', '.* have no training sample', HclWarning)  # the fit has said so
             cfg = self._for_this_machine(self._shared_config())
             with reusing(frozen):
@@ -153,7 +154,7 @@ class FineTune:
             weights = str(Path(weights).absolute())
         count = len(self.samples['train'])
         variables = recipes.light_recipe(
-            datasets, count, self.objective, self.name, plan.cache.encoder, weights, plan.epochs, plan.depth
+            datasets, count, self.objective, self.name, plan.encoder, weights, plan.epochs, plan.depth
         )
         if plan.cache.encoder.is_int8:
             for split in datasets:

@@ -16,12 +16,15 @@ from PIL import Image
 from torch import Tensor, nn
 
 from hcl_mm import __version__
+from hcl_mm.classifier.int8_export import fill_in, towers_as_exported
 from hcl_mm.classifier.model import Model, Outputs
 from hcl_mm.classifier.predicting import Predictor, joined
 from hcl_mm.decision.held_out import Calibration
 from hcl_mm.decision.levels import node_levels
 from hcl_mm.encoders.encoder import MOTION_SECONDS
-from hcl_mm.errors import HclError, quote
+from hcl_mm.encoders.int8_network import OPSET
+from hcl_mm.encoders.int8_tower import Int8Tower
+from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.hierarchy.hierarchy import HierarchyRecord
 from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.runtimes import import_onnxruntime
@@ -93,7 +96,10 @@ class ExportMetadata(HierarchyRecord):
 
 
 class ExportSummary(TypedDict):
-    """An export's ``input`` and ``outputs``, and the largest ``difference`` of a probability from ``predict``'s."""
+    """An export's ``input`` and ``outputs``, and the largest ``difference`` of a probability from ``predict``'s.
+
+    For an 8-bit network, that is with both on the features of the export's runtime.
+    """
 
     input: ExportInput
     outputs: list[str]
@@ -109,16 +115,25 @@ def export_model(model: Model, out: str | Path, size: int | None = None) -> Expo
         raise HclError(f'{out}: needs the ONNX packages. Run: pip install "hcl-mm[export]"')
     graph = Graph(model, size)
     metadata = graph.describe()
-    write = _write_onnx if suffix == '.onnx' else _write_pt2
+    open_session = _open_session if suffix == '.onnx' else None
     with atomic_path(out) as partial, tempfile.TemporaryDirectory() as folder:
-        with _quiet_exporter(model.source), torch.no_grad():
-            run = write(graph.trace(Path(folder)), partial, metadata, graph.free_axes)
+        with _quiet_exporter(model.source), torch.no_grad(), towers_as_exported(graph.encoder, open_session) as towers:
+            program = graph.trace(Path(folder))
+            if suffix == '.onnx':
+                run = _write_onnx(program, partial, metadata, graph.free_axes, towers)
+            else:
+                run = _write_pt2(program, partial, metadata)
             difference = max(_difference(graph, run, count, Path(folder)) for count in _BATCHES)
         if not difference <= TOLERANCE:
             raise HclError(
                 f"{out}: was not written, as its result differs from the checkpoint's by {difference:.1e}, where "
                 f'{TOLERANCE:g} is allowed. Try the other format, or predict with hcl-mm predict.'
             )
+    if towers:
+        warn(
+            f'{out}: holds the 8-bit network, whose sums another runtime rounds differently from predict. It is as '
+            'accurate, but a few close answers differ. For the very same answers, fit with --no-int8.'
+        )
     return {'input': metadata['input'], 'outputs': metadata['outputs'], 'difference': difference}
 
 
@@ -270,8 +285,9 @@ class Graph(nn.Module):
         return tuple(views.shape[1:] if is_one_image else views.shape)
 
 
-def _write_onnx(program: Any, path: Path, metadata: ExportMetadata, free_axes: dict[int, str]) -> Run:
-    onnxruntime = import_onnxruntime()
+def _write_onnx(
+    program: Any, path: Path, metadata: ExportMetadata, free_axes: dict[int, str], towers: list[Int8Tower]
+) -> Run:
     if sum(value.nbytes for value in program.state_dict.values()) >= _ONNX_BYTES:
         raise HclError('The weights are over 2 GB, which is the limit of one ONNX file. Export as .pt2.')
     name = metadata['input']['name']
@@ -282,19 +298,28 @@ def _write_onnx(program: Any, path: Path, metadata: ExportMetadata, free_axes: d
         input_names=[name],
         output_names=metadata['outputs'],
         dynamic_shapes=(free_axes,),
+        opset_version=OPSET if towers else None,
     )
     exported.model.metadata_props[_KEY] = json.dumps(metadata)
     for node in exported.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    exported.save(path, external_data=False)
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = torch.get_num_threads()
-    settings.log_severity_level = 3
-    session = onnxruntime.InferenceSession(path, settings, ['CPUExecutionProvider'])
+    content = exported.model_proto
+    if towers:
+        fill_in(content, towers)
+    path.write_bytes(content.SerializeToString())
+    session = _open_session(path)
     return lambda inputs: session.run(None, {name: inputs.numpy()})
 
 
-def _write_pt2(program: Any, path: Path, metadata: ExportMetadata, free_axes: dict[int, str]) -> Run:
+def _open_session(model: Path | bytes) -> Any:
+    onnxruntime = import_onnxruntime()
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = torch.get_num_threads()
+    settings.log_severity_level = 3
+    return onnxruntime.InferenceSession(model, settings, ['CPUExecutionProvider'])
+
+
+def _write_pt2(program: Any, path: Path, metadata: ExportMetadata) -> Run:
     with open(path, 'wb') as file:
         torch.export.save(program, file, extra_files={_KEY: json.dumps(metadata)})
     return torch.export.load(path).module()

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from hcl_mm.checkpoint import StoredModel
+from hcl_mm.classifier.backbone_choice import with_large_backbone
 from hcl_mm.classifier.calibrating import calibrate, goal_of, held_out_of, predict_held_out
 from hcl_mm.classifier.embedding import choose_encoder, embed_samples
 from hcl_mm.classifier.hold_out import can_score, folds, parts_in, scenes_in, training_rows
@@ -35,11 +36,14 @@ from hcl_mm.decision.held_out import HeldOut
 from hcl_mm.decision.promise import ASSURANCE, check_enough
 from hcl_mm.encoders.backbones import portable_name
 from hcl_mm.encoders.encoder import Encoder
+from hcl_mm.encoders.joined import JoinedEncoder
 from hcl_mm.encoders.names import embed_names
+from hcl_mm.encoders.precision import choose_precision
 from hcl_mm.errors import HclError
 from hcl_mm.formats.taxonomy.taxonomy import TaxonomyLayout
 from hcl_mm.heads.head import head_from_names
 from hcl_mm.heads.judging import class_scores
+from hcl_mm.heads.network_blend import SHARES
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.recipe import TEXT_BACKBONE, Recipe
 from hcl_mm.samples import SampleTable
@@ -119,13 +123,13 @@ def _from_samples(
     encoder = split = plan = None
     if data.table.items is not None:
         holder = previous if previous and holds_network(previous, recipe, given) else None
-        name, encoder, choice_notes = choose_encoder(data, recipe, workspace, holder)
+        name, encoder = choose_encoder(data, recipe, workspace, holder)
         if encoder.reads_texts and data.space.activation == 'softmax':  # it knows a class by its name alone
             data = divide(every_leaf=True)
         split, split_notes = fine_tune_split(encoder, data, recipe, goal_of(recipe))
-        plan = embed_samples(name, encoder, data, split, recipe, workspace, time.perf_counter() - start)
+        plan = embed_samples(name, encoder, data, split, recipe, workspace, start)
         encoder = plan.cache.encoder
-        notes += choice_notes + split_notes
+        notes += split_notes
     if encoder is None or not encoder.reads_texts:
         warn_of_untrained(_untrained(data), data.table.source)
 
@@ -133,16 +137,23 @@ def _from_samples(
     if encoder is None:
         announce_rows_plan(data, recipe, workspace)
     frozen = solution = solve(data, encoder, folds(data.table), training_rows(data.table), recipe, workspace.device)
+    fine_tune = None
     if split and plan and plan.epochs:
-        solution, note = fine_tuned(name, plan, data, split, frozen, recipe, workspace)
+        fine_tune = load_bridge().FineTune(name, plan, data.table, data.space, split, recipe, workspace)
+        solution, note = fine_tuned(fine_tune, plan, data, split, frozen, recipe, workspace)
         notes.append(note)
     elif split:
         notes.append('The time limit left no room for a fine-tune.')
+    tuned = None if solution is frozen else solution.encoder
+    if encoder is not None and recipe.preset == 'best':
+        splits = [split] if split and tuned else folds(data.table)
+        solution, blend_notes = with_large_backbone(solution, splits, data, recipe, workspace, start)
+        notes += blend_notes
     if encoder is not None:
         recipe = replace(recipe, backbone=portable_name(name), size=encoder.settings.resize.size)
 
     # 3. Calibrate
-    model = _assemble(data, solution, frozen, recipe)
+    model = _assemble(data, solution, frozen, tuned, recipe)
     held = None
     if len(solution.held):
         rows = solution.held.numpy()
@@ -157,6 +168,8 @@ def _from_samples(
         add_test_scores(result, model, data.test, reader.inner_labels, inputs.score_training_data)
     if previous is not None:
         result.previous = compare_with(previous, data, solution, class_successors(previous, data.space, recipe.rename))
+    if fine_tune is not None:
+        fine_tune.clean_up()
     return Fitted(model, result, held)
 
 
@@ -193,10 +206,12 @@ def _untrained(data: TrainingSet) -> list[str]:
     return [data.space.classes[column] for column in np.flatnonzero(validated & ~trained)]
 
 
-def _assemble(data: TrainingSet, solution: Solution, frozen: Solution, recipe: Recipe) -> Model:
-    """The model, with all that it remembers, and as yet without a rule."""
+def _assemble(data: TrainingSet, solution: Solution, frozen: Solution, tuned: Encoder | None, recipe: Recipe) -> Model:
+    """The model, with all that it remembers, and as yet without a rule. ``tuned`` is a fine-tune that was kept."""
     table = data.table
-    is_fine_tuned = solution is not frozen
+    choices = (
+        1 + len(STRENGTHS) * (tuned is not None) + (len(SHARES) - 1) * (solution.encoder not in (frozen.encoder, tuned))
+    )
     trained = table.take(solution.train.numpy())
     answers = np.full(len(table), -1)
     answers[solution.held.numpy()] = by_blocks(lambda probs: probs.argmax(1), solution.probs).numpy()
@@ -216,23 +231,25 @@ def _assemble(data: TrainingSet, solution: Solution, frozen: Solution, recipe: R
         provenance=provenance,
         class_scores=class_scores(solution.probs, targets_of(table, data.space).take(solution.held)),
         feature_names=table.feature_names,
-        chosen_on='val' if is_fine_tuned else None,
-        choices=1 + len(STRENGTHS) if is_fine_tuned else None,
-        method=_method(solution, recipe, is_fine_tuned),
+        chosen_on='val' if choices > 1 else None,
+        choices=choices if choices > 1 else None,
+        method=_method(solution, recipe, tuned),
         recipe=recipe,
-        is_fine_tuned=is_fine_tuned,
+        is_fine_tuned=tuned is not None,
         weights_digest=None if frozen.encoder is None else frozen.encoder.settings.digest,
         unlabelled=len(data.unlabelled),
     )
     return Model.solved(stored, solution.encoder, solution.head, solution.familiarity)
 
 
-def _method(solution: Solution, recipe: Recipe, is_fine_tuned: bool) -> str:
+def _method(solution: Solution, recipe: Recipe, tuned: Encoder | None) -> str:
     if solution.encoder is None:
         return solution.name
     papers = ['HCL'] * bool(recipe.hcl) + ['difficulty weights'] * bool(recipe.difficulty)
-    state = ' with '.join(filter(None, ['fine-tuned', ' and '.join(papers)])) if is_fine_tuned else 'frozen'
-    return f'{solution.encoder.name}, {state}, and {solution.name}'
+    state = ' with '.join(filter(None, ['fine-tuned', ' and '.join(papers)]))
+    members = solution.encoder.members if isinstance(solution.encoder, JoinedEncoder) else [solution.encoder]
+    networks = [f'{member.name}, {state if member is tuned else "frozen"}' for member in members]
+    return ', and '.join([*networks, solution.name])
 
 
 def _deepest_nodes(table: SampleTable, space: LabelSpace) -> np.ndarray:
@@ -253,6 +270,7 @@ def _from_names(inputs: FitInputs, reader: DataReader, recipe: Recipe, workspace
     encoder: Encoder = build_encoder(name, recipe.size, [], recipe.weights, workspace.device)
     if not encoder.reads_texts:
         raise HclError(f'{name}: reads no text, so it needs labelled photos. Give some, or use {TEXT_BACKBONE}.')
+    encoder = choose_precision(encoder, [], 0, recipe.int8)
     space = LabelSpace.fit(tree, [tree.names[leaf] for leaf in tree.leaves], 'softmax')
     given = recipe
     recipe = replace(recipe, hierarchy=tree, backbone=portable_name(name), size=encoder.settings.resize.size)

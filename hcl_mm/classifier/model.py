@@ -14,9 +14,11 @@ from hcl_mm.checkpoint import StoredModel
 from hcl_mm.decision.held_out import Calibration
 from hcl_mm.decision.rule import DecisionRule
 from hcl_mm.decision.unfamiliar import Familiarity
-from hcl_mm.encoders.encoder import Encoder, PictureReader
+from hcl_mm.device import with_float64
+from hcl_mm.encoders.encoder import PictureReader
 from hcl_mm.errors import HclError
 from hcl_mm.heads.head import Head, HeadRecord
+from hcl_mm.heads.network_blend import NetworkBlend
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.recipe import Recipe
 
@@ -64,18 +66,23 @@ class Model:
         self.state = state or {}
         self.rule = stored.decision_rule()
         self.device = torch.device('cpu')
+        self._encoder_device = self.device
         self._load_encoder = load_encoder
         self._strangers = 0
 
     @classmethod
     def solved(
-        cls, stored: StoredModel, encoder: Encoder | None, head: Head, familiarity: Familiarity | None
+        cls,
+        stored: StoredModel,
+        encoder: PictureReader | None,
+        head: Head | NetworkBlend,
+        familiarity: Familiarity | None,
     ) -> 'Model':
         """A model whose head was solved in memory, on its encoder's device."""
         stored = replace(stored, solved_head=cast(HeadRecord, asdict(head.settings)))
         if encoder is None:
             return cls(stored, None, head, familiarity)
-        return cls(stored, lambda: encoder, head, familiarity).to(encoder.mean.device)
+        return cls(stored, lambda: encoder, head, familiarity).to(encoder.device)
 
     @property
     def space(self) -> LabelSpace:
@@ -107,14 +114,17 @@ class Model:
         """The part that takes images and clips."""
         if self._load_encoder is None:
             raise HclError(f'{self.source}: takes feature rows, and not images. Give an ARFF, .npz or CSV file.')
-        return self._load_encoder().to(self.device)
+        return self._load_encoder().to(self._encoder_device)
 
     def to(self, device: torch.device) -> 'Model':
         """Move it, and return it."""
-        self.device = device
-        for module in (self.head, self.familiarity, vars(self).get('encoder')):
+        self.device = with_float64(device)
+        self._encoder_device = self.device if self.head is None else device
+        for module in (self.head, self.familiarity):
             if module is not None:
-                module.to(device)
+                module.to(self.device)
+        if 'encoder' in vars(self):
+            self.encoder.to(self._encoder_device)
         return self
 
     def set_rule(self, rule: DecisionRule, calibration: Calibration | None) -> None:
@@ -151,13 +161,16 @@ class Model:
 
     def on_views(self, views: Tensor) -> Outputs:
         """Classify ``(N, views, H, W, 3)`` RGB bytes, from the encoder's ``prepare``."""
-        return self.on_features(self.encoder(views.to(self.device)))
+        return self.on_features(self.encoder(views.to(self._encoder_device)))
 
     @torch.no_grad()
     def example_probs(self) -> Tensor:
-        """Its probabilities for a seeded example, which depend on all its weights."""
+        """Its probabilities for a seeded example, which depend on all its weights.
+
+        An 8-bit network's features vary with the processor, so it is left out here, and checks its own tensors.
+        """
         random = np.random.RandomState(0)
-        if self.takes_pictures:
+        if self.takes_pictures and not self.encoder.is_int8:
             blocks = random.randint(256, size=(1, 8, 8, 3), dtype=np.uint8)
             views = self.encoder.prepare(blocks.repeat(64, 1).repeat(64, 2), 'An example')
             return self.on_views(views[None]).probs.float().cpu()

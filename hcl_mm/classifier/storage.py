@@ -17,9 +17,11 @@ from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.openmmlab import has_openmmlab, load_bridge
 from hcl_mm.decision.unfamiliar import Familiarity
 from hcl_mm.encoders.cache import FeatureCache
-from hcl_mm.encoders.encoder import Encoder, EncoderSettings, PictureReader
+from hcl_mm.encoders.encoder import Encoder, EncoderRecord, PictureReader
+from hcl_mm.encoders.joined import empty_encoder
 from hcl_mm.errors import HclError, quote
 from hcl_mm.heads.head import Head, HeadSettings
+from hcl_mm.heads.network_blend import empty_head
 from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.paths import existing_file
 from hcl_mm.io.weights import read_checkpoint
@@ -81,10 +83,9 @@ def build_model(stored: StoredModel, state: dict[str, Tensor], modules: States) 
         familiarity = _filled(Familiarity(**stored.familiarity), modules, 'familiarity', stored)
     load_encoder: Callable[[], PictureReader] | None = None
     if stored.encoder:
-        settings = EncoderSettings.from_dict(stored.encoder)
-        load_encoder = partial(_stored_encoder, settings, modules, stored)
+        load_encoder = partial(_stored_encoder, stored.encoder, modules, stored)
     if stored.solved_head:
-        head = _filled(Head(HeadSettings(**stored.solved_head)), modules, 'head', stored)
+        head = _filled(empty_head(stored.solved_head), modules, 'head', stored)
         return Model(stored, load_encoder, head, familiarity)
     inference = stored.inference
     assert inference is not None
@@ -118,7 +119,7 @@ def content_of(model: Model) -> Checkpoint:
     if inference is None:
         modules['head'] = model.head
     if model.takes_pictures and (inference is None or inference['extractor'] or stored.encoder):
-        stored = replace(stored, encoder=model.encoder.settings.to_dict())
+        stored = replace(stored, encoder=model.encoder.to_record())
         modules['encoder'] = model.encoder
     if inference is not None:
         stored = replace(stored, inference={**inference, 'extractor': None})
@@ -155,8 +156,8 @@ def _filled(module: Any, modules: States, name: str, stored: StoredModel) -> Any
     return module.eval()
 
 
-def _stored_encoder(settings: EncoderSettings, modules: States, stored: StoredModel) -> Encoder:
-    return _filled(Encoder(settings), modules, 'encoder', stored)
+def _stored_encoder(record: EncoderRecord, modules: States, stored: StoredModel) -> PictureReader:
+    return _filled(empty_encoder(record), modules, 'encoder', stored)
 
 
 def _frozen_encoder(inference: InferenceConfig, source: str) -> Encoder:

@@ -67,7 +67,8 @@ def recipe_after(previous: Model, given: Recipe) -> Recipe:
 def holds_network(previous: Model, recipe: Recipe, given: Recipe) -> bool:
     """Whether an earlier model's encoder is the frozen network that a recipe asks for."""
     is_same = all(getattr(recipe, name) == getattr(previous.recipe, name) for name in ('backbone', 'size', 'int8'))
-    return is_same and previous.takes_pictures and not previous.stored.is_fine_tuned and not given.weights
+    has_others = previous.stored.is_fine_tuned or previous.recipe.preset == 'best'
+    return is_same and previous.takes_pictures and not has_others and not given.weights
 
 
 def class_successors(previous: Model, space: LabelSpace, renames: Mapping[str, str]) -> np.ndarray:

@@ -1,13 +1,13 @@
 """The fine-tune of a fit: whether there is to be one, and whether it is kept."""
 
 from copy import deepcopy
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
 from hcl_mm.classifier.hold_out import one_hold_out, scenes_in, training_rows
-from hcl_mm.classifier.openmmlab import has_openmmlab, load_bridge
-from hcl_mm.classifier.planning import STRENGTHS, Plan
+from hcl_mm.classifier.openmmlab import has_openmmlab
+from hcl_mm.classifier.planning import STRENGTHS, Plan, Workload
 from hcl_mm.classifier.solving import Solution, solve, targets_of
 from hcl_mm.classifier.training_set import TrainingSet
 from hcl_mm.classifier.workspace import Workspace
@@ -15,10 +15,15 @@ from hcl_mm.decision.held_out import Goal
 from hcl_mm.decision.promise import count_groups
 from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.encoders.encoder import Encoder
+from hcl_mm.encoders.precision import choose_precision
 from hcl_mm.errors import HclError
 from hcl_mm.heads.data import Split
 from hcl_mm.heads.judging import Lead, held_out_score, lead_of
+from hcl_mm.io.ranks import gathered
 from hcl_mm.recipe import Recipe
+
+if TYPE_CHECKING:
+    from hcl_mm.bridge.fine_tuning import FineTune
 
 _LEAST_HELD_SCENES = 20  # to judge a fine-tune on, and to set its unfamiliar flag
 _LEAST_HELD_GROUPS = 5  # the same, for groups that the data names, or where the user asks for a fine-tune's loss
@@ -49,7 +54,10 @@ def fine_tune_split(encoder: Encoder, data: TrainingSet, recipe: Recipe, goal: G
             f'The backbone stays frozen: a fine-tune is judged on {needed} held-out scenes, and there are {scenes}.'
         )
     elif not has_openmmlab():
-        reason = 'The backbone stays frozen, as a fine-tune needs OpenMMLab. The extra "mmlab" of hcl-mm installs it.'
+        reason = (
+            'The backbone stays frozen, as a fine-tune needs OpenMMLab. It helps most on photos that are unlike '
+            'everyday ones. For it, run: pip install "hcl-mm[mmlab]"'
+        )
     else:
         return split, []
     if recipe.changes_loss:
@@ -58,29 +66,35 @@ def fine_tune_split(encoder: Encoder, data: TrainingSet, recipe: Recipe, goal: G
 
 
 def fine_tuned(
-    name: str, plan: Plan, data: TrainingSet, split: Split, frozen: Solution, recipe: Recipe, workspace: Workspace
+    fine_tune: 'FineTune',
+    plan: Plan,
+    data: TrainingSet,
+    split: Split,
+    frozen: Solution,
+    recipe: Recipe,
+    workspace: Workspace,
 ) -> tuple[Solution, str]:
     """The fine-tuned solution if it is clearly better, and else the frozen one; with a note that says which."""
     table = data.table
-    items = [*(table.items or []), *data.unlabelled]
+    workload = Workload.of(data)
     targets = targets_of(table, data.space).take(split.held)
     # The folds train on other samples than the fine-tune does, so the frozen model is judged anew on its split.
-    frozen_probs = solve(data, plan.cache.encoder, [split], split.train, recipe, workspace.device).probs
-    fine_tune = load_bridge().FineTune(name, plan, table, data.space, split, recipe, workspace)
+    frozen_probs = solve(data, plan.cache.encoder, [split], split.train, recipe, workspace.device, frozen).probs
     encoder = fine_tune.run()
-    trials = []
+    trials: list[_Trial] = []
     for strength in STRENGTHS:
-        cache = EncoderCache(partly_tuned(plan.cache.encoder, encoder, strength))
-        if plan.cache.token_store is not None:
-            cache.fill_from_tokens(plan.cache, items)
-        solution = solve(data, cache.encoder, [split], training_rows(table), recipe, workspace.device)
+        tuned = partly_tuned(plan.encoder, encoder, strength)
+        if plan.cache.encoder.is_int8:
+            tuned = choose_precision(tuned, workload.checked, len(workload.items), recipe.int8, cache=False)
+        cache = EncoderCache(tuned)
+        like = trials[0].solution if trials else None
+        solution = solve(data, cache.encoder, [split], training_rows(table), recipe, workspace.device, like)
         lead = lead_of(solution.probs, frozen_probs, targets, scenes_in(table)[split.held.numpy()])
-        trials.append(_Trial(strength, cache, solution, lead))
+        trials.append(_Trial(strength, cache, solution, gathered(lead)[0]))
     best = max(trials, key=lambda trial: trial.lead.gain)
     for trial in trials:
         if trial is not best or not best.lead.is_clear:
             trial.cache.store.delete()
-    fine_tune.clean_up()
     before, after = (held_out_score(probs, targets) for probs in (frozen_probs, best.solution.probs))
     change = f'The fine-tune, at {best.strength:.0%} strength, took the held-out score from {before:.1f} to {after:.1f}'
     if best.lead.is_clear:

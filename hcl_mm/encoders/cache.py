@@ -106,27 +106,6 @@ class EncoderCache:
         values = torch.frombuffer(bytearray().join(self.token_store.get(keys)), dtype=torch.bfloat16)
         return values.view(len(keys), -1, *self.encoder.tower.token_shape)
 
-    @torch.no_grad()
-    def fill_from_tokens(self, frozen: 'EncoderCache', items: Items) -> None:
-        """Extract a fine-tuned encoder's features by its second half alone.
-
-        ``frozen`` is the cache, with tokens, of an encoder that has the same first half.
-        """
-        encoder = self.encoder
-        keys = frozen.fill(list(self.missing(items).values()))
-        streams = encoder.streams
-        step = max(1, self.batch_size // encoder.views)
-        with progress_bar('Embedding again', len(keys), 'file') as bar:
-            for start in range(0, len(keys), step):
-                batch = keys[start : start + step]
-                tokens = frozen.tokens(batch).to(encoder.device).float()
-                changed = encoder.pool(encoder.tower.second_half(tokens.flatten(0, 1)), tokens.shape[1])
-                changed = changed.unflatten(1, (streams, -1)).numpy(force=True)
-                rows = np.stack([np.frombuffer(row, '<f4').reshape(streams, -1) for row in frozen.store.get(batch)])
-                rows[:, :, : changed.shape[2]] = changed
-                self.store.put({key: row.tobytes() for key, row in zip(batch, rows)})
-                bar.update(len(batch))
-
     def missing(self, items: Items) -> dict[str, Item]:
         """The items that have to be extracted, by their keys."""
         listed = as_items(items)

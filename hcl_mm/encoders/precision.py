@@ -30,18 +30,21 @@ _PICTURES_TO_REPAY = 40
 _PRODUCTS_TO_REPAY = 3e11
 
 
-def choose_precision(encoder: Encoder, training: Sequence[Item], count: int, int8: bool | None = None) -> Encoder:
+def choose_precision(
+    encoder: Encoder, training: Sequence[Item], count: int, int8: bool | None = None, cache: bool = True
+) -> Encoder:
     """The encoder itself, or its 8-bit form. The choice rests on no timing, so the same job always gets the same.
 
     Args:
-        encoder: In float32, on its device.
+        encoder: On its device. One that is in 8 bits already stays so.
         training: The items that the 8-bit features may be checked on. No validation or test item belongs here.
         count: How many items the job embeds, test items aside.
         int8: True or False overrides the choice.
+        cache: Keep the 8-bit network beside the features.
     """
-    if int8 is False or (int8 is None and not int8_pays(encoder, count)):
+    if encoder.is_int8 or int8 is False or (int8 is None and not int8_pays(encoder, count)):
         return encoder
-    candidate = in_int8(encoder)
+    candidate = in_int8(encoder, cache)
     cosine = gathered(_agreement(encoder, candidate, training) if group_rank()[0] == 0 else 0.0)[0]
     if cosine >= _LEAST_COSINE:
         return candidate
@@ -60,12 +63,7 @@ def int8_pays(encoder: Encoder, count: int) -> bool:
 
 
 def in_int8(encoder: Encoder, cache: bool = True) -> Encoder:
-    """An encoder's 8-bit form. It depends on the weights alone, so all data sets and commands share its features.
-
-    Args:
-        encoder: In float32.
-        cache: Keep the network beside the features.
-    """
+    """An encoder's 8-bit form. It depends on the weights alone, so all data sets and commands share its features."""
     if plain_transformer(encoder.tower) is None:
         raise HclError(f'{encoder.name} has no 8-bit form, as it is not a plain vision transformer. Drop --int8.')
     tensors = gathered(_tensors(encoder, cache) if group_rank()[0] == 0 else {})[0]  # one network for all ranks

@@ -1,6 +1,6 @@
 """The heads of several networks as one, by a weighted sum of their logits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +19,12 @@ _LEAST_GAP = 1e-7  # of a tag's probability from 0 and 1, which float32 still te
 
 
 @dataclass(frozen=True)
-class NetworkBlendSettings:
-    """Each head's shape, and the factor of its logits."""
+class BlendSettings:
+    """Each head's shape, the factor of its logits, and how many training samples' features they hold."""
 
     members: tuple[HeadSettings, ...]
     weights: tuple[float, ...]
+    examples: int
 
 
 class NetworkBlend(nn.Module):
@@ -32,12 +33,8 @@ class NetworkBlend(nn.Module):
     def __init__(self, heads: Sequence[Head], weights: Sequence[float]) -> None:
         super().__init__()
         self.members: Any = nn.ModuleList(heads)
-        self.settings = NetworkBlendSettings(tuple(head.settings for head in heads), tuple(weights))
-
-    @classmethod
-    def empty(cls, members: Sequence[dict[str, Any]], weights: Sequence[float]) -> 'NetworkBlend':
-        """From its settings as plain data, ready for ``load_state_dict``."""
-        return cls([Head(HeadSettings(**member)) for member in members], weights)
+        members = tuple(head.settings for head in heads)
+        self.settings = BlendSettings(members, tuple(weights), max(member.examples for member in members))
 
     @property
     def centre(self) -> Tensor:
@@ -66,6 +63,13 @@ class BlendedRows:
 
     def __getitem__(self, rows: slice | Tensor) -> Tensor:
         return blended([probs[rows] for probs in self.probs], self.weights, self.is_exclusive)
+
+
+def empty_head(record: Mapping[str, Any]) -> Head | NetworkBlend:
+    """The head whose settings a model's file holds, ready for ``load_state_dict``."""
+    if 'members' not in record:
+        return Head(HeadSettings(**record))
+    return NetworkBlend([Head(HeadSettings(**member)) for member in record['members']], record['weights'])
 
 
 def blended(probs: Sequence[Tensor], weights: Sequence[float], is_exclusive: bool) -> Tensor:

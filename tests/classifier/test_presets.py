@@ -9,12 +9,13 @@ from torch.testing import assert_close
 
 from hcl_mm import Classifier, HclError, Hierarchy
 from hcl_mm.apis import init_config, train
-from hcl_mm.classifier import embedding, planning, tuning
+from hcl_mm.classifier import backbone_choice, planning, tuning
 from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.encoders.cache import EncoderCache
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.encoders.names import prompts_for
 from hcl_mm.engine.config import load_config
+from hcl_mm.errors import HclWarning
 from hcl_mm.heads.judging import Lead, lead_of
 from hcl_mm.leaderboard.compare import methods_for, prepare
 from hcl_mm.models import LightFineTune
@@ -45,16 +46,17 @@ def changed_blocks(encoder):
     )
 
 
-def test_the_last_blocks_learn_from_a_config_that_stays_beside_the_model(photos, cli):
+def test_the_last_blocks_learn_from_a_config_that_stays_beside_the_model(photos, cli, monkeypatch):
+    monkeypatch.setattr('hcl_mm.models.fine_tune.has_fast_bfloat16', lambda _: False)  # each rank would round its own
     result = cli('fit', 'train', '--val', 'val', *TINY_FLAGS, '-o', 'm.pth', '--json')
     assert 'fine-tuned' in result['method'] and result['validation']['class/top1'] == 100
     model = Classifier.load('m.pth')
     assert changed_blocks(model.model.encoder) == ['4', '5'] and not list(photos.glob('m.finetune/**/*.pth'))
     files = sorted(map(str, photos.glob('val/**/*.png')))
-    from_tokens = EncoderCache(model.model.encoder).features(files)
-    assert_close(from_tokens, torch.tensor(model.embed(files).to_numpy()), atol=0.05, rtol=0)
+    cached = EncoderCache(model.model.encoder).features(files)
+    assert_close(cached, torch.tensor(model.embed(files).to_numpy()), atol=1e-5, rtol=0)
 
-    options = ['--cfg-options', 'train_dataloader.batch_size=4', 'randomness.seed=0']
+    options = ['--cfg-options', 'train_dataloader.batch_size=4', 'randomness.seed=0', 'model.bfloat16=False']
     script(ROOT / 'tools/dist_train.sh', 'm.finetune/config.py', 2, '--work-dir', 'two', *options, cwd=photos)
     on_two_ranks = Classifier.load('two/epoch_2.pth')
     assert_close(on_two_ranks.model.encoder.state_dict(), model.model.encoder.state_dict(), atol=2e-4, rtol=0)
@@ -155,8 +157,9 @@ def test_init_writes_the_light_fine_tune_for_a_transformer(photos):
 def test_a_time_limit_gives_up_size_first_and_then_the_fine_tune(photos, monkeypatch):
     """The network is said to take a second for 160 x 160 pixels."""
     monkeypatch.setattr(planning, 'EPOCHS', 5)
-    monkeypatch.setattr(planning._Estimator, '_seconds_a_file', lambda self: (0, (self.encoder.resize.size / 160) ** 2))
-    workload = planning.Workload(as_items(sorted(photos.glob('train/**/*.png'))), 64)
+    monkeypatch.setattr(planning, '_seconds_an_item', lambda encoder, views: (encoder.resize.size / 160) ** 2)
+    items = as_items(sorted(photos.glob('train/**/*.png')))
+    workload = planning.Workload(items, items, labelled=64, training=64)
 
     def plan(minutes):
         options = Recipe(backbone='test_vit', weights='random', time_limit=minutes)
@@ -164,7 +167,7 @@ def test_a_time_limit_gives_up_size_first_and_then_the_fine_tune(photos, monkeyp
         assert minutes is None or result.seconds <= 60 * minutes
         return result.cache.encoder.resize.size, result.epochs
 
-    sizes, epochs = zip(*map(plan, (None, 3.5, 2.3, 0.85, 0.4)))
+    sizes, epochs = zip(*map(plan, (None, 4.6, 3.8, 0.9, 0.4)))
     assert sizes == (160, 128, 128, 128, 64) and epochs == (5, 5, 3, 0, 0)
     with pytest.raises(HclError, match='Even the quickest plan'):
         plan(0.01)
@@ -198,18 +201,74 @@ def test_an_image_and_text_model_equals_open_clip_and_knows_classes_by_name(own_
         Classifier(tree, **TINY).fit()
 
 
-def test_best_takes_the_backbone_that_does_better_on_held_out_samples(photos, monkeypatch):
-    def forward(self, views, original=Encoder.forward):
-        features = original(self, views)
-        return torch.randn_like(features) if 'resnet' in self.name else features
-
-    monkeypatch.setattr(Encoder, 'forward', forward)
-    monkeypatch.setattr(embedding, 'LARGE_BACKBONES', ('test_resnet', 'test_vit'))
-    monkeypatch.setattr('hcl_mm.models.fine_tune.load_pretrained', lambda *_: None)
+@pytest.fixture
+def large_backbones(monkeypatch):
+    """Two tiny networks with random weights stand in for them."""
+    monkeypatch.setattr(backbone_choice, 'LARGE_BACKBONES', ('test_resnet', 'test_vit2'))
     monkeypatch.setattr('hcl_mm.encoders.encoder.weights_digest', str)
     monkeypatch.setattr('hcl_mm.encoders.encoder.load_pretrained', lambda *_: None)
-    result = Classifier(preset='best', size=32).fit('train', val='val').result_
-    assert result.method.startswith('test_vit') and 'test_vit 100.0' in result.notes[0]
+
+
+def test_best_blends_two_networks_that_each_see_half_of_the_truth(own_folder, large_backbones, monkeypatch):
+    """Red says dog or not, and green says which one. The usual network sees only red, and the ResNet nothing."""
+
+    def normalise(self, views, original=Encoder.normalise):
+        seen = {'test_vit': [1, 0, 0], 'test_vit2': [0, 1, 0], 'test_resnet': [0, 0, 0]}[self.settings.backbone.title]
+        return original(self, views * torch.tensor(seen, dtype=torch.uint8))
+
+    monkeypatch.setattr(Encoder, 'normalise', normalise)
+    monkeypatch.setattr(tuning, 'has_openmmlab', lambda: False)
+    random = np.random.default_rng(0)
+    for split, count in (('train', 12), ('val', 8)):
+        for label, path in enumerate(PATHS):
+            for number in range(count):
+                colour = np.array([label // 2, label % 2, 0]) * 150
+                write_photo(own_folder / split / path / f'{number}.png', colour + blocks(random) // 4)
+    model = tiny('best', scenes=False).fit('train', val='val').save('m.pth')
+    result = model.result_
+    assert 'pip install' in result.notes[0] and 'test_vit2' in result.method and 'Both are kept' in result.notes[2]
+    assert result.validation['class/top1'] == 100 > 75 > result.baseline['class/top1']
+    loaded = Classifier.load('m.pth')
+    assert loaded.evaluate('val')['class/top1'] == 100
+    np.testing.assert_allclose(loaded.predict_proba('val'), model.predict_proba('val'), atol=1e-5)
+    assert loaded.export('m.pt2')['input']['steps_in_graph']
+    again = Classifier().fit('train', val='val', previous=loaded)
+    np.testing.assert_allclose(again.predict_proba('val'), model.predict_proba('val'), atol=1e-5)
+
+
+def test_best_leaves_out_a_large_backbone_that_adds_nothing(photos, large_backbones):
+    result = tiny('best').fit('train', val='val').result_
+    assert result.method.startswith('test_vit at 32 px, fine-tuned') and 'left out' in result.notes[2]
+
+
+def test_a_fine_tune_in_8_bits_has_one_answer_and_exports_them(photos, monkeypatch):
+    model = tiny('standard', int8=True).fit('train', val='val').save('m.pth')
+    assert 'in 8 bits, fine-tuned' in model.result_.method and len(list(photos.glob('data/cache/*tokens*'))) == 1
+    loaded = Classifier.load('m.pth')
+    cached = EncoderCache(model.model.encoder).features(list(loaded.predict('val')['input']))
+    assert cached.equal(torch.tensor(loaded.embed('val').to_numpy()))
+    for name in ('m.onnx', 'm.pt2'):
+        with pytest.warns(HclWarning, match='holds the 8-bit network'):
+            assert loaded.export(name)['difference'] < 1e-4
+    assert (photos / 'm.onnx').stat().st_size < 700_000  # its 370,000 weights take 1.5 MB in float32
+
+
+def test_a_refit_embeds_only_the_new_photos_with_the_very_8_bit_network(photos, monkeypatch):
+    first = tiny(int8=True).fit('train').save('m.pth')
+    embedded = []
+    add = EncoderCache._add
+    monkeypatch.setattr(EncoderCache, '_add', lambda cache, batch: embedded.extend(batch) or add(cache, batch))
+    monkeypatch.delattr('hcl_mm.encoders.precision.in_int8')
+    second = Classifier().fit('train', val='val', previous='m.pth')
+    assert second.model.encoder.key == first.model.encoder.key and len(embedded) == 12
+
+
+@pytest.mark.parametrize(
+    ('name', 'size'),
+    [('swin_tiny_patch4_window7_224', 224), ('beit_base_patch16_224', 224), ('test_resnet', 128), ('test_vit', 128)],
+)
+def test_small_photos_get_a_size_that_the_network_takes(name, size):
+    assert Backbone.named(name).size_for(64) == size
 
 
 @pytest.mark.parametrize('name', ['vit_base_patch16_siglip_gap_378', 'vit_so400m_patch14_siglip_384', 'resnet18'])
