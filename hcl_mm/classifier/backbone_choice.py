@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -27,6 +27,21 @@ from hcl_mm.samples import SampleTable
 from hcl_mm.samples.contents import content_ids
 
 _TRIAL_SAMPLES = 400
+
+
+@dataclass(frozen=True)
+class _Blend(Solution):
+    members: Sequence[Solution]
+    shares: Sequence[float]
+
+    @property
+    def name(self) -> str:
+        parts = [f'{share:.0%} {member.name}' for share, member in zip(self.shares, self.members)]
+        return f'their heads: {" and ".join(parts)}'
+
+    @property
+    def uses_unlabelled(self) -> bool:
+        return any(member.uses_unlabelled for member in self.members)
 
 
 def with_large_backbone(
@@ -122,16 +137,9 @@ def _joined(
     """The first solution, which has the most weight, also says what is unfamiliar."""
     encoder = JoinedEncoder([solution.encoder for solution in solutions if isinstance(solution.encoder, Encoder)])
     head = NetworkBlend([solution.head for solution in solutions], weights)
-    parts = [f'{share:.0%} {solution.name}' for share, solution in zip(shares, solutions)]
-    return replace(
-        solutions[0],
-        encoder=encoder,
-        head=head,
-        name=f'their heads: {" and ".join(parts)}',
-        uses_unlabelled=any(solution.uses_unlabelled for solution in solutions),
-        familiarity=_widened(solutions[0].familiarity, encoder.widths),
-        probs=probs,
-    )
+    familiarity = _widened(solutions[0].familiarity, encoder.widths)
+    changes = dict(encoder=encoder, head=head, familiarity=familiarity, probs=probs)
+    return _Blend(**vars(solutions[0]) | changes, members=solutions, shares=shares)
 
 
 def _widened(familiarity: Familiarity, widths: tuple[int, ...]) -> Familiarity:

@@ -15,16 +15,18 @@ from hcl_mm.classifier.training_set import TrainingSet
 from hcl_mm.classifier.workspace import Workspace
 from hcl_mm.decision.blocks import Rows
 from hcl_mm.decision.unfamiliar import Familiarity
-from hcl_mm.device import choose_device
+from hcl_mm.device import choose_device, with_float64
 from hcl_mm.difficulty import FactorInputs, measure_difficulty
 from hcl_mm.encoders.embedder import features_of
 from hcl_mm.encoders.encoder import Encoder
+from hcl_mm.encoders.joined import JoinedEncoder
 from hcl_mm.encoders.names import embed_names
 from hcl_mm.errors import HclWarning
 from hcl_mm.heads.candidates import Choice
 from hcl_mm.heads.cost import estimate_seconds
 from hcl_mm.heads.data import EnsembleOptions, Split, TrainingData
 from hcl_mm.heads.head import Head
+from hcl_mm.heads.network_blend import NetworkBlend
 from hcl_mm.heads.sampling import ENSEMBLE_SCENES_TO_CALIBRATE, SCENES_TO_CALIBRATE, splits_to_calibrate_on
 from hcl_mm.heads.scaling import as_tensor, take
 from hcl_mm.heads.selection import HeadSearch
@@ -57,8 +59,8 @@ class Solution:
         held_familiarity: ``(held, 2)``, from :meth:`Familiarity.held_out`.
     """
 
-    encoder: Encoder | None
-    head: Head
+    encoder: Encoder | JoinedEncoder | None
+    head: Head | NetworkBlend
     choice: Choice
     plain_choice: Choice
     familiarity: Familiarity
@@ -162,7 +164,7 @@ def _seconds_on_rows(data: TrainingSet, device: str | None, is_ensemble: bool) -
 
 
 def _device_of(name: str | None) -> torch.device:
-    return choose_device(name)
+    return with_float64(choose_device(name))
 
 
 def _ensemble_options(training: TrainingData, train: Tensor, recipe: Recipe) -> EnsembleOptions:
