@@ -1,4 +1,4 @@
-"""The labelling loop with --preset fast: chosen labels against random ones, planted errors, and unlabelled photos."""
+"""The labelling loop with --preset fast: chosen labels against random ones and unlabelled photos."""
 
 import argparse
 import warnings
@@ -6,16 +6,13 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from common import PHOTO_SETS, SIZE, arguments, classifier_for, kept, pairs, print_table, read_set, spread, taxonomy_of
+from common import PHOTO_SETS, SIZE, arguments, classifier_for, kept, pairs, print_table, read_set, spread
 
 from hcl_mm import HclWarning, apis
 from hcl_mm.encoders.cache import EncoderCache
-from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.reports.pages import new_figure, write_figure
-from hcl_mm.samples import SampleTable
 
 BUDGETS = (1, 2, 5)  # labels a class
-NOISE = 0.05
 data_of = cache(read_set)
 
 
@@ -37,40 +34,6 @@ def chosen_and_random(name: str, seed: int) -> dict[str, list[float]]:
     rows = {str(Path(file).absolute()): row for row, file in enumerate(train.files)}
     orders = {'suggest': np.array([rows[file] for file in queue['input']]), 'random': pool}
     return {method: [test_accuracy(name, order[:count]) for count in counts] for method, order in orders.items()}
-
-
-def moved_to_relatives(train: SampleTable, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The labels, with some moved to one of the classes that share the most ancestors; and the moved rows."""
-    random = np.random.RandomState(seed)
-    closure = train.hierarchy.closure[: len(train.classes)].astype(int)
-    shared = (closure @ closure.T).toarray() - 99 * np.eye(len(train.classes))
-    labels = train.labels.indices.copy()
-    moved = random.permutation(len(train))[: round(NOISE * len(train))]
-    labels[moved] = [random.choice(np.flatnonzero(shared[label] == shared[label].max())) for label in labels[moved]]
-    return labels, moved
-
-
-def planted_errors(name: str, seed: int) -> dict[str, float]:
-    """The share of the moved labels that is among as many top suspects."""
-    from cleanlab.rank import get_label_quality_scores
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import cross_val_predict
-    from sklearn.preprocessing import normalize
-
-    train = data_of(name)['train']
-    labels, moved = moved_to_relatives(train, seed)
-    suspects = apis.audit((train.files, [train.classes[label] for label in labels]), None, taxonomy_of(name), size=SIZE)
-    planted = {str(Path(train.files[row]).absolute()) for row in moved}
-    shares = {'audit': 100 * float(suspects['input'][: len(moved)].isin(planted).sum() / len(moved))}
-    encoder = Encoder.pretrained('facebook/dinov2-small', SIZE)
-    features = normalize(EncoderCache(encoder).features(train.files)[:, : encoder.widths[0]].numpy())
-    for strength in (10, 100):  # cleanlab is given the better of these, and of its two scores
-        model = LogisticRegression(C=strength, max_iter=300)
-        probs = cross_val_predict(model, features - features.mean(0), labels, cv=5, method='predict_proba')
-        for method in ('normalized_margin', 'self_confidence'):
-            order = np.argsort(get_label_quality_scores(labels, probs, method=method))
-            shares[f'cleanlab {strength} {method}'] = 100 * float(np.isin(order[: len(moved)], moved).mean())
-    return shares
 
 
 def unlabelled_photos(name: str, seed: int) -> dict[str, float]:
@@ -101,16 +64,6 @@ def show_curves(results: dict[str, list[dict]], args: argparse.Namespace) -> Non
     print_table(['Data', 'Picks', *(f'{budget} a class' for budget in BUDGETS)], rows)
 
 
-def show_errors(results: dict[str, list[dict]], args: argparse.Namespace) -> None:
-    """Beside cleanlab's best setting."""
-    rows = []
-    for name, runs in results.items():
-        shares = {method: [run[method] for run in runs] for method in runs[0]}
-        ours = shares.pop('audit')
-        rows.append([name, spread(ours), spread(max(shares.values(), key=sum))])
-    print_table(['Data', 'audit', 'cleanlab'], rows)
-
-
 def show_gains(results: dict[str, list[dict]], args: argparse.Namespace) -> None:
     """As paired differences."""
     rows = []
@@ -122,7 +75,6 @@ def show_gains(results: dict[str, list[dict]], args: argparse.Namespace) -> None
 
 PARTS = {
     'suggest': (chosen_and_random, show_curves),
-    'audit': (planted_errors, show_errors),
     'unlabelled': (unlabelled_photos, show_gains),
 }
 
