@@ -1,5 +1,6 @@
 """The report of a model's mistakes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -50,6 +51,7 @@ def report(
     min_detection: float | None = None,
     per: str | None = None,
     rename: str | Path | None = None,
+    ignore: Sequence[str] | None = None,
     scenes: bool | None = None,
     score_training_data: bool = False,
     device: str | None = None,
@@ -79,6 +81,7 @@ def report(
         min_detection: The confidence from which a detector's box counts; by default as in training, or 0.2.
         per: Score visits: the column that names them, ``scene`` for bursts, or ``none``; by default as in training.
         rename: A table of ``old,new`` class names, which takes the labels to the model's names.
+        ignore: Nodes that the table and the scores of tags leave out; by default as in training.
         scenes: Whether photos that look like training photos are left out; by default as in training.
         score_training_data: Leave nothing out, as a published split asks.
         device: Where to compute, such as ``cpu`` or ``cuda:1``; by default a GPU if one works.
@@ -107,11 +110,12 @@ def report(
         suspects = contradicted_labels(samples, predictions.probs, model.rule)
     else:
         suspects = _audited(model, samples)
-    findings = MistakesReport(model, predictions, is_single_label(model, samples), suspects)
+    ignored = model.space.nodes_of((model.recipe.ignore or ()) if ignore is None else ignore, '--ignore')
+    findings = MistakesReport(model, predictions, is_single_label(model, samples), suspects, ignored)
     if wants_page:
         findings.write_page(out, _notes(scored, len(samples), is_calibration_data))
     else:
-        write_table(out, findings.mistakes.table())
+        write_table(out, findings.mistakes.table().drop(index=ignored))
     tell_of_unused(scored.table.unused, table.source)
     return {'split': split_name, 'samples': len(samples), **findings.summary()}
 

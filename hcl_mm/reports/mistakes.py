@@ -67,9 +67,17 @@ class MistakesReport:
         predictions: With their table, which is over the model's nodes.
         is_single: Whether a sample has one label.
         suspects: The labels to check, surest first.
+        ignored: Nodes that the scores of tags leave out.
     """
 
-    def __init__(self, model: Model, predictions: Pooled, is_single: bool, suspects: Sequence[Suspect]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        predictions: Pooled,
+        is_single: bool,
+        suspects: Sequence[Suspect],
+        ignored: Sequence[int] = (),
+    ) -> None:
         self._model = model
         self._samples, self._outputs, self._familiarity, _ = predictions
         self._is_single = is_single
@@ -81,7 +89,7 @@ class MistakesReport:
         blocks = row_blocks(self._truth)
         paths = [AnswerPaths.of(temper(self._outputs[rows]), self._truth[rows], model.space) for rows in blocks]
         self._paths = AnswerPaths.joined(paths)
-        self._figures = self._measured()
+        self._figures = self._measured(list(ignored))
 
     def summary(self) -> MistakesSummary:
         """What the page shows, as plain data."""
@@ -144,7 +152,7 @@ class MistakesReport:
             curves=len(self._paths.scores) and address_of(as_png(self._curves())),
         )
 
-    def _measured(self) -> dict[str, float]:
+    def _measured(self, ignored: list[int]) -> dict[str, float]:
         rule = self._model.rule
         familiarity = self._familiarity
         figures = {'leaf_accuracy': self._paths.at(-1)['accuracy']} if len(self._paths.scores) else {}
@@ -159,6 +167,7 @@ class MistakesReport:
                 answered += int(predicted.any(1).sum())
                 is_judged = predicted if self._unknown is None else predicted & ~self._unknown[rows]
                 counts += count_labels(is_judged, self._truth[rows])
+            counts[:, ignored] = 0
             figures |= metrics_of_labels(counts) | {'answered': 100 * answered / len(self._truth)}
         if rule.flag is not None and familiarity is not None:
             figures['unfamiliar'] = 100 * float((familiarity < rule.flag.threshold).float().mean())

@@ -83,7 +83,7 @@ class Mistakes:
         }
 
     def table(self) -> DataFrame:
-        """A row for each node, after its parent. The scores are in percent, and missing where they are undefined."""
+        """The :func:`node_table` with scores in percent, which are missing where they are undefined."""
         nodes = node_table(self.space)
         counts = {name: Series(values[nodes.index], nodes.index) for name, values in self.counts().items()}
         true = counts['true']
@@ -91,7 +91,7 @@ class Mistakes:
         both = counts['both']
         scores = {'precision': both / predicted, 'recall': both / true, 'f1': 2 * both / (true + predicted)}
         percents = {name: 100 * score for name, score in scores.items()}
-        return nodes.assign(samples=true, predicted=predicted, **percents).reset_index(drop=True)
+        return nodes.assign(samples=true, predicted=predicted, **percents)
 
     def confusions(self, most: int) -> list[Confusion]:
         """Pairs of a missed and a false label, costliest first: by their count times their common ancestor's height.

@@ -60,6 +60,6 @@ def test_the_report_audits_the_training_split_and_writes_a_table_of_nodes(cli):
     assert str(Path('train/vehicle/car/2-0.png').absolute()) in Path('r-review.html').read_text()
     Path('mine-review.html').write_text('my own')
     assert 'is there already' in cli('report', 'm.pth', 'train', '-o', 'mine.html', status=2)
-    cli('report', 'm.pth', 'train', '-o', 'r.csv')
+    cli('report', 'm.pth', 'train', '-o', 'r.csv', '--ignore', 'vehicle')
     samples = {row['label']: row['samples'] for row in read_table('r.csv')}
-    assert len(samples) == 7 and (samples['animal'], samples['vehicle/car']) == ('35', '13')
+    assert len(samples) == 6 and (samples['animal'], samples['vehicle/car']) == ('35', '13')

@@ -62,7 +62,7 @@ def run_audit(name: str, move: str, seed: int) -> dict[str, float]:
     labels = moved_labels(name, move, seed)
     planted = {str(Path(train.files[row]).absolute()) for row in np.flatnonzero(labels != train.labels.indices)}
     data = train.files, [train.classes[label] for label in labels]
-    top = apis.audit(data, None, taxonomy_of(name), size=SIZE, int8=False)[: len(planted)]
+    top = apis.audit(data, None, taxonomy_of(name), size=SIZE)[: len(planted)]
     return {
         'found': 100 * float(top['input'].isin(planted).sum() / len(planted)),
         'expected': 100 * float(top['score'].sum() / len(planted)),
@@ -80,7 +80,7 @@ def run_cleanlab(name: str, move: str, seed: int) -> dict[str, float]:
     labels = moved_labels(name, move, seed)
     is_moved = labels != train.labels.indices
     labels = np.unique(labels, return_inverse=True)[1]  # a class may have lost all its photos
-    encoder = frozen_encoder(train.items, Recipe(size=SIZE, int8=False), None)
+    encoder = frozen_encoder(train.items, Recipe(size=SIZE), None)
     features = normalize(features_of(encoder, train.items)[:, : encoder.widths[0]].numpy())
     shares = {}
     for strength in (10, 100):

@@ -43,7 +43,7 @@ def batches(labels: np.ndarray, random: np.random.RandomState) -> Iterator[tuple
 def run(name: str, seed: int) -> dict[str, float]:
     """Shares in percent, and widths in percent of the batch."""
     data = read_set(name)
-    model = classifier_for(name, preset='fast', seed=seed, int8=False).fit(*pairs(data['train'])).model
+    model = classifier_for(name, preset='fast', seed=seed).fit(*pairs(data['train'])).model
     estimator = estimator_of(model)
     files, names = pairs(data['test'])
     pool = read_inputs(model, files, Recipe())
