@@ -85,6 +85,14 @@ def test_the_boxes_of_a_photo_and_the_photos_of_a_group_are_one_scene(own_folder
     assert np.flatnonzero(shares_scene(table, seen.take([2]))).tolist() == [2, 3]
 
 
+def test_a_few_cropped_copies_are_known_by_their_colours(own_folder):
+    photos = flaws.reset_clock(own_folder, 60)
+    seen = Signatures.of(photos.table())
+    for scene in range(10):
+        photos.add(scene, Item(photos.files[scene]).load()[0, 2:])
+    assert shares_scene(photos.table(range(60, 70)), seen).sum() >= 8
+
+
 def test_a_scene_is_known_again_under_other_class_names(own_folder):
     photos = flaws.bursts(own_folder, 10)
     seen = Signatures.of(photos.table(range(0, 30, 3)))

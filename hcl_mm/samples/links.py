@@ -31,12 +31,14 @@ _NEAR = 0.32  # of the usual one within a class
 _ALIKE = 0.6  # the same
 _SAME_LAYOUT = 0.97  # the same, as a mean over the photos of like colours
 _STANDS_OUT = 0.4  # of that to the nearest photo that shows something else
+_SHIFTED = 0.5  # the same, in colours
 _CROWD = 16  # the neighbour that is taken to show something else, whatever its labels
 _MOST_TAG_CLASSES = 30  # more sets of tags than this are no classes
 
 _CUT_QUANTILE = 0.75
 _CUT_SAMPLES = 2000
 _COLOUR_NEIGHBOURS = 8
+_MANY_COLOURS = 12  # a grey photo has 6, which many photos share by chance
 _COLOUR_CELL = 512
 _MOST_SWALLOWED = 0.5  # of the photos
 
@@ -62,6 +64,7 @@ class Photos:
         _, firsts, photo_of = np.unique(signatures.photos[readable], return_index=True, return_inverse=True)
         self.rows = readable[firsts]
         self.looks = signatures.looks[self.rows]
+        self.has_group = signatures.groups[self.rows] != 0
         self.has_labels = signatures.has_labels
         names = [signatures.label_sets[label] for label in signatures.labels[self.rows]]
         for photo, label in zip(photo_of.tolist(), signatures.labels[readable].tolist()):
@@ -75,6 +78,10 @@ class Photos:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def as_rows(self, pairs: np.ndarray) -> np.ndarray:
+        """Pairs of photos as pairs of rows. Two groups stay apart, or one chance likeness would join them whole."""
+        return self.rows[pairs[:, ~self.has_group[pairs].all(0)]]
 
     def burst_pairs(self) -> np.ndarray:
         """Photos that one camera took of one thing within a minute, or that any cameras took at one moment."""
@@ -147,11 +154,21 @@ class Photos:
         pairs = pairs[:, ~(self._gaps(pairs) > _APART_SECONDS)]
         # Like colours may be a class's own: if they come without a like layout, or make one scene of most classes.
         spreads = _class_spreads(self.layout, self.labels)[self.labels[pairs[0]]]
-        if np.square(self._distances(pairs)).sum() >= np.square(_SAME_LAYOUT * spreads).sum():
+        if np.square(_distances(self.layout, pairs)).sum() >= np.square(_SAME_LAYOUT * spreads).sum():
             return NO_PAIRS
         scenes = components(len(self), pairs)
         is_swallowed = np.bincount(scenes)[scenes] > np.maximum(2, np.bincount(self.labels)[self.labels] / 2)
         return pairs[:, ~is_swallowed[pairs[0]]] if is_swallowed.mean() > _MOST_SWALLOWED else pairs
+
+    def are_shifted_copies(self, pairs: np.ndarray) -> np.ndarray:
+        """Of :meth:`colour_pairs`, those that are no chance: far nearer in their many colours than any other class."""
+        if not pairs.size:
+            return np.zeros(0, bool)
+        colours = torch.from_numpy(self.looks['colours'].astype(np.float32)).div_(255)
+        rivals = nearest_with_rivals(colours, 1, torch.from_numpy(self.labels))[2].numpy()
+        limits = np.minimum(_SHIFTED * rivals, _NEAR * self._usual_distances(colours))
+        limits *= np.count_nonzero(self.looks['colours'], 1) >= _MANY_COLOURS
+        return (_distances(colours, pairs) < limits[pairs[0]]) & self._are_alike(pairs)
 
     def _gaps(self, pairs: np.ndarray) -> np.ndarray:
         """Seconds; NaN where a photo has no time."""
@@ -174,11 +191,7 @@ class Photos:
 
     def _are_alike(self, pairs: np.ndarray) -> np.ndarray:
         """Whether two photos' layouts are clearly nearer than is usual in a class."""
-        return self._distances(pairs) < _ALIKE * self._usual_distances(self.layout)[pairs[0]]
-
-    def _distances(self, pairs: np.ndarray) -> np.ndarray:
-        blocks = torch.from_numpy(pairs).split(1 << 16, 1)
-        return torch.cat([(self.layout[first] - self.layout[second]).norm(dim=1) for first, second in blocks]).numpy()
+        return _distances(self.layout, pairs) < _ALIKE * self._usual_distances(self.layout)[pairs[0]]
 
     def _usual_distances(self, values: Tensor) -> np.ndarray:
         """For each photo, the root mean square distance within its class, or within a typical class if that is more.
@@ -192,6 +205,11 @@ class Photos:
         spreads = _class_spreads(values, classes)
         has_two = np.bincount(classes) > 1
         return np.maximum(spreads, np.median(spreads[has_two]) if has_two.any() else _UNRELATED)[classes]
+
+
+def _distances(values: Tensor, pairs: np.ndarray) -> np.ndarray:
+    blocks = torch.from_numpy(pairs).split(1 << 16, 1)
+    return torch.cat([(values[first] - values[second]).norm(dim=1) for first, second in blocks]).numpy()
 
 
 def _class_spreads(values: Tensor, classes: np.ndarray) -> np.ndarray:

@@ -34,7 +34,13 @@ def find_visits(samples: SampleTable) -> np.ndarray:
 
 def scenes_of(signatures: Signatures, folders: np.ndarray | None = None) -> np.ndarray:
     """:func:`find_scenes` by signatures alone. ``(N,)`` numbers of ``folders`` tell apart cameras of one model."""
-    return components(len(signatures), *_links(signatures, folders))
+    pairs = [_named_pairs(signatures)]
+    if _needs_looks(signatures):
+        photos = Photos(signatures, folders)
+        pairs += [
+            photos.as_rows(part) for part in (photos.burst_pairs(), photos.near_copy_pairs(), photos.colour_pairs())
+        ]
+    return components(len(signatures), *pairs)
 
 
 def shares_scene(samples: SampleTable, seen: Signatures) -> np.ndarray:
@@ -49,7 +55,7 @@ def shares_scene(samples: SampleTable, seen: Signatures) -> np.ndarray:
     both = seen.followed_by(new)
     if not (seen.has_labels and new.has_labels):
         both = both.without_labels()
-    sure_pairs, colour_pairs = _links(both, None)
+    sure_pairs, colour_pairs = _sure_and_colour_pairs(both)
     sure_scenes = components(len(both), sure_pairs)
     is_sure = np.isin(sure_scenes[len(seen) :], sure_scenes[: len(seen)])
     scenes = components(len(both), sure_pairs, colour_pairs)
@@ -62,22 +68,24 @@ def shares_scene(samples: SampleTable, seen: Signatures) -> np.ndarray:
     return is_alike if evidence.sum() >= max(_LEAST_SHARED, by_chance) else is_sure
 
 
-def _links(signatures: Signatures, folders: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """``(2, pairs)`` of rows that are surely of one scene, and of those that only their colours join."""
-    groups = signatures.groups
-    everyone = np.arange(len(signatures))
-    pairs = [_equal_pairs(signatures.photos, everyone), _equal_pairs(groups, np.flatnonzero(groups))]
-    if signatures.looks is None or groups.all():
-        return np.concatenate(pairs, axis=1), NO_PAIRS
-    photos = Photos(signatures, folders)
+def _sure_and_colour_pairs(signatures: Signatures) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of :func:`scenes_of`: those that are surely of one scene, and those that only their colours join."""
+    if not _needs_looks(signatures):
+        return _named_pairs(signatures), NO_PAIRS
+    photos = Photos(signatures)
+    colour_pairs = photos.colour_pairs()
+    sure = [photos.burst_pairs(), photos.near_copy_pairs(), colour_pairs[:, photos.are_shifted_copies(colour_pairs)]]
+    return np.concatenate([_named_pairs(signatures), *map(photos.as_rows, sure)], 1), photos.as_rows(colour_pairs)
 
-    def as_rows(photo_pairs: np.ndarray) -> np.ndarray:
-        """The data has the last word on two groups: one chance likeness would join all their samples."""
-        rows = photos.rows[photo_pairs]
-        return rows[:, ~groups[rows].all(0)]
 
-    pairs += [as_rows(photos.burst_pairs()), as_rows(photos.near_copy_pairs())]
-    return np.concatenate(pairs, axis=1), as_rows(photos.colour_pairs())
+def _needs_looks(signatures: Signatures) -> bool:
+    return signatures.looks is not None and not signatures.groups.all()
+
+
+def _named_pairs(signatures: Signatures) -> np.ndarray:
+    """``(2, pairs)`` of rows with the same photo or the same group."""
+    same_photo = _equal_pairs(signatures.photos, np.arange(len(signatures)))
+    return np.concatenate([same_photo, _equal_pairs(signatures.groups, np.flatnonzero(signatures.groups))], 1)
 
 
 def _equal_pairs(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:

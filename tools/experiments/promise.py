@@ -6,9 +6,8 @@ from functools import partial
 from common import arguments, classifier_for, kept, pairs, print_table, read_set, spread
 
 from hcl_mm import HclWarning
-from hcl_mm.classifier.scoring import outputs_on
-from hcl_mm.decision.evaluation import node_truth
-from hcl_mm.samples.loading import DataReader
+from hcl_mm.classifier.scoring import predict_samples
+from hcl_mm.decision.evaluation import node_rows
 
 ACCURACIES = (0.9, 0.95, 0.99)
 
@@ -18,11 +17,11 @@ def run(name: str, scenes: bool, seed: int) -> dict[str, float]:
     data = read_set(name)
     classifier = classifier_for(name, preset='fast', seed=seed, scenes=scenes).fit(*pairs(data['train']))
     model = classifier.model
-    test = DataReader().read_for(model.space, True, pairs(data['test']))
-    outputs = outputs_on(model, test)
-    truth, _ = node_truth(test, model.space)
+    test = data['test'].fitted(model.space.classes, True, 'class')
+    outputs = predict_samples(model, test)
+    truth, _ = node_rows(test, model.space)
     result = {'scenes': classifier.result_.scenes, 'held_out': classifier.result_.validation['class/top1']}
-    result['test'] = classifier.evaluate(*pairs(data['test']))['class/top1']
+    result['test'] = classifier.evaluate(*pairs(test), score_training_data=True)['class/top1']
     for accuracy in ACCURACIES:
         rule = classifier.calibrate(accuracy=accuracy).model.rule
         shares = rule.paths(outputs.probs, truth, outputs.familiarity).at(rule.threshold)
