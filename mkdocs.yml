@@ -45,7 +45,11 @@ nav:
       - reference/commands.md
       - reference/python.md
       - reference/configs.md
+      - review.md
       - files.md
+      - taxonomies.md
+      - boxes.md
+      - labelling-tools.md
       - methods.md
       - training.md
       - hcl.md

@@ -225,6 +225,11 @@ def test_a_typo_offers_the_nearest_names_and_a_new_class_needs_its_parent(person
     person.press('Enter')
     person.type('Pear/Bosc')
     person.press('ArrowUp', 'Enter', 'Enter')
+    person.type('pear')
+    person.click('#matches button:has-text("New class")')
+    person.tab.select_option('#new-parent', '/')
+    person.click('#create')
+    person.click('#cancel')
     names = ['Fruit/Apple', JUICE, 'Fruit/Apple/Braeburn', 'Fruit/Apple/Braeburn', 'Fruit/Pear/Bosc']
     assert person.labels() == dict(enumerate(names))
 

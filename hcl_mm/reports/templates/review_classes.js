@@ -82,6 +82,12 @@ export class Classes {
     return parents.length === 1 ? { parent: parents[0], name: steps.at(-1) } : { parent: null, name: steps.join('/') };
   }
 
+  /** Whether fit would take a new class at the top for an existing one, as it finds a class by its short name. */
+  isTakenAtTop(typed) {
+    const sharing = this.all().filter((entry) => entry.spellings.includes(plain(typed)));
+    return sharing.length > 0 && !sharing.some((entry) => plain(entry.prefix) === plain(typed));
+  }
+
   /** What to call a class under a parent's prefix. If it exists already, that is its name. */
   nameUnder(prefix, typed) {
     const name = [prefix, ...stepsOf(typed)].filter(Boolean).join('/');

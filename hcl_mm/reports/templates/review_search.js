@@ -14,6 +14,7 @@ export class Search {
     this.input.oninput = () => this.#find();
     this.input.onkeydown = (event) => this.#onKey(event);
     byId('cancel').onclick = () => byId('new-class').close();
+    byId('new-class-form').oninput = () => this.#checkName();
     byId('new-class-form').onsubmit = () => {
       onChoose(classes.nameUnder(byId('new-parent').value.slice(1), byId('new-name').value));
     };
@@ -79,6 +80,12 @@ export class Search {
     const isFlat = parents.every((entry) => entry.path.length === 1);
     byId('new-parent').value = parent ? `/${parent.prefix}` : isFlat ? '/' : '';
     byId('new-name').value = name;
+    this.#checkName();
     byId('new-class').showModal();
+  }
+
+  #checkName() {
+    const isTaken = byId('new-parent').value === '/' && this.classes.isTakenAtTop(byId('new-name').value);
+    byId('new-name').setCustomValidity(isTaken ? 'Another class has this name. Choose a parent, or another name.' : '');
   }
 }
