@@ -108,8 +108,9 @@ def suggest(
         pool = pool.without([cell.casefold() == 'true' for cell in _cells(pool, 'unusable')], UNUSABLE)
         cells = _cells(pool, 'label')
         if trained is None:
-            encoder = frozen_encoder(pool.items or [], Recipe(backbone=backbone, size=size, weights=weights), device)
-            picked, suggestions = suggest_by_coverage(pool, count, encoder, np.array(cells) != '', seed, int8)
+            network = Recipe(backbone=backbone, size=size, weights=weights, int8=int8)
+            encoder = frozen_encoder(pool.items or [], network, device)
+            picked, suggestions = suggest_by_coverage(pool, count, encoder, np.array(cells) != '', seed)
         else:
             picked, suggestions = suggest_with_model(pool, count, trained, _nodes(cells, trained), seed)
     tasks = [

@@ -49,7 +49,8 @@ def likest_examples(
             rows_of[node].append(row)
     examples = _read_examples(model, data)
     examples = examples.take(np.unique(examples.labels[:, list(rows_of)].nonzero()[0]))
-    both = SampleTable.unlabelled(table.source, table.ids + examples.ids, items=[*table.items, *examples.items])
+    items = [*(table.items or ()), *(examples.items or ())]
+    both = SampleTable.unlabelled(table.source, table.ids + examples.ids, items=items)
     batches = Predictor(model, cache=True).outputs(both)
     features = unit_features(torch.cat([final_features(batch.features, model.encoder) for batch in batches]))
     contents = torch.from_numpy(content_ids(both))
@@ -62,7 +63,7 @@ def likest_examples(
             likeness[contents[rows, None] == contents[candidates]] = -torch.inf
             best = likeness.topk(min(_EXAMPLES_A_GUESS, len(candidates)))
             for row, chosen, is_other in zip(rows.tolist(), candidates[best.indices], best.values.isfinite()):
-                likest[row] += [(node, both.items[example]) for example in chosen[is_other].tolist()]
+                likest[row] += [(node, items[example]) for example in chosen[is_other].tolist()]
     return likest
 
 

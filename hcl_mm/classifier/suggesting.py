@@ -14,7 +14,6 @@ from hcl_mm.classifier.likeness import GUESSES, compact_outputs, final_features
 from hcl_mm.classifier.model import Model
 from hcl_mm.encoders.embedder import features_of
 from hcl_mm.encoders.encoder import Encoder
-from hcl_mm.encoders.precision import choose_precision
 from hcl_mm.labelling.coverage import pick_by_coverage, sample_size, unit_features
 from hcl_mm.labelling.discovery import find_clusters
 from hcl_mm.labelling.sampling import RANDOM_REASON, draw_sample
@@ -78,17 +77,13 @@ def suggest_at_random(pool: SampleTable, count: int, seed: int, labelled: Collec
     return sample, [Suggestion(RANDOM_REASON)] * len(sample)
 
 
-def suggest_by_coverage(
-    pool: SampleTable, count: int, encoder: Encoder, is_labelled: np.ndarray, seed: int, int8: bool | None = None
-) -> Picked:
+def suggest_by_coverage(pool: SampleTable, count: int, encoder: Encoder, is_labelled: np.ndarray, seed: int) -> Picked:
     """The items that cover a pool best."""
     table, rows = _looked_at(pool, is_labelled, count, seed)
     candidates = int((~is_labelled[rows]).sum())
     if not candidates:
         return table.take([]), []
-    items = table.items or []
-    encoder = choose_precision(encoder, items, len(items), int8)
-    features = unit_features(final_features(features_of(encoder, items), encoder))
+    features = unit_features(final_features(features_of(encoder, table.items or []), encoder))
     picks = pick_by_coverage(features[:candidates], min(count, candidates), None, features[candidates:])
     return table.take(picks.rows.tolist()), [Suggestion(_covers(share, pool)) for share in picks.shares]
 

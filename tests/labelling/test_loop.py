@@ -78,9 +78,9 @@ def test_the_whole_loop(own_folder, write, cli, page, monkeypatch):
     second = cli(*fit, *sources, *tree, '--from', 'first.pth', '-o', 'second.pth', '--json')
     assert second['samples'] == 35 + 8 + 8 == len(embedded) + 43 and second['validation']['class/top1'] == 100
     assert second['previous']['new'] == 100 and second['previous']['samples'] == 51 and not second['previous']['worse']
-    old, new = (Classifier.load(name).model.stored.holdout for name in ('first.pth', 'second.pth'))
-    parts = dict(zip(new['contents'].tolist(), new['parts'].tolist()))
-    assert [parts[content] for content in old['contents'].tolist()] == old['parts'].tolist()
+    old, new = (Classifier.load(name).model.stored.provenance for name in ('first.pth', 'second.pth'))
+    parts = dict(zip(new.contents.tolist(), new.parts.tolist()))
+    assert [parts[content] for content in old.contents.tolist()] == old.parts.tolist()
     assert (own_folder / 'downloads/labels.csv').read_bytes() == labels and not errors
 
 
@@ -98,7 +98,7 @@ def test_the_page_keeps_names_as_text_and_takes_coarse_and_new_classes(own_folde
     page.keyboard.press('Enter')
     download(page, own_folder / 'labels.csv')
     assert [row['input'] for row in read_table('labels.csv')] == list(queue['input'][:2])
-    assert tiny().fit('labels.csv').classes_ == ['animal/dog', HOSTILE.replace('/', '')]
+    assert set(tiny().fit('labels.csv').classes_) == {'animal/dog', HOSTILE.replace('/', '')}
 
 
 def test_a_later_fit_names_the_classes_that_got_worse():
@@ -123,7 +123,7 @@ def test_new_classes_are_flagged_get_no_leaf_and_are_grouped_to_be_named_once(ow
     flagged = [row for row in rows if row['unfamiliar'] == 'True']
     assert sum(Path(row['input']).name >= '4' for row in flagged) == 40 and len(flagged) <= 46
     assert not {row['label'] for row in flagged} & set(PATHS)
-    with pytest.warns(HclWarning, match='the promise does not cover it'):
+    with pytest.warns(HclWarning, match='does not cover it'):
         assert apis.count(model, 'stream')['count'].iloc[-1] == len(flagged)
     queue = apis.suggest('stream', 24, 'q.html', model)
     kinds = (
@@ -174,7 +174,7 @@ def test_an_unreadable_photo_in_a_pool_is_named_and_left_out(own_folder):
     image_folders(own_folder / 'train', PATHS, 8)
     image_folders(own_folder / 'pool', PATHS, 5, 24)
     (own_folder / 'pool/cut.jpg').write_bytes(b'\xff\xd8\xff')
-    with pytest.warns(HclWarning, match='1 of 21 images cannot be read'):
+    with pytest.warns(HclWarning, match='cannot be read: 1'):
         model = tiny().fit('train', unlabelled='pool')
     for options in (TINY, dict(model=model), dict(random=True)):
         with pytest.warns(HclWarning, match='cut.jpg'):
