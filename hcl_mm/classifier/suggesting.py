@@ -55,7 +55,7 @@ def sampling_units(pool: SampleTable) -> tuple[list[str], np.ndarray]:
     if pool.visits is None:
         return keys, np.arange(len(pool))
     units = visit_numbers(pool)
-    order = np.lexsort((keys, units))
+    order = np.lexsort((np.array(keys), units))
     return [keys[row] for row in order[np.unique(units[order], return_index=True)[1]]], units
 
 

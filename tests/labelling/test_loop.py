@@ -180,4 +180,4 @@ def test_an_unreadable_photo_in_a_pool_is_named_and_left_out(own_folder):
         with pytest.warns(HclWarning, match='cut.jpg'):
             assert len(apis.suggest('pool', 30, **options)) == 20
     with pytest.warns(HclWarning, match='cut.jpg'):
-        assert apis.count(model, 'pool').attrs['photos'] == 20
+        assert apis.count(model, 'pool').attrs['counted'] == 20
