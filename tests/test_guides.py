@@ -23,10 +23,12 @@ from hcl_mm.encoders.backbones import Backbone
 from tests.clips import write_clip
 from tests.photos import PATHS, blocks, read_table, tiny_clip, write_table
 from tests.runs import ROOT, image_folders, script
+from tests.traps import trap_card
 
 pytestmark = pytest.mark.plugin
 SMALL_INIT = ['--size', '32', '--weights', 'small.safetensors', '--backbone', 'test_vit']
 TESTED = [
+    'camera-traps',
     'deploying',
     'first-model',
     'leaderboard',
@@ -86,7 +88,8 @@ class Reader:
     def follow(self, page):
         text = (ROOT / page).read_text()
         for language, block in re.findall(r'```(\w*)\n(.*?)```', text, re.DOTALL):
-            {'bash': self.type, 'python': self.run, 'yaml': Path('spec.yaml').write_text}[language](block)
+            if language != 'sh':  # another project's command
+                {'bash': self.type, 'python': self.run, 'yaml': Path('spec.yaml').write_text}[language](block)
         return self
 
     def run(self, snippet):
@@ -171,6 +174,27 @@ def test_the_monthly_cycle(cli):
     cli('fit', 'photos/train', '--preset', 'fast', '-o', 'model.pth')
     reader = Reader(cli).follow('docs/guides/monthly-cycle.md')
     assert 'the new one on 100.0%' in reader.output and 'site1' in Path('counts.html').read_text()
+
+
+def test_camera_traps(cli):
+    """One photo of the card is damaged, which predict's status says."""
+
+    def label(page):
+        content = json.loads(re.search(r'id="content"[^>]*>(.*?)</script>', page.read_text(), re.DOTALL)[1])
+        rows = [[task['file'], species[task['file']], *task['cells']] for task in content['tasks']]
+        write_table(content['download'], ['input', 'label', *content['columns']], rows)
+
+    species, visits = trap_card()
+    reader = Reader(lambda *words: cli(*words, status=2 * (words[0] == 'predict')), {' fit ': ['--preset', 'fast']})
+    reader.label = label
+    reader.follow('docs/guides/camera-traps.md')
+    counts = [row for row in read_table('counts.csv') if row['label'] in species.values() and int(row['answered'])]
+    assert {(row['folder'], row['month'], row['label']): int(row['answered']) for row in counts} == visits
+    events = [row for row in read_table('observations.csv') if row['observationLevel'] == 'event']
+    assert len(events) == len(read_table('visits.csv')) == visits.total() + 9
+    assert {row['count'] for row in events if row['scientificName'] == 'Vulpes vulpes'} == {'2'}
+    images = json.loads(Path('timelapse.json').read_text())['images']
+    assert sum('classifications' in box for image in images for box in image['detections'] or ()) == len(species) + 12
 
 
 def test_answers_that_you_can_trust(cli):

@@ -121,7 +121,7 @@ def place_boxes(samples: 'Annotations', has_labels: bool) -> 'Annotations':
     for row, (file, rectangle) in enumerate(zip(files, rectangles)):
         if rectangle is None:
             if has_labels and file in boxed_files:
-                reasons[row] = 'has a label without a box, beside its boxes'
+                reasons[row] = 'is a row without a box, of a photo that has boxes'
             continue
         # A file that cannot be read keeps its rows, for the caller to say so. Their boxes only tell them apart.
         size = sizes.get(file) or ((10_000, 10_000) if rectangle.canvas == FRACTIONS else rectangle.canvas)

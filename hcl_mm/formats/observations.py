@@ -93,7 +93,7 @@ def write_megadetector(
     if source and is_megadetector(source):
         with mending(source):
             info |= next(json_items(source, 'info'), {})
-        categories = next(json_items(source, 'detection_categories'), None) or categories
+        categories = next(json_items(source, 'detection_categories'), categories)
         images = _classified_images(source, photos, ids)
     else:
         root = folder or _common_folder(photos)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 
 from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.annotated import Annotations
-from hcl_mm.formats.annotations.files import FileFinder, find_files, walk_files
+from hcl_mm.formats.annotations.files import FOLDER, FileFinder, find_files, folders_of, walk_files
 from hcl_mm.formats.annotations.folders import are_class_folders, label_by_folder
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opening import open_labels
@@ -27,7 +27,7 @@ from hcl_mm.formats.tools.yolo import yolo_file
 from hcl_mm.io.images import IMAGE_SUFFIXES
 from hcl_mm.io.paths import VIDEO_SUFFIXES, existing_file, locate, suffix_of
 from hcl_mm.io.table_files import is_frame, table_of_frame
-from hcl_mm.io.tables import Table
+from hcl_mm.io.tables import Table, header_key
 from hcl_mm.io.text import read_json
 from hcl_mm.type_aliases import ConfigData
 
@@ -104,6 +104,8 @@ def read_source(
         samples.folder = str(folder)
         finder = FileFinder(folder, _SUFFIXES[samples.kind], finder) if needs_labels else finder
         samples.files = find_files(samples, finder, missing_ok=True)
+        if samples.layout.group == FOLDER and FOLDER not in map(header_key, samples.columns):
+            samples.groups = folders_of(samples.files)  # however each table spells its paths
     return samples if samples.rectangles is None else place_boxes(samples, needs_labels)
 
 

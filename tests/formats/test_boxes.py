@@ -97,6 +97,17 @@ def label_studio(write):
     return write('a.json', json.dumps(tasks))
 
 
+def label_studio_task_a_box(write):
+    """As suggest writes them: a rectangle, and a taxonomy for its region."""
+    tasks = [{'data': {'image': IDS[-1]}, 'annotations': [{'result': []}]}]
+    for name, entries in OBJECTS.items():
+        for value in regions(entries):
+            labelled = {'taxonomy': [value.pop('rectanglelabels')]} | value
+            result = [dict(from_name='box', value=value), dict(from_name='label', value=labelled)]
+            tasks.append({'data': {'image': name}, 'annotations': [{'result': result}]})
+    return write('a.json', json.dumps(tasks))
+
+
 def label_studio_min(write):
     tasks = [dict(image=name, annotation_id=1, lead_time=1, label=regions(OBJECTS[name])) for name in OBJECTS]
     return write('a.json', json.dumps(tasks))
@@ -109,7 +120,9 @@ def camtrap_dp(write):
     return write('observations.csv', '\no,d,'.join([header, *rows, f'{IDS[-1]},blank,,,,,']))
 
 
-@pytest.mark.parametrize('export', [coco, table, yolo, voc, cvat, label_studio, label_studio_min, camtrap_dp])
+@pytest.mark.parametrize(
+    'export', [coco, table, yolo, voc, cvat, label_studio, label_studio_task_a_box, label_studio_min, camtrap_dp]
+)
 def test_every_format_gives_the_same_boxes(write, tmp_path, export):
     source = export(write)
     samples = read_source(source, Layout(), crops=True)

@@ -50,6 +50,14 @@ def test_a_site_is_one_group_however_it_is_spelled_and_an_unknown_split_is_left_
     assert (samples.groups, samples.unused) == (['north'] * 3, [('d.jpg', 'is in no known split: tset')])
 
 
+def test_a_tables_files_can_be_grouped_by_their_folders(write, tmp_path):
+    touch(tmp_path, 'north/a.jpg', 'north/b.jpg', 'south/c.jpg')
+    path = write('a.csv', f'file,label\n{tmp_path}/north/a.jpg,elm\nb.jpg,oak\nsouth\\c.jpg,elm\n')
+    samples = read_source(path, applicable(Layout(group='folder'), path))
+    assert samples.groups == [str(tmp_path / site) for site in ('north', 'north', 'south')]
+    assert read_source(path, Layout(), earlier=samples).groups == samples.groups
+
+
 def test_a_numeric_frame_keeps_its_exact_values():
     values = np.random.default_rng(0).normal(size=(30, 40)).astype(np.float32)
     values[3, 4] = np.nan

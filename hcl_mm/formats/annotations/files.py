@@ -16,6 +16,7 @@ from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.io.images import UNREAD_IMAGE_SUFFIXES
 from hcl_mm.io.paths import locate
 
+FOLDER = 'folder'  # as a group, it needs no column
 # Label Studio puts eight random digits before the name of an uploaded file.
 _UPLOAD = re.compile(r'(?:/data/)?upload/\d+/[0-9a-f]{8}-([^/]+)')
 
@@ -164,6 +165,11 @@ def find_files(samples: Annotations, finder: FileFinder, missing_ok: bool = Fals
         problem = f'there is no file for {listing(missing, 4)} under {finder.root}'
         raise HclError(f'{place}: {problem}. Check --files and --file-column.')
     return [matches[name][0] if matches[name] else finder.expected(name) for name in samples.ids]
+
+
+def folders_of(files: Sequence[str]) -> list[str | None]:
+    """Each file's folder, as its group."""
+    return [dirname(file.replace('\\', '/')) or '.' for file in files]
 
 
 def read_folders(

@@ -12,7 +12,7 @@ from hcl_mm.formats import headers
 from hcl_mm.formats.annotated import Annotations, split_named
 from hcl_mm.formats.annotations.box_rows import with_box_columns
 from hcl_mm.formats.annotations.cells import list_items
-from hcl_mm.formats.annotations.files import FileFinder
+from hcl_mm.formats.annotations.files import FOLDER, FileFinder, folders_of
 from hcl_mm.formats.annotations.labels import OPTIONS_BY_ROLE, read_samples
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opened import Opened
@@ -74,9 +74,10 @@ def read_labels(
         defaults = replace(defaults, path_separator=NONE)
     if len(set(table.cells(header_key(defaults.group or '')))) < 2:  # one group cannot be split
         defaults = replace(defaults, group=None)
-    if earlier and earlier.layout.group in table.header:
+    if earlier and earlier.layout.group in (*table.header, FOLDER):
         defaults = replace(defaults, group=earlier.layout.group)
-    columns = _Columns(opened, layout.over(defaults))
+    by_folder = _groups_by_folder(table, layout.over(defaults))
+    columns = _Columns(opened, (replace(layout, group=NONE) if by_folder else layout).over(defaults))
     columns.settle_samples(headers.ID_KEYS if finder is None else headers.FILE_KEYS)
     if columns.layout.file_column and layout.file_column is None:
         columns.layout = replace(columns.layout, file_column=_clip_names(table, columns.layout.file_column, finder))
@@ -111,7 +112,11 @@ def read_labels(
         _check_are_classes(opened, samples, settled)
     if needs_labels and not any(samples.labels) and not samples.unknown:
         warn(f'{path}: no sample has a label. If some should, give --label-columns.')
-    samples.layout = settled
+    samples.layout = replace(settled, group=FOLDER) if by_folder else settled
+    if by_folder and features:
+        raise HclError(f'{path}: has no column {FOLDER!r}, and its rows are no files. Correct --group.')
+    if by_folder:
+        samples.groups = folders_of(samples.ids)
     return samples
 
 
@@ -129,7 +134,13 @@ def applicable_to_table(layout: Layout, opened: Opened) -> Layout:
     return Layout.of(options)
 
 
+def _groups_by_folder(table: Table, layout: Layout) -> bool:
+    return layout.group == FOLDER and table.column([FOLDER]) is None
+
+
 def _columns_in_role(table: Table, layout: Layout, role: str) -> list[int]:
+    if role == 'group' and _groups_by_folder(table, layout):
+        return []
     value = getattr(layout, role)
     if role == 'file_column' and value not in table.header and '{' in value:
         return table.find([name for name, _ in _PATTERN_FIELD.findall(value)], flag(role))

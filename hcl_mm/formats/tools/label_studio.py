@@ -52,7 +52,7 @@ def read_tasks(tasks: Sequence[dict[str, Any]], path: Path, needs_labels: bool, 
                 controls |= dict.fromkeys(values)
                 annotation_id = annotation.get('id', number) if annotations else ''
                 dates = {'annotation_id': annotation_id, 'updated_at': annotation.get('updated_at')}
-                records.append(task['data'] | values | dates)
+                records.append(task['data'] | values | dates | {'task_id': task.get('id', number)})
         except (KeyError, TypeError, AttributeError) as error:
             raise HclError(f"{path}, task {number}: is not Label Studio's ({error!r}). Export it again.") from None
     return _read(_as_table(records, path), list(controls), needs_labels, crops)
@@ -79,8 +79,10 @@ def _read(table: Table, controls: list[str], needs_labels: bool, crops: bool) ->
         if header != file_header
     } or {'labels': [''] * len(table)}
 
-    # The last annotation of a photo or a crop counts, since two people's labels together would be neither's.
-    subjects = list(zip(files, *map(table.cells, BOX_COLUMNS)))
+    # The last annotation counts, since two people's labels together would be neither's. A photo may have a task a box.
+    drawn = [header for header, values in results.items() if any(map(_regions_in, values))]
+    task_ids = table.cells('taskid', 'id') if drawn else [''] * len(table)
+    subjects = list(zip(files, task_ids, *map(table.cells, BOX_COLUMNS)))
     order = list(zip(is_annotated, table.cells('updatedat')))
     latest = {subjects[row]: row for row in sorted(range(len(table)), key=order.__getitem__)}
     names = list(zip(*(map(_names_in, values) for values in results.values())))
@@ -91,7 +93,6 @@ def _read(table: Table, controls: list[str], needs_labels: bool, crops: bool) ->
     unused = [(files[row], 'has a later annotation') for row in earlier]
     rows = sorted(latest.values())
 
-    drawn = [header for header, values in results.items() if any(map(_regions_in, values))]
     rectangles = None
     if crops and drawn:
         regions = [_by_region({key: results[key][row] for key in drawn}, table.place(row)) for row in rows]
@@ -114,6 +115,8 @@ def _read(table: Table, controls: list[str], needs_labels: bool, crops: bool) ->
     table = replace(table, columns=list(columns.values()), header=tuple(columns))
     layout = Layout(file_column=file_header, separator='list', path_separator=_PATH_MARK)
     layout = replace(layout, label_columns=chosen if len(chosen) == 1 else None)
+    if drawn and not crops and len({files[row] for row in rows}) < len(rows):
+        layout = replace(layout, row_per_label=True)
     return Opened(table, layout, _TOOL, unused=unused, rectangles=rectangles, has_boxes=bool(drawn))
 
 
