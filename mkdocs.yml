@@ -23,6 +23,7 @@ nav:
       - guides/first-model.md
       - guides/no-labels.md
       - guides/monthly-cycle.md
+      - guides/refitting.md
       - guides/trust.md
       - guides/deploying.md
       - attach.md
