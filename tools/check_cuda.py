@@ -23,6 +23,8 @@ TESTS = [
     'tests/engine/test_fine_tune.py',
     'tests/engine/test_launched.py',
     'tests/classifier/test_devices.py',
+    'tests/heads/test_ensemble.py',
+    'tests/heads/test_search.py',
 ]
 BENCHMARKS = ['embedding', 'fine_tuning', 'losses', 'training', 'scoring', 'scale', 'segmentation']
 _MOST_TEST_PROCESSES = 8  # they share the first card

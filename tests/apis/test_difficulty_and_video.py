@@ -29,12 +29,12 @@ NO_WORKERS = {f'{split}_dataloader.num_workers': 0 for split in ('train', 'val',
 
 def test_from_images_to_weights_training_and_the_report(tmp_path, write, cli):
     names = ['<b>a&b', 'boat', 'wave', 'ruin', '$x^$']
-    image_folders(tmp_path / 'photos', list('abcde'), 4)
-    write(
-        't.csv',
-        'id,labels\n' + ''.join(f'{n}-{i},{names[n]}{"|boat" * (i == 0)}\n' for n in range(5) for i in range(4)),
-    )
-    cli('init', '--train', 't.csv', '--val', 't.csv', '--weights', 'none', '--size', 32, '--epochs', 1, '-o', 'c.py')
+    rows = ''.join(f'{n}-{i},{names[n]}{"|boat" * (i == 0)}\n' for n in range(5) for i in range(4))
+    for split in ('train', 'val'):
+        image_folders(tmp_path / split, list('abcde'), 4)
+        write(f'{split}/t.csv', f'id,labels\n{rows}')
+    splits = ['--train', 'train/t.csv', '--val', 'val/t.csv', '--no-scenes']
+    cli('init', *splits, '--weights', 'none', '--size', 32, '--epochs', 1, '-o', 'c.py')
     measured = cli('difficulty', 'c.py', '-o', 'w.json', '--factors', *FACTORS, *NETWORK, '--json')
     assert {record['name']: record['samples'] for record in measured['classes']} == dict(zip(names, [4, 8, 4, 4, 4]))
     assert 'hcl-mm prepare concreteness' in cli('difficulty', 'c.py', '-o', 'x.json', '--factors', 'semantic', status=2)
