@@ -19,7 +19,7 @@ from hcl_mm.decision.unfamiliar import NEVER
 from hcl_mm.errors import HclError, quote
 from hcl_mm.samples import SampleTable
 from hcl_mm.samples.loading import DataReader
-from hcl_mm.samples.unused import Unused
+from hcl_mm.samples.unused import MERGED, Unused
 
 _FEW_TAGGED = 0.05  # of the samples; so few with several labels may be slips
 _TAIL = 0.025  # at each end of an interval
@@ -138,6 +138,8 @@ def data_notes(data: TrainingSet, reader: DataReader) -> list[str]:
         notes.append(
             f'It is a model of tags, as {len(several):,} of the samples have several labels, such as {example}.'
         )
+    if merged := sum(entry.reason == MERGED for entry in data.unused):
+        notes.append(f'{merged:,} rows of later sources correct or repeat earlier ones.')
     if data.moved:
         rest = int(table.is_in('val').sum())
         outcome = f'The other {rest:,} give the score.' if rest else 'Whole scenes are held out in their place.'

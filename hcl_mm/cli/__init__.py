@@ -97,6 +97,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             usual(message, category, *rest, **more)
 
     warnings.showwarning = show  # type: ignore[assignment]
+    warnings.simplefilter('always', LeftOutWarning)
     try:
         with text_encoding(args.encoding), protected_output(vars(args).get('out'), vars(args).get('force', False)):
             return args.run(args) or 0

@@ -15,12 +15,10 @@ from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.samples.item import Item
 from hcl_mm.samples.table import SampleTable
 from hcl_mm.samples.trees import last_name
-from hcl_mm.samples.unused import NO_LABEL, UNUSABLE
+from hcl_mm.samples.unused import MERGED, NO_LABEL, UNUSABLE
 
 if TYPE_CHECKING:
     from hcl_mm.samples.loading import Given
-
-_CORRECTED = 'is merged into the earlier row of its photo'
 
 
 def corrected(sources: Sequence['Given']) -> SampleTable:
@@ -57,7 +55,7 @@ def corrected(sources: Sequence['Given']) -> SampleTable:
                 label_rows[kept] = row
                 reasons[kept] = reasons[row]
             groups[kept] = groups[row] or groups[kept]
-            reasons[row] = _CORRECTED
+            reasons[row] = MERGED
     unknown = None if table.unknown is None else table.unknown[label_rows]
     places = table.places and [table.places[row] for row in label_rows]
     return replace(

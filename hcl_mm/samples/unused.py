@@ -8,6 +8,7 @@ from hcl_mm.errors import LeftOutWarning, listing, warn
 
 NO_LABEL = 'has no label'
 UNUSABLE = 'is marked as unusable'
+MERGED = 'is merged into the earlier row of its photo'
 NO_BOX = 'has no box'
 NO_ANIMAL = 'is no animal'
 MISSING = 'has no file'
@@ -28,6 +29,7 @@ class Unused(NamedTuple):
 
 def tell_of_unused(unused: Sequence[Unused], source: str) -> None:
     """Say how many were left out for each reason. A command prints that last."""
+    unused = [entry for entry in unused if entry.reason != MERGED]  # a correction is not lost
     inputs = defaultdict(list)
     for entry in unused:
         inputs[entry.kind].append(entry.input)

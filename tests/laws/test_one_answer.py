@@ -27,7 +27,7 @@ def test_every_route_gives_the_same_answer(own_folder, cli, seed, case):
     task, per = case
     world = World(own_folder, task, seed, scenes=(32, 16))
     goal = {} if task == 'tags' else dict(accuracy=0.8)
-    model = tiny(hierarchy=world.taxonomy, per=per).fit(world.frame(), **goal).save('m.pth')
+    model = tiny(hierarchy=world.taxonomy, per=per, scenes=False).fit(world.frame(), **goal).save('m.pth')
     new = world.frame('test')
     new.to_csv('new.csv', index=False)
     expected = model.predict(new)

@@ -74,7 +74,7 @@ def test_boxes_give_the_same_model_and_every_command_the_same_rows(own_folder, c
         answers = cli('predict', 'm.pth', *inputs, '--json')
         assert sorted(answer['left'] for answer in answers) == sorted(new['left'])
         counts = cli('count', 'm.pth', *inputs, '--json')
-        assert sum(row['answered'] for row in counts['counts'] if ' > ' not in row['path']) >= len(new) - 2
+        assert sum(row['answered'] for row in counts['counts']) == len(new)
     assert cli('report', 'm.pth', 'new.csv', '-o', 'r.html', '--json')['samples'] == len(new)
 
 
@@ -111,7 +111,7 @@ def test_everything_is_accounted_for(own_folder, cli, capsys, door, seed):
         model = tiny().fit(sources)
     result = model.result_
     scored = facts['splits']['test'] - result.test['leak/samples']
-    assert result.samples + scored + len(result.unused) == found and f'{len(result.unused)} left out' in str(
+    assert result.samples + scored + len(result.unused) == found and f'{len(result.unused) - 1} left out' in str(
         caught[-1].message
     )
     reasons = {Path(entry.input).name: entry.reason for entry in result.unused}
