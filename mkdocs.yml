@@ -24,6 +24,7 @@ nav:
       - guides/no-labels.md
       - guides/monthly-cycle.md
       - guides/refitting.md
+      - guides/camera-traps.md
       - guides/trust.md
       - guides/deploying.md
       - attach.md
@@ -38,6 +39,7 @@ nav:
       - results/trust.md
       - results/labelling.md
       - results/features.md
+      - results/boxes.md
       - results/hcl.md
       - results/difficulty.md
       - results/video.md

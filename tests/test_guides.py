@@ -36,6 +36,7 @@ TESTED = [
     'monthly-cycle',
     'no-labels',
     'papers',
+    'refitting',
     'tags',
     'trust',
     'video',
@@ -195,6 +196,15 @@ def test_camera_traps(cli):
     assert {row['count'] for row in events if row['scientificName'] == 'Vulpes vulpes'} == {'2'}
     images = json.loads(Path('timelapse.json').read_text())['images']
     assert sum('classifications' in box for image in images for box in image['detections'] or ()) == len(species) + 12
+
+
+def test_refitting(cli):
+    cli('fit', 'photos/train', '--preset', 'fast', '-o', 'model.pth')
+    files = sorted(map(str, Path('new_photos').glob('*/*.png')))
+    write_table('month-labels.csv', ['input', 'label'], [[file, class_of(file)] for file in files])
+    write_table('renames.csv', ['old', 'new'], [['poodle', 'pet dog'], ['bulldog', 'pet dog']])
+    assert 'animal/dog/pet dog' in Reader(cli).follow('docs/guides/refitting.md').output
+    assert 'pet dog' in Path('before.html').read_text() and len(Classifier.load('merged.pth').classes_) == 3
 
 
 def test_answers_that_you_can_trust(cli):

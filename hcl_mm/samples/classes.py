@@ -128,7 +128,8 @@ def _tree_for(table: SampleTable, reader: DataReader) -> Hierarchy:
         if stated and len(reader.given) == 1:
             return Hierarchy.flat(stated)
         return Hierarchy.flat([*stated, *later])
-    if reader.tree is None and not stated:
+    is_declared = reader.given[0].annotations.format in ('arff', 'npz')  # whose header has the whole hierarchy
+    if reader.tree is None and not stated and not is_declared:
         return respelled(pruned(table.hierarchy, table.classes), table)
     return respelled(table.hierarchy, table)
 
@@ -163,7 +164,7 @@ def _model_names(table: SampleTable, space: LabelSpace, taxonomy: Hierarchy | No
     }
     used = {tree.index(name) for name in table.classes if tree.has(name)}
     absent = [name for node, name in enumerate(space.classes) if node not in used]
-    moved = match_absent([name for name in strangers if name not in paths], absent, table.source, False)
+    moved = match_absent([name for name in strangers if name not in paths], absent, table.source, table.items is None)
     names |= {name: names[known] for name, known in moved.items()}
     for name in set(strangers) - moved.keys():
         names[name] = paths.get(name, name)

@@ -108,3 +108,10 @@ def test_an_old_model_is_scored_in_the_new_taxonomy(write):
         assert top1 == pytest.approx(100 * accuracy_score(merged, best), abs=1.5)
     with pytest.raises(HclError, match="has the class 'podle'"):
         Classifier(rename={'podle': 'hound'}).fit(rows, np.array(PATHS)[labels])
+
+
+def test_an_arff_header_gives_the_whole_hierarchy_also_where_only_test_rows_use_it(write):
+    header = '@relation a\n@attribute x numeric\n@attribute class hierarchical 01,01/02,01/02/01,02\n@data\n'
+    train = write('train.arff', header + ''.join(f'{row},{"01/02" if row < 10 else "02"}\n' for row in range(20)))
+    model = Classifier(preset='fast').fit(train, test=write('test.arff', header + '0.5,01/02/01\n15.5,02\n'))
+    assert model.classes_ == ['01', '01/02', '01/02/01', '02'] and model.result_.test['ranking/no_ap'] == 0
