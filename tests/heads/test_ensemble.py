@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -177,3 +178,11 @@ def test_ignored_nodes_count_in_no_score_and_a_model_remembers_them(own_folder):
         for key, average in (('ranking/micro_ap', 'micro'), ('ranking/map', 'macro')):
             expected = average_precision_score(truth[:, kept], probs.to_numpy()[:, kept], average=average)
             assert metrics[key] == pytest.approx(100 * expected, abs=0.01)
+
+
+def test_stored_heads_give_the_answers_that_they_gave():
+    """The exemplar head is from version 3 of the checkpoint, which names no layer. The ensembles are from version 4."""
+    for sample in torch.load(Path(__file__).parents[1] / 'samples/heads-v4.pth', weights_only=True).values():
+        head = Head(HeadSettings(**sample['settings']))
+        head.load_state_dict(sample['state'])
+        assert_close(head(sample['rows']), sample['probs'], atol=1e-4, rtol=0)
