@@ -28,6 +28,7 @@ _CROWDING_SHARE = 0.2  # of the photos that have a run's labels
 _IDENTICAL = 0.04
 _UNRELATED = 0.7
 _NEAR = 0.32  # of the usual one within a class
+_NEAR_CENTRE = 0.2  # the same; a centre has fewer values, which agree by chance more often
 _ALIKE = 0.6  # the same
 _SAME_LAYOUT = 0.97  # the same, as a mean over the photos of like colours
 _STANDS_OUT = 0.4  # of that to the nearest photo that shows something else
@@ -115,18 +116,18 @@ class Photos:
         """Photos that look almost the same, also when mirrored or turned."""
         if len(self) < 2:
             return NO_PAIRS
-        pairs = [self._near_pairs(self.layout, _IDENTICAL)]
+        pairs = [self._near_pairs(self.layout, _NEAR, _IDENTICAL)]
         if self.has_labels:  # equal centres are not enough for a visit, as an animal may be at the edge
-            pairs.append(self._near_pairs(_values(self.looks['centre']), 0))
+            pairs.append(self._near_pairs(_values(self.looks['centre']), _NEAR_CENTRE, 0))
         return np.concatenate(pairs, 1)
 
-    def _near_pairs(self, values: Tensor, identical: float) -> np.ndarray:
+    def _near_pairs(self, values: Tensor, near: float, identical: float) -> np.ndarray:
         """All the photos of a fixed camera are near each other. Those of one scene are far nearer than the others."""
         count = min(_CROWD, max(1, len(self) // 2))
         distances, neighbours, rivals = (
             part.numpy() for part in nearest_with_rivals(values, count, torch.from_numpy(self.labels))
         )
-        first, column = np.nonzero(distances <= _NEAR * self._usual_distances(values)[:, None])
+        first, column = np.nonzero(distances <= near * self._usual_distances(values)[:, None])
         pairs = np.stack([first, neighbours[first, column]])
         distance = distances[first, column]
         is_apart = self._gaps(pairs) > _APART_SECONDS
