@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ['ORT_DISABLE_TELEMETRY'] = '1'  # some tests import ONNX Runtime themselves
 os.environ.setdefault('OMP_NUM_THREADS', '1')  # the tests run in parallel themselves
 if os.environ.get('HCL_MM_TEST_CUDA'):
     os.environ.setdefault('CUBLAS_WORKSPACE_CONFIG', ':4096:8')  # which deterministic matrix products need

@@ -1,6 +1,7 @@
 """Running a fit's fine-tune on MMEngine's Runner, from a config that stays beside the model."""
 
 import hashlib
+import logging
 import math
 import shlex
 import shutil
@@ -83,6 +84,9 @@ class FineTune:
             with reusing(frozen):
                 runner = build_runner(cfg, 'train_dataloader')
             run_training(runner)
+        for handler in [handler for handler in runner.logger.handlers if isinstance(handler, logging.FileHandler)]:
+            runner.logger.removeHandler(handler)
+            handler.close()  # Windows deletes no open file
         encoder = model_of(runner).encoder.requires_grad_(False)
         encoder.settings = frozen.settings
         return encoder.to(frozen.device)

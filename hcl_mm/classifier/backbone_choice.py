@@ -15,7 +15,8 @@ from hcl_mm.classifier.workspace import Workspace
 from hcl_mm.decision.blocks import some_rows
 from hcl_mm.decision.unfamiliar import Familiarity
 from hcl_mm.encoders.backbones import Backbone
-from hcl_mm.encoders.encoder import Encoder
+from hcl_mm.encoders.clip import import_open_clip
+from hcl_mm.encoders.encoder import Encoder, weights_digest
 from hcl_mm.encoders.joined import JoinedEncoder
 from hcl_mm.heads.data import Split
 from hcl_mm.heads.judging import held_out_score, lead_of
@@ -42,6 +43,15 @@ class _Blend(Solution):
     @property
     def uses_unlabelled(self) -> bool:
         return any(member.uses_unlabelled for member in self.members)
+
+
+def fetch_large_backbones() -> None:
+    """Meet a missing extra or connection now, and not after the usual backbone's work."""
+    for name in LARGE_BACKBONES:
+        backbone = Backbone.named(name)
+        if backbone.clip_config:
+            import_open_clip()
+        weights_digest(backbone.weights)
 
 
 def with_large_backbone(

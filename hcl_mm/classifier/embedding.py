@@ -1,5 +1,6 @@
 """The first step of a fit: choosing the network, and turning the samples into its features."""
 
+from hcl_mm.classifier.backbone_choice import fetch_large_backbones
 from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.planning import Plan, Workload, build_encoder, make_plan
 from hcl_mm.classifier.training_set import TrainingSet
@@ -36,6 +37,8 @@ def embed_samples(
     start: float,
 ) -> Plan:
     """Announce a plan, and fill its cache with all but the test data, which goes the way of ``predict`` at the end."""
+    if recipe.preset == 'best':
+        fetch_large_backbones()
     workload = Workload.of(data, len(fine_tune.train) if fine_tune else 0)
     plan = make_plan(name, encoder, workload, recipe, start)
     workspace.say(plan.describe() + (' A large backbone follows.' if recipe.preset == 'best' else ''))

@@ -97,6 +97,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             usual(message, category, *rest, **more)
 
     warnings.showwarning = show  # type: ignore[assignment]
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)  # the imports make a million objects, and collecting among them takes a second
     warnings.simplefilter('always', LeftOutWarning)
     try:
         with text_encoding(args.encoding), protected_output(vars(args).get('out'), vars(args).get('force', False)):
@@ -119,6 +121,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f'error: {error}{hint}', file=sys.stderr)
         return 2
     finally:
+        gc.set_threshold(*thresholds)
         warnings.showwarning = usual
         for message in left_out:  # last, where it is seen
             print(message, file=sys.stderr)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.cli.arguments import add_job, job_arguments
-from hcl_mm.cli.common import add_command, logs_aside, print_json, print_table
+from hcl_mm.cli.common import add_command, check_paths, logs_aside, print_json, print_table
 from hcl_mm.io.digests import protected_output
 from hcl_mm.type_aliases import JsonObject
 
@@ -22,6 +22,7 @@ def add_commands(commands: Any) -> None:
 
 def count(args: argparse.Namespace) -> None:
     """Count the photos, boxes or visits of each class, with 95 percent intervals."""
+    check_paths(args, 'model', 'boxes')
     with logs_aside(), warnings.catch_warnings(record=True) as caught:
         from hcl_mm.apis.counting import count
         from hcl_mm.reports.counts import worth_showing

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from hcl_mm.cli.common import add_command, add_output, logs_aside, positive, print_json
+from hcl_mm.cli.common import add_command, add_output, check_paths, logs_aside, positive, print_json
 
 
 def add_commands(commands: Any) -> None:
@@ -16,6 +16,7 @@ def add_commands(commands: Any) -> None:
 
 def export(args: argparse.Namespace) -> None:
     """Write a model that predicts without hcl_mm, and check it against predict."""
+    check_paths(args, 'checkpoint')
     with logs_aside():
         from hcl_mm.apis.exporting import export
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hcl_mm.cli.arguments import add_job, job_arguments
-from hcl_mm.cli.common import add_command, logs_aside, print_json
+from hcl_mm.cli.common import add_command, check_paths, logs_aside, print_json
 from hcl_mm.io.digests import protected_output
 from hcl_mm.type_aliases import JsonObject
 
@@ -22,6 +22,7 @@ def add_commands(commands: Any) -> None:
 
 def suggest(args: argparse.Namespace) -> None:
     """Pick the photos that are most worth labelling."""
+    check_paths(args, 'model', 'hierarchy', 'boxes')
     with logs_aside(), _protected_config(args):
         from hcl_mm.apis.labelling import suggest
 
@@ -31,6 +32,7 @@ def suggest(args: argparse.Namespace) -> None:
 
 def audit(args: argparse.Namespace) -> None:
     """Find the labels that are likeliest to be wrong."""
+    check_paths(args, 'data', 'hierarchy', 'boxes')
     with logs_aside(), _protected_config(args):
         from hcl_mm.apis.auditing import audit
 

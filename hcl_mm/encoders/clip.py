@@ -22,20 +22,12 @@ _BATCH_SIZE = 32
 
 
 def read_config(name: str) -> JsonObject:
-    """A model's ``open_clip_config.json``.
-
-    Args:
-        name: Its repository on huggingface.co, or a folder with the same files.
-    """
+    """A model's ``open_clip_config.json``. ``name`` is its repository on huggingface.co, or a folder."""
     return read_json(_model_file(name, 'open_clip_config.json'))
 
 
 def weights_of(name: str) -> str:
-    """The local file with a model's weights, which is downloaded if need be.
-
-    Args:
-        name: As for :func:`read_config`.
-    """
+    """The local file with a model's weights, which is downloaded if need be."""
     try:
         return str(_model_file(name, _WEIGHTS_FILES[0]))
     except HclError:
@@ -43,32 +35,23 @@ def weights_of(name: str) -> str:
 
 
 def build_image_tower(config: JsonObject) -> nn.Module:
-    """The untrained image half, with its pooling and projection.
-
-    Args:
-        config: open_clip's ``model_cfg``.
-    """
+    """The untrained image half, with its pooling and projection, from open_clip's ``model_cfg``."""
     import timm
 
     vision = dict(config['vision_cfg'], timm_model_pretrained=False)
     if vision.get('timm_model_name') and not timm.is_model(vision['timm_model_name']):
         raise HclError(f'timm has no model {vision["timm_model_name"]!r}. Upgrade timm.')
-    return _open_clip().model._build_vision_tower(config['embed_dim'], vision, config.get('quick_gelu', False))
+    return import_open_clip().model._build_vision_tower(config['embed_dim'], vision, config.get('quick_gelu', False))
 
 
 @torch.no_grad()
 def embed_texts(name: str, texts: Sequence[str]) -> tuple[Tensor, float]:
-    """Texts as ``(N, D)`` unit vectors, and the factor that turns their cosine with an image into a logit.
-
-    Args:
-        name: As for :func:`read_config`.
-        texts: The prompts.
-    """
+    """Texts as ``(N, D)`` unit vectors, and the factor that turns their cosine with an image into a logit."""
     config = read_config(name)['model_cfg']
     weights = weights_of(name)
     state = read_weights(weights)
     with torch.random.fork_rng(devices=[]):
-        tower = _open_clip().model._build_text_tower(
+        tower = import_open_clip().model._build_text_tower(
             config['embed_dim'], config['text_cfg'], config.get('quick_gelu', False)
         )
     text_state = {key.removeprefix('text.'): value for key, value in state.items() if not key.startswith('visual.')}
@@ -82,7 +65,7 @@ def embed_texts(name: str, texts: Sequence[str]) -> tuple[Tensor, float]:
 
 def _tokenize(name: str, config: JsonObject, texts: Sequence[str]) -> Tensor:
     """open_clip would import transformers for this, beside which MMPretrain may fail to import."""
-    open_clip = _open_clip()
+    open_clip = import_open_clip()
     length = config.get('context_length', 77)
     if not config.get('hf_tokenizer_name'):
         return open_clip.tokenize(list(texts), length)
@@ -106,7 +89,8 @@ def _model_file(name: str, file: str) -> Path:
     return Path(name, file).absolute()
 
 
-def _open_clip() -> Any:
+def import_open_clip() -> Any:
+    """The library, or an error that names its extra."""
     try:
         return import_module('open_clip')
     except ModuleNotFoundError:

@@ -10,13 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hcl_mm.encoders.compiling import compiled_network
 from hcl_mm.encoders.int8_network import GraphWriter, Network, apply_in_torch
 from hcl_mm.errors import HclError
 from hcl_mm.io.runtimes import import_openvino
 
 _LAYOUT = 'layout_'
 _TOKENS_A_RUN = 300  # enough to pay for fetching the weights, and few enough to stay in a core's cache
-_MOST_STREAMS = 8
 _LEAST_COSINE = 0.98  # with the example's features where it was made; processors differ by a few thousandths
 
 
@@ -82,21 +82,15 @@ class Int8Tower(nn.Module):
     def _run_shape(self) -> list[int]:
         return [max(1, _TOKENS_A_RUN // self.token_shape[0]), *self.input_shape]
 
+    def _onnx_content(self) -> bytes:
+        writer = GraphWriter()
+        outputs = self.write(writer, 'pixels')
+        return writer.model('pixels', self._run_shape, list(outputs))
+
     @cached_property
     def _requests(self) -> Any:
         openvino = import_openvino()
-        writer = GraphWriter()
-        outputs = self.write(writer, 'pixels')
-        threads = torch.get_num_threads()
-        settings = {
-            'INFERENCE_PRECISION_HINT': 'f32',  # or the layers between would use bfloat16 on some processors
-            'INFERENCE_NUM_THREADS': threads,
-            'NUM_STREAMS': min(threads, _MOST_STREAMS),
-            'ENABLE_CPU_PINNING': False,  # other programs, and the threads that decode, share the cores
-        }
-        core = openvino.Core()
-        model = core.read_model(writer.model('pixels', self._run_shape, list(outputs)))
-        requests = openvino.AsyncInferQueue(core.compile_model(model, 'CPU', settings))
+        requests = openvino.AsyncInferQueue(compiled_network(f'{self.digest} {self._run_shape}', self._onnx_content))
         features, _ = self._run(requests, self.get_buffer('example')[None].float())
         if not F.cosine_similarity(features[0], self.get_buffer('example_features').cpu(), 0) >= _LEAST_COSINE:
             raise HclError(

@@ -18,11 +18,7 @@ _ANCESTORS = 2
 
 
 def prompts_for(path: tuple[str, ...]) -> list[str]:
-    """The texts whose mean embedding stands for a class.
-
-    Args:
-        path: The names from the top of the hierarchy down to the class.
-    """
+    """The texts whose mean embedding stands for a class, from the names on its path down the hierarchy."""
     name, *ancestors = (re.sub(r'[\s_-]+', ' ', step).strip() for step in reversed(path))
     if not ancestors:
         return [f'a photo of a {name}.']
@@ -30,12 +26,7 @@ def prompts_for(path: tuple[str, ...]) -> list[str]:
 
 
 def embed_names(encoder: Encoder, space: LabelSpace) -> Tensor:
-    """``(classes, width)``: times a photo's unit embedding, they give its logits. They are cached beside the features.
-
-    Args:
-        encoder: The image half of an image and text model.
-        space: The classes and the hierarchy.
-    """
+    """``(classes, width)``: times a photo's unit embedding, they give its logits. They are cached."""
     model = encoder.settings.backbone.architecture
     store = ArrayStore(f'{Path(model).name}-texts', {'model': Path(model).name, 'weights': encoder.settings.digest})
     prompts = [prompts_for(tuple(space.hierarchy.path(node))) for node in range(len(space.classes))]

@@ -36,12 +36,7 @@ class Level(NamedTuple):
 
 
 class Plan:
-    """The index tensors of one hierarchy on one device.
-
-    Args:
-        hierarchy: The nodes.
-        device: Where the tensors go.
-    """
+    """The index tensors of one hierarchy on one device."""
 
     def __init__(self, hierarchy: Hierarchy, device: torch.device) -> None:
         def tensor(values: Any) -> Tensor:
@@ -77,11 +72,7 @@ class Plan:
             self.levels.append(Level(start, children, torch.cat([step.parents for step in steps])))
 
     def to_rows(self, values: Tensor) -> Tensor:
-        """New ``(C, N)`` rows, level by level.
-
-        Args:
-            values: ``(N, C)`` in class order.
-        """
+        """New ``(C, N)`` rows, level by level, from ``(N, C)`` values in class order."""
         return transposed(values).index_select(0, self.order)
 
     def from_rows(self, rows: Tensor, like_rows: bool = False) -> Tensor:
@@ -99,11 +90,7 @@ class Plan:
 
 
 def transposed(values: Tensor) -> Tensor:
-    """``values.t().contiguous()``, through four-dimensional operators, which are twice as fast on the CPU or more.
-
-    Args:
-        values: A matrix.
-    """
+    """``values.t().contiguous()``, through four-dimensional operators, which are twice as fast on the CPU or more."""
     if torch.compiler.is_compiling() or values.numel() < 1 << 16 or 1 in values.shape or not values.is_contiguous():
         return values.t().contiguous()
     if values.is_cpu and values.dtype == torch.float32 and not values.requires_grad:
@@ -142,22 +129,12 @@ _plan = derived(Plan)
 
 
 def plan_for(hierarchy: Hierarchy, values: Tensor) -> Plan:
-    """The plan on the device of ``values``.
-
-    Args:
-        hierarchy: The nodes.
-        values: Any tensor.
-    """
+    """The plan on the device of ``values``."""
     return _plan(hierarchy, values.device)
 
 
 def check_columns(values: Tensor, hierarchy: Hierarchy) -> None:
-    """Refuse a tensor that is not ``(N, C)``.
-
-    Args:
-        values: The tensor to check.
-        hierarchy: The C nodes.
-    """
+    """Refuse a tensor that is not ``(N, C)``."""
     if values.dim() != 2 or values.shape[1] != len(hierarchy):
         raise HclError(
             f'Got a tensor of shape {tuple(values.shape)} for the {len(hierarchy)} nodes of {hierarchy.source}. '
@@ -166,23 +143,14 @@ def check_columns(values: Tensor, hierarchy: Hierarchy) -> None:
 
 
 def require_tree(hierarchy: Hierarchy, what: str) -> None:
-    """Refuse a DAG, for a method that is defined on trees alone.
-
-    Args:
-        hierarchy: The hierarchy to check.
-        what: The method's name, for the message.
-    """
+    """Refuse a DAG, for a method that is defined on trees alone."""
     if not hierarchy.is_tree:
         name = next(name for name, parents in zip(hierarchy.names, hierarchy.parents) if len(parents) > 1)
         raise HclError(f'{what} needs a tree, but in {hierarchy.source} {name!r} has several parents. Use another.')
 
 
 def check_scores(scores: Tensor) -> None:
-    """Refuse NaN and infinite scores, which have no rank.
-
-    Args:
-        scores: ``(N, C)``.
-    """
+    """Refuse NaN and infinite scores, which have no rank."""
     if scores.numel() and not torch.stack(scores.aminmax()).isfinite().all():
         row = int((~scores.isfinite()).any(1).nonzero()[0])
         raise HclError(

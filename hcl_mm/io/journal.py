@@ -52,6 +52,7 @@ def open_journal(out: str | Path, settings: Any) -> Iterator[Journal]:
     """The journal beside ``out``, which is deleted if the block succeeds. One with other ``settings`` is emptied."""
     path = Path(f'{out}.partial')
     wanted = json.dumps(settings)
+    is_spent = False
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=0)) as database:
@@ -70,13 +71,14 @@ def open_journal(out: str | Path, settings: Any) -> Iterator[Journal]:
             finally:
                 with suppress(sqlite3.Error):
                     database.commit()
-                    is_empty = database.execute('SELECT 1 FROM done').fetchone() is None
-                    if is_empty:
-                        path.unlink()
-        path.unlink(missing_ok=True)
+                    is_spent = database.execute('SELECT 1 FROM done').fetchone() is None
+        is_spent = True
     except sqlite3.Error as error:
         hint = f'Let any other run that writes {out} end, free some space, or delete this file if it is damaged.'
         raise HclError(f'{path}: could not be used ({error}). {hint}') from None
+    finally:
+        if is_spent:  # only now, as Windows deletes no open file
+            path.unlink(missing_ok=True)
 
 
 def _state(file: str) -> str | None:

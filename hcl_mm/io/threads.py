@@ -16,14 +16,7 @@ def default_workers() -> int:
 
 
 def read_ahead(read: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int) -> Iterator[Result]:
-    """``map(read, items)`` in threads, for which the decoders release the lock.
-
-    Args:
-        read: Decodes one item.
-        items: They are taken as the results are.
-        workers: The number of threads.
-        ahead: How many results may wait, which bounds the memory.
-    """
+    """``map(read, items)`` in threads, for which the decoders release the lock. At most ``ahead`` results wait."""
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future] = deque()
     try:

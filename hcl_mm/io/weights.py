@@ -26,11 +26,7 @@ def weights_file(name: str) -> Path:
 
 
 def read_weights(name: str) -> dict[str, Any]:
-    """A state dict.
-
-    Args:
-        name: As for :func:`weights_file`.
-    """
+    """The state dict in a :func:`weights_file`."""
     import safetensors.torch
 
     path = weights_file(name)
@@ -44,12 +40,7 @@ def read_weights(name: str) -> dict[str, Any]:
 
 
 def read_checkpoint(path: str | Path, map_location: Any = 'cpu') -> dict[str, Any]:
-    """``torch.load`` under the ``weights_only`` guard, which is never switched off.
-
-    Args:
-        path: The file.
-        map_location: As in ``torch.load``.
-    """
+    """``torch.load`` under the ``weights_only`` guard, which is never switched off."""
     import torch
 
     path = existing_file(path)
@@ -69,13 +60,7 @@ def read_checkpoint(path: str | Path, map_location: Any = 'cpu') -> dict[str, An
 
 
 def check_fit(network: Any, state: Mapping[str, Any], source: str) -> None:
-    """Refuse weights that would leave a part of the network random, and say how much of it they fill.
-
-    Args:
-        network: A torch module.
-        state: The weights.
-        source: Their file, for the message.
-    """
+    """Refuse weights that would leave a part of the network random, and say how much of it they fill."""
     wanted = {name: value for name, value in network.state_dict().items() if not name.endswith('num_batches_tracked')}
     if wrong := [name for name, value in wanted.items() if getattr(state.get(name), 'shape', None) != value.shape]:
         share = 1 - sum(wanted[name].numel() for name in wrong) / sum(value.numel() for value in wanted.values())
@@ -87,12 +72,7 @@ def check_fit(network: Any, state: Mapping[str, Any], source: str) -> None:
 
 
 def hub_file(repository: str, file: str) -> Path:
-    """A file from huggingface.co. One that was fetched before is used with no connection.
-
-    Args:
-        repository: ``owner/model``.
-        file: Its name there.
-    """
+    """A file from huggingface.co. One that was fetched before is used with no connection."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:

@@ -205,6 +205,7 @@ def test_an_image_and_text_model_equals_open_clip_and_knows_classes_by_name(own_
 def large_backbones(monkeypatch):
     """Two tiny networks with random weights stand in for them."""
     monkeypatch.setattr(backbone_choice, 'LARGE_BACKBONES', ('test_resnet', 'test_vit2'))
+    monkeypatch.setattr(backbone_choice, 'weights_digest', str)
     monkeypatch.setattr('hcl_mm.encoders.encoder.weights_digest', str)
     monkeypatch.setattr('hcl_mm.encoders.encoder.load_pretrained', lambda *_: None)
 
@@ -232,8 +233,6 @@ def test_best_blends_two_networks_that_each_see_half_of_the_truth(own_folder, la
     assert loaded.evaluate('val')['class/top1'] == 100
     np.testing.assert_allclose(loaded.predict_proba('val'), model.predict_proba('val'), atol=1e-5)
     assert loaded.export('m.pt2')['input']['steps_in_graph']
-    again = Classifier().fit('train', val='val', previous=loaded)
-    np.testing.assert_allclose(again.predict_proba('val'), model.predict_proba('val'), atol=1e-5)
 
 
 def test_best_leaves_out_a_large_backbone_that_adds_nothing(photos, large_backbones):

@@ -52,7 +52,8 @@ CASES = [
     *zip(FROZEN, ('sigmoid', 'LinearClsHead')),
 ]
 ALONE = """
-import sys
+import os, sys
+os.environ['ORT_DISABLE_TELEMETRY'] = '1'
 sys.modules.update(hcl_mm=None, torch=None)
 import numpy as np, onnxruntime
 model, cases = onnxruntime.InferenceSession('model.onnx'), np.load('cases.npz')
