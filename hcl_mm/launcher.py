@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from hcl_mm.errors import HclError
-from hcl_mm.io.ranks import gathered, group_rank
+from hcl_mm.io.ranks import gathered, group_rank, together
 
 _TORCH_NAMES = ('RANK', 'WORLD_SIZE', 'LOCAL_RANK')
 _NAMES = {
@@ -65,11 +65,12 @@ def joined_ranks(job: object, device: str | None) -> Iterator[None]:
     from hcl_mm.device import choose_device
 
     start_process_group(launcher, choose_device(device).type == 'cuda')
-    if any(other != job for other in gathered(job)):
-        end_process_group()
     try:
-        yield
-        gathered(None)  # no rank leaves while another still needs it
+        with together():
+            if any(other != job for other in gathered(job)):
+                end_process_group()
+            yield
+            gathered(None)  # no rank leaves while another still needs it
     finally:
         end_process_group()
 

@@ -81,7 +81,7 @@ def predict(
     """Label photos, clips or feature rows with a model.
 
     It needs the same memory for any number of photos. An input that fails gets a row that says why. For a DataFrame,
-    use ``Classifier.predict``. Under torchrun or Slurm, the ranks share the photos and the first one writes.
+    use ``Classifier.predict``.
 
     Args:
         model: A saved model, or a checkpoint that was trained with hcl_mm.

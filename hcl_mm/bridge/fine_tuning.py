@@ -32,7 +32,7 @@ from hcl_mm.io.atomic import atomic_path
 from hcl_mm.io.config_text import write_config
 from hcl_mm.io.digests import protected_output
 from hcl_mm.io.paths import data_root
-from hcl_mm.io.ranks import gathered, group_rank
+from hcl_mm.io.ranks import gathered, group_rank, together
 from hcl_mm.recipe import Recipe
 from hcl_mm.samples import SampleTable
 from hcl_mm.samples.contents import content_ids
@@ -74,6 +74,7 @@ class FineTune:
         self._digest = digest.hexdigest()[:12]
         self.folder = Path(workspace.work_dir or data_root() / 'cache' / f'finetune-{self._digest}').absolute()
 
+    @together()  # MMEngine's Runner uses any group that there is
     def run(self) -> Encoder:
         """Train, and return the encoder on the frozen one's device."""
         frozen = self.plan.encoder
@@ -91,6 +92,7 @@ class FineTune:
         encoder.settings = frozen.settings
         return encoder.to(frozen.device)
 
+    @together()
     def clean_up(self) -> None:
         """Delete the checkpoints, which serve only to resume. The config and the log stay, if they were asked for."""
         if group_rank()[0] > 0:

@@ -17,7 +17,7 @@ from hcl_mm.cli.common import (
     read_config,
 )
 from hcl_mm.errors import HclError
-from hcl_mm.io.ranks import group_rank
+from hcl_mm.io.ranks import group_rank, together
 from hcl_mm.launcher import detect_launcher, end_process_group
 
 
@@ -59,6 +59,7 @@ def add_commands(commands: Any) -> None:
     testing.add_argument('--wait-time', type=float, help='seconds to show each window; 2 by default')
 
 
+@together()
 def train(args: argparse.Namespace) -> None:
     """Train a config."""
     with logs_aside(args.json):
@@ -89,6 +90,7 @@ def train(args: argparse.Namespace) -> None:
     _finish(metrics, args, cfg.get('work_dir') or f'work_dirs/{Path(cfg.filename).stem}')
 
 
+@together()
 def test(args: argparse.Namespace) -> None:
     """Score a checkpoint on a config's test data."""
     needs(args, 'out_item', args.out, '--out')

@@ -81,8 +81,8 @@ def embed(
 ) -> Iterator[Embedded]:
     """The items' features in order, a batch at a time.
 
-    The ranks of a ``torch.distributed`` group each embed a share, and all get everything. So all of them must call it
-    with the same items and read it to the end, or one calls it within ``io.ranks.alone()``.
+    Within ``io.ranks.together()``, the ranks of a group each embed a share, and all get everything. So all of them must
+    call it with the same items, and read it to the end.
 
     Args:
         embedder: On the device that it is to run on.

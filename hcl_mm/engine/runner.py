@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from mmengine.config import Config
+from mmengine.device import get_device
 from mmengine.model import is_model_wrapper
 from mmengine.registry import MODEL_WRAPPERS, RUNNERS
 from mmengine.runner import Runner
@@ -50,7 +51,8 @@ class SafeRunner(Runner):
     def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
         """A fit's own choice of a device overrules MMEngine's, whose wrapper also assumes a card for each rank."""
         device = chosen_device()
-        if device is None and (gpu_count() or not self.distributed):
+        is_on_cpu = get_device() == 'mps' or (self.distributed and not gpu_count())  # Apple's GPU has no float64
+        if device is None and not is_on_cpu:
             return super().wrap_model(model_wrapper_cfg, model)
         model = model.to(device or 'cpu')
         if not self.distributed:

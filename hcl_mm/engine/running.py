@@ -21,6 +21,7 @@ from hcl_mm.engine.run_folder import flat_metrics, latest_checkpoint, write_resu
 from hcl_mm.engine.runner import SafeRunner, runner_class  # noqa: E402
 from hcl_mm.engine.tracking import add_logger  # noqa: E402
 from hcl_mm.engine.type_names import typed_parts  # noqa: E402
+from hcl_mm.io.ranks import together  # noqa: E402
 from hcl_mm.samples.unreadable import leaving_out_unreadable  # noqa: E402
 from hcl_mm.type_aliases import Overrides, RawMetrics  # noqa: E402
 
@@ -56,6 +57,7 @@ def test(config: str | Path | Config, checkpoint: str | Path, options: Overrides
 test.__test__ = False  # type: ignore[attr-defined]  # so that pytest does not collect it where it is imported
 
 
+@together()
 def build_runner(cfg: Config, loader: str) -> SafeRunner:
     """Complete the config as MMPretrain's scripts do, add the binding hook, and build.
 
@@ -155,7 +157,7 @@ def our_errors() -> Iterator[None]:
 @contextmanager
 def _running(runner: SafeRunner) -> Iterator[None]:
     try:
-        with our_errors():
+        with our_errors(), together():
             yield
     finally:
         runner.stop_workers()

@@ -1,4 +1,7 @@
-"""The processes of a ``torch.distributed`` group. Without a group, this process is the only one."""
+"""The processes of a ``torch.distributed`` group, which share work only within :func:`together`.
+
+Elsewhere this process is the only one, as a user's own group may give each rank other photos.
+"""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -7,25 +10,35 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 Value = TypeVar('Value')
-_IS_ALONE = ContextVar('is_alone', default=False)
+_IS_SHARED: ContextVar[bool | None] = ContextVar('is_shared', default=None)
 
 
 def group_rank() -> tuple[int, int]:
     """This process's rank, and the number of ranks that share its work."""
     distributed = sys.modules.get('torch.distributed')
-    if _IS_ALONE.get() or distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+    if not _IS_SHARED.get() or distributed is None or not (distributed.is_available() and distributed.is_initialized()):
         return 0, 1
     return distributed.get_rank(), distributed.get_world_size()
 
 
 @contextmanager
-def alone() -> Iterator[None]:
-    """For work that the other ranks do not join, and for which they must not be awaited."""
-    token = _IS_ALONE.set(True)
+def together() -> Iterator[None]:
+    """For work that every rank does, on the same data. Within :func:`alone` it changes nothing."""
+    token = _IS_SHARED.set(_IS_SHARED.get() is not False)
     try:
         yield
     finally:
-        _IS_ALONE.reset(token)
+        _IS_SHARED.reset(token)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """For work that the other ranks do not join, and for which they must not be awaited."""
+    token = _IS_SHARED.set(False)
+    try:
+        yield
+    finally:
+        _IS_SHARED.reset(token)
 
 
 def gathered(value: Value) -> list[Value]:

@@ -23,8 +23,10 @@ PATCHES = {
     'hcl_mm.models.fine_tune.has_fast_bfloat16': 'lambda _: False',
 }
 PROGRAM = """
-import json, os, sys
+import glob, json, os, sys
+from contextvars import Context
 from unittest.mock import patch
+from hcl_mm import Classifier
 from hcl_mm.cli import main
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.heads.judging import Lead
@@ -40,6 +42,10 @@ with joined_ranks(None, None):
             assert main(command) == 0
         with open(f'{command[0]}-{os.environ["RANK"]}.json', 'w') as file:
             json.dump([str(call.args[1]) for call in spy.mock_calls], file)
+    rank = os.environ['RANK']
+    shard = sorted(glob.glob('new/**/*.png', recursive=True))[int(rank) :: 2]
+    # A new context is as in a user's own script, whose ranks each have other photos.
+    Context().run(lambda: Classifier.load('two.pth').predict(shard).to_csv(f'shard-{rank}.csv'))
 """
 
 
@@ -76,6 +82,8 @@ def test_two_ranks_fit_and_predict_what_one_process_does(own_folder, write, cli,
     one, two = (Classifier.load(f'{name}.pth').model for name in ('one', 'two'))
     assert one.stored.method == two.stored.method and 'fine-tuned' in one.stored.method
     torch.testing.assert_close(one.encoder.state_dict(), two.encoder.state_dict(), atol=2e-4, rtol=0)
+    shards = {row['input']: row['label'] for rank in (0, 1) for row in read_table(f'shard-{rank}.csv')}
+    assert shards == {row['input']: row['label'] for row in read_table('two.csv')}
     for alone, shared in zip(read_table('one.csv'), read_table('two.csv'), strict=True):
         assert (alone['input'], alone['label']) == (shared['input'], shared['label'])
         assert float(alone['score']) == pytest.approx(float(shared['score']), abs=1e-3)
