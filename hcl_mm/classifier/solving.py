@@ -195,8 +195,10 @@ def _training_data(data: TrainingSet, encoder: Encoder | None) -> TrainingData:
     if encoder is None:
         return TrainingData(as_tensor(table.features), targets, data.space)
     knows_names = encoder.reads_texts and data.space.activation == 'softmax'
+    items = table.items or []
+    photos = {item.file or id(item.source) for item in items}
     return TrainingData(
-        features=features_of(encoder, table.items or []),
+        features=features_of(encoder, items),
         targets=targets,
         space=data.space,
         widths=encoder.widths,
@@ -204,4 +206,5 @@ def _training_data(data: TrainingSet, encoder: Encoder | None) -> TrainingData:
         names=embed_names(encoder, data.space) if knows_names else None,
         unlabelled=features_of(encoder, data.unlabelled) if data.unlabelled else None,
         scenes=torch.from_numpy(scenes_in(table)),
+        samples_a_photo=len(items) / len(photos),
     )

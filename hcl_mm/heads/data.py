@@ -68,6 +68,7 @@ class TrainingData:
         names: As in :class:`Head`, for an image and text model.
         unlabelled: The features of more samples, which have no label.
         scenes: For images and clips, each labelled sample's scene or group.
+        samples_a_photo: The mean, which is above 1 for boxes.
         ensemble: For feature rows: with these, a kernel head, a forest and networks are tried and averaged.
     """
 
@@ -79,6 +80,7 @@ class TrainingData:
     names: Tensor | None = None
     unlabelled: Tensor | None = None
     scenes: Tensor | None = None
+    samples_a_photo: float = 1
     ensemble: EnsembleOptions | None = None
 
     @property

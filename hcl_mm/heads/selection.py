@@ -21,7 +21,7 @@ from hcl_mm.io.progress import progress_bar
 if TYPE_CHECKING:
     from hcl_mm.decision.blocks import Rows
 
-_FEW_SCENES = 0.5  # a sample
+_FEW_SCENES = 0.5  # a photo
 _MOST_KEPT_PROBS = 1 << 25
 
 
@@ -93,12 +93,13 @@ class HeadSearch:
     def _has_bursts(self) -> bool:
         """Scenes are found by their colours, so a held-out scene has new colours by design, and new photos need not.
 
-        In the folds, that counts against the heads that use the earlier depths.
+        In the folds, that counts against the heads that use the earlier depths. The boxes of one photo are no
+        burst: they are of one scene whatever their colours.
         """
         scenes = self.data.scenes
         if scenes is None or self.data.streams > 1 or len(self.splits) < 2:
             return False
-        return len(scenes.unique()) < _FEW_SCENES * len(scenes)
+        return len(scenes.unique()) < _FEW_SCENES * len(scenes) / self.data.samples_a_photo
 
 
 class _HeldOutProbs:
