@@ -1,64 +1,64 @@
-"""The standard preset on grocery, from empty caches, beside what a user would otherwise write with timm.
+"""The presets on grocery beside what a user would otherwise write with timm, as a table and a figure.
 
-The fine-tuned ResNet-18 gets the processor time that the preset took. Its learning rate is chosen on the validation
-photos in shorter runs, whose time is not counted. Run it on one thread: OMP_NUM_THREADS=1.
+The fine-tuned ResNet-18 gets the processor time that the standard preset took. Each peer's one setting is chosen on the
+validation photos, and that search is not counted. Run it on one thread: OMP_NUM_THREADS=1.
 """
 
-import os
-import tempfile
 import time
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import timm
 import torch
 import torch.nn.functional as F
-from common import SIZE, arguments, classifier_for, kept, print_table, splits_of, spread
+from common import SIZE, arguments, kept, print_table, read_splits, splits_of
+from matplotlib.figure import Figure
 from PIL import Image
+from presets import embedding_seconds, result_of
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 from torch import Tensor
 from torchvision.transforms import v2
 
-from hcl_mm.encoders.cache import EncoderCache
-from hcl_mm.samples.loading import DataReader
+from hcl_mm.encoders.embedder import features_of
+from hcl_mm.encoders.encoder import Encoder
+from hcl_mm.recipe import DEFAULT_BACKBONE, PRESETS
+from hcl_mm.samples import SampleTable
 
-RATES = (3e-4, 1e-3, 3e-3)
+RATES = (1e-3, 3e-3, 1e-2)
+PENALTIES = (10, 100, 1000)  # scikit-learn's C
 MEAN = timm.data.IMAGENET_DEFAULT_MEAN
 STD = timm.data.IMAGENET_DEFAULT_STD
 Split = tuple[Tensor, Tensor]
 
 
-def ours() -> dict[str, Any]:
-    """Also the time of one embedding pass over the same photos, and a logistic regression on its class tokens."""
-    splits = splits_of('grocery')
-    passes = []
+def best_inside(grid: Sequence[float], score: Callable[[float], float]) -> float:
+    """The best of a geometric grid, which grows until that value is not at its edge."""
+    scores = {value: score(value) for value in grid}
+    factor = grid[1] / grid[0]
+    while (best := max(scores, key=scores.__getitem__)) in (min(scores), max(scores)):
+        further = best * factor if best == max(scores) else best / factor
+        scores[further] = score(further)
+    return best
 
-    def timed(cache: EncoderCache, files: dict[str, str], extract: Any = EncoderCache._extract) -> None:
-        start = time.process_time()
-        extract(cache, files)
-        if files:
-            passes.append((time.process_time() - start, cache))
 
-    with tempfile.TemporaryDirectory() as folder:
-        root = os.environ.get('HCL_MM_DATA', 'data')
-        os.environ['HCL_MM_DATA'] = folder
-        EncoderCache._extract = timed
-        start = time.process_time()
-        result = classifier_for('grocery').fit(**splits).result_
-        seconds = time.process_time() - start
-        ((embedding, cache),) = passes
-        samples = DataReader().read_splits(*splits.values()).samples
-        width = cache.encoder.widths[0]
-        rows = {
-            name: (normalize(cache.features(part.files)[:, :width]), part.labels.indices)
-            for name, part in samples.items()
-        }
-        os.environ['HCL_MM_DATA'] = root
-    models = [LogisticRegression(C=strength, max_iter=500).fit(*rows['train']) for strength in (10, 100, 1000, 10_000)]
-    regression = 100 * max(models, key=lambda model: model.score(*rows['val'])).score(*rows['test'])
-    return {'top1': result.test['class/top1'], 'seconds': seconds, 'embedding': embedding, 'regression': regression}
+def regression(samples: dict[str, SampleTable]) -> dict[str, Any]:
+    """scikit-learn's logistic regression on DINOv2's class token, in float32."""
+    encoder = Encoder.pretrained(DEFAULT_BACKBONE, SIZE)
+    rows = {
+        split: (normalize(features_of(encoder, part.items)[:, : encoder.widths[0]]), part.labels.indices)
+        for split, part in samples.items()
+    }
+
+    def score(penalty: float, split: str = 'val') -> float:
+        return 100 * LogisticRegression(C=penalty, max_iter=500).fit(*rows['train']).score(*rows[split])
+
+    penalty = best_inside(PENALTIES, score)
+    seconds = embedding_seconds(encoder, [item for part in samples.values() for item in part.items])
+    return {'penalty': penalty, 'top1': score(penalty, 'test'), 'seconds': seconds}
 
 
 def fine_tune(train: Split, scored: Split, rate: float, seconds: float, seed: int) -> float:
@@ -90,24 +90,46 @@ def pixels_of(files: list[str]) -> Tensor:
     )
 
 
+def draw(points: dict[str, tuple[float, float]], out: Path) -> None:
+    """Each method's seconds and top-1. The presets are joined by a line."""
+    figure = Figure(figsize=(6.4, 3.8), layout='constrained')
+    axes = figure.subplots()
+    minutes = {name: (seconds / 60, top1) for name, (seconds, top1) in points.items()}
+    axes.plot(*zip(*(minutes[name] for name in PRESETS)), 'o-', label='hcl-mm fit --preset')
+    axes.plot(*zip(*(point for name, point in minutes.items() if name not in PRESETS)), 's', label='Peers')
+    for name, point in minutes.items():
+        axes.annotate(name, point, xytext=(7, -9), textcoords='offset points')
+    axes.set(xlabel='Processor minutes', ylabel='Test top-1 on grocery, %')
+    axes.set_xlim(0, 1.15 * max(point[0] for point in minutes.values()))
+    axes.margins(y=0.1)
+    axes.legend(loc='center right')
+    axes.grid(alpha=0.3)
+    figure.savefig(out, dpi=110)
+
+
 def main() -> None:
-    args = arguments(__doc__, 1, ['grocery']).parse_args()
-    standard = kept(args.folder, 'peers-standard', ours)
-    seconds = standard['seconds']
-    samples = DataReader().read_splits(*splits_of('grocery').values()).samples
+    parser = arguments(__doc__, 1, ['grocery'])
+    parser.add_argument('--figure', type=Path, default=Path('docs/results/presets.png'))
+    args = parser.parse_args()
+    results = {preset: result_of(args.folder, 'grocery', preset, 0) for preset in PRESETS if preset != 'best'}
+    seconds = results['standard']['processor_seconds']
+    samples = read_splits(*splits_of('grocery').values())
+    linear = kept(args.folder, 'peers-regression', partial(regression, samples))
     data = {
         name: (pixels_of(part.files), torch.from_numpy(part.labels.indices).long()) for name, part in samples.items()
     }
     trial = partial(fine_tune, data['train'], data['val'], seconds=seconds / 6, seed=0)
-    rate = max(RATES, key=lambda rate: kept(args.folder, f'peers-rate-{rate}', partial(trial, rate)))
+    rate = best_inside(RATES, lambda rate: kept(args.folder, f'peers-rate-{rate:g}', partial(trial, rate)))
     run = partial(fine_tune, data['train'], data['test'], rate, seconds)
     resnet = [kept(args.folder, f'peers-resnet-{seed}', partial(run, seed)) for seed in range(args.seeds)]
-    rows = [
-        ['fit --preset standard', f'{standard["top1"]:.1f}', f'{seconds:.0f}'],
-        [f'ResNet-18, fine-tuned at a rate of {rate:g}', spread(resnet), f'{seconds:.0f}'],
-        ['DINOv2 features and logistic regression', f'{standard["regression"]:.1f}', f'{standard["embedding"]:.0f}'],
-    ]
+    results['best'] = result_of(args.folder, 'grocery', 'best', 0)
+    points = {preset: (result['processor_seconds'], result['test']['class/top1']) for preset, result in results.items()}
+    points['ResNet-18, fine-tuned'] = (seconds, float(np.mean(resnet)))
+    points['DINOv2 and logistic regression'] = (linear['seconds'], linear['top1'])
+    print(f'The ResNet learned at a rate of {rate:g}, and the regression had C = {linear["penalty"]:g}.')
+    rows = [[name, f'{top1:.1f}', f'{taken:.0f}'] for name, (taken, top1) in points.items()]
     print_table(['Method', 'Test top-1', 'Processor seconds'], rows)
+    draw(points, args.figure)
 
 
 if __name__ == '__main__':
