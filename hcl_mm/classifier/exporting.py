@@ -81,6 +81,7 @@ class ExportMetadata(HierarchyRecord):
         threshold: The rule's threshold, where it gives one answer a sample.
         thresholds: The rule's threshold for each node, where it gives tags.
         calibration: What the rule promises, if the model is calibrated.
+        per: What makes a visit. If it is set, the thresholds and the promise are for the mean probabilities of a visit.
     """
 
     format: str
@@ -93,6 +94,7 @@ class ExportMetadata(HierarchyRecord):
     threshold: float | None
     thresholds: list[float] | None
     calibration: Calibration | None
+    per: str | None
 
 
 class ExportSummary(TypedDict):
@@ -230,6 +232,7 @@ class Graph(nn.Module):
             'threshold': rule['threshold'],
             'thresholds': rule['thresholds'],
             'calibration': calibration,
+            'per': self.model.recipe.per,
         }
 
     def _describe_input(self) -> ExportInput:
@@ -241,8 +244,12 @@ class Graph(nn.Module):
             black, white = encoder.value_range
             scaling = f'Subtract {black} from 16-bit values, scale by 255 / {white - black}, round, and clip to 0..255.'
         decoding = ['Turn it upright by its EXIF orientation.', scaling]
-        if encoder.min_side:
-            decoding.insert(0, f"Decode a JPEG with Pillow's draft(None, ({encoder.min_side}, {encoder.min_side})).")
+        min_side = None if self.model.recipe.crops else encoder.min_side
+        if self.model.recipe.crops:
+            box = 'left, top, width and height in whole pixels, with no margin'
+            decoding.insert(1, f'Cut the box from the full-size photo: {box}.')
+        if min_side:
+            decoding.insert(0, f"Decode a JPEG with Pillow's draft(None, ({min_side}, {min_side})).")
         if self.resize is None:
             decoding.append('Lay transparency over white.')
         if encoder.is_for_clips:
@@ -254,7 +261,7 @@ class Graph(nn.Module):
             'dtype': 'uint8',
             'colours': 'RGB' if self.shape[-1] == 3 else 'grey',
             'decoding': decoding,
-            'min_side': encoder.min_side,
+            'min_side': min_side,
             'steps': encoder.steps,
             'steps_in_graph': self.resize is not None,
         }

@@ -1,7 +1,6 @@
 """A trained model in memory: its encoder, its head, and its decision rule."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -68,7 +67,6 @@ class Model:
         self.device = torch.device('cpu')
         self._encoder_device = self.device
         self._load_encoder = load_encoder
-        self._strangers = 0
 
     @classmethod
     def solved(
@@ -132,31 +130,13 @@ class Model:
         self.rule = rule
         self.stored = replace(self.stored, rule=rule.to_dict(), calibration=calibration)
 
-    def widened(self, space: LabelSpace) -> 'Model':
-        """A copy for scoring. ``space`` has further classes after the model's own, which get no probability."""
-        positions = {name: node for node, name in enumerate(self.space.hierarchy.names)}
-        nodes = [positions.get(name) for name in space.hierarchy.names]
-        rule = self.rule.to_dict()
-        if thresholds := rule['thresholds']:
-            rule['thresholds'] = [1.0 if node is None else thresholds[node] for node in nodes]
-        if allowed := rule['allowed']:
-            rule['allowed'] = [node is not None and allowed[node] for node in nodes]
-        model = copy(self)
-        model._strangers = len(space.classes) - len(self.space.classes)
-        counts = self.stored.counts and (*self.stored.counts, *[0.0] * model._strangers)
-        model.stored = replace(self.stored, classes=space.classes, hierarchy=space.hierarchy, counts=counts, rule=rule)
-        model.rule = model.stored.decision_rule()
-        return model
-
     def on_features(self, features: Tensor) -> Outputs:
         """Classify ``(N, D)`` feature rows, dense or sparse, or what the encoder gave."""
         features = features.to(self.device)
         if self.head is None:
-            features, probs = features.tensor_split([self._strangers - len(self.space.classes)], 1)
+            features, probs = features.tensor_split([-len(self.space.classes)], 1)
         else:
             probs = self.head(features)
-        if self._strangers:
-            probs = torch.nn.functional.pad(probs, (0, self._strangers))
         return Outputs(features, probs, None if self.familiarity is None else self.familiarity(features))
 
     def on_views(self, views: Tensor) -> Outputs:
