@@ -84,7 +84,7 @@ class FineTune:
             cfg = self._for_this_machine(self._shared_config())
             with reusing(frozen):
                 runner = build_runner(cfg, 'train_dataloader')
-            run_training(runner)
+                run_training(runner)  # which is when the data set is built
         for handler in [handler for handler in runner.logger.handlers if isinstance(handler, logging.FileHandler)]:
             runner.logger.removeHandler(handler)
             handler.close()  # Windows deletes no open file

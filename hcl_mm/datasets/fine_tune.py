@@ -86,7 +86,7 @@ class FineTuneDataset(FeatureDataset):
         encoder = LOADED_ENCODER.get() or Encoder.pretrained(weights=weights, **self.encoder).to(choose_device())
         if self.tokens is None:
             self.tokens = uses_tokens(encoder, len(self.data))
-        if self.int8 and self.tokens and not encoder.is_int8:
+        if self.int8 and self.tokens:
             encoder = in_int8(encoder)
         self.cache = EncoderCache(encoder, keeps_tokens=self.tokens)
         self.items = self.data.items or []

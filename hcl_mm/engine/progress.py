@@ -8,7 +8,12 @@ from typing import Any
 from mmengine.hooks import Hook
 from tqdm.auto import tqdm
 
-_NOISE = ('will be deprecated', 'skip saving parameter schedulers', 'skip resuming parameter schedulers')
+_NOISE = (
+    'will be deprecated',
+    'is skipped since its requires_grad=False',
+    'skip saving parameter schedulers',
+    'skip resuming parameter schedulers',
+)
 _QUIET_SECONDS = 20.0
 _SHOWN = ('class/top1', 'accuracy/top1', 'hier/leaf_hit@1', 'ranking/map')
 

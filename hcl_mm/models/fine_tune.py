@@ -62,7 +62,7 @@ class LightFineTune(BatchClassifier):
     ) -> None:
         super().__init__(BaseDataPreprocessor(non_blocking=True))
         loaded = LOADED_ENCODER.get()
-        if loaded is None or loaded.is_int8:
+        if loaded is None:
             self.encoder: Any = Encoder.pretrained(weights=RANDOM, **encoder).requires_grad_(False)
         else:
             self.encoder = deepcopy(loaded).requires_grad_(False)

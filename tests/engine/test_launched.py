@@ -4,11 +4,13 @@ import json
 import os
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
 
 from hcl_mm import Classifier
+from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.heads.judging import Lead
 from hcl_mm.launcher import detect_launcher
 from tests.photos import PATHS, TINY_FLAGS, read_table
@@ -77,8 +79,10 @@ def test_two_ranks_fit_and_predict_what_one_process_does(own_folder, write, cli,
 
     for target, value in PATCHES.items():
         monkeypatch.setattr(target, eval(value, {'Lead': Lead}))
-    for command in commands('one', device):
-        cli(*command)
+    with patch.object(Encoder, 'pretrained', side_effect=Encoder.pretrained) as loading:
+        for command in commands('one', device):
+            cli(*command)
+    assert loading.call_count == 1  # the fine-tune reuses the fit's network
     one, two = (Classifier.load(f'{name}.pth').model for name in ('one', 'two'))
     assert one.stored.method == two.stored.method and 'fine-tuned' in one.stored.method
     torch.testing.assert_close(one.encoder.state_dict(), two.encoder.state_dict(), atol=2e-4, rtol=0)
