@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from hcl_mm.classifier.classifier import Classifier
     from hcl_mm.hierarchy import Hierarchy
 
-__version__ = '0.3.0'
+__version__ = '0.4.0'
 __all__ = ['Classifier', 'HclError', 'HclWarning', 'Hierarchy']
 
 

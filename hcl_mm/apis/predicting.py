@@ -99,8 +99,8 @@ def predict(
         crops: Whether each of the inputs' own boxes is classified, or each whole photo; by default as in training.
         boxes: A detector's file with the boxes of the photos: MegaDetector's, SpeciesNet's, or COCO results.
         min_detection: The confidence from which a detector's box counts; by default as in training, or 0.2.
-        per: One answer for each visit: the column that names the visits, ``scene`` for bursts, or ``none``; by default
-            as in training.
+        per: One answer for each visit: the column that names the visits, ``scene`` for bursts, ``photo`` for all the
+            boxes of a photo, or ``none``; by default as in training.
         frames: Treat each folder as the frames of one clip.
         every: Label a video in steps of this many seconds, and give the time spans.
         draw: Also save each image with its labels, in this folder.

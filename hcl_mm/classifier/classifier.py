@@ -68,7 +68,8 @@ class Classifier:
         crops: Whether each of the data's own boxes is a sample, or each whole photo.
         boxes: A detector's file with the boxes of the photos: MegaDetector's, SpeciesNet's, or COCO results.
         min_detection: The confidence from which a detector's box counts; 0.2 by default.
-        per: One answer, score and promise for each visit: the column that names the visits, or ``scene`` for bursts.
+        per: One answer, score and promise for each visit: the column that names the visits, ``scene`` for bursts, or
+            ``photo`` for all the boxes of a photo.
         files: The folder with the images or clips that a table names; by default the table's folder.
         classes: A file of class names in order, for labels that are ids or indices.
         rename: A table of ``old,new`` class names, which renames and merges classes in the labels and in an earlier

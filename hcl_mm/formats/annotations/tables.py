@@ -110,7 +110,7 @@ def read_labels(
         samples.classes = tuple(sorted(samples.label_names(), key=int)) or None
     if not layout.has_labels and not settled.class_columns and not known:
         _check_are_classes(opened, samples, settled)
-    if needs_labels and not any(samples.labels) and not samples.unknown:
+    if needs_labels and not any(samples.labels) and not samples.unknown and 'unusable' not in samples.columns:
         warn(f'{path}: no sample has a label. If some should, give --label-columns.')
     samples.layout = replace(settled, group=FOLDER) if by_folder else settled
     if by_folder and features:
