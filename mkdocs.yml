@@ -39,6 +39,7 @@ nav:
       - results/trust.md
       - results/labelling.md
       - results/features.md
+      - results/scale.md
       - results/boxes.md
       - results/hcl.md
       - results/difficulty.md

@@ -59,9 +59,15 @@ class Blend(Family):
         return self.settings[0].family.uses_unlabelled
 
     @property
-    def suits_bursts(self) -> bool:
+    def is_default(self) -> bool:
         """Its Gaussian head uses the earlier depths, which see colour."""
         return self.odds == _HIGH_ODDS and not self.uses_unlabelled
+
+    @property
+    def needs_clear_lead(self) -> bool:
+        """On several depths, the even blend can tie in the Brier score with a point less of held-out top-1."""
+        has_depths = self.columns.width > self.softmax.family.columns.width
+        return self.odds == _EVEN_ODDS and has_depths and not self.name_weight and not self.uses_unlabelled
 
     def describe(self, setting: Choice) -> str:
         assert isinstance(self.softmax.family, Regression) and isinstance(setting.family, Gaussian)

@@ -60,8 +60,13 @@ class Family(ABC):
         return False
 
     @property
-    def suits_bursts(self) -> bool:
-        """Whether it is kept for photos that come in bursts, unless another is clearly better."""
+    def is_default(self) -> bool:
+        """Whether it wins a close call against a head that needs a clear lead, and in bursts against any head."""
+        return False
+
+    @property
+    def needs_clear_lead(self) -> bool:
+        """Whether it is chosen over the default only where it is clearly better."""
         return False
 
 

@@ -89,9 +89,8 @@ class HeadComparison:
 
     def is_clearly_better(self, choice: Choice, other: Choice) -> bool:
         """Whether one head's lead over another exceeds its 95% margin, with a scene as one draw."""
-        assert self.data.scenes is not None
         gains = (self._losses[other] - self._losses[choice]).cpu()
-        scenes = self.data.scenes[self.rows].unique(return_inverse=True)[1]
+        scenes = (self.rows if self.data.scenes is None else self.data.scenes[self.rows]).unique(return_inverse=True)[1]
         return bool(gains.sum() > 2 * torch.bincount(scenes, gains - gains.mean()).norm())
 
     def logits(self, choice: Choice) -> Tensor:

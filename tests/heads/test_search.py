@@ -93,7 +93,7 @@ def test_large_data_is_predicted_on_demand_by_heads_that_never_saw_it(activation
 def test_in_bursts_the_blend_that_leans_on_the_gaussian_head_is_the_default(activation):
     data, folds = data_and_folds(activation, count=200, widths=(24,), scenes=torch.arange(200) // 4)
     choice, _ = HeadSearch(data, folds).choose()
-    assert choice.family.suits_bursts == (activation == 'softmax')
+    assert choice.family.is_default == (activation == 'softmax')
 
 
 def test_folds_are_dropped_only_where_enough_scenes_are_held_out():
