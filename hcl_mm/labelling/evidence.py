@@ -23,6 +23,7 @@ _WIDTH = 512
 _AXES_SAMPLES = 4000
 _BLOCK = 2048
 _SHRINKAGE = 0.5
+_LEAST_SUPPORT = 8  # samples of its class in other scenes, without which a larger burst is not doubted
 _RIDGE = 0.3
 _VOTE_SHARPNESS = 8
 _KERNEL_WORK = 2e11  # samples times the squared size of a chunk
@@ -35,7 +36,7 @@ class Evidence(NamedTuple):
 
     Attributes:
         labels: ``(rows,)`` nodes.
-        is_known: ``(rows,)`` booleans: whether other scenes have that label, so that the Gaussian head knows it.
+        is_known: ``(rows,)`` booleans: whether other scenes show enough of that label's class to judge by.
     """
 
     scores: Tensor
@@ -95,6 +96,9 @@ def gather_evidence(features: Tensor, labels: Tensor, scenes: Tensor, folds: Ten
         kin: The classes.
     """
     gaussian = _GaussianWitness(features, Targets(kin.classes_under[labels.numpy()], True), folds)
+    _, bursts, sizes = torch.stack([scenes, labels], 1).unique(dim=0, return_inverse=True, return_counts=True)
+    elsewhere = labels.bincount()[labels] - sizes[bursts]
+    is_supported = (elsewhere >= sizes[bursts].clamp_max(_LEAST_SUPPORT)) | (labels >= len(kin.space.classes))
     classes = len(kin.space.classes)
     size = max(_LEAST_CHUNK, int(min((_KERNEL_WORK / len(features)) ** 0.5, _CHUNK_SCORES / classes)))
     order = torch.arange(len(features))
@@ -112,7 +116,8 @@ def gather_evidence(features: Tensor, labels: Tensor, scenes: Tensor, folds: Ten
         without_sample, without_scene = _kernel_scores(features[rows], shares, scenes[rows])
         is_known = (is_possible & is_learned).any(1)
         samples = Evidence(torch.stack([*head_scores, *without_sample], 2), labels[rows], is_known)
-        yield Chunk(rows, samples, *_by_burst([*head_scores, *without_scene], samples, scenes[rows]))
+        is_judged = is_known & is_supported[rows]
+        yield Chunk(rows, samples, *_by_burst([*head_scores, *without_scene], labels[rows], is_judged, bursts[rows]))
 
 
 class _GaussianWitness:
@@ -178,9 +183,9 @@ def _members_by_size(groups: Tensor) -> Iterator[Tensor]:
         yield order[(sizes == size).repeat_interleave(sizes)].view(-1, size)
 
 
-def _by_burst(scores: list[Tensor], samples: Evidence, scenes: Tensor) -> tuple[Evidence, Tensor]:
+def _by_burst(scores: list[Tensor], labels: Tensor, is_known: Tensor, bursts: Tensor) -> tuple[Evidence, Tensor]:
     """Each burst's mean scores, and each sample's burst. Its samples are not independent, so nothing is added up."""
-    _, pairs, sizes = torch.stack([scenes, samples.labels], 1).unique(dim=0, return_inverse=True, return_counts=True)
+    _, pairs, sizes = bursts.unique(return_inverse=True, return_counts=True)
     is_burst = sizes > 1
     burst_of = (is_burst.cumsum(0) - 1).masked_fill(~is_burst, -1)[pairs]
     members = (burst_of >= 0).nonzero()[:, 0]
@@ -188,4 +193,4 @@ def _by_burst(scores: list[Tensor], samples: Evidence, scenes: Tensor) -> tuple[
     sums = torch.zeros(int(is_burst.sum()), *member_scores.shape[1:]).index_add_(0, burst_of[members], member_scores)
     one_member = torch.zeros(len(sums), dtype=torch.long).scatter_(0, burst_of[members], members)
     means = sums / sizes[is_burst, None, None]
-    return Evidence(means, samples.labels[one_member], samples.is_known[one_member]), burst_of
+    return Evidence(means, labels[one_member], is_known[one_member]), burst_of

@@ -3,7 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from common import arguments, classifier_for, kept, pairs, print_table, read_set, spread
@@ -11,10 +11,12 @@ from scipy import stats
 
 from hcl_mm import HclWarning
 from hcl_mm.classifier.counting import AnsweredBatch, estimator_of
+from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.reading import read_inputs
-from hcl_mm.labelling.counts import Check
+from hcl_mm.labelling.counts import Batch, Check
 from hcl_mm.labelling.sampling import tickets_of, usable_rows
 from hcl_mm.recipe import Recipe
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.item import keys_of
 from hcl_mm.samples.scenes import find_visits
 
@@ -40,14 +42,20 @@ def batches(labels: np.ndarray, random: np.random.RandomState) -> Iterator[tuple
         yield rows, lateness > np.quantile(lateness, 2 / 3)
 
 
-def run(name: str, seed: int) -> dict[str, float]:
-    """Shares in percent, and widths in percent of the batch."""
+@cache
+def answered_test_photos(name: str) -> tuple[Model, SampleTable, Batch, list[str]]:
+    """A set's model, its test photos, their probabilities and their labels."""
     data = read_set(name)
-    model = classifier_for(name, preset='fast', seed=seed).fit(*pairs(data['train'])).model
-    estimator = estimator_of(model)
+    model = classifier_for(name, preset='fast').fit(*pairs(data['train'])).model
     files, names = pairs(data['test'])
     pool = read_inputs(model, files, Recipe())
-    photos = AnsweredBatch(model, pool).batch
+    return model, pool, AnsweredBatch(model, pool).batch, names
+
+
+def run(name: str, seed: int) -> dict[str, float]:
+    """Shares in percent, and widths in percent of the batch."""
+    model, pool, photos, names = answered_test_photos(name)
+    estimator = estimator_of(model)
     keys = np.array(keys_of(pool.items))
     classes = len(model.space.classes)
     labels = np.array(model.space.nodes_of(names, name))
