@@ -12,8 +12,7 @@ from hcl_mm.classifier.auditing import Suspect, audit_pool, contradicted_labels
 from hcl_mm.classifier.hold_out import divided
 from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.predicting import Predictor
-from hcl_mm.classifier.reading import read_labelled
-from hcl_mm.classifier.scoring import Scored, for_model, is_single_label, predict_samples, to_score
+from hcl_mm.classifier.scoring import Scored, is_single_label, predict_samples, read_to_score, to_score
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.formats.classes import ClassesLike
 from hcl_mm.heads.scaling import as_tensor
@@ -80,7 +79,7 @@ def report(
         boxes: A detector's file with the boxes of the photos: MegaDetector's, SpeciesNet's, or COCO results.
         min_detection: The confidence from which a detector's box counts; by default as in training, or 0.2.
         per: Score visits: the column that names them, ``scene`` for bursts, or ``none``; by default as in training.
-        rename: A table of ``old,new`` class names, which takes the labels to the model's names.
+        rename: A table of ``old,new`` class names, which renames and merges classes in the labels and in the model.
         ignore: Nodes that the table and the scores of tags leave out; by default as in training.
         scenes: Whether photos that look like training photos are left out; by default as in training.
         score_training_data: Leave nothing out, as a published split asks.
@@ -96,14 +95,15 @@ def report(
         model = open_model(config, hierarchy, options, device)
         given = replace(given, files=files, classes=str(classes) if classes else None, reading=dict(reading or {}))
         split_name: str = split or 'test'
-        model, table = for_model(model, *read_labelled(model, checkpoint, split_name, given, boxes))
+        scored = read_to_score(model, checkpoint, split_name, given, boxes, score_training_data)
     else:
         configured = open_config(config, checkpoint, split, hierarchy, classes, options, given, boxes, device)
-        model, table, split_name = configured.model, configured.samples, configured.split
+        model, split_name = configured.model, configured.split
         score_training_data |= bool(configured.cfg.get('score_training_data'))
         calibration = model.stored.calibration
         is_calibration_data = calibration is not None and configured.same_data(split_name, calibration['split'])
-    scored = to_score(model, table, given.over(model.recipe).by_looks, score_training_data)
+        scored = to_score(model, configured.samples, given.over(model.recipe).by_looks, score_training_data)
+    model = scored.model
     predictions = predict_samples(model, scored.table)
     samples = predictions.table
     if scored.is_unseen or samples.visits is not None:
@@ -116,7 +116,7 @@ def report(
         findings.write_page(out, _notes(scored, len(samples), is_calibration_data))
     else:
         write_table(out, findings.mistakes.table().drop(index=ignored))
-    tell_of_unused(scored.table.unused, table.source)
+    tell_of_unused(scored.table.unused, scored.table.source)
     return {'split': split_name, 'samples': len(samples), **findings.summary()}
 
 
