@@ -108,11 +108,12 @@ def _audit_classes(
     chunks = gather_evidence(features, labels, scenes, torch.from_numpy(parts_in(pool)[rows] % FOLDS), kin)
     wrong = find_wrong_labels(chunks, kin)
     is_lone = (labels < len(space.classes)) & (labels.bincount()[labels] == 1)  # nothing can speak for its class
-    return _class_suspects(torch.from_numpy(rows), labels, wrong._replace(chances=wrong.chances * ~is_lone))
+    chances = wrong.chances.masked_fill(is_lone | (wrong.chances < _LEAST_CHANCE), 0)
+    return _class_suspects(torch.from_numpy(rows), labels, wrong._replace(chances=chances))
 
 
 def _class_suspects(rows: Tensor, labels: Tensor, wrong: WrongLabels) -> Iterator[Suspect]:
-    is_suspect = wrong.chances >= _LEAST_CHANCE
+    is_suspect = wrong.chances > 0
     for row, label, chance, suggestion, is_burst in zip(
         *(part[is_suspect].tolist() for part in (rows, labels, *wrong))
     ):

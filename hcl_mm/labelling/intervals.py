@@ -97,7 +97,8 @@ class ErrorModel:
         unsure_recall = expected * (recall / least_recall.clip(min=1e-6) - 1)
         high = expected + np.hypot(unsure_recall, chance / contrast ** trust.clip(min=0.5))
 
-        low[-1] = counts[-1] - false_hits[-1] - _Z * np.sqrt(false_variance[-1])
+        true_hits = self._tally - false_hits - _Z * np.sqrt(false_variance)  # which are there, whatever the recall
+        low = np.append(np.maximum(low, true_hits)[:-1], true_hits[-1])
         high = np.append(self._within_ancestors(high), counts[-1])
         return low.round().clip(0, self._total), high.round().clip(0, self._total)
 

@@ -12,6 +12,7 @@ from hcl_mm.reports.pages import address_of, as_png, new_figure, write_page
 
 _BARS = 20
 _MOST_PANELS = 12
+_MOST_CLASSES = 48  # over time
 _MOST_LINES = 8
 _LONGEST_NAME = 40
 
@@ -113,7 +114,7 @@ def _over_time(table: DataFrame, by: Sequence[str], period: str) -> tuple[Figure
     others = [key for key in by if key != period]
     lines = [' / '.join(cells) for cells in table[others].to_numpy().tolist()]
     table = table.assign(step=(times - times.min()).astype(int), line=lines)
-    paths = _frequent_leaves(table, _MOST_PANELS)
+    paths = _frequent_leaves(table, _MOST_CLASSES)
     names = sorted(_largest(table[table['leaf']], 'line', _MOST_LINES))
     figure, axes = new_figure(len(paths), 3, 4, 2.5)
     for axis, path in zip(axes, paths):
@@ -134,7 +135,9 @@ def _over_time(table: DataFrame, by: Sequence[str], period: str) -> tuple[Figure
         handles = [line for line in axes[0].get_lines() if line.get_marker() == 'o']
         labels = [name[:_LONGEST_NAME] or 'blank' for name in names]
         figure.legend(handles, labels, loc='outside upper center', ncols=4, frameon=False)
-    caption = 'The most frequent classes over time'
+    caption = (
+        f'The {len(paths)} most frequent classes over time' if len(paths) == _MOST_CLASSES else 'Each class over time'
+    )
     if len(names) < table['line'].nunique():
         caption += f', for the {len(names)} largest values of {" and ".join(others)}'
     return figure, caption + '. Upright lines are 95% intervals.' * table.attrs['has_intervals']

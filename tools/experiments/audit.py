@@ -1,6 +1,7 @@
 """audit beside cleanlab, on training labels of which 5% are made wrong."""
 
 import warnings
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from hcl_mm.samples.scenes import find_scenes
 NOISE = 0.05
 LEAST_BURST = 3
 LARGEST_BURST = 0.02  # of the photos
+SCORES = ('normalized_margin', 'self_confidence')
 MOVES = {'relative': 'to a relative', 'any': 'to any class', 'bursts': 'whole bursts, to a relative'}
 
 
@@ -69,8 +71,8 @@ def run_audit(name: str, move: str, seed: int) -> dict[str, float]:
     }
 
 
-def run_cleanlab(name: str, move: str, seed: int) -> dict[str, float]:
-    """The same for each of two penalties, with each of two scores."""
+def run_cleanlab(name: str, move: str, seed: int, strengths: Sequence[int]) -> dict[str, float]:
+    """The same for each value of the regression's ``C``, with each of two scores."""
     from cleanlab.rank import get_label_quality_scores
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import cross_val_predict
@@ -83,13 +85,23 @@ def run_cleanlab(name: str, move: str, seed: int) -> dict[str, float]:
     encoder = frozen_encoder(train.items, Recipe(size=SIZE), None)
     features = normalize(features_of(encoder, train.items)[:, : encoder.widths[0]].numpy())
     shares = {}
-    for strength in (10, 100):
+    for strength in strengths:
         model = LogisticRegression(C=strength, max_iter=300)
         probs = cross_val_predict(model, features - features.mean(0), labels, cv=5, method='predict_proba')
-        for method in ('normalized_margin', 'self_confidence'):
+        for method in SCORES:
             order = np.argsort(get_label_quality_scores(labels, probs, method=method))
             shares[f'{strength} {method}'] = 100 * float(is_moved[order[: is_moved.sum()]].mean())
     return shares
+
+
+def best_of_cleanlab(folder: Path, name: str, move: str, seeds: int) -> list[float]:
+    """The first seed picks the penalty, and all the seeds pick the score."""
+    strengths = [10, 100]
+    runs = []
+    for seed in range(seeds):
+        runs.append(kept(folder, f'cleanlab-{name}-{move}-{seed}', partial(run_cleanlab, name, move, seed, strengths)))
+        strengths = [int(max(runs[0], key=runs[0].__getitem__).split()[0])]
+    return max(([run[f'{strengths[0]} {score}'] for run in runs] for score in SCORES), key=sum)
 
 
 def main() -> None:
@@ -99,14 +111,11 @@ def main() -> None:
     for name in args.sets:
         has_bursts = sum(map(len, bursts_of(name))) >= 2 * NOISE * len(training_set(name)[0])
         for move in list(MOVES)[: 2 + has_bursts]:
-            ours, theirs = (
-                [
-                    kept(args.folder, f'{tool}-{name}-{move}-{seed}', partial(run, name, move, seed))
-                    for seed in range(args.seeds)
-                ]
-                for tool, run in (('audit', run_audit), ('cleanlab', run_cleanlab))
-            )
-            best = max(([run[setting] for run in theirs] for setting in theirs[0]), key=sum)
+            best = best_of_cleanlab(args.folder, name, move, args.seeds)
+            ours = [
+                kept(args.folder, f'audit-{name}-{move}-{seed}', partial(run_audit, name, move, seed))
+                for seed in range(args.seeds)
+            ]
             found, expected = ([run[key] for run in ours] for key in ('found', 'expected'))
             rows.append([name, MOVES[move], spread(found), spread(best), spread(expected)])
     print_table(['Data', 'Labels moved', 'audit', 'cleanlab', 'audit expects'], rows)
