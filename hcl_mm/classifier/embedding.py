@@ -37,10 +37,11 @@ def embed_samples(
     start: float,
 ) -> Plan:
     """Announce a plan, and fill its cache with all but the test data, which goes the way of ``predict`` at the end."""
-    if recipe.preset == 'best':
+    adds_large_backbone = recipe.preset == 'best' and not encoder.reads_texts
+    if adds_large_backbone:
         fetch_large_backbones()
     workload = Workload.of(data, len(fine_tune.train) if fine_tune else 0)
     plan = make_plan(name, encoder, workload, recipe, start)
-    workspace.say(plan.describe() + (' A large backbone follows.' if recipe.preset == 'best' else ''))
+    workspace.say(plan.describe() + (' A large backbone follows.' if adds_large_backbone else ''))
     plan.cache.fill(workload.items)
     return plan

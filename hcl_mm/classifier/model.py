@@ -141,7 +141,7 @@ class Model:
 
     def on_views(self, views: Tensor) -> Outputs:
         """Classify ``(N, views, H, W, 3)`` RGB bytes, from the encoder's ``prepare``."""
-        return self.on_features(self.encoder(views.to(self._encoder_device)))
+        return self.on_features(self.encoder(views.to(self.encoder.device)))
 
     @torch.no_grad()
     def example_probs(self) -> Tensor:

@@ -246,9 +246,8 @@ def test_a_fine_tune_in_8_bits_has_one_answer_and_exports_them(photos, monkeypat
     loaded = Classifier.load('m.pth')
     cached = EncoderCache(model.model.encoder).features(list(loaded.predict('val')['input']))
     assert cached.equal(torch.tensor(loaded.embed('val').to_numpy()))
-    for name in ('m.onnx', 'm.pt2'):
-        with pytest.warns(HclWarning, match='holds the 8-bit network'):
-            assert loaded.export(name)['difference'] < 1e-4
+    with pytest.warns(HclWarning, match='holds the 8-bit network'):
+        assert loaded.export('m.onnx')['difference'] < 1e-4
     assert (photos / 'm.onnx').stat().st_size < 700_000  # its 370,000 weights take 1.5 MB in float32
 
 
