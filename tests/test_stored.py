@@ -5,6 +5,7 @@ import json
 import shutil
 
 import numpy as np
+import pandas
 import pytest
 import torch
 from onnxruntime import InferenceSession
@@ -24,6 +25,7 @@ from tests.runs import ROOT, feature_config, image_folders
 
 pytestmark = pytest.mark.plugin
 SAMPLES = ROOT / 'tests/samples'
+IMAGE = SAMPLES / 'feature-cache-v1/image.png'
 ANSWERS = ['animal', 'animal', None, None, None, None, None, 'bulldog']
 
 
@@ -69,8 +71,29 @@ def test_checkpoint_3_answers_photos_by_itself(tmp_path, write):
     model = Classifier.load(write('m.pth', gzip.decompress((SAMPLES / 'checkpoint-v3.pth.gz').read_bytes())), 'cpu')
     answers = model.predict(image_folders(tmp_path / 'new', PATHS, 1))
     assert answers['label'].tolist() == sorted(PATHS) and model.calibration_['accuracy'] == 0.9
-    probs = model.predict_proba(SAMPLES / 'feature-cache-v1/image.png')
+    probs = model.predict_proba(IMAGE)
     np.testing.assert_allclose(probs, [[0.0633, 0.9321, 0, 0.0046]], atol=0.003)
+
+
+def test_checkpoint_4_in_8_bits_answers_a_visit_of_boxes(write):
+    model = Classifier.load(write('m.pth', gzip.decompress((SAMPLES / 'checkpoint-v4.pth.gz').read_bytes())), 'cpu')
+    boxes = pandas.DataFrame(dict(input=str(IMAGE), left=[0, 4], top=0, width=4, height=4, visit='a'))
+    assert model.predict(boxes)[['visit', 'path', 'individuals']].values.tolist() == [['a', 'animal > dog > poodle', 2]]
+    np.testing.assert_allclose(model.predict_proba(boxes), [[0.001, 0.936, 0.002, 0.061]] * 2, atol=0.05)
+    assert model.calibration_['accuracy'] == 0.8 and model.model.encoder.is_int8
+
+
+def test_checkpoint_4_of_two_networks(tmp_path, write):
+    model = Classifier.load(write('m.pth', gzip.decompress((SAMPLES / 'checkpoint-v4-blend.pth.gz').read_bytes())))
+    assert model.predict(image_folders(tmp_path / 'new', PATHS, 1))['label'].tolist() == sorted(PATHS)
+    np.testing.assert_allclose(model.predict_proba(IMAGE), [[0.0763, 0.9237, 0, 0]], atol=0.003)
+
+
+def test_checkpoint_3_starts_a_refit(tmp_path, write):
+    earlier = write('m.pth', gzip.decompress((SAMPLES / 'checkpoint-v3.pth.gz').read_bytes()))
+    model = Classifier(preset='fast').fit(image_folders(tmp_path / 'new', PATHS, 30), previous=earlier)
+    assert model.model.encoder.key == Classifier.load(earlier).model.encoder.key
+    assert model.calibration_['accuracy'] == 0.9
 
 
 def test_export_2_answers_and_flags():
@@ -89,8 +112,10 @@ def test_holdout_1_keeps_its_sides(tmp_path):
     assert (tmp_path / 'holdout-v1.json').read_bytes() == (SAMPLES / 'holdout-v1.json').read_bytes()
 
 
-def test_samples_1():
-    samples = read_sample_list(SAMPLES / 'samples-v1.json')
+@pytest.mark.parametrize(('version', 'box'), [(1, None), (2, (4, 2, 30, 40))])
+def test_samples(version, box):
+    samples = read_sample_list(SAMPLES / f'samples-v{version}.json')
+    assert samples.items[4].box == box
     assert set(samples.hierarchy.names) == set(TREE.names)
     assert samples.groups == list('aabbc') and samples.files[4] == '/photos/4.png'
     np.testing.assert_equal(samples.targets(np.array([0, 4])), [[0, 0, 1, 0], [np.nan, np.nan, 0, 0]])
