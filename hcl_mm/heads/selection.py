@@ -61,7 +61,8 @@ class HeadSearch:
             comparison.add(ensemble)
             ranking = [choice for choice in comparison.ranking() if choice.family is ensemble]
         best = ranking[0]
-        if self._has_bursts() or (best.family.needs_clear_lead and self.data.streams == 1):
+        is_of_whole_photos = self.data.streams == 1 and self.data.samples_a_photo == 1
+        if self._has_bursts() or (is_of_whole_photos and best.family.needs_clear_lead):
             default = next((choice for choice in ranking if choice.family.is_default), best)
             best = best if default is best or comparison.is_clearly_better(best, default) else default
         return best, comparison.best_unadjusted(plain_family(self.data))
