@@ -43,6 +43,7 @@ nav:
       - results/boxes.md
       - results/hcl.md
       - results/difficulty.md
+      - results/segmentation.md
       - results/video.md
       - results/speed.md
   - Reference:
@@ -58,6 +59,7 @@ nav:
       - training.md
       - hcl.md
       - difficulty.md
+      - segmentation.md
       - metrics.md
       - leaderboard.md
       - video-reading.md

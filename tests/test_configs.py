@@ -13,7 +13,10 @@ from hcl_mm.models.loss import build_module
 from tests.runs import ROOT, script
 
 pytestmark = pytest.mark.plugin
-CONFIGS = sorted(path for path in (ROOT / 'configs').glob('*/*.py') if '_base_' not in path.parts)
+# Those of MMSegmentation are built in tests/adapters.
+CONFIGS = sorted(
+    path for path in (ROOT / 'configs').glob('*/*.py') if path.parent.name not in ('_base_', 'segmentation')
+)
 
 
 def build_parts(cfg):

@@ -36,16 +36,17 @@ class HeadLoss(NamedTuple):
 
 
 class MatchedHeads(NamedTuple):
-    """A model's heads, and where their classes sit in the hierarchy."""
+    """A model's heads, and where their classes sit in the hierarchy. ``coarse`` are the classes that are no answer."""
 
     heads: list[HeadLoss]
     space: LabelSpace
+    coarse: tuple[int, ...] = ()
 
 
 class ProjectMetric(BaseMetric):
     """A metric to which the hook gives the ``matched`` heads and the ``dataset`` before each evaluation."""
 
-    default_prefix = 'hier'
+    default_prefix: str | None = 'hier'
     dataset: Any
     matched: MatchedHeads
 
@@ -169,7 +170,7 @@ class ProjectHook(Hook):
 
     def before_train(self, runner: Any) -> None:
         """Start, with a resumed run's curriculum."""
-        loss = self.start(self._match_to(runner, runner.train_dataloader.dataset))
+        loss = self.start(self.match_to(runner, runner.train_dataloader.dataset))
         state: CurriculumState = loss.get_extra_state()
         if runner.iter and self._stored:
             state = read_curriculum(self._stored, self._nodes, str(runner._load_from))
@@ -213,7 +214,8 @@ class ProjectHook(Hook):
                 f'Check that the training data has labels, and use {self.SUPPORTED}.'
             )
 
-    def _match_to(self, runner: Any, dataset: Any) -> MatchedHeads:
+    def match_to(self, runner: Any, dataset: Any) -> MatchedHeads:
+        """:meth:`fit` of a runner's model to one of its data sets."""
         model = runner.model.module if is_model_wrapper(runner.model) else runner.model
         return self.fit(model, getattr(dataset, 'metainfo', {}).get('classes'), runner.cfg.filename or 'The config')
 
@@ -221,7 +223,7 @@ class ProjectHook(Hook):
         for metric in loop.evaluator.metrics:
             if isinstance(metric, ProjectMetric):
                 metric.dataset = loop.dataloader.dataset
-                metric.matched = self._match_to(runner, metric.dataset)
+                metric.matched = self.match_to(runner, metric.dataset)
 
     def _before_loss(self, module: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
         assert self.loss is not None

@@ -10,15 +10,18 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
 from hcl_mm import compat
+from hcl_mm.adapters.base import MatchedHeads
+from hcl_mm.difficulty.factors import PAPER_FACTORS
 from hcl_mm.engine.config import as_list, classifier_of, innermost, is_type, load_config, losses_of, project_of
 from hcl_mm.engine.inheriting import write_child
 from hcl_mm.engine.runner import runner_class
 from hcl_mm.engine.type_names import typed_parts
-from hcl_mm.errors import HclError, warn
+from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats.classes import read_classes
 from hcl_mm.hierarchy import LabelSpace, as_hierarchy
 from hcl_mm.hierarchy.outputs import output_names
 from hcl_mm.io.paths import config_path, existing_file
+from hcl_mm.lexicon.norms import default_norms_path
 from hcl_mm.registry import adapter_of
 from hcl_mm.type_aliases import ConfigData, Overrides, ReadingOptions
 
@@ -34,6 +37,7 @@ def attach(
     reading: ReadingOptions | None = None,
     options: Overrides | None = None,
     difficulty: bool = False,
+    inner_labels: str | None = None,
 ) -> LabelSpace:
     """Write a config that inherits from ``config``, and adds HCL and the hierarchical metrics.
 
@@ -50,7 +54,11 @@ def attach(
         reading: How to read the taxonomy, where its content is misread. The keys are the names of the command's flags,
             such as ``parent_column`` and ``encoding``.
         options: Changes to the config by dotted key. They are applied first, and are written into the new config.
-        difficulty: Also weight the classifier's own loss by each class's difficulty, which is measured during training.
+        difficulty: Also weight a classifier's or a segmenter's own loss by each class's difficulty, which is measured
+            before training.
+        inner_labels: For a segmenter with classes that lie above others, as ``shoes`` does above ``boots``. By default
+            it is ``'unknown'``: their pixels train the classes below, and they are never predicted. ``'class'`` keeps
+            them as classes of their own.
 
     Returns:
         How the head's classes fit the taxonomy.
@@ -63,13 +71,23 @@ def attach(
     if classes:
         files['classes'] = _absolute(classes)
     hooks = [hook for hook in as_list(cfg.get('custom_hooks')) if not is_type(hook, 'BindingHook')]
-    if project := project_of(cfg):
-        if difficulty:
+    project = project_of(cfg)
+    if inner_labels and project != 'mmseg':
+        raise HclError(f'{config}: attach takes --inner-labels for the masks of MMSegmentation alone. Drop it.')
+    if project:
+        if difficulty and project != 'mmseg':
             raise HclError(
-                f"{config}: --difficulty is for MMPretrain's classifiers, and this is of {project}. Drop it."
+                f'{config}: --difficulty is for classifiers and segmenters, and this is of {project}. Drop it.'
             )
-        space = _fit_project(copy.deepcopy(cfg), project, files, str(config))  # building changes a config
-        hooks.append(dict(type=f'hcl_mm.{project}.CurriculumHook', **files))
+        arguments = files | ({'inner_labels': inner_labels or 'unknown'} if project == 'mmseg' else {})
+        matched = _match_project(copy.deepcopy(cfg), project, arguments, str(config))  # building changes a config
+        space = matched.space
+        hooks.append(dict(type=f'hcl_mm.{project}.CurriculumHook', **(arguments if matched.coarse else files)))
+        if difficulty:
+            factors = [name for name in PAPER_FACTORS if name != 'semantic' or default_norms_path().exists()]
+            hooks.append(dict(type='hcl_mm.mmseg.DifficultyHook', factors=factors))
+        if matched.coarse:
+            _score_coarse_masks(cfg, [space.classes[index] for index in matched.coarse], str(config))
         metric_types = [f'{project}.HierarchicalMetric']
     else:
         space = _add_loss(cfg, files, str(config), difficulty)
@@ -99,17 +117,27 @@ def _add_metrics(cfg: Config, name: str, metric_types: list[str], config: str) -
         cfg[name] = [*metrics, *(dict(type=f'hcl_mm.{kind}') for kind in missing)]
 
 
-def _fit_project(cfg: Config, project: str, files: ConfigData, config: str) -> LabelSpace:
+def _score_coarse_masks(cfg: Config, names: list[str], config: str) -> None:
+    warn(
+        f'{config}: other classes lie below {listing(names)}. Their pixels will train those classes, and they will '
+        'never be predicted. If they are classes of their own, attach with --inner-labels class.'
+    )
+    for part in typed_parts([cfg.get('val_evaluator'), cfg.get('test_evaluator')]):
+        if is_type(part, 'IoUMetric') and not part.get('format_only'):
+            part['type'] = 'hcl_mm.mmseg.IoUMetric'
+
+
+def _match_project(cfg: Config, project: str, arguments: ConfigData, config: str) -> MatchedHeads:
     """Build the model, and fit it as the project's hook will."""
     if any(is_type(hook, 'CurriculumHook') for hook in as_list(cfg.get('custom_hooks'))):
         raise HclError(f'{config}: has HCL already. Attach to the config that it inherits from.')
-    hook = adapter_of(project).CurriculumHook(**files)
+    hook = adapter_of(project).CurriculumHook(**arguments)
     registry = import_module(f'{project}.registry')
     with DefaultScope.overwrite_default_scope(project):
         part_classes = [registry.MODELS.get(part['type']) for part in typed_parts(cfg.get('model'))]
         hook.check_classes([kind for kind in part_classes if isinstance(kind, type)], config)  # building may download
-        names = _class_names(cfg, registry.DATASETS, 'classes' in files, config)
-        return hook.fit(registry.MODELS.build(classifier_of(cfg)), names, config).space
+        names = _class_names(cfg, registry.DATASETS, 'classes' in arguments, config)
+        return hook.fit(registry.MODELS.build(classifier_of(cfg)), names, config)
 
 
 def _add_loss(cfg: Config, files: ConfigData, config: str, difficulty: bool) -> LabelSpace:

@@ -38,6 +38,11 @@ def add_commands(commands: Any) -> None:
     attaching.add_argument('--hierarchy', required=True, help='the taxonomy')
     attaching.add_argument('--classes', help='the node of each output in order, where names repeat or are missing')
     attaching.add_argument('--difficulty', action='store_true', help='also weight each class by its difficulty')
+    attaching.add_argument(
+        '--inner-labels',
+        choices=['unknown', 'class'],
+        help='for masks: a class with others below it trains those (the default), or is a class of its own',
+    )
     add_taxonomy_reading(attaching)
     add_options(attaching)
     add_output(attaching, 'the config to write', required=True)
@@ -100,6 +105,7 @@ def attach(args: argparse.Namespace) -> None:
             reading_of(args),
             read_options(args),
             args.difficulty,
+            args.inner_labels,
         )
     summary = dict(
         activation=space.activation, classes=len(space.classes), nodes=len(space.hierarchy), depth=space.hierarchy.depth

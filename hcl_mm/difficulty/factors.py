@@ -1,4 +1,4 @@
-"""The difficulty factors of Marsden et al., and a measured one. Each gives a value from 0 to 1 for each class."""
+"""The difficulty factors of Marsden et al., and two more. Each gives a value from 0 to 1 for each class."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from hcl_mm.hierarchy import Hierarchy
 from hcl_mm.lexicon.concreteness import rate_words
 
 PAPER_FACTORS = ('frequency', 'visual', 'semantic', 'cooccurrence')
+_FEWEST = 10  # added to each count, so that the rarest classes get no huge weight
 _PAIRS = 4096  # (sample, class) pairs a pass
 _TREND_POSITIVES = 2  # the held-out positives at which a class's own AP counts as much as the trend's
 
@@ -28,6 +29,8 @@ class FactorInputs:
         features: Each call gives the samples' features in order, as blocks of rows.
         norms: Concreteness ratings by word; None estimates them from WordNet alone.
         notes: What a factor wants recorded about each class: a name, with a value a class.
+        pixels: For masks: each class's ``(C,)`` pixels, which are then its frequency.
+        regions: For masks: like ``labels``, with a row for each class in each image. ``features`` are then of these.
     """
 
     names: Sequence[str]
@@ -36,6 +39,8 @@ class FactorInputs:
     features: Callable[[], Iterable[np.ndarray]] | None = None
     norms: Mapping[str, float] | None = None
     notes: dict[str, list[str]] = field(default_factory=dict)
+    pixels: np.ndarray | None = None
+    regions: sparse.csr_array | None = None
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -65,8 +70,14 @@ def register_factor(name: str) -> Callable[[Factor], Factor]:
 
 @register_factor('frequency')
 def frequency(inputs: FactorInputs) -> np.ndarray:
-    """The logarithm of the number of samples."""
-    return _over_maximum(np.log(np.maximum(inputs.counts, 1)))
+    """The logarithm of the number of samples, or of pixels."""
+    return _over_maximum(np.log(np.maximum(inputs.counts if inputs.pixels is None else inputs.pixels, 1)))
+
+
+@register_factor('root_frequency')
+def root_frequency(inputs: FactorInputs) -> np.ndarray:
+    """The square root of that number. It is not the paper's, and spreads the weights much further."""
+    return _over_maximum(np.sqrt(_FEWEST + (inputs.counts if inputs.pixels is None else inputs.pixels)))
 
 
 @register_factor('visual')
@@ -77,9 +88,10 @@ def visual_variation(inputs: FactorInputs) -> np.ndarray:
         raise HclError('The visual factor needs features, and these samples have none. Leave the factor out.')
 
     def blocks() -> Iterable[tuple[sparse.csr_array, np.ndarray]]:
+        labels = inputs.labels if inputs.regions is None else inputs.regions
         start = 0
         for block in read_features():
-            yield inputs.labels[start : start + len(block)], np.asarray(block, np.float64)
+            yield labels[start : start + len(block)], np.asarray(block, np.float64)
             start += len(block)
 
     centroids = np.zeros(0)

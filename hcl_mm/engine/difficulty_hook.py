@@ -27,7 +27,7 @@ from hcl_mm.errors import HclError, warn
 from hcl_mm.evaluation import RankingMetric
 from hcl_mm.formats.per_class import Records
 from hcl_mm.io.ranks import alone
-from hcl_mm.lexicon.norms import NORMS_LICENCE, default_norms_path, read_norms
+from hcl_mm.lexicon.norms import chosen_norms
 from hcl_mm.models import Binding, DifficultyWeightedLoss
 from hcl_mm.registry import HOOKS
 from hcl_mm.samples import SampleTable
@@ -165,7 +165,7 @@ class DifficultyHook(Hook):
         elif data.items is not None:
             inputs.features = lambda: self._cache(binding).read(data.items or [])
         if 'semantic' in factors:
-            inputs.norms = self._read_norms()
+            inputs.norms = chosen_norms(self.norms)
             settings['norms'] = 'wordnet' if inputs.norms is None else 'Brysbaert et al. 2014'
         return measure_difficulty(inputs, **self.options, settings=settings)
 
@@ -190,16 +190,6 @@ class DifficultyHook(Hook):
         results = [metric.per_class]
         dist.broadcast_object_list(results)
         return results[0]
-
-    def _read_norms(self) -> dict[str, float] | None:
-        if self.norms == 'wordnet':
-            return None
-        if self.norms is None and not default_norms_path().exists():
-            raise HclError(
-                f'{default_norms_path()}: no such file. Run "hcl-mm prepare concreteness", or choose '
-                f"norms='wordnet' (--norms wordnet). {NORMS_LICENCE}"
-            )
-        return read_norms(self.norms or default_norms_path())
 
 
 def _blocks(data: SampleTable) -> Iterator[np.ndarray]:

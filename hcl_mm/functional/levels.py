@@ -1,5 +1,7 @@
 """A model's classes, read at each level of their hierarchy."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 
@@ -33,3 +35,27 @@ def mean_iou(confusion: np.ndarray, groups: sparse.csr_array) -> float:
     intersection = (by_true_group * groups.T.toarray()).sum(1)
     union = by_true_group.sum(1) + groups.T @ confusion.sum(0) - intersection
     return 100 * float(np.mean(intersection[union > 0] / union[union > 0]))
+
+
+def mask_metrics(confusion: np.ndarray, space: LabelSpace, coarse: Sequence[int] = ()) -> dict[str, float]:
+    """The mIoU at each level, and the mean distance of the mistakes. One that no pixel defines is left out.
+
+    Args:
+        confusion: ``(classes, classes)`` pixels, by true and predicted class.
+        coarse: The classes that only say "one of those below". Their pixels do not count at deeper levels, nor as
+            mistakes.
+    """
+    tree = space.hierarchy
+    count = len(space.classes)
+    is_exact = ~np.isin(np.arange(count), coarse)
+    metrics = {}
+    for depth, groups in enumerate(level_groups(space), 1):
+        counted = confusion * (is_exact | (tree.depths[:count] >= depth))[:, None]
+        if counted.any():
+            metrics[f'level{depth}_miou'] = mean_iou(counted, groups)
+    true, predicted = np.nonzero(confusion * is_exact[:, None] * ~np.eye(count, dtype=bool))
+    if len(true):
+        shared = tree.closure[true].multiply(tree.closure[predicted])
+        nearness = shared.multiply((tree.depth - tree.heights)[None]).max(axis=1).toarray().ravel()
+        metrics['severity'] = float(np.average(tree.depth - nearness, weights=confusion[true, predicted]))
+    return metrics

@@ -33,6 +33,18 @@ def download_norms() -> Path:
     return download(NORMS_URL, default_norms_path(), NORMS_CHECKSUM)
 
 
+def chosen_norms(norms: str | None) -> dict[str, float] | None:
+    """The ratings for a hook's ``norms``: a file, None for the downloaded one, or ``'wordnet'`` for no ratings."""
+    if norms == 'wordnet':
+        return None
+    if norms is None and not default_norms_path().exists():
+        raise HclError(
+            f'{default_norms_path()}: no such file. Run "hcl-mm prepare concreteness", or choose '
+            f"norms='wordnet' (--norms wordnet). {NORMS_LICENCE}"
+        )
+    return read_norms(norms or default_norms_path())
+
+
 def read_norms(path: str | Path) -> dict[str, float]:
     """Ratings from 1 (abstract) to 5 (concrete) by lower-case word.
 

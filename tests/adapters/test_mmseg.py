@@ -6,7 +6,11 @@ import torch
 from PIL import Image
 from sklearn.metrics import jaccard_score
 
-from hcl_mm.engine.running import build_runner
+from hcl_mm.adapters.mask_difficulty import regions_of
+from hcl_mm.difficulty import DifficultyWeights
+from hcl_mm.engine.config import load_config
+from hcl_mm.engine.running import build_runner, train
+from hcl_mm.io.weights import read_checkpoint
 from tests.adapters import projects
 
 pytest.importorskip('mmseg')
@@ -36,6 +40,46 @@ def segmenter(folder, **head):
 def test_a_segmenter_with_an_auxiliary_head(tmp_path, cli):
     metrics = projects.check_a_whole_run(cli, *segmenter(tmp_path), 'mmseg.apis.init_model')
     assert 0 < metrics['hier/level3_miou'] == pytest.approx(metrics['mIoU'], abs=0.006)
+
+
+def test_coarse_masks_and_difficulty_from_attach_to_a_checkpoint(tmp_path, own_folder, cli):
+    """The road is said to be a kind of sidewalk, so its pixels are coarse."""
+    config, tree = segmenter(tmp_path, loss_decode=[dict(type='CrossEntropyLoss'), dict(type='DiceLoss')])
+    tree.write_text(tree.read_text().replace('group0,"road"', 'sidewalk,"road"'))
+    out = tmp_path / 'hcl.py'
+    cli('attach', config, '--hierarchy', tree, '--difficulty', '-o', out)
+    metrics = train(out)
+    assert 0 < metrics['hier/level4_miou'] == pytest.approx(metrics['mIoU'], abs=0.006)
+    weights = read_checkpoint(tmp_path / 'run/iter_4.pth')['state_dict']
+    assert weights['decode_head.conv_seg.bias'][1] == weights['auxiliary_head.conv_seg.bias'][1] < -1000
+    difficulty = DifficultyWeights.from_file(tmp_path / 'run/difficulty.json')
+    pixels = np.bincount(np.ravel([Image.open(file) for file in tmp_path.glob('*Ids.png')]))[:19]
+    assert np.average(difficulty.values('weight', CLASSES), weights=pixels) == pytest.approx(1)
+    frequency = difficulty.values('frequency', CLASSES[2:])
+    assert frequency / frequency.max() == pytest.approx(np.log(pixels[2:].clip(1)) / np.log(pixels[2:].max()))
+    train(out, {'resume': True, 'load_from': str(tmp_path / 'run/iter_2.pth'), 'work_dir': str(tmp_path / 'on')})
+    assert DifficultyWeights.from_file(tmp_path / 'on/difficulty.json').classes == difficulty.classes
+    cli('attach', config, '--hierarchy', tree, '--inner-labels', 'class', '-o', out, '--force')
+    assert 'inner_labels' not in out.read_text()
+
+
+def test_regions_pool_the_features_under_each_class():
+    mask = torch.tensor([[0, 0, 2, 2], [0, 255, 2, 0]])
+    classes, pixels, features = regions_of(mask, torch.tensor([[[1.0, 5.0]]]), 3)
+    assert (classes.tolist(), pixels.tolist(), features.tolist()) == ([0, 2], [4, 3], [[2], [5]])
+
+
+def test_the_shipped_config_builds_and_its_cache_follows_the_weights(own_folder):
+    small = dict(name='test_vit', size=(32, 64), weights='random')
+    cfg = load_config('hcl_mm::segmentation/ce_dinov2_garments.py', {'model.backbone': small})
+    backbone = import_module('mmseg.registry').MODELS.build(cfg.model | {'_scope_': 'mmseg'}).backbone
+    images = torch.randn(3, 3, 32, 64)
+    for _ in range(2):
+        backbone.load_state_dict({name: torch.randn_like(value) for name, value in backbone.state_dict().items()})
+        expected = backbone.network.forward_features(images)[:, 1:].mT.unflatten(2, (2, 4))
+        backbone(images[:2])
+        torch.testing.assert_close(backbone(images)[0], expected, atol=0.01, rtol=0.01)
+        assert len(backbone._cached) == 3
 
 
 def test_both_heads_count_their_pixels_but_for_the_ignored(tmp_path):
