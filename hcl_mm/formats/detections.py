@@ -55,14 +55,14 @@ class Detections(NamedTuple):
         return not self.boxes and self.error is None
 
 
-class _Found(NamedTuple):
+class _RawBox(NamedTuple):
     rectangle: Rectangle
     confidence: float
     category: str
 
 
 _EMPTY = Detections()
-Record = tuple[str, list[_Found] | str]  # a photo's name, with its confident boxes or with the detector's failure
+Record = tuple[str, list[_RawBox] | str]  # a photo's name, with its confident boxes or with the detector's failure
 
 
 def read_detections(
@@ -83,8 +83,8 @@ def read_detections(
     results: dict[str, Detections] = {}
     with mending(path):
         photos, absent = _records_by_photo(path, files, min_confidence, image_ids)
-        for file, found in photos:
-            detections = _placed(file, found, shared)
+        for file, raw_boxes in photos:
+            detections = _placed(file, raw_boxes, shared)
             if file not in results or results[file].error:  # a second run may have read what the first could not
                 results[file] = detections
     return [results.get(file, absent) for file in files]
@@ -130,10 +130,10 @@ def _records_by_photo(
 
     def matched() -> Iterator[Record]:
         is_any = False
-        for name, found in records:
+        for name, raw_boxes in records:
             if file := matcher.photo(name):
                 is_any = True
-                yield file, found
+                yield file, raw_boxes
         if files and not is_any:
             example = quote(next(json_items(path, name_key)))
             hint = 'Give the folder of photos that the detector was run on.'
@@ -142,10 +142,10 @@ def _records_by_photo(
     return matched(), absent
 
 
-def _placed(file: str, found: list[_Found] | str, shared: Any) -> Detections:
-    if isinstance(found, str):
-        return shared(Detections(error=f'{FAILED}: {found}'))
-    if not found:
+def _placed(file: str, raw_boxes: list[_RawBox] | str, shared: Any) -> Detections:
+    if isinstance(raw_boxes, str):
+        return shared(Detections(error=f'{FAILED}: {raw_boxes}'))
+    if not raw_boxes:
         return _EMPTY
     try:
         size = upright_size(file)
@@ -153,7 +153,7 @@ def _placed(file: str, found: list[_Found] | str, shared: Any) -> Detections:
         return Detections(error=f'cannot be read: {str(error).partition(": ")[2]}')
     boxes: dict[Box, Detection] = {}
     unused = []
-    for rectangle, confidence, category in found:
+    for rectangle, confidence, category in raw_boxes:
         box = box_in(rectangle, size)
         if isinstance(box, str):
             unused.append(box)
@@ -194,25 +194,25 @@ def _speciesnet_records(path: Path, least: float) -> Iterator[Record]:
             )
 
 
-def _confident(entries: list[dict[str, Any]], categories: dict[str, str], least: float, place: str) -> list[_Found]:
-    found = []
+def _confident(entries: list[dict[str, Any]], categories: dict[str, str], least: float, place: str) -> list[_RawBox]:
+    raw_boxes = []
     for entry in entries:
         if (confidence := float(entry['conf'])) >= least and (name := categories.get(str(entry['category']))):
-            found.append(_Found(rectangle_of(entry['bbox'], FRACTIONS, place), confidence, name.strip()))
-    return found
+            raw_boxes.append(_RawBox(rectangle_of(entry['bbox'], FRACTIONS, place), confidence, name.strip()))
+    return raw_boxes
 
 
 def _corner_records(path: Path, least: float) -> Iterator[Record]:
     """The list that Microsoft's ``megadetector`` command writes, whose boxes are two corners in pixels."""
     for image in json_items(path, 'item'):
-        found = []
+        raw_boxes = []
         for entry in image['detections']:
             left, top, right, bottom, _ = rectangle_of(entry['bbox'], None, f'{path}, {quote(image["file"])}')
             if entry['confidence'] >= least:
-                found.append(
-                    _Found(Rectangle(left, top, right - left, bottom - top), entry['confidence'], entry['category'])
+                raw_boxes.append(
+                    _RawBox(Rectangle(left, top, right - left, bottom - top), entry['confidence'], entry['category'])
                 )
-        yield image['file'], found
+        yield image['file'], raw_boxes
 
 
 def _coco_records(path: Path, least: float) -> Iterator[Record]:
@@ -221,23 +221,26 @@ def _coco_records(path: Path, least: float) -> Iterator[Record]:
     results = _results(path, least, 'image_id', 'annotations.item', names)
     for image in json_items(path, 'images.item'):
         canvas = canvas_of(image.get('width'), image.get('height'))
-        found = results.pop(str(image['id']), [])
-        yield image['file_name'], [entry._replace(rectangle=entry.rectangle._replace(canvas=canvas)) for entry in found]
+        raw_boxes = results.pop(str(image['id']), [])
+        yield (
+            image['file_name'],
+            [entry._replace(rectangle=entry.rectangle._replace(canvas=canvas)) for entry in raw_boxes],
+        )
 
 
 def _results(
     path: Path, least: float, key: str, prefix: str = 'item', names: dict[Any, str] | None = None
-) -> dict[str, list[_Found]]:
+) -> dict[str, list[_RawBox]]:
     """COCO's entries by their photo, which they may name in any order."""
-    results: dict[str, list[_Found]] = defaultdict(list)
+    results: dict[str, list[_RawBox]] = defaultdict(list)
     for number, entry in enumerate(json_items(path, prefix), 1):
-        found = results[str(entry[key])]
+        raw_boxes = results[str(entry[key])]
         if entry.get('bbox') and entry.get('score', 1) >= least:
             category = (names or {}).get(entry['category_id'], str(entry['category_id']))
-            found.append(
-                _Found(rectangle_of(entry['bbox'], None, f'{path}, entry {number}'), entry.get('score', 1), category)
+            raw_boxes.append(
+                _RawBox(rectangle_of(entry['bbox'], None, f'{path}, entry {number}'), entry.get('score', 1), category)
             )
-    check_are_pixels((entry.rectangle for found in results.values() for entry in found), str(path))
+    check_are_pixels((entry.rectangle for raw_boxes in results.values() for entry in raw_boxes), str(path))
     return results
 
 
@@ -249,14 +252,14 @@ def _by_image_id(path: Path, files: Sequence[str], least: float, image_ids: Sequ
         photos[key.lstrip('0') if key.isdecimal() else key].add(file)
     results = _results(path, least, 'image_id')
     is_any = False
-    for key, found in results.items():
+    for key, raw_boxes in results.items():
         matches = photos.get(key.lstrip('0') if key.isdecimal() else key, set())
         if len(matches) > 1:
             raise HclError(
                 f'{path}: the image_id {quote(key)} could be {listing(sorted(matches), 3)}. Add each file_name.'
             )
         is_any = is_any or bool(matches)
-        yield from ((file, found) for file in matches)
+        yield from ((file, raw_boxes) for file in matches)
     if not is_any:
         raise HclError(
             f'{path}: has the image_id of none of the photos. Give the COCO file that lists them as the data.'

@@ -71,8 +71,8 @@ def _search(features: Tensor, members: Tensor, count: int, labels: Tensor | None
         squares.append(best.values + lengths[rows, None])
         positions.append(members[best.indices])
         if labels is not None:
-            is_own = labels[members[rows], None] == labels[members]
-            rivals[rows] = block.masked_fill_(is_own, torch.inf).amin(1) + lengths[rows]
+            is_same_label = labels[members[rows], None] == labels[members]
+            rivals[rows] = block.masked_fill_(is_same_label, torch.inf).amin(1) + lengths[rows]
     return torch.cat(squares), torch.cat(positions), rivals
 
 

@@ -69,8 +69,8 @@ def test_boxes_give_the_same_model_and_every_command_the_same_rows(own_folder, c
         np.testing.assert_allclose(model.predict_proba(new), models[0].predict_proba(new), atol=2e-3)
     models[0].save('m.pth')
     new.to_csv('new.csv', index=False)
-    found = detector_file('detector.json', world.of('test'))
-    for inputs in (['new.csv'], ['photos/test', '--boxes', found], ['test.json']):
+    detections = detector_file('detector.json', world.of('test'))
+    for inputs in (['new.csv'], ['photos/test', '--boxes', detections], ['test.json']):
         answers = cli('predict', 'm.pth', *inputs, '--json')
         assert sorted(answer['left'] for answer in answers) == sorted(new['left'])
         counts = cli('count', 'm.pth', *inputs, '--json')
@@ -95,23 +95,23 @@ def test_everything_is_accounted_for(own_folder, cli, capsys, door, seed):
     Path('photos/train/cat/DSC_1.nef').write_bytes(b'raw')
     if door == 'folders':
         source = 'photos'
-        found = sum(path.is_file() for path in Path(source).rglob('*'))
+        total = sum(path.is_file() for path in Path(source).rglob('*'))
     else:
         source = as_csv(world)['data']
         with open(source, 'a') as table:
             table.write(f'{rival},{rival.parent.name},twin,\n{leak},{Path(leak).parent.name},leak,test\n')
             table.write('photos/train/loose.png,cat,loose,later\n')
-        found = len(read_table(source))
+        total = len(read_table(source))
     sources = [source, corrections('corrections.csv', {unusable.file: None})]
-    found += 1
+    total += 1
 
     facts = cli('inspect', *sources, '--json')
-    assert facts['samples'] + len(facts['unused']) == found and all(entry['reason'] for entry in facts['unused'])
+    assert facts['samples'] + len(facts['unused']) == total and all(entry['reason'] for entry in facts['unused'])
     with pytest.warns(LeftOutWarning) as caught:
         model = tiny().fit(sources)
     result = model.result_
     scored = facts['splits']['test'] - result.test['leak/samples']
-    assert result.samples + scored + len(result.unused) == found and f'{len(result.unused) - 1} left out' in str(
+    assert result.samples + scored + len(result.unused) == total and f'{len(result.unused) - 1} left out' in str(
         caught[-1].message
     )
     reasons = {Path(entry.input).name: entry.reason for entry in result.unused}

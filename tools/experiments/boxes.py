@@ -1,5 +1,6 @@
 """Boxes on the garments, and visits against single frames on the traffic signs."""
 
+import json
 import time
 import warnings
 from functools import partial
@@ -7,7 +8,7 @@ from functools import partial
 import pandas
 from common import SIZE, arguments, kept, print_table, spread
 
-from hcl_mm import Classifier, HclWarning
+from hcl_mm import Classifier, HclWarning, Hierarchy
 from hcl_mm.io.paths import data_root
 
 PROMISE = 0.9
@@ -20,6 +21,17 @@ def garments(preset: str, seed: int) -> dict[str, float]:
     result = model.fit(root / 'train.json', test=root / 'test.json').result_
     assert result.test is not None
     return {'held_out': result.validation['class/top1'], 'test': result.test['class/top1']}
+
+
+def whole_photo_limit() -> float:
+    """The top-1 on the same boxes if each photo got one answer, and that were its most frequent label."""
+    root = data_root() / 'garments'
+    tree = Hierarchy.from_file(root / 'taxonomy.txt')
+    coco = json.loads((root / 'test.json').read_text())
+    leaves = [category['id'] for category in coco['categories'] if tree.index(category['name']) in tree.leaves]
+    boxes = pandas.DataFrame(coco['annotations'])
+    boxes = boxes[boxes['category_id'].isin(leaves)]
+    return 100 * boxes.value_counts(['image_id', 'category_id']).groupby('image_id').max().sum() / len(boxes)
 
 
 def signs(preset: str, seed: int) -> dict[str, float]:
@@ -63,6 +75,8 @@ def main() -> None:
             runs = [kept(args.folder, key, partial(timed, name, preset, seed)) for seed, key in enumerate(keys)]
             rows.append([preset, *(spread(run[key] for run in runs) for key in runs[0])])
         print_table([name, *runs[0]], rows)
+        if name == 'garments':
+            print(f'One answer a photo gives at most {whole_photo_limit():.1f}.')
 
 
 if __name__ == '__main__':

@@ -115,9 +115,9 @@ class FileFinder:
     def match_all(self, names: Sequence[str]) -> dict[str, list[str]]:
         """The paths that each id could mean. If the top folder is one site's, the sites beside it have no files."""
         matches = {name: self.match(name) for name in dict.fromkeys(names)}
-        own_folders = {dropped for _, dropped in matches.values() if dropped[-1:] == self._root_parts[-1:]}
+        root_folders = {dropped for _, dropped in matches.values() if dropped[-1:] == self._root_parts[-1:]}
         return {
-            name: paths if not own_folders or not dropped or dropped in own_folders else []
+            name: paths if not root_folders or not dropped or dropped in root_folders else []
             for name, (paths, dropped) in matches.items()
         }
 
