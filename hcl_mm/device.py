@@ -1,4 +1,4 @@
-"""The one place that chooses a device, and knows the ranks of a launcher."""
+"""The one place that chooses a device."""
 
 import os
 from collections.abc import Iterator
@@ -11,19 +11,6 @@ from hcl_mm.errors import HclError, quote
 
 _DEFAULT: ContextVar[torch.device | None] = ContextVar('device', default=None)
 _LOCAL_RANK_VARIABLES = ('LOCAL_RANK', 'SLURM_LOCALID', 'OMPI_COMM_WORLD_LOCAL_RANK')
-_RANK_VARIABLES = (
-    ('RANK', 'WORLD_SIZE'),
-    ('SLURM_PROCID', 'SLURM_NTASKS'),
-    ('OMPI_COMM_WORLD_RANK', 'OMPI_COMM_WORLD_SIZE'),
-)
-
-
-def launched_rank() -> tuple[int, int]:
-    """This process's rank and the number of ranks, by torchrun, Slurm or MPI, even before they have formed a group."""
-    for rank, ranks in _RANK_VARIABLES:
-        if rank in os.environ and ranks in os.environ:
-            return int(os.environ[rank]), int(os.environ[ranks])
-    return 0, 1
 
 
 def gpu_count() -> int:

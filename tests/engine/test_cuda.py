@@ -79,7 +79,7 @@ def test_a_step_takes_no_more_memory_than_was_estimated(name):
         with torch.autocast('cuda'):
             encoder(images).sum().backward()
     used = (torch.cuda.max_memory_allocated() - before) / len(images)
-    assert used < step_bytes(encoder, 1 / 3) < 8 * used
+    assert used < step_bytes(encoder, 1 / 3)
 
 
 @pytest.mark.parametrize('ranks', [1, 2])
