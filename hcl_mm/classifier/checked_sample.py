@@ -105,9 +105,8 @@ class CheckedSample:
         arrived = int((~self._is_listed)[start].sum())
         if skipped + arrived <= _NOTABLE * len(start):
             return None
-        causes = [f'{skipped:,} were skipped or not reached'] * bool(skipped) + [
-            f'{arrived:,} came after it was drawn'
-        ] * bool(arrived)
+        counts = {'were skipped or not reached': skipped, 'came after it was drawn': arrived}
+        causes = [f'{count:,} {cause}' for cause, count in counts.items() if count]
         return (
             f'{self._source}: of the first {len(start):,} in the order of the draw, {" and ".join(causes)}. They may '
             'be of any class, so the intervals are wider. To top the sample up, run hcl-mm suggest PHOTOS --random '
@@ -120,7 +119,7 @@ def _cells(table: SampleTable, column: str) -> Sequence[str | None]:
 
 
 def _labels(table: SampleTable) -> Sequence[str | None]:
-    if set(_cells(table, 'reason')) - {RANDOM_REASON, None}:
+    if not any(_cells(table, 'ticket')) and set(_cells(table, 'reason')) - {RANDOM_REASON, None}:
         raise HclError(f'{table.source}: was not drawn at random, so it cannot bound a count. Use suggest --random.')
     if not any(labels := _cells(table, 'label')):
         raise HclError(f"{table.source}: has no filled column 'label'. Label the photos first.")

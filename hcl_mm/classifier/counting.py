@@ -82,11 +82,9 @@ class AnsweredBatch:
     def individuals(self) -> np.ndarray | None:
         """For each classified visit of boxes, the most that one frame has of its class."""
         columns = self.answers.samples.columns
-        return (
-            None
-            if columns is None or 'individuals' not in columns
-            else columns['individuals'].to_numpy()[self.classified]
-        )
+        if columns is None or 'individuals' not in columns:
+            return None
+        return columns['individuals'].to_numpy()[self.classified]
 
     @cached_property
     def scenes(self) -> np.ndarray:

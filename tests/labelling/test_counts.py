@@ -170,6 +170,7 @@ def test_a_checked_sample_survives_sorting_half_labelling_and_later_arrivals(mod
 
     own = apis.count(model, 'new/may', checked=sample[['input', 'label']])
     assert 'does not record' in own.attrs['assumes'] and own['confirmed'][:-1].all()
-    for changes, problem in (({'reason': 'unsure'}, 'not drawn at random'), ({'ticket': '1E+14'}, 'did not write')):
-        with pytest.raises(HclError, match=problem):
-            cats(sample.assign(**changes))
+    with pytest.raises(HclError, match='not drawn at random'):
+        cats(sample[['input', 'label']].assign(reason='the model is unsure'))
+    with pytest.raises(HclError, match='did not write'):
+        cats(sample.assign(ticket='1E+14'))
