@@ -1,6 +1,7 @@
 """How many samples of each node a batch holds."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +92,8 @@ class Counts(NamedTuple):
     high: np.ndarray
 
 
-class Estimator(NamedTuple):
+@dataclass(frozen=True)
+class Estimator:
     """What a model brings to a count.
 
     Attributes:
