@@ -222,7 +222,9 @@ def _label_facts(samples: SampleTable, reader: DataReader) -> _LabelFacts:
         known = Hierarchy.flat(reader.stated_classes)
     written = +Counter(dict(zip(samples.classes, samples.labels.sum(axis=0).tolist())))
     nodes = {name: known.index(name) for name in written if known.has(name)} if known else {}
-    spellings = {nodes[name]: name for name, _ in reversed(written.most_common()) if name in nodes}
+    listed = set(known.labels if known else ())
+    by_preference = sorted(nodes, key=lambda name: (written[name], name in listed))  # the best spelling comes last
+    spellings = {nodes[name]: name for name in by_preference}
     counts = Counter[str]()
     depths = Counter[int]()
     for name, count in written.items():

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps
 from PIL.TiffImagePlugin import ImageFileDirectory_v2, TiffImageFile
 
 from hcl_mm.errors import HclError
+from hcl_mm.io.boxes import Box
 from hcl_mm.io.paths import existing_file
 
 ValueRange = Sequence[int]  # the 16-bit values that become black and white
@@ -32,12 +33,24 @@ def read_image(path: str | Path, min_side: int | None = None, value_range: Value
             many pixels. That is several times faster.
         value_range: Of 16-bit images; by default the full one. Floating-point values run from 0 to 1.
     """
+    return read_boxes(path, [None], min_side, value_range)[0]
+
+
+def read_boxes(
+    path: str | Path, boxes: Sequence[Box | None], min_side: int | None, value_range: ValueRange | None
+) -> list[np.ndarray]:
+    """:func:`read_image` of some boxes of a photo, which is decoded once. None stands for all of it.
+
+    A box is always cut from the full size, so that its pixels do not depend on which other boxes are read with it.
+    """
     with open_image(path) as image:
         if value_range and _is_deep_colour(image):
-            return _scaled(_deep_colours(path), value_range)
-        if min_side and image.format in ('JPEG', 'MPO'):  # HEIC would give its thumbnail, which may show anything
+            colours = _deep_colours(path)
+            return [_scaled(cut(colours, box), value_range) for box in boxes]
+        is_jpeg = image.format in ('JPEG', 'MPO')  # HEIC would give its thumbnail, which may show anything
+        if min_side and is_jpeg and not any(boxes):
             image.draft(None, (min_side, min_side))
-        return as_rgb(image, str(path), value_range)
+        return boxes_as_rgb(image, boxes, str(path), value_range)
 
 
 @contextmanager
@@ -96,10 +109,36 @@ def as_rgb(image: Image.Image, name: str, value_range: ValueRange | None = None)
         image: It is left as it is.
         name: What messages call it.
     """
+    return boxes_as_rgb(image, [None], name, value_range)[0]
+
+
+def boxes_as_rgb(
+    image: Image.Image, boxes: Sequence[Box | None], name: str, value_range: ValueRange | None
+) -> list[np.ndarray]:
+    """:func:`as_rgb` of some boxes. Making an array of the whole photo would take as long as decoding it."""
     is_fourth_band_data = isinstance(image, TiffImageFile) and not image.tag_v2.get(ExifTags.Base.ExtraSamples)
     image = upright(image, name)
     if image.mode == 'RGBA' and is_fourth_band_data:  # such as infrared, which Pillow takes for alpha
         image = image.convert('RGB')
+    return [_rgb_pixels(_cropped(image, box), name, value_range) for box in boxes]
+
+
+def _cropped(image: Image.Image, box: Box | None) -> Image.Image:
+    if box is None:
+        return image
+    right = min(box.left + box.width, image.width)
+    bottom = min(box.top + box.height, image.height)
+    return image.crop((min(box.left, right), min(box.top, bottom), right, bottom))
+
+
+def cut(pixels: np.ndarray, box: Box | None) -> np.ndarray:
+    """A box of ``(..., H, W, 3)`` pixels."""
+    if box is None:
+        return pixels
+    return np.ascontiguousarray(pixels[..., box.top : box.top + box.height, box.left : box.left + box.width, :])
+
+
+def _rgb_pixels(image: Image.Image, name: str, value_range: ValueRange | None) -> np.ndarray:
     if image.mode.startswith(('I', 'F')):  # deep grey, which Pillow's own conversion clips at 255
         values = np.asarray(image)
         if image.mode == 'F' or not value_range:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from hcl_mm.io.boxes import Box
 from hcl_mm.io.digests import file_digests
-from hcl_mm.io.images import ValueRange, as_rgb, read_image, upright
+from hcl_mm.io.images import ValueRange, as_rgb, boxes_as_rgb, cut, read_boxes, upright
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -65,25 +65,16 @@ def keys_of(items: Sequence[Item]) -> list[str]:
 
 
 def load_together(items: Sequence[Item], min_side: int | None, value_range: ValueRange | None) -> list[np.ndarray]:
-    """:meth:`Item.load` of the boxes of one photo, which is decoded once.
-
-    ``min_side`` lets a whole JPEG decode at a smaller size. A box is always cut from the full size, so that its pixels
-    do not depend on which other boxes are read with it.
-    """
+    """:meth:`Item.load` of the boxes of one photo, which is decoded once."""
     source = items[0].source
+    boxes = [item.box for item in items]
     if isinstance(source, np.ndarray):
-        frames = source
-    elif isinstance(source, Image.Image):
-        frames = as_rgb(source, str(items[0]), value_range)[None]
+        return [cut(source, box) for box in boxes]
+    if isinstance(source, Image.Image):
+        pictures = boxes_as_rgb(source, boxes, str(items[0]), value_range)
     else:
-        frames = read_image(source, None if items[0].box else min_side, value_range)[None]
-    return [_cut(frames, item.box) for item in items]
-
-
-def _cut(frames: np.ndarray, box: Box | None) -> np.ndarray:
-    if box is None:
-        return frames
-    return np.ascontiguousarray(frames[:, box.top : box.top + box.height, box.left : box.left + box.width])
+        pictures = read_boxes(source, boxes, min_side, value_range)
+    return [picture[None] for picture in pictures]
 
 
 def _pixel_digest(picture: Image.Image | np.ndarray) -> str:

@@ -154,17 +154,19 @@ def clips(tmp_path, write):
     return write('clips/labels.csv', 'id,labels\n' + ''.join(rows))
 
 
+ALL_CLIPS = dict(split=None, holdout=None)
+
+
 def test_the_video_pipeline_on_two_ranks_with_hcl_and_weights(clips, tmp_path, write, cli):
     small = ['--weights', 'none', '--size', 32, '--epochs', 1, '--hcl']
     assert (
-        cli('init', '--train', clips, '--val', clips, '--hierarchy', 'tree.csv', *small, '-o', 'base.py', '--json')[
-            'kind'
-        ]
-        == 'clips'
+        cli('init', '--train', clips, '--hierarchy', 'tree.csv', *small, '-o', 'base.py', '--json')['kind'] == 'clips'
     )
     write('c.py', f"""_base_ = 'base.py'
 model = dict(classifier=dict(head=dict(loss=dict(base_loss=dict(type='hcl_mm.DifficultyWeightedLoss')))))
 custom_hooks = [*_base_.custom_hooks, dict(type='hcl_mm.DifficultyHook', factors={FACTORS}, extractor={EXTRACTOR})]
+train_dataloader = val_dataloader = test_dataloader = dict(dataset={ALL_CLIPS})
+score_training_data = True
 """)  # fmt: skip
     assert cli('keyframes', 'c.py', '--json')['clips'] == 9
     done = script(
@@ -193,8 +195,11 @@ custom_hooks = [*_base_.custom_hooks, dict(type='hcl_mm.DifficultyHook', factors
     assert len(cli('predict', 'work_dirs/c/epoch_1.pth', 'clips/0.mp4', '--draw', 'drawn', '--json')) == 1
 
 
-def test_bad_clips_are_named_and_are_skipped_in_training_alone(clips, tmp_path, cli):
-    cli('init', '--train', clips, '--val', clips, '--weights', 'none', '--size', 32, '--epochs', 1, '-o', 'c.py')
+def test_bad_clips_are_named_and_are_skipped_in_training_alone(clips, tmp_path, write, cli):
+    cli('init', '--train', clips, '--weights', 'none', '--size', 32, '--epochs', 1, '-o', 'base.py')
+    write(
+        'c.py', f"_base_ = 'base.py'\ntrain_dataloader = val_dataloader = test_dataloader = dict(dataset={ALL_CLIPS})"
+    )
     (tmp_path / 'clips/1.mp4').write_bytes(b'')
     (tmp_path / 'clips/2.mp4').write_bytes((tmp_path / 'clips/2.mp4').read_bytes()[:600])
     write_sound(tmp_path / 'clips/3.mp4')

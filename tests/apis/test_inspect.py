@@ -48,7 +48,7 @@ def test_missing_unreadable_and_duplicate_files(tmp_path, write, cli):
 
 def test_a_root_with_splits_gives_them_all(tmp_path, cli):
     for split, count in (('train', 3), ('valid', 2), ('test', 1)):
-        image_folders(tmp_path / 'root' / split, ['elm/images', 'oak/images'], count)
+        image_folders(tmp_path / 'root' / split, ['elm/images', 'oak/images'], count, 32 + count)  # no copies
     summary = cli('init', '--train', 'root', *SMALL, '--json')
     assert (summary['samples'], summary['classes'], summary['nodes']) == (dict(train=6, val=4, test=2), 2, None)
     assert data_of('test').ids == ['test/elm/images/0-0.png', 'test/oak/images/1-0.png']

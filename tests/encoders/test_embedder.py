@@ -61,8 +61,8 @@ def test_an_item_has_the_same_features_by_any_route_and_a_bad_one_comes_alone(ow
 
 def test_a_photo_is_decoded_once_for_its_boxes_and_not_again_when_cached(own_folder, encoder, monkeypatch):
     decoded = []
-    read = item_module.read_image
-    monkeypatch.setattr(item_module, 'read_image', lambda file, *rest: decoded.append(file) or read(file, *rest))
+    read = item_module.read_boxes
+    monkeypatch.setattr(item_module, 'read_boxes', lambda file, *rest: decoded.append(file) or read(file, *rest))
     file = photo('a.png', 0)
     items = [Item(file, Box(left, 0, 10, 10)) for left in range(5)]
     assert features_of(encoder, items).equal(features_of(encoder, items)) and decoded == [file]
@@ -104,8 +104,8 @@ def test_two_ranks_decode_each_photo_once_and_both_get_all_features(own_folder, 
     for name, function in (group | {'all_gather_object': all_gather_object}).items():
         monkeypatch.setattr(torch.distributed, name, function)
     monkeypatch.setattr(array_store, 'data_root', lambda: own_folder / folders[local.rank])
-    read = item_module.read_image
-    monkeypatch.setattr(item_module, 'read_image', lambda file, *rest: decoded.append(file) or read(file, *rest))
+    read = item_module.read_boxes
+    monkeypatch.setattr(item_module, 'read_boxes', lambda file, *rest: decoded.append(file) or read(file, *rest))
     with ThreadPoolExecutor(2) as pool:
         for batches in pool.map(run, range(2)):
             assert [rows[0] for rows, features in batches if isinstance(features, HclError)] == [4, 5]
