@@ -93,7 +93,7 @@ class Recipe:
         if self.reading.keys() & _LABEL_ROLES:
             reading = {name: value for name, value in reading.items() if name not in _LABEL_ROLES}
         chained = {old: self.rename.get(new, new) for old, new in earlier.rename.items()}
-        merged = {'reading': reading | dict(self.reading), 'rename': chained | dict(self.rename)}
+        merged: dict[str, Any] = {'reading': reading | dict(self.reading), 'rename': chained | dict(self.rename)}
         return replace(earlier, **self.chosen() | merged)
 
     def differences(self, earlier: 'Recipe') -> list[str]:

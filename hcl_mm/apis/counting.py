@@ -97,7 +97,7 @@ def count(
     answered = AnsweredBatch(trained, pool)
     sample = CheckedSample(pool, answered, sample_tables) if sample_tables else None
     table, members, nodes = count_table(answered, keys, sample)
-    messages = list(answered.warnings)
+    messages: list[str] = list(answered.warnings)
     if sample is not None and (advice := sample.advice()):
         messages.append(advice)
     unit = _unit(pool, answered, given.over(trained.recipe).per)

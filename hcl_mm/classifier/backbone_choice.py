@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from hcl_mm.encoders.clip import import_open_clip
 from hcl_mm.encoders.encoder import Encoder, weights_digest
 from hcl_mm.encoders.joined import JoinedEncoder
 from hcl_mm.heads.data import Split
+from hcl_mm.heads.head import Head
 from hcl_mm.heads.judging import held_out_score, lead_of
 from hcl_mm.heads.network_blend import SHARES, BlendedRows, NetworkBlend, best_sharpness
 from hcl_mm.heads.scaling import Scaling
@@ -146,9 +148,9 @@ def _joined(
 ) -> Solution:
     """The first solution, which has the most weight, also says what is unfamiliar."""
     encoder = JoinedEncoder([solution.encoder for solution in solutions if isinstance(solution.encoder, Encoder)])
-    head = NetworkBlend([solution.head for solution in solutions], weights)
+    head = NetworkBlend([solution.head for solution in solutions if isinstance(solution.head, Head)], weights)
     familiarity = _widened(solutions[0].familiarity, encoder.widths)
-    changes = dict(encoder=encoder, head=head, familiarity=familiarity, probs=probs)
+    changes: dict[str, Any] = dict(encoder=encoder, head=head, familiarity=familiarity, probs=probs)
     return _Blend(**vars(solutions[0]) | changes, members=solutions, shares=shares)
 
 

@@ -144,7 +144,7 @@ def _from_samples(
         notes.append(note)
     elif split:
         notes.append('The time limit left no room for a fine-tune.')
-    tuned = None if solution is frozen else solution.encoder
+    tuned = solution.encoder if solution is not frozen and isinstance(solution.encoder, Encoder) else None
     if encoder is not None and recipe.preset == 'best':
         splits = [split] if split and tuned else folds(data.table)
         solution, blend_notes = with_large_backbone(solution, splits, data, recipe, workspace, start)
@@ -236,7 +236,7 @@ def _assemble(data: TrainingSet, solution: Solution, frozen: Solution, tuned: En
         method=_method(solution, recipe, tuned),
         recipe=recipe,
         is_fine_tuned=tuned is not None,
-        weights_digest=None if frozen.encoder is None else frozen.encoder.settings.digest,
+        weights_digest=frozen.encoder.settings.digest if isinstance(frozen.encoder, Encoder) else None,
         unlabelled=len(data.unlabelled),
     )
     return Model.solved(stored, solution.encoder, solution.head, solution.familiarity)

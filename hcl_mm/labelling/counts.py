@@ -109,10 +109,10 @@ class Estimator:
 
     @property
     def knows_its_errors(self) -> bool:
-        """Whether :meth:`count` can bound a count."""
+        """Whether :meth:`estimate` can bound a count."""
         return self.confusions is not None and bool(self.confusions['samples'].any())
 
-    def count(self, batch: Batch, scenes: np.ndarray) -> Counts:
+    def estimate(self, batch: Batch, scenes: np.ndarray) -> Counts:
         """The counts under the batch's own class shares, with intervals from the held-out confusions."""
         counts = self._sums(batch, np.zeros(len(scenes), int), 1)[0]
         if self.confusions is None or not self.knows_its_errors:

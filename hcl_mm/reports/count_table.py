@@ -56,7 +56,7 @@ def count_table(
     for name, rows in groups_of(answered, keys):
         some = places[rows][places[rows] >= 0]
         if sample is None:
-            counts = estimator.count(answered.batch.take(some), answered.scenes[some])
+            counts = estimator.estimate(answered.batch.take(some), answered.scenes[some])
         else:
             counts = sample.count(estimator, some)
         exact = answered.answered[some].sum(axis=0)

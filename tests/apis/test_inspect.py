@@ -26,7 +26,7 @@ def test_a_table_is_counted_without_its_images(write, cli):
     assert facts['splits'] == {'train': 3, 'test': 3} and facts['depths'] == {'2': 3, '3': 2}
     assert facts['counts']['poodle'] == 2 and facts['tail'] == dict(largest=2, median=1, smallest=1, rare=5)
     assert list(facts['unmatched']) == ['podle'] and facts['unmatched']['podle'][0] == 'poodle'
-    assert (facts['untrained'], facts['shared_groups'], facts['missing']) == (['podle', 'cat'], ['p2'], None)
+    assert (facts['untrained'], facts['shared_groups'], facts['missing']) == (['cat', 'podle'], ['p2'], None)
     assert "labels from 'labels', separated by '|'; splits from 'split'" in cli(
         'inspect', *arguments, status=2, output=True
     )

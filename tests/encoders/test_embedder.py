@@ -13,6 +13,7 @@ from hcl_mm.errors import HclError
 from hcl_mm.io import array_store
 from hcl_mm.io.array_store import ArrayStore
 from hcl_mm.io.boxes import Box
+from hcl_mm.io.ranks import together
 from hcl_mm.samples import item as item_module
 from hcl_mm.samples.item import Item
 
@@ -98,7 +99,8 @@ def test_two_ranks_decode_each_photo_once_and_both_get_all_features(own_folder, 
 
     def run(rank):
         local.rank = rank
-        return list(embed(encoder, items, cache=folders is not None))
+        with together():
+            return list(embed(encoder, items, cache=folders is not None))
 
     group = dict(is_initialized=lambda: True, get_world_size=lambda: 2, get_rank=lambda: local.rank)
     for name, function in (group | {'all_gather_object': all_gather_object}).items():

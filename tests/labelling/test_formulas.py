@@ -108,7 +108,7 @@ def test_intervals_from_confusions_cover_shifted_batches_and_do_not_confirm_an_a
     for _ in range(60):
         estimator = Estimator(SPACE, True, np.full(4, 0.25), confusions_of(*in_bursts(random, [0.25] * 4, 800, 1)))
         probs, labels, scenes = in_bursts(random, [0.7, 0.2, 0.1, 0], 400 // shots, shots)
-        counts, low, high = estimator.count(as_batch(probs), scenes)
+        counts, low, high = estimator.estimate(as_batch(probs), scenes)
         assert counts[:4].sum() == pytest.approx(400) and (low <= counts).all() and (counts <= high).all()
         covered.append((low <= node_counts(labels)) & (node_counts(labels) <= high))
         widths.append(high[0] - low[0])

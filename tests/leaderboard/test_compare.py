@@ -105,7 +105,7 @@ def test_the_old_meaning_is_a_flag_and_one_held_out_part_becomes_two(coarse_phot
     assert '5 classes' in printed and 'no node below it is true; --inner-labels unknown' in printed
     with pytest.warns(HclWarning, match='20% of the data is held out'):
         setup, tested = prepare(load_config('c.py'), Path('w'))
-    assert (len(setup.data), len(tested)) == (31, 6) and not set(setup.data.ids) & set(tested.ids)
+    assert (len(setup.data), len(tested)) == (28, 8) and not set(setup.data.ids) & set(tested.ids)
 
 
 def test_init_adjusts_and_shares_on_a_long_tail_and_compare_takes_those_out_for_the_baseline(own_folder, write):

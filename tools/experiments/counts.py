@@ -65,7 +65,7 @@ def run(name: str, seed: int) -> dict[str, float]:
     for number, (rows, is_late) in enumerate(batches(labels, np.random.RandomState(seed))):
         batch = photos.take(rows)
         true = truths[labels[rows] + 1].sum(0)[:-1]
-        counts, low, high = (part[:-1] for part in estimator.count(batch, find_visits(pool.take(rows))))
+        counts, low, high = (part[:-1] for part in estimator.estimate(batch, find_visits(pool.take(rows))))
         tally = batch.predicted.sum(axis=0)
         for method, estimates in (('tally', tally), ('count', counts)):
             results[method].append(np.abs(estimates[:classes] - true[:classes]).sum() / 2 / len(rows))
