@@ -20,7 +20,7 @@ from hcl_mm.leaderboard.spec import read_spec
 from tests.runs import PAPER_HOOK, feature_config, feature_data
 
 SPEC = """
-title: <i>MyLoss</i>
+title: <i>Ours</i>
 seeds: 2
 metrics: [ranking/micro_ap, hier/leaf_dist]
 baseline: no
@@ -30,7 +30,7 @@ datasets:
   007: {config: config.py, refit: {test_dataloader.dataset.ann_file: other.npz}}
 methods:
   no:
-    options: {model.head.loss: {type: MyLoss}, custom_hooks: []}
+    options: {model.head.loss: {type: Ours}, custom_hooks: []}
     grid: {optim_wrapper.optimizer.lr: [1e-7, 0.1]}
   =<b>a&b_50%|:
     sweep: {custom_hooks.0.share: [0.3, 0.9]}
@@ -47,7 +47,7 @@ published:
 def test_a_leaderboard_survives_a_kill_tunes_on_validation_and_reruns_what_changed(own_folder, write, cli, monkeypatch):
     write(
         'mine.py',
-        "from hcl_mm.models import BCELoss\nfrom mmengine import MODELS\nMODELS.register_module('MyLoss', True, BCELoss)",
+        "from hcl_mm.models import BCELoss\nfrom mmengine import MODELS\nMODELS.register_module('Ours', True, BCELoss)",
     )
     monkeypatch.syspath_prepend(own_folder)
     hooks = [PAPER_HOOK, dict(type='EMAHook', momentum=0.3)]
