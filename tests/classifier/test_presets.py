@@ -195,8 +195,8 @@ def test_an_image_and_text_model_equals_open_clip_and_knows_classes_by_name(own_
     image_folders(own_folder / 'train', ['bulldog', 'poodle', 'cat'], 12)
     probs = Classifier(tree, backbone='clip').fit('train').predict_proba('train/cat')
     by_name = model.predict_proba('train/cat')
-    np.testing.assert_allclose(probs['vehicle/car'], by_name['vehicle/car'], atol=1e-5)
-    assert (probs.drop(columns='vehicle/car').idxmax(axis=1) == 'animal/cat').all()
+    np.testing.assert_allclose(probs['car'], by_name['vehicle/car'], atol=1e-5)
+    assert (probs.drop(columns='car').idxmax(axis=1) == 'cat').all()
     with pytest.raises(HclError, match='reads no text'):
         Classifier(tree, **TINY).fit()
 
