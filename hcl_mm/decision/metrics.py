@@ -225,9 +225,10 @@ class MetricSums:
             if level_scores.shape[1]:
                 mean(f'level{depth}_acc', at(level_truth, level_scores.argmax(1)), level_truth.any(1), 100)
         edges = scored[plan.edge_children] & scored[plan.edge_parents]
-        violations = scores.index_select(1, plan.edge_children[edges]) > scores.index_select(
-            1, plan.edge_parents[edges]
-        )
+        children = scores.index_select(1, plan.edge_children[edges])
+        parents = scores.index_select(1, plan.edge_parents[edges])
+        is_tied = torch.isclose(children, parents, atol=0)  # an only child may differ from its parent by rounding
+        violations = (children > parents) & ~is_tied
         sums['violations'] = torch.stack([100 * violations.sum(), edges.sum() * len(scores)]).double()
         return sums
 

@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ _KEPT_FILES = 6
 def compiled_network(digest: str, onnx_content: Callable[[], bytes]) -> Any:
     """OpenVINO's ``CompiledModel`` for this CPU and PyTorch's number of threads. ``digest`` names the network."""
     openvino = import_openvino()
-    core = openvino.Core()
+    core = _core()
     threads = torch.get_num_threads()
     settings = {
         'INFERENCE_PRECISION_HINT': 'f32',  # or the layers between would use bfloat16 on some processors
@@ -41,6 +42,12 @@ def compiled_network(digest: str, onnx_content: Callable[[], bytes]) -> Any:
         compiled.export_model(content)
         _write(file, content.getvalue())
     return compiled
+
+
+@cache
+def _core() -> Any:
+    """One for the whole process. Dropping the last one would unload OpenVINO's code while its threads still run."""
+    return import_openvino().Core()
 
 
 def _read(file: Path) -> bytes:

@@ -88,9 +88,12 @@ class Int8Tower(nn.Module):
         return writer.model('pixels', self._run_shape, list(outputs))
 
     @cached_property
-    def _requests(self) -> Any:
+    def _requests(self) -> list[Any]:
+        """One for each stream. An ``AsyncInferQueue`` would call Python from threads that may outlive it."""
         openvino = import_openvino()
-        requests = openvino.AsyncInferQueue(compiled_network(f'{self.digest} {self._run_shape}', self._onnx_content))
+        compiled = compiled_network(f'{self.digest} {self._run_shape}', self._onnx_content)
+        streams = compiled.get_property('OPTIMAL_NUMBER_OF_INFER_REQUESTS')
+        requests = [compiled.create_infer_request() for _ in range(streams)]
         features, _ = self._run(requests, self.get_buffer('example')[None].float())
         if not F.cosine_similarity(features[0], self.get_buffer('example_features').cpu(), 0) >= _LEAST_COSINE:
             raise HclError(
@@ -99,24 +102,22 @@ class Int8Tower(nn.Module):
             )
         return requests
 
-    def _run(self, requests: Any, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def _run(self, requests: list[Any], pixels: Tensor) -> tuple[Tensor, Tensor]:
         step = self._run_shape[0]
         padded = np.zeros((-(-len(pixels) // step), *self._run_shape), np.float32)
         padded.reshape(-1, *padded.shape[2:])[: len(pixels)] = pixels.numpy(force=True)
         features = np.empty((len(padded), step, sum(self.layout['widths'])), np.float32)
         tokens = np.empty((len(padded), step, *self.token_shape), np.float32)
-
-        def keep(request: Any, run: int) -> None:
-            features[run] = request.get_output_tensor(0).data
-            tokens[run] = request.get_output_tensor(1).data
-
-        requests.set_callback(keep)
-        for run, images in enumerate(padded):
-            requests.start_async(images, run)
-        requests.wait_all()
-        return torch.from_numpy(features).flatten(0, 1)[: len(pixels)], torch.from_numpy(tokens).flatten(0, 1)[
-            : len(pixels)
-        ]
+        for first in range(0, len(padded), len(requests)):
+            started = list(zip(range(first, len(padded)), requests))
+            for run, request in started:
+                request.start_async(padded[run])
+            for run, request in started:
+                request.wait()
+                features[run] = request.get_output_tensor(0).data
+                tokens[run] = request.get_output_tensor(1).data
+        count = len(pixels)
+        return torch.from_numpy(features).flatten(0, 1)[:count], torch.from_numpy(tokens).flatten(0, 1)[:count]
 
 
 def layout_of(tensors: Mapping[str, Tensor]) -> dict[str, Any]:

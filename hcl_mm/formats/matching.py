@@ -115,9 +115,8 @@ def _strongest(pairs: list[_Pair], side: str, source: Path) -> list[_Pair]:
         named = {_parts(pair.named) for pair in best}
         if len(named) > 1 or len({pair.folder for pair in best}) > 1:
             if side == 'named':
-                doubt = (
-                    f'its folder {quote(best[0].named or ".")} could be {listing((pair.folder for pair in best), 3)}'
-                )
+                folders = ' or '.join(pair.folder for pair in best[:3])  # whole, as they differ at their ends
+                doubt = f'its folder {quote(best[0].named or ".")} could be {folders}'
             else:
                 doubt = f'its folders {listing((pair.named for pair in best), 3)} could each be {best[0].folder}'
             raise HclError(f'{source}: {doubt}. Give the folder of photos that the detector was run on.')
