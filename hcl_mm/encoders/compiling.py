@@ -46,7 +46,11 @@ def compiled_network(digest: str, onnx_content: Callable[[], bytes]) -> Any:
 
 @cache
 def _core() -> Any:
-    """One for the whole process. Dropping the last one would unload OpenVINO's code while its threads still run."""
+    """One for the whole process.
+
+    Each core installs a stack for signals, and puts the earlier one back when it is dropped. With two cores, that may
+    be freed memory, and the next signal then kills the process.
+    """
     return import_openvino().Core()
 
 

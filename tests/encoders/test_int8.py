@@ -1,5 +1,8 @@
+import ctypes
+import gc
 import pickle
 import sys
+from pathlib import Path
 
 import pytest
 import timm
@@ -94,3 +97,16 @@ def test_8_bits_are_chosen_where_they_pay_and_agree(exact, rounded, own_folder, 
     assert not int8_pays(convolutional, 10**9)
     with pytest.raises(HclError, match='no 8-bit form'):
         choose_precision(convolutional, items, 1, True)
+
+
+@pytest.mark.skipif(sys.platform != 'linux', reason='reads /proc')
+def test_dropping_two_networks_leaves_a_stack_for_signals_that_exists(rounded):
+    networks = [pickle.loads(pickle.dumps(rounded)) for _ in range(2)]
+    assert torch.equal(networks[0](VIEWS), networks[1](VIEWS))
+    while networks:
+        del networks[0]
+        gc.collect()
+    stack = (ctypes.c_size_t * 3)()
+    ctypes.CDLL(None).sigaltstack(None, stack)
+    spans = [line.split()[0].split('-') for line in Path('/proc/self/maps').read_text().splitlines()]
+    assert not stack[0] or any(int(start, 16) <= stack[0] < int(end, 16) for start, end in spans)
