@@ -27,6 +27,7 @@ from hcl_mm.classifier.succession import (
     holds_network,
     notes_on,
     recipe_after,
+    with_todays_digests,
 )
 from hcl_mm.classifier.training_set import TrainingSet, training_set
 from hcl_mm.classifier.tuning import fine_tune_split, fine_tuned
@@ -108,6 +109,9 @@ def _from_samples(
     renames = given.rename if previous is None else fresh_renames(previous, given.rename)
     check_renames(renames, [*written, *reader.earlier_classes, *reader.given_names], 'The renames')
     recipe = _as_read(recipe, reader, everything)
+    if previous is not None:
+        previous = with_todays_digests(previous, everything)
+        inputs = replace(inputs, previous=previous)
     earlier = None if previous is None else previous.stored.provenance
 
     def divide(every_leaf: bool) -> TrainingSet:
@@ -178,6 +182,8 @@ def _as_read(recipe: Recipe, reader: DataReader, table: SampleTable) -> Recipe:
     reading = {name: value for name, value in recipe.reading.items() if name not in TaxonomyLayout.options()}
     if group := next(filter(None, (source.annotations.layout.group for source in reader.given)), None):
         reading.setdefault('group', group)
+    if table.nominal_columns and (columns := reader.given[0].annotations.layout.feature_columns):
+        reading.setdefault('feature_columns', columns)
     recipe = replace(recipe, per=recipe.per or reader.given[0].annotations.visit_column)
     return replace(recipe, hierarchy=reader.tree, reading=reading, crops=True if table.has_boxes else recipe.crops)
 

@@ -20,7 +20,6 @@ from hcl_mm.decision.spans import Span, merge_spans
 from hcl_mm.encoders.embedder import embed
 from hcl_mm.encoders.encoder import MOTION_SECONDS
 from hcl_mm.errors import HclError
-from hcl_mm.formats.features.rows import column_positions
 from hcl_mm.functional.plan import check_scores
 from hcl_mm.heads.scaling import as_tensor, check_rows
 from hcl_mm.io.images import swap_red_and_blue
@@ -171,9 +170,7 @@ class Predictor:
         model = self.model
         if not model.takes_rows:
             raise HclError(f'{model.source}: takes images or clips, and not feature rows.')
-        features = table.features
-        if model.stored.columns and table.feature_names and table.feature_names != tuple(model.stored.columns):
-            features = features[:, column_positions(table.feature_names, model.stored.columns, table.source)]
+        features = table.with_features(model.stored.columns).features
         if len(rows):
             check_rows(features, model.head.centre, table.source)
         step = self.batch_size or max(1, min(_ROWS, _ROW_SCORES // len(model.space.hierarchy)))

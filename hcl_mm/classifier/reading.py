@@ -41,7 +41,7 @@ def read_labelled(model: Model, data: Data, split: str, given: Recipe, boxes: Bo
         earlier = replace(earlier, classes=None, reading=options)
     recipe = given.over(earlier)
     reader = DataReader(reading=replace(reading_of(recipe, given, boxes), options=_of_tables(recipe)))
-    table = reader.read_split(data, split, model.space.hierarchy)
+    table = reader.read_split(data, split, model.space.hierarchy).with_features(model.stored.columns)
     return with_visits(readable(table), recipe.per), reader.inner_labels
 
 

@@ -1,7 +1,9 @@
 """Fitting again on grown data: what a new model must keep of an earlier one, and how the two compare."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
@@ -17,10 +19,11 @@ from hcl_mm.classifier.training_set import TrainingSet
 from hcl_mm.decision.blocks import by_blocks
 from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.encoders.encoder import RANDOM, weights_digest
-from hcl_mm.errors import HclError, listing
+from hcl_mm.errors import HclError, HclWarning, listing
 from hcl_mm.hierarchy import Hierarchy, LabelSpace
 from hcl_mm.io.digests import file_with_digest
 from hcl_mm.recipe import Recipe
+from hcl_mm.samples import SampleTable
 from hcl_mm.samples.contents import content_ids
 from hcl_mm.samples.trees import last_name, new_names_of
 
@@ -69,6 +72,34 @@ def holds_network(previous: Model, recipe: Recipe, given: Recipe) -> bool:
     is_same = all(getattr(recipe, name) == getattr(previous.recipe, name) for name in ('backbone', 'size', 'int8'))
     has_others = previous.stored.is_fine_tuned or previous.recipe.preset == 'best'
     return is_same and previous.takes_pictures and not has_others and not given.weights
+
+
+def with_todays_digests(previous: Model, table: SampleTable) -> Model:
+    """An earlier model that still knows its rows, though their columns are in a new order or have new values."""
+    provenance = previous.stored.provenance
+    if provenance is None or table.feature_names == previous.stored.columns or not _can_read(previous, table):
+        return previous
+    with warnings.catch_warnings(action='ignore', category=HclWarning):
+        as_before = table.with_features(previous.stored.columns)
+    todays = dict(zip(content_ids(as_before).tolist(), content_ids(table).tolist()))
+
+    def renewed(digests: np.ndarray) -> np.ndarray:
+        return np.array([todays.get(digest, digest) for digest in digests.tolist()], np.int64)
+
+    provenance = replace(provenance, trained=renewed(provenance.trained), contents=renewed(provenance.contents))
+    model = copy(previous)
+    model.stored = replace(previous.stored, provenance=provenance)
+    return model
+
+
+def _can_read(previous: Model, table: SampleTable) -> bool:
+    """Whether the samples are of the earlier model's kind, and have all its features."""
+    if table.features is None or not previous.takes_rows:
+        return table.features is None and previous.takes_pictures
+    try:
+        return table.take([]).with_features(previous.stored.columns).features.shape[1] == len(previous.head.centre)
+    except HclError:
+        return False
 
 
 def class_successors(previous: Model, space: LabelSpace, renames: Mapping[str, str]) -> np.ndarray:
@@ -132,7 +163,7 @@ def compare_with(previous: Model, data: TrainingSet, solution: Solution, success
         old_answers = provenance.look_up(provenance.answers, content_ids(table)[rows])
         is_seen = np.array([reason is not None for reason in provenance.why_seen(table)], bool)
     is_new = (old_answers < 0) & ~np.isin(scenes_in(table)[rows], scenes_in(table)[is_seen])
-    if is_new.any() and previous.takes_pictures == (table.items is not None):
+    if is_new.any() and _can_read(previous, table):
         old_answers[is_new] = outputs_on(previous, table.take(rows[is_new])).probs.argmax(1).numpy()
     is_compared = (old_answers >= 0) & can_score(table)[rows]
     if not is_compared.any():

@@ -64,6 +64,7 @@ class Annotations:
         lines: Each sample's line in the file, where it has lines.
         features: ``(N, D)`` float32, as an array or a SciPy CSR array; NaN is a missing value.
         feature_names: The names of those columns, where the file has them.
+        nominal_columns: The columns of a table that gave a feature for each of their values.
         files: Each sample's image or clip.
         unknown: Each sample's classes that the file marks as neither true nor false, where it can.
         groups: Each sample's patient, camera or source, which no split may cut through, where the file has them.
@@ -92,6 +93,7 @@ class Annotations:
     lines: Sequence[int] | None = None
     features: Any = None
     feature_names: tuple[str, ...] | None = None
+    nominal_columns: tuple[str, ...] = ()
     files: list[str] | None = None
     unknown: list[list[str]] | None = None
     groups: list[str | None] | None = None

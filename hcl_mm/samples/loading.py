@@ -23,6 +23,7 @@ from hcl_mm.io.table_files import is_frame
 from hcl_mm.io.text import text_encoding
 from hcl_mm.samples.corrections import corrected, with_moved_classes, with_moved_files
 from hcl_mm.samples.detected import with_detections
+from hcl_mm.samples.features import with_same_features, without_test_values
 from hcl_mm.samples.reading import Reading, open_taxonomy, split_reading
 from hcl_mm.samples.sources import read_labelled_source
 from hcl_mm.samples.table import SampleTable, check_alike
@@ -110,7 +111,7 @@ class DataReader:
         sources = [('train', first), *((split, source) for split in held for source in _sources(held[split]))]
         sources += [('train', source) for source in corrections]
         table = self._joined(sources, self.tree, {'train', 'val', 'test'} - held.keys())
-        table = with_moved_classes(table, self.given, self.tree, self.earlier_classes)
+        table = with_moved_classes(without_test_values(table), self.given, self.tree, self.earlier_classes)
         table = replace(table, hierarchy=self._hierarchy_of(table))
         table = rename_classes(table, self.reading.renames)
         if self.tree is not None:
@@ -154,6 +155,7 @@ class DataReader:
                 table = _with_splits(table, split, splits if split == 'train' else {split}, not self.given)
                 self.given.append(Given(split, annotations, table))
         self._check_kinds()
+        self._match_features()
         tables = with_moved_files(self.given, self.reading.renames)
         if self.reading.boxes:
             tables = with_detections(tables, self.reading)
@@ -202,10 +204,14 @@ class DataReader:
                 raise HclError(f'{source.table.source}: holds {kind}, and other data does not. Give all the same kind.')
             if (self.reading.crops or any(are_boxes)) and not has_boxes and not self.reading.boxes:
                 raise self.reading.no_boxes_error(source.table.source)
-        if first.table.features is None:
+
+    def _match_features(self) -> None:
+        if self.given[0].table.features is None:
             return
+        tables = with_same_features([source.table for source in self.given])
+        self.given = [source._replace(table=table) for source, table in zip(self.given, tables)]
         for source in self.given[1:]:
-            check_alike(_with_stated_tree(first), _with_stated_tree(source))
+            check_alike(_with_stated_tree(self.given[0]), _with_stated_tree(source))
 
     def _hierarchy_of(self, table: SampleTable) -> Hierarchy | None:
         """The given or implied taxonomy, with the classes that later sources add."""

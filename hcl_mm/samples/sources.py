@@ -14,11 +14,12 @@ from scipy import sparse
 from hcl_mm.errors import HclError
 from hcl_mm.formats.annotated import Annotations, marked_names
 from hcl_mm.formats.annotations.layout import Layout
+from hcl_mm.formats.features.rows import feature_matrix
 from hcl_mm.formats.options import NONE
 from hcl_mm.formats.sources import read_source
 from hcl_mm.io.images import array_as_rgb
 from hcl_mm.io.paths import locate
-from hcl_mm.io.table_files import is_frame
+from hcl_mm.io.table_files import is_frame, table_of_frame
 from hcl_mm.samples.item import Item
 from hcl_mm.samples.table import SampleTable
 from hcl_mm.samples.unused import NO_BOX, NO_LABEL, UNUSABLE
@@ -119,9 +120,13 @@ def _read_pair(
         table = replace(table, classes=written.classes, labels=written.labels, unknown=written.unknown, groups=groups)
         return annotations, table
     if are_rows:
-        is_sparse = sparse.issparse(inputs)
-        annotations.features = sparse.csr_array(inputs, dtype='f4') if is_sparse else np.asarray(inputs, np.float32)
-        annotations.feature_names = tuple(map(str, inputs.columns)) if is_frame(inputs) else None
+        if is_frame(inputs):
+            matrix = feature_matrix(table_of_frame(inputs), range(inputs.shape[1]))
+            annotations.feature_names, annotations.features, annotations.nominal_columns = matrix
+        elif sparse.issparse(inputs):
+            annotations.features = sparse.csr_array(inputs, dtype='f4')
+        else:
+            annotations.features = np.asarray(inputs, np.float32)
         annotations.kind = 'features'
         return annotations, SampleTable.as_written(annotations)
     items = [item_of(picture, f'Input {row}', files) for row, picture in enumerate(inputs)]

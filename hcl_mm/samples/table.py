@@ -12,6 +12,7 @@ from scipy import sparse
 
 from hcl_mm.errors import HclError, listing, quote
 from hcl_mm.formats.annotated import Annotations
+from hcl_mm.formats.features.matching import matched_features
 from hcl_mm.hierarchy.hierarchy import Hierarchy, index_rows
 from hcl_mm.samples.item import Item
 from hcl_mm.samples.splitting import fair_parts, random_parts
@@ -41,6 +42,7 @@ class SampleTable:
         items: Each sample's image, box or clip, if they are pictures.
         features: ``(N, D)``, dense or sparse, if they are rows of numbers.
         feature_names: The names of those columns.
+        nominal_columns: The columns of a table that gave a feature for each of their values.
         unknown: Like ``labels``: the classes that are neither true nor false.
         single_label: Whether just one class is true of a sample: its label, or else one of its unknown classes.
         groups: Each sample's patient, camera or source.
@@ -64,6 +66,7 @@ class SampleTable:
     items: list[Item] | None = None
     features: Any = None
     feature_names: tuple[str, ...] | None = None
+    nominal_columns: tuple[str, ...] = ()
     unknown: sparse.csr_array | None = None
     single_label: bool = False
     groups: list[str | None] | None = None
@@ -104,6 +107,7 @@ class SampleTable:
             items=items,
             features=annotations.features,
             feature_names=annotations.feature_names,
+            nominal_columns=annotations.nominal_columns,
             unknown=as_matrix(annotations.unknown or []) if any(annotations.unknown or ()) else None,
             groups=annotations.groups,
             splits=annotations.splits,
@@ -343,6 +347,13 @@ class SampleTable:
             fields['columns'] = _stacked_columns(tables)
         unused = tuple(chain.from_iterable(table.unused for table in tables))
         return replace(self, **fields, classes=classes, unused=unused)
+
+    def with_features(self, names: Sequence[str] | None) -> 'SampleTable':
+        """With these features in this order, where both sides have names."""
+        if not names or not self.feature_names or tuple(names) == self.feature_names:
+            return self
+        features = matched_features(self.features, self.feature_names, self.nominal_columns, names, self.source)
+        return replace(self, features=features, feature_names=tuple(names), contents=None)
 
     def repeated(self, times: int) -> 'SampleTable':
         """Each sample several times."""

@@ -94,7 +94,7 @@ def read_samples(
         raise HclError(f'{table.path}: {listing(twins)} is also spelled with a straight apostrophe. Spell it one way.')
     if feature_columns:
         samples.kind = 'features'
-        samples.feature_names, values = feature_matrix(table, feature_columns)
+        samples.feature_names, values, samples.nominal_columns = feature_matrix(table, feature_columns)
         samples.features = values if len(rows) == len(table) else values[list(rows)]
     for column in layout.columns(table, 'group')[:1]:
         samples.groups = kept(_groups(table.columns[column]))

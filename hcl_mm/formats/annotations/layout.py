@@ -17,7 +17,7 @@ class Layout(Options):
         label_columns: Those that hold labels by name, id or index.
         level_columns: A column a level, from the top down.
         class_columns: A 0/1 column a class.
-        feature_columns: The numbers to train on, where the samples are no files.
+        feature_columns: The numbers and nominal values to train on, where the samples are no files.
         separator: What separates a cell's labels: a character, ``'space'``, ``'list'`` for Python's, or ``'none'``.
         path_separator: What separates the levels of a label that is a path, or ``'none'``.
         row_per_label: Whether a sample has a row for each of its labels.

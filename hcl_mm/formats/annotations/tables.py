@@ -7,7 +7,7 @@ from itertools import chain, combinations, islice
 from pathlib import Path
 from statistics import fmean
 
-from hcl_mm.errors import HclError, listing, warn
+from hcl_mm.errors import HclError, listing, quote, warn
 from hcl_mm.formats import headers
 from hcl_mm.formats.annotated import Annotations, split_named
 from hcl_mm.formats.annotations.box_rows import with_box_columns
@@ -18,6 +18,7 @@ from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opened import Opened
 from hcl_mm.formats.annotations.opening import open_labels
 from hcl_mm.formats.classes import ClassList, name_labels, read_class_list, warn_of_alike
+from hcl_mm.formats.features.nominal import MOST_VALUES
 from hcl_mm.formats.headers import MEDIA_FILE, TIME, are_marks, is_id, is_level, names_labels, stated_levels
 from hcl_mm.formats.options import NONE, choice_error, column_names, flag, says_none
 from hcl_mm.io.numbers import is_number
@@ -76,6 +77,8 @@ def read_labels(
         defaults = replace(defaults, group=None)
     if earlier and earlier.layout.group in (*table.header, FOLDER):
         defaults = replace(defaults, group=earlier.layout.group)
+    if earlier and earlier.nominal_columns:
+        defaults = replace(defaults, feature_columns=earlier.layout.feature_columns)
     by_folder = _groups_by_folder(table, layout.over(defaults))
     columns = _Columns(opened, (replace(layout, group=NONE) if by_folder else layout).over(defaults))
     columns.settle_samples(headers.ID_KEYS if finder is None else headers.FILE_KEYS)
@@ -83,8 +86,9 @@ def read_labels(
         columns.layout = replace(columns.layout, file_column=_clip_names(table, columns.layout.file_column, finder))
     columns.settle_split_and_group(groups)
     if features is None:
-        features = not opened.tool and not _names_files(table, columns.layout, finder) and columns.has_features()
-    features = features or bool(layout.feature_columns)
+        may_be_rows = not opened.tool and not _names_files(table, columns.layout, finder)
+        features = may_be_rows and columns.has_features(takes_nominal=finder is not None)
+    features = features or bool(columns.layout.feature_columns)
     if not features:
         opened = with_box_columns(opened)
         columns.free = [column for column in columns.free if column not in opened.box_columns]
@@ -243,8 +247,8 @@ class _Columns:
             named = [column for column in named[:1] if len(self.table.distinct(column)) >= 5]
             self._assign('group', [*filter(self._is_group, self._keyed(self.free, ['group'])), *named][:1])
 
-    def has_features(self) -> bool:
-        """Whether the table is certainly feature rows: vectors, or nothing but numbers beside its labels."""
+    def has_features(self, takes_nominal: bool) -> bool:
+        """Whether the table is certainly feature rows: vectors, or only numbers and nominal values, and labels."""
         if any(map(self._is_vectors, self.free)):
             return True
         candidates = self._feature_candidates()
@@ -252,8 +256,11 @@ class _Columns:
         measured = [column for column in numbers if not self._is_marks(column)]
         measured = [column for column in measured if not TIME.fullmatch(header_key(self.table.header[column]))]
         has_labels = self.layout.has_labels or any(map(self._is_headed_as_labels, self.free))
-        if len(candidates) - len(numbers) > (not has_labels):
+        nominal = list(filter(self._is_nominal, candidates)) if has_labels and takes_nominal else []
+        if len(candidates) - len(numbers) - len(nominal) > (not has_labels):
             return False
+        if self.layout.file_column is None:
+            measured += nominal
         names_files = not _FILE_WORDS.isdisjoint(header_words(self.layout.file_column or ''))
         return len(measured) >= (_EMBEDDING_WIDTH if names_files else 2)
 
@@ -271,9 +278,25 @@ class _Columns:
         if are_features and not self.layout.feature_columns:
             candidates = self._feature_candidates()
             vectors = list(filter(self._is_vectors, self.free))
-            if not vectors and not (candidates and all(map(self._is_numbers, candidates))):
-                raise choice_error(self.table, 'the features are not certain', ['--feature-columns FIRST..LAST'])
+            if not vectors:
+                self._check_are_features(candidates)
             self._assign('feature_columns', vectors or candidates)
+
+    def _check_are_features(self, candidates: list[int]) -> None:
+        """A nominal column that follows the labels may be another name for them, which new rows will not have."""
+        table = self.table
+        texts = [column for column in candidates if not self._is_numbers(column)]
+        if not candidates or not all(map(self._is_nominal, texts)):
+            raise choice_error(table, 'the features are not certain', ['--feature-columns FIRST..LAST'])
+        roles = ('label_columns', 'level_columns', 'class_columns')
+        labels = list(zip(*(table.columns[column] for role in roles for column in self.layout.columns(table, role))))
+        for column in texts:
+            pairs = {(cell, label) for cell, label in zip(table.columns[column], labels) if cell and any(label)}
+            counts = [len(set(side)) for side in zip(*pairs)]
+            if len(pairs) in counts and min(counts) > 1:
+                others = [other for other in candidates if other != column]
+                choices = [flag('feature_columns', *column_names(table, each)) for each in (others, candidates) if each]
+                raise choice_error(table, f'{quote(table.name_of(column))} may give the labels away', choices)
 
     def _label_columns(self, are_features: bool) -> tuple[str, list[int]]:
         """The role of the columns that hold the labels, and their positions."""
@@ -382,6 +405,11 @@ class _Columns:
             return numbers.values.dtype != object
         cells = [cell for cell in self._some(column) if cell not in headers.MISSING]
         return 2 * sum(map(is_number, cells)) > len(cells) or not cells
+
+    def _is_nominal(self, column: int) -> bool:
+        """Text whose values repeat, unlike names and notes."""
+        most_values = min(MOST_VALUES, len(self.table) / 2)
+        return not self._is_numbers(column) and len(self.table.distinct(column)) <= most_values
 
     def _is_vectors(self, column: int) -> bool:
         cells = self.table.columns[column]

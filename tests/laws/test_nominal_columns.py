@@ -1,0 +1,127 @@
+"""The laws on feature rows with nominal columns, whose features depend on the values that a table happens to hold."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from hcl_mm import Classifier
+from hcl_mm.errors import HclError, HclWarning
+from hcl_mm.samples.loading import DataReader
+
+pytestmark = pytest.mark.usefixtures('own_folder')
+FEATURES = ['width', 'colour', 'height', 'legs']
+COLOURS = ['<=grey', 'Red', 'blue', 'red']
+
+
+def animals(seed, count=150):
+    """The colour mostly decides the label, and the numbers say nothing."""
+    random = np.random.default_rng(seed)
+    colours = random.integers(len(COLOURS), size=count)
+    labels = np.where(random.random(count) < 0.9, colours % 3, random.integers(3, size=count))
+    frame = pd.DataFrame(
+        {
+            'width': random.normal(size=count).round(3),
+            'colour': np.array(COLOURS, object)[colours],
+            'height': random.normal(size=count).round(3),
+            'legs': random.choice(['4', 'many', 'none', 'some'], count),
+            'label': np.array(['cat', 'dog', 'fox'])[labels],
+        }
+    )
+    frame.loc[::17, 'colour'] = None
+    return frame
+
+
+def fitted(*data, **options):
+    return Classifier(preset='fast').fit(*data, **options)
+
+
+def test_every_door_gives_the_dummies_of_pandas(write):
+    frame = animals(0)
+    frame.to_csv('rows.csv', index=False)
+    frame.to_parquet('rows.parquet')
+    header = f"""@relation animals
+        @attribute width numeric
+        @attribute colour {{{','.join(COLOURS)}}}
+        @attribute height numeric
+        @attribute legs {{4,many,none,some}}
+        @attribute class hierarchical cat,dog,fox
+        @data\n"""
+    arff = write('rows.arff', header + frame.to_csv(index=False, header=False, na_rep='?'))
+    expected = pd.get_dummies(frame[FEATURES], prefix_sep='=', dtype=float)
+    expected.loc[frame.colour.isna(), [f'colour={colour}' for colour in COLOURS]] = np.nan
+    categorical = frame.astype({'colour': 'category'})
+    tables = [
+        DataReader().read(source)
+        for source in (frame, categorical, (frame[FEATURES], frame.label), 'rows.csv', 'rows.parquet', arff)
+    ]
+    assert len({table.feature_names for table in tables}) == 1 and set(tables[0].feature_names) == set(expected)
+    for table in tables:
+        np.testing.assert_array_equal(table.features, expected[list(table.feature_names)].to_numpy('f4'))
+
+
+def test_a_row_gets_one_answer_whatever_rows_are_beside_it():
+    fitted(animals(0)).save('model.pth')
+    model = Classifier.load('model.pth')
+    new = animals(1, 40)
+    together = np.asarray(model.predict_proba(new))
+    assert (model.predict(new)['label'] == new.label).mean() > 0.7
+    for row in range(len(new)):  # alone, its colour may be blank, and its legs a number
+        new.iloc[[row], ::-1].to_csv('one.csv', index=False)
+        np.testing.assert_allclose(model.predict_proba('one.csv'), together[[row]], atol=1e-6)
+
+
+def test_a_few_labelled_rows_are_read_as_the_training_rows_were():
+    few = animals(1).query('legs == "4" and colour == "blue"').head(3)
+    model = fitted(animals(0), test=few)
+    accuracy = 100 * (model.predict(few)['label'] == few.label).mean()
+    assert model.result_.test['class/top1'] == pytest.approx(accuracy)
+    assert model.evaluate(few)['class/top1'] == pytest.approx(accuracy)
+
+
+def test_a_new_value_is_none_of_the_known_ones_and_shapes_no_model():
+    plain = fitted(animals(0))
+    strange = animals(1).assign(colour='green')
+    both = pd.concat([animals(0).assign(split='train'), strange.assign(split='test')], ignore_index=True)
+    for data in (dict(data=animals(0), test=strange), dict(data=both)):
+        with pytest.warns(HclWarning, match="150 rows have a value under 'colour'"):
+            model = fitted(**data).model
+        assert model.stored.columns == plain.model.stored.columns
+        torch.testing.assert_close(model.head.state_dict(), plain.model.head.state_dict(), rtol=0, atol=0)
+
+
+def test_training_rows_are_known_in_any_order_of_columns_and_beside_new_values():
+    old = animals(0)
+    model = fitted(old)
+    new = animals(1, 60)
+    leak = {'leak/samples': 150, 'leak/percent': pytest.approx(100 * 150 / 210)}
+    assert model.evaluate(pd.concat([old, new]).iloc[:, ::-1]) == model.evaluate(new) | leak
+    new.loc[:20, 'colour'] = 'green'
+    with pytest.warns(HclWarning, match='colour'):
+        refit = Classifier().fit(pd.concat([old, new], ignore_index=True), previous=model)
+    assert 'colour=green' in refit.model.stored.columns
+    np.testing.assert_array_equal(refit.model.stored.provenance.parts[:150], model.model.stored.provenance.parts)
+    assert not any('not in this data' in note for note in refit.result_.notes)
+
+
+@pytest.mark.parametrize(
+    ('column', 'message'),
+    [
+        (lambda frame: frame.label.map({'cat': 'Felidae', 'dog': 'Canidae', 'fox': 'Canidae'}), 'give the labels away'),
+        (lambda frame: frame.label + frame.legs, 'give the labels away'),
+        (lambda frame: [f'note {row}' for row in frame.index], '--feature-columns'),
+    ],
+)
+def test_a_doubtful_column_is_not_taken_for_a_feature(column, message):
+    with pytest.raises(HclError, match=message):
+        DataReader().read(animals(0).assign(extra=column))
+
+
+def test_text_is_no_value_of_a_numeric_feature():
+    model = fitted(animals(0))
+    with pytest.raises(HclError, match="row 0, column 'width': 'wide' is not a finite number"):
+        model.predict(animals(1).assign(width='wide'))
+    with pytest.raises(HclError, match="'width' holds text"):
+        model.evaluate(animals(1).assign(width='wide'))
+    with pytest.raises(HclError, match='300 different texts'):
+        fitted(pd.DataFrame({'note': [f'note {row}' for row in range(300)]}), ['cat', 'dog'] * 150)
