@@ -60,9 +60,12 @@ def one_thread() -> Iterator[None]:
 
 
 def has_fast_int8(device: torch.device) -> bool:
-    """Whether a device is a CPU with VNNI, the instructions for 8-bit products. Others gain little from 8 bits."""
-    if device.type != 'cpu':
-        return False
+    """Whether a device is an x86 CPU with AVX2. The gain from 8 bits has not been measured on others."""
+    return device.type == 'cpu' and torch.backends.cpu.get_cpu_capability() in ('AVX2', 'AVX512')
+
+
+def has_vnni() -> bool:
+    """Whether the CPU has the instructions that are made for 8-bit products."""
     if not hasattr(torch.cpu, 'get_capabilities'):  # an older PyTorch knows only AVX-512's
         return torch.cpu._is_vnni_supported()
     capabilities = torch.cpu.get_capabilities()

@@ -27,7 +27,7 @@ from hcl_mm.encoders.int8_tower import Int8Tower
 from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.hierarchy.hierarchy import HierarchyRecord
 from hcl_mm.io.atomic import atomic_path
-from hcl_mm.io.runtimes import import_onnxruntime
+from hcl_mm.io.runtimes import onnx_session
 from hcl_mm.io.stored import stamp
 from hcl_mm.samples import Item, SampleTable
 from hcl_mm.type_aliases import ConfigData
@@ -113,11 +113,11 @@ def export_model(model: Model, out: str | Path, size: int | None = None) -> Expo
     suffix = Path(out).suffix.lower()
     if suffix not in ('.onnx', '.pt2'):
         raise HclError(f'{out}: a model is exported as .onnx or .pt2. Choose such a name.')
-    if suffix == '.onnx' and not all(map(importlib.util.find_spec, ('onnx', 'onnxscript', 'onnxruntime'))):
+    if suffix == '.onnx' and not importlib.util.find_spec('onnxscript'):
         raise HclError(f'{out}: needs the ONNX packages. Run: pip install "hcl-mm[export]"')
     graph = Graph(model, size)
     metadata = graph.describe()
-    open_session = _open_session if suffix == '.onnx' else None
+    open_session = onnx_session if suffix == '.onnx' else None
     with atomic_path(out) as partial, tempfile.TemporaryDirectory() as folder:
         with _quiet_exporter(model.source), torch.no_grad(), towers_as_exported(graph.encoder, open_session) as towers:
             program = graph.trace(Path(folder))
@@ -314,16 +314,8 @@ def _write_onnx(
     if towers:
         fill_in(content, towers)
     path.write_bytes(content.SerializeToString())
-    session = _open_session(path)
+    session = onnx_session(path)
     return lambda inputs: session.run(None, {name: inputs.numpy()})
-
-
-def _open_session(model: Path | bytes) -> Any:
-    onnxruntime = import_onnxruntime()
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = torch.get_num_threads()
-    settings.log_severity_level = 3
-    return onnxruntime.InferenceSession(model, settings, ['CPUExecutionProvider'])
 
 
 def _write_pt2(program: Any, path: Path, metadata: ExportMetadata) -> Run:

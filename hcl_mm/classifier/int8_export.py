@@ -1,6 +1,6 @@
 """The 8-bit networks inside an export.
 
-Another runtime rounds an 8-bit network's sums otherwise than OpenVINO does, which moves the features a little. So an
+Another runtime rounds an 8-bit network's sums otherwise than ``predict``'s, which moves the features a little. So an
 export is checked in two steps: that runtime's features are near ``predict``'s, and given them, the file agrees exactly.
 """
 

@@ -14,6 +14,7 @@ from torch import Tensor
 ACTIVATIONS = ('gelu', 'gelu_tanh', 'quick_gelu')
 POOLINGS = ('token', 'avg', 'map')
 OPSET = 20
+_ONNX_FLOAT = 1
 Value = Any  # a tensor, or the name of one in a graph
 Operator = Callable[..., Value]
 
@@ -126,6 +127,19 @@ class Network:
         if f'{name}_weight' not in self.tensors:
             return values
         return self.op('Add', self.op('MatMul', values, self.tensors[f'{name}_weight']), self.tensors[f'{name}_bias'])
+
+
+class IntegerNetwork(Network):
+    """The same network with its products of bytes spelled out. ONNX Runtime would otherwise multiply floats."""
+
+    def _rounded(self, values: Value, layer: str) -> Value:
+        return self.op('QuantizeLinear', values, self.tensors[f'{layer}_step'], self.tensors[f'{layer}_zero'])
+
+    def _int8_layer(self, values: Value, name: str) -> Value:
+        op = self.op
+        sums = op('MatMulInteger', values, self.tensors[f'{name}_weight'], self.tensors[f'{name}_zero'])
+        scales = self.tensors[f'{name}_step'] * self.tensors[f'{name}_scales']
+        return op('Add', op('Mul', op('Cast', sums, to=_ONNX_FLOAT), scales), self.tensors[f'{name}_bias'])
 
 
 class GraphWriter:

@@ -1,4 +1,4 @@
-"""Running an 8-bit network, on the CPU, by OpenVINO."""
+"""Running an 8-bit network on the CPU."""
 
 import hashlib
 from collections.abc import Mapping
@@ -10,10 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hcl_mm.encoders.compiling import compiled_network
-from hcl_mm.encoders.int8_network import GraphWriter, Network, apply_in_torch
+from hcl_mm.device import has_vnni
+from hcl_mm.encoders.int8_network import GraphWriter, IntegerNetwork, Network, apply_in_torch
+from hcl_mm.encoders.int8_runtimes import OnnxRuntime, OpenVino
 from hcl_mm.errors import HclError
-from hcl_mm.io.runtimes import import_openvino
 
 _LAYOUT = 'layout_'
 _TOKENS_A_RUN = 300  # enough to pay for fetching the weights, and few enough to stay in a core's cache
@@ -56,19 +56,19 @@ class Int8Tower(nn.Module):
 
     def with_tokens(self, pixels: Tensor) -> tuple[list[Tensor], Tensor]:
         """The same, and the ``(N, tokens, width)`` output of the first half."""
-        features, tokens = self._run(self._requests, pixels)
+        features, tokens = self._run(self._runtime, pixels)
         return list(features.to(pixels.device).split(self.layout['widths'], 1)), tokens
 
     def in_torch(self, pixels: Tensor) -> Tensor:
         """The joined parts by PyTorch's own operators."""
         return Network(dict(self.named_buffers()), self.layout, apply_in_torch)(pixels)[0]
 
-    def write(self, writer: GraphWriter, pixels: str) -> tuple[str, str]:
+    def write(self, writer: GraphWriter, pixels: str, form: type[Network] = IntegerNetwork) -> tuple[str, str]:
         """Add it to an ONNX graph, and return the names of the joined parts and of the tokens."""
-        return Network(dict(self.named_buffers()), self.layout, writer)(pixels)
+        return form(dict(self.named_buffers()), self.layout, writer)(pixels)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != '_requests'}
+        return {name: value for name, value in vars(self).items() if name != '_runtime'}
 
     def _load_from_state_dict(self, state: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
         tensors = {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
@@ -82,42 +82,32 @@ class Int8Tower(nn.Module):
     def _run_shape(self) -> list[int]:
         return [max(1, _TOKENS_A_RUN // self.token_shape[0]), *self.input_shape]
 
-    def _onnx_content(self) -> bytes:
+    def _onnx_content(self, form: type[Network]) -> bytes:
         writer = GraphWriter()
-        outputs = self.write(writer, 'pixels')
+        outputs = self.write(writer, 'pixels', form)
         return writer.model('pixels', self._run_shape, list(outputs))
 
     @cached_property
-    def _requests(self) -> list[Any]:
-        """One for each stream. An ``AsyncInferQueue`` would call Python from threads that may outlive it."""
-        openvino = import_openvino()
-        compiled = compiled_network(f'{self.digest} {self._run_shape}', self._onnx_content)
-        streams = compiled.get_property('OPTIMAL_NUMBER_OF_INFER_REQUESTS')
-        requests = [compiled.create_infer_request() for _ in range(streams)]
-        features, _ = self._run(requests, self.get_buffer('example')[None].float())
+    def _runtime(self) -> OnnxRuntime | OpenVino:
+        runtime: OnnxRuntime | OpenVino
+        if has_vnni():
+            runtime = OpenVino(f'{self.digest} {self._run_shape}', lambda: self._onnx_content(Network))
+        else:
+            runtime = OnnxRuntime(self._onnx_content(IntegerNetwork))
+        features, _ = self._run(runtime, self.get_buffer('example')[None].float())
         if not F.cosine_similarity(features[0], self.get_buffer('example_features').cpu(), 0) >= _LEAST_COSINE:
             raise HclError(
-                f'OpenVINO {openvino.__version__} computes the 8-bit network wrongly on this processor. Upgrade it '
-                'with pip install -U openvino, or fit with --no-int8.'
+                f'{runtime.package} computes the 8-bit network wrongly on this processor. Upgrade it with '
+                f'pip install -U {runtime.package}, or fit with --no-int8.'
             )
-        return requests
+        return runtime
 
-    def _run(self, requests: list[Any], pixels: Tensor) -> tuple[Tensor, Tensor]:
-        step = self._run_shape[0]
-        padded = np.zeros((-(-len(pixels) // step), *self._run_shape), np.float32)
-        padded.reshape(-1, *padded.shape[2:])[: len(pixels)] = pixels.numpy(force=True)
-        features = np.empty((len(padded), step, sum(self.layout['widths'])), np.float32)
-        tokens = np.empty((len(padded), step, *self.token_shape), np.float32)
-        for first in range(0, len(padded), len(requests)):
-            started = list(zip(range(first, len(padded)), requests))
-            for run, request in started:
-                request.start_async(padded[run])
-            for run, request in started:
-                request.wait()
-                features[run] = request.get_output_tensor(0).data
-                tokens[run] = request.get_output_tensor(1).data
+    def _run(self, runtime: OnnxRuntime | OpenVino, pixels: Tensor) -> tuple[Tensor, Tensor]:
         count = len(pixels)
-        return torch.from_numpy(features).flatten(0, 1)[:count], torch.from_numpy(tokens).flatten(0, 1)[:count]
+        padded = np.zeros((-(-count // self._run_shape[0]), *self._run_shape), np.float32)
+        padded.reshape(-1, *padded.shape[2:])[:count] = pixels.numpy(force=True)
+        features, tokens = (torch.from_numpy(np.concatenate(parts)) for parts in zip(*runtime.outputs(padded)))
+        return features[:count], tokens[:count]
 
 
 def layout_of(tensors: Mapping[str, Tensor]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Linear layers by oneDNN. PyTorch gives float32 products to MKL, which runs at half the speed on AMD's processors."""
+"""Linear layers by oneDNN. PyTorch gives float32 products to MKL, which does not use AVX-512 on AMD's processors."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -14,7 +14,8 @@ def fast_linear_layers(inputs: Tensor) -> AbstractContextManager:
     """A context for a pass over these inputs. It changes nothing on a GPU, in training or in an export."""
     is_inference = not (torch.is_grad_enabled() or torch.is_autocast_enabled('cpu') or torch.compiler.is_compiling())
     uses_mkl = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-    return _OneDnnLinear() if is_inference and uses_mkl and inputs.device.type == 'cpu' else nullcontext()
+    has_avx512 = inputs.device.type == 'cpu' and torch.backends.cpu.get_cpu_capability() == 'AVX512'  # else MKL wins
+    return _OneDnnLinear() if is_inference and uses_mkl and has_avx512 else nullcontext()
 
 
 class _OneDnnLinear(TorchFunctionMode):

@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any, cast
 
 _CONVERTER = 'openvino.tools.ovc'
@@ -27,6 +28,17 @@ def import_onnxruntime() -> Any:
     onnxruntime = import_module('onnxruntime')
     onnxruntime.disable_telemetry_events()  # Windows' own tracing does not read the variable
     return onnxruntime
+
+
+def onnx_session(model: Path | bytes, threads: int | None = None) -> Any:
+    """An ONNX file or its content in ONNX Runtime, on the CPU; by default with as many threads as PyTorch."""
+    import torch
+
+    onnxruntime = import_onnxruntime()
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = threads or torch.get_num_threads()
+    settings.log_severity_level = 3  # errors
+    return onnxruntime.InferenceSession(model, settings, ['CPUExecutionProvider'])
 
 
 def _convert_model(*arguments: Any, **keywords: Any) -> Any:

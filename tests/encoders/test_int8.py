@@ -9,7 +9,7 @@ import timm
 import torch
 import torch.nn.functional as F
 
-from hcl_mm.encoders import precision, quantising
+from hcl_mm.encoders import int8_tower, precision, quantising
 from hcl_mm.encoders.drawn import drawn_pictures
 from hcl_mm.encoders.encoder import Encoder, EncoderSettings
 from hcl_mm.encoders.int8_network import Network, apply_in_torch
@@ -27,8 +27,9 @@ def exact():
     return Encoder.pretrained('test_vit', 32, 'random')
 
 
-@pytest.fixture(scope='module')
-def rounded(exact):
+@pytest.fixture(params=['OpenVINO', 'ONNX Runtime'])
+def rounded(exact, request, monkeypatch):
+    monkeypatch.setattr(int8_tower, 'has_vnni', lambda: request.param == 'OpenVINO')
     return in_int8(exact, cache=False)
 
 
@@ -69,6 +70,7 @@ def test_features_are_near_the_exact_ones_and_the_same_bits_in_any_batch_and_aft
     stored = Encoder(EncoderSettings.from_dict(rounded.settings.to_dict()))
     stored.load_state_dict(rounded.state_dict())
     assert pickle.loads(pickle.dumps(stored))(VIEWS).equal(features)
+    assert F.cosine_similarity(features, rounded.tower.in_torch(rounded.normalise(VIEWS))).min() > 0.9995
     assert not [name for name in sys.modules if name.startswith('openvino_telemetry')]
 
 

@@ -1,27 +1,69 @@
-"""Compiling a network by OpenVINO. That takes seconds, so the last few results stay in the user's cache folder."""
+"""The two runtimes of an 8-bit network. OpenVINO is the faster with VNNI, and without it is no faster than float32."""
 
 import hashlib
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import platformdirs
 import torch
 
 from hcl_mm import __version__
 from hcl_mm.errors import HclError
 from hcl_mm.io.atomic import atomic_path
-from hcl_mm.io.runtimes import import_openvino
+from hcl_mm.io.runtimes import import_openvino, onnx_session
 
 _MOST_STREAMS = 8
 _KEPT_FILES = 6
 
 
-def compiled_network(digest: str, onnx_content: Callable[[], bytes]) -> Any:
-    """OpenVINO's ``CompiledModel`` for this CPU and PyTorch's number of threads. ``digest`` names the network."""
+class OnnxRuntime:
+    """Each batch runs on one thread, so its outputs do not depend on the number of threads."""
+
+    package = 'onnxruntime'
+
+    def __init__(self, onnx_content: bytes) -> None:
+        self._session = onnx_session(onnx_content, threads=1)
+
+    def outputs(self, batches: np.ndarray) -> Iterator[Sequence[np.ndarray]]:
+        """Those of each batch in turn."""
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            yield from pool.map(lambda batch: self._session.run(None, {'pixels': batch}), batches)
+
+
+class OpenVino:
+    """It has a request for each stream. An ``AsyncInferQueue`` would call Python from threads that may outlive it.
+
+    Args:
+        digest: Names the network.
+        onnx_content: Gives its file, which is needed only if it is not compiled yet.
+    """
+
+    package = 'openvino'
+
+    def __init__(self, digest: str, onnx_content: Callable[[], bytes]) -> None:
+        compiled = _compiled_network(digest, onnx_content)
+        streams = compiled.get_property('OPTIMAL_NUMBER_OF_INFER_REQUESTS')
+        self._requests = [compiled.create_infer_request() for _ in range(streams)]
+
+    def outputs(self, batches: np.ndarray) -> Iterator[Sequence[np.ndarray]]:
+        """Those of each batch in turn."""
+        for first in range(0, len(batches), len(self._requests)):
+            started = list(zip(batches[first:], self._requests))
+            for batch, request in started:
+                request.start_async(batch)
+            for _, request in started:
+                request.wait()
+                yield [tensor.data.copy() for tensor in request.output_tensors]
+
+
+def _compiled_network(digest: str, onnx_content: Callable[[], bytes]) -> Any:
+    """For this CPU and PyTorch's number of threads. It takes seconds, so the last few stay in the user's cache."""
     openvino = import_openvino()
     core = _core()
     threads = torch.get_num_threads()
