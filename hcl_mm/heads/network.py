@@ -36,17 +36,24 @@ class NetworkRecipe(NamedTuple):
         dropout: After each hidden layer.
         input_dropout: On the features.
         input_noise: The standard deviation of the noise on continuous features.
+        length: The share of the epochs that it trains for.
     """
 
     has_norm: bool
     dropout: float
     input_dropout: float
     input_noise: float
+    length: float = 1.0
 
 
-# For labels that the features decide, and for labels that are mostly noise.
+# For labels that the features decide, and for labels that are mostly noise. On many features, a network learns
+# that noise by heart in a long run.
 _NARROW_RECIPES = (NetworkRecipe(True, 0.1, 0.1, 0.4), NetworkRecipe(False, 0.7, 0.2, 0.3))
-_WIDE_RECIPES = (NetworkRecipe(True, 0.3, 0.3, 0.0), NetworkRecipe(False, 0.7, 0.4, 0.0))
+_WIDE_RECIPES = (
+    NetworkRecipe(True, 0.3, 0.3, 0.0),
+    NetworkRecipe(False, 0.7, 0.4, 0.0),
+    NetworkRecipe(False, 0.7, 0.4, 0.0, length=0.25),
+)
 
 
 @register_layer('network')
@@ -115,7 +122,8 @@ class NetworkFamily(Family):
         layer.to(data.device).output.bias.data = shares.log() if data.is_exclusive else shares.logit()
         loss = self._loss(data).to(data.device)
         weights = self._sample_weights(fitter)
-        epochs = max(FEWEST_EPOCHS, affordable_epochs(len(data.targets), inputs.shape[1], classes))
+        epochs = round(recipe.length * affordable_epochs(len(data.targets), inputs.shape[1], classes))
+        epochs = max(FEWEST_EPOCHS, epochs)
         batches = max(1, round(len(inputs) / _BATCH))
         optimiser = torch.optim.AdamW(layer.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _PEAK_RATE, epochs * batches, pct_start=0.2)
