@@ -196,6 +196,10 @@ def test_camera_traps(cli):
     assert {row['count'] for row in events if row['scientificName'] == 'Vulpes vulpes'} == {'2'}
     images = json.loads(Path('timelapse.json').read_text())['images']
     assert sum('classifications' in box for image in images for box in image['detections'] or ()) == len(species) + 12
+    write_table('whole.csv', ['input', 'label'], list(species.items()))
+    flags = ['--boxes', 'boxes.json', '--examples', 'whole.csv', '-o', 'page.html']
+    cli('predict', 'model.pth', 'cards/north', *flags)
+    assert re.search(r'"examples": ?\[\[', Path('page.html').read_text())
 
 
 def test_refitting(cli):

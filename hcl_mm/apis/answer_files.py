@@ -49,7 +49,7 @@ def write_answers(
     elif suffix in _PAGES:
         from hcl_mm.reports.answers import write_answers_page
 
-        write_answers_page(out, joined_answers(list(parts)), model, examples)
+        write_answers_page(out, joined_answers(list(parts)), model, examples, boxes)
     else:
         write_text(out, _TEXTS[suffix](parts))
 

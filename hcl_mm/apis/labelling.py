@@ -121,7 +121,7 @@ def suggest(
     if trained is None:
         queue = Queue(tasks, taxonomy, taxonomy.names if taxonomy else (), False, purpose)
     else:
-        queue = queue_of(trained, with_examples(tasks, picked, trained, examples), purpose)
+        queue = queue_of(trained, with_examples(tasks, picked, trained, examples, boxes), purpose)
     table = _table_of(queue)
     write_queue(out, kind, table, queue, 'Label this random sample' if random else 'Label these photos')
     tell_of_unused(picked.unused, pool.source)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hcl_mm.classifier.model import Model, Outputs
 from hcl_mm.classifier.predicting import Predictor, joined
-from hcl_mm.classifier.reading import read_labelled
+from hcl_mm.classifier.reading import Boxes, read_labelled
 from hcl_mm.encoders.encoder import Encoder
 from hcl_mm.errors import HclError
 from hcl_mm.formats.options import NONE
@@ -20,6 +20,7 @@ from hcl_mm.samples.classes import over_model
 from hcl_mm.samples.contents import content_ids
 from hcl_mm.samples.item import Item
 from hcl_mm.samples.loading import Data
+from hcl_mm.samples.reading import NoBoxesError
 
 GUESSES = 3
 _EXAMPLES_A_GUESS = 3
@@ -38,7 +39,7 @@ def compact_outputs(model: Model, table: SampleTable) -> Outputs:
 
 
 def likest_examples(
-    model: Model, table: SampleTable, nodes: Sequence[Sequence[int]], data: Data
+    model: Model, table: SampleTable, nodes: Sequence[Sequence[int]], data: Data, boxes: Boxes
 ) -> list[list[tuple[int, Item]]]:
     """For each item and each of its ``nodes``, the likest items of ``data`` that are labelled so, copies aside."""
     if not len(table):
@@ -47,7 +48,7 @@ def likest_examples(
     for row, row_nodes in enumerate(nodes):
         for node in row_nodes:
             rows_of[node].append(row)
-    examples = _read_examples(model, data)
+    examples = _read_examples(model, data, boxes)
     examples = examples.take(np.unique(examples.labels[:, list(rows_of)].nonzero()[0]))
     items = [*(table.items or ()), *(examples.items or ())]
     both = SampleTable.unlabelled(table.source, table.ids + examples.ids, items=items)
@@ -67,9 +68,12 @@ def likest_examples(
     return likest
 
 
-def _read_examples(model: Model, data: Data) -> SampleTable:
-    """With a column for each of the model's nodes."""
-    table, inner_labels = read_labelled(model, data, 'train', Recipe(per=NONE))
+def _read_examples(model: Model, data: Data, boxes: Boxes) -> SampleTable:
+    """With a column for each of the model's nodes. Where they need boxes and have none, they get the detector's."""
+    try:
+        table, inner_labels = read_labelled(model, data, 'train', Recipe(per=NONE))
+    except NoBoxesError:
+        table, inner_labels = read_labelled(model, data, 'train', Recipe(per=NONE, crops=bool(boxes)), boxes)
     if table.items is None:
         raise HclError(f'{table.source}: holds feature rows, which cannot be shown. Give labelled photos.')
     table, space = over_model(table, model.space, model.rule.exclusive, inner_labels, model.recipe.hierarchy)

@@ -1,10 +1,11 @@
 """``calibrate`` and ``report``, which take a model with data, or a config with a checkpoint."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from hcl_mm.cli.arguments import add_job, job_arguments
-from hcl_mm.cli.common import add_command, logs_aside, print_json, print_table
+from hcl_mm.cli.common import add_command, check_paths, logs_aside, print_json, print_table
 from hcl_mm.cli.counting import protected_review_page
 
 _CALIBRATE = 'apis/calibrating.py:calibrate'
@@ -20,6 +21,7 @@ def add_commands(commands: Any) -> None:
 
 def calibrate(args: argparse.Namespace) -> None:
     """Fit a model's thresholds, for answers with a promised accuracy."""
+    _check_subject(args)
     with logs_aside():
         from hcl_mm.apis.calibrating import calibrate
         from hcl_mm.reports.promise import MEANINGS, promise_text
@@ -39,6 +41,7 @@ def calibrate(args: argparse.Namespace) -> None:
 
 def report(args: argparse.Namespace) -> None:
     """Write a page of a model's mistakes and of labels to check, or a table of its scores by class."""
+    _check_subject(args)
     with logs_aside():
         from hcl_mm.apis.reporting import report
 
@@ -48,3 +51,9 @@ def report(args: argparse.Namespace) -> None:
         print_json({'page': args.out} | summary)
     else:
         print(f'Wrote {args.out}.')
+
+
+def _check_subject(args: argparse.Namespace) -> None:
+    """A config may be a package's, and its checkpoint an address."""
+    if Path(args.config).suffix == '.pth':
+        check_paths(args, 'config', 'checkpoint', 'boxes')

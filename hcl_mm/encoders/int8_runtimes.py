@@ -1,4 +1,8 @@
-"""The two runtimes of an 8-bit network. OpenVINO is the faster with VNNI, and without it is no faster than float32."""
+"""The two runtimes of an 8-bit network. OpenVINO is the faster with VNNI, and without it is no faster than float32.
+
+Each takes a ``digest`` that names the network, and a function that gives its ONNX file. Preparing a network takes up to
+some seconds, so the last few stay in the user's cache folder.
+"""
 
 import hashlib
 import io
@@ -27,8 +31,8 @@ class OnnxRuntime:
 
     package = 'onnxruntime'
 
-    def __init__(self, onnx_content: bytes) -> None:
-        self._session = onnx_session(onnx_content, threads=1)
+    def __init__(self, digest: str, onnx_content: Callable[[], bytes]) -> None:
+        self._session = onnx_session(_cached([digest, self.package], onnx_content), threads=1)
 
     def outputs(self, batches: np.ndarray) -> Iterator[Sequence[np.ndarray]]:
         """Those of each batch in turn."""
@@ -37,12 +41,7 @@ class OnnxRuntime:
 
 
 class OpenVino:
-    """It has a request for each stream. An ``AsyncInferQueue`` would call Python from threads that may outlive it.
-
-    Args:
-        digest: Names the network.
-        onnx_content: Gives its file, which is needed only if it is not compiled yet.
-    """
+    """It has a request for each stream. An ``AsyncInferQueue`` would call Python from threads that may outlive it."""
 
     package = 'openvino'
 
@@ -63,7 +62,7 @@ class OpenVino:
 
 
 def _compiled_network(digest: str, onnx_content: Callable[[], bytes]) -> Any:
-    """For this CPU and PyTorch's number of threads. It takes seconds, so the last few stay in the user's cache."""
+    """For this CPU and PyTorch's number of threads."""
     openvino = import_openvino()
     core = _core()
     threads = torch.get_num_threads()
@@ -74,16 +73,25 @@ def _compiled_network(digest: str, onnx_content: Callable[[], bytes]) -> Any:
         'ENABLE_CPU_PINNING': False,  # other programs, and the threads that decode, share the cores
     }
     processor = [core.get_property('CPU', name) for name in ('FULL_DEVICE_NAME', 'OPTIMIZATION_CAPABILITIES')]
-    identity = ascii([digest, __version__, openvino.__version__, processor, settings])
-    file = platformdirs.user_cache_path('hcl_mm') / 'networks' / hashlib.sha256(identity.encode()).hexdigest()[:24]
-    with suppress(OSError, RuntimeError):
-        return core.import_model(io.BytesIO(_read(file)), 'CPU', settings)
-    compiled = core.compile_model(core.read_model(onnx_content()), 'CPU', settings)
-    with suppress(OSError, HclError):  # it is only a saving
+
+    def compile_network() -> bytes:
         content = io.BytesIO()
-        compiled.export_model(content)
-        _write(file, content.getvalue())
-    return compiled
+        core.compile_model(core.read_model(onnx_content()), 'CPU', settings).export_model(content)
+        return content.getvalue()
+
+    content = _cached([digest, openvino.__version__, processor, settings], compile_network)
+    return core.import_model(io.BytesIO(content), 'CPU', settings)
+
+
+def _cached(identity: list[Any], make: Callable[[], bytes]) -> bytes:
+    name = hashlib.sha256(ascii([__version__, *identity]).encode()).hexdigest()[:24]
+    file = platformdirs.user_cache_path('hcl_mm') / 'networks' / name
+    with suppress(OSError):
+        return _read(file)
+    content = make()
+    with suppress(OSError, HclError):  # it is only a saving
+        _write(file, content)
+    return content
 
 
 @cache
@@ -97,7 +105,7 @@ def _core() -> Any:
 
 
 def _read(file: Path) -> bytes:
-    """A file starts with its checksum, as OpenVINO would not notice damage."""
+    """A file starts with its checksum, as a runtime would not notice damage."""
     with open(file, 'rb') as stream:
         checksum, content = stream.read(32), stream.read()
     if hashlib.sha256(content).digest() != checksum:

@@ -89,11 +89,8 @@ class Int8Tower(nn.Module):
 
     @cached_property
     def _runtime(self) -> OnnxRuntime | OpenVino:
-        runtime: OnnxRuntime | OpenVino
-        if has_vnni():
-            runtime = OpenVino(f'{self.digest} {self._run_shape}', lambda: self._onnx_content(Network))
-        else:
-            runtime = OnnxRuntime(self._onnx_content(IntegerNetwork))
+        kind, form = (OpenVino, Network) if has_vnni() else (OnnxRuntime, IntegerNetwork)
+        runtime = kind(f'{self.digest} {self._run_shape}', lambda: self._onnx_content(form))
         features, _ = self._run(runtime, self.get_buffer('example')[None].float())
         if not F.cosine_similarity(features[0], self.get_buffer('example_features').cpu(), 0) >= _LEAST_COSINE:
             raise HclError(

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # it loads scipy.special on first use
 from scipy import sparse
-from scipy.special import betaincinv
 
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.labelling.confusions import Confusions, by_scene
@@ -82,7 +82,8 @@ class ErrorModel:
         """
         recall = self._recall
         expected = counts * self._with_false_alarms
-        least_recall, most_recall = (betaincinv(self._hits, self._misses, share) for share in (_TAIL, 1 - _TAIL))
+        least_recall = scipy.special.betaincinv(self._hits, self._misses, _TAIL)
+        most_recall = scipy.special.betaincinv(self._hits, self._misses, 1 - _TAIL)
         false_hits, false_variance = self._false_hits(expected)
         miss_variance = expected * recall * (1 - recall)
         # A count from the tally has the tally's noise, divided by what one more sample of the node adds to the tally.

@@ -7,6 +7,7 @@ from hcl_mm.classifier.answers import AnswerTable
 from hcl_mm.classifier.likeness import GUESSES, likest_examples
 from hcl_mm.classifier.model import Model
 from hcl_mm.classifier.predicting import Predictor
+from hcl_mm.classifier.reading import Boxes
 from hcl_mm.errors import HclError
 from hcl_mm.reports.labelling import Task, queue_format, queue_of, tasks_of
 from hcl_mm.reports.review import write_labelling_page
@@ -21,7 +22,7 @@ def check_page_inputs(out: str | Path, tables: Sequence[SampleTable], is_timed: 
     queue_format(out, 'html', sum(len(table.used()) for table in tables))
 
 
-def write_answers_page(out: str | Path, answers: AnswerTable, model: Model, examples: Data = None) -> None:
+def write_answers_page(out: str | Path, answers: AnswerTable, model: Model, examples: Data, boxes: Boxes) -> None:
     """``answers`` has a row for each item. Each gets its answer, its best classes, and their likest ``examples``."""
     shown = answers.take(
         [row for row, reason in enumerate(answers.samples.reasons or [None] * len(answers)) if not reason]
@@ -38,15 +39,15 @@ def write_answers_page(out: str | Path, answers: AnswerTable, model: Model, exam
     notes = []
     if missing := len(answers) - len(shown):
         notes.append(f'{missing:,} are not shown: they are empty, hold a person or a vehicle, or could not be read.')
-    tasks = with_examples(tasks, shown.samples, model, examples)
+    tasks = with_examples(tasks, shown.samples, model, examples, boxes)
     write_labelling_page(out, queue_of(model, tasks, 'answers', notes), 'Check these answers')
 
 
-def with_examples(tasks: list[Task], table: SampleTable, model: Model, examples: Data) -> list[Task]:
+def with_examples(tasks: list[Task], table: SampleTable, model: Model, examples: Data, boxes: Boxes) -> list[Task]:
     """The tasks of a table's rows, with the likest ``examples`` of each guess."""
     if examples is None:
         return tasks
-    likest = likest_examples(model, table, [[node for node, _ in task.guesses] for task in tasks], examples)
+    likest = likest_examples(model, table, [[node for node, _ in task.guesses] for task in tasks], examples, boxes)
     return [task._replace(examples=items) for task, items in zip(tasks, likest)]
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from hcl_mm.hierarchy.hierarchy import index_rows
@@ -48,7 +47,7 @@ def components(count: int, *pairs: np.ndarray) -> np.ndarray:
     """``(count,)`` numbers from 0, in order of appearance, which are the same for all that some pairs connect."""
     first, second = np.concatenate(pairs, axis=1)
     graph = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
+    return sparse.csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
 
 
 class Photos:

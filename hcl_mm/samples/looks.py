@@ -12,8 +12,8 @@ from functools import cache
 from itertools import islice
 
 import numpy as np
+import scipy  # it loads scipy.fft on first use
 from PIL import ExifTags, Image
-from scipy.fft import dctn
 
 from hcl_mm.errors import HclError
 from hcl_mm.io.array_store import ArrayStore, fill_together, missing_keys
@@ -209,7 +209,7 @@ def _layout(small: np.ndarray) -> np.ndarray:
     planes = ((red + green + blue) / 3, (red - blue) / 2, (red + blue) / 4 - green / 2)
     strengths = []
     for plane, count in zip(planes, (_GREY_WAVES, _TINT_WAVES, _TINT_WAVES)):
-        waves = np.abs(dctn(plane, norm='ortho')[:count, :count]) / _SIDE
+        waves = np.abs(scipy.fft.dctn(plane, norm='ortho')[:count, :count]) / _SIDE
         across, down = np.indices(waves.shape)
         # A quarter turn swaps two waves, so the stronger is put first. Fine waves are weaker, and weigh more.
         waves = np.where(across < down, np.maximum(waves, waves.T), np.minimum(waves, waves.T))

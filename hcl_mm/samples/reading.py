@@ -13,6 +13,10 @@ from hcl_mm.type_aliases import ReadingOptions
 MIN_DETECTION = 0.2
 
 
+class NoBoxesError(HclError):
+    """Whole photos where boxes are expected."""
+
+
 @dataclass(frozen=True)
 class Reading:
     """The arguments of :class:`Classifier` that every reader of data needs.
@@ -53,10 +57,10 @@ class Reading:
         """Whether an option comes from a model, and not from the user."""
         return name in self.remembered
 
-    def no_boxes_error(self, source: str) -> HclError:
-        """For whole photos where boxes are expected."""
+    def no_boxes_error(self, source: str) -> NoBoxesError:
+        """The message for whole photos."""
         cause = 'the model was fitted on boxes' if self.is_remembered('crops') else '--crops needs them'
-        return HclError(
+        return NoBoxesError(
             f"{source}: has no boxes, and {cause}. Give a detector's file with --boxes, or --no-crops if the photos "
             'are already cut.'
         )

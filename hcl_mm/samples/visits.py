@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from pandas import DataFrame
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from hcl_mm.errors import HclError, listing
 from hcl_mm.formats.options import NONE
@@ -73,7 +72,8 @@ def with_scenes(table: SampleTable, by_looks: bool) -> SampleTable:
         count = scenes.max() + 1
         visits = count + visit_numbers(table)
         links = sparse.coo_array((np.ones(len(table), bool), (scenes, visits)), shape=(visits.max() + 1,) * 2)
-        scenes = np.unique(connected_components(links, directed=False)[1][scenes], return_inverse=True)[1]
+        _, joined = sparse.csgraph.connected_components(links, directed=False)
+        scenes = np.unique(joined[scenes], return_inverse=True)[1]
     return replace(table, scenes=scenes)
 
 
