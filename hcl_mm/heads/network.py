@@ -174,7 +174,7 @@ class NetworkFamily(Family):
 
 @register_kind('network with HCL')
 class HclNetworkFamily(NetworkFamily):
-    """The better recipe once more, with HCL."""
+    """The best recipe once more, with HCL."""
 
     stage = 1
 

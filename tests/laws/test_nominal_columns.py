@@ -110,6 +110,7 @@ def test_training_rows_are_known_in_any_order_of_columns_and_beside_new_values()
         (lambda frame: frame.label.map({'cat': 'Felidae', 'dog': 'Canidae', 'fox': 'Canidae'}), 'give the labels away'),
         (lambda frame: frame.label + frame.legs, 'give the labels away'),
         (lambda frame: [f'note {row}' for row in frame.index], '--feature-columns'),
+        (lambda frame: np.where(frame.index % 9, '', 'checked'), '--feature-columns'),
     ],
 )
 def test_a_doubtful_column_is_not_taken_for_a_feature(column, message):

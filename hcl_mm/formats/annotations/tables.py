@@ -22,7 +22,7 @@ from hcl_mm.formats.features.nominal import MOST_VALUES
 from hcl_mm.formats.headers import MEDIA_FILE, TIME, are_marks, is_id, is_level, names_labels, stated_levels
 from hcl_mm.formats.options import NONE, choice_error, column_names, flag, says_none
 from hcl_mm.io.numbers import is_number
-from hcl_mm.io.tables import NumberColumn, Table, header_key, header_words
+from hcl_mm.io.tables import NumberColumn, Table, filled, header_key, header_words
 
 _PATTERN_FIELD = re.compile(r'\{([^{}]+?)(?::0(\d))?\}')  # a column in a file_column, and its padded width
 _CARRIED = ('first_index', 'minus_one', 'separator', 'path_separator', 'blank_names')
@@ -407,9 +407,10 @@ class _Columns:
         return 2 * sum(map(is_number, cells)) > len(cells) or not cells
 
     def _is_nominal(self, column: int) -> bool:
-        """Text whose values repeat, unlike names and notes."""
-        most_values = min(MOST_VALUES, len(self.table) / 2)
-        return not self._is_numbers(column) and len(self.table.distinct(column)) <= most_values
+        """Text that most rows have and whose values repeat, unlike names and remarks."""
+        if self._is_numbers(column) or 2 * filled(self.table.columns[column]) < len(self.table):
+            return False
+        return len(self.table.distinct(column)) <= min(MOST_VALUES, len(self.table) / 2)
 
     def _is_vectors(self, column: int) -> bool:
         cells = self.table.columns[column]
