@@ -182,8 +182,8 @@ def _as_read(recipe: Recipe, reader: DataReader, table: SampleTable) -> Recipe:
     reading = {name: value for name, value in recipe.reading.items() if name not in TaxonomyLayout.options()}
     if group := next(filter(None, (source.annotations.layout.group for source in reader.given)), None):
         reading.setdefault('group', group)
-    if table.nominal_columns and (columns := reader.given[0].annotations.layout.feature_columns):
-        reading.setdefault('feature_columns', columns)
+    if table.nominal_columns:
+        reading['nominal_columns'] = list(table.nominal_columns)
     recipe = replace(recipe, per=recipe.per or reader.given[0].annotations.visit_column)
     return replace(recipe, hierarchy=reader.tree, reading=reading, crops=True if table.has_boxes else recipe.crops)
 

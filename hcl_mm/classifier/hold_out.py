@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hcl_mm.heads.data import Split
 from hcl_mm.samples import SampleTable
-from hcl_mm.samples.contents import content_ids
+from hcl_mm.samples.contents import content_ids, with_repeats_apart
 from hcl_mm.samples.parts import FOLDS, HELD_PARTS, assign_parts
 from hcl_mm.samples.provenance import Provenance
 from hcl_mm.samples.visits import with_scenes
@@ -24,6 +24,7 @@ def divided(table: SampleTable, by_looks: bool, seed: int = 0, earlier: Provenan
     A validation sample of a training scene cannot judge anything, so it becomes a training sample. One that an
     ``earlier`` model divided keeps its part.
     """
+    table = with_repeats_apart(table)
     is_validation = table.is_in('val')
     if is_validation.any():
         reasons = Provenance.of(table.of_split('train'), by_looks).why_seen(table.of_split('val'))

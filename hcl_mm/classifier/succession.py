@@ -24,7 +24,7 @@ from hcl_mm.hierarchy import Hierarchy, LabelSpace
 from hcl_mm.io.digests import file_with_digest
 from hcl_mm.recipe import Recipe
 from hcl_mm.samples import SampleTable
-from hcl_mm.samples.contents import content_ids
+from hcl_mm.samples.contents import content_ids, with_repeats_apart
 from hcl_mm.samples.trees import last_name, new_names_of
 
 _LEAST_LOSS = 2  # samples
@@ -79,14 +79,16 @@ def with_todays_digests(previous: Model, table: SampleTable) -> Model:
     provenance = previous.stored.provenance
     if provenance is None or table.feature_names == previous.stored.columns or not _can_read(previous, table):
         return previous
+    labelled = table.take(np.flatnonzero(~table.is_in('test'))).in_use()
     with warnings.catch_warnings(action='ignore', category=HclWarning):
-        as_before = table.with_features(previous.stored.columns)
-    todays = dict(zip(content_ids(as_before).tolist(), content_ids(table).tolist()))
-
-    def renewed(digests: np.ndarray) -> np.ndarray:
-        return np.array([todays.get(digest, digest) for digest in digests.tolist()], np.int64)
-
-    provenance = replace(provenance, trained=renewed(provenance.trained), contents=renewed(provenance.contents))
+        as_before = labelled.with_features(previous.stored.columns)
+    earlier, todays = (content_ids(with_repeats_apart(rows)) for rows in (as_before, labelled))
+    renewed = dict(zip(earlier.tolist(), todays.tolist()))
+    provenance = replace(
+        provenance,
+        trained=todays[np.isin(earlier, provenance.trained)],
+        contents=np.array([renewed.get(digest, digest) for digest in provenance.contents.tolist()], np.int64),
+    )
     model = copy(previous)
     model.stored = replace(previous.stored, provenance=provenance)
     return model

@@ -15,6 +15,7 @@ _LABELS: dict[str, tuple[Keywords, str]] = {
     'level_columns': (_COLUMNS, 'one column for each level, from the top down'),
     'class_columns': (_COLUMNS, 'one column of 0 and 1 for each class'),
     'feature_columns': (_COLUMNS, 'the numbers and nominal values to train on'),
+    'nominal_columns': (_COLUMNS, 'the features whose values are names, and no amounts'),
     'separator': (
         dict(metavar='MARK'),
         'what separates the labels in a cell: a character, or the word space, list or none',

@@ -33,7 +33,7 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument('--per-class', metavar='FILE', help="write each class's AP and AUC as CSV")
     parser.add_argument('--classes', metavar='FILE', help='the class names, for true labels that are ids or indices')
-    add_label_reading(parser, without=['feature_columns', 'split_column', 'group'])
+    add_label_reading(parser, without=['feature_columns', 'nominal_columns', 'split_column', 'group'])
     add_taxonomy_reading(parser)
 
 

@@ -23,7 +23,7 @@ from hcl_mm.io.table_files import is_frame
 from hcl_mm.io.text import text_encoding
 from hcl_mm.samples.corrections import corrected, with_moved_classes, with_moved_files
 from hcl_mm.samples.detected import with_detections
-from hcl_mm.samples.features import with_same_features, without_test_values
+from hcl_mm.samples.features import check_hide_no_labels, with_same_features, with_training_values
 from hcl_mm.samples.reading import Reading, open_taxonomy, split_reading
 from hcl_mm.samples.sources import read_labelled_source
 from hcl_mm.samples.table import SampleTable, check_alike
@@ -111,7 +111,10 @@ class DataReader:
         sources = [('train', first), *((split, source) for split in held for source in _sources(held[split]))]
         sources += [('train', source) for source in corrections]
         table = self._joined(sources, self.tree, {'train', 'val', 'test'} - held.keys())
-        table = with_moved_classes(without_test_values(table), self.given, self.tree, self.earlier_classes)
+        table = with_training_values(table)
+        if not self.reading.layout.feature_columns:
+            check_hide_no_labels(table, self.reading.layout.nominal_columns or ())
+        table = with_moved_classes(table, self.given, self.tree, self.earlier_classes)
         table = replace(table, hierarchy=self._hierarchy_of(table))
         table = rename_classes(table, self.reading.renames)
         if self.tree is not None:
@@ -182,6 +185,8 @@ class DataReader:
             return [layout] * len(sources)
 
         def suited(wanted: Layout, source: Any) -> Layout:
+            if isinstance(source, tuple) and is_frame(source[0]):
+                source = source[0]
             return applicable(wanted, source) if _is_path(source) or is_frame(source) else wanted
 
         layouts = [suited(layout, source) for source in sources]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hcl_mm.samples.contents import as_numbers, content_ids, group_ids
+from hcl_mm.samples.contents import as_numbers, content_ids, group_ids, repeat_by_chance, with_repeats_apart
 from hcl_mm.samples.scenes import shares_scene
 from hcl_mm.samples.signatures import Signatures
 from hcl_mm.samples.table import SampleTable
@@ -68,8 +68,17 @@ class Provenance:
             reasons[shares_scene(table, signatures if by_looks else _without_looks(signatures))] = SEEN_SCENE
         reasons[np.isin(_visit_ids(table), self.visits)] = SEEN_VISIT
         reasons[np.isin(group_ids(table), self.groups)] = SEEN_GROUP
-        reasons[np.isin(content_ids(table), self.trained)] = TRAINED
+        reasons[self._is_trained(table)] = TRAINED
         return reasons.tolist()
+
+    def _is_trained(self, table: SampleTable) -> np.ndarray:
+        """Rows that repeat by chance are known only where the table has all the training rows, in their order."""
+        if table.contents is not None or not repeat_by_chance(table, len(self.trained)):
+            return np.isin(content_ids(table), self.trained)
+        contents = content_ids(with_repeats_apart(table))
+        is_trained = np.isin(contents, self.trained)
+        trained_in_order = self.contents[np.isin(self.contents, self.trained)]
+        return is_trained & np.array_equal(contents[is_trained], trained_in_order)
 
     def look_up(self, values: np.ndarray, contents: np.ndarray) -> np.ndarray:
         """Some samples' entries in ``parts``, ``labels`` or ``answers``; -1 for those that the fit did not have."""

@@ -14,7 +14,6 @@ from scipy import sparse
 from hcl_mm.errors import HclError
 from hcl_mm.formats.annotated import Annotations, marked_names
 from hcl_mm.formats.annotations.layout import Layout
-from hcl_mm.formats.features.rows import feature_matrix
 from hcl_mm.formats.options import NONE
 from hcl_mm.formats.sources import read_source
 from hcl_mm.io.images import array_as_rgb
@@ -119,19 +118,41 @@ def _read_pair(
         groups = _groups_in(inputs.iloc[listed.positions or range(count)], layout)
         table = replace(table, classes=written.classes, labels=written.labels, unknown=written.unknown, groups=groups)
         return annotations, table
+    if is_frame(inputs) and not _is_plain_matrix(inputs, layout):
+        return _with_rows_of(inputs, annotations, layout)
     if are_rows:
-        if is_frame(inputs):
-            matrix = feature_matrix(table_of_frame(inputs), range(inputs.shape[1]))
-            annotations.feature_names, annotations.features, annotations.nominal_columns = matrix
-        elif sparse.issparse(inputs):
-            annotations.features = sparse.csr_array(inputs, dtype='f4')
-        else:
-            annotations.features = np.asarray(inputs, np.float32)
+        try:
+            is_sparse = sparse.issparse(inputs)
+            annotations.features = sparse.csr_array(inputs, dtype='f4') if is_sparse else np.asarray(inputs, np.float32)
+        except (TypeError, ValueError):
+            raise HclError('The feature rows hold more than numbers. For nominal columns, give a DataFrame.') from None
+        if np.isinf(annotations.features.data if is_sparse else annotations.features).any():
+            raise HclError('The feature rows hold an infinite value. Write a finite one, or NaN for a missing one.')
+        annotations.feature_names = tuple(map(str, inputs.columns)) if is_frame(inputs) else None
         annotations.kind = 'features'
         return annotations, SampleTable.as_written(annotations)
     items = [item_of(picture, f'Input {row}', files) for row, picture in enumerate(inputs)]
     ids = [str(picture) if item.file else str(row) for row, (picture, item) in enumerate(zip(inputs, items))]
     return annotations, replace(SampleTable.as_written(annotations), ids=ids, items=items)
+
+
+def _is_plain_matrix(frame: DataFrame, layout: Layout) -> bool:
+    """Whether all its columns are features and numbers, so that there is nothing to read."""
+    has_roles = layout.without_labels().settled() or 'group' in frame.columns
+    return not has_roles and all(isinstance(dtype, np.dtype) and dtype.kind in 'fiub' for dtype in frame.dtypes)
+
+
+def _with_rows_of(frame: DataFrame, labels: Annotations, layout: Layout) -> tuple[Annotations, SampleTable]:
+    """Every column that has no other role is a feature."""
+    table = table_of_frame(frame)
+    layout = layout.without_labels().over(Layout(group='group' if 'group' in frame.columns else None))
+    taken = [column for role in ('file_column', 'split_column', 'group') for column in layout.columns(table, role)]
+    features = [table.name_of(column) for column in range(len(table.header)) if column not in taken]
+    layout = layout.over(Layout(file_column=NONE, split_column=NONE, feature_columns=features))
+    rows = read_source(frame, layout, needs_labels=False)
+    fields = ('features', 'feature_names', 'nominal_columns', 'groups', 'splits', 'kind')
+    annotations = replace(labels, **{name: getattr(rows, name) for name in fields})
+    return annotations, SampleTable.as_written(annotations)
 
 
 def _read_labels(labels: Any, layout: Layout, known: Collection[str]) -> Annotations:

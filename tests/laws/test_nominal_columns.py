@@ -8,6 +8,7 @@ import torch
 from hcl_mm import Classifier
 from hcl_mm.errors import HclError, HclWarning
 from hcl_mm.samples.loading import DataReader
+from hcl_mm.samples.reading import Reading
 
 pytestmark = pytest.mark.usefixtures('own_folder')
 FEATURES = ['width', 'colour', 'height', 'legs']
@@ -34,6 +35,10 @@ def animals(seed, count=150):
 
 def fitted(*data, **options):
     return Classifier(preset='fast').fit(*data, **options)
+
+
+def top1(model, frame):
+    return 100 * (model.predict_proba(frame).idxmax(axis=1) == frame.label).mean()
 
 
 def test_every_door_gives_the_dummies_of_pandas(write):
@@ -65,7 +70,7 @@ def test_a_row_gets_one_answer_whatever_rows_are_beside_it():
     model = Classifier.load('model.pth')
     new = animals(1, 40)
     together = np.asarray(model.predict_proba(new))
-    assert (model.predict(new)['label'] == new.label).mean() > 0.7
+    assert top1(model, new) > 70 and model.predict(new).legs.equals(new.legs)
     for row in range(len(new)):  # alone, its colour may be blank, and its legs a number
         new.iloc[[row], ::-1].to_csv('one.csv', index=False)
         np.testing.assert_allclose(model.predict_proba('one.csv'), together[[row]], atol=1e-6)
@@ -74,7 +79,7 @@ def test_a_row_gets_one_answer_whatever_rows_are_beside_it():
 def test_a_few_labelled_rows_are_read_as_the_training_rows_were():
     few = animals(1).query('legs == "4" and colour == "blue"').head(3)
     model = fitted(animals(0), test=few)
-    accuracy = 100 * (model.predict(few)['label'] == few.label).mean()
+    accuracy = top1(model, few)
     assert model.result_.test['class/top1'] == pytest.approx(accuracy)
     assert model.evaluate(few)['class/top1'] == pytest.approx(accuracy)
 
@@ -108,8 +113,11 @@ def test_training_rows_are_known_in_any_order_of_columns_and_beside_new_values()
     ('column', 'message'),
     [
         (lambda frame: frame.label.map({'cat': 'Felidae', 'dog': 'Canidae', 'fox': 'Canidae'}), 'give the labels away'),
+        (lambda frame: frame.label.where(frame.index % 9 > 0, 'NA').where(frame.index != 5, 'cta'), 'labels away'),
         (lambda frame: frame.label + frame.legs, 'give the labels away'),
         (lambda frame: [f'note {row}' for row in frame.index], '--feature-columns'),
+        (lambda frame: np.where(frame.index % 3, 'N/A', frame.width), 'not a finite number'),
+        (lambda frame: pd.to_datetime(frame.index % 4, unit='D'), 'not a finite number'),
         (lambda frame: np.where(frame.index % 9, '', 'checked'), '--feature-columns'),
     ],
 )
@@ -126,3 +134,50 @@ def test_text_is_no_value_of_a_numeric_feature():
         model.evaluate(animals(1).assign(width='wide'))
     with pytest.raises(HclError, match='300 different texts'):
         fitted(pd.DataFrame({'note': [f'note {row}' for row in range(300)]}), ['cat', 'dog'] * 150)
+
+
+def test_rows_beside_their_labels_have_the_roles_and_the_guards_of_a_table():
+    frame = animals(0).assign(patient=lambda frame: frame.label + (frame.index % 7).astype(str))
+    frame['split'] = np.where(frame.index < 120, 'train', 'test')
+    roles = {'group': 'patient', 'split_column': 'split'}
+    tables = [
+        DataReader(reading=Reading(roles)).read(data) for data in (frame, (frame.drop(columns='label'), frame.label))
+    ]
+    for name in ('feature_names', 'groups', 'splits'):
+        assert getattr(tables[0], name) == getattr(tables[1], name)
+    for columns in ([*FEATURES, 'patient'], [*FEATURES, 'label']):
+        with pytest.raises(HclError, match='give the labels away'):
+            fitted(frame[columns], frame.label)
+    with pytest.raises(HclError, match='give a DataFrame'):
+        fitted(frame[FEATURES].to_numpy(), frame.label)
+    with pytest.raises(HclError, match='infinite'):
+        fitted(frame[['width']].assign(ratio=np.inf), frame.label)
+
+
+def test_a_model_remembers_its_nominal_columns_and_takes_up_new_ones():
+    def coded(seed):
+        return animals(seed).assign(legs=lambda frame: frame.legs.map({'4': 4, 'many': 9, 'none': 0}))
+
+    model = fitted(coded(0), reading={'nominal_columns': ['legs']})
+    assert {'legs=0', 'legs=4', 'legs=9'} < set(model.model.stored.columns)
+    whole = coded(1).dropna(subset='legs').astype({'legs': int})
+    assert model.evaluate(whole)['class/top1'] == pytest.approx(top1(model, whole))
+    refit = Classifier().fit(coded(0).iloc[:, ::-1].assign(weight=animals(2).width), previous=model)
+    assert set(refit.model.stored.columns) == {*model.model.stored.columns, 'weight'}
+    assert refit.result_.previous['old'] == pytest.approx(model.result_.validation['class/top1'])
+
+
+def test_rows_that_are_equal_by_chance_are_all_scored():
+    def answers(seed):
+        random = np.random.default_rng(seed)
+        frame = pd.DataFrame(random.choice(['no', 'yes', 'maybe'], (400, 6), p=[0.84, 0.08, 0.08]), columns=[*'abcdef'])
+        is_ill = ((frame.a == 'yes') | (frame.b == 'yes')) ^ (random.random(400) < 0.1)
+        return frame.assign(label=np.where(is_ill, 'ill', 'well'))
+
+    model = fitted(answers(0))
+    new = answers(1)
+    accuracy = top1(model, new)
+    assert model.evaluate(new)['class/top1'] == pytest.approx(accuracy)
+    assert model.result_.validation['class/top1'] == pytest.approx(accuracy, abs=5)
+    both = model.evaluate(pd.concat([answers(0), new]))
+    assert (both['class/top1'], both['leak/samples']) == (pytest.approx(accuracy), 400)

@@ -16,6 +16,7 @@ from hcl_mm.formats.annotations.cells import list_items, split_cells
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opened import Opened
 from hcl_mm.formats.classes import spelling
+from hcl_mm.formats.features.nominal import holds_text
 from hcl_mm.formats.features.rows import feature_matrix
 from hcl_mm.formats.headers import (
     MEDIA_FILE,
@@ -35,7 +36,16 @@ from hcl_mm.io.table_files import FRAME
 from hcl_mm.io.tables import Table, header_key
 
 UNKNOWN_LABEL = 'has an unknown label'
-_SHARED = ['header', 'file_column', 'feature_columns', 'names', 'first_index', 'split_column', 'group']
+_SHARED = [
+    'header',
+    'file_column',
+    'feature_columns',
+    'nominal_columns',
+    'names',
+    'first_index',
+    'split_column',
+    'group',
+]
 OPTIONS_BY_ROLE = {
     'class_columns': [*_SHARED, 'class_columns', 'minus_one', 'blank', 'path_separator', 'no_label'],
     'level_columns': [*_SHARED, 'level_columns', 'row_per_label', 'blank', 'blank_names'],
@@ -94,7 +104,10 @@ def read_samples(
         raise HclError(f'{table.path}: {listing(twins)} is also spelled with a straight apostrophe. Spell it one way.')
     if feature_columns:
         samples.kind = 'features'
-        samples.feature_names, values, samples.nominal_columns = feature_matrix(table, feature_columns)
+        stated = layout.columns(table, 'nominal_columns')
+        nominal = [column for column in feature_columns if column in stated or holds_text(table, column)]
+        samples.feature_names, values = feature_matrix(table, feature_columns, dict.fromkeys(nominal))
+        samples.nominal_columns = tuple(map(table.name_of, nominal))
         samples.features = values if len(rows) == len(table) else values[list(rows)]
     for column in layout.columns(table, 'group')[:1]:
         samples.groups = kept(_groups(table.columns[column]))

@@ -18,6 +18,7 @@ class Layout(Options):
         level_columns: A column a level, from the top down.
         class_columns: A 0/1 column a class.
         feature_columns: The numbers and nominal values to train on, where the samples are no files.
+        nominal_columns: The features whose values are names, and no amounts.
         separator: What separates a cell's labels: a character, ``'space'``, ``'list'`` for Python's, or ``'none'``.
         path_separator: What separates the levels of a label that is a path, or ``'none'``.
         row_per_label: Whether a sample has a row for each of its labels.
@@ -38,6 +39,7 @@ class Layout(Options):
     level_columns: Sequence[str] | None = None
     class_columns: Sequence[str] | None = None
     feature_columns: Sequence[str] | None = None
+    nominal_columns: Sequence[str] | None = None
     separator: str | None = None
     path_separator: str | None = None
     row_per_label: bool | None = None
@@ -68,7 +70,7 @@ class Layout(Options):
 
     def without_labels(self) -> 'Layout':
         """Only what says where the samples are."""
-        kept = ('header', 'file_column', 'feature_columns', 'split_column', 'group')
+        kept = ('header', 'file_column', 'feature_columns', 'nominal_columns', 'split_column', 'group')
         return Layout.of({name: getattr(self, name) for name in kept})
 
     def over(self, defaults: 'Layout') -> 'Layout':
@@ -101,6 +103,7 @@ _SEPARATORS = {'list': ', as lists', 'space': ', separated by spaces', NONE: ', 
 _PHRASES = {
     'file_column': 'samples from {shown}',
     'feature_columns': 'features from {shown}',
+    'nominal_columns': 'nominal values in {shown}',
     'label_columns': 'labels from {shown}',
     'level_columns': 'levels from {shown}',
     'class_columns': 'a column a class: {shown}',

@@ -7,7 +7,7 @@ from itertools import chain, combinations, islice
 from pathlib import Path
 from statistics import fmean
 
-from hcl_mm.errors import HclError, listing, quote, warn
+from hcl_mm.errors import HclError, listing, warn
 from hcl_mm.formats import headers
 from hcl_mm.formats.annotated import Annotations, split_named
 from hcl_mm.formats.annotations.box_rows import with_box_columns
@@ -78,7 +78,7 @@ def read_labels(
     if earlier and earlier.layout.group in (*table.header, FOLDER):
         defaults = replace(defaults, group=earlier.layout.group)
     if earlier and earlier.nominal_columns:
-        defaults = replace(defaults, feature_columns=earlier.layout.feature_columns)
+        defaults = replace(defaults, nominal_columns=earlier.nominal_columns)
     by_folder = _groups_by_folder(table, layout.over(defaults))
     columns = _Columns(opened, (replace(layout, group=NONE) if by_folder else layout).over(defaults))
     columns.settle_samples(headers.ID_KEYS if finder is None else headers.FILE_KEYS)
@@ -88,7 +88,7 @@ def read_labels(
     if features is None:
         may_be_rows = not opened.tool and not _names_files(table, columns.layout, finder)
         features = may_be_rows and columns.has_features(takes_nominal=finder is not None)
-    features = features or bool(columns.layout.feature_columns)
+    features = features or bool(layout.feature_columns or columns.layout.columns(table, 'nominal_columns'))
     if not features:
         opened = with_box_columns(opened)
         columns.free = [column for column in columns.free if column not in opened.box_columns]
@@ -278,25 +278,11 @@ class _Columns:
         if are_features and not self.layout.feature_columns:
             candidates = self._feature_candidates()
             vectors = list(filter(self._is_vectors, self.free))
-            if not vectors:
-                self._check_are_features(candidates)
-            self._assign('feature_columns', vectors or candidates)
-
-    def _check_are_features(self, candidates: list[int]) -> None:
-        """A nominal column that follows the labels may be another name for them, which new rows will not have."""
-        table = self.table
-        texts = [column for column in candidates if not self._is_numbers(column)]
-        if not candidates or not all(map(self._is_nominal, texts)):
-            raise choice_error(table, 'the features are not certain', ['--feature-columns FIRST..LAST'])
-        roles = ('label_columns', 'level_columns', 'class_columns')
-        labels = list(zip(*(table.columns[column] for role in roles for column in self.layout.columns(table, role))))
-        for column in texts:
-            pairs = {(cell, label) for cell, label in zip(table.columns[column], labels) if cell and any(label)}
-            counts = [len(set(side)) for side in zip(*pairs)]
-            if len(pairs) in counts and min(counts) > 1:
-                others = [other for other in candidates if other != column]
-                choices = [flag('feature_columns', *column_names(table, each)) for each in (others, candidates) if each]
-                raise choice_error(table, f'{quote(table.name_of(column))} may give the labels away', choices)
+            stated = self.layout.columns(self.table, 'nominal_columns')
+            are_certain = all(self._is_numbers(column) or self._is_nominal(column) for column in candidates)
+            if not vectors and not (are_certain and candidates + stated):
+                raise choice_error(self.table, 'the features are not certain', ['--feature-columns FIRST..LAST'])
+            self._assign('feature_columns', sorted((vectors or candidates) + stated))
 
     def _label_columns(self, are_features: bool) -> tuple[str, list[int]]:
         """The role of the columns that hold the labels, and their positions."""

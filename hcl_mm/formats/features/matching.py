@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.features.nominal import column_of
+from hcl_mm.errors import HclError, listing, quote
+from hcl_mm.formats.features.nominal import column_of, warn_of_new_values
 from hcl_mm.io.numbers import parse_numbers
 
 
@@ -47,11 +47,7 @@ def matched_features(
             marks = _marks_of_numbers(features[:, numeric[column]], list(values.values()))
         else:
             marks = _marks_of_values(features, present, column, list(values.values()))
-        if new_rows := int((marks.sum(1) == 0).sum()):
-            warn(
-                f'{source}: {new_rows:,} rows have a value under {quote(column)} that the training data lacks. '
-                f'It counts as none of {listing(values.values())}.'
-            )
+        warn_of_new_values(marks, column, list(values.values()), source)
         matched[:, list(values)] = marks
     return matched
 
@@ -63,7 +59,7 @@ def _marks_of_values(features: np.ndarray, present: Sequence[str], column: str, 
 
 
 def _marks_of_numbers(numbers: np.ndarray, values: Sequence[str]) -> np.ndarray:
-    """For a nominal column that in these few rows holds only blanks, and values such as 1 or true."""
+    """For a column that was not known to be nominal, and in these rows holds only blanks and numbers."""
     parsed = parse_numbers(values)
     marks = numbers[:, None] == np.array([parsed[value] for value in values], np.float32)
     return np.where(np.isnan(numbers)[:, None], np.nan, marks)
