@@ -88,6 +88,9 @@ def stop_distribution(targets: Tensor, space: LabelSpace) -> Tensor:
     known = targets.nan_to_num()
     _, holds_all = _holds_unknown(targets.isnan(), space)
     lowest = most_specific(holds_all.to(targets.dtype), space.hierarchy)
+    # In a DAG, several nodes may hold them all and not be above one another. The label's has the fewest classes.
+    sizes = subtree_sum(widen(torch.ones_like(known[:1]), space.hierarchy), space.hierarchy).where(holds_all, torch.inf)
+    lowest = lowest * (sizes == sizes.amin(1, keepdim=True))
     return widen(known, space.hierarchy) + lowest / lowest.sum(1, keepdim=True).clamp_min(1) * _left_over(known)
 
 

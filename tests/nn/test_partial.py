@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import example, given
 from sklearn import metrics
 from torch.testing import assert_close
 
@@ -41,6 +41,7 @@ def test_the_worked_value_and_a_mixed_label():
 
 
 @given(seed=seeds)
+@example(seed=7919)  # a DAG in which an unrelated node holds all the leaves of another
 def test_the_marginal_is_the_log_of_the_sum_below_the_label(seed):
     space = leaf_space(seed)
     logits, targets, below = stopped(space, seed)
