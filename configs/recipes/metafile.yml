@@ -94,3 +94,34 @@ Models:
   - Task: Multi-Label Classification
     Dataset: eisen_GO
     Metrics: {ranking/micro_ap: 45.51, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 38.611}
+- Name: 'auprc: fit'
+  In Collection: recipes
+  Metadata: {Leaderboard: configs/recipes/auprc.yaml, Seeds: 3, Split: test}
+  Results:
+  - Task: Multi-Label Classification
+    Dataset: ImCLEF07A
+    Metrics: {ranking/micro_ap: 96.727, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 88.502}
+  - Task: Multi-Label Classification
+    Dataset: ImCLEF07D
+    Metrics: {ranking/micro_ap: 93.842, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 83.234}
+  - Task: Multi-Label Classification
+    Dataset: Diatoms
+    Metrics: {ranking/micro_ap: 80.949, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 74.22}
+  - Task: Multi-Label Classification
+    Dataset: Enron
+    Metrics: {ranking/micro_ap: 76.287, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 66.01}
+  - Task: Multi-Label Classification
+    Dataset: cellcycle_FUN
+    Metrics: {ranking/micro_ap: 27.02, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 22.971}
+  - Task: Multi-Label Classification
+    Dataset: derisi_FUN
+    Metrics: {ranking/micro_ap: 19.714, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 15.461}
+  - Task: Multi-Label Classification
+    Dataset: eisen_FUN
+    Metrics: {ranking/micro_ap: 31.509, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 27.897}
+  - Task: Multi-Label Classification
+    Dataset: cellcycle_GO
+    Metrics: {ranking/micro_ap: 41.488, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 37.085}
+  - Task: Multi-Label Classification
+    Dataset: eisen_GO
+    Metrics: {ranking/micro_ap: 46.288, hier/violations: 0.0, hier/cons@3: 1.0, hier/leaf_hit@1: 39.87}
