@@ -1,4 +1,4 @@
-"""The two runtimes of an 8-bit network. OpenVINO is the faster with VNNI, and without it is no faster than float32.
+"""The two runtimes of an 8-bit network. OpenVINO is fast with VNNI, and without it is no faster than float32.
 
 Each takes a ``digest`` that names the network, and a function that gives its ONNX file. Preparing a network takes up to
 some seconds, so the last few stay in the user's cache folder.
