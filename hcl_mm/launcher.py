@@ -61,6 +61,7 @@ def joined_ranks(job: object, device: str | None) -> Iterator[None]:
     launcher = detect_launcher()
     if launcher is None or group_rank()[1] > 1:
         yield
+        gathered(None)  # no rank goes on before the first has written
         return
     from hcl_mm.device import choose_device
 
