@@ -72,13 +72,13 @@ class Provenance:
         return reasons.tolist()
 
     def _is_trained(self, table: SampleTable) -> np.ndarray:
-        """Rows that repeat by chance are known only where the table has all the training rows, in their order."""
+        """Rows that repeat by chance count as seen where all of them may be, or the training rows stand in order."""
         if table.contents is not None or not repeat_by_chance(table, len(self.trained)):
             return np.isin(content_ids(table), self.trained)
         contents = content_ids(with_repeats_apart(table))
         is_trained = np.isin(contents, self.trained)
         trained_in_order = self.contents[np.isin(self.contents, self.trained)]
-        return is_trained & np.array_equal(contents[is_trained], trained_in_order)
+        return is_trained & (is_trained.all() or np.array_equal(contents[is_trained], trained_in_order))
 
     def look_up(self, values: np.ndarray, contents: np.ndarray) -> np.ndarray:
         """Some samples' entries in ``parts``, ``labels`` or ``answers``; -1 for those that the fit did not have."""

@@ -9,6 +9,7 @@ import timm
 import torch
 import torch.nn.functional as F
 
+from hcl_mm.device import has_vnni
 from hcl_mm.encoders import int8_tower, precision, quantising
 from hcl_mm.encoders.drawn import drawn_pictures
 from hcl_mm.encoders.encoder import Encoder, EncoderSettings
@@ -64,7 +65,9 @@ def test_without_its_rounding_the_network_is_timms(options, monkeypatch):
 def test_features_are_near_the_exact_ones_and_the_same_bits_in_any_batch_and_after_storing(exact, rounded):
     """Without VNNI a sum of two large products is capped, which random weights meet far more often than real ones."""
     features = rounded(VIEWS)
-    assert not features.equal(exact(VIEWS)) and F.cosine_similarity(features, exact(VIEWS)).min() > 0.997
+    least_cosine = 0.999 if has_vnni() else 0.997
+    assert not features.equal(exact(VIEWS)) and F.cosine_similarity(features, exact(VIEWS)).min() > least_cosine
+    assert F.cosine_similarity(rounded.tower.in_torch(rounded.normalise(VIEWS)), exact(VIEWS)).min() > 0.999
     assert rounded.widths == exact.widths and rounded.key != exact.key
     assert torch.cat([rounded(views[None]) for views in VIEWS]).equal(features)
     assert rounded.with_tokens(VIEWS.flip(0))[0].equal(features.flip(0))

@@ -181,3 +181,4 @@ def test_rows_that_are_equal_by_chance_are_all_scored():
     assert model.result_.validation['class/top1'] == pytest.approx(accuracy, abs=5)
     both = model.evaluate(pd.concat([answers(0), new]))
     assert (both['class/top1'], both['leak/samples']) == (pytest.approx(accuracy), 400)
+    assert model.evaluate(answers(0).sample(150, random_state=0))['leak/samples'] == 150
