@@ -33,6 +33,10 @@ def detect_launcher() -> str | None:
 def start_process_group(launcher: str, on_gpu: bool) -> None:
     """Values on the host travel by gloo. Those on a GPU travel by NCCL, if each rank has a card of its own."""
     import torch
+
+    # Imported later, these two would keep the group as a default argument, and end_process_group could not end it.
+    import torch.distributed.nn
+    import torch.distributed.optim
     from torch import distributed
 
     if distributed.is_initialized():
@@ -48,10 +52,10 @@ def start_process_group(launcher: str, on_gpu: bool) -> None:
 
 
 def end_process_group() -> None:
-    """If there is one."""
+    """End the group, if there is one. Nothing may still hold it: a gloo thread that outlives Python can abort."""
     distributed = sys.modules.get('torch.distributed')
     if distributed is not None and distributed.is_initialized():
-        gc.collect()  # a Runner's cycles hold the group, and a gloo thread that outlives Python aborts the process
+        gc.collect()  # a Runner's cycles hold the group
         distributed.destroy_process_group()
 
 
@@ -85,9 +89,8 @@ def _set_torch_variables(launcher: str) -> None:
         variables['WORLD_SIZE'] = variables['SLURM_STEP_NUM_TASKS']
     nodes = variables.get('SLURM_STEP_NODELIST') or variables.get('SLURM_NODELIST')
     if 'MASTER_ADDR' not in variables and nodes:
-        variables['MASTER_ADDR'] = subprocess.check_output(['scontrol', 'show', 'hostname', nodes], text=True).split()[
-            0
-        ]
+        hosts = subprocess.check_output(['scontrol', 'show', 'hostname', nodes], text=True).split()
+        variables['MASTER_ADDR'] = hosts[0]
     if launcher != 'pytorch':  # two jobs or steps on one node must not take the same port
         step = int(variables.get('SLURM_JOB_ID', 0)) * 10 + int(variables.get('SLURM_STEP_ID', 0))
         variables.setdefault('MASTER_PORT', str(29_500 - step % 10_000))

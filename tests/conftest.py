@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 os.environ['ORT_DISABLE_TELEMETRY'] = '1'  # some tests import ONNX Runtime themselves
 os.environ.setdefault('OMP_NUM_THREADS', '1')  # the tests run in parallel themselves
@@ -18,6 +19,8 @@ settings.register_profile(
     'quick', max_examples=60, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile('quick')
+# Hypothesis would also draw the constants of loaded modules, so a test's examples would depend on the tests before it.
+providers.is_local_module_file = lambda _: False
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get('HCL_MM_DATA') or ROOT / 'data').absolute()

@@ -120,6 +120,21 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def two_ranks():
+    """The start of a command line that runs ``hcl-mm`` under torchrun, and fails if the group outlives the command."""
+    program = """
+import pathlib, sys
+from hcl_mm.cli import main
+
+status = main(sys.argv[1:])
+threads = [name.read_text() for name in pathlib.Path('/proc/self/task').glob('*/comm')]
+assert not [name for name in threads if 'gloo' in name], 'such a thread aborts the process now and then, as it ends'
+sys.exit(status)
+"""
+    torchrun = [sys.executable, '-m', 'torch.distributed.run', '--nproc-per-node=2', f'--master-port={free_port()}']
+    return [*torchrun, '--no-python', sys.executable, '-c', program]
+
+
 def script(*command, check=True, cwd=None, **variables):
     """Runs a command with this Python first on the path."""
     environment = os.environ | {'PORT': str(free_port()), 'PYTHON': sys.executable, 'GLOO_SOCKET_IFNAME': 'lo'}

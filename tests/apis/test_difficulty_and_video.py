@@ -18,7 +18,7 @@ from hcl_mm.models import Binding, HierarchicalClsHead
 from hcl_mm.models.loss import build_module
 from tests.clips import frame_numbers, numbered_frames, write_clip, write_sound
 from tests.plain import TREE, TREE_CSV
-from tests.runs import HCL, LEAVES, ROOT, feature_config, free_port, image_folders, load, script
+from tests.runs import HCL, LEAVES, ROOT, feature_config, image_folders, load, script, two_ranks
 
 pytestmark = [pytest.mark.usefixtures('own_folder'), pytest.mark.filterwarnings('ignore::hcl_mm.HclWarning')]
 EXTRACTOR = dict(model='resnet10t', size=32, weights='random', frames=2)
@@ -71,16 +71,7 @@ def test_features_from_an_mmpretrain_backbone_on_two_ranks(tmp_path, cli):
     cfg = load_config('c.py')
     model = build_module(cfg.model | {'data_preprocessor': cfg.data_preprocessor}).eval()
     torch.save({'state_dict': model.state_dict()}, 'model.pth')
-    launcher = [
-        'python',
-        '-m',
-        'torch.distributed.run',
-        '--nproc-per-node=2',
-        f'--master-port={free_port()}',
-        '-m',
-        'hcl_mm',
-    ]
-    script(*launcher, 'features', 'c.py', '--model', 'c.py', '--weights', 'model.pth', '--size', 32, '-o', 'out')
+    script(*two_ranks(), 'features', 'c.py', '--model', 'c.py', '--weights', 'model.pth', '--size', 32, '-o', 'out')
     exported = np.load('out/train.npz')
     images = torch.stack(
         [torch.from_numpy(swap_red_and_blue(read_image(f'photos/{name}'))).permute(2, 0, 1) for name in exported['ids']]
