@@ -9,9 +9,10 @@ from torch import Tensor
 
 from hcl_mm.heads.data import Split
 from hcl_mm.samples import SampleTable
-from hcl_mm.samples.contents import content_ids, with_repeats_apart
+from hcl_mm.samples.contents import content_ids
 from hcl_mm.samples.parts import FOLDS, HELD_PARTS, assign_parts
 from hcl_mm.samples.provenance import Provenance
+from hcl_mm.samples.repeats import check_not_mixed, with_repeats_apart
 from hcl_mm.samples.visits import with_scenes
 
 VALIDATION = -1  # the part of the samples that the user gave as validation data
@@ -24,10 +25,14 @@ def divided(table: SampleTable, by_looks: bool, seed: int = 0, earlier: Provenan
     A validation sample of a training scene cannot judge anything, so it becomes a training sample. One that an
     ``earlier`` model divided keeps its part.
     """
-    table = with_repeats_apart(table)
+    given = table.take(np.argsort(table.is_in('val'), kind='stable'))
+    table = with_repeats_apart(given)
     is_validation = table.is_in('val')
     if is_validation.any():
-        reasons = Provenance.of(table.of_split('train'), by_looks).why_seen(table.of_split('val'))
+        provenance = Provenance.of(table.of_split('train'), by_looks)
+        if table is not given:
+            check_not_mixed(given.of_split('val'), provenance.trained)
+        reasons = provenance.why_seen(table.of_split('val'))
         is_validation[is_validation] = [reason is None for reason in reasons]
     table = replace(table, splits=np.where(is_validation, 'val', 'train').tolist())
     table = table.take(np.argsort(is_validation, kind='stable'))

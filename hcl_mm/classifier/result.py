@@ -112,11 +112,11 @@ def add_test_scores(result: FitResult, model: Model, test: SampleTable, inner_la
     """Score the test data as ``evaluate`` does. The model is made by now, so useless test data is only noted."""
     try:
         model, table = for_model(model, test, inner_labels)
+        unseen, seen = unseen_part(model, table, model.recipe.by_looks, everything)
     except HclError as error:
         result.notes.append(f'There is no test score. {error}')
         result.unused += [*test.unused, *(Unused(name, 'cannot be scored') for name in test.ids)]
         return
-    unseen, seen = unseen_part(model, table, model.recipe.by_looks)
     scored = table if everything else unseen
     result.unused += scored.unused
     if len(scored):

@@ -20,6 +20,7 @@ from hcl_mm.samples import SampleTable
 from hcl_mm.samples.classes import over_model
 from hcl_mm.samples.loading import Data
 from hcl_mm.samples.provenance import TRAINED
+from hcl_mm.samples.repeats import check_not_mixed
 
 
 class Scored(NamedTuple):
@@ -54,18 +55,25 @@ def for_model(model: Model, table: SampleTable, inner_labels: str) -> tuple[Mode
     return model, table
 
 
-def unseen_part(model: Model, table: SampleTable, by_looks: bool = True) -> tuple[SampleTable, int]:
-    """The samples that are new to a model, which may be none, and how many are not."""
+def unseen_part(
+    model: Model, table: SampleTable, by_looks: bool = True, everything: bool = False
+) -> tuple[SampleTable, int]:
+    """The samples that are new to a model, which may be none, and how many are not.
+
+    Seen samples that cannot be picked out are refused, unless ``everything`` is to be scored anyway.
+    """
     provenance = model.stored.provenance
     if provenance is None:
         return table, 0
     unseen = replace(table, reasons=provenance.why_seen(table, by_looks)).used()
+    if len(unseen) == len(table) and not everything:
+        check_not_mixed(table, provenance.trained)
     return unseen, len(table) - len(unseen)
 
 
 def to_score(model: Model, table: SampleTable, by_looks: bool = True, everything: bool = False) -> Scored:
     """The unseen part. With ``everything``, or where the samples are the very training data, it is all of them."""
-    unseen, seen = unseen_part(model, table, by_looks)
+    unseen, seen = unseen_part(model, table, by_looks, everything)
     is_training_data = all(entry.reason == TRAINED for entry in unseen.unused[len(table.unused) :]) and not len(unseen)
     if everything or is_training_data:
         return Scored(model, table, seen, not seen)

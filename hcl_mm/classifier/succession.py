@@ -24,7 +24,8 @@ from hcl_mm.hierarchy import Hierarchy, LabelSpace
 from hcl_mm.io.digests import file_with_digest
 from hcl_mm.recipe import Recipe
 from hcl_mm.samples import SampleTable
-from hcl_mm.samples.contents import content_ids, with_repeats_apart
+from hcl_mm.samples.contents import content_ids
+from hcl_mm.samples.repeats import with_repeats_apart
 from hcl_mm.samples.trees import last_name, new_names_of
 
 _LEAST_LOSS = 2  # samples

@@ -1,9 +1,7 @@
 """Knowing samples by their content, whatever their names are."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +9,6 @@ from scipy import sparse
 
 from hcl_mm.samples.item import keys_of
 from hcl_mm.samples.table import SampleTable
-
-_CHANCE_OF_A_MATCH = 0.05
 
 
 def content_ids(samples: SampleTable) -> np.ndarray:
@@ -22,31 +18,6 @@ def content_ids(samples: SampleTable) -> np.ndarray:
     if samples.items is not None:
         return as_numbers(keys_of(samples.items))
     return as_numbers(row_digests(samples.features))
-
-
-def repeat_by_chance(samples: SampleTable, others: int) -> bool:
-    """Whether feature rows take so few values that a new one may well equal one of ``others``, and be no copy."""
-    if not isinstance(samples.features, np.ndarray) or len(samples) < 2:
-        return False
-    matches = float(others)
-    for column in samples.features.T:
-        counts = np.unique(column, return_counts=True)[1]
-        matches *= (counts * (counts - 1.0)).sum() / (len(column) * (len(column) - 1))
-        if matches < _CHANCE_OF_A_MATCH:
-            return False
-    return True
-
-
-def with_repeats_apart(samples: SampleTable) -> SampleTable:
-    """Where rows repeat by chance, each repeat gets a content of its own: the second, the third, and so on."""
-    if not repeat_by_chance(samples, len(samples)):
-        return samples
-    seen: Counter[str] = Counter()
-    digests = []
-    for digest in row_digests(samples.features):
-        digests.append(f'{digest} {seen[digest]}' if seen[digest] else digest)
-        seen[digest] += 1
-    return replace(samples, contents=as_numbers(digests))
 
 
 def group_ids(samples: SampleTable) -> np.ndarray:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from hcl_mm.samples.contents import as_numbers, content_ids, group_ids, repeat_by_chance, with_repeats_apart
+from hcl_mm.samples.contents import as_numbers, content_ids, group_ids
+from hcl_mm.samples.repeats import find_trained_rows, repeat_by_chance
 from hcl_mm.samples.scenes import shares_scene
 from hcl_mm.samples.signatures import Signatures
 from hcl_mm.samples.table import SampleTable
@@ -72,13 +73,10 @@ class Provenance:
         return reasons.tolist()
 
     def _is_trained(self, table: SampleTable) -> np.ndarray:
-        """Rows that repeat by chance count as seen where all of them may be, or the training rows stand in order."""
         if table.contents is not None or not repeat_by_chance(table, len(self.trained)):
             return np.isin(content_ids(table), self.trained)
-        contents = content_ids(with_repeats_apart(table))
-        is_trained = np.isin(contents, self.trained)
-        trained_in_order = self.contents[np.isin(self.contents, self.trained)]
-        return is_trained & (is_trained.all() or np.array_equal(contents[is_trained], trained_in_order))
+        in_order = self.contents[np.isin(self.contents, self.trained)]
+        return find_trained_rows(table, in_order if len(in_order) == len(self.trained) else self.trained)
 
     def look_up(self, values: np.ndarray, contents: np.ndarray) -> np.ndarray:
         """Some samples' entries in ``parts``, ``labels`` or ``answers``; -1 for those that the fit did not have."""

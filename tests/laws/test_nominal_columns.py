@@ -167,13 +167,16 @@ def test_a_model_remembers_its_nominal_columns_and_takes_up_new_ones():
     assert refit.result_.previous['old'] == pytest.approx(model.result_.validation['class/top1'])
 
 
-def test_rows_that_are_equal_by_chance_are_all_scored():
-    def answers(seed):
-        random = np.random.default_rng(seed)
-        frame = pd.DataFrame(random.choice(['no', 'yes', 'maybe'], (400, 6), p=[0.84, 0.08, 0.08]), columns=[*'abcdef'])
-        is_ill = ((frame.a == 'yes') | (frame.b == 'yes')) ^ (random.random(400) < 0.1)
-        return frame.assign(label=np.where(is_ill, 'ill', 'well'))
+def answers(seed, rows=400, questions=6):
+    """A questionnaire, which many people fill in alike."""
+    random = np.random.default_rng(seed)
+    choices = random.choice(['no', 'yes', 'maybe'], (rows, questions), p=[0.84, 0.08, 0.08])
+    frame = pd.DataFrame(choices, columns=[*'abcdefghij'[:questions]])
+    is_ill = ((frame.a == 'yes') | (frame.b == 'yes')) ^ (random.random(rows) < 0.1)
+    return frame.assign(label=np.where(is_ill, 'ill', 'well'))
 
+
+def test_rows_that_are_equal_by_chance_are_all_scored():
     model = fitted(answers(0))
     new = answers(1)
     accuracy = top1(model, new)
@@ -182,3 +185,17 @@ def test_rows_that_are_equal_by_chance_are_all_scored():
     both = model.evaluate(pd.concat([answers(0), new]))
     assert (both['class/top1'], both['leak/samples']) == (pytest.approx(accuracy), 400)
     assert model.evaluate(answers(0).sample(150, random_state=0))['leak/samples'] == 150
+    for seed in range(2, 30):  # so few rows often all equal training rows
+        assert 'leak/samples' not in model.evaluate(answers(seed, 12))
+
+
+@pytest.mark.parametrize('trained_rows', [400, 250])
+def test_training_rows_that_are_shuffled_among_such_rows_are_not_scored(trained_rows):
+    old, new = (answers(seed, questions=10) for seed in (0, 1))
+    mixed = pd.concat([old[:trained_rows], new]).sample(frac=1, random_state=0, ignore_index=True)
+    model = Classifier(preset='fast').fit(old, val=new, test=mixed)
+    assert model.result_.test is None and 'has training rows among its own' in ' '.join(model.result_.notes)
+    for job in (model.evaluate, model.calibrate, lambda rows: Classifier(preset='fast').fit(old, val=rows)):
+        with pytest.raises(HclError, match='has training rows among its own'):
+            job(mixed)
+    assert model.evaluate(mixed, score_training_data=True)['class/top1'] == pytest.approx(top1(model, mixed))
