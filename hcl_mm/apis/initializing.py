@@ -15,7 +15,7 @@ from hcl_mm.datasets.describe import build_dataset
 from hcl_mm.decision.promise import count_groups
 from hcl_mm.encoders.backbones import Backbone
 from hcl_mm.encoders.encoder import RANDOM
-from hcl_mm.errors import HclError, warn
+from hcl_mm.errors import HclError, quote, warn
 from hcl_mm.functional.balance import is_skewed
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.io.config_text import Name, write_config
@@ -27,7 +27,7 @@ from hcl_mm.samples.loading import DataReader
 from hcl_mm.samples.provenance import SEEN_SCENE, Provenance
 from hcl_mm.samples.reading import Reading
 from hcl_mm.samples.scenes import find_scenes
-from hcl_mm.samples.survey import Survey, find_renames, survey, warn_of_untrained
+from hcl_mm.samples.survey import Renames, Survey, find_renames, survey, warn_of_untrained
 from hcl_mm.samples.table import check_alike
 from hcl_mm.samples.unreadable import leaving_out_unreadable
 from hcl_mm.samples.value_range import measure_value_range
@@ -129,6 +129,8 @@ def init_config(
     renames = {} if kind == 'features' else find_renames(data, hierarchy is not None)
     task = survey(data, renames, meaning, not _has_classless_samples(table))
     task.multi_label |= reader.is_arff
+    if task.multi_label and 'test' in data and not reader.is_arff:
+        _check_tags_are_learned(data, renames, meaning, table)
     warn_of_untrained(task.untrained, data['train'].source)
     stated = _complete(datasets, task, data, shared, meaning)
     if kind == 'features':  # there the head's classes are the outputs
@@ -210,6 +212,21 @@ def init_config(
 def _has_classless_samples(table: SampleTable) -> bool:
     """Whether a sample is said to have no class, which a blank label does not say."""
     return bool((np.diff(table.used().marks().indptr) == 0).any())
+
+
+def _check_tags_are_learned(data: dict[str, SampleTable], renames: Renames, meaning: str, table: SampleTable) -> None:
+    """Test data must not turn a model of one label a sample into one of tags."""
+    learned = {split: samples for split, samples in data.items() if split != 'test'}
+    has_classless = _has_classless_samples(table.take(np.flatnonzero(~table.is_in('test'))))
+    if survey(learned, renames, meaning, not has_classless).multi_label:
+        return
+    test = data['test']
+    counts = np.diff(test.most_specific().indptr)
+    row = int(np.argmax(counts > 1 if (counts > 1).any() else counts == 0))
+    raise HclError(
+        f'{test.place(row)}: {quote(test.ids[row])} has {counts[row]} labels, and each training sample has one. '
+        'Give it one label, or remove it.'
+    )
 
 
 def _holdout_file(config: str | Path, reading: ReadingOptions | None) -> str:

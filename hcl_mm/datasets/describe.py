@@ -12,6 +12,7 @@ from hcl_mm.hierarchy.hierarchy import index_rows
 from hcl_mm.samples import SampleTable
 from hcl_mm.samples.holdout import held_out_part
 from hcl_mm.samples.item import as_items
+from hcl_mm.samples.splitting import part_of
 from hcl_mm.type_aliases import MetaInfo
 
 
@@ -34,7 +35,9 @@ def carve(samples: SampleTable, dataset: Any) -> SampleTable:
         dataset: With ``split``, the shares, and how to split.
     """
     if dataset.holdout is None or dataset.split is None:
-        return samples.split(dataset.split, dataset.val_share, dataset.test_share, dataset.split_seed, dataset.stratify)
+        return part_of(
+            samples, dataset.split, dataset.val_share, dataset.test_share, dataset.split_seed, dataset.stratify
+        )
     return held_out_part(samples, dataset.split, dataset.val_share, dataset.test_share, dataset.holdout, dataset.scenes)
 
 

@@ -13,7 +13,8 @@ from hcl_mm.datasets.extractor import feature_cache
 from hcl_mm.encoders.cache import DEFAULT_MODEL
 from hcl_mm.errors import HclError
 from hcl_mm.heads.scaling import as_tensor
-from hcl_mm.hierarchy import HierarchyLike, as_hierarchy
+from hcl_mm.hierarchy import Hierarchy, HierarchyLike, as_hierarchy
+from hcl_mm.hierarchy.hierarchy import index_rows
 from hcl_mm.io.text import text_encoding
 from hcl_mm.registry import DATASETS, FUNCTIONS
 from hcl_mm.samples.table import SampleTable, lowest
@@ -84,7 +85,7 @@ class FeatureDataset(Dataset):
             data = data.fitted(self.outputs or classes, True, self.inner_labels)
         data = carve(data, self)
         data = (data.known() if self.inner_labels == 'skip' else data).repeated(self.repeat)
-        self.data = data.with_wrong_leaves(self.label_noise, self.split_seed) if self.label_noise else data
+        self.data = with_wrong_leaves(data, self.label_noise, self.split_seed) if self.label_noise else data
         labels = self.data.labels
         is_known = self.data.unknown is None
         self._targets = None
@@ -148,3 +149,18 @@ class CachedFeatureDataset(FeatureDataset):
         self.extractor_digest = None if cache.weights.startswith('hf://') else cache.settings['weights']
         chosen = data.hierarchy if self.hierarchy is None else as_hierarchy(self.hierarchy)
         return replace(data, features=features, hierarchy=chosen)
+
+
+def with_wrong_leaves(table: SampleTable, share: float, seed: int = 0) -> SampleTable:
+    """Label noise: a share of the samples get one leaf that they did not have, in place of their labels."""
+    if table.unknown is not None:
+        raise HclError(f'{table.source}: label_noise needs labels that are all known. Remove it.')
+    hierarchy = table.hierarchy or Hierarchy.flat(table.classes)
+    data = table.over(hierarchy)
+    random = np.random.RandomState(seed)
+    rows = np.split(data.labels.indices, data.labels.indptr[1:-1])
+    for row in random.permutation(len(table))[: round(share * len(table))]:
+        wrong = np.setdiff1d(hierarchy.leaves, rows[row])
+        rows[row] = random.choice(wrong, 1) if len(wrong) else rows[row]
+    noisy = replace(data, labels=hierarchy.close(index_rows(rows, len(hierarchy))), hierarchy=table.hierarchy)  # type: ignore[arg-type]
+    return noisy.fitted(table.classes, True, 'class') if table.single_label else noisy

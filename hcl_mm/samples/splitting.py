@@ -5,6 +5,39 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from hcl_mm.errors import HclError
+from hcl_mm.samples.table import SampleTable
+
+
+def part_of(
+    table: SampleTable,
+    part: str | None,
+    val_share: float = 0.1,
+    test_share: float = 0.0,
+    seed: int = 0,
+    stratify: bool = False,
+) -> SampleTable:
+    """The ``'train'``, ``'val'`` or ``'test'`` part of a seeded split; None is everything.
+
+    With ``stratify``, and always where there are groups, the split is :func:`fair_parts`.
+    """
+    if part is None:
+        return table
+    if part not in ('train', 'val', 'test') or min(val_share, test_share) < 0 or val_share + test_share >= 1:
+        raise HclError(f"{table.source}: split must be 'train', 'val' or 'test', with shares that add up to under 1.")
+    if stratify or table.groups is not None:
+        named = zip(table.groups or (), table.ids)
+        groups = [group or f'only {name}' for group, name in named] or None  # a name of its own, for the order
+        parts = fair_parts(table.most_specific(), groups, (test_share, val_share), seed)
+    else:
+        parts = random_parts(len(table), (test_share, val_share), seed)
+    if not len(rows := parts[('test', 'val', 'train').index(part)]):
+        raise HclError(
+            f'{table.source}: the {part} part of its {len(table)} samples is empty. Change the shares, or add samples'
+            f'{" of more groups" if table.groups else ""}.'
+        )
+    return table.take(np.sort(rows))
+
 
 def random_parts(count: int, shares: Sequence[float], seed: int) -> list[np.ndarray]:
     """The rows of a random part for each share, and then the rest."""

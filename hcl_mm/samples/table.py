@@ -15,7 +15,6 @@ from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.features.matching import matched_features
 from hcl_mm.hierarchy.hierarchy import Hierarchy, index_rows
 from hcl_mm.samples.item import Item
-from hcl_mm.samples.splitting import fair_parts, random_parts
 from hcl_mm.samples.unused import NO_BOX, Unused
 
 if TYPE_CHECKING:
@@ -382,46 +381,6 @@ class SampleTable:
         return replace(
             self, classes=hierarchy.names, labels=labels, hierarchy=hierarchy, unknown=unknown, single_label=False
         )
-
-    def split(
-        self, part: str | None, val_share: float = 0.1, test_share: float = 0.0, seed: int = 0, stratify: bool = False
-    ) -> 'SampleTable':
-        """The ``'train'``, ``'val'`` or ``'test'`` part of a seeded split; None is everything.
-
-        With ``stratify``, and always where there are groups, the split is :func:`fair_parts`.
-        """
-        if part is None:
-            return self
-        if part not in ('train', 'val', 'test') or min(val_share, test_share) < 0 or val_share + test_share >= 1:
-            raise HclError(
-                f"{self.source}: split must be 'train', 'val' or 'test', with shares that add up to under 1."
-            )
-        if stratify or self.groups is not None:
-            named = zip(self.groups or (), self.ids)
-            groups = [group or f'only {name}' for group, name in named] or None  # a name of its own, for the order
-            parts = fair_parts(self.most_specific(), groups, (test_share, val_share), seed)
-        else:
-            parts = random_parts(len(self), (test_share, val_share), seed)
-        if not len(rows := parts[('test', 'val', 'train').index(part)]):
-            raise HclError(
-                f'{self.source}: the {part} part of its {len(self)} samples is empty. Change the shares, or add samples'
-                f'{" of more groups" if self.groups else ""}.'
-            )
-        return self.take(np.sort(rows))
-
-    def with_wrong_leaves(self, share: float, seed: int = 0) -> 'SampleTable':
-        """Label noise: a share of the samples get one leaf that they did not have, in place of their labels."""
-        if self.unknown is not None:
-            raise HclError(f'{self.source}: label_noise needs labels that are all known. Remove it.')
-        hierarchy = self.hierarchy or Hierarchy.flat(self.classes)
-        data = self.over(hierarchy)
-        random = np.random.RandomState(seed)
-        rows = np.split(data.labels.indices, data.labels.indptr[1:-1])
-        for row in random.permutation(len(self))[: round(share * len(self))]:
-            wrong = np.setdiff1d(hierarchy.leaves, rows[row])
-            rows[row] = random.choice(wrong, 1) if len(wrong) else rows[row]
-        noisy = replace(data, labels=hierarchy.close(index_rows(rows, len(hierarchy))), hierarchy=self.hierarchy)  # type: ignore[arg-type]
-        return noisy.fitted(self.classes, True, 'class') if self.single_label else noisy
 
 
 def _stacked_columns(tables: Sequence[SampleTable]) -> 'DataFrame':

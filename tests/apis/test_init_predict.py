@@ -10,7 +10,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from hcl_mm.apis import Inferencer, train
+from hcl_mm import HclError
+from hcl_mm.apis import Inferencer, init_config, train
 from hcl_mm.engine.config import load_config
 from hcl_mm.formats.scores import read_scores
 from tests.plain import TREE_CSV
@@ -119,6 +120,15 @@ def test_integer_labels_keep_their_meaning(cli):
     assert [int(predicted[0].label) for _, predicted in Inferencer('work_dirs/c/epoch_12.pth')(np.eye(13)[1:])] == list(
         range(1, 13)
     )
+
+
+def test_the_test_data_does_not_make_the_labels_tags(write):
+    rows = ''.join(f'{row},{row % 7},{("cat", "dog")[row % 2]}\n' for row in range(40))
+    write('train.csv', f'width,height,label\n{rows}')
+    write('test.csv', 'width,height,label\n0.5,1,cat\n1.5,2,cat|dog\n')
+    with pytest.raises(HclError, match='test.csv, line 3: .* has 2 labels, and each training sample has one'):
+        init_config('train.csv', 'c.py', test='test.csv')
+    assert init_config('train.csv', 'c.py', val='test.csv', test='test.csv').multi_label
 
 
 def test_a_grey_model_predicts(tmp_path, cli):

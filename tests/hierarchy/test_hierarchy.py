@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given
 
 from hcl_mm import HclError, HclWarning, Hierarchy
+from hcl_mm.datasets.features import with_wrong_leaves
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.hierarchy import LabelSpace
 from hcl_mm.io import limits
 from hcl_mm.samples import SampleTable
+from hcl_mm.samples.splitting import part_of
 from tests import plain
 from tests.plain import EDGES, TREE, TREE_CSV, random_hierarchy, seeds
 
@@ -164,10 +166,10 @@ def test_labels_are_closed_as_a_set_and_an_unknown_one_is_named():
 
 def test_splits_are_seeded_and_disjoint_and_noise_moves_its_share():
     data = SampleTable.from_annotations(Annotations('f', list(map(str, range(50))), [['cat']] * 50), TREE)
-    parts = [data.split(part, 0.1, 0.2).ids for part in ('train', 'val', 'test')]
+    parts = [part_of(data, part, 0.1, 0.2).ids for part in ('train', 'val', 'test')]
     assert list(map(len, parts)) == [35, 5, 10] and sorted(sum(parts, [])) == sorted(data.ids)
-    assert parts[1] == data.split('val', 0.1, 0.2).ids != data.split('val', 0.1, 0.2, seed=1).ids
-    noisy = data.with_wrong_leaves(0.4).labels.toarray()
+    assert parts[1] == part_of(data, 'val', 0.1, 0.2).ids != part_of(data, 'val', 0.1, 0.2, seed=1).ids
+    noisy = with_wrong_leaves(data, 0.4).labels.toarray()
     assert noisy[:, TREE.index('cat')].sum() == 30 and (noisy[:, TREE.leaves].sum(1) == 1).all()
 
 

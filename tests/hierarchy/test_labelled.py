@@ -6,7 +6,7 @@ from hcl_mm import HclError
 from hcl_mm.formats.annotated import Annotations
 from hcl_mm.hierarchy.hierarchy import index_rows
 from hcl_mm.samples import SampleTable
-from hcl_mm.samples.splitting import fair_parts
+from hcl_mm.samples.splitting import fair_parts, part_of
 from tests.plain import TREE, seeds
 
 N = np.nan
@@ -44,7 +44,7 @@ def test_a_seeded_split_is_what_it_was():
     order = np.random.RandomState(4).permutation(20)
     data = labelled([['cat']] * 20, True, 'class')
     for part, rows in (('test', order[:4]), ('val', order[4:6]), ('train', order[6:])):
-        assert data.split(part, 0.1, 0.2, 4).ids == list(map(str, sorted(rows)))
+        assert part_of(data, part, 0.1, 0.2, 4).ids == list(map(str, sorted(rows)))
 
 
 @given(seed=seeds)

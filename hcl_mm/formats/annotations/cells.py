@@ -74,3 +74,10 @@ def _unquoted(text: str) -> str:
         with warnings.catch_warnings(action='ignore'), suppress(SyntaxError, ValueError):
             return ast.literal_eval(text)
     return text[1:-1]
+
+
+def whole_numbers(cells: Collection[str]) -> dict[str, str]:
+    """``3`` for ``3.0``, if all cells are written so. pandas does that to whole numbers beside a blank."""
+    if all(re.fullmatch(r'-?\d+\.0', cell) for cell in cells):
+        return {cell: cell.removesuffix('.0') for cell in cells}
+    return {}

@@ -1,8 +1,6 @@
 """Each row's labels, from a column of names, a column a level or a column a class."""
 
 import re
-import shlex
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -11,18 +9,15 @@ from typing import Any
 import numpy as np
 
 from hcl_mm.errors import HclError, listing, quote, warn
-from hcl_mm.formats.annotated import Annotations, first_repeat, marked_names, split_named
-from hcl_mm.formats.annotations.cells import list_items, split_cells
+from hcl_mm.formats.annotated import first_repeat, marked_names
+from hcl_mm.formats.annotations.cells import split_cells, whole_numbers
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opened import Opened
-from hcl_mm.formats.classes import spelling
-from hcl_mm.formats.features.nominal import holds_text
-from hcl_mm.formats.features.rows import feature_matrix
+from hcl_mm.formats.annotations.separators import label_separator, path_separator
 from hcl_mm.formats.headers import (
     MEDIA_FILE,
     MISSING_RANKS,
     NO_MARK,
-    SPLIT_FLAGS,
     TICKS,
     are_marks,
     are_ranks,
@@ -31,11 +26,8 @@ from hcl_mm.formats.headers import (
 )
 from hcl_mm.formats.options import NONE, choice_error, flag
 from hcl_mm.formats.taxonomy.taxonomy import Taxonomy
-from hcl_mm.io.numbers import whole_number
-from hcl_mm.io.table_files import FRAME
-from hcl_mm.io.tables import Table, header_key
+from hcl_mm.io.tables import header_key
 
-UNKNOWN_LABEL = 'has an unknown label'
 _SHARED = [
     'header',
     'file_column',
@@ -53,99 +45,10 @@ OPTIONS_BY_ROLE = {
 _MARK_KEYS = ('confidence', 'present', 'presence', 'ispositive', 'value')
 _NOTHING = ('nofinding', 'nofindings', 'nolabel', 'nolabels')
 _MISSING = ('?', 'na', 'n/a', '#n/a', 'nan', 'null', 'unlabeled', 'unlabelled')
-_NAME_OR_LABELS = 'may be several labels. Give --separator {} or --separator none.'
 _BLANK = 2  # among the marks 1, 0 and -1
 
 
-def read_samples(
-    opened: Opened, layout: Layout, ids: Sequence[str], known: Collection[str], has_classes: bool
-) -> Annotations:
-    """A table's samples, with their features, groups and splits.
-
-    Args:
-        layout: With its columns settled. Without columns of labels, each row is an unlabelled sample. The result's
-            layout also has what the cells settle.
-        ids: Each row's sample.
-        known: The names that a label may have.
-        has_classes: Whether the classes are listed, so that -1 is none of them.
-    """
-    table = opened.table
-    labels = _Labels(opened, layout, known, has_classes)
-    rows = labels.read(ids if opened.rectangles is None else list(zip(ids, opened.rectangles)))
-    layout = labels.layout
-
-    def kept(values: Sequence) -> list:
-        return list(values) if len(rows) == len(table) else [values[row] for row in rows]
-
-    feature_columns = layout.columns(table, 'feature_columns')
-    number_columns = {*feature_columns, *opened.box_columns, *layout.columns(table, 'class_columns')}
-    other_columns = [column for column in range(len(table.header)) if column not in number_columns]
-    samples = Annotations(
-        str(table.path),
-        kept(ids),
-        kept(labels.true),
-        labels.classes,
-        labels.taxonomy,
-        lines=kept(table.lines) if table.unit == 'line' else None,
-        unknown=labels.unknown and kept(labels.unknown),
-        is_labelled=kept(labels.is_labelled),
-        positions=kept(table.lines if table.path == FRAME else range(len(table))),
-        columns={table.name_of(column): kept(table.columns[column]) for column in other_columns},
-        ids_may_repeat=not layout.has_labels or opened.rectangles is not None,
-        rectangles=opened.rectangles and kept(opened.rectangles),
-        has_boxes=opened.has_boxes,
-        unused=opened.unused + [(ids[row], UNKNOWN_LABEL) for row in labels.unknown_rows],
-        tool=opened.tool,
-        layout=layout,
-    )
-    names = labels.taxonomy.parents if labels.taxonomy else samples.label_names()
-    twins = sorted(name for name in names if '’' in name and name.replace('’', "'") in names)
-    if twins and not known:
-        raise HclError(f'{table.path}: {listing(twins)} is also spelled with a straight apostrophe. Spell it one way.')
-    if feature_columns:
-        samples.kind = 'features'
-        stated = layout.columns(table, 'nominal_columns')
-        nominal = [column for column in feature_columns if column in stated or holds_text(table, column)]
-        samples.feature_names, values = feature_matrix(table, feature_columns, dict.fromkeys(nominal))
-        samples.nominal_columns = tuple(map(table.name_of, nominal))
-        samples.features = values if len(rows) == len(table) else values[list(rows)]
-    for column in layout.columns(table, 'group')[:1]:
-        samples.groups = kept(_groups(table.columns[column]))
-    for column in layout.columns(table, 'split_column')[:1]:
-        splits = _splits(table, column)
-        if layout.row_per_label and len(set(zip(ids, splits))) > len(set(ids)):
-            raise HclError(f'{table.path}: the rows of one sample are in different splits. Give each sample one split.')
-        samples.splits = kept(splits)
-        samples.layout = replace(layout, split_column=table.name_of(column))
-    return samples
-
-
-def _groups(cells: Sequence[str]) -> list[str | None]:
-    """``North`` and ``north`` are one group, under its commonest spelling, or one site would be in two splits."""
-    counts = Counter(filter(None, cells))
-    whole = _whole_numbers(counts)
-    usual: dict[object, str] = {}
-    names = {cell: usual.setdefault(spelling(cell), whole.get(cell, cell)) for cell, _ in counts.most_common()}
-    return list(map(names.get, cells))
-
-
-def _splits(table: Table, column: int) -> list[str]:
-    flags = SPLIT_FLAGS.get(header_key(table.header[column]))
-    named = {cell: flags[mark_of(cell) == 1] if flags else split_named(cell) for cell in set(table.columns[column])}
-    if any(named) and not any(named.values()):
-        problem = f'{quote(table.name_of(column))} holds {listing(sorted(named))}'
-        raise HclError(f'{table.path}: {problem}. Write train, val or test there.')
-    return [named[cell] or '' for cell in table.columns[column]]
-
-
-def _whole_numbers(cells: Collection[str]) -> dict[str, str]:
-    """``3`` for ``3.0``, if all cells are written so. pandas does that to whole numbers beside a blank."""
-    if all(re.fullmatch(r'-?\d+\.0', cell) for cell in cells):
-        return {cell: cell.removesuffix('.0') for cell in cells}
-    return {}
-
-
-class _Labels:
+class LabelReader:
     """``true`` has each row's labels; equal rows share one list. ``layout`` gains what the cells settle."""
 
     def __init__(self, opened: Opened, layout: Layout, known: Collection[str], has_classes: bool) -> None:
@@ -204,7 +107,8 @@ class _Labels:
             cells = [self._with_spilled_cells(columns[0])]
         distinct = dict.fromkeys(chain(*cells))
         if self.layout.separator is None:
-            self._settle('separator', self._separator(distinct.keys() - {''}, self.table.header[columns[0]]))
+            header = self.table.header[columns[0]]
+            self._settle('separator', label_separator(distinct.keys() - {''}, header, self.opened, self.known))
         parsed = split_cells(distinct, self.layout.separator or NONE, self.source, self.known)
         names = dict.fromkeys(chain.from_iterable(parsed.values())).keys()
         minus_ones = self._minus_ones(names)
@@ -212,7 +116,7 @@ class _Labels:
         dropped |= self._find_gaps(names - dropped)
         nodes = self._nodes([name for name in names if name not in dropped])
         if '' in distinct and not any(name in self.known for name in names):
-            nodes |= _whole_numbers(nodes)
+            nodes |= whole_numbers(nodes)
         for cell, cell_names in parsed.items():
             is_minus_one = len(cell_names) == 1 and cell_names[0] in minus_ones
             if (
@@ -232,56 +136,6 @@ class _Labels:
         if first and second:
             return list(dict.fromkeys(first + second))
         return second if first is self._unknown_label else first or second
-
-    def _separator(self, cells: set[str], header: str) -> str:
-        """What separates a cell's labels: Python's lists, the first of ``|;,`` in use, or else perhaps spaces."""
-        counts = {len(cell.split()) for cell in cells}
-        are_columns = len(counts) == 1 and 1 not in counts and re.fullmatch(r'[\d ]+', ''.join(cells))
-        if self.opened.is_list and len(self.table) > 2 and are_columns:
-            hint = 'If they are all labels, give --separator space. If they are columns, separate them by commas.'
-            raise HclError(f'{self.source}: every line has {min(counts)} numbers. {hint}')
-        new_cells = [cell for cell in cells if cell not in self.known]
-        plain = [cell for cell in new_cells if cell[-1:] not in ')]}' or list_items(cell) is None]
-        text = '\n'.join(plain)
-        if separator := next((mark for mark in '|;,' if mark in text), None):
-            several = [cell for cell in plain if separator in cell]
-            parts = [part.strip() for cell in several for part in cell.split(separator) if part.strip()]
-            are_labels = any(part in cells or part in self.known or part.isdecimal() for part in parts)
-            if separator == ',' and ', ' in text and not are_labels and len(set(parts)) == len(parts):
-                raise HclError(f'{self.source}: {quote(min(several))} {_NAME_OR_LABELS.format(",")}')
-            return separator
-        if len(plain) < len(new_cells):
-            return 'list'
-        for mark in '#+&':  # these are also found within names
-            sets = [frozenset(map(str.strip, cell.split(mark))) for cell in plain if mark in cell.strip(mark)]
-            are_reordered = len(set(sets)) < len(sets)
-            stand_alone = any(all(part in cells or part in self.known for part in parts) for parts in sets)
-            if mark == '#' and (are_reordered or stand_alone):  # as doccano joins labels
-                return mark
-            if are_reordered:
-                example = min(cell for cell in plain if mark in cell)
-                raise HclError(f'{self.source}: {quote(example)} {_NAME_OR_LABELS.format(shlex.quote(mark))}')
-        return 'space' if self._are_tags(cells, header.casefold()) else NONE
-
-    def _are_tags(self, cells: set[str], header: str) -> bool:
-        """Tags recombine and change places. Of the words of names, many come once, and "black" stays before "bear"."""
-        phrases = [cell.split() for cell in cells if ' ' in cell]
-        if not phrases or any(' ' in cell and cell in self.known for cell in cells):
-            return False
-        words = Counter(word for cell in cells for word in set(cell.split()))
-        if None not in map(whole_number, words) or all(word in self.known for word in chain(*phrases)):
-            return True
-        recombine = len(words) < len(cells) and sum(count > 1 for count in words.values()) >= 0.7 * len(words)
-        move = not {phrase[0] for phrase in phrases}.isdisjoint(word for phrase in phrases for word in phrase[1:])
-        stand_alone = any(all(word in cells for word in phrase) for phrase in phrases)
-        is_plural = header.endswith('s') and not header.endswith(('class', 'species'))
-        example = quote(' '.join(min(phrases)))
-        if header == 'tags' and (move or stand_alone) or is_plural and recombine and move:
-            warn(f'{self.source}: {example} is read as several labels. If it is one name, give --separator none.')
-            return True
-        if header == 'tags' or is_plural and (move or stand_alone) or recombine and move:
-            raise HclError(f'{self.source}: {example} {_NAME_OR_LABELS.format("space")}')
-        return False
 
     def _minus_ones(self, names: Collection[str]) -> set[str]:
         """The spellings of -1 among the labels, unless it is a class."""
@@ -325,7 +179,7 @@ class _Labels:
         """Each label's node. If the labels are paths, this also builds the taxonomy that they imply."""
         if self.layout.path_separator is None:
             are_known = all(name in self.known for name in names)
-            self._settle('path_separator', NONE if are_known else _propose_path_separator(names))
+            self._settle('path_separator', NONE if are_known else path_separator(names))
             if self.layout.path_separator != NONE and not self.known:
                 warn(f'{self.source}: the labels are read as paths. If they are names, give --path-separator none.')
         mark = self.layout.path_separator or NONE
@@ -457,13 +311,3 @@ class _Labels:
             marks[values == -1] = {'unknown': -1, 'false': 0, 'true': 1}[self._settle('minus_one', 'unknown')]
         marks[np.isnan(values)] = -1 if self.layout.blank == 'unknown' else 0
         return marks.tolist()
-
-
-def _propose_path_separator(labels: Collection[str]) -> str:
-    """The mark between levels, if most labels are paths and some share their top."""
-    for mark in (' > ', '>', '::', '/', '\\'):
-        paths = [label.split(mark) for label in labels if mark in label]
-        tops = {label.partition(mark)[0] for label in labels}
-        if paths and 2 * len(paths) >= len(labels) and all(map(all, paths)) and len(tops) < len(labels):
-            return mark.strip()
-    return NONE

@@ -12,10 +12,11 @@ from hcl_mm.formats.annotated import Annotations
 from hcl_mm.formats.annotations.box_rows import with_box_columns
 from hcl_mm.formats.annotations.columns import PATTERN_FIELD, Columns, columns_in_role, groups_by_folder
 from hcl_mm.formats.annotations.files import FOLDER, FileFinder, folders_of
-from hcl_mm.formats.annotations.labels import OPTIONS_BY_ROLE, read_samples
+from hcl_mm.formats.annotations.labels import OPTIONS_BY_ROLE
 from hcl_mm.formats.annotations.layout import Layout
 from hcl_mm.formats.annotations.opened import Opened
 from hcl_mm.formats.annotations.opening import open_labels
+from hcl_mm.formats.annotations.samples import read_samples
 from hcl_mm.formats.classes import ClassList, name_labels, read_class_list, warn_of_alike
 from hcl_mm.formats.headers import MEDIA_FILE, TIME, names_labels
 from hcl_mm.formats.options import NONE, choice_error, flag, says_none
