@@ -58,12 +58,13 @@ class Resize:
         pixels = (pixels[..., :3] * opacity + 255 * (1 - opacity)).round()
         pixels = pixels.movedim(-1, -3)
         height, width = pixels.shape[-2:]
-        pixels = _as_bytes(pixels @ self._weights(width, height).T)
-        pixels = _as_bytes(self._weights(height, width) @ pixels)
+        # Rounding comes last, as ONNX Runtime 1.24 and older fail on a float64 product with a transposed factor.
+        pixels = _as_bytes(pixels @ self._weights(width, height).T.round())
+        pixels = _as_bytes(self._weights(height, width).round() @ pixels)
         return pixels.movedim(-3, -1).to(torch.uint8)
 
     def _weights(self, length: int, other_length: int) -> Tensor:
-        """``(size, length)``: each input pixel's part in each output pixel, in fixed point."""
+        """``(size, length)``: each input pixel's part in each output pixel, in units of the fixed point."""
         centres = torch.arange(length, dtype=torch.float64) + 0.5
         whole = torch.ones_like(centres).sum()
         used = whole.minimum(torch.ones(other_length, dtype=torch.float64).sum()) if self.crops else whole
@@ -78,7 +79,7 @@ class Resize:
             far = (((distances - 5) * distances + 8) * distances - 4) * -0.5
             weights = near * (distances < 1) + far * ((distances >= 1) & (distances < 2))
         weights = weights * ((centres > 0) & (centres < used))
-        return (weights / weights.sum(1, keepdim=True) * _FIXED_POINT).round()
+        return weights / weights.sum(1, keepdim=True) * _FIXED_POINT
 
 
 def _middle_square(height: int, width: int) -> tuple[slice, slice]:
